@@ -1,0 +1,12 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    include: ["test/**/*.test.ts"],
+    // These lanes need programs that `npm test` does without; each has a script and a config of its own.
+    exclude: ["**/node_modules/**", "test/agents/**", "test/browser/**", "test/stress/**", "test/package/**"],
+    setupFiles: ["test/support/clean-environment.ts"],
+    testTimeout: 120_000,
+    hookTimeout: 120_000,
+  },
+});
