@@ -1,0 +1,80 @@
+import type { McpServer } from "../core/agent-config.ts";
+import type { Json } from "../core/json.ts";
+import type { OpenRelay } from "../core/relay.ts";
+import type { Usage } from "../core/task-result.ts";
+import type { TranscriptEvent } from "../core/transcript.ts";
+
+/** One attempt of one task on one route. */
+export interface ConversationSetup {
+  call: { key: string; kind: string; unit: string | null; attempt: number; params: Json };
+  /** The workspace, in which the agent runs. */
+  cwd: string;
+  /** Where the config's relative commands are found. It differs from `cwd` under `--workspace`. */
+  projectRoot: string;
+  model?: string;
+  /** The output's JSON Schema; null for plain text. */
+  outputSchema: Json;
+  maxTurns?: number;
+  /** What is left of the run's `--max-cost`. */
+  maxCostUsd?: number;
+  mcpServers?: Record<string, McpServer>;
+  /** An absolute directory in Claude Code's plugin format, whose skills the agent gets. */
+  plugin?: string;
+  /** Aborts on a timeout and on cancellation; every process of the conversation must then end. */
+  signal: AbortSignal;
+  /** Puts the agent's model traffic on the attempt's tape. Absent where nothing is taped. */
+  relay?: OpenRelay;
+  /** The relay answers from a tape. The agent must get no real login, and must not start unless it is relayed. */
+  offline: boolean;
+}
+
+export interface Turn {
+  prompt: string;
+  /** 0 for the instructions, then the number of the correction. */
+  round: number;
+  /**
+   * For an agent with a stop hook: call it each time the agent wants to stop. Text that comes back is a correction,
+   * to be given within the same turn and noted in the transcript as a prompt.
+   */
+  beforeStop?: (finalMessage: string) => Promise<string | undefined>;
+}
+
+export interface AgentReply {
+  /** An aborted signal gives `cancelled`; the caller knows whether that was a timeout. */
+  stop: "completed" | "error" | "timeout" | "rate_limited" | "cancelled";
+  reason?: string;
+  /** Tells errors apart. Neither `refused_key` nor `missing_program` is retried. */
+  code?: "refused_key" | "missing_program" | "max_turns" | "max_tokens" | "max_cost";
+  /** The agent's final message. */
+  message: string;
+  /** The model that the agent says it used. */
+  model?: string;
+  /** Of this turn alone. */
+  usage?: Usage;
+  /** The share of the login's quota that is used, from 0 to 1, where the agent reports it. */
+  quota?: number;
+  /** What followed the prompt, which the caller notes itself. */
+  transcript: TranscriptEvent[];
+  /** The process that held the turn, and the protocol methods that passed, in order. */
+  process?: { pid: number; methods?: string[] };
+}
+
+export interface Conversation {
+  /** Where the agent may write its output. `close` removes it. */
+  readonly outputPath: string;
+  /** Directories of this conversation to keep out of its tape, by placeholder name. */
+  readonly places: Record<string, string>;
+  /** Why its model traffic does not go through the relay, if it does not. */
+  readonly untaped?: string;
+  /** Later turns continue the same conversation. It resolves whatever the agent does. */
+  send(turn: Turn): Promise<AgentReply>;
+  /** Resolves once every process is gone. */
+  close(): Promise<void>;
+}
+
+export interface Agent {
+  /** Whether the prompt must say where the output goes. A `command` agent reads that from `FLOWTAPE_CALL`. */
+  readonly needsOutputInstructions: boolean;
+  /** Throws a `FlowtapeError` when the agent cannot start, with code `missing_program` when it is not installed. */
+  open(setup: ConversationSetup): Promise<Conversation>;
+}

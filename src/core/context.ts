@@ -1,0 +1,43 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+
+/**
+ * What the code that is running now belongs to. The layers above add their own fields by augmenting this interface,
+ * so that `core` need not know their types.
+ */
+export interface Scope {
+  /** True in a replay, a stub run and a check. Nothing inside such a scope can clear it. */
+  readonly sealed: boolean;
+}
+
+interface ProcessState {
+  readonly scopes: AsyncLocalStorage<Scope>;
+  /** The scope of code that has none: a test file's hooks, or a process started with `flowtape/register`. */
+  ambient?: Scope;
+  /** How many sealed runs are under way. */
+  seals: number;
+}
+
+/** State that must be one per process, even where a loader has made two copies of flowtape. */
+export function processWide<T>(name: string, create: () => T): T {
+  const slots = globalThis as Record<symbol, T | undefined>;
+  const slot = Symbol.for(`flowtape.${name}`);
+  slots[slot] ??= create();
+  return slots[slot];
+}
+
+export const processState = processWide<ProcessState>("process", () => ({ scopes: new AsyncLocalStorage(), seals: 0 }));
+
+export function currentScope(): Scope | undefined {
+  return processState.scopes.getStore() ?? processState.ambient;
+}
+
+/** Runs `work` in the current scope with some of its fields replaced. */
+export function withScope<T>(fields: Partial<Scope>, work: () => T): T {
+  const outer = currentScope();
+  return processState.scopes.run({ ...outer, ...fields, sealed: Boolean(outer?.sealed || fields.sealed) }, work);
+}
+
+/** Whether the code that is running now must not spend. Code with no scope is sealed while any replay runs. */
+export function isSealed(): boolean {
+  return currentScope()?.sealed ?? processState.seals > 0;
+}

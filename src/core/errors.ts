@@ -1,0 +1,98 @@
+import type { Stop } from "./task-result.ts";
+
+const BRAND = Symbol.for("flowtape.error");
+
+/** A loader may give a process two copies of flowtape; a brand makes `instanceof` hold across them. */
+function branded(value: unknown, name: string): boolean {
+  return value instanceof Object && (value as { [BRAND]?: string[] })[BRAND]?.includes(name) === true;
+}
+
+/** A failure whose message is complete: the cause, then the next step. It is printed without a stack. */
+export class FlowtapeError extends Error {
+  override name = "FlowtapeError";
+  /** Stable across releases, unlike the message. */
+  readonly code: string;
+
+  constructor(code: string, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+
+  get [BRAND](): string[] {
+    return ["FlowtapeError"];
+  }
+
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return branded(value, "FlowtapeError");
+  }
+}
+
+/** Nothing was started, because the flags, the config or the flow could not be used. The CLI exits 2. */
+export class UsageError extends FlowtapeError {
+  override name = "UsageError";
+
+  override get [BRAND](): string[] {
+    return ["FlowtapeError", "UsageError"];
+  }
+
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return branded(value, "UsageError");
+  }
+}
+
+/** What a call rejects with when its task ends with a stop other than `completed` or `partial`. */
+export class TaskError extends Error {
+  override name = "TaskError";
+  readonly key: string;
+  readonly stop: Stop;
+  readonly reason: string;
+
+  constructor(failure: { key: string; stop: Stop; reason: string; cause?: unknown }) {
+    super(`${failure.key}: ${failure.reason}`, failure.cause === undefined ? undefined : { cause: failure.cause });
+    this.key = failure.key;
+    this.stop = failure.stop;
+    this.reason = failure.reason;
+  }
+
+  get [BRAND](): string[] {
+    return ["TaskError"];
+  }
+
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return branded(value, "TaskError");
+  }
+}
+
+export function messageOf(error: unknown): string {
+  const message = (error as { message?: unknown } | null | undefined)?.message;
+  if (typeof message === "string") return message;
+  if (typeof error !== "object" || error === null) return String(error);
+  try {
+    return JSON.stringify(error);
+  } catch {
+    return "an object was thrown";
+  }
+}
+
+export function codeOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === "string" ? code : undefined;
+}
+
+const DISK_ADVICE: Record<string, string> = {
+  ENOSPC: "the disk is full\n  free some space, then run the command again",
+  EDQUOT: "the disk quota is used up\n  free some space, then run the command again",
+  EFBIG: "the file is larger than this system allows\n  raise the limit, then run the command again",
+  EROFS: "the file system is read-only\n  choose a writable directory",
+  EACCES: "permission denied\n  make it writable, or choose another directory",
+  EPERM: "permission denied\n  make it writable, or choose another directory",
+  ENOTDIR: "a file stands where a directory is needed\n  move it, or choose another directory",
+  EEXIST: "a file stands where a directory is needed\n  move it, or choose another directory",
+};
+
+/** Words a failed write for a person. */
+export function writeFailure(path: string, error: unknown): FlowtapeError {
+  if (error instanceof FlowtapeError) return error;
+  const advice = DISK_ADVICE[codeOf(error) ?? ""] ?? messageOf(error);
+  return new FlowtapeError("write_failed", `cannot write ${path}: ${advice}`, { cause: error });
+}

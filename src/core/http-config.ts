@@ -1,0 +1,39 @@
+import { z } from "zod";
+
+export const patternSchema = z.string().refine(compiles, "not a valid regular expression");
+
+function compiles(pattern: string): boolean {
+  try {
+    new RegExp(pattern);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export const httpConfigSchema = z.strictObject({
+  /** Loopback hosts to tape all the same. */
+  hosts: z.array(z.string()).optional(),
+  /** Hosts that are left alone, also in a replay. */
+  passthrough: z.array(z.string()).optional(),
+  ignore: z.array(z.string()).optional(),
+  replace: z
+    .array(z.strictObject({ pattern: z.union([patternSchema, z.instanceof(RegExp)]), with: z.string().optional() }))
+    .optional(),
+});
+
+const usdPerMillion = z.number().nonnegative();
+
+/** By model, in US dollars for a million tokens. */
+export const pricesSchema = z.record(
+  z.string(),
+  z.strictObject({
+    input: usdPerMillion,
+    output: usdPerMillion,
+    cacheRead: usdPerMillion.optional(),
+    cacheWrite: usdPerMillion.optional(),
+  }),
+);
+
+export type HttpConfig = z.infer<typeof httpConfigSchema>;
+export type Prices = z.infer<typeof pricesSchema>;

@@ -1,0 +1,22 @@
+import { isAbsolute, relative, sep } from "node:path";
+
+export function toPosix(path: string): string {
+  return sep === "/" ? path : path.replaceAll(sep, "/");
+}
+
+/** The `/`-separated way from `root` down to `path`; undefined when `path` lies outside it. */
+export function pathWithin(root: string, path: string): string | undefined {
+  const way = toPosix(relative(root, path));
+  return way === ".." || way.startsWith("../") || isAbsolute(way) ? undefined : way;
+}
+
+/** A path as a person standing in `cwd` would type it. */
+export function shownPath(path: string, cwd = process.cwd()): string {
+  const way = pathWithin(cwd, path) ?? path;
+  return way.startsWith("-") ? `./${way}` : way || ".";
+}
+
+/** Orders strings the same way in every locale. */
+export function byCodeUnit(a: string, b: string): number {
+  return a < b ? -1 : Number(a > b);
+}

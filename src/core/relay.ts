@@ -1,0 +1,25 @@
+/** What is left out of a request before it is matched. */
+export interface Normalizers {
+  /** Paths into a JSON body, such as `metadata.user_id` or `input[*].id`. */
+  ignore?: readonly string[];
+  /** Patterns replaced in the URL and in every string of the body. */
+  replace?: readonly { pattern: string | RegExp; with?: string }[];
+}
+
+/** A child process asks for its model traffic to go through flowtape. */
+export interface RelayRequest {
+  /** For each name, usually that of a base-URL variable, where its requests really go. */
+  upstreams: Record<string, string>;
+  normalizers?: Normalizers;
+  /** Directories of this launch that appear in its traffic and differ in the next one, by placeholder name. */
+  places?: Record<string, string>;
+}
+
+export interface Relay {
+  /** For each upstream's name, the loopback base URL to give the child in its place. */
+  urls: Record<string, string>;
+  close(): Promise<void>;
+}
+
+/** How `agents` reaches the proxy of `http`, which it may not import. */
+export type OpenRelay = (request: RelayRequest) => Promise<Relay>;

@@ -1,0 +1,23 @@
+import { z } from "zod";
+
+/** One step of a conversation, in the same shape whichever agent held it. */
+export const transcriptEventSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("prompt"), text: z.string(), round: z.int().optional() }),
+  z.object({ type: z.literal("message"), text: z.string() }),
+  z.object({ type: z.literal("thinking"), text: z.string() }),
+  z.object({
+    type: z.literal("tool_call"),
+    id: z.string().optional(),
+    name: z.string(),
+    input: z.unknown().optional(),
+  }),
+  z.object({
+    type: z.literal("tool_result"),
+    id: z.string().optional(),
+    text: z.string(),
+    failed: z.boolean().optional(),
+  }),
+  z.object({ type: z.literal("notice"), text: z.string() }),
+]);
+
+export type TranscriptEvent = z.infer<typeof transcriptEventSchema>;

@@ -1,0 +1,58 @@
+import type { HttpConfig, Prices } from "../core/http-config.ts";
+import type { Places } from "../core/places.ts";
+import type { Redactor } from "../core/redactor.ts";
+import type { OpenRelay } from "../core/relay.ts";
+import type { Usage } from "../core/task-result.ts";
+import type { BlobSink, BlobSource } from "../tape/blobs.ts";
+import type { StoredExchanges } from "../tape/exchange.ts";
+
+declare module "../core/context.ts" {
+  interface Scope {
+    /** The owner of the HTTP calls made in this scope. */
+    readonly traffic?: Traffic;
+  }
+}
+
+export interface TrafficOptions {
+  /** The attempt, test or command, as messages name it. */
+  owner: string;
+  /** What to run after a miss. */
+  remedy: () => string;
+  /** Answers from these exchanges. They are asked for at the first request. */
+  play?: () => { exchanges: StoredExchanges; blobs: BlobSource } | undefined;
+  /** Sends what `play` cannot answer to the network, and stores it here. Without it, such a request is a miss. */
+  record?: BlobSink;
+  /** With `record`: the result also keeps these exchanges, except those whose request was sent again. */
+  keep?: () => { exchanges: StoredExchanges; blobs: BlobSource } | undefined;
+  redactor: Redactor;
+  places: Places;
+  http?: HttpConfig;
+  prices?: Prices;
+  /** 1 plays at the recorded speed; by default nothing waits. */
+  pace?: number;
+  /** Called before a request goes to the network. Text that comes back refuses it, with that reason. */
+  beforeSpend?: () => string | undefined;
+  /** Called as each reply from the network ends. */
+  onUsage?: (usage: Usage) => void;
+  warn: (message: string) => void;
+}
+
+export interface TrafficResult {
+  /** What to store, when there is a `record` and anything to store. */
+  exchanges?: StoredExchanges;
+  /** How many requests were answered from the tape, and how many by the network. */
+  played: number;
+  sent: number;
+  /** Each miss, refused socket and call that outlived its owner, explained. Any of them fails the owner. */
+  misses: string[];
+  /** Of the requests that were sent. */
+  usage?: Usage;
+  model?: string;
+}
+
+/** The exchanges of one attempt, test or command. Opening one costs nothing until a request arrives. */
+export interface Traffic {
+  /** Starts a loopback proxy whose exchanges belong here. */
+  readonly relay: OpenRelay;
+  close(): Promise<TrafficResult>;
+}

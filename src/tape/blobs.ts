@@ -1,0 +1,96 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { writeAtomically } from "../core/atomic-write.ts";
+import { codeOf, FlowtapeError, messageOf } from "../core/errors.ts";
+import { sha256 } from "../core/hash.ts";
+import { shownPath } from "../core/paths.ts";
+import { gitDamage, RESTORE_ADVICE } from "./damage.ts";
+
+export const BLOB_HASH = /^[0-9a-f]{64}$/;
+
+export interface BlobSource {
+  /** The content with this SHA-256. Throws a `FlowtapeError` that names the file when it is missing or altered. */
+  get(hash: string): Buffer;
+}
+
+export interface BlobSink {
+  /** Stores content that is already redacted, and gives its SHA-256. */
+  put(content: Uint8Array | string): string;
+}
+
+/** The blobs of a task that is still running. Those it lacks come from `fallback`. */
+export class MemoryBlobs implements BlobSource, BlobSink {
+  readonly #contents = new Map<string, Buffer>();
+  readonly #fallback: BlobSource | undefined;
+
+  constructor(fallback?: BlobSource) {
+    this.#fallback = fallback;
+  }
+
+  put(content: Uint8Array | string): string {
+    const hash = sha256(content);
+    if (!this.#contents.has(hash)) this.#contents.set(hash, Buffer.from(content));
+    return hash;
+  }
+
+  get(hash: string): Buffer {
+    const content = this.#contents.get(hash) ?? this.#fallback?.get(hash);
+    if (!content) throw new FlowtapeError("missing_blob", `blob ${hash} was never stored`);
+    return content;
+  }
+}
+
+/** A deck's `_blobs` directory, where each content is stored once under its hash. */
+export class BlobStore implements BlobSource, BlobSink {
+  readonly #directory: string;
+  readonly #durable: boolean;
+
+  constructor(directory: string, { durable = true } = {}) {
+    this.#directory = directory;
+    this.#durable = durable;
+  }
+
+  pathOf(hash: string): string {
+    if (!BLOB_HASH.test(hash)) throw new FlowtapeError("corrupt_tape", `${JSON.stringify(hash)} is not a blob's hash`);
+    return join(this.#directory, hash.slice(0, 2), hash);
+  }
+
+  has(hash: string): boolean {
+    return existsSync(this.pathOf(hash));
+  }
+
+  /** Also mends a damaged copy of the same content. */
+  put(content: Uint8Array | string): string {
+    const hash = sha256(content);
+    const path = this.pathOf(hash);
+    if (!existsSync(path) || sha256(readFileSync(path)) !== hash) {
+      writeAtomically(path, content, { durable: this.#durable });
+    }
+    return hash;
+  }
+
+  get(hash: string): Buffer {
+    const path = this.pathOf(hash);
+    let content: Buffer;
+    try {
+      content = readFileSync(path);
+    } catch (error) {
+      const cause = codeOf(error) === "ENOENT" ? "is missing" : `cannot be read (${messageOf(error)})`;
+      throw new FlowtapeError("missing_blob", `the blob ${shownPath(path)} ${cause}\n  ${RESTORE_ADVICE}`);
+    }
+    if (sha256(content) === hash) return content;
+    const damage =
+      gitDamage(content.toString("latin1", 0, 1 << 20)) ??
+      `was altered or truncated: its content does not match its hash\n  ${RESTORE_ADVICE}`;
+    throw new FlowtapeError("altered_blob", `the blob ${shownPath(path)} ${damage}`);
+  }
+
+  /** The hash of every blob on disk. */
+  list(): string[] {
+    if (!existsSync(this.#directory)) return [];
+    return readdirSync(this.#directory, { withFileTypes: true })
+      .filter((entry) => entry.isDirectory())
+      .flatMap(({ name }) => readdirSync(join(this.#directory, name)).filter((file) => file.startsWith(name)))
+      .filter((name) => BLOB_HASH.test(name));
+  }
+}
