@@ -2,10 +2,17 @@ import { z } from "zod";
 
 export const commandSchema = z.array(z.string()).min(1);
 
+export const AGENT_TYPES = ["claude", "codex", "opencode", "pi", "acp", "command"] as const;
+
 export const agentConfigSchema = z.strictObject({
-  type: z.enum(["claude", "codex", "opencode", "pi", "acp", "command"]),
+  /** By default the entry's name, where that is a built-in one. */
+  type: z.enum(AGENT_TYPES).optional(),
   command: commandSchema.optional(),
+  /** Added to the arguments that flowtape passes. */
+  args: z.array(z.string()).optional(),
   env: z.record(z.string(), z.string()).optional(),
+  /** The share of the login's quota, from 0 to 1, past which the agent gets no further task in a run. */
+  quotaCap: z.number().positive().max(1).optional(),
 });
 
 export const mcpServerSchema = z.union([
@@ -32,8 +39,25 @@ export const routingFields = {
   maxPromptLines: z.int().positive().optional(),
 };
 
-export const serviceSchema = z.strictObject({ command: commandSchema });
+export const serviceSchema = z.strictObject({
+  command: commandSchema,
+  /** Relative to the project. */
+  cwd: z.string().optional(),
+  env: z.record(z.string(), z.string()).optional(),
+  /** Every check that is given must pass. With none, the service is ready once it has started. */
+  ready: z
+    .strictObject({
+      url: z.url({ protocol: /^https?$/ }).optional(),
+      port: z.int().min(1).max(65535).optional(),
+      command: commandSchema.optional(),
+      log: z.union([z.string().min(1), z.instanceof(RegExp)]).optional(),
+    })
+    .optional(),
+  /** How long it may take to become ready. */
+  timeoutMs: z.number().positive().optional(),
+});
 
+export type AgentType = (typeof AGENT_TYPES)[number];
 export type AgentConfig = z.infer<typeof agentConfigSchema>;
 export type McpServer = z.infer<typeof mcpServerSchema>;
 export type ServiceConfig = z.infer<typeof serviceSchema>;

@@ -1,0 +1,70 @@
+import { readFile, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { codeOf, messageOf } from "../core/errors.ts";
+import { prettyJson } from "../core/json.ts";
+import { schemaProblems } from "../core/schema-problems.ts";
+import { decodeText, parseJson } from "../core/typed-file.ts";
+import type { AgentReply, Conversation, ConversationSetup, Turn } from "./agent.ts";
+import { exitReason, Launch, PROVIDER_URLS } from "./launch.ts";
+import type { AgentSettings } from "./settings.ts";
+
+/** EX_TEMPFAIL of sysexits.h. */
+const RATE_LIMITED = 75;
+
+const count = z.number().nonnegative().optional();
+const reportSchema = z.strictObject({
+  inputTokens: count,
+  outputTokens: count,
+  cacheReadTokens: count,
+  cacheWriteTokens: count,
+  turns: count,
+  costUsd: count,
+  quota: count,
+  model: z.string().optional(),
+});
+
+/** Any program: the prompt on stdin, the call in the file that `FLOWTAPE_CALL` names, one run for each turn. */
+export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {
+  return Launch.open(settings, setup, async (launch) => {
+    await launch.relayVariables(PROVIDER_URLS);
+    return (turn) => hold(launch, turn);
+  });
+}
+
+async function hold(launch: Launch, { prompt, round }: Turn): Promise<AgentReply> {
+  const { call, model = null, outputSchema, maxTurns, mcpServers, plugin } = launch.setup;
+  const { outputPath } = launch;
+  const callPath = join(launch.directory, "call.json");
+  const usagePath = join(launch.directory, "usage.json");
+  const described = { ...call, round, model, outputPath, outputSchema, usagePath, maxTurns, mcpServers, plugin };
+  await writeFile(callPath, prettyJson(described), { mode: 0o600 });
+  await rm(usagePath, { force: true });
+  launch.env.FLOWTAPE_CALL = callPath;
+
+  const result = await launch.run(launch.args, prompt);
+  const message = result.stdout.replace(/\r?\n$/, "");
+  const reply: AgentReply = { stop: "completed", message, transcript: [] };
+  if (result.pid !== undefined) reply.process = { pid: result.pid };
+  if (message) reply.transcript.push({ type: "message", text: message });
+  if (result.stderr.trim()) reply.transcript.push({ type: "notice", text: result.stderr.trimEnd() });
+  if (result.code !== 0) {
+    reply.stop = result.code === RATE_LIMITED ? "rate_limited" : "error";
+    reply.reason = exitReason(launch.settings.name, result);
+  }
+  try {
+    return { ...reply, ...(await readReport(usagePath)) };
+  } catch (error) {
+    reply.transcript.push({ type: "notice", text: `the file at usagePath was left out: ${messageOf(error)}` });
+    return reply;
+  }
+}
+
+async function readReport(path: string): Promise<Pick<AgentReply, "usage" | "quota" | "model">> {
+  const bytes = await readFile(path).catch((error) => (codeOf(error) === "ENOENT" ? undefined : Promise.reject(error)));
+  if (!bytes) return {};
+  const parsed = reportSchema.safeParse(parseJson(decodeText(bytes)));
+  if (!parsed.success) throw new Error(schemaProblems(reportSchema, parsed.error).join("; "));
+  const { quota, model, ...usage } = parsed.data;
+  return { quota, model, usage: Object.keys(usage).length > 0 ? usage : undefined };
+}

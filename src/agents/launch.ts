@@ -1,0 +1,171 @@
+import { rmSync } from "node:fs";
+import { mkdir, mkdtemp, realpath, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { type Environment, type Exit, type ProgramResult, runProgram } from "../core/child-process.ts";
+import { processWide } from "../core/context.ts";
+import { FlowtapeError, messageOf, writeFailure } from "../core/errors.ts";
+import type { Normalizers } from "../core/relay.ts";
+import type { AgentReply, Conversation, ConversationSetup, Turn } from "./agent.ts";
+import { type AgentSettings, locateArgument, locateCommand } from "./settings.ts";
+
+/** Where each provider's requests go when its variable is unset. */
+export const PROVIDER_URLS = {
+  ANTHROPIC_BASE_URL: "https://api.anthropic.com",
+  OPENAI_BASE_URL: "https://api.openai.com/v1",
+  GOOGLE_GEMINI_BASE_URL: "https://generativelanguage.googleapis.com",
+};
+
+export const PLACEHOLDER_KEY = "flowtape-replay-placeholder";
+const PROVIDER_KEYS = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"];
+const LOGIN_VARIABLE = /_API_KEY$|^(ANTHROPIC|CLAUDE|CODEX|OPENAI|GEMINI|AWS_BEARER)\w*_TOKEN(_BEDROCK)?$/;
+
+const directories = processWide("launch-directories", () => new Set<string>());
+
+function removeDirectories(): void {
+  for (const directory of directories) rmSync(directory, { recursive: true, force: true, maxRetries: 3 });
+}
+
+/** What one conversation owns, whichever program holds it: a private directory, an environment, a relay, processes. */
+export class Launch {
+  readonly settings: AgentSettings;
+  readonly setup: ConversationSetup;
+  /** The program, and the user's `args`, which each adapter puts where its program takes options. */
+  readonly command: string[];
+  readonly args: string[];
+  readonly env: Environment;
+  /** Owner-only. The agent is allowed to write in `outputDirectory` alone, so it cannot edit its own settings. */
+  readonly directory: string;
+  readonly outputDirectory: string;
+  readonly outputPath: string;
+  readonly places: Record<string, string>;
+  readonly signal: AbortSignal;
+  readonly #closing = new AbortController();
+  readonly #cleanups: (() => unknown)[] = [];
+  #untaped: string | undefined;
+  #closed: Promise<void> | undefined;
+
+  /** `prepare` returns the function that holds one turn. All that it set up is undone if it throws. */
+  static async open(
+    settings: AgentSettings,
+    setup: ConversationSetup,
+    prepare: (launch: Launch) => Promise<(turn: Turn) => Promise<AgentReply>>,
+  ): Promise<Conversation> {
+    const command = locateCommand(settings, setup.cwd, setup.projectRoot);
+    if (setup.offline && !setup.relay) throw notRelayed(settings, "it has no recorded traffic");
+    const launch = new Launch(settings, setup, command, await privateDirectory());
+    try {
+      await mkdir(launch.outputDirectory);
+      const hold = await prepare(launch);
+      return {
+        outputPath: launch.outputPath,
+        places: launch.places,
+        untaped: launch.#untaped,
+        send: (turn) => launch.#send(hold, turn),
+        close: () => launch.#close(),
+      };
+    } catch (error) {
+      await launch.#close();
+      throw error;
+    }
+  }
+
+  private constructor(settings: AgentSettings, setup: ConversationSetup, command: string[], directory: string) {
+    this.settings = settings;
+    this.setup = setup;
+    this.command = command;
+    this.args = (settings.args ?? []).map((arg) => locateArgument(arg, setup.cwd, setup.projectRoot));
+    this.directory = directory;
+    this.outputDirectory = join(directory, "output");
+    this.outputPath = join(this.outputDirectory, setup.outputSchema === null ? "output.txt" : "output.json");
+    this.places = { launch: directory, ...(setup.plugin && { plugin: setup.plugin }) };
+    this.signal = AbortSignal.any([setup.signal, this.#closing.signal]);
+    this.env = { ...process.env, ...settings.env };
+    if (setup.offline) {
+      for (const name of Object.keys(this.env)) if (LOGIN_VARIABLE.test(name)) this.env[name] = PLACEHOLDER_KEY;
+      for (const name of PROVIDER_KEYS) this.env[name] = PLACEHOLDER_KEY;
+    }
+  }
+
+  /** The loopback URL for each upstream; undefined where nothing is taped. */
+  async relay(
+    upstreams: Record<string, string>,
+    normalizers?: Normalizers,
+  ): Promise<Record<string, string> | undefined> {
+    if (!this.setup.relay) return undefined;
+    const relay = await this.setup.relay({ upstreams, normalizers, places: this.places });
+    this.onClose(() => relay.close());
+    const direct = [this.env.NO_PROXY ?? this.env.no_proxy, "127.0.0.1"].filter(Boolean).join(",");
+    Object.assign(this.env, { NO_PROXY: direct, no_proxy: direct });
+    return relay.urls;
+  }
+
+  /** Points base-URL variables at the relay, which forwards to what they held, or else to the given default. */
+  async relayVariables(defaults: Record<string, string>, normalizers?: Normalizers): Promise<void> {
+    const upstreams = Object.entries(defaults).map(([name, url]) => [name, this.env[name] || url]);
+    Object.assign(this.env, await this.relay(Object.fromEntries(upstreams), normalizers));
+  }
+
+  /** Says why the model traffic cannot go through the relay. In a replay that refuses the launch. */
+  cannotRelay(reason: string): void {
+    if (this.setup.offline) throw notRelayed(this.settings, reason);
+    if (this.setup.relay) this.#untaped = reason;
+  }
+
+  /** Runs the agent's program in the workspace. */
+  run(args: string[], input: string, onStdoutLine?: (line: string) => void): Promise<ProgramResult> {
+    const command = [...this.command, ...args];
+    return runProgram({ command, cwd: this.setup.cwd, env: this.env, signal: this.signal, input, onStdoutLine });
+  }
+
+  /** Cleanups run in reverse order. */
+  onClose(cleanup: () => unknown): void {
+    this.#cleanups.push(cleanup);
+  }
+
+  async #send(hold: (turn: Turn) => Promise<AgentReply>, turn: Turn): Promise<AgentReply> {
+    const empty = { stop: "error", message: "", transcript: [] } satisfies AgentReply;
+    const holding = (this.signal.aborted ? Promise.resolve(empty) : hold(turn)).catch((error): AgentReply => {
+      const isMissing = error instanceof FlowtapeError && error.code === "missing_program";
+      return { ...empty, reason: messageOf(error), ...(isMissing && { code: "missing_program" }) };
+    });
+    this.onClose(() => holding);
+    const reply: AgentReply = await holding;
+    return this.signal.aborted ? { ...reply, stop: "cancelled", reason: "cancelled", code: undefined } : reply;
+  }
+
+  #close(): Promise<void> {
+    this.#closing.abort();
+    this.#closed ??= (async () => {
+      for (const cleanup of this.#cleanups.reverse()) await Promise.allSettled([(async () => cleanup())()]);
+      await rm(this.directory, { recursive: true, force: true, maxRetries: 3 });
+      directories.delete(this.directory);
+      if (directories.size === 0) process.off("exit", removeDirectories);
+    })();
+    return this.#closed;
+  }
+}
+
+async function privateDirectory(): Promise<string> {
+  try {
+    const directory = await realpath(await mkdtemp(join(tmpdir(), "flowtape-agent-")));
+    if (directories.size === 0) process.on("exit", removeDirectories);
+    directories.add(directory);
+    return directory;
+  } catch (error) {
+    throw writeFailure(tmpdir(), error);
+  }
+}
+
+function notRelayed({ name }: AgentSettings, reason: string): FlowtapeError {
+  return new FlowtapeError(
+    "not_relayed",
+    `the agent "${name}" cannot run against recorded traffic: ${reason}\n  leave its kind out of --execute to play its tape`,
+  );
+}
+
+/** How a program ended, with the last of what it said on stderr. */
+export function exitReason(name: string, { code, signal, stderr }: Exit & { stderr: string }): string {
+  const said = stderr.trim().split("\n").slice(-8).join("\n").slice(-1000);
+  return `${name} ${code === null ? `was ended by ${signal}` : `exited with code ${code}`}${said && `: ${said}`}`;
+}

@@ -1,0 +1,36 @@
+import type { AgentType } from "../core/agent-config.ts";
+import type { Config } from "../core/config.ts";
+import { FlowtapeError } from "../core/errors.ts";
+import type { Agent, Conversation, ConversationSetup } from "./agent.ts";
+import { type AgentSettings, agentSettings, locateCommand } from "./settings.ts";
+
+type Adapter = { open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> };
+
+const ADAPTERS: Partial<Record<AgentType, () => Promise<Adapter>>> = {
+  command: () => import("./command.ts"),
+};
+
+/** Throws a `UsageError` for an agent that is unknown or misconfigured. Its program is looked for at `open`. */
+export function createAgent(name: string, config: Config): Agent {
+  const settings = agentSettings(name, config);
+  return {
+    needsOutputInstructions: settings.type !== "command",
+    async open(setup) {
+      locateCommand(settings, setup.cwd, setup.projectRoot);
+      const load = ADAPTERS[settings.type];
+      if (!load) throw new FlowtapeError("missing_program", `this build has no adapter for ${settings.type}`);
+      return (await load()).open(settings, setup);
+    },
+  };
+}
+
+/** Why the agent could not start. It starts nothing. */
+export function agentProblem(name: string, config: Config, projectRoot: string): string | undefined {
+  try {
+    locateCommand(agentSettings(name, config), projectRoot, projectRoot);
+    return undefined;
+  } catch (error) {
+    if (error instanceof FlowtapeError) return error.message;
+    throw error;
+  }
+}
