@@ -1,8 +1,7 @@
-import { readFile, rm, writeFile } from "node:fs/promises";
+import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { codeOf, messageOf } from "../core/errors.ts";
-import { prettyJson } from "../core/json.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { decodeText, parseJson } from "../core/typed-file.ts";
 import type { AgentReply, Conversation, ConversationSetup, Turn } from "./agent.ts";
@@ -35,14 +34,12 @@ export function open(settings: AgentSettings, setup: ConversationSetup): Promise
 async function hold(launch: Launch, { prompt, round }: Turn): Promise<AgentReply> {
   const { call, model = null, outputSchema, maxTurns, mcpServers, plugin } = launch.setup;
   const { outputPath } = launch;
-  const callPath = join(launch.directory, "call.json");
   const usagePath = join(launch.directory, "usage.json");
   const described = { ...call, round, model, outputPath, outputSchema, usagePath, maxTurns, mcpServers, plugin };
-  await writeFile(callPath, prettyJson(described), { mode: 0o600 });
   await rm(usagePath, { force: true });
-  launch.env.FLOWTAPE_CALL = callPath;
+  launch.env.FLOWTAPE_CALL = await launch.write("call.json", described);
 
-  const result = await launch.run(launch.args, prompt);
+  const result = await launch.run(launch.args, { input: prompt });
   const message = result.stdout.replace(/\r?\n$/, "");
   const reply: AgentReply = { stop: "completed", message, transcript: [] };
   if (result.pid !== undefined) reply.process = { pid: result.pid };

@@ -1,12 +1,12 @@
-import { rmSync } from "node:fs";
-import { mkdir, mkdtemp, realpath, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { type Environment, type Exit, type ProgramResult, runProgram } from "../core/child-process.ts";
-import { processWide } from "../core/context.ts";
+import { mkdir, writeFile } from "node:fs/promises";
+import { homedir, tmpdir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { type Environment, type Exit, runProgram } from "../core/child-process.ts";
 import { FlowtapeError, messageOf, writeFailure } from "../core/errors.ts";
+import { prettyJson } from "../core/json.ts";
 import type { Normalizers } from "../core/relay.ts";
 import type { AgentReply, Conversation, ConversationSetup, Turn } from "./agent.ts";
+import { privateDirectory, removeDirectory } from "./private-directory.ts";
 import { type AgentSettings, locateArgument, locateCommand } from "./settings.ts";
 
 /** Where each provider's requests go when its variable is unset. */
@@ -19,12 +19,6 @@ export const PROVIDER_URLS = {
 export const PLACEHOLDER_KEY = "flowtape-replay-placeholder";
 const PROVIDER_KEYS = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"];
 const LOGIN_VARIABLE = /_API_KEY$|^(ANTHROPIC|CLAUDE|CODEX|OPENAI|GEMINI|AWS_BEARER)\w*_TOKEN(_BEDROCK)?$/;
-
-const directories = processWide("launch-directories", () => new Set<string>());
-
-function removeDirectories(): void {
-  for (const directory of directories) rmSync(directory, { recursive: true, force: true, maxRetries: 3 });
-}
 
 /** What one conversation owns, whichever program holds it: a private directory, an environment, a relay, processes. */
 export class Launch {
@@ -53,7 +47,7 @@ export class Launch {
   ): Promise<Conversation> {
     const command = locateCommand(settings, setup.cwd, setup.projectRoot);
     if (setup.offline && !setup.relay) throw notRelayed(settings, "it has no recorded traffic");
-    const launch = new Launch(settings, setup, command, await privateDirectory());
+    const launch = new Launch(settings, setup, command, await privateDirectory(tmpdir()));
     try {
       await mkdir(launch.outputDirectory);
       const hold = await prepare(launch);
@@ -107,15 +101,39 @@ export class Launch {
   }
 
   /** Says why the model traffic cannot go through the relay. In a replay that refuses the launch. */
-  cannotRelay(reason: string): void {
+  cannotRelay(reason: string): undefined {
     if (this.setup.offline) throw notRelayed(this.settings, reason);
     if (this.setup.relay) this.#untaped = reason;
   }
 
   /** Runs the agent's program in the workspace. */
-  run(args: string[], input: string, onStdoutLine?: (line: string) => void): Promise<ProgramResult> {
-    const command = [...this.command, ...args];
-    return runProgram({ command, cwd: this.setup.cwd, env: this.env, signal: this.signal, input, onStdoutLine });
+  run(args: string[], options: Omit<Parameters<typeof runProgram>[0], "command" | "cwd" | "env">) {
+    const signal = AbortSignal.any([this.signal, options.signal ?? this.signal]);
+    return runProgram({ ...options, command: [...this.command, ...args], cwd: this.setup.cwd, env: this.env, signal });
+  }
+
+  /** Writes an owner-only file under `directory`, as JSON unless it is text, and returns its path. */
+  async write(name: string, content: unknown): Promise<string> {
+    const path = resolve(this.directory, name);
+    try {
+      await mkdir(dirname(path), { recursive: true });
+      await writeFile(path, typeof content === "string" ? content : prettyJson(content), { mode: 0o600 });
+      return path;
+    } catch (error) {
+      throw writeFailure(path, error);
+    }
+  }
+
+  /** Another owner-only directory that goes when the conversation closes. */
+  async directoryIn(parent: string): Promise<string> {
+    const directory = await privateDirectory(parent);
+    this.onClose(() => removeDirectory(directory));
+    return directory;
+  }
+
+  /** A path in the user's home directory, as the program would see it. */
+  inHome(...names: string[]): string {
+    return join(this.env.HOME || homedir(), ...names);
   }
 
   /** Cleanups run in reverse order. */
@@ -138,22 +156,9 @@ export class Launch {
     this.#closing.abort();
     this.#closed ??= (async () => {
       for (const cleanup of this.#cleanups.reverse()) await Promise.allSettled([(async () => cleanup())()]);
-      await rm(this.directory, { recursive: true, force: true, maxRetries: 3 });
-      directories.delete(this.directory);
-      if (directories.size === 0) process.off("exit", removeDirectories);
+      await removeDirectory(this.directory);
     })();
     return this.#closed;
-  }
-}
-
-async function privateDirectory(): Promise<string> {
-  try {
-    const directory = await realpath(await mkdtemp(join(tmpdir(), "flowtape-agent-")));
-    if (directories.size === 0) process.on("exit", removeDirectories);
-    directories.add(directory);
-    return directory;
-  } catch (error) {
-    throw writeFailure(tmpdir(), error);
   }
 }
 

@@ -6,7 +6,12 @@ import { type AgentSettings, agentSettings, locateCommand } from "./settings.ts"
 
 type Adapter = { open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> };
 
-const ADAPTERS: Partial<Record<AgentType, () => Promise<Adapter>>> = {
+const ADAPTERS: Record<AgentType, () => Promise<Adapter>> = {
+  claude: () => import("./claude/adapter.ts"),
+  codex: () => import("./codex/adapter.ts"),
+  opencode: () => import("./opencode/adapter.ts"),
+  pi: () => import("./pi/adapter.ts"),
+  acp: () => import("./acp/adapter.ts"),
   command: () => import("./command.ts"),
 };
 
@@ -15,12 +20,7 @@ export function createAgent(name: string, config: Config): Agent {
   const settings = agentSettings(name, config);
   return {
     needsOutputInstructions: settings.type !== "command",
-    async open(setup) {
-      locateCommand(settings, setup.cwd, setup.projectRoot);
-      const load = ADAPTERS[settings.type];
-      if (!load) throw new FlowtapeError("missing_program", `this build has no adapter for ${settings.type}`);
-      return (await load()).open(settings, setup);
-    },
+    open: async (setup) => (await ADAPTERS[settings.type]()).open(settings, setup),
   };
 }
 

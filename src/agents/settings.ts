@@ -12,7 +12,19 @@ export interface AgentSettings extends AgentConfig {
   name: string;
   type: AgentType;
   command: string[];
+  requestRetries: number;
 }
+
+/** The keys that only some types understand. */
+const TYPES_OF_KEY: Partial<Record<keyof AgentConfig, AgentType[]>> = {
+  allowedTools: ["claude", "acp"],
+  permissionMode: ["claude", "acp"],
+  sandbox: ["codex"],
+  requestRetries: ["claude", "codex", "opencode", "pi", "acp"],
+};
+
+/** Left to themselves, the programs sit out a rate limit for minutes while a fallback could be working. */
+const REQUEST_RETRIES = 4;
 
 const PACKAGES: Partial<Record<AgentType, string>> = {
   claude: "@anthropic-ai/claude-code",
@@ -41,7 +53,12 @@ export function agentSettings(name: string, config: Config): AgentSettings {
     const example = type === "acp" ? '["gemini", "--acp"]' : '["node", "agent.mjs"]';
     throw new UsageError("bad_config", `${place} needs a command in the config, such as ${example}${MORE}`);
   }
-  return { ...entry, name, type, command };
+  for (const [key, types] of Object.entries(TYPES_OF_KEY)) {
+    if (entry?.[key as keyof AgentConfig] === undefined || types.includes(type)) continue;
+    const cause = `${place}.${key} means nothing to a ${type} agent; it is for ${types.join(", ")}`;
+    throw new UsageError("bad_config", cause + MORE);
+  }
+  return { ...entry, name, type, command, requestRetries: entry?.requestRetries ?? REQUEST_RETRIES };
 }
 
 /** The agent's command with its program as an absolute path. Throws `missing_program` when there is none. */

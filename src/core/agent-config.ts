@@ -11,6 +11,14 @@ export const agentConfigSchema = z.strictObject({
   /** Added to the arguments that flowtape passes. */
   args: z.array(z.string()).optional(),
   env: z.record(z.string(), z.string()).optional(),
+  /** Claude Code's permission rules, or the kinds of tool that an ACP agent may use, beyond editing the workspace. */
+  allowedTools: z.array(z.string()).optional(),
+  /** Claude Code's permission mode, or an ACP agent's session mode. */
+  permissionMode: z.string().optional(),
+  /** Codex's sandbox. */
+  sandbox: z.enum(["read-only", "workspace-write", "danger-full-access"]).optional(),
+  /** How often the program sends a failed model request again before its turn fails. */
+  requestRetries: z.int().nonnegative().optional(),
   /** The share of the login's quota, from 0 to 1, past which the agent gets no further task in a run. */
   quotaCap: z.number().positive().max(1).optional(),
 });

@@ -152,13 +152,18 @@ async function endTree(tree: ProcessTree, graceMs: number): Promise<void> {
 
 /** Runs a program to its end, whatever its exit code. Rejects with the code `missing_program` when it cannot start. */
 export async function runProgram(
-  program: Program & { input?: string | Uint8Array; onStdoutLine?: (line: string) => void },
+  program: Program & {
+    input?: string | Uint8Array;
+    onStdoutLine?: (line: string) => void;
+    onStderrLine?: (line: string) => void;
+  },
 ): Promise<ProgramResult> {
   if (program.signal?.aborted) return { code: null, signal: "SIGTERM", stdout: "", stderr: "" };
   const child = await startProgram(program);
   const stdout = collectText(child.stdout);
   const stderr = collectText(child.stderr);
   if (program.onStdoutLine) onLines(child.stdout, program.onStdoutLine);
+  if (program.onStderrLine) onLines(child.stderr, program.onStderrLine);
   child.stdin.end(program.input);
   return { ...(await child.ended), stdout: stdout(), stderr: stderr(), pid: child.pid };
 }
