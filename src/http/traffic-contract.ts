@@ -43,6 +43,8 @@ export interface TrafficResult {
   /** How many requests were answered from the tape, and how many by the network. */
   played: number;
   sent: number;
+  /** The positions of the calls that this run played or sent: in `exchanges` if that is there, else in `play`'s. */
+  used?: number[];
   /** Each miss, refused socket and call that outlived its owner, explained. Any of them fails the owner. */
   misses: string[];
   /** Of the requests that were sent. */

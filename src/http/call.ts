@@ -1,0 +1,54 @@
+/** What every way in hands to a call's owner, and what it gets back. */
+import type { Normalizers } from "../core/relay.ts";
+import type { Header } from "./exchange.ts";
+
+export interface Call {
+  method: string;
+  url: string;
+  /** A function, because a replay seldom needs them. */
+  headers: () => Header[];
+  body: string | Uint8Array;
+  signal?: AbortSignal | undefined;
+  /** It must not be sent. */
+  sealed: boolean;
+  /** The launch that it came from, when it came through the proxy. */
+  launch?: { normalizers?: Normalizers; places?: Record<string, string> };
+  /** Sends it to the network with these headers. The reply's body must be decoded. */
+  send(headers: Header[], signal: AbortSignal): Promise<Reply>;
+}
+
+export interface Reply {
+  status: number;
+  statusText?: string | undefined;
+  headers: Header[];
+  /** Where redirects led. */
+  url?: string | undefined;
+  body: ReplyBody;
+}
+
+export interface ReplyBody {
+  /** The next chunk, or undefined at the end. Throws or rejects when the stream breaks or the call is aborted. */
+  read(): Uint8Array | undefined | Promise<Uint8Array | undefined>;
+  /** The client wants no more. */
+  cancel(): void;
+}
+
+/** A connection that failed, now or when it was recorded. Each way in gives it to its client in the usual form. */
+export function networkError({ code = "ECONNRESET", message }: { code?: string; message: string }): Error {
+  return Object.assign(new Error(message), { code });
+}
+
+/** HTTP 400 is the one status that no SDK or agent retries; the body fits the error format of every provider. */
+export function refusal(message: string, status = 400): Reply {
+  const error = { type: "flowtape_miss", code: "flowtape_miss", message: `flowtape: ${message}` };
+  const chunks = [Buffer.from(JSON.stringify({ type: "error", error }))];
+  return {
+    status,
+    headers: [
+      ["content-type", "application/json"],
+      ["content-length", String(chunks[0]?.length)],
+      ["x-should-retry", "false"],
+    ],
+    body: { read: () => chunks.pop(), cancel() {} },
+  };
+}

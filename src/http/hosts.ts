@@ -1,0 +1,75 @@
+import type { HttpConfig } from "../core/http-config.ts";
+import { BASE_URL_VARIABLES, isModelPath } from "./providers.ts";
+
+export interface Address {
+  /** Lower case, and an IPv6 address without its brackets. */
+  host: string;
+  port: number;
+}
+
+export function parseUrl(url: string, base?: string): URL | undefined {
+  try {
+    return new URL(url, base);
+  } catch {
+    return undefined;
+  }
+}
+
+export function addressOf(url: URL): Address {
+  return { host: plainHost(url.hostname), port: Number(url.port) || (url.protocol === "https:" ? 443 : 80) };
+}
+
+export function plainHost(host: string): string {
+  return host.toLowerCase().replace(/^\[|\]$|\.$/g, "");
+}
+
+export function isLoopback(host: string): boolean {
+  return /^((.+\.)?localhost|(::ffff:)?127(\.\d+){3}|::ffff:7f\w\w:\w+|0\.0\.0\.0|::1?)$/.test(host);
+}
+
+/** Whether a list has an address: as `host`, `host:port`, `*.domain` or a URL. All names of loopback are one host. */
+export function isListed(list: readonly string[] | undefined, { host, port }: Address): boolean {
+  return (list ?? []).some((entry) => {
+    const bare = entry.replace(/^\w+:\/\//, "").replace(/\/.*/, "");
+    const [, name = bare, listedPort] = /^(\[.*\]|[^:]*):(\d+)$/.exec(bare) ?? [];
+    if (listedPort !== undefined && Number(listedPort) !== port) return false;
+    const listed = plainHost(name);
+    if (listed.startsWith("*.")) return host.endsWith(listed.slice(1));
+    return listed === host || (isLoopback(listed) && isLoopback(host));
+  });
+}
+
+/** Whether traffic to an address belongs on a tape. With no path, whether all of its traffic does. */
+export function isTaped(address: Address, path: string | undefined, http: HttpConfig | undefined): boolean {
+  if (isListed(http?.passthrough, address)) return false;
+  if (!isLoopback(address.host) || (path !== undefined && isModelPath(path))) return true;
+  return isListed(http?.hosts, address) || BASE_URL_VARIABLES.some((name) => leadsTo(process.env[name], address));
+}
+
+function leadsTo(baseUrl: string | undefined, { port }: Address): boolean {
+  const url = baseUrl ? parseUrl(reconnected(baseUrl)) : undefined;
+  return url !== undefined && isLoopback(addressOf(url).host) && addressOf(url).port === port;
+}
+
+const DISCONNECTED = /^(https?:\/\/(?:[^/@]*@)?)([\w.-]+)\.port-(\d+)\.flowtape\.invalid(?=[/?]|$)/;
+
+/** A loopback URL under a name that can never resolve, from which `reconnected` gets it back. */
+export function disconnected(baseUrl: string): string {
+  const url = parseUrl(baseUrl);
+  if (!url || !/^https?:$/.test(url.protocol) || !isLoopback(addressOf(url).host)) return baseUrl;
+  const { host, port } = addressOf(url);
+  const path = url.pathname === "/" && !baseUrl.endsWith("/") ? "" : url.pathname;
+  return `${url.protocol}//${host.includes(":") ? "ipv6" : host}.port-${port}.flowtape.invalid${path}${url.search}`;
+}
+
+export function reconnected(url: string): string {
+  if (!url.includes(".flowtape.invalid")) return url;
+  return url.replace(DISCONNECTED, (_, start, host, port) => `${start}${host === "ipv6" ? "[::1]" : host}:${port}`);
+}
+
+/** A URL as a tape names it: no login, no fragment, and loopback as `localhost` with no port. */
+export function tapedUrl(given: string): string {
+  const url = given[0] === "$" ? undefined : parseUrl(reconnected(given));
+  if (!url) return given;
+  return `${url.protocol}//${isLoopback(plainHost(url.hostname)) ? "localhost" : url.host}${url.pathname}${url.search}`;
+}

@@ -1,0 +1,69 @@
+import { fitsRedacted, hasRedaction } from "../core/redactor.ts";
+import type { Exchange } from "./exchange.ts";
+import { agree, requestKey } from "./matcher.ts";
+import type { Normalize } from "./normalize.ts";
+import type { Recording } from "./recording.ts";
+import type { RequestView } from "./request-view.ts";
+
+/** An exchange that this run played or sent. */
+export interface Seen {
+  exchange: Exchange;
+  /** Its request as it will be stored. */
+  view: RequestView;
+  normalize: Normalize;
+  sent: boolean;
+}
+
+/**
+ * The exchanges of a run together with older ones. Each takes the place of an older answer to its request, so the tape
+ * keeps its order; once a request has been sent again, no older answer to it is kept.
+ */
+export function mergeExchanges(seen: Seen[], older: Recording): Exchange[] {
+  const slots: (Exchange[] | undefined)[] = Array.from({ length: older.length });
+  const added: Exchange[] = [];
+  for (const normalize of new Set(seen.map((one) => one.normalize))) {
+    const positionsOf = indexRequests(older, normalize);
+    const groups = new Map<string, Seen[]>();
+    for (const one of seen.filter((candidate) => candidate.normalize === normalize)) {
+      const key = requestKey(normalize(one.view));
+      if (!groups.get(key)?.push(one)) groups.set(key, [one]);
+    }
+    const keys = new Set(groups.keys());
+    for (const [key, group] of groups) {
+      const positions = positionsOf(key, normalize((group[0] as Seen).view), keys).filter((at) => !slots[at]);
+      for (const position of group.some((one) => one.sent) ? positions : []) slots[position] = [];
+      for (const [turn, { exchange }] of group.entries()) {
+        const position = positions[turn];
+        if (position === undefined) added.push(exchange);
+        else slots[position] = [exchange];
+      }
+    }
+  }
+  const isAdded = new Set(added);
+  return [
+    ...slots.flatMap((slot, position) => slot ?? [older.exchange(position)]),
+    ...seen.map((one) => one.exchange).filter((exchange) => isAdded.has(exchange)),
+  ];
+}
+
+function indexRequests(recording: Recording, normalize: Normalize) {
+  const byKey = new Map<string, number[]>();
+  const redacted = new Map<string, RequestView>();
+  for (let position = 0; position < recording.length; position++) {
+    const normal = normalize(recording.request(position));
+    const key = requestKey(normal);
+    if (!byKey.get(key)?.push(position)) byKey.set(key, [position]);
+    if (hasRedaction(JSON.stringify(normal))) redacted.set(key, normal);
+  }
+  /** The same secret may be marked by another label this time; a different one, under its own label, is not it. */
+  const unlabelled = (text: string) => text.replace(/\[REDACTED:(key|credential|secret)\]/g, "[REDACTED]");
+  const fits = (stored: string, actual: string) =>
+    fitsRedacted(stored, actual) &&
+    (unlabelled(stored) !== stored || unlabelled(actual) !== actual || stored === actual);
+  return (key: string, normal: RequestView, taken: ReadonlySet<string>): number[] => {
+    const fitting = byKey.has(key)
+      ? key
+      : [...redacted].find(([k, old]) => !taken.has(k) && agree(old, normal, fits))?.[0];
+    return byKey.get(fitting ?? key) ?? [];
+  };
+}

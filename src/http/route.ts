@@ -1,0 +1,44 @@
+import { currentScope, isSealed, processWide, type Scope } from "../core/context.ts";
+import type { HttpConfig } from "../core/http-config.ts";
+import { type Call, type Reply, refusal } from "./call.ts";
+import { addressOf, isTaped, parseUrl, reconnected } from "./hosts.ts";
+import type { Owner } from "./traffic.ts";
+
+/** The config of each seal that is in place. */
+export const sealConfigs = processWide<{ http: HttpConfig | undefined }[]>("http.seals", () => []);
+
+export function ownerOf(scope: Scope | undefined): Owner | undefined {
+  return scope?.traffic as Owner | undefined;
+}
+
+/** The owner's config. Code without one gets the strictest reading of the seals' configs. */
+export function configOf(scope: Scope | undefined): HttpConfig | undefined {
+  const own = ownerOf(scope)?.http;
+  if (own || sealConfigs.length === 0 || scope?.sealed === false) return own;
+  const configs = sealConfigs.map(({ http }) => http ?? {});
+  return {
+    hosts: configs.flatMap((config) => config.hosts ?? []),
+    passthrough: configs[0]?.passthrough?.filter((host) => configs.every((one) => one.passthrough?.includes(host))),
+  };
+}
+
+export interface Route {
+  /** Where the call is really meant to go. */
+  url: string;
+  answer(call: Omit<Call, "url" | "sealed">): Promise<Reply>;
+}
+
+/** Who answers a request that the running code makes now. Undefined: it passes through. */
+export function routeOf(target: string): Route | undefined {
+  const scope = currentScope();
+  const owner = ownerOf(scope);
+  const sealed = isSealed();
+  if (!owner && !sealed) return undefined;
+  const url = parseUrl(reconnected(target));
+  if (!url || (url.protocol !== "https:" && url.protocol !== "http:")) return undefined;
+  if (!isTaped(addressOf(url), url.pathname, configOf(scope))) return undefined;
+  const { href } = url;
+  if (owner) return { url: href, answer: (call) => owner.answer({ ...call, url: href, sealed }) };
+  const problem = `${url.origin}${url.pathname} was called during a replay, by code that belongs to no task or test`;
+  return { url: href, answer: async () => refusal(`${problem}\n  make the call inside one, and record it`) };
+}

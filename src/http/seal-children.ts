@@ -1,0 +1,61 @@
+import childProcess from "node:child_process";
+import { syncBuiltinESMExports } from "node:module";
+import { currentScope, isSealed } from "../core/context.ts";
+import { isObject } from "../core/json.ts";
+import { patch, type Undo } from "./patch.ts";
+import { BASE_URL_VARIABLES } from "./providers.ts";
+import { configOf } from "./route.ts";
+import { proxyVariables, sealedVariables } from "./seal-environment.ts";
+
+type Environment = Record<string, string | undefined>;
+type Spawn = (this: unknown, ...args: unknown[]) => unknown;
+
+/** The base URLs of flowtape's own proxies, which answer from a tape. */
+const RELAY_URL = /^http:\/\/127\.0\.0\.1:\d+\/flowtape-[0-9a-f]{32}\//;
+
+/** Seals a child that is given an environment of its own, or one to which the flow has added since the seal. */
+export function sealChildren(): Undo {
+  const { prototype } = childProcess.ChildProcess as unknown as { prototype: { spawn: Spawn } };
+  const undos = [
+    patch(prototype, "spawn", sealingPairs),
+    ...["spawnSync", "execSync", "execFileSync"].map((name) =>
+      patch(childProcess as unknown as Record<string, Spawn>, name, (spawn) => sealingOptions(spawn as Spawn)),
+    ),
+  ];
+  syncBuiltinESMExports();
+  return () => {
+    for (const undo of undos) undo();
+    syncBuiltinESMExports();
+  };
+}
+
+function sealed(env: Environment): Environment {
+  const http = configOf(currentScope());
+  const isRelayed = (name: string) => BASE_URL_VARIABLES.includes(name) && RELAY_URL.test(env[name] ?? "");
+  // A key that the caller left out stays out.
+  const held = Object.entries(sealedVariables(env, http)).filter(([name]) => env[name] && !isRelayed(name));
+  return { ...env, ...Object.fromEntries(held), ...proxyVariables(http) };
+}
+
+/** Every asynchronous way to start a process ends in this method, with the environment as `NAME=value` pairs. */
+function sealingPairs(spawn: Spawn): Spawn {
+  return function (options, ...rest) {
+    if (!isSealed() || !isObject(options) || !Array.isArray(options.envPairs))
+      return spawn.call(this, options, ...rest);
+    const given = options.envPairs.map((pair: string) => {
+      const equals = pair.indexOf("=", 1);
+      return [pair.slice(0, equals), pair.slice(equals + 1)];
+    });
+    options.envPairs = Object.entries(sealed(Object.fromEntries(given))).map((pair) => pair.join("="));
+    return spawn.call(this, options, ...rest);
+  };
+}
+
+function sealingOptions(spawn: Spawn): Spawn {
+  return function (command, ...rest) {
+    if (!isSealed()) return spawn.call(this, command, ...rest);
+    const options = rest.find(isObject);
+    const env = sealed((options?.env as Environment | undefined) ?? process.env);
+    return spawn.call(this, command, ...rest.filter(Array.isArray), { ...options, env });
+  };
+}

@@ -1,0 +1,26 @@
+import { processState, processWide } from "../core/context.ts";
+import type { HttpConfig } from "../core/http-config.ts";
+import { once, type Undo } from "./patch.ts";
+import { configOf, sealConfigs } from "./route.ts";
+import { sealChildren } from "./seal-children.ts";
+import { sealVariables, splitEnvironment } from "./seal-environment.ts";
+import { sealSockets } from "./seal-sockets.ts";
+
+const undos = processWide<Undo[]>("http.seal", () => []);
+
+/**
+ * Keeps sealed code from spending until the undo of every caller has run: provider keys become placeholders, sockets to
+ * taped hosts are refused, and child processes get a proxy that refuses. A scope with `sealed: false` is left alone.
+ */
+export function seal(http?: HttpConfig): Undo {
+  const own = { http };
+  processState.seals++;
+  if (sealConfigs.push(own) === 1) undos.push(splitEnvironment(), sealSockets(), sealChildren());
+  sealVariables(configOf(undefined));
+  return once(() => {
+    processState.seals--;
+    sealConfigs.splice(sealConfigs.indexOf(own), 1);
+    if (sealConfigs.length > 0) sealVariables(configOf(undefined));
+    else for (const undo of undos.splice(0)) undo();
+  });
+}

@@ -1,0 +1,241 @@
+import { setMaxListeners } from "node:events";
+import { gunzipSync } from "node:zlib";
+import { sleep } from "../core/clock.ts";
+import { FlowtapeError, messageOf } from "../core/errors.ts";
+import type { Places } from "../core/places.ts";
+import { sumUsage, type Usage } from "../core/task-result.ts";
+import { clip, indent, printable } from "../core/text.ts";
+import { MAX_BODY_BYTES } from "./body.ts";
+import { type Call, type Reply, refusal } from "./call.ts";
+import { Capture } from "./capture.ts";
+import { learnFromRequest, redactQuery } from "./credentials.ts";
+import { describeExchange } from "./describe.ts";
+import { type Exchange, headerValue } from "./exchange.ts";
+import { tapedUrl } from "./hosts.ts";
+import { Matcher } from "./matcher.ts";
+import { mergeExchanges } from "./merge.ts";
+import { explainMiss } from "./miss.ts";
+import { type Normalize, normalizer } from "./normalize.ts";
+import { play } from "./play.ts";
+import { priced } from "./prices.ts";
+import { Recording } from "./recording.ts";
+import { hidePlaces, type RequestView, redactRequest, viewRequest } from "./request-view.ts";
+import { storeExchanges } from "./store.ts";
+import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
+
+const MOST_REPEATS = 100;
+/** How long an owner that has ended waits for bodies that nobody read to the end. */
+const LAST_CHUNKS_MS = 1000;
+
+/** How the calls of this process, or of one launch, are compared. */
+interface Source {
+  normalize: Normalize;
+  places: Places;
+  matcher?: Matcher;
+}
+
+/** A call that was played from a position, or sent. */
+type Entry = { source: Source } & ({ position: number } | { capture: Capture; view: RequestView });
+
+/** Decides what becomes of each call of one owner: played, sent or refused. */
+export class Session {
+  readonly #options: TrafficOptions;
+  readonly #noteMiss: (message: string) => void;
+  readonly #sources = new Map<Call["launch"], Source>();
+  readonly #entries: Entry[] = [];
+  readonly #used = new Set<number>();
+  readonly #running = new Set<Capture>();
+  readonly #closed = new AbortController();
+  #recording: Recording | null | undefined;
+  #played = 0;
+  #sent = 0;
+  #usage: Usage | undefined;
+  #model: string | undefined;
+
+  constructor(options: TrafficOptions, noteMiss: (message: string) => void) {
+    this.#options = options;
+    this.#noteMiss = noteMiss;
+    setMaxListeners(0, this.#closed.signal);
+  }
+
+  /** Rejects only as the network would: on an abort, or when the connection fails. */
+  answer(call: Call): Reply | Promise<Reply> {
+    call.signal?.throwIfAborted();
+    try {
+      return this.#decide(call);
+    } catch (error) {
+      const verb = error instanceof FlowtapeError && error.code.startsWith("body_") ? "tape" : "play";
+      return refusal(this.#miss(call, `cannot ${verb} ${this.#name(call)}: ${messageOf(error)}`));
+    }
+  }
+
+  #decide(call: Call): Reply | Promise<Reply> {
+    const { redactor, record, remedy } = this.#options;
+    const source = this.#sourceOf(call);
+    const body = uncompressed(call);
+    const contentType = () => headerValue(call.headers(), "content-type");
+    const view = hidePlaces(viewRequest({ method: call.method, url: call.url, body, contentType }), source.places);
+    const redact = () => {
+      learnFromRequest(call.url, call.headers(), redactor);
+      return redactRequest(view, redactor);
+    };
+    const recording = this.#load();
+    if (recording) source.matcher ??= new Matcher(recording, source.normalize, this.#used);
+    const match = source.matcher?.take(view, redact);
+    const maySend = record !== undefined && !call.sealed;
+    if (recording && match && match.repeats <= (maySend ? 0 : MOST_REPEATS)) {
+      return this.#play(call, source, recording, match.position, match.repeats);
+    }
+    if (maySend) return this.#send(call, source, body, view);
+    if (match) {
+      const problem = `${this.#name(call)} was sent over ${MOST_REPEATS} times more than it was recorded: is it a loop?`;
+      return refusal(this.#miss(call, `${problem}\n${indent(remedy())}`));
+    }
+    const recorded = Array.from({ length: recording?.length ?? 0 }, (_, at) =>
+      source.normalize((recording as Recording).request(at)),
+    );
+    const lines = [...explainMiss(source.normalize(redact()), recorded, this.#used), remedy()];
+    return refusal(this.#miss(call, `no recorded answer to ${this.#name(call)}\n${indent(lines.join("\n"))}`));
+  }
+
+  #sourceOf({ launch }: Call): Source {
+    let source = this.#sources.get(launch);
+    if (!source) {
+      const { http, places } = this.#options;
+      source = {
+        normalize: normalizer(launch?.normalizers, http),
+        places: launch?.places ? places.with(launch.places) : places,
+      };
+      this.#sources.set(launch, source);
+    }
+    return source;
+  }
+
+  #load(): Recording | null {
+    if (this.#recording === undefined) {
+      const stored = this.#options.play?.();
+      this.#recording = stored ? new Recording(stored.exchanges, stored.blobs) : null;
+    }
+    return this.#recording;
+  }
+
+  #play(call: Call, source: Source, recording: Recording, position: number, repeats: number): Promise<Reply> {
+    const { owner, record, pace, warn, remedy } = this.#options;
+    const outcome = recording.outcome(position);
+    this.#played++;
+    if (repeats === 0 && record) this.#entries.push({ source, position });
+    if (repeats === 1) {
+      warn(`${owner}: ${this.#name(call)} was sent more often than it was recorded, and gets its last answer again`);
+    }
+    const overrun = () => {
+      const problem = `${this.#name(call)} was cut short when it was recorded, and now the client waits for the rest`;
+      return new FlowtapeError("http_miss", this.#miss(call, `${problem}\n${indent(remedy())}`));
+    };
+    return play(outcome, call, { places: source.places, pace, closed: this.#closed.signal, overrun });
+  }
+
+  #send(call: Call, source: Source, body: string | Uint8Array, view: RequestView): Reply | Promise<Reply> {
+    const objection = this.#options.beforeSpend?.();
+    if (objection !== undefined) return refusal(this.#miss(call, `${this.#name(call)} was not sent: ${objection}`));
+    const request = { method: call.method, url: call.url, headers: call.headers(), body: Buffer.from(body) };
+    const capture = new Capture(call, request);
+    learnFromRequest(request.url, request.headers, this.#options.redactor);
+    this.#sent++;
+    this.#entries.push({ source, capture, view });
+    this.#running.add(capture);
+    capture.done.then(() => this.#finished(call, capture));
+    return capture.start();
+  }
+
+  #finished(call: Call, capture: Capture): void {
+    this.#running.delete(capture);
+    if (capture.problem)
+      this.#miss(call, `cannot tape the response to ${this.#name(call)}: ${capture.problem.message}`);
+    const { usage, model } = describeExchange(capture.exchange);
+    if (!usage) return;
+    const spent = priced(usage, model, this.#options.prices);
+    this.#usage = sumUsage([this.#usage, spent]);
+    this.#model = model ?? this.#model;
+    this.#options.onUsage?.(spent);
+  }
+
+  #name({ method, url }: { method: string; url: string }): string {
+    return printable(`${method} ${clip(this.#options.redactor.text(redactQuery(tapedUrl(url))), 200)}`);
+  }
+
+  #miss(call: Call, problem: string): string {
+    learnFromRequest(call.url, call.headers(), this.#options.redactor);
+    const message = printable(this.#options.redactor.text(`${this.#options.owner}: ${problem}`));
+    this.#noteMiss(message);
+    return message;
+  }
+
+  async close(): Promise<Omit<TrafficResult, "misses">> {
+    await this.#endRunning();
+    this.#closed.abort();
+    return {
+      played: this.#played,
+      sent: this.#sent,
+      used: [...this.#used].sort((a, b) => a - b),
+      ...(this.#usage ? { usage: this.#usage } : {}),
+      ...(this.#model ? { model: this.#model } : {}),
+      ...this.#store(),
+    };
+  }
+
+  async #endRunning(): Promise<void> {
+    const { owner, warn } = this.#options;
+    for (const capture of this.#running) {
+      if (capture.exchange.response) continue;
+      const late = `${owner}: ${this.#name(capture.exchange.request)} was still running when its owner ended`;
+      this.#noteMiss(`${late}\n  await the call, or abort it`);
+      capture.abandon(new FlowtapeError("late_call", `${late}\n  await the call, or abort it`));
+    }
+    const allDone = Promise.all([...this.#running].map((capture) => capture.done));
+    const timer = new AbortController();
+    if (this.#running.size > 0) await Promise.race([allDone, sleep(LAST_CHUNKS_MS, timer.signal)]);
+    timer.abort();
+    for (const capture of this.#running) {
+      warn(`${owner}: the response to ${this.#name(capture.exchange.request)} had not ended; it is kept as it stood`);
+      capture.abandon(new Error("its owner ended"));
+    }
+    await allDone;
+  }
+
+  #store(): Pick<TrafficResult, "exchanges" | "used"> {
+    const { record, keep, redactor, places } = this.#options;
+    if (!record) return {};
+    const recording = this.#recording as Recording;
+    const placesOf = new Map<Exchange, Places>();
+    const seen = this.#entries.flatMap((entry) => {
+      const { normalize } = entry.source;
+      if ("position" in entry) {
+        const { position } = entry;
+        return [{ exchange: recording.exchange(position), view: recording.request(position), normalize, sent: false }];
+      }
+      const { exchange, problem } = entry.capture;
+      if (problem || (exchange.ended === "open" && !exchange.response)) return [];
+      placesOf.set(exchange, entry.source.places);
+      return [{ exchange, view: entry.view, normalize, sent: true }];
+    });
+    const older = keep?.();
+    const own = new Set(seen.map((one) => one.exchange));
+    const all = older
+      ? mergeExchanges(
+          seen.map((one) => ({ ...one, view: redactRequest(one.view, redactor) })),
+          new Recording(older.exchanges, older.blobs),
+        )
+      : [...own];
+    if (all.length === 0) return {};
+    return {
+      exchanges: storeExchanges(all, { blobs: record, redactor, places: (one) => placesOf.get(one) ?? places }),
+      used: all.flatMap((exchange, position) => (own.has(exchange) ? [position] : [])),
+    };
+  }
+}
+
+/** A gzipped request is matched, redacted and stored by its content. */
+function uncompressed({ body, headers }: Call): string | Uint8Array {
+  if (body[0] !== 0x1f || !/gzip/i.test(headerValue(headers(), "content-encoding") ?? "")) return body;
+  return gunzipSync(body, { maxOutputLength: MAX_BODY_BYTES });
+}

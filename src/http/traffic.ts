@@ -1,0 +1,73 @@
+import { isSealed } from "../core/context.ts";
+import type { HttpConfig } from "../core/http-config.ts";
+import type { OpenRelay, Relay } from "../core/relay.ts";
+import { printable } from "../core/text.ts";
+import { type Call, type Reply, refusal } from "./call.ts";
+import type { Session } from "./session.ts";
+import type { Traffic, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
+
+export function openTraffic(options: TrafficOptions): Traffic {
+  return new Owner(options);
+}
+
+/** A `Traffic` as the ways in see it. All that matches, plays and stores is loaded with the first request. */
+export class Owner implements Traffic {
+  readonly #options: TrafficOptions;
+  readonly #misses: string[] = [];
+  #relays: Promise<Relay>[] | undefined;
+  #loading: Promise<Session> | undefined;
+  #result: Promise<TrafficResult> | undefined;
+
+  constructor(options: TrafficOptions) {
+    this.#options = options;
+  }
+
+  get http(): HttpConfig | undefined {
+    return this.#options.http;
+  }
+
+  get records(): boolean {
+    return this.#options.record !== undefined;
+  }
+
+  answer(call: Call): Promise<Reply> {
+    if (this.#result) {
+      const late = `a ${call.method} request was made after its owner had ended\n  await the work that makes it`;
+      return Promise.resolve(refusal(this.refuse(late)));
+    }
+    this.#loading ??= import("./session.ts").then(
+      ({ Session }) => new Session(this.#options, (message) => this.#note(message)),
+    );
+    return this.#loading.then((session) => session.answer(call));
+  }
+
+  /** Fails the owner for something that it tried, and gives the whole message. */
+  refuse(problem: string): string {
+    const message = printable(this.#options.redactor.text(`${this.#options.owner}: ${problem}`));
+    if (this.#result && !this.#misses.includes(message)) this.#options.warn(message);
+    this.#note(message);
+    return message;
+  }
+
+  #note(message: string): void {
+    if (!this.#misses.includes(message)) this.#misses.push(message);
+  }
+
+  readonly relay: OpenRelay = (request) => {
+    const sealed = isSealed();
+    const relay = import("./proxy.ts").then(({ startProxy }) => startProxy(request, this, sealed));
+    this.#relays = [...(this.#relays ?? []), relay];
+    return relay;
+  };
+
+  close(): Promise<TrafficResult> {
+    this.#result ??= this.#close();
+    return this.#result;
+  }
+
+  async #close(): Promise<TrafficResult> {
+    if (this.#relays) await Promise.allSettled(this.#relays.map(async (relay) => (await relay).close()));
+    const result = this.#loading ? await (await this.#loading).close() : { played: 0, sent: 0, used: [] };
+    return { ...result, misses: this.#misses };
+  }
+}
