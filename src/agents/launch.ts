@@ -1,6 +1,7 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
+import { stripVTControlCharacters } from "node:util";
 import { type Environment, type Exit, runProgram } from "../core/child-process.ts";
 import { FlowtapeError, messageOf, writeFailure } from "../core/errors.ts";
 import { prettyJson } from "../core/json.ts";
@@ -171,6 +172,6 @@ function notRelayed({ name }: AgentSettings, reason: string): FlowtapeError {
 
 /** How a program ended, with the last of what it said on stderr. */
 export function exitReason(name: string, { code, signal, stderr }: Exit & { stderr: string }): string {
-  const said = stderr.trim().split("\n").slice(-8).join("\n").slice(-1000);
+  const said = stripVTControlCharacters(stderr).trim().split("\n").slice(-8).join("\n").slice(-1000);
   return `${name} ${code === null ? `was ended by ${signal}` : `exited with code ${code}`}${said && `: ${said}`}`;
 }

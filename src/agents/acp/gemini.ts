@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { parseEnv } from "node:util";
 import type { Normalizers } from "../../core/relay.ts";
 import { type Launch, PROVIDER_URLS } from "../launch.ts";
 import { fields, pick, text } from "../loose-json.ts";
@@ -17,6 +18,8 @@ const NORMALIZERS: Normalizers = {
 const API_KEY_LOGIN = "gemini-api-key";
 const LOGIN_FILES = ["oauth_creds.json", "google_accounts.json", "gemini-credentials.json", ".env"];
 const SAFETY_FILES = ["trustedFolders.json", "policies"];
+
+const parseDotenv = (content: string) => fields(parseEnv(content));
 
 export function isGemini(command: readonly string[]): boolean {
   return command.some((word) => /(^|[/\\])gemini(-cli)?(@[\w.-]+|\.js)?$/.test(word));
@@ -43,8 +46,14 @@ export async function prepareGemini(launch: Launch): Promise<string[]> {
     ...(setup.offline && { privacy: { usageStatisticsEnabled: false }, telemetry: { enabled: false } }),
   });
   await borrow(launch, ownHome, home, [...SAFETY_FILES, ...(setup.offline ? [] : LOGIN_FILES)]);
+  // The relay's address would override a gateway that is named there.
+  const dotenvs = [join(setup.cwd, ".gemini"), setup.cwd, ownHome].map((path) =>
+    readSettings(join(path, ".env"), parseDotenv),
+  );
+  const upstream =
+    dotenvs.map((file) => text(file.GOOGLE_GEMINI_BASE_URL)).find(Boolean) ?? PROVIDER_URLS.GOOGLE_GEMINI_BASE_URL;
   if (selectedType !== API_KEY_LOGIN) launch.cannotRelay(`the login "${selectedType}" does not go through the proxy`);
-  else await launch.relayVariables({ GOOGLE_GEMINI_BASE_URL: PROVIDER_URLS.GOOGLE_GEMINI_BASE_URL }, NORMALIZERS);
+  else await launch.relayVariables({ GOOGLE_GEMINI_BASE_URL: upstream }, NORMALIZERS);
 
   const directories = [launch.outputDirectory, setup.plugin ?? []].flat();
   return [

@@ -63,10 +63,19 @@ export class AcpUpdates {
 export function tokensOf(response: Fields): Usage {
   const draft = fields(response.usage);
   const gemini = fields(fields(fields(response._meta).quota).token_count);
+  const [input, output, read, total] = [
+    draft.inputTokens,
+    draft.outputTokens,
+    draft.cachedReadTokens,
+    draft.totalTokens,
+  ].map(amount);
+  // Some agents count cached tokens as input too, which shows in their total.
+  const countedTwice =
+    input !== undefined && read !== undefined && read <= input && (total ?? Infinity) < input + read + (output ?? 0);
   return {
-    inputTokens: amount(draft.inputTokens) ?? amount(gemini.input_tokens),
-    outputTokens: amount(draft.outputTokens) ?? amount(gemini.output_tokens),
-    cacheReadTokens: amount(draft.cachedReadTokens),
+    inputTokens: countedTwice ? input - read : (input ?? amount(gemini.input_tokens)),
+    outputTokens: output ?? amount(gemini.output_tokens),
+    cacheReadTokens: read,
     cacheWriteTokens: amount(draft.cachedWriteTokens),
   };
 }

@@ -19,7 +19,9 @@ export function readCodexEvent(event: Fields, log: TurnLog): void {
   else if (event.type === "error") log.note("notice", text(event.message));
   else if (event.type === "turn.failed") {
     const message = text(fields(event.error).message) ?? "the turn failed";
-    log.outcome = /reason: max_output_tokens/.test(message) ? outOfTokens() : classify(message);
+    // It passes on the bare body of a 400, and names every other status.
+    const status = message.startsWith("{") ? 400 : undefined;
+    log.outcome = /reason: max_output_tokens/.test(message) ? outOfTokens() : classify(message, status);
   } else if (event.type === "turn.completed") {
     const usage = fields(event.usage);
     const [all, read, written] = [usage.input_tokens, usage.cached_input_tokens, usage.cache_write_input_tokens].map(

@@ -78,6 +78,8 @@ async function prepare(launch: Launch): Promise<string | undefined> {
     share: "disabled",
     autoupdate: false,
     snapshot: false,
+    // Otherwise one refused permission ends the turn.
+    experimental: { ...fields(given.experimental), continue_loop_on_deny: true },
     mcp: { ...fields(given.mcp), ...Object.fromEntries(servers) },
     // An agent's rules come after the general ones, which so stay as the user wrote them.
     agent: { ...fields(given.agent), build: { permission: { external_directory: Object.fromEntries(outside) } } },

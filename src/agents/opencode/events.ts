@@ -34,12 +34,15 @@ export class OpencodeEvents {
     }
   }
 
-  /** It has no setting for its retries, so they are counted in its log. */
+  /**
+   * It has no setting for its retries, so they are counted in its log. The log gives no status, and only a second
+   * failure shows that the first was one to retry.
+   */
   readLog(line: string): void {
-    const error = /stream error.*?\berror\S*=(.*)/.exec(line)?.[1];
-    if (error === undefined) return;
+    const error = /stream error.*?\berror\S*="?(.*?)"?$/.exec(line)?.[1];
+    if (error === undefined || ++this.#failedRequests <= Math.max(1, this.#retries)) return;
     const failure = classify(error);
-    if (failure.stop === "rate_limited" && ++this.#failedRequests > this.#retries) this.#log.halt(failure);
+    if (failure.stop === "rate_limited") this.#log.halt(failure);
   }
 
   #finishStep(part: Fields): void {

@@ -1,0 +1,78 @@
+import { existsSync, readFileSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { expect, test } from "vitest";
+import { isPermitted } from "../../src/agents/acp/permissions.ts";
+import { isAlive } from "../../src/core/child-process.ts";
+import { directory, openAgent } from "./support.ts";
+
+const CHILD = fileURLToPath(new URL("../../dist/src/testing/acp-child.js", import.meta.url));
+const child = (...args) => ({ type: "acp", command: [process.execPath, CHILD, ...args] });
+
+test("the scripted child completes with a file change, and one process holds every turn", async () => {
+  const { send, cwd, conversation } = await openAgent(child("complete", "--write", "a/b.txt", "--output", "{}"), {
+    model: "m",
+  });
+  const first = await send(`Write to ${conversation.outputPath}`);
+  expect(first).toMatchObject({ stop: "completed", message: "{}" });
+  expect(first.process.methods.slice(0, 6)).toEqual([
+    ...["initialize", "session/new", "session/set_config_option"],
+    ...["session/prompt", "session/update", "session/request_permission"],
+  ]);
+  expect(readFileSync(join(cwd, "a/b.txt"), "utf8")).toBe("written by the ACP child\n");
+  expect(readFileSync(conversation.outputPath, "utf8")).toBe("{}");
+  const second = await send("again", 1);
+  expect([second.process.pid, second.process.methods[0]]).toEqual([first.process.pid, "session/prompt"]);
+  await conversation.close();
+  expect(isAlive(first.process.pid)).toBe(false);
+});
+
+test("it fails on a token limit", async () => {
+  expect(await (await openAgent(child("token-limit"))).send()).toMatchObject({ stop: "error", code: "max_tokens" });
+});
+
+test("an abort is sent as session/cancel, and ends the process", async () => {
+  // The child starts to wait only after the prompt, which nothing outside can see; so abort later each time.
+  for (let delay = 300; ; delay *= 2) {
+    const { send } = await openAgent(child("wait"), { signal: AbortSignal.timeout(delay) });
+    const reply = await send();
+    expect(reply.stop).toBe("cancelled");
+    if (reply.message === "") continue;
+    expect([reply.process.methods.at(-1), isAlive(reply.process.pid)]).toEqual(["session/cancel", false]);
+    return;
+  }
+});
+
+test("a write outside the workspace is denied", async () => {
+  const outside = join(directory(), "a.txt");
+  const { transcript } = await (await openAgent(child("--write", outside))).send();
+  expect(transcript).toContainEqual(expect.objectContaining({ type: "tool_result", failed: true }));
+  expect(existsSync(outside)).toBe(false);
+});
+
+test("a mistyped scenario is named", async () => {
+  expect((await (await openAgent(child("wiat"))).send()).reason).toContain('did you mean "wait"?');
+});
+
+test("which calls are permitted", () => {
+  const [cwd, plugin] = [directory(), directory()];
+  symlinkSync(plugin, join(cwd, "link"));
+  const permitted = (kind, path, title = "a tool", kinds = []) =>
+    isPermitted(
+      { kind, title, locations: path ? [{ path }] : [] },
+      { cwd, writable: [], readable: [plugin], kinds, mcpServers: ["facts"] },
+    );
+  expect([
+    permitted("edit", "new/a"),
+    permitted("read", join(plugin, "a")),
+    permitted("execute", "", "ls", ["execute"]),
+  ]).not.toContain(false);
+  expect([
+    permitted("other", "", "lookup (facts MCP Server)"),
+    permitted("other", "", "mcp__facts__lookup"),
+  ]).not.toContain(false);
+  expect([permitted("edit", "../a"), permitted("edit", "link/a"), permitted("edit"), permitted("other")]).not.toContain(
+    true,
+  );
+  expect([permitted("execute", "a"), permitted("execute", "", "facts_x"), permitted("fetch")]).not.toContain(true);
+});

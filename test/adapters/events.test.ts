@@ -1,0 +1,87 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { AcpUpdates } from "../../src/agents/acp/updates.ts";
+import { ClaudeEvents } from "../../src/agents/claude/events.ts";
+import { readCodexEvent } from "../../src/agents/codex/events.ts";
+import { classify } from "../../src/agents/failure.ts";
+import { OpencodeEvents } from "../../src/agents/opencode/events.ts";
+import { readPiEvent } from "../../src/agents/pi/events.ts";
+import { growth, TurnLog } from "../../src/agents/turn-log.ts";
+import { transcriptEventSchema } from "../../src/core/transcript.ts";
+import { directory, openAgent } from "./support.ts";
+
+const words = (text) => fc.constantFrom(...text.split(" "));
+const key = words(
+  "type subtype message content text id name input usage modelUsage result errors error item part state tokens cache cost " +
+    "role stopReason status data input_tokens inputTokens totalTokens total toolCallId rawInput permission_denials toString",
+);
+const type = words(
+  "system init assistant user result tool_use tool_result thinking rate_limit_event item.started item.completed turn.failed " +
+    "turn.completed agent_message mcp_tool_call step_start step_finish text error message_end toolCall toolResult diff " +
+    "agent_message_chunk tool_call tool_call_update usage_update completed constructor",
+);
+const { event } = fc.letrec((tie) => ({
+  value: fc.oneof(
+    { maxDepth: 3 },
+    fc.jsonValue({ maxDepth: 1 }),
+    type,
+    tie("event"),
+    fc.array(tie("event"), { maxLength: 2 }),
+  ),
+  event: fc
+    .tuple(type, type, fc.dictionary(key, tie("value"), { maxKeys: 6 }))
+    .map(([name, role, rest]) => ({ ...rest, type: name, sessionUpdate: name, role })),
+}));
+
+const reading = (reader) => (one) => reader.read(one);
+test.each([
+  ["claude", (log) => reading(new ClaudeEvents(log, {}))],
+  ["codex", (log) => (one) => readCodexEvent(one, log)],
+  ["opencode", (log) => reading(new OpencodeEvents(log, 0))],
+  ["pi", (log) => (one) => readPiEvent(one, log)],
+  ["acp", (log) => reading(new AcpUpdates(log))],
+])("the %s reader turns events of any shape into a well-formed reply", (_, reader) => {
+  const property = fc.property(fc.array(event, { minLength: 5 }), (events) => {
+    const log = new TurnLog();
+    events.forEach(reader(log));
+    const reply = log.reply(() => classify("silent"));
+    for (const entry of reply.transcript) transcriptEventSchema.parse(entry);
+    expect(reply.message).toBeTypeOf("string");
+    expect(Object.values(reply.usage ?? {}).filter((figure) => !(figure >= 0))).toEqual([]);
+  });
+  fc.assert(property, { seed: 5, numRuns: 150 });
+});
+
+test.each(["claude", "codex", "opencode", "pi", "acp"])(
+  "a %s program that prints garbage and exits 0 has failed",
+  async (type) => {
+    const garbage =
+      'console.log("not json\\nnull\\n[1]\\n{\\"id\\":9}\\n" + "[".repeat(1e5) + "\\n{\\"type\\":"); console.error("oops")';
+    const cwd = directory({ "fake.cjs": garbage });
+    const reply = await (await openAgent({ type, command: ["node", "fake.cjs"] }, { cwd })).send();
+    expect(reply).toMatchObject({ stop: "error", reason: "mine gave no result and exited with code 0: oops" });
+  },
+);
+
+test.each([
+  ["unexpected status 401 Unauthorized: no", "error", "refused_key"],
+  ["Not logged in · Please run /login", "error", "refused_key"],
+  ['{"error":{"code":400,"message":"API key not valid. Please pass a valid API key."}}', "error", "refused_key"],
+  ["exceeded retry limit, last status: 429 Too Many Requests", "rate_limited", undefined],
+  ["You've hit your usage limit.", "rate_limited", undefined],
+  ["API Error: 529 Overloaded", "rate_limited", undefined],
+  ["Request timed out.", "timeout", undefined],
+  ["400 the prompt speaks of a rate limit and status 429", "error", undefined],
+  ["wrote 429 lines, then crashed", "error", undefined],
+])("%s is %s", (message, stop, code) => {
+  const failure = classify(message);
+  expect([failure.stop, failure.code]).toEqual([stop, code]);
+});
+
+test("a running total becomes one turn's usage", () => {
+  expect(growth({ inputTokens: 30, costUsd: 0.3 }, { inputTokens: 10, costUsd: 0.1 })).toEqual({
+    inputTokens: 20,
+    costUsd: 0.2,
+  });
+  expect(growth({ inputTokens: 5, costUsd: undefined }, { inputTokens: 10 })).toEqual({ inputTokens: 5 });
+});

@@ -1,0 +1,25 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { readSettings } from "../../src/agents/user-files.ts";
+import { directory, openAgent } from "./support.ts";
+
+test.each([
+  ["in place", 'fs.writeFileSync(path, "new")'],
+  ["by a rename", 'fs.writeFileSync(path + ".tmp", "new"); fs.renameSync(path + ".tmp", path)'],
+])("a token that the program refreshes %s reaches the user's own file", async (_, refresh) => {
+  const HOME = directory({ ".pi/agent/auth.json": "old" });
+  const source = `const fs = require("fs"), path = process.env.PI_CODING_AGENT_DIR + "/auth.json"; ${refresh}`;
+  const entry = { type: "pi", command: ["node", "fake.cjs"], env: { HOME } };
+  const { send, conversation } = await openAgent(entry, { cwd: directory({ "fake.cjs": source }) });
+  await send();
+  await conversation.close();
+  expect(readFileSync(join(HOME, ".pi/agent/auth.json"), "utf8")).toBe("new");
+  expect(readdirSync(join(HOME, ".pi/agent"))).toEqual(["auth.json"]);
+});
+
+test("settings may hold comments and trailing commas, or be broken", () => {
+  const root = directory({ a: '{ // why\n "url": "http://x/*y*/,}", /* b */ "list": [1,], }', b: "{" });
+  expect(readSettings(join(root, "a"))).toEqual({ url: "http://x/*y*/,}", list: [1] });
+  expect([readSettings(join(root, "b")), readSettings(join(root, "c"))]).toEqual([{}, {}]);
+});
