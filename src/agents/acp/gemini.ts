@@ -9,6 +9,11 @@ const NORMALIZERS: Normalizers = {
   ignore: ["contents[*].parts[*].functionCall.id", "contents[*].parts[*].functionResponse.id"],
   replace: [
     { pattern: "(?<=Today's date is |My operating system is: ).*" },
+    // A scratch copy is no repository.
+    {
+      pattern:
+        "\\n+# Git Repository\\n+- The current working \\(project\\) directory is being managed by .*(?:\\n[- ].*)*",
+    },
     // Named after the workspace.
     { pattern: "(?<=/\\.gemini/tmp/)[\\w-]+" },
     { pattern: "(?<=Process Group PGID: )\\d+" },

@@ -18,8 +18,9 @@ const NORMALIZERS: Normalizers = {
   replace: [
     { pattern: "(?<=\\n - (?:Is a git repository|Platform|Shell|OS Version): ).*" },
     { pattern: "(?<=Today's date is (?:now )?)\\d{4}-\\d\\d-\\d\\d" },
-    // Listed under a subscription alone, and a replay has none.
-    { pattern: "\\n- schedule: .*" },
+    // A skill and two paragraphs that it adds under a subscription alone, and a replay has none.
+    { pattern: "\\n- schedule: Create, update, .*" },
+    { pattern: "\\n\\n(?:If asked to build a copy of someone else's video game|Don't create sexual visual content).*" },
   ],
 };
 

@@ -14,7 +14,8 @@ export function readPiEvent(event: Fields, log: TurnLog): void {
 }
 
 function readReply(message: Fields, log: TurnLog): void {
-  log.model = text(message.model) ?? log.model;
+  const [provider, model] = [text(message.provider), text(message.model)];
+  if (provider && model) log.model = `${provider}/${model}`;
   const blocks = items(message.content);
   for (const block of blocks) if (block.type === "thinking") log.note("thinking", text(block.thinking));
   log.say(blockText(blocks.filter(({ type }) => type === "text")));

@@ -6,6 +6,8 @@ import { fileURLToPath } from "node:url";
 const installed = (name) => fileURLToPath(new URL(`../node_modules/.bin/${name}`, import.meta.url));
 export const MCP_SERVER = fileURLToPath(new URL("mcp-server.mjs", import.meta.url));
 export const KEY = "made-up-key-for-the-scripted-model";
+/** Two time zones that are 26 hours apart, and so never on the same day. */
+export const DAYS = ["Etc/GMT+12", "Pacific/Kiritimati"];
 
 /** The lane's temporary directory goes as a whole when it ends. */
 export function directory(files = {}) {
