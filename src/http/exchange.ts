@@ -76,3 +76,12 @@ export function ungroupHeaders(groups: Record<string, unknown>): Header[] {
     [values ?? []].flat().map((value): Header => [name.toLowerCase(), String(value)]),
   );
 }
+
+/** Headers in any of the shapes that clients take: an object, a flat list, or pairs. */
+export function ungroupAnyHeaders(headers: unknown): Header[] {
+  if (typeof headers !== "object" || headers === null) return [];
+  if (!(Symbol.iterator in headers)) return ungroupHeaders(headers as Record<string, unknown>);
+  const items = [...(headers as Iterable<unknown>)];
+  const pairs = Array.isArray(items[0]) ? items : items.flatMap((name, at) => (at % 2 ? [] : [[name, items[at + 1]]]));
+  return (pairs as [string, unknown][]).flatMap(([name, values]) => ungroupHeaders({ [name]: values }));
+}

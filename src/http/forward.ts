@@ -1,8 +1,9 @@
 /** Turns what a server really sent into a `Reply` whose body is decoded. */
-import { Readable, type Transform } from "node:stream";
+import type { Transform } from "node:stream";
 import zlib from "node:zlib";
-import type { Reply } from "./call.ts";
-import { type Header, HOP_HEADER, headerValue, mayHaveBody, withoutHeaders } from "./exchange.ts";
+import type { Dispatcher } from "undici";
+import type { Reply, ReplyBody } from "./call.ts";
+import { type Header, HOP_HEADER, headerValue, mayHaveBody, pairHeaders, withoutHeaders } from "./exchange.ts";
 
 const DECODABLE = /^(x-)?gzip$|^deflate$|^br$/;
 
@@ -15,71 +16,103 @@ export function forwardedHeaders(headers: Header[]): Header[] {
   });
 }
 
-export function decodedReply(method: string, head: Omit<Reply, "body">, source: Readable): Reply {
+export type Dispatch = (options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler) => boolean;
+
+/** Sends through an undici dispatcher, in the handler protocol that versions 6 and 7 share. */
+export function sendThrough(
+  dispatch: Dispatch,
+  options: Dispatcher.DispatchOptions,
+  signal: AbortSignal,
+): Promise<Reply> {
+  return new Promise((resolve, reject) => {
+    const body = new Pipe();
+    signal.addEventListener("abort", () => reject(signal.reason));
+    dispatch(options, {
+      onConnect(abort) {
+        if (signal.aborted) abort(signal.reason);
+        else signal.addEventListener("abort", () => abort(signal.reason));
+      },
+      onHeaders(status, raw, _resume, statusText) {
+        if (status >= 200)
+          resolve(decodedReply(options.method, { status, statusText, headers: pairHeaders(raw) }, body));
+        return true;
+      },
+      onData(chunk) {
+        body.push(chunk);
+        return true;
+      },
+      onComplete: () => body.end(),
+      onError(error) {
+        reject(error);
+        body.end(error);
+      },
+    });
+  });
+}
+
+/** The body ends when the signal that the request was sent with aborts. */
+export function decodedReply(method: string, head: Omit<Reply, "body">, source: Pipe): Reply {
   const named = (headerValue(head.headers, "content-encoding") ?? "").toLowerCase().split(/\s*,\s*/);
   const encodings = mayHaveBody(method, head.status) && named.every((name) => DECODABLE.test(name)) ? named : [];
-  const chunks = encodings.reduceRight(decode, chunksOf(source));
   const headers = withoutHeaders(head.headers, HOP_HEADER);
   return {
     ...head,
     headers: encodings.length > 0 ? withoutHeaders(headers, /^content-(encoding|length)$/) : headers,
-    body: { read: () => chunks.next().then(({ value }) => value ?? undefined), cancel: () => void source.destroy() },
+    body: encodings.reduceRight(decode, source),
   };
 }
 
-type Chunks = AsyncGenerator<Buffer, void>;
+/** Chunks on their way to one reader. Unlike a stream it never joins them, nor drops them when the source breaks. */
+export class Pipe implements ReplyBody {
+  readonly #waiting: Buffer[] = [];
+  #end: { error: unknown } | undefined;
+  #wake = () => {};
 
-/** A stream's own iterator joins the chunks that are waiting, and drops them when the stream breaks. */
-function chunksOf(source: Readable): Chunks {
-  const waiting: Buffer[] = [];
-  let end: { error?: unknown } | undefined;
-  let wake = () => {};
-  const finish = (how: { error?: unknown }) => {
-    end ??= how;
-    wake();
-  };
-  source.on("data", (chunk) => {
-    waiting.push(chunk);
-    wake();
-  });
-  source.on("end", () => finish({}));
-  source.on("error", (error) => finish({ error }));
-  source.on("close", () => finish({ error: new Error("other side closed") }));
-  return (async function* () {
-    while (waiting.length > 0 || !end) {
-      if (waiting.length > 0) yield* waiting.splice(0);
-      else {
-        await new Promise<void>((resolve) => {
-          wake = resolve;
-        });
-      }
-    }
-    if (end.error) throw end.error;
-  })();
-}
-
-async function* decode(source: Chunks, encoding: string): Chunks {
-  const first = await source.next();
-  if (first.done) return;
-  let broken: { error: unknown } | undefined;
-  // What arrived before the connection broke is decoded before the break is passed on.
-  const input = Readable.from(
-    (async function* () {
-      yield first.value;
-      try {
-        yield* source;
-      } catch (error) {
-        broken = { error };
-      }
-    })(),
-  );
-  const decoder = decoderFor(encoding, first.value);
-  try {
-    yield* chunksOf(input.pipe(decoder));
-  } finally {
-    decoder.destroy();
+  push(chunk: Buffer): void {
+    this.#waiting.push(chunk);
+    this.#wake();
   }
-  if (broken) throw broken.error;
+
+  end(error?: unknown): void {
+    this.#end ??= { error };
+    this.#wake();
+  }
+
+  async read(): Promise<Buffer | undefined> {
+    while (this.#waiting.length === 0 && !this.#end) {
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+      });
+    }
+    if (this.#waiting.length === 0 && this.#end?.error) throw this.#end.error;
+    return this.#waiting.shift();
+  }
+
+  cancel(): void {
+    this.end();
+  }
+
+  get ended(): boolean {
+    return this.#end !== undefined;
+  }
+}
+
+function decode(source: Pipe, encoding: string): Pipe {
+  const decoded = new Pipe();
+  let decoder: Transform | undefined;
+  const feed = async () => {
+    for (let chunk = await source.read(); chunk && !decoded.ended; chunk = await source.read()) {
+      decoder ??= decoderFor(encoding, chunk)
+        .on("data", (bytes) => (decoded.ended ? decoder?.destroy() : decoded.push(bytes)))
+        .on("error", (error) => decoded.end(error));
+      decoder.write(chunk);
+    }
+  };
+  // What arrived before the connection broke is decoded before the break is passed on.
+  const finish = (error?: unknown) =>
+    decoder ? decoder.on("end", () => decoded.end(error)).end() : decoded.end(error);
+  feed().then(() => finish(), finish);
+  return decoded;
 }
 
 function decoderFor(encoding: string, start: Buffer): Transform {

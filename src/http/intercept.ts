@@ -1,6 +1,8 @@
 import { processWide } from "../core/context.ts";
 import { once, patch, type Undo } from "./patch.ts";
+import { interceptDispatcher } from "./via-dispatcher.ts";
 import { tapedFetch } from "./via-fetch.ts";
+import { interceptNodeHttp } from "./via-node.ts";
 
 const state = processWide("http.intercept", () => ({ users: 0, undos: [] as Undo[] }));
 
@@ -9,7 +11,8 @@ const state = processWide("http.intercept", () => ({ users: 0, undos: [] as Undo
  * run. A client that took hold of `fetch` meanwhile keeps working, untaped between runs and taped in a later one.
  */
 export function intercept(): Undo {
-  if (state.users++ === 0) state.undos = [patch(globalThis, "fetch", tapedFetch)];
+  if (state.users++ === 0)
+    state.undos = [patch(globalThis, "fetch", tapedFetch), interceptDispatcher(), interceptNodeHttp()];
   return once(() => {
     if (--state.users === 0) for (const undo of state.undos.splice(0)) undo();
   });

@@ -9,8 +9,8 @@ import { messageOf, UsageError } from "../core/errors.ts";
 import type { Relay, RelayRequest } from "../core/relay.ts";
 import { collect } from "./body.ts";
 import { type Reply, refusal } from "./call.ts";
-import { groupHeaders, type Header, mayHaveBody, pairHeaders, ungroupHeaders, withoutHeaders } from "./exchange.ts";
-import { decodedReply, forwardedHeaders } from "./forward.ts";
+import { groupHeaders, type Header, mayHaveBody, pairHeaders, withoutHeaders } from "./exchange.ts";
+import { forwardedHeaders, sendThrough } from "./forward.ts";
 import { addressOf, isLoopback, parseUrl, reconnected } from "./hosts.ts";
 import type { Owner } from "./traffic.ts";
 
@@ -134,16 +134,13 @@ async function openNetwork(): Promise<Network> {
         const login = decodeURIComponent(`${url.username}:${url.password}`);
         headers.push(["authorization", `Basic ${Buffer.from(login).toString("base64")}`]);
       }
-      const response = await (isLoopback(addressOf(url).host) ? direct : remote).request({
-        origin: url.origin,
-        path: url.pathname + url.search,
-        method,
-        headers: headers.flat(),
-        body: body.length > 0 ? body : null,
+      const dispatcher = isLoopback(addressOf(url).host) ? direct : remote;
+      const request = { origin: url.origin, path: url.pathname + url.search, method, headers: headers.flat() };
+      return sendThrough(
+        dispatcher.dispatch.bind(dispatcher),
+        { ...request, body: body.length > 0 ? body : null },
         signal,
-      });
-      const head = { status: response.statusCode, statusText: response.statusText };
-      return decodedReply(method, { ...head, headers: ungroupHeaders(response.headers) }, response.body);
+      );
     },
     close: () => Promise.all([...new Set([direct, remote])].map((dispatcher) => dispatcher.destroy())),
   };

@@ -10,7 +10,15 @@ import { unpackHistory } from "../tape/exchange-history.ts";
 import { type CallDetail, readSidecars } from "../tape/exchange-sidecar.ts";
 import { corruptExchanges, unpackValue } from "../tape/exchange-values.ts";
 import { asBuffer, parseJson } from "./body.ts";
-import { type Exchange, type Header, NO_BYTES, type Outcome, ungroupHeaders, withoutHeaders } from "./exchange.ts";
+import {
+  type Exchange,
+  type Header,
+  headerValue,
+  NO_BYTES,
+  type Outcome,
+  ungroupHeaders,
+  withoutHeaders,
+} from "./exchange.ts";
 import { printBody, type RequestView } from "./request-view.ts";
 import { hashOfReply, withLength } from "./store.ts";
 
@@ -100,9 +108,10 @@ export class Recording {
     const view = this.request(position);
     const { body, contentType } = printBody(view, this.#blobs);
     const kept = this.#detailOf(position).requestHeaders ?? [];
-    const headers: Header[] = contentType
-      ? [...withoutHeaders(kept, /^content-type$/), ["content-type", contentType]]
-      : kept;
+    const isTyped = !contentType || (!view.parts && headerValue(kept, "content-type")?.startsWith(contentType));
+    const headers: Header[] = isTyped
+      ? kept
+      : [...withoutHeaders(kept, /^content-type$/), ["content-type", contentType]];
     return { request: { method: view.method, url: view.url, headers, body }, ...this.outcome(position) };
   }
 }

@@ -2,7 +2,7 @@ import childProcess from "node:child_process";
 import { syncBuiltinESMExports } from "node:module";
 import { currentScope, isSealed } from "../core/context.ts";
 import { isObject } from "../core/json.ts";
-import { patch, type Undo } from "./patch.ts";
+import { patch } from "./patch.ts";
 import { BASE_URL_VARIABLES } from "./providers.ts";
 import { configOf } from "./route.ts";
 import { proxyVariables, sealedVariables } from "./seal-environment.ts";
@@ -14,19 +14,13 @@ type Spawn = (this: unknown, ...args: unknown[]) => unknown;
 const RELAY_URL = /^http:\/\/127\.0\.0\.1:\d+\/flowtape-[0-9a-f]{32}\//;
 
 /** Seals a child that is given an environment of its own, or one to which the flow has added since the seal. */
-export function sealChildren(): Undo {
+export function guardChildren(): void {
   const { prototype } = childProcess.ChildProcess as unknown as { prototype: { spawn: Spawn } };
-  const undos = [
-    patch(prototype, "spawn", sealingPairs),
-    ...["spawnSync", "execSync", "execFileSync"].map((name) =>
-      patch(childProcess as unknown as Record<string, Spawn>, name, (spawn) => sealingOptions(spawn as Spawn)),
-    ),
-  ];
+  patch(prototype, "spawn", sealingPairs);
+  for (const name of ["spawnSync", "execSync", "execFileSync"] as const) {
+    patch(childProcess as unknown as Record<typeof name, Spawn>, name, sealingOptions);
+  }
   syncBuiltinESMExports();
-  return () => {
-    for (const undo of undos) undo();
-    syncBuiltinESMExports();
-  };
 }
 
 function sealed(env: Environment): Environment {

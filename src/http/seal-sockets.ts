@@ -1,17 +1,18 @@
 /** The last line of a replay's defence: no byte leaves this process for a taped host, whichever client sends it. */
-import { subscribe, unsubscribe } from "node:diagnostics_channel";
+import { subscribe } from "node:diagnostics_channel";
 import { Socket } from "node:net";
 import { currentScope, isSealed, processState, type Scope } from "../core/context.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
 import { type Address, addressOf, isListed, isTaped, parseUrl, plainHost, reconnected } from "./hosts.ts";
-import { patch, type Undo } from "./patch.ts";
+import { patch } from "./patch.ts";
 import { isModelPath } from "./providers.ts";
 import { configOf, ownerOf } from "./route.ts";
 import { REFUSING_PROXY } from "./seal-environment.ts";
 
 type Method = (this: Socket, ...args: unknown[]) => unknown;
 type Internals = Record<"connect" | "_write" | "_writev", Method>;
+type Sending = { request: { method: string; path: string }; socket: Socket & { alpnProtocol?: unknown } };
 
 /** Where a socket was asked to connect; `file` for a Unix socket or a named pipe. */
 const destinations = new WeakMap<object, Address | "file">();
@@ -19,27 +20,21 @@ const destinations = new WeakMap<object, Address | "file">();
 const requestScopes = new WeakMap<object, Scope | undefined>();
 const writers = new WeakMap<object, Scope | undefined>();
 
-export function sealSockets(): Undo {
+export function guardSockets(): void {
   const prototype = Socket.prototype as unknown as Internals;
-  const channels = Object.entries({
-    "undici:request:create": (message: unknown) =>
-      requestScopes.set((message as { request: object }).request, currentScope()),
-    "undici:client:sendHeaders": (message: unknown) => {
-      const { request, socket } = message as { request: object; socket: object };
-      if (requestScopes.has(request)) writers.set(socket, requestScopes.get(request));
-      else writers.delete(socket);
-    },
+  patch(prototype, "connect", guardConnect);
+  patch(prototype, "_write", (write) => guardWrite(write, (chunk) => chunk));
+  patch(prototype, "_writev", (write) => guardWrite(write, (chunks) => (chunks as { chunk: unknown }[])[0]?.chunk));
+  subscribe("undici:request:create", (message) => requestScopes.set((message as Sending).request, currentScope()));
+  subscribe("undici:client:sendHeaders", (message) => {
+    const { request, socket } = message as Sending;
+    if (requestScopes.has(request)) writers.set(socket, requestScopes.get(request));
+    else writers.delete(socket);
+    if (socket.alpnProtocol !== "h2") return;
+    // HTTP/2 writes below the socket's methods.
+    const refusal = refusalToWrite(socket, `${request.method} ${request.path} HTTP/1.1\r\n`);
+    if (refusal) socket.destroy(refusal);
   });
-  for (const [name, listener] of channels) subscribe(name, listener);
-  const undos = [
-    patch(prototype, "connect", guardConnect),
-    patch(prototype, "_write", (write) => guardWrite(write, (chunk) => chunk)),
-    patch(prototype, "_writev", (write) => guardWrite(write, (chunks) => (chunks as { chunk: unknown }[])[0]?.chunk)),
-  ];
-  return () => {
-    for (const [name, listener] of channels) unsubscribe(name, listener);
-    for (const undo of undos) undo();
-  };
 }
 
 function guardConnect(connect: Method): Method {
@@ -81,11 +76,15 @@ function refusedAddress(address: Address, scope: Scope | undefined): string | un
 /** Catches connections from before the seal, and model requests to loopback. TLS sockets write plain text here. */
 function guardWrite(write: Method, firstChunk: (data: unknown) => unknown): Method {
   return function (...args) {
-    const scope = writers.has(this) ? writers.get(this) : currentScope();
-    const refused = (scope?.sealed ?? processState.seals > 0) && refusedWrite(this, firstChunk(args[0]), scope);
-    if (!refused) return write.apply(this, args);
-    return (args.at(-1) as (error: Error) => void)(refuse(refused, scope));
+    const refusal = refusalToWrite(this, firstChunk(args[0]));
+    return refusal ? (args.at(-1) as (error: Error) => void)(refusal) : write.apply(this, args);
   };
+}
+
+function refusalToWrite(socket: Socket, chunk: unknown): Error | undefined {
+  const scope = writers.has(socket) ? writers.get(socket) : currentScope();
+  const refused = (scope?.sealed ?? processState.seals > 0) && refusedWrite(socket, chunk, scope);
+  return refused ? refuse(refused, scope) : undefined;
 }
 
 function refusedWrite(socket: Socket, chunk: unknown, scope: Scope | undefined): string | undefined {

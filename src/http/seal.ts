@@ -2,9 +2,9 @@ import { processState, processWide } from "../core/context.ts";
 import type { HttpConfig } from "../core/http-config.ts";
 import { once, type Undo } from "./patch.ts";
 import { configOf, sealConfigs } from "./route.ts";
-import { sealChildren } from "./seal-children.ts";
+import { guardChildren } from "./seal-children.ts";
 import { sealVariables, splitEnvironment } from "./seal-environment.ts";
-import { sealSockets } from "./seal-sockets.ts";
+import { guardSockets } from "./seal-sockets.ts";
 
 const undos = processWide<Undo[]>("http.seal", () => []);
 
@@ -15,7 +15,8 @@ const undos = processWide<Undo[]>("http.seal", () => []);
 export function seal(http?: HttpConfig): Undo {
   const own = { http };
   processState.seals++;
-  if (sealConfigs.push(own) === 1) undos.push(splitEnvironment(), sealSockets(), sealChildren());
+  processWide("http.guards", installGuards);
+  if (sealConfigs.push(own) === 1) undos.push(splitEnvironment());
   sealVariables(configOf(undefined));
   return once(() => {
     processState.seals--;
@@ -23,4 +24,11 @@ export function seal(http?: HttpConfig): Undo {
     if (sealConfigs.length > 0) sealVariables(configOf(undefined));
     else for (const undo of undos.splice(0)) undo();
   });
+}
+
+/** They do nothing to code that is not sealed, and are never taken away: work that a replay started may outlive it. */
+function installGuards(): true {
+  guardSockets();
+  guardChildren();
+  return true;
 }

@@ -9,7 +9,7 @@ import type { StoredCall, StoredExchanges } from "../tape/exchange.ts";
 import { DEEPEST_INLINE, HistoryWriter } from "../tape/exchange-history.ts";
 import { type CallDetail, writeSidecars } from "../tape/exchange-sidecar.ts";
 import { packValue } from "../tape/exchange-values.ts";
-import { asBuffer, bodyTooLarge, MAX_BODY_BYTES, parseExactJson, parseJson, textOf } from "./body.ts";
+import { asBuffer, bodyTooLarge, looksLikeJson, MAX_BODY_BYTES, parseExactJson, parseJson, textOf } from "./body.ts";
 import { type Cleaner, cleanBody } from "./clean-body.ts";
 import {
   learnFromFields,
@@ -142,7 +142,8 @@ function storeBody(body: Uint8Array, detail: CallDetail, redactor: Redactor, blo
     return { reply: packValue(reply, blobs) };
   }
   if (text === undefined || text.length > LARGEST_REVIEWED) return { blob: blobs.put(body) };
-  const json = nestsTooDeep(text, DEEPEST_INLINE) ? undefined : parseExactJson(text);
+  if (looksLikeJson(text) && nestsTooDeep(text, DEEPEST_INLINE)) return { blob: blobs.put(body) };
+  const json = parseExactJson(text);
   if (json === undefined) return { text: packValue(text, blobs) };
   const ending = text.slice(text.trimEnd().length);
   const indent = [0, 2, 4].find((spaces) => JSON.stringify(json, null, spaces) + ending === text);

@@ -1,0 +1,226 @@
+import { exec, execFileSync, execSync, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import http from "node:http";
+import http2 from "node:http2";
+import net from "node:net";
+import tls from "node:tls";
+import { promisify } from "node:util";
+import OpenAI from "openai";
+import { Agent, ProxyAgent, request, fetch as undiciFetch } from "undici";
+import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { processState, withScope } from "../../src/core/context.ts";
+import { intercept } from "../../src/http/intercept.ts";
+import { seal } from "../../src/http/seal.ts";
+import { MemoryBlobs } from "../../src/tape/blobs.ts";
+import { json, serve, testCertificate } from "./support/servers.ts";
+import { own, post, record, replay } from "./support/taping.ts";
+
+const KEY = `sk-proj-${"Re4l".repeat(12)}`;
+const CHAT = "/v1/chat/completions";
+const ok = (_, response) => json(response, { choices: [] });
+const failureOf = (promise) => promise.then(() => undefined).catch((error) => error);
+const sealed = (work, options = {}) => replay(undefined, work, options);
+const send = async (url, dispatcher) => (await request(url, { method: "POST", body: "{}", dispatcher })).body.text();
+const REFUSED = [expect.stringContaining("the test: a replay refused a connection for")];
+
+/** Resolves every name to loopback, where the test's own server stands in for a remote host. */
+const lookup = (_, options, done) =>
+  options.all ? done(null, [{ address: "127.0.0.1", family: 4 }]) : done(null, "127.0.0.1", 4);
+
+function ownDispatcher(options = {}) {
+  const agent = new Agent({ connect: { ca: testCertificate().cert, lookup }, ...options });
+  onTestFinished(() => agent.destroy());
+  return agent;
+}
+
+afterEach(() => vi.unstubAllEnvs());
+
+describe("sockets", () => {
+  test.each([
+    ["a remote host", false, (url) => url.replace("127.0.0.1", "model.invalid")],
+    ["a remote host over TLS", true, (url) => url.replace("127.0.0.1", "model.invalid")],
+    ["a model's path on loopback", false, (url) => url + CHAT],
+    ["a model's path on loopback over TLS", true, (url) => url + CHAT],
+  ])(
+    "a client with its own dispatcher cannot reach %s, on a new connection or an old one",
+    async (_, secure, target) => {
+      const upstream = await serve(ok, { tls: secure && testCertificate() });
+      const attempt = (dispatcher) => sealed(() => failureOf(send(target(upstream.url), dispatcher)));
+      const warm = ownDispatcher({ connections: 1 });
+      await send(target(upstream.url), warm);
+      for (const dispatcher of [ownDispatcher(), warm]) {
+        expect(await attempt(dispatcher)).toMatchObject({ value: { code: "sealed" }, misses: REFUSED });
+      }
+      expect(upstream.requests).toHaveLength(1);
+    },
+  );
+
+  test("nor a model's path over HTTP/2", async () => {
+    let streams = 0;
+    const server = http2.createSecureServer(testCertificate(), (_, response) => response.end(`${++streams}`));
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    const dispatcher = ownDispatcher({ allowH2: true });
+    onTestFinished(() => void server.close());
+    const url = `https://127.0.0.1:${server.address().port}${CHAT}`;
+    expect(await send(url, dispatcher)).toBe("1");
+    expect(await sealed(() => failureOf(send(url, dispatcher)))).toMatchObject({
+      value: expect.any(Error),
+      misses: REFUSED,
+    });
+    expect(await send(url, ownDispatcher({ allowH2: true }))).toBe("2");
+  });
+
+  test("with a real-looking key, an SDK with its own dispatcher fails its owner although it retries and is caught", async () => {
+    const upstream = await serve(ok);
+    vi.stubEnv("OPENAI_API_KEY", KEY);
+    const fetchOptions = { dispatcher: ownDispatcher() };
+    const client = new OpenAI({ baseURL: `${upstream.url}/v1`, fetch: undiciFetch, fetchOptions, maxRetries: 1 });
+    const { misses } = await sealed(() => failureOf(client.chat.completions.create({ model: "m", messages: [] })));
+    expect([misses, upstream.requests]).toEqual([REFUSED, []]);
+  });
+
+  test("a base-URL variable's address and a listed host are refused before they connect", async () => {
+    const [byVariable, listed] = [await serve(ok), await serve(ok)];
+    vi.stubEnv("ANTHROPIC_BASE_URL", byVariable.url);
+    for (const upstream of [byVariable, listed]) {
+      const http = { hosts: [`localhost:${listed.port}`] };
+      const { misses } = await sealed(() => failureOf(send(`${upstream.url}/other`, ownDispatcher())), { http });
+      expect([misses, upstream.seen.connections]).toEqual([REFUSED, 0]);
+    }
+  });
+
+  test("every way to call connect is guarded", async () => {
+    const { port, seen } = await serve(ok);
+    const options = { host: "model.invalid", port, lookup };
+    const { value } = await sealed(() =>
+      Promise.all(
+        [
+          net.connect(options),
+          net.connect(port, "model.invalid"),
+          new net.Socket().connect(String(port), "model.invalid"),
+          tls.connect(options),
+          new http.ClientRequest(options).end(),
+          http2.connect(`http://model.invalid:${port}`, { lookup }),
+        ].map(async (client) => (await once(client, "error"))[0].code),
+      ),
+    );
+    expect([value, seen.connections]).toEqual([Array(6).fill("sealed"), 0]);
+  });
+
+  test("a proxy on loopback is no way out", async () => {
+    const proxy = await serve(ok);
+    const tunnels = [];
+    proxy.server.on("connect", (request, socket) => tunnels.push(request.url) && socket.destroy());
+    const dispatcher = new ProxyAgent(proxy.url);
+    onTestFinished(() => dispatcher.destroy());
+    const { misses } = await sealed(() => failureOf(send(`https://model.invalid${CHAT}`, dispatcher)));
+    expect([misses, tunnels]).toEqual([REFUSED, []]);
+  });
+
+  test("the app under test and pass-through hosts stay open", async () => {
+    const app = await serve(ok);
+    const urls = [`${app.url}/api/messages`, `http://db.invalid:${app.port}${CHAT}`];
+    const work = async () => [await (await fetch(urls[0])).text(), await send(urls[1], ownDispatcher())];
+    const result = await sealed(work, { http: { passthrough: ["db.invalid"] } });
+    expect(result).toMatchObject({ value: Array(2).fill('{"choices":[]}'), misses: [], played: 0 });
+  });
+
+  test("a sealed scope sends nothing even when it is told to record, or has no owner", async () => {
+    const upstream = await serve(ok);
+    const call = async () => (await post({}, upstream.url + CHAT)).status;
+    expect(await own(call, { sealed: true, record: new MemoryBlobs() })).toMatchObject({ value: 400, sent: 0 });
+    const undos = [intercept(), seal()];
+    const unowned = await call();
+    for (const undo of undos) undo();
+    expect([unowned, upstream.requests.length, await call()]).toEqual([400, 0, 200]);
+  });
+
+  test("work that outlives its replay still cannot spend", async () => {
+    const upstream = await serve(ok);
+    const gate = new EventTarget();
+    const { value } = await sealed(() => ({ late: once(gate, "open").then(() => post({}, upstream.url + CHAT)) }));
+    gate.dispatchEvent(new Event("open"));
+    await value.late.catch(() => {});
+    expect([processState.seals, upstream.requests]).toEqual([0, []]);
+  });
+});
+
+describe("the environment", () => {
+  test("keys are placeholders, also where they were unset, until the last undo", () => {
+    vi.stubEnv("OPENAI_API_KEY", KEY);
+    vi.stubEnv("DATABASE_API_KEY", "not-a-provider");
+    const [before, object] = [{ ...process.env }, process.env];
+    const [first, second] = [seal(), seal()];
+    first();
+    first();
+    const during = { ...process.env };
+    second();
+    expect(during).toMatchObject({
+      OPENAI_API_KEY: expect.stringContaining("placeholder"),
+      ANTHROPIC_API_KEY: expect.stringContaining("placeholder"),
+      DATABASE_API_KEY: "not-a-provider",
+    });
+    expect(during.ANTHROPIC_AUTH_TOKEN).toBeUndefined();
+    expect({ ...process.env }).toEqual(before);
+    expect(process.env).toBe(object);
+  });
+
+  test("a live run beside a replay has its keys, its children and its network", async () => {
+    const upstream = await serve(ok);
+    vi.stubEnv("OPENAI_API_KEY", KEY);
+    vi.stubEnv("OPENAI_BASE_URL", `${upstream.url}/v1`);
+    onTestFinished(seal());
+    const { value } = await record(async () => {
+      await new OpenAI().chat.completions.create({ model: "m", messages: [] });
+      await send(upstream.url + CHAT, ownDispatcher());
+      return [execSync('echo "$OPENAI_API_KEY|$HTTPS_PROXY"').toString().trim(), "ANTHROPIC_API_KEY" in process.env];
+    });
+    expect(value).toEqual([`${KEY}|`, false]);
+    expect(upstream.requests.map((request) => request.headers.authorization)).toEqual([`Bearer ${KEY}`, undefined]);
+  });
+
+  test("a client that was made during a replay works in a later live run", async () => {
+    const upstream = await serve(ok);
+    vi.stubEnv("OPENAI_API_KEY", KEY);
+    vi.stubEnv("OPENAI_BASE_URL", `${upstream.url}/v1`);
+    const { value: client } = await sealed(() => new OpenAI());
+    const ask = () => client.chat.completions.create({ model: "m", messages: [] });
+    const { tape } = await record(ask);
+    expect(await replay(tape, ask)).toMatchObject({ misses: [], played: 1 });
+    expect(upstream.requests.map((request) => request.headers.authorization)).toEqual([`Bearer ${KEY}`]);
+  });
+});
+
+describe("child processes", () => {
+  const PRINT = 'echo "$OPENAI_API_KEY $OPENAI_BASE_URL $HTTPS_PROXY $http_proxy"';
+  const given = { OPENAI_API_KEY: KEY, OPENAI_BASE_URL: "http://127.0.0.1:4000/v1" };
+
+  test.each([
+    ["spawnSync", (options) => spawnSync("/bin/sh", ["-c", PRINT], options).stdout],
+    ["execSync", (options) => execSync(PRINT, options)],
+    ["execFileSync", (options) => execFileSync("/bin/sh", ["-c", PRINT], options)],
+    ["exec", async (options) => (await promisify(exec)(PRINT, options)).stdout],
+  ])("%s gives no key, no loopback model and a refusing proxy, inherited or given", async (_, run) => {
+    for (const [name, value] of Object.entries(given)) vi.stubEnv(name, value);
+    for (const options of [undefined, { env: given }]) {
+      expect((await sealed(() => run(options))).value.toString().trim().split(" ")).toEqual([
+        "flowtape-replay-placeholder-OPENAI_API_KEY",
+        "http://127.0.0.1.port-4000.flowtape.invalid/v1",
+        "http://127.0.0.1:1",
+        "http://127.0.0.1:1",
+      ]);
+    }
+  });
+
+  test("a child that honours the proxy is refused at once, while its parent waits", async () => {
+    const script = "import urllib.request; urllib.request.urlopen('https://model.invalid/v1/messages')";
+    const { value } = await sealed(() => spawnSync("python3", ["-c", script], { encoding: "utf8" }));
+    expect(value.stderr).toContain("Connection refused");
+  });
+
+  test("a scope inside a replay cannot unseal itself", async () => {
+    vi.stubEnv("OPENAI_API_KEY", KEY);
+    const { value } = await sealed(() => withScope({ sealed: false }, () => execSync(PRINT).toString()));
+    expect(value).not.toContain(KEY);
+  });
+});
