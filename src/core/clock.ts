@@ -24,3 +24,8 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
     signal?.addEventListener("abort", wake);
   });
 }
+
+/** Resolves in a later turn of the event loop, when every promise that could settle by itself has. */
+export function nextTurn(): Promise<void> {
+  return new Promise((resolve) => realImmediate(resolve));
+}

@@ -10,8 +10,15 @@ export function pathWithin(root: string, path: string): string | undefined {
   return way === ".." || way.startsWith("../") || isAbsolute(way) ? undefined : way;
 }
 
+let userDirectory: string | undefined;
+
+/** For a process that runs in a scratch copy: its messages are for someone who stands in the original. */
+export function showPathsFrom(directory: string): void {
+  userDirectory = directory;
+}
+
 /** A path as a person standing in `cwd` would type it. */
-export function shownPath(path: string, cwd = process.cwd()): string {
+export function shownPath(path: string, cwd = userDirectory ?? process.cwd()): string {
   const way = pathWithin(cwd, path) ?? path;
   return way.startsWith("-") ? `./${way}` : way || ".";
 }

@@ -92,6 +92,14 @@ export class ProcessTree {
   }
 }
 
+/** Ends every process below this one, also those that a task's own code started. */
+export function endDescendants(): void {
+  const rows = (process.platform === "win32" ? undefined : processTable()) ?? [];
+  const family = [process.pid];
+  for (const parent of family) family.push(...rows.filter((row) => row.parent === parent).map((row) => row.pid));
+  for (const pid of family.slice(1)) attempt(() => process.kill(pid, "SIGKILL"));
+}
+
 const GUARD = `read -r _
 for signal in TERM KILL; do
   kill -s $signal -- "-$1"

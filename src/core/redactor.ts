@@ -102,13 +102,16 @@ export class Redactor {
     return clean;
   }
 
-  /** Redacts every string of a JSON value, and whole values kept under the name of a credential header. */
+  /** As `text`; a value kept under the name of a credential header is hidden whole. */
+  field(text: string, key?: string): string {
+    const clean = this.text(text);
+    const isCredential = key !== undefined && CREDENTIAL_HEADER.test(key) && CREDENTIAL_VALUE.test(clean);
+    return isCredential && !hasRedaction(clean) ? redactionMark("credential") : clean;
+  }
+
+  /** Redacts every string and key of a JSON value. */
   json<T>(value: T): T {
-    return mapStrings(value, (text, key) => {
-      const clean = this.text(text);
-      const isCredential = key !== undefined && CREDENTIAL_HEADER.test(key) && CREDENTIAL_VALUE.test(clean);
-      return isCredential && !hasRedaction(clean) ? redactionMark("credential") : clean;
-    });
+    return mapStrings(value, (text, key) => this.field(text, key));
   }
 
   /** Redacts bytes of any kind; the same object comes back when they hold no secret. */

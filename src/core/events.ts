@@ -1,0 +1,52 @@
+import type { Source, Stop, Usage } from "./task-result.ts";
+
+/** One task in a run's report. */
+export interface TaskReport {
+  key: string;
+  kind: string;
+  unit: string | null;
+  stop: Stop;
+  reason: string | null;
+  attempts: number;
+  source: Source;
+  /** The key of the tape that it played, ran against, or was recorded to. */
+  tape: string | null;
+  stale: boolean;
+  borrowed: boolean;
+  fingerprint: string | null;
+}
+
+export interface AttemptSummary {
+  stop: Stop;
+  reason?: string;
+  failedChecks?: string[];
+  agent?: string;
+  model?: string;
+  corrections?: string[][];
+  hops?: { agent: string; model?: string; reason?: string }[];
+  usage?: Usage;
+  durationMs?: number;
+  /** The agent's last process, when it really ran. */
+  process?: { pid: number; methods?: string[] };
+}
+
+export interface TaskEvent extends TaskReport {
+  event: "task";
+  /** The key of the task inside which it was called. */
+  parent?: string;
+  /** The path of its tape in the deck, without `.json`. */
+  tapeId?: string;
+  /** Why the run directory holds no tape of a task that ran live. */
+  uncaptured?: string;
+  /** In milliseconds since 1970. */
+  startedAt: number;
+  endedAt: number;
+  history: AttemptSummary[];
+}
+
+/** What happens in a run, as `onEvent` and the journal see it. */
+export type RunEvent =
+  | { event: "attempt"; key: string; kind: string; source: Source; attempt: number; parent?: string; startedAt: number }
+  | TaskEvent
+  | { event: "cost"; costUsd: number }
+  | { event: "notice" | "warning"; message: string };

@@ -1,0 +1,65 @@
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { extname } from "node:path";
+import type { Jiti } from "jiti";
+import { codeOf, FlowtapeError, messageOf, UsageError } from "./errors.ts";
+import { shownPath } from "./paths.ts";
+import { indent } from "./text.ts";
+import { readTypedFile } from "./typed-file.ts";
+
+type Exports = Record<string, unknown>;
+
+/** Modules that a user's file gets from this process, whatever its own `node_modules` holds. */
+const provided: Record<string, unknown> = {};
+
+export function provideModule(name: string, exports: unknown): void {
+  provided[name] = exports;
+}
+
+/** Loads a user's TypeScript or JavaScript file. `what` says what it is for, as in "the flow". */
+export async function loadModule(path: string, what: string): Promise<Exports> {
+  try {
+    const jiti = await loaderFor(path);
+    // The loader reads UTF-8 alone.
+    const text = readTypedFile(path, what, shownPath(path));
+    const loaded = isUtf16(path)
+      ? await jiti.evalModule(text, { filename: path, ext: extname(path), async: true, forceTranspile: true })
+      : await jiti.import(path);
+    return loaded as Exports;
+  } catch (error) {
+    if (error instanceof FlowtapeError) throw error;
+    const cause = messageOf(error).replace(/\nRequire stack:.*/s, "");
+    const next = /MODULE_NOT_FOUND/.test(codeOf(error) ?? "")
+      ? "install it, or correct the import"
+      : "correct it, then run again";
+    const line = lineIn(error, path);
+    throw new UsageError(
+      "unloadable_module",
+      `cannot load ${what} ${shownPath(path)}${line}\n${indent(cause)}\n  ${next}`,
+      {
+        cause: error,
+      },
+    );
+  }
+}
+
+async function loaderFor(path: string): Promise<Jiti> {
+  const { createJiti } = await import("jiti");
+  const virtualModules = { ...provided };
+  try {
+    createRequire(path).resolve("zod");
+  } catch {
+    virtualModules.zod = await import("zod");
+  }
+  return createJiti(path, { interopDefault: false, moduleCache: true, sourceMaps: false, virtualModules });
+}
+
+function isUtf16(path: string): boolean {
+  return readFileSync(path).subarray(0, 4).includes(0);
+}
+
+function lineIn(error: unknown, path: string): string {
+  const after = (error instanceof Error ? (error.stack ?? "") : "").split(`${path}:`)[1];
+  const line = Number.parseInt(after ?? "", 10);
+  return Number.isNaN(line) ? "" : `:${line}`;
+}

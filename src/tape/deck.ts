@@ -1,0 +1,141 @@
+import { type Dirent, existsSync, readdirSync, rmdirSync, rmSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { writeAtomically } from "../core/atomic-write.ts";
+import { FlowtapeError } from "../core/errors.ts";
+import { prettyJson } from "../core/json.ts";
+import { byCodeUnit, shownPath } from "../core/paths.ts";
+import { type BlobSource, BlobStore } from "./blobs.ts";
+import { tapeBlobs } from "./contents.ts";
+import {
+  type Manifest,
+  manifestSchema,
+  type Tape,
+  tapeSchema,
+  type UndeclaredChanges,
+  undeclaredSchema,
+} from "./format.ts";
+import { idOf, SCOPES_DIRECTORY, scopeDirectory } from "./names.ts";
+import { corrupt, readStored } from "./stored-json.ts";
+
+export const MANIFEST_FILE = "deck.json";
+const ATTRIBUTES = "# Tapes and blobs are byte-exact: git must not convert their line ends.\n* -text\n";
+
+/** A user's own `deck.json` has no attributes file or blobs beside it. */
+export function isDeck(directory: string): boolean {
+  const has = (name: string) => existsSync(join(directory, name));
+  if (!has(MANIFEST_FILE)) return false;
+  if (has(".gitattributes") || has("_blobs")) return true;
+  try {
+    return new Deck(directory).manifest() !== undefined;
+  } catch {
+    return false;
+  }
+}
+
+/** A directory of tapes. Making one touches nothing, and what is given to it must be redacted already. */
+export class Deck {
+  readonly directory: string;
+  readonly blobs: BlobStore;
+  readonly #durable: boolean;
+
+  constructor(directory: string, { durable = true } = {}) {
+    this.directory = resolve(directory);
+    this.blobs = new BlobStore(join(this.directory, "_blobs"), { durable });
+    this.#durable = durable;
+  }
+
+  pathOf(id: string): string {
+    return join(this.directory, `${id}.json`);
+  }
+
+  manifest(): Manifest | undefined {
+    return readStored(join(this.directory, MANIFEST_FILE), manifestSchema);
+  }
+
+  writeManifest(manifest: Manifest): void {
+    if (!existsSync(join(this.directory, ".gitattributes"))) this.#write(".gitattributes", ATTRIBUTES);
+    this.#write(MANIFEST_FILE, prettyJson(manifestSchema.parse(manifest)));
+  }
+
+  undeclared(): UndeclaredChanges | undefined {
+    return readStored(join(this.directory, "undeclared.json"), undeclaredSchema);
+  }
+
+  writeUndeclared(changes: UndeclaredChanges): void {
+    this.#write("undeclared.json", prettyJson(changes));
+  }
+
+  /** The id of every tape on disk, readable or not; with `scope`, of that test's tasks. */
+  ids(scope?: string): string[] {
+    if (scope !== undefined) return this.#idsUnder(`${scopeDirectory(scope)}/`);
+    const scopes = this.#entries(SCOPES_DIRECTORY).filter((entry) => entry.isDirectory());
+    return [...this.#idsUnder(""), ...scopes.flatMap(({ name }) => this.#idsUnder(`${SCOPES_DIRECTORY}/${name}/`))];
+  }
+
+  #idsUnder(prefix: string): string[] {
+    return this.#entries(prefix)
+      .filter((kind) => kind.isDirectory() && kind.name !== "_blobs" && !kind.name.startsWith("."))
+      .filter((kind) => !existsSync(join(this.directory, prefix, kind.name, ".gitattributes")))
+      .flatMap((kind) =>
+        this.#entries(prefix + kind.name)
+          .filter((file) => !file.isDirectory() && file.name.endsWith(".json") && !file.name.startsWith("."))
+          .map((file) => `${prefix}${kind.name}/${file.name.slice(0, -5)}`),
+      )
+      .sort(byCodeUnit);
+  }
+
+  #entries(directory: string): Dirent[] {
+    try {
+      return readdirSync(join(this.directory, directory), { withFileTypes: true });
+    } catch {
+      return [];
+    }
+  }
+
+  /** Undefined when there is no such tape. Throws a `FlowtapeError` for one that cannot be used. */
+  read(id: string): Tape | undefined {
+    const tape = readStored(this.pathOf(id), tapeSchema);
+    if (tape && idOf(tape) !== id) {
+      throw corrupt(this.pathOf(id), `its kind, unit and key (${JSON.stringify(tape.key)}) do not fit its file name`);
+    }
+    return tape;
+  }
+
+  /** As `read`, with the error as a value. */
+  tryRead(id: string): Tape | FlowtapeError | undefined {
+    try {
+      return this.read(id);
+    } catch (error) {
+      if (error instanceof FlowtapeError) return error;
+      throw error;
+    }
+  }
+
+  /** Stores the blobs, taken from `source`, and then the tape; any old tape stays until then. Gives the tape's id. */
+  write(tape: Tape, source: BlobSource = this.blobs): string {
+    const id = idOf(tape);
+    const checked = tapeSchema.safeParse(tape);
+    if (id === undefined || !checked.success) {
+      const cause = checked.error?.issues[0];
+      const detail = cause ? `${cause.path.join(".")}: ${cause.message}` : "its key does not fit its kind and unit";
+      throw new FlowtapeError("write_failed", `cannot store ${tape.key} in ${shownPath(this.directory)}: ${detail}`);
+    }
+    if (source !== this.blobs) for (const hash of tapeBlobs(tape, source)) this.blobs.put(source.get(hash));
+    this.#write(`${id}.json`, prettyJson(checked.data));
+    return id;
+  }
+
+  /** Removes a tape, and the directories that this leaves empty. Its blobs stay. */
+  remove(id: string): void {
+    rmSync(this.pathOf(id), { force: true });
+    try {
+      for (let at = dirname(this.pathOf(id)); at !== this.directory; at = dirname(at)) rmdirSync(at);
+    } catch {
+      // It still holds tapes.
+    }
+  }
+
+  #write(name: string, content: string): void {
+    writeAtomically(join(this.directory, name), content, { durable: this.#durable });
+  }
+}

@@ -1,0 +1,208 @@
+import { z } from "zod";
+import type { Fingerprinted } from "../core/fingerprint.ts";
+import { isObject, type Json, type JsonObject } from "../core/json.ts";
+import { STOPS, type Stop, type Usage } from "../core/task-result.ts";
+import { BLOB_HASH } from "./blobs.ts";
+import { exchangesSchema, type StoredExchanges } from "./exchange.ts";
+
+export const FORMAT = 1;
+
+const hash = z.string().regex(BLOB_HASH, "not a SHA-256 hash");
+const date = z.iso.datetime({ offset: true });
+// These pass a value through untouched, where z.json() and z.record() would copy it and drop a `__proto__` key.
+const json = z.unknown() as z.ZodType<Json>;
+const jsonObject = z.unknown().refine(isObject, "expected an object").meta({ type: "object" }) as z.ZodType<JsonObject>;
+
+const fileStateSchema = z.discriminatedUnion("type", [
+  z.strictObject({
+    type: z.literal("file"),
+    hash,
+    size: z.int().nonnegative(),
+    executable: z.literal(true).optional(),
+    /** For text with CRLF: its hash with LF, by which a checkout on another system is recognised. */
+    lfHash: hash.optional(),
+    /** Why the deck does not hold the content. */
+    hashOnly: z.enum(["size", "secret"]).optional(),
+  }),
+  z.strictObject({ type: z.literal("symlink"), target: z.string() }),
+  z.strictObject({ type: z.literal("directory") }),
+]);
+
+const fileChangeSchema = z.strictObject({
+  path: z.string().min(1),
+  before: fileStateSchema.nullable(),
+  after: fileStateSchema.nullable(),
+});
+
+export type FileState = z.infer<typeof fileStateSchema>;
+/** `null` is an absent path. */
+export type FileChange = z.infer<typeof fileChangeSchema>;
+
+export interface Attempt {
+  stop: Stop;
+  reason?: string;
+  /** Type-tagged. Absent for `undefined`. */
+  output?: Json;
+  error?: { name: string; message: string; code?: string | number };
+  /** False for a failure that is not retried: `retryOn` said no, or the key was refused. */
+  retryable?: false;
+  /** The names of the validators that refused the output, or `schema`, or `missing_output`. */
+  failedChecks?: string[];
+  agent?: string;
+  model?: string;
+  /** The agent's final message. */
+  message?: string;
+  /** What the agent was sent back for, round by round. */
+  corrections?: string[][];
+  /** The routes that were rate limited before the one that answered. */
+  hops?: { agent: string; model?: string; reason?: string }[];
+  files?: FileChange[];
+  logs?: { name: string; row: Json }[];
+  saves?: { name: string; value: Json }[];
+  /** The tasks that were called inside this attempt, in finishing order. */
+  tasks?: Tape[];
+  exchanges?: StoredExchanges;
+  /** Why the agent's model traffic is not among the exchanges. */
+  untaped?: string;
+  /** A blob of JSON lines, one transcript event each. */
+  transcript?: string;
+  /** Includes that of `tasks`. */
+  usage?: Usage;
+  durationMs?: number;
+}
+
+const lineageSchema = z.strictObject({
+  run: z.string(),
+  commit: z.string().nullable(),
+  agent: z.string().nullable(),
+  model: z.string().nullable(),
+  date,
+  /** The content hash of this tape, and of the one that it replaced. */
+  hash,
+  replaced: hash.nullable(),
+});
+
+export interface Tape extends Fingerprinted {
+  format: typeof FORMAT;
+  /** A `traffic` tape holds the exchanges that a flow's body, a test or a command made outside any task. */
+  type: "agent" | "function" | "traffic";
+  kind: string;
+  unit: string | null;
+  key: string;
+  /** The key without `~n`, where the call chose its own. */
+  family?: string;
+  /** The test that called the task. */
+  scope?: string;
+  recordedAt: string;
+  imported?: { run: string; date: string };
+  accepted?: { reason: string; fingerprint: string; date: string }[];
+  lineage?: z.infer<typeof lineageSchema>;
+  /** What earlier recordings of this task wrote, so that a workspace that still holds it is recognised. */
+  superseded?: { path: string; hash: string }[];
+  /** On a test's traffic tape: the ids of its tasks' tapes, in finishing order. */
+  order?: string[];
+  attempts: Attempt[];
+}
+
+const figure = z.number().nonnegative().optional();
+
+const attemptSchema: z.ZodType<Attempt> = z.strictObject({
+  stop: z.enum(STOPS),
+  reason: z.string().optional(),
+  output: json.optional(),
+  error: z
+    .strictObject({ name: z.string(), message: z.string(), code: z.union([z.string(), z.number()]).optional() })
+    .optional(),
+  retryable: z.literal(false).optional(),
+  failedChecks: z.array(z.string()).optional(),
+  agent: z.string().optional(),
+  model: z.string().optional(),
+  message: z.string().optional(),
+  corrections: z.array(z.array(z.string())).optional(),
+  hops: z
+    .array(z.strictObject({ agent: z.string(), model: z.string().optional(), reason: z.string().optional() }))
+    .optional(),
+  files: z.array(fileChangeSchema).optional(),
+  logs: z.array(z.strictObject({ name: z.string(), row: json })).optional(),
+  saves: z.array(z.strictObject({ name: z.string(), value: json })).optional(),
+  tasks: z.array(z.lazy(() => tapeSchema)).optional(),
+  exchanges: exchangesSchema.optional(),
+  untaped: z.string().optional(),
+  transcript: hash.optional(),
+  usage: z
+    .strictObject({
+      inputTokens: figure,
+      outputTokens: figure,
+      cacheReadTokens: figure,
+      cacheWriteTokens: figure,
+      turns: figure,
+      costUsd: figure,
+    })
+    .optional(),
+  durationMs: figure,
+});
+
+/** Parsing also puts the keys in this order, which is the order on disk. */
+export const tapeSchema: z.ZodType<Tape> = z.strictObject({
+  format: z.literal(FORMAT),
+  type: z.enum(["agent", "function", "traffic"]),
+  kind: z.string().min(1),
+  unit: z.string().nullable(),
+  key: z.string(),
+  family: z.string().optional(),
+  scope: z.string().optional(),
+  fingerprint: z.string(),
+  fingerprintVersion: z.int().positive(),
+  recordedAt: date,
+  imported: z.strictObject({ run: z.string(), date }).optional(),
+  accepted: z.array(z.strictObject({ reason: z.string(), fingerprint: z.string(), date })).optional(),
+  lineage: lineageSchema.optional(),
+  definition: jsonObject,
+  params: jsonObject,
+  inputs: jsonObject,
+  attempts: z.array(attemptSchema).min(1),
+  order: z.array(z.string()).optional(),
+  superseded: z.array(z.strictObject({ path: z.string(), hash })).optional(),
+  partHashes: z.strictObject({ definition: hash, params: hash, inputs: hash }),
+  sourceText: z.record(z.string(), z.array(z.string())).optional(),
+});
+
+export const manifestSchema = z.strictObject({
+  format: z.literal(FORMAT),
+  /** What records this deck: one run of a flow, one test file, or one command. */
+  type: z.enum(["flow", "test", "command"]),
+  /** False from the start of a recording until its end. */
+  complete: z.boolean(),
+  /** The way from the deck to the directory that the paths below are relative to. */
+  root: z.string().optional(),
+  run: z
+    .strictObject({
+      flow: z.string(),
+      /** `file.ts:export` */
+      entry: z.string().nullable(),
+      kwargs: json.optional(),
+      config: z.string().nullable(),
+      /** A fixture directory, or `git:` and a commit. */
+      workspace: z.string().nullable(),
+      /** Under a matrix: the model of every agent task. */
+      model: z.string().optional(),
+      /** How the recorded run ended. Absent until it has. */
+      ok: z.boolean().optional(),
+    })
+    .optional(),
+  /** What to run to record a test file's or a command's deck. */
+  command: z.array(z.string()).optional(),
+  /** The ids of the run's tapes, in finishing order. */
+  order: z.array(z.string()),
+});
+
+export type Manifest = z.infer<typeof manifestSchema>;
+export type DeckRun = NonNullable<Manifest["run"]>;
+
+export const undeclaredSchema = z.strictObject({
+  created: z.array(z.string()),
+  modified: z.array(z.string()),
+  deleted: z.array(z.string()),
+});
+
+export type UndeclaredChanges = z.infer<typeof undeclaredSchema>;

@@ -1,0 +1,67 @@
+import { sha256 } from "../core/hash.ts";
+import type { Tape } from "./format.ts";
+
+const PLAIN = /^[a-z0-9](?:[a-z0-9._-]{0,62}[a-z0-9_-])?$/;
+const RESERVED = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)|^node_modules$/;
+
+export const TRAFFIC_KIND = "_traffic";
+export const SCOPES_DIRECTORY = "_tests";
+
+/**
+ * A short name for `text` that is distinct and valid on Windows and on disks that ignore case. A plain lower-case
+ * text is its own name; any other gets a `+` and a hash, which no plain name holds.
+ */
+export function portableName(text: string): string {
+  if (PLAIN.test(text) && !RESERVED.test(text)) return text;
+  const words = text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+  const slug = words.replace(/[^a-z0-9]+/g, "-").slice(0, 44);
+  return `${slug.replace(/^-|-$/g, "") || "x"}+${sha256(JSON.stringify(text)).slice(0, 12)}`;
+}
+
+/** The calls of a run that share a key. */
+export interface Family {
+  kind: string;
+  /** The key of its first call. */
+  key: string;
+  scope?: string;
+}
+
+export function defaultKey(kind: string, unit: string | null): string {
+  return unit === null ? kind : `${kind}-${unit}`;
+}
+
+/** `review-alpha` for the first call, `review-alpha~2` for the second. It numbers ids in the same way. */
+export function numbered(first: string, call: number): string {
+  return call === 1 ? first : `${first}~${call}`;
+}
+
+/** A tape's id is its path in the deck, without `.json`. This is the id of a family's first tape. */
+export function familyId({ kind, key, scope }: Family): string {
+  const id = `${portableName(kind)}/${portableName(key)}`;
+  return scope === undefined ? id : `${scopeDirectory(scope)}/${id}`;
+}
+
+export function scopeDirectory(scope: string): string {
+  return `${SCOPES_DIRECTORY}/${portableName(scope)}`;
+}
+
+export function trafficId(name: string): string {
+  return `${TRAFFIC_KIND}/${portableName(name)}`;
+}
+
+export function splitId(id: string): { family: string; call: number } {
+  const [, family = id, call = 1] = /^(.*)~([2-9]|[1-9]\d+)$/.exec(id) ?? [];
+  return { family, call: Number(call) };
+}
+
+export function familyOf(tape: Tape): Family {
+  return { kind: tape.kind, key: tape.family ?? defaultKey(tape.kind, tape.unit), scope: tape.scope };
+}
+
+/** Where a tape belongs; undefined when its key does not follow from its kind and unit. */
+export function idOf(tape: Tape): string | undefined {
+  if (tape.type === "traffic") return trafficId(tape.key);
+  const family = familyOf(tape);
+  const { call } = splitId(tape.key.slice(family.key.length));
+  return tape.key === numbered(family.key, call) ? numbered(familyId(family), call) : undefined;
+}

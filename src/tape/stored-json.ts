@@ -1,0 +1,53 @@
+import { readFileSync } from "node:fs";
+import type { z } from "zod";
+import { codeOf, FlowtapeError, messageOf } from "../core/errors.ts";
+import { isObject, MAX_DEPTH } from "../core/json.ts";
+import { shownPath } from "../core/paths.ts";
+import { schemaProblems } from "../core/schema-problems.ts";
+import { indent } from "../core/text.ts";
+import { decodeText, parseJson } from "../core/typed-file.ts";
+import { gitDamage, RESTORE_ADVICE } from "./damage.ts";
+import { FORMAT } from "./format.ts";
+
+/** A value at the nesting limit grows by its type tags and by the tape around it. */
+const STORED_DEPTH = MAX_DEPTH * 3 + 64;
+
+/** Reads and checks one of flowtape's own JSON files. Undefined when there is none. */
+export function readStored<T>(path: string, schema: z.ZodType<T>): T | undefined {
+  let bytes: Buffer;
+  try {
+    bytes = readFileSync(path);
+  } catch (error) {
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
+    throw corrupt(path, messageOf(error));
+  }
+  return parseStored(bytes, path, schema);
+}
+
+/** Throws a `FlowtapeError` with the code `corrupt_tape` or `newer_format`, which names `path`. */
+export function parseStored<T>(bytes: Buffer, path: string, schema: z.ZodType<T>): T {
+  let value: unknown;
+  try {
+    value = parseJson(decodeText(bytes), STORED_DEPTH);
+  } catch (error) {
+    const damage = gitDamage(bytes.toString());
+    throw damage ? new FlowtapeError("corrupt_tape", `${shownPath(path)} ${damage}`) : corrupt(path, messageOf(error));
+  }
+  for (const field of ["format", "fingerprintVersion"]) {
+    const version = isObject(value) ? value[field] : undefined;
+    if (typeof version === "number" && version > FORMAT) {
+      throw new FlowtapeError(
+        "newer_format",
+        `${shownPath(path)} has ${field} ${version}, and this flowtape reads up to ${FORMAT}\n  upgrade flowtape: npm install flowtape@latest`,
+      );
+    }
+  }
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  const problems = schemaProblems(schema, parsed.error).slice(0, 5);
+  throw corrupt(path, `it does not fit the format\n${indent(problems.join("\n"))}`);
+}
+
+export function corrupt(path: string, cause: string): FlowtapeError {
+  return new FlowtapeError("corrupt_tape", `${shownPath(path)} is corrupt: ${cause}\n  ${RESTORE_ADVICE}`);
+}
