@@ -1,0 +1,139 @@
+import { type Difference, type Fingerprinted, PARTS, type Part } from "../core/fingerprint.ts";
+import { isObject, type Json, type JsonObject, pathTo } from "../core/json.ts";
+import { onDemand } from "../core/on-demand.ts";
+import { fitsRedacted, hasRedaction, isWhollyRedacted } from "../core/redactor.ts";
+import { clip } from "../core/text.ts";
+
+const diff = onDemand<typeof import("diff")>("diff");
+
+/** Whether a call asks what a tape was recorded for. A place that the tape holds redacted matches any value. */
+export function sameFingerprint(tape: Fingerprinted, call: Fingerprinted): boolean {
+  if (tape.fingerprint === call.fingerprint) return true;
+  const differing = PARTS.filter((part) => tape.partHashes[part] !== call.partHashes[part]);
+  return (
+    differing.length > 0 &&
+    differing.every((part) => hasRedaction(JSON.stringify(tape[part])) && fits(tape[part], call[part]))
+  );
+}
+
+function fits(stored: Json | undefined, actual: Json | undefined): boolean {
+  if (isWhollyRedacted(stored)) return true;
+  if (typeof stored === "string") return typeof actual === "string" && fitsRedacted(stored, actual);
+  if (Array.isArray(stored)) {
+    return Array.isArray(actual) && stored.length === actual.length && stored.every((item, i) => fits(item, actual[i]));
+  }
+  if (!isObject(stored) || !isObject(actual)) return stored === actual;
+  return keysOf(stored, actual).every((key) => fits(field(stored, key), field(actual, key)));
+}
+
+function keysOf(a: JsonObject, b: JsonObject): string[] {
+  return [...new Set([...Object.keys(a), ...Object.keys(b)])];
+}
+
+function field(object: Json | undefined, key: string): Json | undefined {
+  return isObject(object) && Object.hasOwn(object, key) ? object[key] : undefined;
+}
+
+type Found = Omit<Difference, "part">;
+
+/** How `after` differs from `before`. It is never empty unless their fingerprints are the same. */
+export function differences(before: Fingerprinted, after: Fingerprinted): Difference[] {
+  if (sameFingerprint(before, after)) return [];
+  const found = PARTS.flatMap((part) =>
+    keysOf(before[part], after[part])
+      .flatMap((key) => inField(part, key, before, after))
+      .map((difference) => ({ part, ...difference })),
+  );
+  if (found.length > 0) return found;
+  return [{ part: "definition", path: "fingerprint", before: before.fingerprint, after: after.fingerprint }];
+}
+
+function inField(part: Part, key: string, before: Fingerprinted, after: Fingerprinted): Found[] {
+  const [old, current] = [field(before[part], key), field(after[part], key)];
+  if (fits(old, current)) return [];
+  if (key === "instructions" && Array.isArray(old) && Array.isArray(current)) {
+    return inLines(key, old.map(String), current.map(String));
+  }
+  if (!["source", "sources", "plugin", "files"].includes(key)) return inValue(key, old, current);
+  // These map names to hashes.
+  const names = keysOf(isObject(old) ? old : {}, isObject(current) ? current : {});
+  return names.flatMap((name) => {
+    const [oldHash = null, hash = null] = [field(old, name), field(current, name)];
+    if (oldHash === hash) return [];
+    const path = key === "source" ? `source of ${name}` : key === "plugin" ? `plugin file ${name}` : name;
+    const [oldText, text] = [before, after].map((side) => key !== "files" && field(side.sourceText, name));
+    const lines =
+      Array.isArray(oldText) && Array.isArray(text) ? inLines(path, oldText.map(String), text.map(String)) : [];
+    return lines.length > 0 ? lines : [{ path, before: oldHash, after: hash }];
+  });
+}
+
+/** The places at which two stored values differ, named from `path`. */
+export function inValue(path: string, before: Json | undefined, after: Json | undefined): Found[] {
+  if (fits(before, after)) return [];
+  if (typeof before === "string" && typeof after === "string" && `${before}${after}`.includes("\n")) {
+    return inLines(path, before.split("\n"), after.split("\n"));
+  }
+  if (Array.isArray(before) && Array.isArray(after)) {
+    const longer = before.length > after.length ? before : after;
+    return longer.flatMap((_, index) => inValue(pathTo(path, index), before[index], after[index]));
+  }
+  if (isObject(before) && isObject(after) && !("$type" in before) && !("$type" in after)) {
+    return keysOf(before, after).flatMap((key) => inValue(pathTo(path, key), field(before, key), field(after, key)));
+  }
+  return [{ path, before: before ?? null, after: after ?? null }];
+}
+
+function inLines(path: string, before: string[], after: string[]): Found[] {
+  const runs = diff().diffArrays(before, after, { comparator: fitsRedacted, maxEditLength: 2000 });
+  if (!runs) return [{ path, line: 1, before: before.join("\n"), after: after.join("\n") }];
+  const hunks: Found[] = [];
+  let line = 1;
+  let open: Found | undefined;
+  for (const run of runs) {
+    if (!run.added && !run.removed) open = undefined;
+    else {
+      if (!open) {
+        open = { path, line, before: null, after: null };
+        hunks.push(open);
+      }
+      open[run.added ? "after" : "before"] = run.value.join("\n");
+    }
+    if (!run.removed) line += run.value.length;
+  }
+  return hunks;
+}
+
+/** Differences as a person reads them, a few lines each. */
+export function describeDifferences(found: readonly Difference[], most = 6): string {
+  const shown = found.slice(0, most).flatMap(({ part, path, line, before, after }) => {
+    if (line !== undefined) {
+      const from = firstDifference(String(before ?? ""), String(after ?? ""));
+      return [`${path}, line ${line}`, ...marked("-", before, from), ...marked("+", after, from)];
+    }
+    if ([before, after].every((side) => side === null || /^[0-9a-f]{64}$/.test(String(side)))) {
+      const what = before === null ? "is new" : after === null ? "is gone" : "changed";
+      return [`${part === "inputs" ? "input " : ""}${path} ${what}`];
+    }
+    const [old, current] = [JSON.stringify(before), JSON.stringify(after)];
+    const from = firstDifference(old, current);
+    return [path, ...marked("-", old, from), ...marked("+", current, from)];
+  });
+  return [...shown, ...(found.length > most ? [`and ${found.length - most} more`] : [])].join("\n");
+}
+
+const WIDTH = 160;
+
+function firstDifference(a: string, b: string): number {
+  let at = 0;
+  while (at < a.length && a[at] === b[at]) at++;
+  return at;
+}
+
+/** Long lines are cut so that the place where they part stays in view. */
+function marked(sign: string, text: Json, differsAt: number): string[] {
+  if (text === null) return [];
+  const lines = (differsAt > WIDTH - 40 ? `…${String(text).slice(differsAt - 60)}` : String(text)).split("\n");
+  const shown = lines.slice(0, 6).map((line) => `  ${sign} ${clip(line, WIDTH)}`);
+  return lines.length > 6 ? [...shown, `  ${sign} … ${lines.length - 6} more lines`] : shown;
+}

@@ -1,0 +1,116 @@
+import type { z } from "zod";
+import type { Fingerprinted } from "../core/fingerprint.ts";
+import { sha256 } from "../core/hash.ts";
+import { type Json, type JsonObject, mapStrings } from "../core/json.ts";
+import type { Codec } from "./codec.ts";
+import { schemaForm } from "./schema-form.ts";
+import type { SourcePieces } from "./source.ts";
+import { canonicalJson } from "./values.ts";
+
+/** Names the rules in this folder. Tapes keep it, so a change to what is hashed needs a new version beside this one. */
+export const FINGERPRINT_VERSION = 1;
+
+const LONGEST_PARAM = 256 * 1024;
+const LONGEST_SOURCE_TEXT = 4 * 1024;
+
+/** By relative path: the hash of each file, with line ends as LF. */
+export type FileHashes = ReadonlyMap<string, string>;
+
+/** What all the calls of a kind share. */
+export interface KindMaterial {
+  kind: string;
+  paramsSchema?: z.core.$ZodType;
+  outputSchema?: z.core.$ZodType;
+  version?: string | number;
+  source?: SourcePieces;
+  /** Whatever else defines an agent task: its first route, its role. Undefined fields are left out. */
+  agent?: Record<string, unknown>;
+}
+
+export interface CallMaterial {
+  instructions?: string;
+  changes: readonly string[];
+  sources: FileHashes;
+  /** The text of those `sources` that are short. */
+  sourceTexts?: ReadonlyMap<string, string>;
+  plugin?: FileHashes;
+  unit: string | null;
+  params: unknown;
+  inputs: FileHashes;
+  outsideState?: { value: unknown };
+}
+
+/** Does a kind's share of the work once, and gives the function that fingerprints each of its calls. */
+export function fingerprinter(kind: KindMaterial, codec: Codec): (call: CallMaterial) => Fingerprinted {
+  const pieces = [...(kind.source ?? [])];
+  const shared = codec.canonical(
+    present({
+      ...kind.agent,
+      paramsSchema: kind.paramsSchema && schemaForm(kind.paramsSchema),
+      outputSchema: kind.outputSchema && schemaForm(kind.outputSchema),
+      version: kind.version,
+      source: record(pieces.map(([name, piece]) => [name, piece.hash])),
+    }),
+    "definition",
+  ) as JsonObject;
+  const lines = (text: string) => codec.text(text).split(/\r?\n/);
+  const shortTexts = (texts: [string, string][]) =>
+    texts.filter(([, text]) => text.length <= LONGEST_SOURCE_TEXT).map(([name, text]) => [name, lines(text)] as const);
+  const codeText = shortTexts(pieces.map(([name, piece]) => [name, piece.text]));
+  const files = (hashes: FileHashes | undefined) =>
+    record([...(hashes ?? [])].map(([path, hash]) => [codec.text(path).normalize("NFC"), hash] as const).sort());
+
+  let previous: { text: string; hash: string } | undefined;
+  return (call) => {
+    const own = present({
+      kind: kind.kind,
+      instructions: call.instructions === undefined ? undefined : lines(call.instructions),
+      changes:
+        call.changes.length > 0 ? call.changes.map((glob) => codec.text(glob).normalize("NFC")).sort() : undefined,
+      sources: files(call.sources),
+      plugin: files(call.plugin),
+    }) as JsonObject;
+    const params = present({
+      unit: call.unit,
+      params: call.params === undefined ? undefined : abridged(codec.canonical(call.params, "params")),
+    }) as JsonObject;
+    const inputs = present({
+      files: files(call.inputs),
+      outsideState: call.outsideState && abridged(codec.canonical(call.outsideState.value, "outsideState")),
+    }) as JsonObject;
+
+    const definition = { ...own, ...shared };
+    const ownText = JSON.stringify(own);
+    if (previous?.text !== ownText) previous = { text: ownText, hash: hashOf(definition) };
+    const sourceText = record([...codeText, ...shortTexts([...(call.sourceTexts ?? [])])]);
+    return { ...fromParts({ definition, params, inputs }, previous.hash), ...(sourceText && { sourceText }) };
+  };
+}
+
+/** The fingerprint of parts that are already in their stored form. */
+export function fromParts(
+  parts: Pick<Fingerprinted, "definition" | "params" | "inputs">,
+  definitionHash = hashOf(parts.definition),
+): Fingerprinted {
+  const partHashes = { definition: definitionHash, params: hashOf(parts.params), inputs: hashOf(parts.inputs) };
+  return { fingerprint: hashOf(partHashes), fingerprintVersion: FINGERPRINT_VERSION, partHashes, ...parts };
+}
+
+function hashOf(value: Json): string {
+  return sha256(canonicalJson(value));
+}
+
+function present(fields: Record<string, unknown>): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined));
+}
+
+function record<T>(entries: (readonly [string, T])[]): Record<string, T> | undefined {
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}
+
+/** A very long string stands as its start and its hash, which keeps tapes small and still tells any two apart. */
+function abridged(value: Json): Json {
+  return mapStrings(value, (text) =>
+    text.length > LONGEST_PARAM ? `${text.slice(0, 200)}… (${text.length} characters, ${hashOf(text)})` : text,
+  );
+}

@@ -1,0 +1,62 @@
+import { readFileSync, statSync } from "node:fs";
+import { isAbsolute } from "node:path";
+import { fileURLToPath } from "node:url";
+import { decodeText } from "../core/typed-file.ts";
+
+/** A file as it was when its tasks were declared; an edit during a long run must not pass for the code that ran. */
+export interface SourceFile {
+  path: string;
+  text: string;
+}
+
+export interface DeclarationSite {
+  /** The file that called `task` or `agentTask`, then the user's files that led to that call. */
+  files: SourceFile[];
+}
+
+const read = new Map<string, { signature: string; file: SourceFile }>();
+
+/** The user's frames below the call of `callee`, nearest first. They end where a library or Node takes over. */
+export function callerFrames(callee: (...args: never[]) => unknown): { path: string; line: number }[] {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  const holder: { stack?: NodeJS.CallSite[] } = {};
+  let sites: NodeJS.CallSite[];
+  try {
+    Error.prepareStackTrace = (_, callSites) => callSites;
+    Error.stackTraceLimit = 16;
+    Error.captureStackTrace(holder, callee);
+    sites = holder.stack ?? [];
+  } finally {
+    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  }
+  const frames = [];
+  for (const site of sites) {
+    const name = site.getFileName();
+    if (!name) continue;
+    const path = name.startsWith("file:") ? fileURLToPath(name) : name;
+    const isForeign = /[\\/]node_modules[\\/]/.test(path) || path.startsWith(OWN_SOURCE) || site.isAsync();
+    if (!isAbsolute(path) || (frames.length > 0 && isForeign)) break;
+    frames.push({ path, line: site.getLineNumber() ?? 1 });
+  }
+  return frames;
+}
+
+const OWN_SOURCE = fileURLToPath(new URL("..", import.meta.url));
+
+export function declarationSite(declare: (...args: never[]) => unknown): DeclarationSite {
+  const paths = new Set(callerFrames(declare).map((frame) => frame.path));
+  return { files: [...paths].flatMap((path) => readSource(path) ?? []) };
+}
+
+function readSource(path: string): SourceFile | undefined {
+  try {
+    const { mtimeMs, ctimeMs, size } = statSync(path);
+    const signature = `${mtimeMs} ${ctimeMs} ${size}`;
+    if (read.get(path)?.signature !== signature) {
+      read.set(path, { signature, file: { path, text: decodeText(readFileSync(path)).replaceAll("\r\n", "\n") } });
+    }
+    return read.get(path)?.file;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,169 @@
+import { types } from "node:util";
+import stableStringify from "fast-json-stable-stringify";
+import { FlowtapeError } from "../core/errors.ts";
+import { isObject, type Json, type JsonObject, MAX_DEPTH, pathTo } from "../core/json.ts";
+import { byCodeUnit } from "../core/paths.ts";
+
+/**
+ * Values as JSON. What JSON cannot tell apart becomes `{ "$type": …, "value": … }`, and so does an object that has a
+ * `$type` key of its own, so no two values share an encoding.
+ */
+const TAG = "$type";
+
+const BYTE_VIEWS = {
+  Int8Array,
+  Uint8Array,
+  Uint8ClampedArray,
+  Int16Array,
+  Uint16Array,
+  Int32Array,
+  Uint32Array,
+  Float32Array,
+  Float64Array,
+  BigInt64Array,
+  BigUint64Array,
+  DataView,
+} as Record<string, new (buffer: ArrayBuffer) => unknown>;
+
+export interface Encoding {
+  /** Applied to every string and key. `key` is the name that a string is kept under. */
+  text?: (text: string, key?: string) => string;
+  bytes?: (bytes: Uint8Array) => Uint8Array;
+  /** Sorts the keys of objects and the members of maps and sets, for hashing. */
+  sorted?: boolean;
+}
+
+/** RFC 8785's canonical text of a JSON value. */
+export function canonicalJson(value: Json): string {
+  return stableStringify(value);
+}
+
+/** Refuses a function, symbol, cycle or class instance with its path, which starts at `root`. */
+export function encodeValue(value: unknown, root: string, encoding: Encoding = {}): Json {
+  const { text = (plain: string) => plain, bytes = (plain: Uint8Array) => plain, sorted } = encoding;
+  const ancestors = new Set<object>();
+  const steps: PropertyKey[] = [];
+
+  const refuse = (what: string): never => {
+    const path = steps.slice(0, 12).reduce<string>(pathTo, root);
+    throw new FlowtapeError(
+      "unstorable_value",
+      `${path} is ${what}, which a tape cannot hold\n  use plain data: objects, arrays, strings, numbers, Date, Map, Set, BigInt or bytes`,
+    );
+  };
+  const at = (step: PropertyKey, item: unknown): Json => {
+    steps.push(step);
+    const encoded = typeof item === "string" ? text(item, typeof step === "string" ? step : undefined) : encode(item);
+    steps.pop();
+    return encoded;
+  };
+  const members = (items: Json[]) =>
+    sorted ? items.sort((a, b) => byCodeUnit(canonicalJson(a), canonicalJson(b))) : items;
+  const base64 = (view: Uint8Array) => Buffer.from(bytes(view)).toString("base64");
+
+  function encode(item: unknown): Json {
+    switch (typeof item) {
+      case "string":
+        return text(item);
+      case "boolean":
+        return item;
+      case "number":
+        if (Object.is(item, -0)) return tagged("number", "-0");
+        return Number.isFinite(item) ? item : tagged("number", String(item));
+      case "bigint":
+        return tagged("BigInt", String(item));
+      case "undefined":
+        return { [TAG]: "undefined" };
+      case "object":
+        break;
+      default:
+        return refuse(`a ${typeof item}`);
+    }
+    if (item === null) return null;
+    if (ancestors.has(item)) return refuse("a cycle");
+    if (ancestors.size >= MAX_DEPTH) return refuse(`nested deeper than ${MAX_DEPTH} levels`);
+    ancestors.add(item);
+    const encoded = encodeObject(item);
+    ancestors.delete(item);
+    return encoded;
+  }
+
+  function encodeObject(item: object): Json {
+    const prototype: object | null = Object.getPrototypeOf(item);
+    // Judged by shape and name, since a test runner's sandbox has an Object and an Array of its own.
+    if (prototype === null || Object.getPrototypeOf(prototype) === null) {
+      const symbol = Object.getOwnPropertySymbols(item).find((key) => ({}).propertyIsEnumerable.call(item, key));
+      if (symbol) refuse(`an object with the key ${String(symbol)}`);
+      const entries = Object.entries(item).map(([key, field]): [string, Json] => [text(key), at(key, field)]);
+      if (sorted) entries.sort(([a], [b]) => byCodeUnit(a, b));
+      return Object.hasOwn(item, TAG) ? tagged("Object", Object.fromEntries(entries)) : Object.fromEntries(entries);
+    }
+    const name = prototype.constructor?.name;
+    if (name === "Array" && Array.isArray(item)) return Array.from(item, (member, index) => at(index, member));
+    if (name === "Set" && types.isSet(item)) return tagged(name, members([...item].map((member, i) => at(i, member))));
+    if (name === "Map" && types.isMap(item)) {
+      const pairs = [...item].map(([key, member], i) => [at(i, key), at(typeof key === "string" ? key : i, member)]);
+      return tagged(name, members(pairs));
+    }
+    // Fake timers put a subclass in Date's place.
+    if (types.isDate(item)) return tagged("Date", Number.isNaN(item.getTime()) ? null : item.toISOString());
+    if (types.isArrayBuffer(item)) return tagged("ArrayBuffer", base64(new Uint8Array(item)));
+    if (ArrayBuffer.isView(item) && (name === "Buffer" || Object.hasOwn(BYTE_VIEWS, name))) {
+      return tagged(name, base64(new Uint8Array(item.buffer, item.byteOffset, item.byteLength)));
+    }
+    return refuse(`an instance of ${name || "a class"}`);
+  }
+
+  return encode(value);
+}
+
+function tagged(type: string, value: Json): JsonObject {
+  return { [TAG]: type, value };
+}
+
+/** The inverse of `encodeValue`. Throws a `FlowtapeError` for a tag that it did not write. */
+export function decodeValue(encoded: Json | undefined, text = (stored: string) => stored): unknown {
+  const fields = (object: JsonObject) =>
+    Object.fromEntries(Object.entries(object).map(([key, field]) => [text(key), decode(field)]));
+
+  function decode(item: Json | undefined): unknown {
+    if (typeof item === "string") return text(item);
+    if (Array.isArray(item)) return item.map(decode);
+    if (!isObject(item)) return item;
+    if (!Object.hasOwn(item, TAG)) return fields(item);
+    const { [TAG]: type, value } = item;
+    if (type === "undefined") return undefined;
+    if (type === "Object" && isObject(value)) return fields(value);
+    if (type === "Set" && Array.isArray(value)) return new Set(value.map(decode));
+    if (type === "Map" && Array.isArray(value) && value.every(Array.isArray)) {
+      return new Map(value.map(([key, member]) => [decode(key), decode(member)]));
+    }
+    if (type === "Date" && (value === null || typeof value === "string")) return new Date(value ?? Number.NaN);
+    if (typeof type === "string" && typeof value === "string") {
+      if (type === "number") return Number(value);
+      if (type === "BigInt" && /^-?\d+$/.test(value)) return BigInt(value);
+      if (type === "Buffer") return Buffer.from(value, "base64");
+      const { buffer } = new Uint8Array(Buffer.from(value, "base64"));
+      if (type === "ArrayBuffer") return buffer;
+      const View = Object.hasOwn(BYTE_VIEWS, type) ? BYTE_VIEWS[type] : undefined;
+      const width = (View as { BYTES_PER_ELEMENT?: number } | undefined)?.BYTES_PER_ELEMENT ?? 1;
+      if (View && buffer.byteLength % width === 0) return new View(buffer);
+    }
+    throw new FlowtapeError(
+      "corrupt_tape",
+      `a stored value has a ${TAG} of ${JSON.stringify(type)} that cannot be read`,
+    );
+  }
+
+  return decode(encoded);
+}
+
+/** A value for readers that expect ordinary JSON: tagged only where JSON would lose it whole, and null if it has a cycle. */
+export function plainJson(value: unknown): Json {
+  const needsTag = (item: unknown) => typeof item === "bigint" || types.isMap(item) || types.isSet(item);
+  try {
+    return JSON.parse(JSON.stringify(value, (_, item) => (needsTag(item) ? encodeValue(item, "") : item)) ?? "null");
+  } catch {
+    return null;
+  }
+}
