@@ -1,0 +1,91 @@
+import { createHash } from "node:crypto";
+import { closeSync, lstatSync, openSync, readFileSync, readlinkSync, readSync, type Stats } from "node:fs";
+import { codeOf } from "../core/errors.ts";
+import { sha256 } from "../core/hash.ts";
+import type { FileState } from "../tape/format.ts";
+
+const CHUNK = 8 << 20;
+
+export interface Digest {
+  hash: string;
+  /** For text that holds CRLF: its hash with LF. */
+  lfHash?: string;
+}
+
+/** Undefined for a path that does not exist. */
+export function lookAt(path: string, stat = lstatSync): Stats | undefined {
+  try {
+    return stat(path, { throwIfNoEntry: false });
+  } catch (error) {
+    if (["ENOTDIR", "ELOOP", "ENAMETOOLONG", "ERR_INVALID_ARG_VALUE"].includes(codeOf(error) ?? "")) return undefined;
+    throw error;
+  }
+}
+
+/** Changes with any write, also one of the same bytes. */
+export function signatureOf(stats: Stats): string {
+  return stats.isDirectory() ? "directory" : `${stats.mtimeMs} ${stats.ctimeMs} ${stats.size} ${stats.ino}`;
+}
+
+/** Text, as git judges it, has no NUL in its first 8,000 bytes. */
+export function isText(content: Buffer): boolean {
+  return !content.subarray(0, 8000).includes(0);
+}
+
+function withLf(content: Buffer): Buffer {
+  return Buffer.from(content.toString("latin1").replaceAll("\r\n", "\n"), "latin1");
+}
+
+export function digestOf(content: Buffer): Digest {
+  const hash = sha256(content);
+  return isText(content) && content.includes("\r\n") ? { hash, lfHash: sha256(withLf(content)) } : { hash };
+}
+
+/** Reads a large file in pieces. */
+export function digestFile(path: string, size: number): Digest {
+  if (size <= CHUNK) return digestOf(readFileSync(path));
+  const [exact, lf] = [createHash("sha256"), createHash("sha256")];
+  const buffer = Buffer.allocUnsafe(CHUNK);
+  const file = openSync(path, "r");
+  let text: boolean | undefined;
+  try {
+    for (let position = 0, read = 1; read > 0; ) {
+      read = readSync(file, buffer, 0, CHUNK, position);
+      // A final CR may be half of a CRLF, so it goes with the next piece.
+      const piece = buffer.subarray(0, read === CHUNK && buffer[read - 1] === 0x0d ? read - 1 : read);
+      text ??= isText(piece);
+      exact.update(piece);
+      if (text) lf.update(withLf(piece));
+      position += piece.length;
+    }
+  } finally {
+    closeSync(file);
+  }
+  const [hash, lfHash] = [exact.digest("hex"), lf.digest("hex")];
+  return text && lfHash !== hash ? { hash, lfHash } : { hash };
+}
+
+/** What is at `path` now. A socket or a device counts as absent. */
+export function stateAt(path: string, stats = lookAt(path), digest?: Digest): FileState | null {
+  if (stats?.isDirectory()) return { type: "directory" };
+  if (stats?.isSymbolicLink()) return { type: "symlink", target: readlinkSync(path) };
+  if (!stats?.isFile()) return null;
+  const executable = stats.mode & 0o100 ? { executable: true as const } : {};
+  return { type: "file", ...(digest ?? digestFile(path, stats.size)), size: stats.size, ...executable };
+}
+
+/** Equal for states that differ only in line ends or the execute bit, as two checkouts of one commit may. */
+export function contentKey(state: FileState | null): string {
+  if (state?.type === "file") return state.lfHash ?? state.hash;
+  return state?.type === "symlink" ? `symlink ${state.target}` : (state?.type ?? "absent");
+}
+
+export function sameState(a: FileState | null, b: FileState | null): boolean {
+  if (a?.type === "file" && b?.type === "file") return a.hash === b.hash && a.executable === b.executable;
+  return contentKey(a) === contentKey(b);
+}
+
+/** Passes a symlink's target through `change`, which hides or restores the workspace's path. */
+export function withTarget(state: FileState | null, change: (target: string) => string): FileState | null {
+  return state?.type === "symlink" ? { type: "symlink", target: change(state.target) } : state;
+}

@@ -1,0 +1,68 @@
+import { readFileSync, type Stats } from "node:fs";
+import { z } from "zod";
+import { writeAtomically } from "../core/atomic-write.ts";
+import { now } from "../core/clock.ts";
+import { onDemand } from "../core/on-demand.ts";
+import { BLOB_HASH } from "../tape/blobs.ts";
+import { digestFile, signatureOf } from "./file-state.ts";
+
+const msgpack = onDemand<typeof import("msgpackr")>("msgpackr");
+
+/** A file this young can be written again without a change of its times, on a disk with a coarse clock. */
+const SETTLING_MS = 2000;
+/** Below this much hashing in a run, the cache file costs more to load than it saves. */
+const WORTH_CACHING_BYTES = 4 << 20;
+
+export function isSettled(stats: Stats): boolean {
+  return now() - Math.max(stats.ctimeMs, stats.mtimeMs) > SETTLING_MS;
+}
+
+/** The hashes of input files, with line ends as LF, remembered across runs by each file's size, times and inode. */
+export class HashCache {
+  readonly #file: string;
+  readonly #entries = new Map<string, [signature: string, hash: string]>();
+  #hashedBytes = 0;
+  #loaded = false;
+  #changed = false;
+
+  constructor(file: string) {
+    this.#file = file;
+  }
+
+  hashOf(path: string, stats: Stats): string {
+    const signature = signatureOf(stats);
+    if (this.#entries.get(path)?.[0] !== signature) {
+      this.#hashedBytes += stats.size + 8192;
+      if (!this.#loaded && this.#hashedBytes > WORTH_CACHING_BYTES) this.#load();
+    }
+    const [knownAs, known] = this.#entries.get(path) ?? [];
+    if (known && knownAs === signature) return known;
+    const { hash, lfHash = hash } = digestFile(path, stats.size);
+    if (isSettled(stats)) {
+      this.#entries.set(path, [signature, lfHash]);
+      this.#changed = true;
+    }
+    return lfHash;
+  }
+
+  #load(): void {
+    this.#loaded = true;
+    const schema = z.array(z.tuple([z.string(), z.tuple([z.string(), z.string().regex(BLOB_HASH)])]));
+    try {
+      for (const [path, entry] of schema.parse(msgpack().unpack(readFileSync(this.#file)))) {
+        if (!this.#entries.has(path)) this.#entries.set(path, entry);
+      }
+    } catch {
+      // An absent or damaged cache only means hashing again.
+    }
+  }
+
+  /** Whether there is anything that `save` would write. */
+  get isWorthSaving(): boolean {
+    return this.#loaded && this.#changed;
+  }
+
+  save(): void {
+    writeAtomically(this.#file, msgpack().pack([...this.#entries].slice(-200_000)), { durable: false });
+  }
+}

@@ -1,0 +1,114 @@
+import type picomatch from "picomatch";
+import { onDemand } from "../core/on-demand.ts";
+
+const matcher = onDemand<typeof picomatch>("picomatch");
+
+const MAGIC = /(?:^|[^\\])(?:\\\\)*[*?[{(]/;
+
+/** Makes a unit or a param stand for itself inside a glob. */
+export function escapeGlob(text: string): string {
+  return text.replace(/[\\*?[\]{}()!+@|]/g, "\\$&");
+}
+
+function unescapeGlob(glob: string): string {
+  return glob.replace(/\\(.)/g, "$1");
+}
+
+function compile(glob: string): (path: string) => boolean {
+  const matches = matcher()(glob.normalize("NFC"), { dot: true, nonegate: true });
+  return (path) => matches(path.normalize("NFC"));
+}
+
+/** One glob, relative to the workspace. One with no wildcard names a file, or a directory and all that is in it. */
+export class Pattern {
+  readonly glob: string;
+  /** The path before the first wildcard; `""` is the workspace. */
+  readonly base: string;
+  readonly isLiteral: boolean;
+  /** How many levels below `base` a match can lie. */
+  readonly depth: number;
+  readonly #segments: string[];
+  #matches: ((path: string) => boolean) | undefined;
+
+  constructor(glob: string) {
+    this.glob = glob;
+    const all = glob === "" ? [] : glob.split("/");
+    const wild = all.findIndex((segment) => MAGIC.test(segment));
+    this.isLiteral = wild < 0;
+    const fixed = this.isLiteral ? all : all.slice(0, wild);
+    this.base = fixed.map(unescapeGlob).join("/");
+    const spansLevels = this.isLiteral || /[{(][^})]*\//.test(glob);
+    this.#segments = spansLevels ? [...fixed, "**"] : all;
+    this.depth = spansLevels || glob.includes("**") ? Number.POSITIVE_INFINITY : all.length - wild;
+  }
+
+  matches(path: string): boolean {
+    if (this.isLiteral) return this.base === "" || path === this.base || path.startsWith(`${this.base}/`);
+    this.#matches ??= compile(this.glob);
+    return this.#matches(path);
+  }
+
+  /** False only where no path can match both. */
+  canOverlap(other: Pattern): boolean {
+    // A literal with an extension is taken for a file, or `notes/a.md` would collide with `**/*.ts`.
+    const isFile = (pattern: Pattern) => pattern.isLiteral && /[^/]\.\w+$/.test(pattern.base);
+    if (isFile(this) && !other.isLiteral && !other.base.startsWith(this.base)) return other.matches(this.base);
+    if (isFile(other) && !this.isLiteral) return other.canOverlap(this);
+    return segmentsOverlap(this.#segments, other.#segments);
+  }
+}
+
+function segmentsOverlap(a: string[], b: string[]): boolean {
+  for (let level = 0; level < Math.max(a.length, b.length); level++) {
+    const [left, right] = [a[level], b[level]];
+    if (left?.includes("**") || right?.includes("**")) return endsAgree(a.at(-1) ?? "", b.at(-1) ?? "");
+    if (left === undefined || right === undefined || !namesOverlap(left, right)) return false;
+  }
+  return true;
+}
+
+function endsAgree(left: string, right: string): boolean {
+  return left.includes("**") || right.includes("**") || namesOverlap(left, right);
+}
+
+function namesOverlap(left: string, right: string): boolean {
+  if (left === right) return true;
+  if (!MAGIC.test(left)) return MAGIC.test(right) ? compile(right)(unescapeGlob(left)) : sameName(left, right);
+  if (!MAGIC.test(right)) return namesOverlap(right, left);
+  const [startA = "", startB = ""] = [left, right].map((name) => /^[\w.-]*/.exec(name)?.[0]);
+  const [endA = "", endB = ""] = [left, right].map((name) => /[\w.-]*$/.exec(name)?.[0]);
+  return (startA.startsWith(startB) || startB.startsWith(startA)) && (endA.endsWith(endB) || endB.endsWith(endA));
+}
+
+function sameName(left: string, right: string): boolean {
+  return unescapeGlob(left) === unescapeGlob(right);
+}
+
+/** A task's `inputs`, `changes` or `sources`. A glob that starts with `!` takes paths out again. */
+export class Patterns {
+  readonly globs: readonly string[];
+  readonly included: Pattern[];
+  readonly #excluded: Pattern[];
+
+  constructor(globs: readonly string[]) {
+    this.globs = globs;
+    this.included = globs.filter((glob) => !glob.startsWith("!")).map((glob) => new Pattern(glob));
+    this.#excluded = globs.filter((glob) => glob.startsWith("!")).map((glob) => new Pattern(glob.slice(1)));
+  }
+
+  get isEmpty(): boolean {
+    return this.included.length === 0;
+  }
+
+  excludes(path: string): boolean {
+    return this.#excluded.some((pattern) => pattern.matches(path));
+  }
+
+  matches(path: string): boolean {
+    return this.included.some((pattern) => pattern.matches(path)) && !this.excludes(path);
+  }
+
+  canOverlap(other: Patterns): boolean {
+    return this.included.some((own) => other.included.some((pattern) => own.canOverlap(pattern)));
+  }
+}

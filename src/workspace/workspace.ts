@@ -1,0 +1,172 @@
+import { existsSync, mkdirSync, readdirSync, realpathSync, type Stats, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { TEMPORARY_FILE } from "../core/atomic-write.ts";
+import { codeOf, writeFailure } from "../core/errors.ts";
+import { pathWithin, shownPath } from "../core/paths.ts";
+import { isDeck, MANIFEST_FILE } from "../tape/deck.ts";
+import { copyEntry } from "./copy.ts";
+import { lookAt, signatureOf } from "./file-state.ts";
+import { HashCache } from "./hash-cache.ts";
+import { escapeGlob, type Pattern, Patterns } from "./patterns.ts";
+
+/** Where flowtape keeps what outlives a run, inside the runs directory. */
+export const STATE_DIRECTORY = ".flowtape";
+
+/** Makes a directory that git ignores, along with its parent where that is new too. */
+export function makeIgnoredDirectory(directory: string, { withParent = true } = {}): void {
+  try {
+    const created = mkdirSync(directory, { recursive: true });
+    const isParentNew = created !== undefined && created !== directory;
+    for (const path of withParent && isParentNew ? [dirname(directory), directory] : [directory]) {
+      if (!existsSync(join(path, ".gitignore"))) writeFileSync(join(path, ".gitignore"), "*\n");
+    }
+  } catch (error) {
+    throw writeFailure(shownPath(directory), error);
+  }
+}
+
+export interface InputFiles {
+  hashes: Map<string, string>;
+  /** The inputs that hold something else by now, or have come or gone. */
+  changedSince(): string[];
+}
+
+/** The directory in which tasks run. Paths in and out are relative to it and `/`-separated. */
+export class Workspace {
+  readonly root: string;
+  readonly stateDirectory: string;
+  readonly #reserved: Set<string>;
+  readonly #hashes: HashCache;
+  readonly #origin: string | undefined;
+  /** In a scratch copy: the paths that must not be fetched from the original again. */
+  readonly #settled = new Set<string>();
+
+  /**
+   * `reserved` are flowtape's own directories, which no wildcard enters and no replay writes to. `origin` is what a
+   * scratch copy was made from: git-ignored files come from there when a task first names them.
+   */
+  constructor(root: string, options: { runsDirectory: string; reserved?: string[]; origin?: string }) {
+    this.root = root;
+    this.stateDirectory = join(options.runsDirectory, STATE_DIRECTORY);
+    this.#origin = options.origin;
+    this.#hashes = new HashCache(join(this.stateDirectory, "hashes.msgpack"));
+    const reserved = [options.runsDirectory, ...(options.reserved ?? [])];
+    this.#reserved = new Set(reserved.flatMap((directory) => pathWithin(root, directory) || []));
+  }
+
+  absolute(path: string): string {
+    return join(this.root, path);
+  }
+
+  /** Whether a path lies in the deck or in flowtape's state. */
+  isReserved(path: string): boolean {
+    return [...this.#reserved].some((directory) => path === directory || path.startsWith(`${directory}/`));
+  }
+
+  /** Every file, symlink and directory that matches. `follow` gives what symlinks point to, as a reader sees it. */
+  list(patterns: Patterns, { follow = false, root = this.root } = {}): Map<string, Stats> {
+    const found = new Map<string, Stats>();
+    const look = (path: string) => lookAt(join(root, path), follow ? statSync : undefined);
+    const descend = (pattern: Pattern, directory: string, depth: number, ancestors: number[]): void => {
+      for (const name of this.namesIn(directory, root, pattern.glob.includes("node_modules"))) {
+        const path = directory === "" ? name : `${directory}/${name}`;
+        const matches = pattern.matches(path) && !patterns.excludes(path);
+        const stats = matches || depth > 1 ? look(path) : undefined;
+        if (!stats) continue;
+        if (matches) found.set(path, stats);
+        if (stats.isDirectory() && depth > 1 && !ancestors.includes(stats.ino)) {
+          descend(pattern, path, depth - 1, [...ancestors, stats.ino]);
+        }
+      }
+    };
+    for (const pattern of patterns.included) {
+      const { base } = pattern;
+      const stats = pattern.isLiteral && base !== "" ? look(base) : lookAt(join(root, base), statSync);
+      if (!stats) continue;
+      if (pattern.isLiteral && base !== "" && !patterns.excludes(base)) found.set(base, stats);
+      if (stats.isDirectory()) descend(pattern, base, pattern.depth, [stats.ino]);
+    }
+    return found;
+  }
+
+  /** A directory's entries, less `.git`, `node_modules` and flowtape's own. A deck has none. */
+  namesIn(directory: string, root = this.root, withModules = false): string[] {
+    let names: string[];
+    try {
+      names = readdirSync(join(root, directory));
+    } catch (error) {
+      if (["ENOENT", "ENOTDIR", "EACCES"].includes(codeOf(error) ?? "")) return [];
+      throw error;
+    }
+    if (directory !== "" && names.includes(MANIFEST_FILE) && isDeck(join(root, directory))) return [];
+    const prefix = directory === "" ? "" : `${directory}/`;
+    const reserved = [...this.#reserved].filter((path) => path.startsWith(prefix)).map((p) => p.slice(prefix.length));
+    return names.filter((name) => {
+      if (name === "node_modules") return withModules;
+      return !reserved.includes(name) && (name[0] !== "." || (name !== ".git" && !TEMPORARY_FILE.test(name)));
+    });
+  }
+
+  hashInputs(patterns: Patterns): InputFiles {
+    if (patterns.isEmpty) return { hashes: new Map(), changedSince: () => [] };
+    this.#fetchIgnored(patterns);
+    const files = () => new Map([...this.list(patterns, { follow: true })].filter(([, stats]) => stats.isFile()));
+    const hashOf = (path: string, stats: Stats) => this.#hashes.hashOf(this.absolute(path), stats);
+    const hashes = new Map([...files()].map(([path, stats]) => [path, hashOf(path, stats)]));
+    return {
+      hashes,
+      changedSince: () => {
+        const current = files();
+        const gone = [...hashes.keys()].filter((path) => !current.has(path));
+        return [...gone, ...[...current].filter(([p, stats]) => hashOf(p, stats) !== hashes.get(p)).map(([p]) => p)];
+      },
+    };
+  }
+
+  /** In a scratch copy: brings these paths as the original has them, once. From then on they are the run's own. */
+  adopt(paths: Iterable<string>, { fetch = true } = {}): void {
+    if (this.#origin === undefined) return;
+    if (fetch) this.#fetchIgnored(new Patterns([...paths].map(escapeGlob)));
+    for (const path of paths) this.#settled.add(path);
+  }
+
+  #fetchIgnored(patterns: Patterns): void {
+    const origin = this.#origin;
+    if (origin === undefined) return;
+    for (const [path, stats] of this.list(patterns, { follow: true, root: origin })) {
+      if (this.#settled.has(path) || !stats.isFile() || path.split("/").includes("..")) continue;
+      this.#settled.add(path);
+      if (!lookAt(this.absolute(path))) copyEntry(realpathSync(join(origin, path)), this.absolute(path));
+    }
+  }
+
+  /** The signature of every file and symlink. */
+  survey(): Map<string, string> {
+    const signatures = new Map<string, string>();
+    const walk = (directory: string): void => {
+      for (const name of this.namesIn(directory)) {
+        const path = directory === "" ? name : `${directory}/${name}`;
+        const stats = lookAt(`${this.root}/${path}`);
+        if (stats?.isDirectory()) walk(path);
+        else if (stats) signatures.set(path, signatureOf(stats));
+      }
+    };
+    walk("");
+    return signatures;
+  }
+
+  /** Whether a scratch copy fetched or wrote this path. */
+  isAdopted(path: string): boolean {
+    return this.#settled.has(path);
+  }
+
+  saveHashes(): void {
+    if (!this.#hashes.isWorthSaving) return;
+    try {
+      makeIgnoredDirectory(this.stateDirectory);
+      this.#hashes.save();
+    } catch {
+      // The cache only saves time.
+    }
+  }
+}
