@@ -1,0 +1,83 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import { readRole } from "../agents/role.ts";
+import { type Route, routesFor } from "../agents/routes.ts";
+import type { McpServer } from "../core/agent-config.ts";
+import { FlowtapeError } from "../core/errors.ts";
+import { schemaProblems } from "../core/schema-problems.ts";
+import { indent } from "../core/text.ts";
+import { encodeValue } from "../fingerprint/values.ts";
+import { Patterns } from "../workspace/patterns.ts";
+import type { AgentDefinition, Definition } from "./definition.ts";
+import type { Host } from "./host.ts";
+import type { CallContext } from "./options.ts";
+import { resolveGlobs } from "./templates.ts";
+
+/** A call whose params have been accepted. */
+export interface Prepared {
+  definition: Definition;
+  context: CallContext;
+  inputs: Patterns;
+  changes: Patterns;
+}
+
+/** What an agent task asks, and of whom. */
+export interface Brief {
+  routes: [Route, ...Route[]];
+  mcpServers: Record<string, McpServer>;
+  plugin?: string;
+  instructions(context: CallContext): Promise<string>;
+}
+
+export async function prepare(definition: Definition, given: CallContext): Promise<Prepared> {
+  const { options, problems, kind } = definition;
+  if (problems.length > 0) {
+    throw new FlowtapeError(
+      "bad_declaration",
+      `the declaration of ${kind} is wrong: ${problems.join("; ")}\n  the options: flowtape docs flows`,
+    );
+  }
+  const context = { ...given, params: await parseParams(options.params, given.params) };
+  return {
+    definition,
+    context,
+    inputs: new Patterns(resolveGlobs("inputs", options.inputs, context)),
+    changes: new Patterns(resolveGlobs("changes", options.changes, context)),
+  };
+}
+
+async function parseParams(schema: z.core.$ZodType | undefined, params: unknown): Promise<unknown> {
+  if (!schema) return params;
+  let parsed = await z.safeParseAsync(schema, params);
+  // `kind(unit)` suits a schema whose fields are all optional.
+  if (!parsed.success && params === undefined) parsed = await z.safeParseAsync(schema, {});
+  if (parsed.success) return parsed.data;
+  const [first, ...more] = schemaProblems(schema, parsed.error, "params");
+  throw new FlowtapeError("bad_params", [first, ...more.map((problem) => indent(problem))].join("\n"));
+}
+
+export function briefOf({ kind, options }: Definition & AgentDefinition, host: Host): Brief {
+  const plugin = options.plugin === undefined ? undefined : resolve(host.sources.root, options.plugin);
+  const role = plugin !== undefined && options.role !== undefined ? readRole(plugin, options.role) : undefined;
+  const routes = routesFor(kind, { agent: options.agent, model: options.model ?? role?.model }, host.config);
+  if (host.model !== undefined) routes[0] = { agent: routes[0].agent, model: host.model };
+  return {
+    routes,
+    plugin,
+    mcpServers: { ...role?.mcpServers, ...options.mcpServers },
+    async instructions(context) {
+      const { instructions = "" } = options;
+      const own: unknown = typeof instructions === "function" ? await instructions(context) : instructions;
+      if (typeof own === "string")
+        return [role && fillRole(role.instructions, context), own].filter(Boolean).join("\n\n");
+      throw new FlowtapeError("bad_declaration", `instructions gave ${typeof own}\n  it must give a string`);
+    },
+  };
+
+  /** A role is the same for every call, so without instructions of its own the task states the call beneath it. */
+  function fillRole(text: string, { unit, params }: CallContext): string {
+    if (options.instructions !== undefined) return text;
+    const stated = params === undefined ? "" : JSON.stringify(encodeValue(params, "params", { sorted: true }), null, 2);
+    return [text, unit && `Unit: ${unit}`, stated && `Params:\n${stated}`].filter(Boolean).join("\n\n");
+  }
+}

@@ -1,0 +1,12 @@
+import { ownEntry } from "../agents/settings.ts";
+import type { Config } from "../core/config.ts";
+
+/** The config's entry for the kind wins, then the declaration, then the config's defaults. */
+export function settingOf(
+  config: Config,
+  kind: string,
+  name: "timeoutMs" | "backoffMs" | "maxTurns" | "maxPromptLines",
+  declared?: number,
+): number | undefined {
+  return ownEntry(config.tasks, kind)?.[name] ?? declared ?? config.defaults?.[name];
+}
