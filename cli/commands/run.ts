@@ -1,0 +1,61 @@
+import type { Command } from "commander";
+import type { RunOptions } from "../../src/run/options.ts";
+import { amount, count, repeated, withJson, withSpendingLimits } from "../flags.ts";
+import { print, printJson, reserveStdoutForJson } from "../output.ts";
+
+export function addRun(program: Command): void {
+  const command = program
+    .command("run")
+    .description("run a flow: live, recording its tapes, or replaying them")
+    .argument("<flow>", "the flow, as file.ts:export")
+    .option("--kwargs <json>", "the flow's argument, or @file (default: the deck's)")
+    .option("--record [dir]", "run live and write the tapes (default: tapes/<flow>)")
+    .option("--replay [dir]", "play the tapes; nothing is spent")
+    .option("--record-missing [dir]", "play what can be played, and record the rest")
+    .option("--strict", "refuse stale tapes, and to replace files that the deck has never seen")
+    .option("--execute <kind>", "really run this kind against its recorded exchanges; repeats, takes globs", repeated)
+    .option("--scratch", "run in a throwaway copy of the workspace")
+    .option("--workspace <dir|git:ref>", "give the tasks a throwaway copy of a fixture or a commit")
+    .option("--config <file>", "default: flowtape.config.ts, .js, .json or .toml")
+    .option("--model <name>", "use this model for every agent task")
+    .option("--concurrency <n>", "how many tasks run at once (default: 4)", count)
+    .option("--record-max-file-mb <mb>", "keep larger files by hash only (default: 4)", amount)
+    .option("--keep-failures", "let a failed task replace an ok tape")
+    .option("--preflight", "probe each route before its first launch")
+    .option("--pace <factor>", "1 plays exchanges at their recorded speed", amount)
+    .option("--runs-dir <dir>", "where run directories go (default: runs)");
+  withJson(withSpendingLimits(command)).action(run);
+}
+
+async function run(flow: string, { kwargs, json, ...options }: RunOptions & { kwargs?: string; json?: boolean }) {
+  if (json) reserveStdoutForJson();
+  const [
+    { readKwargs },
+    { Progress },
+    { explainFailure, summarize },
+    { guardProcess },
+    { launch },
+    { planRun },
+    { plainJson },
+  ] = await Promise.all([
+    import("../kwargs.ts"),
+    import("../progress.ts"),
+    import("../run-summary.ts"),
+    import("../../src/run/process-guard.ts"),
+    import("../../src/run/launch.ts"),
+    import("../../src/run/run-flow.ts"),
+    import("../../src/fingerprint/values.ts"),
+    import("../../src/index.ts"),
+  ]);
+  const plan = planRun(flow, readKwargs(kwargs), options);
+  const guard = guardProcess();
+  const progress = new Progress();
+  const hooks = { signal: guard.signal, onEvent: progress.onEvent, output: json ? ("stderr" as const) : undefined };
+  const report = guard.amend((await launch(plan, hooks).finally(() => progress.close())).report);
+  const value = plainJson(report.value);
+  explainFailure(report);
+  if (!json && value !== null) print(typeof value === "string" ? value : JSON.stringify(value, null, 2));
+  print(summarize(report));
+  if (json) await printJson({ ...report, value });
+  await guard.exit(report.interrupted ? 130 : report.ok ? 0 : 1);
+}

@@ -1,0 +1,13 @@
+export { type Config, defineConfig } from "./core/config.ts";
+export { FlowtapeError, TaskError, UsageError } from "./core/errors.ts";
+export type { RunEvent, TaskReport } from "./core/events.ts";
+export type { Difference } from "./core/fingerprint.ts";
+export type { Source, Stop, TaskResult, Usage } from "./core/task-result.ts";
+export { agentTask, partial, task } from "./flow/declare.ts";
+export { halt } from "./flow/halt.ts";
+export type { AgentTaskOptions, CallContext, CallOptions, Task, TaskContext, TaskOptions } from "./flow/options.ts";
+export type { Mode } from "./flow/run-format.ts";
+export type { RunOptions } from "./run/options.ts";
+export type { RunReport } from "./run/report.ts";
+export { runFlow } from "./run/run-flow.ts";
+export { type TapeMode, type TapeOptions, withTape } from "./run/with-tape.ts";

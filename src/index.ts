@@ -1,0 +1,9 @@
+import * as api from "./api.ts";
+import { provideModule } from "./core/load-module.ts";
+import { outsideRuns } from "./flow/call.ts";
+
+export * from "./api.ts";
+
+// A flow that this process loads gets this copy of flowtape, whichever one lies nearest to its file.
+provideModule("flowtape", api);
+outsideRuns.lend ??= async (work) => (await import("./run/outside-runs.ts")).lendGroup(work);

@@ -1,0 +1,44 @@
+import type { RunEvent } from "../core/events.ts";
+import { printable } from "../core/text.ts";
+import type { Codec } from "../fingerprint/codec.ts";
+import type { UndeclaredChanges } from "../tape/format.ts";
+
+const MOST_UNDECLARED_WARNINGS = 50;
+
+/** What a program hears of a run when it does not listen itself: a stale replay must not pass in silence. */
+export function printWarnings(event: RunEvent): void {
+  if (event.event === "warning") process.stderr.write(`flowtape: warning: ${printable(event.message)}\n`);
+}
+
+/** A run's warnings and problems, each once and redacted. */
+export class Findings {
+  readonly warnings = new Set<string>();
+  readonly problems = new Set<string>();
+  readonly #codec: Codec;
+  readonly #emit: (event: RunEvent) => void;
+
+  constructor(codec: Codec, emit: (event: RunEvent) => void) {
+    this.#codec = codec;
+    this.#emit = emit;
+  }
+
+  readonly warn = (text: string): void => {
+    const message = this.#codec.redactor.text(text);
+    if (this.warnings.has(message)) return;
+    this.warnings.add(message);
+    this.#emit({ event: "warning", message });
+  };
+
+  readonly fail = (text: string): void => {
+    this.problems.add(this.#codec.redactor.text(text));
+  };
+
+  undeclared(changes: UndeclaredChanges): void {
+    const all = Object.entries(changes).flatMap(([how, paths]) => paths.map((path) => `${path} was ${how}`));
+    for (const change of all.slice(0, MOST_UNDECLARED_WARNINGS)) {
+      this.warn(`undeclared change: ${change}, and no task's changes covers it, so a replay will not repeat that`);
+    }
+    if (all.length > MOST_UNDECLARED_WARNINGS)
+      this.warn(`and ${all.length - MOST_UNDECLARED_WARNINGS} more undeclared changes`);
+  }
+}

@@ -1,0 +1,46 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { pathWithin, shownPath } from "../core/paths.ts";
+import { hasRedaction } from "../core/redactor.ts";
+import { type Entry, type Flow, loadFlow } from "./entry.ts";
+import { type FlowSubject, type Plan, spends } from "./plan.ts";
+import { runSession, type Session, type SessionHooks, type SessionResult } from "./session.ts";
+
+/** Runs a plan's flow in this process: `given`, or else the one that its entry names. */
+export function runFlowSession(plan: Plan, hooks: SessionHooks, given?: Flow<unknown>): Promise<SessionResult> {
+  const subject = plan.subject as FlowSubject;
+  return runSession(plan, hooks, async (session) => {
+    const kwargs = subject.kwargs ? subject.kwargs.value : recordedKwargs(session);
+    session.recording?.describe(kwargs);
+    const flow = given ?? (await loadFlow(inCopy(plan, subject.entry as Entry)));
+    session.begin();
+    const { keeper, stage } = session;
+    if (plan.mode === "replay" && keeper && !keeper.manifest && keeper.tapes.size === 0) {
+      stage.warn(`there is no deck in ${shownPath(keeper.deck.directory)}\n  record it: ${stage.remedies.missing()}`);
+    } else if (plan.mode === "replay" && keeper?.manifest?.complete === false) {
+      stage.warn(
+        `the recording of ${shownPath(keeper.deck.directory)} did not end\n  finish it: ${stage.remedies.missing()}`,
+      );
+    }
+    return flow(kwargs);
+  });
+}
+
+/** A replay takes its deck's kwargs, and so does a recording that is given none. */
+function recordedKwargs({ keeper, stage, plan }: Session): unknown {
+  const stored = keeper?.manifest?.run?.kwargs;
+  if (stored === undefined) return {};
+  if (spends(plan.mode) && hasRedaction(JSON.stringify(stored))) {
+    stage.warn(
+      "the deck's kwargs held a secret, and live tasks get it redacted\n  pass --kwargs, or read the secret from the environment",
+    );
+  }
+  return stage.codec.decode(stored);
+}
+
+/** In a scratch copy the flow's own file is the copy's, so that paths relative to it stay inside too. */
+function inCopy({ project, copy, fixture }: Plan, entry: Entry): Entry {
+  const way = copy === undefined || fixture !== undefined ? undefined : pathWithin(project, entry.file);
+  const file = way === undefined ? entry.file : join(copy as string, way);
+  return existsSync(file) ? { ...entry, file } : entry;
+}

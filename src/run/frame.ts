@@ -1,0 +1,74 @@
+import { fileURLToPath } from "node:url";
+import { currentScope, withScope } from "../core/context.ts";
+import { FlowtapeError, messageOf, TaskError } from "../core/errors.ts";
+import type { TaskEvent } from "../core/events.ts";
+import { shownPath } from "../core/paths.ts";
+import { whenAborted } from "../core/signals.ts";
+import type { FlowFrame } from "../flow/host.ts";
+import type { RunReport } from "./report.ts";
+
+export type Ending = { value: unknown } | { thrown: unknown } | { haltedAt: string } | { aborted: true };
+
+/** One flow's body, and the tasks that it calls. */
+export class Frame implements FlowFrame {
+  /** The files that declared those tasks. */
+  readonly files = new Set<string>();
+  readonly #outer: FlowFrame | undefined;
+  readonly #tasks: (TaskEvent | undefined)[] = [];
+  readonly #halting = new AbortController();
+
+  /** A flow that `joins` the run around it shows its tasks to that run's flow too. */
+  constructor({ joins = false } = {}) {
+    this.#outer = joins ? currentScope()?.flow : undefined;
+  }
+
+  get tasks(): TaskEvent[] {
+    return this.#tasks.filter((task) => task !== undefined);
+  }
+
+  halt(name: string): void {
+    this.#halting.abort(name);
+  }
+
+  called(file: string | undefined): (event: TaskEvent) => void {
+    const index = this.#tasks.push(undefined) - 1;
+    const tellOuter = this.#outer?.called(file);
+    if (file) this.files.add(file);
+    return (event) => {
+      this.#tasks[index] = event;
+      tellOuter?.(event);
+    };
+  }
+
+  /** Resolves when the body ends or halts, or when `signal` aborts. The body is then left behind. */
+  async run(body: () => unknown, signal?: AbortSignal): Promise<Ending> {
+    const halted = this.#halting.signal;
+    const ended = withScope({ flow: this }, async () => (signal?.aborted ? undefined : body())).then(
+      (value) => ({ value }),
+      (thrown) => ({ thrown }),
+    );
+    const ending = await Promise.race([ended, whenAborted(halted), ...(signal ? [whenAborted(signal)] : [])]);
+    if (halted.aborted) return { haltedAt: String(halted.reason) };
+    return signal?.aborted || !ending ? { aborted: true } : ending;
+  }
+}
+
+export function describeThrow(thrown: unknown): NonNullable<RunReport["error"]> {
+  const name = thrown instanceof Object && "name" in thrown ? String(thrown.name) : "Error";
+  const message = messageOf(thrown);
+  if (thrown instanceof TaskError) return { name, message, key: thrown.key };
+  return thrown instanceof FlowtapeError ? { name, message } : { name, message, at: userFrame(thrown) };
+}
+
+const OWN_SOURCE = fileURLToPath(new URL("..", import.meta.url));
+
+/** The `file:line` in the user's code that is nearest to a throw. */
+export function userFrame(thrown: unknown): string | undefined {
+  const stack = thrown instanceof Object && "stack" in thrown ? String(thrown.stack) : "";
+  for (const [, place = "", line] of stack.matchAll(/^\s+at (?:.*? \()?(?:async )?(.+?):(\d+):\d+\)?$/gm)) {
+    const path = place.startsWith("file:") ? fileURLToPath(place) : place;
+    if (!/^node:|[\\/]node_modules[\\/]/.test(path) && !path.startsWith(OWN_SOURCE))
+      return `${shownPath(path)}:${line}`;
+  }
+  return undefined;
+}

@@ -1,0 +1,86 @@
+import { fork } from "node:child_process";
+import { fileURLToPath } from "node:url";
+import { FlowtapeError, UsageError } from "../core/errors.ts";
+import type { RunEvent } from "../core/events.ts";
+import { copyFixture, copyProject } from "../workspace/scratch.ts";
+import type { Flow } from "./entry.ts";
+import { printWarnings } from "./findings.ts";
+import { runFlowSession } from "./flow-session.ts";
+import type { Plan } from "./plan.ts";
+import type { RunResult } from "./report.ts";
+import type { SessionHooks } from "./session.ts";
+
+export interface LaunchHooks extends SessionHooks {
+  /** Where a child process's own output goes. Default: this process's stdout and stderr. */
+  output?: "stderr" | "ignore";
+}
+
+export type ToChild = { plan: Plan; userDirectory: string } | { interrupt: true };
+export type FromChild =
+  { events: RunEvent[] } | { result: RunResult } | { failure: { usage: boolean; code: string; message: string } };
+
+/**
+ * Carries out a flow's plan. In a scratch copy, a flow that is named by its file runs in a child process started there,
+ * so that relative paths stay inside; one given as a function has only its tasks' `cwd` to go by.
+ */
+export async function launch(plan: Plan, hooks: LaunchHooks, flow?: Flow<unknown>): Promise<RunResult> {
+  const scratch = !plan.scratch
+    ? undefined
+    : plan.fixture === undefined
+      ? copyProject(plan.project)
+      : copyFixture(plan.project, plan.fixture);
+  try {
+    const placed = { ...plan, copy: scratch?.root };
+    if (scratch && !flow) return await inChild(placed, scratch.root, hooks);
+    return await runFlowSession(placed, hooks, flow);
+  } finally {
+    scratch?.remove();
+  }
+}
+
+/** From the sources, as under a test runner, the child is still the built one. */
+function childProgram(): string {
+  const isSource = import.meta.url.endsWith(".ts");
+  return fileURLToPath(
+    new URL(isSource ? "../../dist/src/run/scratch-child.js" : "./scratch-child.js", import.meta.url),
+  );
+}
+
+function inChild(
+  plan: Plan,
+  cwd: string,
+  { signal, onEvent = printWarnings, output }: LaunchHooks,
+): Promise<RunResult> {
+  const child = fork(childProgram(), {
+    cwd,
+    env: { ...process.env, PWD: cwd },
+    execArgv: [],
+    serialization: "advanced",
+    stdio: ["ignore", output === "stderr" ? 2 : (output ?? 1), output === "ignore" ? "ignore" : 2, "ipc"],
+  });
+  const send = (message: ToChild) => child.send(message, () => {});
+  const interrupt = () => send({ interrupt: true });
+  send({ plan, userDirectory: process.cwd() });
+  if (signal?.aborted) interrupt();
+  signal?.addEventListener("abort", interrupt);
+  return new Promise<RunResult>((resolve, reject) => {
+    let last: Exclude<FromChild, { events: unknown }> | undefined;
+    child.on("message", (message: FromChild) => {
+      if ("events" in message) for (const event of message.events) onEvent(event);
+      else last = message;
+    });
+    child.on("error", reject);
+    child.on("close", (code, killedBy) => {
+      if (last && "result" in last) return resolve(last.result);
+      if (last)
+        return reject(new (last.failure.usage ? UsageError : FlowtapeError)(last.failure.code, last.failure.message));
+      const how = killedBy ? `was ended by ${killedBy}` : `exited with code ${code}`;
+      reject(
+        new FlowtapeError(
+          "run_died",
+          `the flow's process ${how} before the run ended\n  finished tapes are kept; a flow must not call process.exit`,
+        ),
+      );
+    });
+  }).finally(() => signal?.removeEventListener("abort", interrupt));
+}

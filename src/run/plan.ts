@@ -1,0 +1,164 @@
+import { existsSync, statSync } from "node:fs";
+import { join, resolve } from "node:path";
+import type { Config } from "../core/config.ts";
+import { currentScope } from "../core/context.ts";
+import { FlowtapeError, UsageError } from "../core/errors.ts";
+import { findConfig } from "../core/load-config.ts";
+import { pathWithin, shownPath } from "../core/paths.ts";
+import { fileNameOf } from "../flow/run-directory.ts";
+import type { Mode } from "../flow/run-format.ts";
+import { Deck } from "../tape/deck.ts";
+import type { Manifest, Tape } from "../tape/format.ts";
+import { pinFixture } from "../workspace/scratch.ts";
+import type { Entry } from "./entry.ts";
+import type { RunOptions } from "./options.ts";
+
+/** All that decides a run, with absolute paths. It is plain data, so that a child process can be given it. */
+export interface Plan
+  extends Pick<
+    RunOptions,
+    "maxCost" | "maxLaunches" | "concurrency" | "model" | "recordMaxFileMb" | "keepFailures" | "preflight" | "pace"
+  > {
+  mode: Mode;
+  name: string;
+  project: string;
+  runsDirectory: string;
+  deck?: string;
+  config?: string | Config;
+  strict: boolean;
+  execute: readonly string[];
+  /** What owns the deck. */
+  subject: FlowSubject | ScopedSubject;
+  /** The tasks get a throwaway copy of the project, or of `fixture`. */
+  scratch: boolean;
+  fixture?: string;
+  /** That copy, once it is made. */
+  copy?: string;
+  /** For `rerecord`: the ids of tapes to record again, and the fingerprints of calls that must stay unrecorded. */
+  redo?: { ids: string[]; spared: string[] };
+  /** The run is a step of another command, and keeps its run directory in its scratch copy. */
+  leavesNoTrace?: boolean;
+}
+
+export interface FlowSubject {
+  type: "flow";
+  entry?: Entry;
+  /** For a flow given as a function: the file that called `runFlow`. */
+  caller?: string;
+  /** Absent to take the deck's. */
+  kwargs?: { value: unknown };
+}
+
+/** A test or a command: one of several names in its deck. */
+export interface ScopedSubject {
+  type: "test" | "command";
+  scope: string;
+  /** What to run to record it. */
+  command?: string[];
+  /** How to say so in a message. */
+  remedy: string;
+}
+
+export function spends(mode: Mode): boolean {
+  return mode === "live" || mode === "record" || mode === "record-missing";
+}
+
+/** Inside a run that cannot spend, what would be recorded is replayed. */
+export function narrowed(mode: Mode): Mode {
+  const outer = currentScope();
+  if (!outer?.sealed || !spends(mode)) return mode;
+  return outer.run?.mode === "stub" && mode === "live" ? "stub" : "replay";
+}
+
+/** The mode that the options ask for; undefined when they name none. */
+export function askedMode({ record, replay, recordMissing }: RunOptions): Mode | undefined {
+  if (record && (replay || recordMissing)) {
+    throw new UsageError(
+      "bad_options",
+      `--record and ${replay ? "--replay" : "--record-missing"} exclude each other\n  to record only what has no tape, use --record-missing alone`,
+    );
+  }
+  if (recordMissing) return "record-missing";
+  return record ? "record" : replay ? "replay" : undefined;
+}
+
+export function projectOf({ cwd }: Pick<RunOptions, "cwd">): string {
+  return cwd === undefined ? (currentScope()?.run?.project ?? process.cwd()) : resolve(cwd);
+}
+
+export function planFlow(name: string, project: string, subject: FlowSubject, options: RunOptions): Plan {
+  const outer = currentScope()?.run;
+  const mode = narrowed(askedMode(options) ?? outer?.mode ?? "live");
+  const execute = [options.execute ?? []].flat();
+  if (execute.length > 0 && (mode === "live" || mode === "record")) {
+    throw new UsageError(
+      "bad_options",
+      "--execute needs --replay or --stub: in this mode every task runs anyway\n  add one, or leave --execute out",
+    );
+  }
+  const named = [options.record, options.replay, options.recordMissing].find((value) => typeof value === "string");
+  const hasDeck = mode !== "live" && mode !== "stub";
+  const deck = hasDeck ? resolve(project, named ?? join("tapes", fileNameOf(name))) : undefined;
+  const recorded = deck === undefined ? undefined : openingManifest(deck, project, mode)?.run;
+  const remembered = mode === "record" ? undefined : recorded;
+  // A recording keeps the fixture too: without it, its tasks would write to the project itself.
+  const fixture = options.workspace ?? recorded?.workspace ?? undefined;
+  const config = options.config ?? rememberedConfig(remembered?.config, project) ?? findConfig(project);
+  const { maxCost, maxLaunches, concurrency, recordMaxFileMb, keepFailures, preflight, pace } = options;
+  return {
+    ...{ maxCost, maxLaunches, concurrency, recordMaxFileMb, keepFailures, preflight, pace },
+    model: options.model ?? remembered?.model,
+    mode,
+    name,
+    project,
+    runsDirectory: resolve(project, options.runsDir ?? "runs"),
+    deck,
+    config: typeof config === "string" ? resolve(project, config) : config,
+    strict: options.strict ?? outer?.strict ?? false,
+    execute,
+    subject,
+    scratch: options.scratch === true || fixture !== undefined || (deck !== undefined && executesAgent(deck, execute)),
+    fixture: fixture === undefined ? undefined : pinFixture(project, fixture),
+  };
+}
+
+/** A real agent's tools can do anything, so it is executed only in a throwaway copy. */
+function executesAgent(directory: string, kinds: readonly string[]): boolean {
+  const deck = new Deck(directory);
+  const isNamed = (tape: Tape): boolean =>
+    (tape.type === "agent" && kinds.includes(tape.kind)) || tape.attempts.some(({ tasks }) => tasks?.some(isNamed));
+  return (kinds.length > 0 ? deck.ids() : []).some((id) => {
+    const tape = deck.tryRead(id);
+    return tape && !(tape instanceof FlowtapeError) && isNamed(tape);
+  });
+}
+
+function rememberedConfig(path: string | null | undefined, project: string): string | undefined {
+  if (!path) return undefined;
+  // A config at the default place may have changed its language since.
+  return /^flowtape\.config\.\w+$/.test(path) && !existsSync(join(project, path)) ? undefined : path;
+}
+
+/** The deck's manifest, once it is clear that the directory can serve as a deck. Only `--record` may replace a broken one. */
+export function openingManifest(directory: string, project: string, mode: Mode): Manifest | undefined {
+  const deck = new Deck(directory);
+  const refuse = (cause: string) =>
+    new UsageError(
+      "bad_deck",
+      `${shownPath(directory)} cannot be a deck: ${cause}\n  name a directory of its own, such as tapes/<flow>`,
+    );
+  if (existsSync(directory) && !statSync(directory).isDirectory()) throw refuse("it is a file");
+  if (pathWithin(directory, project) !== undefined) throw refuse("the project is inside it");
+  const isOurs = existsSync(join(directory, ".gitattributes"));
+  let manifest: Manifest | undefined;
+  try {
+    manifest = deck.manifest();
+  } catch (error) {
+    if (mode !== "record" || !isOurs || (error as FlowtapeError).code === "newer_format") throw error;
+  }
+  if (!manifest && !isOurs && spends(mode)) {
+    const foreign = deck.ids().find((id) => deck.tryRead(id) instanceof FlowtapeError);
+    if (foreign) throw refuse(`it holds ${foreign}.json, which is not a tape`);
+  }
+  return manifest;
+}

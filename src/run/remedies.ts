@@ -1,0 +1,45 @@
+import { shownPath } from "../core/paths.ts";
+import { shellCommand } from "../core/shell.ts";
+import { plainJson } from "../fingerprint/values.ts";
+import type { Stage } from "../replay/stage.ts";
+import type { DeckRun } from "../tape/format.ts";
+import type { Plan } from "./plan.ts";
+
+/** `--flag value`, or `--flag=value` where the value would be taken for a flag. */
+export function flag(name: string, value: string): string[] {
+  return value.startsWith("-") ? [`${name}=${value}`] : [name, value];
+}
+
+/** The commands that a run's messages propose. `recorded` is the deck's own run, which a command need not repeat. */
+export function remediesFor(plan: Plan, recorded: DeckRun | undefined): Stage["remedies"] {
+  const { subject, config, fixture } = plan;
+  if (subject.type !== "flow") return { again: () => subject.remedy, missing: () => subject.remedy };
+  const deck = plan.deck === undefined ? undefined : shownPath(plan.deck);
+  const entry = subject.entry ? `${shownPath(subject.entry.file)}:${subject.entry.name}` : recorded?.entry;
+  const kwargs = JSON.stringify(plainJson(subject.kwargs?.value));
+  const isOtherRun = subject.kwargs !== undefined && kwargs !== JSON.stringify(recorded?.kwargs ?? {});
+  const recordMissing = (...more: string[]) => {
+    if (!entry) return `run it with the option recordMissing${more.length > 0 ? " and strict" : ""}`;
+    return shellCommand(
+      ...["flowtape", "run", entry],
+      ...(deck === undefined ? [] : ["--replay", deck]),
+      "--record-missing",
+      ...more,
+      ...(isOtherRun ? ["--kwargs", kwargs] : []),
+      ...(typeof config === "string" &&
+      shownPath(config, plan.project) !== recorded?.config &&
+      !/^flowtape\.config\./.test(shownPath(config))
+        ? ["--config", shownPath(config)]
+        : []),
+      ...(fixture !== undefined && fixture !== recorded?.workspace ? ["--workspace", fixture] : []),
+    );
+  };
+  return {
+    // `rerecord` replays the deck's own run, in which a tape that only other kwargs made stale is fresh.
+    again: (key) =>
+      deck === undefined || (isOtherRun && entry)
+        ? recordMissing("--strict")
+        : shellCommand("flowtape", "rerecord", deck, ...flag("--key", key)),
+    missing: () => recordMissing(),
+  };
+}

@@ -1,0 +1,46 @@
+import type { TaskEvent, TaskReport } from "../core/events.ts";
+import type { Mode } from "../flow/run-format.ts";
+import type { Recorded } from "../replay/recorder.ts";
+import type { Decision } from "../replay/stage.ts";
+import type { UndeclaredChanges } from "../tape/format.ts";
+
+/** What `runFlow` resolves to, and `flowtape run --json` prints. */
+export interface RunReport<Value = unknown> {
+  ok: boolean;
+  mode: Mode;
+  /** Relative to the project. */
+  runDir: string;
+  deck: string | null;
+  /** What the flow returned; null when it threw or halted. */
+  value: Value | null;
+  /** What this run spent. Null when nothing reported a cost; played usage is not spent. */
+  costUsd: number | null;
+  /** In the order of their calls. */
+  tasks: TaskReport[];
+  haltedAt: string | null;
+  interrupted: boolean;
+  /** What the flow threw. `key` is there when that was a task's failure; `at` is a place in the flow's own code. */
+  error: { name: string; message: string; key?: string; at?: string } | null;
+  /** What fails the run whether or not the flow caught it: misses, refused tapes, limits that were reached. */
+  problems: string[];
+  warnings: string[];
+  /** How many times an agent was started. */
+  launches: number;
+  recorded: Recorded | null;
+  /** Null when no task really ran. */
+  undeclared: UndeclaredChanges | null;
+}
+
+/** A report, and what the commands that are built on runs need besides. */
+export interface RunResult {
+  report: RunReport;
+  decisions: Decision[];
+  events: TaskEvent[];
+  /** The exchanges that the flow's body, the test or the command made itself. */
+  traffic: { id: string; played: number; sent: number; used?: number[]; misses: string[] };
+}
+
+export function taskReport(event: TaskEvent): TaskReport {
+  const { key, kind, unit, stop, reason, attempts, source, tape, stale, borrowed, fingerprint } = event;
+  return { key, kind, unit, stop, reason, attempts, source, tape, stale, borrowed, fingerprint };
+}

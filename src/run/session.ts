@@ -1,0 +1,337 @@
+import { setMaxListeners } from "node:events";
+import { join } from "node:path";
+import { type Config, checkConfig } from "../core/config.ts";
+import { currentScope, withScope } from "../core/context.ts";
+import { FlowtapeError } from "../core/errors.ts";
+import type { RunEvent } from "../core/events.ts";
+import { loadConfig } from "../core/load-config.ts";
+import { shownPath } from "../core/paths.ts";
+import { Places } from "../core/places.ts";
+import { Redactor } from "../core/redactor.ts";
+import { plural } from "../core/text.ts";
+import { Codec } from "../fingerprint/codec.ts";
+import { plainJson } from "../fingerprint/values.ts";
+import { TaskGroup } from "../flow/host.ts";
+import { RunDirectory } from "../flow/run-directory.ts";
+import { captureOf } from "../flow/run-format.ts";
+import { intercept } from "../http/intercept.ts";
+import { seal } from "../http/seal.ts";
+import { Budget } from "../replay/budget.ts";
+import { TapeSeam } from "../replay/seam.ts";
+import { Shelf } from "../replay/shelf.ts";
+import type { Stage } from "../replay/stage.ts";
+import { commitOf } from "../workspace/git.ts";
+import { Playback } from "../workspace/playback.ts";
+import { UndeclaredWatch } from "../workspace/undeclared.ts";
+import { UndoLog } from "../workspace/undo-log.ts";
+import { Snapshots } from "../workspace/watch.ts";
+import { Workspace } from "../workspace/workspace.ts";
+import { DeckKeeper } from "./deck-keeper.ts";
+import { Findings, printWarnings } from "./findings.ts";
+import { describeThrow, type Ending, Frame } from "./frame.ts";
+import { makeHost } from "./host.ts";
+import { OwnTraffic } from "./own-traffic.ts";
+import { type Plan, spends } from "./plan.ts";
+import { policyOf } from "./policy.ts";
+import { Recording } from "./recording.ts";
+import { remediesFor } from "./remedies.ts";
+import { type RunResult, taskReport } from "./report.ts";
+import { onStall } from "./stall.ts";
+
+declare module "../core/context.ts" {
+  interface Scope {
+    /** What a run that starts here inherits. */
+    readonly run?: Pick<Plan, "mode" | "project" | "strict"> & {
+      budget: Budget;
+      deck: string | null;
+      runDir(): string;
+    };
+  }
+}
+
+export interface SessionHooks {
+  signal?: AbortSignal;
+  onEvent?: (event: RunEvent) => void;
+}
+
+/** `ending` is how the body itself ended, with what it threw. */
+export type SessionResult = RunResult & { ending: Ending };
+
+const DEFAULT_MAX_FILE_MB = 4;
+
+/**
+ * Runs `body` with its tasks and HTTP calls answered as the plan says. It rejects only when the run could not start:
+ * a flow's body that throws before it has called `session.begin` counts as that.
+ */
+export async function runSession(
+  plan: Plan,
+  hooks: SessionHooks,
+  body: (session: Session) => unknown,
+): Promise<SessionResult> {
+  const stopIntercepting = intercept();
+  try {
+    const config =
+      typeof plan.config === "object" ? checkConfig(plan.config, "the config") : await loadConfig(plan.config);
+    return await new Session(plan, config, hooks).run(body);
+  } finally {
+    stopIntercepting();
+  }
+}
+
+/** The parts of one run, wired together. */
+export class Session {
+  readonly plan: Plan;
+  readonly stage: Stage;
+  readonly keeper: DeckKeeper | undefined;
+  /** Present in the modes that can spend. */
+  readonly recording: Recording | undefined;
+  readonly frame = new Frame();
+  readonly #hooks: SessionHooks;
+  readonly #directory: RunDirectory;
+  readonly #findings: Findings;
+  readonly #ending = new AbortController();
+  readonly #policy: ReturnType<typeof policyOf>;
+  readonly #shelf: Shelf;
+  #begun = false;
+
+  constructor(plan: Plan, config: Config, hooks: SessionHooks) {
+    const { project, copy, fixture, subject } = plan;
+    this.plan = plan;
+    this.#hooks = hooks;
+    setMaxListeners(0, this.#ending.signal);
+    const root = copy ?? project;
+    const places = new Places(
+      fixture === undefined ? { workspace: [root, project] } : { workspace: [root], project: [project] },
+    );
+    const codec = new Codec(new Redactor(config.redact), places);
+    const findings = new Findings(codec, this.#emit);
+    const keeper = plan.deck === undefined ? undefined : new DeckKeeper(plan, plan.deck);
+    const runsDirectory = copy === undefined ? plan.runsDirectory : join(copy, "runs");
+    const origin = copy !== undefined && fixture === undefined ? project : undefined;
+    const workspace = new Workspace(root, { runsDirectory, reserved: plan.deck ? [plan.deck] : [], origin });
+    const directory = new RunDirectory({
+      runsDirectory: plan.leavesNoTrace ? runsDirectory : plan.runsDirectory,
+      project,
+      about: { flow: plan.name, mode: plan.mode, deck: this.#shownDeck },
+      commit: () => commitOf(project),
+      codec,
+      failed: (error) => findings.fail(error.message),
+    });
+    this.#policy = policyOf(plan);
+    const { restore } = places;
+    const { warn, fail } = findings;
+    const displacedDirectory = copy === undefined ? directory.displacedDirectory : undefined;
+    this.stage = {
+      config,
+      codec,
+      workspace,
+      snapshots: new Snapshots(workspace, (plan.recordMaxFileMb ?? DEFAULT_MAX_FILE_MB) * 2 ** 20),
+      // Tests run side by side in one workspace, so none can tell whose a change is.
+      undeclared: subject.type === "flow" ? new UndeclaredWatch(workspace) : undefined,
+      budget: new Budget(plan, (costUsd) => this.#emit({ event: "cost", costUsd }), currentScope()?.run?.budget),
+      deck: keeper?.deck,
+      playback:
+        keeper && this.#policy.plays
+          ? new Playback(workspace, {
+              history: keeper.history(restore),
+              blobs: keeper.deck.blobs,
+              strict: plan.strict,
+              restore,
+              displacedDirectory,
+              warn,
+            })
+          : undefined,
+      pace: plan.pace,
+      remedies: remediesFor(plan, keeper?.manifest?.run),
+      warn,
+      fail,
+      abort: (message) => {
+        fail(message);
+        this.#ending.abort();
+      },
+    };
+    this.keeper = keeper;
+    this.#findings = findings;
+    this.#directory = directory;
+    this.#shelf = new Shelf(keeper?.tapes ?? [], subject.type === "flow" ? undefined : subject.scope);
+    const capture = () => captureOf(directory.path);
+    this.recording = spends(plan.mode)
+      ? new Recording({ plan, stage: this.stage, keeper, shelf: this.#shelf, capture, say: this.say })
+      : undefined;
+  }
+
+  get #shownDeck(): string | null {
+    return this.plan.deck === undefined ? null : shownPath(this.plan.deck, this.plan.project);
+  }
+
+  readonly #emit = (event: RunEvent): void => {
+    if (this.#directory.exists || event.event === "task" || event.event === "attempt") this.#directory.journal(event);
+    (this.#hooks.onEvent ?? printWarnings)(event);
+  };
+
+  readonly say = (message: string): void => {
+    this.#emit({ event: "notice", message: this.stage.codec.redactor.text(message) });
+  };
+
+  /** The flow has loaded: from here on the run has a directory, and a failure is its result. */
+  begin(): void {
+    this.stage.codec.redactor.learn();
+    void this.#directory.path;
+    this.recording?.begin();
+    this.#begun = true;
+    if (!this.#policy.plays && spends(this.plan.mode)) this.stage.undeclared?.begin();
+  }
+
+  async run(body: (session: Session) => unknown): Promise<SessionResult> {
+    const { plan, stage, keeper } = this;
+    const { workspace, playback, config, codec, budget } = stage;
+    const directory = this.#directory;
+    const { signal } = this.#hooks;
+    const interrupt = () => this.#ending.abort();
+    const stalled = () => stage.abort("the flow never ended: it waits for a promise that nothing will settle");
+    const own = new OwnTraffic(plan, stage, keeper);
+    const seam = new TapeSeam({
+      stage,
+      policy: this.#policy,
+      shelf: this.#shelf,
+      order: keeper?.order ?? [],
+      recorder: this.recording?.recorder,
+    });
+    const sources =
+      plan.fixture === undefined ? workspace : new Workspace(plan.project, { runsDirectory: plan.runsDirectory });
+    const host = makeHost(
+      {
+        config,
+        workspace,
+        sources,
+        codec,
+        projectRoot: plan.project,
+        model: plan.model,
+        interrupted: this.#ending.signal,
+        emit: this.#emit,
+        warn: stage.warn,
+        keep: directory,
+      },
+      { concurrency: plan.concurrency, preflight: plan.preflight ? stage : undefined },
+    );
+    const group = new TaskGroup(host, seam);
+
+    const unseal = spends(plan.mode) ? undefined : seal(config.http);
+    if (signal?.aborted) interrupt();
+    signal?.addEventListener("abort", interrupt);
+    const stopWatchingForStall = onStall(stalled);
+    try {
+      const mended = UndoLog.mend(workspace);
+      if (mended.length > 0)
+        stage.warn(
+          `put back ${plural(mended.length, "path")} that a killed replay had left changed, such as ${mended[0]}`,
+        );
+      playback?.rewind();
+      const scope = {
+        sealed: !spends(plan.mode),
+        group,
+        traffic: own.traffic,
+        run: { ...plan, budget, deck: this.#shownDeck, runDir: () => shownPath(directory.path, plan.project) },
+      };
+      const ending = await withScope(scope, () => this.frame.run(() => body(this), this.#ending.signal));
+      if (group.running > 0 && spends(plan.mode) && !this.#ending.signal.aborted) {
+        this.say(`the flow has ended; waiting for the tasks that are under way, so that their results are kept`);
+      }
+      await group.close({ dropWaiting: !("value" in ending) });
+      const isFlow = plan.subject.type === "flow";
+      if (isFlow && !this.#begun && "thrown" in ending) throw ending.thrown;
+      return await this.#finish(ending, own, seam, host);
+    } finally {
+      await host.stop();
+      playback?.finish();
+      stopWatchingForStall();
+      signal?.removeEventListener("abort", interrupt);
+      unseal?.();
+      keeper?.close();
+      stage.snapshots.close();
+    }
+  }
+
+  async #finish(
+    ending: Ending,
+    own: OwnTraffic,
+    seam: TapeSeam,
+    host: { stop(): Promise<void> },
+  ): Promise<SessionResult> {
+    const { plan, stage, keeper, recording } = this;
+    const findings = this.#findings;
+    const directory = this.#directory;
+    const interrupted = this.#hooks.signal?.aborted === true;
+    const endedWell = ("value" in ending || "haltedAt" in ending) && !interrupted;
+    const traffic = await own.close({ whole: endedWell });
+    if (!interrupted) for (const miss of traffic.misses) findings.fail(miss);
+    await host.stop();
+    const putBack = stage.playback?.finish() ?? [];
+    stage.undeclared?.declared(putBack);
+    const undeclared = stage.codec.redactor.json(stage.undeclared?.finish());
+    if (undeclared) findings.undeclared(undeclared);
+    if (endedWell) {
+      for (const glob of this.#policy.unmatched)
+        stage.warn(`--execute ${glob} matched no task; a pattern selects function kinds only`);
+    }
+    if (plan.copy === undefined) stage.workspace.saveHashes();
+
+    try {
+      recording?.finish({
+        ok: endedWell && findings.problems.size === 0,
+        interrupted,
+        undeclared,
+        own,
+        traffic,
+        files: this.frame.files,
+      });
+    } catch (error) {
+      if (!(error instanceof FlowtapeError)) throw error;
+      findings.fail(error.message);
+    }
+
+    const error = "thrown" in ending ? stage.codec.redactor.json(describeThrow(ending.thrown)) : null;
+    const value = "value" in ending ? ending.value : null;
+    const haltedAt = "haltedAt" in ending ? ending.haltedAt : null;
+    const { costUsd, launches } = stage.budget;
+    const isOk = () => endedWell && findings.problems.size === 0;
+    const cause = error?.message ?? [...findings.problems][0];
+    directory.finish({
+      ok: isOk(),
+      haltedAt: haltedAt ?? undefined,
+      error: cause,
+      costUsd,
+      value: directory.exists ? plainJson(value) : null,
+    });
+    const events = this.frame.tasks;
+    return {
+      ending,
+      events,
+      decisions: seam.decisions,
+      traffic: {
+        id: keeper?.trafficId ?? "",
+        played: traffic.played,
+        sent: traffic.sent,
+        used: traffic.used,
+        misses: traffic.misses,
+      },
+      report: {
+        ok: isOk(),
+        mode: plan.mode,
+        runDir: directory.exists ? shownPath(directory.path, plan.project) : "",
+        deck: this.#shownDeck,
+        value,
+        costUsd,
+        tasks: events.map(taskReport),
+        haltedAt,
+        interrupted,
+        error,
+        problems: [...findings.problems],
+        warnings: [...findings.warnings],
+        launches,
+        recorded: (keeper && recording?.recorder.recorded) ?? null,
+        undeclared: undeclared ?? null,
+      },
+    };
+  }
+}
