@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
@@ -6,6 +5,7 @@ import { isAlive } from "../../src/core/child-process.ts";
 import { transcriptEventSchema } from "../../src/core/transcript.ts";
 import { converse, mcpSteps } from "./support/conversation.ts";
 import { TOKENS } from "./support/dialects.ts";
+import { processesNaming } from "./support/processes.ts";
 import { directory, KEY, MCP_SERVER, PROGRAMS, put } from "./support/programs.ts";
 import { COLUMNS, documented, FEATURES } from "./support/table.ts";
 
@@ -164,8 +164,3 @@ test("the docs' table has a column for each program, and no row that nothing che
   expect(COLUMNS).toEqual(PROGRAMS.map(({ title }) => title));
   expect([...FEATURES].sort()).toEqual([...CHECKS.flatMap(({ rows }) => rows), "`--execute`"].sort());
 });
-
-function processesNaming(text) {
-  const lines = execFileSync("ps", ["-A", "-ww", "-o", "stat=,args="], { encoding: "utf8" }).split("\n");
-  return lines.filter((line) => line.includes(text) && !line.trim().startsWith("Z"));
-}
