@@ -2,7 +2,7 @@ import type { z } from "zod";
 import { TaskError } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
 import { declarationSite } from "../fingerprint/source-files.ts";
-import { type Call, callTask } from "./call.ts";
+import { callTask } from "./call.ts";
 import { type Definition, define } from "./definition.ts";
 import {
   type AgentTaskOptions,
@@ -12,6 +12,7 @@ import {
   type Task,
   type TaskOptions,
 } from "./options.ts";
+import type { Call } from "./task-run.ts";
 
 /** Declares a kind of task that a function performs. Give the kind as a literal: it is how the code is found. */
 export function task<

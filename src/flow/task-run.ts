@@ -1,0 +1,239 @@
+import { now, sleep } from "../core/clock.ts";
+import { FlowtapeError, messageOf } from "../core/errors.ts";
+import type { AttemptSummary, TaskEvent } from "../core/events.ts";
+import type { Fingerprinted } from "../core/fingerprint.ts";
+import { isObject } from "../core/json.ts";
+import { whenAborted } from "../core/signals.ts";
+import { isOk, type Stop, type TaskResult } from "../core/task-result.ts";
+import { defaultKey, numbered } from "../tape/names.ts";
+import type { OpenTask, Outcome } from "../tape/seam.ts";
+import type { InputFiles } from "../workspace/workspace.ts";
+import { AttemptWork, type Started } from "./attempt.ts";
+import type { Definition } from "./definition.ts";
+import { fingerprintCall } from "./fingerprint-call.ts";
+import type { TaskGroup } from "./host.ts";
+import type { CallOptions } from "./options.ts";
+import { briefOf, type Prepared, prepare } from "./prepare.ts";
+import { settingOf } from "./settings.ts";
+
+export interface Call {
+  unit: string | null;
+  params: unknown;
+  options: unknown;
+}
+
+const RETRIED: readonly Stop[] = ["error", "timeout", "rate_limited", "invalid_output"];
+
+/** One call, from its key to its result. */
+export class TaskRun {
+  readonly #group: TaskGroup;
+  readonly #definition: Definition;
+  readonly #call: Call;
+  readonly #unit: string | null;
+  readonly #family: string;
+  readonly #number: number;
+  readonly #key: string;
+  readonly #signal: AbortSignal;
+  readonly #history: AttemptSummary[] = [];
+  readonly #releases: (() => void)[] = [];
+  #startedAt = now();
+  #fingerprint: Fingerprinted | undefined;
+  #open: OpenTask | undefined;
+
+  constructor(group: TaskGroup, definition: Definition, call: Call) {
+    const { key, signal } = callOptions(definition, call.options);
+    const { codec, interrupted } = group.host;
+    const stable = (text: string) => codec.text(text).normalize("NFC");
+    this.#group = group;
+    this.#definition = definition;
+    this.#call = call;
+    this.#unit = call.unit === null ? null : stable(call.unit);
+    this.#family = key === undefined ? defaultKey(definition.kind, this.#unit) : stable(key);
+    this.#number = group.count(definition.kind, this.#family);
+    this.#key = numbered(this.#family, this.#number);
+    const outer = group.parent?.signal ?? interrupted;
+    this.#signal = signal ? AbortSignal.any([signal, outer]) : outer;
+  }
+
+  async result(report?: (event: TaskEvent) => void): Promise<TaskResult> {
+    const { host, parent, seam, dropped } = this.#group;
+    let outcome: Outcome;
+    let uncaptured: string | undefined;
+    try {
+      outcome = await this.#perform().catch((error) => this.#refused(error));
+      const interrupted = host.interrupted.aborted || dropped.aborted;
+      const closed = await this.#open?.close({ stop: outcome.record.stop, interrupted });
+      uncaptured = closed?.uncaptured;
+      if (closed?.failure) outcome = { record: { stop: "error", reason: closed.failure } };
+    } finally {
+      for (const release of this.#releases) release();
+    }
+
+    const { stop, reason, output } = outcome.record;
+    const { source = seam.alwaysLive ? "live" : "played", tape } = this.#open ?? {};
+    const ended = {
+      key: this.#key,
+      stop,
+      reason: reason === undefined ? (isOk(stop) ? null : stop) : host.codec.places.restore(reason),
+      attempts: this.#history.length,
+      source,
+    };
+    if (isOk(stop) && !parent) host.keep?.output(this.#key, output);
+    const event: TaskEvent = {
+      event: "task",
+      ...ended,
+      kind: this.#definition.kind,
+      unit: this.#unit,
+      tape: tape?.key ?? null,
+      stale: tape?.stale ?? false,
+      borrowed: tape?.borrowed ?? false,
+      fingerprint: this.#fingerprint?.fingerprint ?? null,
+      parent: parent?.key,
+      tapeId: tape?.id,
+      uncaptured,
+      startedAt: this.#startedAt,
+      endedAt: now(),
+      history: this.#history,
+    };
+    report?.(event);
+    host.emit(event);
+    return (
+      isOk(stop) ? { ...ended, ok: true, output: outcome.value } : { ...ended, ok: false, cause: outcome.cause }
+    ) as TaskResult;
+  }
+
+  /** Before the seam is reached, a throw comes from the call: its params, globs, instructions or outside state. */
+  #refused(cause: unknown): Outcome {
+    const stop = this.#open ? "error" : "invalid_input";
+    return { record: { stop, reason: this.#group.host.codec.text(messageOf(cause)) }, cause };
+  }
+
+  async #perform(): Promise<Outcome> {
+    const group = this.#group;
+    const { seam, host } = group;
+    const definition = this.#definition;
+    const given = { kind: definition.kind, unit: this.#call.unit ?? "", key: this.#key, params: this.#call.params };
+    const prepared = await this.#holding(() => prepare(definition, { ...given, cwd: host.workspace.root }));
+
+    const claim = group.claims.claim(prepared.inputs, prepared.changes);
+    this.#releases.push(claim.release);
+    if (claim.ready && !(await this.#waitFor(claim.ready))) return this.#cancelled();
+    if (seam.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
+
+    const inputs = seam.fingerprints === "none" ? undefined : host.workspace.hashInputs(prepared.inputs);
+    const [open, agent] = await this.#holding(() => this.#openWith(prepared, inputs));
+    const reallyRuns = open.source === "live" || open.source === "executed";
+    if (open.turn) await open.turn;
+    else if (reallyRuns && !seam.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
+    if (this.#signal.aborted || (group.dropped.aborted && !open.tape)) return this.#cancelled();
+    claim.started();
+
+    this.#startedAt = now();
+    const outcome = await this.#attempts({ ...prepared, group, unit: this.#unit, signal: this.#signal, agent }, open);
+    const moved = reallyRuns ? inputs?.changedSince().filter((path) => !prepared.changes.matches(path)) : undefined;
+    if (moved?.length) {
+      host.warn(
+        `${this.#key}: its input ${moved.join(", ")} changed while it ran, so its tape may not match\n  declare the path in the changes of the task that writes it`,
+      );
+    }
+    return outcome;
+  }
+
+  async #openWith(prepared: Prepared, inputs: InputFiles | undefined): Promise<[OpenTask, Started["agent"]]> {
+    const { seam, host } = this.#group;
+    const definition = this.#definition;
+    const brief = definition.type === "agent" ? briefOf(definition, host) : undefined;
+    const agent = brief && { brief, instructions: await brief.instructions(prepared.context) };
+    const identity = { unit: this.#unit, family: this.#family };
+    let whyNone = "it ran outside any run";
+    try {
+      if (inputs)
+        this.#fingerprint = await fingerprintCall(host, prepared, { ...identity, inputs: inputs.hashes, agent });
+    } catch (error) {
+      if (seam.fingerprints === "required") throw error;
+      whyNone = messageOf(error);
+    }
+    this.#open = seam.open({
+      ...identity,
+      type: definition.type,
+      kind: definition.kind,
+      call: this.#number,
+      key: this.#key,
+      fingerprint: this.#fingerprint ?? whyNone,
+      changes: prepared.changes.globs,
+      alwaysRun: definition.type === "function" && definition.options.alwaysRun === true,
+    });
+    return [this.#open, agent];
+  }
+
+  async #attempts(task: Started, open: OpenTask): Promise<Outcome> {
+    const { host, parent } = this.#group;
+    const { kind, options } = this.#definition;
+    const { source } = open;
+    for (let attempt = 1; ; attempt++) {
+      if (source === "live" || source === "executed") {
+        host.emit({ event: "attempt", key: this.#key, kind, source, attempt, parent: parent?.key, startedAt: now() });
+      }
+      const outcome = await open.attempt(attempt, new AttemptWork(task, attempt));
+      const { stop, reason, failedChecks, agent, model, corrections, hops, usage, durationMs, retryable } =
+        outcome.record;
+      this.#history.push({
+        stop,
+        reason,
+        failedChecks,
+        agent,
+        model,
+        corrections,
+        hops,
+        usage,
+        durationMs,
+        process: outcome.process,
+      });
+      if (!RETRIED.includes(stop) || retryable === false || attempt > (options.retries ?? 0)) return outcome;
+      if (source === "live") {
+        const first = settingOf(host.config, kind, "backoffMs") ?? (stop === "rate_limited" ? 1000 : 100);
+        await sleep(Math.min(first * 2 ** (attempt - 1), Math.max(first, 30_000)), this.#signal);
+      }
+      if (this.#signal.aborted) return this.#cancelled();
+    }
+  }
+
+  async #holding<T>(work: () => Promise<T>): Promise<T> {
+    const release = this.#group.seam.hold();
+    try {
+      return await work();
+    } finally {
+      release();
+    }
+  }
+
+  #takeSlot(): Promise<boolean> {
+    const slot = this.#group.limiter.request();
+    this.#releases.push(slot.release);
+    return this.#waitFor(slot.ready);
+  }
+
+  /** False when the task was cancelled, or dropped, before its wait ended. */
+  async #waitFor(ready: Promise<unknown>): Promise<boolean> {
+    const signals = [this.#signal, this.#group.dropped];
+    await Promise.race([ready, ...signals.map(whenAborted)]);
+    return !signals.some((signal) => signal.aborted);
+  }
+
+  #cancelled(): Outcome {
+    const reason = this.#signal.aborted ? "cancelled" : "the flow ended before it could start";
+    return { record: { stop: "cancelled", reason } };
+  }
+}
+
+function callOptions({ kind }: Definition, options: unknown): CallOptions {
+  if (options === undefined) return {};
+  const fits = ([name, value]: [string, unknown]) =>
+    value === undefined ||
+    (name === "key" ? typeof value === "string" && value !== "" : name === "signal" && value instanceof AbortSignal);
+  if (isObject(options) && Object.entries(options).every(fits)) return options;
+  throw new FlowtapeError(
+    "bad_call",
+    `the arguments of ${kind} do not fit\n  call it as ${kind}(unit, params), ${kind}(unit) or ${kind}(params), then { key, signal }; a unit is a string`,
+  );
+}

@@ -1,0 +1,193 @@
+import { nextTurn } from "../core/clock.ts";
+import { FlowtapeError } from "../core/errors.ts";
+import { isOk } from "../core/task-result.ts";
+import type { Attempt, Tape } from "../tape/format.ts";
+import { idOf } from "../tape/names.ts";
+import type { Closed, OpenTask, Outcome, Seam, TaskCall, Work } from "../tape/seam.ts";
+import { type Enclosing, Performance } from "./performance.ts";
+import { attemptOf, playAttempt, refused } from "./play.ts";
+import type { Recorder } from "./recorder.ts";
+import { Refusals } from "./refusals.ts";
+import { type Choice, type Readable, Shelf } from "./shelf.ts";
+import type { Decision, Policy, Stage } from "./stage.ts";
+import { Turns } from "./turns.ts";
+
+export interface SeamParts {
+  stage: Stage;
+  policy: Policy;
+  shelf: Shelf;
+  /** The ids of the tapes in their recorded finishing order. */
+  order: readonly string[];
+  /** Takes the tapes of a flow's live tasks. */
+  recorder?: Recorder;
+  /** For the tasks inside an attempt: that attempt, if it really runs, and the key of the tape that holds it. */
+  enclosing?: Enclosing;
+  parentKey?: string;
+}
+
+/** The four things that can become of a call: it is refused, played, executed or run live. */
+export class Answers {
+  readonly #parts: SeamParts;
+  readonly #nested: (parts: SeamParts) => Seam;
+  readonly #ranks: Map<string, number>;
+  readonly #turns = new Turns();
+  readonly #refusals: Refusals;
+
+  /** `nested` makes the seam for the tasks that are called inside an attempt. */
+  constructor(parts: SeamParts, nested: (parts: SeamParts) => Seam) {
+    this.#parts = parts;
+    this.#nested = nested;
+    this.#ranks = new Map(parts.order.map((id, rank) => [id, rank]));
+    this.#refusals = new Refusals(parts.stage, parts.parentKey);
+  }
+
+  hold(): () => void {
+    return this.#turns.hold();
+  }
+
+  /** It waits behind every played task, by when the flow may have cancelled it, as it may have when recorded. */
+  refused(call: TaskCall, decision: Decision, problem: string, reason: string): OpenTask {
+    const { turn, done } = this.#turns.wait(Number.MAX_SAFE_INTEGER);
+    return {
+      source: "played",
+      turn,
+      attempt: async () => this.#failure(call, decision, problem, reason),
+      close: async () => {
+        done();
+        return {};
+      },
+    };
+  }
+
+  #failure(call: TaskCall, decision: Decision, problem: string, reason = problem): Outcome {
+    decision.problem = problem;
+    this.#parts.stage.fail(problem.startsWith(reason) && problem !== reason ? problem : `${call.key}: ${problem}`);
+    return refused(this.#parts.stage, reason);
+  }
+
+  played(call: TaskCall, decision: Decision, shelved: Readable): OpenTask {
+    const { stage, recorder, parentKey } = this.#parts;
+    const { tape } = shelved;
+    decision.action = "played";
+    const id = recorder?.keepPlayed(call, shelved) ?? shelved.id;
+    const { turn, done } = this.#turns.wait(this.#ranks.get(shelved.id) ?? this.#ranks.size);
+    const tapeKey = parentKey ?? tape.key;
+    return {
+      source: "played",
+      tape: tapeUse(decision, tape, id),
+      turn,
+      attempt: async (number, work) => {
+        const recorded = attemptOf(tape, number);
+        try {
+          const outcome = await playAttempt(
+            stage,
+            { key: call.key, tapeKey, recorded, inner: this.#inner(recorded, tapeKey) },
+            work,
+          );
+          if (isOk(recorded.stop))
+            decision.refusedOutput = isOk(outcome.record.stop) ? undefined : outcome.record.reason;
+          return outcome;
+        } catch (error) {
+          if (!(error instanceof FlowtapeError)) throw error;
+          if (/_blob$|^corrupt_tape$/.test(error.code)) decision.match = "corrupt";
+          return this.#failure(call, decision, error.message);
+        }
+      },
+      close: async () => {
+        recorder?.finished(id);
+        done();
+        return {};
+      },
+    };
+  }
+
+  executed(call: TaskCall, decision: Decision, shelved?: Readable): OpenTask {
+    const { stage, recorder, enclosing, parentKey } = this.#parts;
+    const performance = new Performance(stage, call, enclosing);
+    const tape = shelved?.tape;
+    const tapeKey = parentKey ?? tape?.key ?? call.key;
+    decision.action = "executed";
+    const id = shelved && (recorder?.keepPlayed(call, shelved) ?? shelved.id);
+    const attempt = async (number: number, work: Work): Promise<Outcome> => {
+      // An attempt that failed before its first request when recorded may get further now.
+      const later = tape?.attempts.slice(number - 1).find((candidate) => candidate.exchanges ?? candidate.tasks);
+      const against: Attempt = later ?? (tape ? attemptOf(tape, number) : { stop: "completed" });
+      if (tape && call.type === "agent" && against.untaped !== undefined) {
+        return this.#failure(call, decision, this.#refusals.notExecutable(tape, against.untaped));
+      }
+      return performance.attempt(work, { against, tapeKey, inner: (within) => this.#inner(against, tapeKey, within) });
+    };
+    return {
+      source: "executed",
+      tape: tape && id !== undefined ? tapeUse(decision, tape, id) : undefined,
+      attempt,
+      close: async () => {
+        if (id !== undefined) recorder?.finished(id);
+        return {};
+      },
+    };
+  }
+
+  live(call: TaskCall, choice: Choice): OpenTask {
+    const { stage, recorder, enclosing, parentKey } = this.#parts;
+    const { fingerprint } = call;
+    const performance = new Performance(stage, call, enclosing);
+    const slot = recorder?.reserve(call, choice);
+    const tapeKey = parentKey ?? slot?.key ?? call.key;
+    const inner = (within: Enclosing) =>
+      this.#nested({ stage, policy: LIVE, shelf: new Shelf([]), order: [], enclosing: within, parentKey: tapeKey });
+    return {
+      source: "live",
+      tape: slot && stage.deck && { key: slot.key, id: slot.id, stale: false, borrowed: false },
+      attempt: (_, work) => performance.attempt(work, { inner, tapeKey, previous: slot?.previous }),
+      close: async ({ stop, interrupted }): Promise<Closed> => {
+        const tape = typeof fingerprint === "string" ? undefined : performance.tape(fingerprint, stop);
+        const unfit = typeof fingerprint === "string" ? `it has no fingerprint: ${fingerprint}` : performance.unfit;
+        if (unfit !== undefined) enclosing?.spoil(unfit);
+        const isCutShort = stop === "cancelled" && interrupted;
+        const closed =
+          slot && recorder ? recorder.store(slot, isCutShort ? undefined : tape, performance.blobs, unfit) : {};
+        // Each task ends in a turn of its own, as played ones do, so the order that is recorded is the one that counts.
+        await nextTurn();
+        if (slot) recorder?.finished(slot.id);
+        else if (tape) enclosing?.tapes.push(tape);
+        return closed;
+      },
+    };
+  }
+
+  /** Inside a played or executed attempt, agents are played from it, and functions run if the attempt does. */
+  #inner(recorded: Attempt, parentKey: string, enclosing?: Enclosing): Seam {
+    const { stage, policy } = this.#parts;
+    let made: Seam | undefined;
+    const seam = (): Seam => {
+      const tapes = recorded.tasks ?? [];
+      made ??= this.#nested({
+        stage,
+        policy: {
+          plays: true,
+          spends: false,
+          strict: policy.strict,
+          executes: (kind, type) => (enclosing !== undefined && type === "function") || policy.executes(kind, type),
+        },
+        shelf: Shelf.ofNested(tapes),
+        order: tapes.map((tape) => idOf(tape) ?? ""),
+        enclosing,
+        parentKey,
+      });
+      return made;
+    };
+    return {
+      alwaysLive: false,
+      fingerprints: "required",
+      hold: () => seam().hold(),
+      open: (call) => seam().open(call),
+    };
+  }
+}
+
+const LIVE: Policy = { plays: false, spends: true, strict: false, executes: () => false };
+
+function tapeUse({ match }: Decision, { key }: Tape, id: string): OpenTask["tape"] {
+  return { key, id, stale: match === "stale", borrowed: match === "borrowed" };
+}
