@@ -12,6 +12,7 @@ export function addRun(program: Command): void {
     .option("--record [dir]", "run live and write the tapes (default: tapes/<flow>)")
     .option("--replay [dir]", "play the tapes; nothing is spent")
     .option("--record-missing [dir]", "play what can be played, and record the rest")
+    .option("--stub", "give every task its example; nothing is spent")
     .option("--strict", "refuse stale tapes, and to replace files that the deck has never seen")
     .option("--execute <kind>", "really run this kind against its recorded exchanges; repeats, takes globs", repeated)
     .option("--scratch", "run in a throwaway copy of the workspace")

@@ -14,6 +14,10 @@ export interface TaskReport {
   stale: boolean;
   borrowed: boolean;
   fingerprint: string | null;
+  /** In a stub run: the `file:line` that created it. */
+  at?: string;
+  /** The validators that refused its last output, or `schema`, or `missing_output`. */
+  failedChecks?: string[];
 }
 
 export interface AttemptSummary {

@@ -73,7 +73,8 @@ export class AgentAttempt {
     let conversation: Conversation;
     let prompt = this.#instructions;
     try {
-      const agent = host.agentFor(route.agent);
+      const task = { definition: this.#definition, context };
+      const agent = host.standIn?.agent(route.agent, task) ?? host.agentFor(route.agent);
       conversation = await agent.open({
         call: { key: context.key, kind, unit, attempt: context.attempt, params: plainJson(context.params) },
         cwd: context.cwd,

@@ -6,7 +6,7 @@ import { whenAborted } from "../core/signals.ts";
 import { isOk, type Stop } from "../core/task-result.ts";
 import { encodeValue, plainJson } from "../fingerprint/values.ts";
 import type { Attempt } from "../tape/format.ts";
-import type { LiveTools, Outcome, Seam, Work } from "../tape/seam.ts";
+import type { LiveTools, MakeOutput, Outcome, Seam, Work } from "../tape/seam.ts";
 import { checkOutput } from "./check-output.ts";
 import type { Definition, FunctionDefinition } from "./definition.ts";
 import { type Host, type Parent, TaskGroup } from "./host.ts";
@@ -55,8 +55,9 @@ export class AttemptWork implements Work {
     const { group, definition, signal, unit, agent } = this.#task;
     const { host } = group;
     const outcomes = this.#outcomes;
+    const standIn = definition.type === "agent" || host.standIn?.scripts(this.#task.context) ? host.standIn : undefined;
     try {
-      await host.requireServices(definition.options.services ?? [], signal);
+      if (!standIn) await host.requireServices(definition.options.services ?? [], signal);
     } catch (error) {
       if (!(error instanceof FlowtapeError)) throw error;
       const stop = signal.aborted ? "cancelled" : "error";
@@ -82,7 +83,8 @@ export class AttemptWork implements Work {
     };
     try {
       const outcome = await this.#within(tools.inner, ending.signal, async () => {
-        if (definition.type === "function") return runFunction(definition, running);
+        if (definition.type === "function")
+          return standIn?.perform(definition, running) ?? runFunction(definition, running);
         const { AgentAttempt } = await import("./agent-attempt.ts");
         return new AgentAttempt(definition, agent as NonNullable<Started["agent"]>, running, tools).perform();
       });
@@ -107,6 +109,14 @@ export class AttemptWork implements Work {
       const verdict = await checkOutput(definition, codec.decode(record.output), this.#context(signal));
       if (verdict.ok) return { record, value: verdict.value };
       return { record: { ...record, ...(await this.#outcomes.judged(verdict)).record } };
+    });
+  }
+
+  supply(make: MakeOutput, inner: Seam): Promise<Outcome> {
+    const { definition, signal, context } = this.#task;
+    return this.#within(inner, signal, async () => {
+      const given = make(definition.options.output, context);
+      return this.#outcomes.judged(await checkOutput(definition, given, this.#context(signal)));
     });
   }
 
@@ -176,7 +186,7 @@ function storableOrPlain(value: unknown): unknown {
   }
 }
 
-async function runFunction(definition: Definition & FunctionDefinition, running: Running): Promise<Outcome> {
+export async function runFunction(definition: Definition & FunctionDefinition, running: Running): Promise<Outcome> {
   const { context, outcomes, aborted } = running;
   const { run, retryOn } = definition.options;
   const perform = async (): Promise<Outcome> => {

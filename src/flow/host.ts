@@ -9,6 +9,7 @@ import type { Seam } from "../tape/seam.ts";
 import { Claims } from "../workspace/claims.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { Limiter } from "./limiter.ts";
+import type { StandIn } from "./stand-in.ts";
 
 declare module "../core/context.ts" {
   interface Scope {
@@ -35,6 +36,7 @@ export interface Host {
   /** Aborts when the run is interrupted, and ends the tasks that are running. */
   readonly interrupted: AbortSignal;
   agentFor(name: string): Agent;
+  readonly standIn?: StandIn;
   /** Resolves when these services are up. */
   requireServices(names: readonly string[], signal: AbortSignal): Promise<void>;
   /** Told of each route before its first launch. */

@@ -70,7 +70,7 @@ export class TaskRun {
     }
 
     const { stop, reason, output } = outcome.record;
-    const { source = seam.alwaysLive ? "live" : "played", tape } = this.#open ?? {};
+    const { source = seam.source ?? (seam.alwaysLive ? "live" : "played"), tape } = this.#open ?? {};
     const ended = {
       key: this.#key,
       stop,

@@ -15,10 +15,15 @@ export class Frame implements FlowFrame {
   readonly files = new Set<string>();
   readonly #outer: FlowFrame | undefined;
   readonly #tasks: (TaskEvent | undefined)[] = [];
+  readonly #placesFrom: string | undefined;
   readonly #halting = new AbortController();
 
-  /** A flow that `joins` the run around it shows its tasks to that run's flow too. */
-  constructor({ joins = false } = {}) {
+  /**
+   * A flow that `joins` the run around it shows its tasks to that run's flow too. With `placesFrom`, each task says
+   * which line created it, relative to that directory.
+   */
+  constructor({ joins = false, placesFrom }: { joins?: boolean; placesFrom?: string } = {}) {
+    this.#placesFrom = placesFrom;
     this.#outer = joins ? currentScope()?.flow : undefined;
   }
 
@@ -34,7 +39,9 @@ export class Frame implements FlowFrame {
     const index = this.#tasks.push(undefined) - 1;
     const tellOuter = this.#outer?.called(file);
     if (file) this.files.add(file);
+    const at = this.#placesFrom && userFrame(new Error(), this.#placesFrom);
     return (event) => {
+      if (at) event.at = at;
       this.#tasks[index] = event;
       tellOuter?.(event);
     };
@@ -63,12 +70,12 @@ export function describeThrow(thrown: unknown): NonNullable<RunReport["error"]> 
 const OWN_SOURCE = fileURLToPath(new URL("..", import.meta.url));
 
 /** The `file:line` in the user's code that is nearest to a throw. */
-export function userFrame(thrown: unknown): string | undefined {
+export function userFrame(thrown: unknown, from?: string): string | undefined {
   const stack = thrown instanceof Object && "stack" in thrown ? String(thrown.stack) : "";
   for (const [, place = "", line] of stack.matchAll(/^\s+at (?:.*? \()?(?:async )?(.+?):(\d+):\d+\)?$/gm)) {
     const path = place.startsWith("file:") ? fileURLToPath(place) : place;
     if (!/^node:|[\\/]node_modules[\\/]/.test(path) && !path.startsWith(OWN_SOURCE))
-      return `${shownPath(path)}:${line}`;
+      return `${shownPath(path, from)}:${line}`;
   }
   return undefined;
 }

@@ -8,7 +8,17 @@ const DEFAULT_CONCURRENCY = 4;
 
 type Given = Pick<
   Host,
-  "config" | "workspace" | "projectRoot" | "sources" | "codec" | "interrupted" | "emit" | "warn" | "keep" | "model"
+  | "config"
+  | "workspace"
+  | "projectRoot"
+  | "sources"
+  | "codec"
+  | "interrupted"
+  | "emit"
+  | "warn"
+  | "keep"
+  | "model"
+  | "standIn"
 >;
 
 /** Wires agents, routes and services for a run's tasks. `stop` ends the services. */
@@ -24,7 +34,7 @@ export function makeHost(
     ...given,
     router,
     concurrency: options.concurrency ?? config.defaults?.concurrency ?? DEFAULT_CONCURRENCY,
-    agentFor: (name: string) => createAgent(name, config),
+    agentFor: (name: string) => given.standIn?.agent(name) ?? createAgent(name, config),
     async requireServices(names: readonly string[], signal: AbortSignal) {
       if (names.length === 0) return;
       services ??= import("./services.ts").then(({ Services }) => new Services(config, projectRoot, say));

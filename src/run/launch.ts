@@ -21,7 +21,8 @@ export type FromChild =
 
 /**
  * Carries out a flow's plan. In a scratch copy, a flow that is named by its file runs in a child process started there,
- * so that relative paths stay inside; one given as a function has only its tasks' `cwd` to go by.
+ * so that relative paths stay inside; one given as a function, or with a stub agent, has
+ * only its tasks' `cwd` to go by.
  */
 export async function launch(plan: Plan, hooks: LaunchHooks, flow?: Flow<unknown>): Promise<RunResult> {
   const scratch = !plan.scratch
@@ -31,7 +32,7 @@ export async function launch(plan: Plan, hooks: LaunchHooks, flow?: Flow<unknown
       : copyFixture(plan.project, plan.fixture);
   try {
     const placed = { ...plan, copy: scratch?.root };
-    if (scratch && !flow) return await inChild(placed, scratch.root, hooks);
+    if (scratch && !flow && !hooks.stubAgent) return await inChild(placed, scratch.root, hooks);
     return await runFlowSession(placed, hooks, flow);
   } finally {
     scratch?.remove();

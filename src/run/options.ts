@@ -4,6 +4,7 @@ import { UsageError } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { indent } from "../core/text.ts";
+import { STAND_IN, type StandInSource } from "../flow/stand-in.ts";
 
 /** The flags of `flowtape run`, in camelCase, and what only a program can pass. */
 export interface RunOptions {
@@ -11,9 +12,13 @@ export interface RunOptions {
   record?: boolean | string;
   replay?: boolean | string;
   recordMissing?: boolean | string;
+  /** Every task gives its example, and nothing is spent. */
+  stub?: boolean;
+  /** From `flowtape/testing`: answers in place of every agent, and of the functions that it scripts. */
+  stubAgent?: StandInSource;
   /** Refuses stale tapes, and to replace files that the deck has never seen. */
   strict?: boolean;
-  /** The kinds that really run in a replay. A glob selects function kinds; an agent kind is named exactly. */
+  /** The kinds that really run in a replay or a stub run. A glob selects function kinds; an agent kind is named exactly. */
   execute?: string | readonly string[];
   scratch?: boolean;
   /** A fixture directory or `git:REF`, of which the tasks get a throwaway copy. */
@@ -51,6 +56,8 @@ export const runOptionsSchema = z
     record: deck,
     replay: deck,
     recordMissing: deck,
+    stub: z.boolean(),
+    stubAgent: z.custom((value) => STAND_IN in Object(value), "expected what stubAgent() from flowtape/testing gives"),
     strict: z.boolean(),
     execute: z.union([z.string().min(1), z.array(z.string().min(1))], "expected a kind, or a list of kinds"),
     scratch: z.boolean(),

@@ -71,7 +71,14 @@ export function narrowed(mode: Mode): Mode {
 }
 
 /** The mode that the options ask for; undefined when they name none. */
-export function askedMode({ record, replay, recordMissing }: RunOptions): Mode | undefined {
+export function askedMode({ record, replay, recordMissing, stub }: RunOptions): Mode | undefined {
+  if (stub && (record || replay || recordMissing)) {
+    throw new UsageError(
+      "bad_options",
+      `--stub and ${record ? "--record" : replay ? "--replay" : "--record-missing"} exclude each other\n  a stub run reads and writes no tape; leave one out`,
+    );
+  }
+  if (stub) return "stub";
   if (record && (replay || recordMissing)) {
     throw new UsageError(
       "bad_options",
@@ -88,8 +95,11 @@ export function projectOf({ cwd }: Pick<RunOptions, "cwd">): string {
 
 export function planFlow(name: string, project: string, subject: FlowSubject, options: RunOptions): Plan {
   const outer = currentScope()?.run;
-  const mode = narrowed(askedMode(options) ?? outer?.mode ?? "live");
-  const execute = [options.execute ?? []].flat();
+  const asked = askedMode(options);
+  // A stub agent needs no tape, so where nothing may be spent its run still executes the flow's functions.
+  const isSealedScript = !asked && options.stubAgent && currentScope()?.sealed;
+  const mode = isSealedScript ? "stub" : narrowed(asked ?? (options.stubAgent ? "live" : (outer?.mode ?? "live")));
+  const execute = isSealedScript ? ["**"] : [options.execute ?? []].flat();
   if (execute.length > 0 && (mode === "live" || mode === "record")) {
     throw new UsageError(
       "bad_options",

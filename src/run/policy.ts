@@ -5,7 +5,7 @@ import { type Plan, spends } from "./plan.ts";
 /** What a mode means for tapes. `unmatched` lists the `--execute` patterns that no kind has met. */
 export function policyOf(plan: Plan): Policy & { unmatched: Set<string> } {
   const patterns = plan.execute.map((glob) => new Pattern(glob));
-  const unmatched = new Set(plan.execute);
+  const unmatched = new Set(plan.execute.filter((glob) => glob !== "**"));
   return {
     plays: plan.mode === "replay" || plan.mode === "record-missing",
     spends: spends(plan.mode),

@@ -42,5 +42,7 @@ export interface RunResult {
 
 export function taskReport(event: TaskEvent): TaskReport {
   const { key, kind, unit, stop, reason, attempts, source, tape, stale, borrowed, fingerprint } = event;
-  return { key, kind, unit, stop, reason, attempts, source, tape, stale, borrowed, fingerprint };
+  const { failedChecks } = event.history.at(-1) ?? {};
+  const more = { ...(event.at && { at: event.at }), ...(failedChecks && { failedChecks }) };
+  return { key, kind, unit, stop, reason, attempts, source, tape, stale, borrowed, fingerprint, ...more };
 }

@@ -14,12 +14,14 @@ import { plainJson } from "../fingerprint/values.ts";
 import { TaskGroup } from "../flow/host.ts";
 import { RunDirectory } from "../flow/run-directory.ts";
 import { captureOf } from "../flow/run-format.ts";
+import { STAND_IN, type StandInSource } from "../flow/stand-in.ts";
 import { intercept } from "../http/intercept.ts";
 import { seal } from "../http/seal.ts";
 import { Budget } from "../replay/budget.ts";
 import { TapeSeam } from "../replay/seam.ts";
 import { Shelf } from "../replay/shelf.ts";
 import type { Stage } from "../replay/stage.ts";
+import { StubSeam } from "../testing/stub-seam.ts";
 import { commitOf } from "../workspace/git.ts";
 import { Playback } from "../workspace/playback.ts";
 import { UndeclaredWatch } from "../workspace/undeclared.ts";
@@ -45,6 +47,7 @@ declare module "../core/context.ts" {
       budget: Budget;
       deck: string | null;
       runDir(): string;
+      stubAgent?: StandInSource;
     };
   }
 }
@@ -52,6 +55,7 @@ declare module "../core/context.ts" {
 export interface SessionHooks {
   signal?: AbortSignal;
   onEvent?: (event: RunEvent) => void;
+  stubAgent?: StandInSource;
 }
 
 /** `ending` is how the body itself ended, with what it threw. */
@@ -85,7 +89,7 @@ export class Session {
   readonly keeper: DeckKeeper | undefined;
   /** Present in the modes that can spend. */
   readonly recording: Recording | undefined;
-  readonly frame = new Frame();
+  readonly frame: Frame;
   readonly #hooks: SessionHooks;
   readonly #directory: RunDirectory;
   readonly #findings: Findings;
@@ -97,9 +101,10 @@ export class Session {
   constructor(plan: Plan, config: Config, hooks: SessionHooks) {
     const { project, copy, fixture, subject } = plan;
     this.plan = plan;
-    this.#hooks = hooks;
+    this.#hooks = { ...hooks, stubAgent: hooks.stubAgent ?? currentScope()?.run?.stubAgent };
     setMaxListeners(0, this.#ending.signal);
     const root = copy ?? project;
+    this.frame = new Frame({ placesFrom: plan.mode !== "stub" ? undefined : fixture === undefined ? root : project });
     const places = new Places(
       fixture === undefined ? { workspace: [root, project] } : { workspace: [root], project: [project] },
     );
@@ -112,7 +117,7 @@ export class Session {
     const directory = new RunDirectory({
       runsDirectory: plan.leavesNoTrace ? runsDirectory : plan.runsDirectory,
       project,
-      about: { flow: plan.name, mode: plan.mode, deck: this.#shownDeck },
+      about: { flow: plan.name, mode: plan.mode, deck: this.#shownDeck, scripted: this.#hooks.stubAgent && true },
       commit: () => commitOf(project),
       codec,
       failed: (error) => findings.fail(error.message),
@@ -186,7 +191,8 @@ export class Session {
     const { plan, stage, keeper } = this;
     const { workspace, playback, config, codec, budget } = stage;
     const directory = this.#directory;
-    const { signal } = this.#hooks;
+    const { signal, stubAgent } = this.#hooks;
+    const standIn = stubAgent?.[STAND_IN](stage.fail);
     const interrupt = () => this.#ending.abort();
     const stalled = () => stage.abort("the flow never ended: it waits for a promise that nothing will settle");
     const own = new OwnTraffic(plan, stage, keeper);
@@ -211,10 +217,14 @@ export class Session {
         emit: this.#emit,
         warn: stage.warn,
         keep: directory,
+        standIn,
       },
       { concurrency: plan.concurrency, preflight: plan.preflight ? stage : undefined },
     );
-    const group = new TaskGroup(host, seam);
+    const group = new TaskGroup(
+      host,
+      plan.mode === "stub" ? new StubSeam({ stage, policy: this.#policy, standIn }) : seam,
+    );
 
     const unseal = spends(plan.mode) ? undefined : seal(config.http);
     if (signal?.aborted) interrupt();
@@ -231,7 +241,13 @@ export class Session {
         sealed: !spends(plan.mode),
         group,
         traffic: own.traffic,
-        run: { ...plan, budget, deck: this.#shownDeck, runDir: () => shownPath(directory.path, plan.project) },
+        run: {
+          ...plan,
+          budget,
+          stubAgent,
+          deck: this.#shownDeck,
+          runDir: () => shownPath(directory.path, plan.project),
+        },
       };
       const ending = await withScope(scope, () => this.frame.run(() => body(this), this.#ending.signal));
       if (group.running > 0 && spends(plan.mode) && !this.#ending.signal.aborted) {

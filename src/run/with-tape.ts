@@ -22,6 +22,7 @@ const SHARED = [
   "runsDir",
   "signal",
   "strict",
+  "stubAgent",
 ] as const;
 
 export interface TapeOptions extends Pick<RunOptions, (typeof SHARED)[number]> {

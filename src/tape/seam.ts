@@ -1,3 +1,4 @@
+import type { z } from "zod";
 import type { Fingerprinted } from "../core/fingerprint.ts";
 import type { OpenRelay } from "../core/relay.ts";
 import type { Source, Stop, Usage } from "../core/task-result.ts";
@@ -9,6 +10,8 @@ export interface Seam {
   readonly alwaysLive: boolean;
   /** Whether a task that has no fingerprint may still run (`optional`), or is never given one (`none`). */
   readonly fingerprints: "required" | "optional" | "none";
+  /** The source of a task that fails before it is opened, where that is not `live` or `played`. */
+  readonly source?: Source;
   /** Holds played tasks back while a task that may be due before them gets ready. Gives its release. */
   hold(): () => void;
   open(call: TaskCall): OpenTask;
@@ -44,13 +47,20 @@ export interface Closed {
   uncaptured?: string;
 }
 
-/** The two things that a seam can have done for an attempt. */
+/** The things that a seam can have done for an attempt. */
 export interface Work {
   /** Really runs the task, and checks its output. */
   live(tools: LiveTools): Promise<Outcome>;
   /** Takes an attempt from elsewhere through the task's schema and validators. */
   adopt(record: Attempt, inner: Seam, transcript?: string): Promise<Outcome>;
+  /** Takes an output that is made from the task's schema through that schema and its validators. */
+  supply(make: MakeOutput, inner: Seam): Promise<Outcome>;
 }
+
+export type MakeOutput = (
+  schema: z.core.$ZodType | undefined,
+  call: { kind: string; unit: string; key: string; params: unknown; cwd: string },
+) => unknown;
 
 export interface LiveTools {
   /** Answers the tasks that are called inside this attempt. */

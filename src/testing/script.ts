@@ -1,0 +1,137 @@
+import { z } from "zod";
+import { FlowtapeError, UsageError } from "../core/errors.ts";
+import { isObject } from "../core/json.ts";
+import { schemaProblems } from "../core/schema-problems.ts";
+import type { Usage } from "../core/task-result.ts";
+import { indent, plural } from "../core/text.ts";
+
+/** What one launch does. `{}` ends well and writes nothing. */
+export interface StubReply {
+  /** What an agent writes as its result, or a function returns. It is written before any `stop`. */
+  output?: unknown;
+  /** Files to write in the workspace; `null` deletes one. */
+  files?: Record<string, string | Uint8Array | null>;
+  /** Default: `completed`. Only a function can say `partial`; an agent gets there through `partialOn`. */
+  stop?: "completed" | "partial" | "error" | "rate_limited" | "timeout";
+  reason?: string;
+  /** An agent's final message. */
+  message?: string;
+  /** The share of its quota that an agent reports as used, from 0 to 1. */
+  quota?: number;
+  usage?: Usage;
+}
+
+/** One turn of an agent, or one attempt of a scripted function. */
+export interface StubLaunch {
+  type: "agent" | "function";
+  key: string;
+  kind: string;
+  unit: string | null;
+  attempt: number;
+  params: unknown;
+  /** The name under which the stub stood in. These three are null for a function. */
+  agent: string | null;
+  model: string | null;
+  prompt: string | null;
+  /** 0 for the instructions, then the number of the correction. */
+  round: number;
+  correction: boolean;
+}
+
+export type StubReplier = StubReply | ((launch: StubLaunch) => StubReply | Promise<StubReply>);
+
+/** By kind or key. One reply or function answers every launch; a list answers one launch with each. */
+export type StubScript = Record<string, StubReplier | readonly StubReplier[]>;
+
+export interface UnusedReply {
+  /** The kind or key, as the script has it. */
+  task: string;
+  /** Its place in the list; 0 for a single reply. */
+  index: number;
+}
+
+const figure = z.number().nonnegative().optional();
+const replySchema = z
+  .strictObject({
+    output: z.unknown(),
+    files: z.record(z.string(), z.union([z.string(), z.instanceof(Uint8Array), z.null()], "expected text or bytes")),
+    stop: z.enum(["completed", "partial", "error", "rate_limited", "timeout"]),
+    reason: z.string(),
+    message: z.string(),
+    quota: z.number().min(0).max(1),
+    usage: z.strictObject({
+      inputTokens: figure,
+      outputTokens: figure,
+      cacheReadTokens: figure,
+      cacheWriteTokens: figure,
+      turns: figure,
+      costUsd: figure,
+    }),
+  })
+  .partial();
+
+function checked(reply: unknown, task: string): StubReply {
+  const { error } = replySchema.safeParse(reply);
+  if (!error) return reply as StubReply;
+  throw new UsageError(
+    "bad_script",
+    `a reply for ${task} does not fit\n${indent(schemaProblems(replySchema, error).join("\n"))}\n  a task's result goes under output, as in { output: { … } }: flowtape docs testing`,
+  );
+}
+
+interface Entry {
+  task: string;
+  replies: readonly StubReplier[];
+  repeats: boolean;
+  used: number;
+}
+
+/** A script, and how far each of its lists has got. */
+export class Script {
+  readonly ranOut = new Set<string>();
+  readonly #entries = new Map<string, Entry>();
+
+  constructor(script: StubScript) {
+    if (!isObject(script)) {
+      throw new UsageError(
+        "bad_script",
+        "a script is an object of replies by kind or key\n  see: flowtape docs testing",
+      );
+    }
+    for (const [task, given] of Object.entries(script)) {
+      const replies: StubReplier[] = Array.isArray(given) ? [...given] : [given];
+      for (const reply of replies) if (typeof reply !== "function") checked(reply, task);
+      this.#entries.set(task.normalize("NFC"), { task, replies, repeats: !Array.isArray(given), used: 0 });
+    }
+  }
+
+  has(task: { kind: string; key: string }): boolean {
+    return this.#entryFor(task) !== undefined;
+  }
+
+  /** The very key wins, then the key without `~n`, then the kind. */
+  #entryFor({ kind, key }: { kind: string; key: string }): Entry | undefined {
+    return this.#entries.get(key) ?? this.#entries.get(key.replace(/~\d+$/, "")) ?? this.#entries.get(kind);
+  }
+
+  /** Undefined for a task with no script. Rejects when its list has run out. */
+  async next(launch: StubLaunch): Promise<StubReply | undefined> {
+    const entry = this.#entryFor(launch);
+    if (!entry) return undefined;
+    const { task, replies, repeats } = entry;
+    const reply = replies[repeats ? 0 : entry.used];
+    entry.used++;
+    if (reply) return typeof reply === "function" ? checked(await reply(launch), task) : reply;
+    this.ranOut.add(task);
+    throw new FlowtapeError(
+      "script_ran_out",
+      `the script of ${task} ran out after ${plural(replies.length, "reply", "replies")}\n  add one for this ${launch.correction ? "correction" : "launch"}`,
+    );
+  }
+
+  unused(): UnusedReply[] {
+    return [...this.#entries.values()].flatMap(({ task, replies, used }) =>
+      replies.map((_, index) => ({ task, index })).slice(used),
+    );
+  }
+}

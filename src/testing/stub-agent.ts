@@ -1,0 +1,27 @@
+import { STAND_IN, type StandInSource } from "../flow/stand-in.ts";
+import { Script, type StubLaunch, type StubScript, type UnusedReply } from "./script.ts";
+import { ScriptedStandIn } from "./stand-in.ts";
+
+export interface StubAgent extends StandInSource {
+  /** Every launch so far, in order. */
+  readonly launches: readonly StubLaunch[];
+  /** The replies that no launch has taken. */
+  unused(): UnusedReply[];
+  /** The kinds and keys whose list had no reply left for a launch, which also fails the run. */
+  ranOut(): string[];
+}
+
+/**
+ * A stand-in for every agent, to pass to `runFlow` or `withTape` as `stubAgent`. An agent task with no script gives its
+ * example; a function task with none runs, or with `stub: true` gives its example too.
+ */
+export function stubAgent(script: StubScript = {}): StubAgent {
+  const replies = new Script(script);
+  const launches: StubLaunch[] = [];
+  return {
+    launches,
+    unused: () => replies.unused(),
+    ranOut: () => [...replies.ranOut],
+    [STAND_IN]: (fail) => new ScriptedStandIn(replies, launches, fail),
+  };
+}
