@@ -12,6 +12,8 @@ export interface ConversationSetup {
   /** Where the config's relative commands are found. It differs from `cwd` under `--workspace`. */
   projectRoot: string;
   model?: string;
+  /** In a replay, the model that the tape names: a default model depends on the login, and a replay has none. */
+  recordedModel?: string;
   /** The output's JSON Schema; null for plain text. */
   outputSchema: Json;
   maxTurns?: number;
@@ -66,6 +68,8 @@ export interface Conversation {
   readonly places: Record<string, string>;
   /** Why its model traffic does not go through the relay, if it does not. */
   readonly untaped?: string;
+  /** The environments of its processes, whose secrets must stay off the tape as this process's do. */
+  readonly environments?: readonly Record<string, string | undefined>[];
   /** Later turns continue the same conversation. It resolves whatever the agent does. */
   send(turn: Turn): Promise<AgentReply>;
   /** Resolves once every process is gone. */

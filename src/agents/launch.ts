@@ -7,6 +7,7 @@ import { FlowtapeError, messageOf, writeFailure } from "../core/errors.ts";
 import { prettyJson } from "../core/json.ts";
 import type { Normalizers } from "../core/relay.ts";
 import type { AgentReply, Conversation, ConversationSetup, Turn } from "./agent.ts";
+import { mcpServersOf } from "./extras.ts";
 import { privateDirectory, removeDirectory } from "./private-directory.ts";
 import { type AgentSettings, locateArgument, locateCommand } from "./settings.ts";
 
@@ -56,6 +57,10 @@ export class Launch {
         outputPath: launch.outputPath,
         places: launch.places,
         untaped: launch.#untaped,
+        environments: [
+          launch.env,
+          ...mcpServersOf(launch).flatMap((server) => (server.type === "stdio" ? [server.env] : [])),
+        ],
         send: (turn) => launch.#send(hold, turn),
         close: () => launch.#close(),
       };

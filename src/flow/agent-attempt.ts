@@ -80,6 +80,7 @@ export class AgentAttempt {
         cwd: context.cwd,
         projectRoot: host.projectRoot,
         model: route.model,
+        recordedModel: this.#tools.against?.model,
         outputSchema: this.#output.jsonSchema,
         maxTurns: settingOf(host.config, kind, "maxTurns", options.maxTurns),
         maxCostUsd: this.#tools.costLeft(),
@@ -89,6 +90,7 @@ export class AgentAttempt {
         relay: this.#tools.relay,
         offline: this.#tools.against !== undefined,
       });
+      for (const environment of conversation.environments ?? []) host.codec.redactor.learn(environment);
       const request = agent.needsOutputInstructions ? this.#output.request(conversation.outputPath) : "";
       if (request) prompt = `${prompt}\n\n${request}`;
     } catch (error) {
@@ -124,11 +126,17 @@ export class AgentAttempt {
       return this.#output.correction(problems, conversation.outputPath);
     };
 
+    // Another hook can keep the agent working after it was let go, so each stop is judged afresh.
+    const beforeStop = (message: string) => {
+      verdict = undefined;
+      return correctionFor(message);
+    };
+
     let reply: AgentReply;
     let refused: string | undefined;
     for (let prompt: string | undefined = instructions; ; ) {
       note({ type: "prompt", text: prompt, round: corrections.length });
-      reply = await conversation.send({ prompt, round: corrections.length, beforeStop: correctionFor });
+      reply = await conversation.send({ prompt, round: corrections.length, beforeStop });
       host.codec.redactor.learn();
       reply.transcript.forEach(note);
       this.#usage = sumUsage([this.#usage, reply.usage]);

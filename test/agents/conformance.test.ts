@@ -1,7 +1,8 @@
+import { once } from "node:events";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
-import { isAlive } from "../../src/core/child-process.ts";
+import { isAlive, startProgram } from "../../src/core/child-process.ts";
 import { transcriptEventSchema } from "../../src/core/transcript.ts";
 import { converse, mcpSteps } from "./support/conversation.ts";
 import { TOKENS } from "./support/dialects.ts";
@@ -65,17 +66,27 @@ const CHECKS = [
     },
   },
   {
-    title: "calls the task's MCP server, or says that it cannot",
+    title: "calls the task's MCP servers on stdio and HTTP, or says that it cannot",
     rows: ["MCP servers"],
     async run(context, program) {
-      // biome-ignore lint/suspicious/noTemplateCurlyInString: flowtape fills it in
-      const mcpServers = { facts: { command: "node", args: [MCP_SERVER], env: { WORD: "${FRUIT}" } } };
-      const steps = () => [...mcpSteps(program), { say: "done" }];
+      const remote = await startProgram({
+        command: ["node", MCP_SERVER, "consult"],
+        cwd: ".",
+        env: { ...process.env, PORT: "0" },
+      });
+      context.onTestFinished(() => remote.stop());
+      const url = `http://127.0.0.1:${Number((await once(remote.stdout, "data"))[0])}/mcp`;
+      const mcpServers = {
+        // biome-ignore lint/suspicious/noTemplateCurlyInString: flowtape fills it in
+        facts: { command: "node", args: [MCP_SERVER], env: { WORD: "${FRUIT}" } },
+        remote: { url, headers: { "x-word": "medlar" } },
+      };
+      const steps = () => [...mcpSteps(program), ...mcpSteps(program, "consult"), { say: "done" }];
       const opened = await converse(context, program, steps, { mcpServers, env: { FRUIT: "quince" } }).catch((e) => e);
       if (opened.code === "unsupported") return ["no"];
       const reply = await opened.send();
       completed(reply);
-      expect(opened.model.requests.at(-1).raw).toContain("the word is quince");
+      expect(opened.model.requests.at(-1).raw).toMatch(/the word is quince.*the word is medlar/s);
       expect(reply.transcript).toContainEqual(
         expect.objectContaining({ type: "tool_result", text: "the word is quince" }),
       );

@@ -252,3 +252,43 @@ test.concurrent("a service is up for live and executed tasks alone, and stops wi
     expect(pids().map(isAlive)).toEqual(Array(started).fill(false));
   }
 });
+
+test.concurrent("secrets that only the agent or its MCP server was given stay off the tape", async (context) => {
+  const secrets = [
+    "only-in-the-config-0123456789",
+    "only-in-the-settings-0123456789",
+    "only-for-the-server-0123456789",
+  ];
+  const mcpServers = {
+    facts: { command: "node", args: [MCP_SERVER], env: { WORD: secrets[2], FACTS_TOKEN: secrets[2] } },
+  };
+  const agents = { claude: { allowedTools: ["Bash"], env: { DEPLOY_TOKEN: secrets[0] } } };
+  const script = [
+    { shell: "printenv DEPLOY_TOKEN AWS_SESSION_TOKEN" },
+    ...mcpSteps(claude),
+    { say: secrets.join(" ") },
+  ];
+  const flow = ask('mcpServers: JSON.parse(process.env.SERVERS ?? "{}")');
+  const { run, root, env, model } = await start(context, script, { flow, config: { agents } });
+  env.SERVERS = JSON.stringify(mcpServers);
+  put(env.HOME, { ".claude/settings.json": { env: { AWS_SESSION_TOKEN: secrets[1] } } });
+  expect((await run("--record")).code).toBe(0);
+  const stored = Object.values(filesIn(join(root, "tapes"))).join();
+  expect(secrets.filter((secret) => model.requests.at(-1).raw.includes(secret))).toEqual(secrets);
+  expect(secrets.filter((secret) => stored.includes(secret))).toEqual([]);
+});
+
+test.concurrent("a task with no model is executed with the one that it was recorded on", async (context) => {
+  const { run, env } = await start(context, [{ say: "done" }], { config: { defaults: {} } });
+  Object.assign(env, { ANTHROPIC_API_KEY: undefined, CLAUDE_CODE_OAUTH_TOKEN: KEY });
+  await run("--record");
+  const { report, stderr } = await run("--replay", "--execute", "ask");
+  expect(report, stderr).toMatchObject({ ok: true, value: ["done", "done"] });
+});
+
+test.concurrent("the output is judged again when the project's own hook keeps the agent working", async (context) => {
+  const { run, root } = await start(context, [{ say: "early" }, { say: "final" }]);
+  const command = `grep -q '"last_assistant_message":"final"' || { echo more >&2; exit 2; }`;
+  put(root, { ".claude/settings.json": { hooks: { Stop: [{ hooks: [{ type: "command", command }] }] } } });
+  expect((await run()).report.value).toEqual(["final", "final"]);
+});

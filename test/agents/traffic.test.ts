@@ -74,9 +74,6 @@ test.concurrent.for(VARIANTS)("the traffic of $title answers it elsewhere", asyn
   };
   const { exchanges, served, reply } = await hold({ record: blobs }, { env: { ...login, TZ: DAYS[0] } });
   const env = { TZ: DAYS[1], [program.keyVariable]: undefined };
-  const again = await hold(
-    { play: () => ({ exchanges, blobs }) },
-    { env, offline: true, model: program.model ?? reply.model },
-  );
+  const again = await hold({ play: () => ({ exchanges, blobs }) }, { env, offline: true, recordedModel: reply.model });
   expect(again).toMatchObject({ played: served, served: 0, reply: { message: reply.message } });
 });

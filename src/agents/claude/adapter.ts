@@ -76,7 +76,7 @@ export function open(settings: AgentSettings, setup: ConversationSetup): Promise
 
 async function prepare(launch: Launch): Promise<string[]> {
   const { setup, settings } = launch;
-  const { model, maxTurns, maxCostUsd, plugin } = setup;
+  const { model = setup.recordedModel, maxTurns, maxCostUsd, plugin } = setup;
   const servers = mcpServersOf(launch);
   const allow = [
     ...(settings.allowedTools ?? []),

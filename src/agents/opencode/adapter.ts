@@ -1,5 +1,6 @@
 import { readdir } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
+import { mapStrings } from "../../core/json.ts";
 import { toPosix } from "../../core/paths.ts";
 import type { Normalizers } from "../../core/relay.ts";
 import type { Conversation, ConversationSetup } from "../agent.ts";
@@ -56,22 +57,31 @@ async function prepare(launch: Launch): Promise<string | undefined> {
   const ownConfigs = env.XDG_CONFIG_HOME || launch.inHome(".config");
   const read = (directory: string) =>
     ["opencode.json", "opencode.jsonc"].map((name) => readSettings(join(directory, name)));
-  const personal = pick(Object.assign({}, ...read(join(ownConfigs, "opencode"))), KEPT_SETTINGS);
+  const ownHome = join(ownConfigs, "opencode");
+  const personal = mapStrings(pick(Object.assign({}, ...read(ownHome)), KEPT_SETTINGS), (value) =>
+    value.replace(/(?<=\{file:)[^~}][^}]*/g, (path) => resolve(ownHome, path)),
+  );
   const given = parseFields(env.OPENCODE_CONFIG_CONTENT ?? "") ?? {};
   const named = env.OPENCODE_CONFIG ? [readSettings(env.OPENCODE_CONFIG)] : [];
   const layers = [given, ...read(setup.cwd).reverse(), ...named, personal];
-  const model = setup.model ?? layers.map((layer) => text(layer.model)).find(Boolean);
+  const model = setup.model ?? setup.recordedModel ?? layers.map((layer) => text(layer.model)).find(Boolean);
 
   // The programs that its tools run still find their own settings.
   const configs = join(launch.directory, "config");
   const others = (await readdir(ownConfigs).catch(() => [])).filter((name) => name !== "opencode");
   await borrow(launch, ownConfigs, configs, others);
+  // It would otherwise install its plugin library again at every launch.
+  await borrow(launch, ownHome, join(configs, "opencode"), ["node_modules", "package.json", "package-lock.json"]);
   await launch.write(join(configs, "opencode", "opencode.json"), personal);
   // In the absence of this file it would read Claude Code's personal instructions.
   await launch.write(join(configs, "opencode", "AGENTS.md"), "");
 
   const outside = [launch.outputDirectory, setup.plugin ?? []].flat().map((path) => [`${toPosix(path)}/*`, "allow"]);
   const servers = mcpServersOf(launch).map((server) => [server.name, serverConfig(server)]);
+  const chosen = /--agent[= ](\S+)/.exec(launch.args.join(" "))?.[1];
+  const agent = chosen ?? layers.map((layer) => text(layer.default_agent)).find(Boolean) ?? "build";
+  const own = fields(fields(given.agent)[agent]);
+  const permission = { ...fields(own.permission), external_directory: Object.fromEntries(outside) };
   const config = {
     ...given,
     ...(await providerConfig(launch, providerOf(model), layers)),
@@ -82,7 +92,7 @@ async function prepare(launch: Launch): Promise<string | undefined> {
     experimental: { ...fields(given.experimental), continue_loop_on_deny: true },
     mcp: { ...fields(given.mcp), ...Object.fromEntries(servers) },
     // An agent's rules come after the general ones, which so stay as the user wrote them.
-    agent: { ...fields(given.agent), build: { permission: { external_directory: Object.fromEntries(outside) } } },
+    agent: { ...fields(given.agent), [agent]: { ...own, permission } },
   };
   Object.assign(env, {
     XDG_CONFIG_HOME: configs,

@@ -46,8 +46,9 @@ async function prepare(launch: Launch): Promise<string[]> {
   const home = join(launch.directory, "home");
   const personal = readSettings(join(ownHome, "settings.json"));
   const chosen = { ...personal, ...readSettings(join(setup.cwd, ".pi", "settings.json")) };
-  const provider = setup.model === undefined ? text(chosen.defaultProvider) : providerOf(setup.model);
-  const model = setup.model?.slice(provider ? provider.length + 1 : 0) ?? text(chosen.defaultModel);
+  const named = setup.model ?? setup.recordedModel;
+  const provider = named === undefined ? text(chosen.defaultProvider) : providerOf(named);
+  const model = named?.slice(provider ? provider.length + 1 : 0) ?? text(chosen.defaultModel);
 
   const models = readSettings(join(ownHome, "models.json"));
   const providers = { ...fields(models.providers) };

@@ -32,7 +32,7 @@ export async function converse(context, program, script, { entry, env, ...setup 
 }
 
 /** Codex offers an MCP server's tools only once the model has searched for them. */
-export function mcpSteps(program) {
-  const search = program.name === "codex" ? [{ tool: /tool_search/, input: { query: "lookup" } }] : [];
-  return [...search, { tool: /lookup/ }];
+export function mcpSteps(program, name = "lookup") {
+  const search = program.name === "codex" ? [{ tool: /tool_search/, input: { query: name } }] : [];
+  return [...search, { tool: new RegExp(name) }];
 }

@@ -1,11 +1,9 @@
-// An MCP server on stdio with one tool, whose answer comes from its environment.
+// An MCP server with one tool, whose answer comes from its environment. It serves stdio, or with PORT set, HTTP.
+import { createServer } from "node:http";
 import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
 
-const tool = {
-  name: process.argv[2] ?? "lookup",
-  description: "Looks up the word.",
-  inputSchema: { type: "object", properties: {} },
-};
+const name = process.argv[2] ?? "lookup";
 const answers = {
   initialize: ({ protocolVersion }) => ({
     protocolVersion,
@@ -13,15 +11,30 @@ const answers = {
     serverInfo: { name: "facts", version: "1.0.0" },
   }),
   ping: () => ({}),
-  "tools/list": () => ({ tools: [tool] }),
-  "tools/call": () => ({ content: [{ type: "text", text: `the word is ${process.env.WORD}` }] }),
+  "tools/list": () => ({
+    tools: [{ name, description: "Looks up the word.", inputSchema: { type: "object", properties: {} } }],
+  }),
+  "tools/call": (_, word) => ({ content: [{ type: "text", text: `the word is ${word}` }] }),
 };
 
-for await (const line of createInterface({ input: process.stdin })) {
-  const { id, method, params } = JSON.parse(line);
-  if (id === undefined) continue;
+function answer(message, word) {
+  const { id, method, params } = JSON.parse(message);
+  if (id === undefined) return undefined;
   const reply = answers[method]
-    ? { result: answers[method](params) }
+    ? { result: answers[method](params, word) }
     : { error: { code: -32601, message: "no such method" } };
-  console.log(JSON.stringify({ jsonrpc: "2.0", id, ...reply }));
+  return JSON.stringify({ jsonrpc: "2.0", id, ...reply });
+}
+
+if (process.env.PORT) {
+  const server = createServer(async (request, response) => {
+    if (request.method !== "POST") return response.writeHead(405).end();
+    const reply = answer(await text(request), request.headers["x-word"]);
+    response.writeHead(reply ? 200 : 202, { "content-type": "application/json" }).end(reply);
+  }).listen(Number(process.env.PORT), "127.0.0.1", () => console.log(server.address().port));
+} else {
+  for await (const line of createInterface({ input: process.stdin })) {
+    const reply = answer(line, process.env.WORD);
+    if (reply) console.log(reply);
+  }
 }

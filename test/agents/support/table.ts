@@ -4,7 +4,7 @@ const rows = readFileSync(new URL("../../../docs/agents.md", import.meta.url), "
   .split("## What each agent supports")[1]
   .split("\n## ")[0]
   .split("\n")
-  .filter((line) => /^\|(?!-)/.test(line))
+  .filter((line) => /^\|(?! ?-)/.test(line))
   .map((line) =>
     line
       .split("|")
