@@ -3,11 +3,13 @@ import { readFileSync } from "node:fs";
 import module from "node:module";
 import { Command, CommanderError } from "commander";
 import { FlowtapeError, messageOf, UsageError } from "../src/core/errors.ts";
+import { addCheck } from "./commands/check.ts";
+import { addDocs } from "./commands/docs.ts";
 import { addRun } from "./commands/run.ts";
 import { complain, printJson } from "./output.ts";
 
-// Node 22 and later can keep compiled code between runs.
-(module as { enableCompileCache?: () => void }).enableCompileCache?.();
+// Node 22 and later can keep compiled code between runs. A check writes no file at all.
+if (process.argv[2] !== "check") (module as { enableCompileCache?: () => void }).enableCompileCache?.();
 
 const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
 
@@ -18,7 +20,7 @@ const program = new Command("flowtape")
   .exitOverride();
 
 // A command's file declares its flags and loads the library only when it runs, which keeps --help quick.
-for (const add of [addRun]) add(program);
+for (const add of [addRun, addCheck, addDocs]) add(program);
 
 try {
   await program.parseAsync();

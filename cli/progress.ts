@@ -39,6 +39,8 @@ export class Progress {
       this.#running.delete(task.key);
       this.#counts[ok ? (task.source === "played" ? "played" : "done") : "failed"]++;
     }
+    // A stub run's summary lists its tasks.
+    if (task.source === "stub") return;
     const costUsd =
       task.source === "live" ? sumUsage(task.history.map((attempt) => attempt.usage))?.costUsd : undefined;
     const notes = [

@@ -19,6 +19,15 @@ export function explainFailure({ problems, error, tasks, interrupted }: RunRepor
   if (interrupted) complain("interrupted; every task that had finished is kept");
 }
 
+/** Each task of a dry run: how it ended, and the line that created it. */
+function listTasks({ tasks }: RunReport): string[] {
+  const widest = tasks.reduce((most, { key }) => Math.max(most, Math.min(key.length, 40)), 0);
+  return tasks.map(({ key, stop, source, at = "–", failedChecks }) => {
+    const notes = [source === "executed" && "executed", failedChecks && `refused by ${failedChecks.join(", ")}`];
+    return [key.padEnd(widest), stop.padEnd(14), at, ...notes].filter(Boolean).join("  ").replaceAll("\n", " ");
+  });
+}
+
 /** The closing lines: what ran, and what was recorded. */
 export function summarize(report: RunReport): string {
   const { tasks, recorded } = report;
@@ -37,6 +46,7 @@ export function summarize(report: RunReport): string {
   const lines = [
     `${report.mode} ${verdict}: ${plural(tasks.length, "task")}${counts.length > 0 ? ` (${counts.join(", ")})` : ""}, ${spent}, in ${report.runDir}`,
   ];
+  if (report.mode === "stub") lines.unshift(...listTasks(report));
   if (recorded) {
     const { tapes, files, bytes, hashOnly, unreplayable } = recorded;
     lines.push(

@@ -7,6 +7,8 @@ import { AsyncLocalStorage } from "node:async_hooks";
 export interface Scope {
   /** True in a replay, a stub run and a check. Nothing inside such a scope can clear it. */
   readonly sealed: boolean;
+  /** True in a check, which leaves no cache behind either. */
+  readonly writesNothing?: boolean;
 }
 
 interface ProcessState {

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { extname } from "node:path";
 import type { Jiti } from "jiti";
+import { currentScope } from "./context.ts";
 import { codeOf, FlowtapeError, messageOf, UsageError } from "./errors.ts";
 import { shownPath } from "./paths.ts";
 import { indent } from "./text.ts";
@@ -51,7 +52,8 @@ async function loaderFor(path: string): Promise<Jiti> {
   } catch {
     virtualModules.zod = await import("zod");
   }
-  return createJiti(path, { interopDefault: false, moduleCache: true, sourceMaps: false, virtualModules });
+  const caching = currentScope()?.writesNothing && { fsCache: false };
+  return createJiti(path, { interopDefault: false, moduleCache: true, sourceMaps: false, virtualModules, ...caching });
 }
 
 function isUtf16(path: string): boolean {

@@ -12,12 +12,20 @@ export interface SourceFile {
 export interface DeclarationSite {
   /** The file that called `task` or `agentTask`, then the user's files that led to that call. */
   files: SourceFile[];
+  frames: CallerFrame[];
+}
+
+export interface CallerFrame {
+  path: string;
+  line: number;
+  /** The line on which the function around it starts; 1 for a module's own code. */
+  within: number;
 }
 
 const read = new Map<string, { signature: string; file: SourceFile }>();
 
 /** The user's frames below the call of `callee`, nearest first. They end where a library or Node takes over. */
-export function callerFrames(callee: (...args: never[]) => unknown): { path: string; line: number }[] {
+export function callerFrames(callee: (...args: never[]) => unknown): CallerFrame[] {
   const { prepareStackTrace, stackTraceLimit } = Error;
   const holder: { stack?: NodeJS.CallSite[] } = {};
   let sites: NodeJS.CallSite[];
@@ -36,7 +44,7 @@ export function callerFrames(callee: (...args: never[]) => unknown): { path: str
     const path = name.startsWith("file:") ? fileURLToPath(name) : name;
     const isForeign = /[\\/]node_modules[\\/]/.test(path) || path.startsWith(OWN_SOURCE) || site.isAsync();
     if (!isAbsolute(path) || (frames.length > 0 && isForeign)) break;
-    frames.push({ path, line: site.getLineNumber() ?? 1 });
+    frames.push({ path, line: site.getLineNumber() ?? 1, within: site.getEnclosingLineNumber() ?? 1 });
   }
   return frames;
 }
@@ -44,8 +52,9 @@ export function callerFrames(callee: (...args: never[]) => unknown): { path: str
 const OWN_SOURCE = fileURLToPath(new URL("..", import.meta.url));
 
 export function declarationSite(declare: (...args: never[]) => unknown): DeclarationSite {
-  const paths = new Set(callerFrames(declare).map((frame) => frame.path));
-  return { files: [...paths].flatMap((path) => readSource(path) ?? []) };
+  const frames = callerFrames(declare);
+  const paths = new Set(frames.map((frame) => frame.path));
+  return { files: [...paths].flatMap((path) => readSource(path) ?? []), frames };
 }
 
 function readSource(path: string): SourceFile | undefined {

@@ -1,9 +1,11 @@
 import type { z } from "zod";
+import { currentScope } from "../core/context.ts";
 import { TaskError } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
 import { declarationSite } from "../fingerprint/source-files.ts";
 import { callTask } from "./call.ts";
 import { type Definition, define } from "./definition.ts";
+import { noteDeclared } from "./inspection.ts";
 import {
   type AgentTaskOptions,
   PARTIAL,
@@ -37,8 +39,13 @@ export function partial<Value>(value: Value, reason: string): PartialOutput<Valu
 }
 
 function callable<Declared>(definition: Definition): Declared {
-  const settle = (...args: unknown[]) => callTask(definition, readCall(definition, args));
-  const call = (...args: unknown[]) =>
+  noteDeclared(definition);
+  const inspected = (args: unknown[], callee: () => unknown) =>
+    currentScope()?.inspector?.called(definition, readCall(definition, args), callee);
+  const settle = (...args: unknown[]): unknown =>
+    inspected(args, settle) ?? callTask(definition, readCall(definition, args));
+  const call = (...args: unknown[]): unknown =>
+    inspected(args, call) ??
     callTask(definition, readCall(definition, args)).then((result) => {
       if (result.ok) return result.output;
       throw new TaskError(result);

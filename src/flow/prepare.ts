@@ -56,7 +56,10 @@ async function parseParams(schema: z.core.$ZodType | undefined, params: unknown)
   throw new FlowtapeError("bad_params", [first, ...more.map((problem) => indent(problem))].join("\n"));
 }
 
-export function briefOf({ kind, options }: Definition & AgentDefinition, host: Host): Brief {
+export function briefOf(
+  { kind, options }: Definition & AgentDefinition,
+  host: Pick<Host, "config" | "sources" | "model">,
+): Brief {
   const plugin = options.plugin === undefined ? undefined : resolve(host.sources.root, options.plugin);
   const role = plugin !== undefined && options.role !== undefined ? readRole(plugin, options.role) : undefined;
   const routes = routesFor(kind, { agent: options.agent, model: options.model ?? role?.model }, host.config);

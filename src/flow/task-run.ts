@@ -226,7 +226,7 @@ export class TaskRun {
   }
 }
 
-function callOptions({ kind }: Definition, options: unknown): CallOptions {
+export function callOptions({ kind }: Definition, options: unknown): CallOptions {
   if (options === undefined) return {};
   const fits = ([name, value]: [string, unknown]) =>
     value === undefined ||

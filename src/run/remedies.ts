@@ -13,6 +13,9 @@ export function flag(name: string, value: string): string[] {
 /** The commands that a run's messages propose. `recorded` is the deck's own run, which a command need not repeat. */
 export function remediesFor(plan: Plan, recorded: DeckRun | undefined): Stage["remedies"] {
   const { subject, config, fixture } = plan;
+  const stubbed = () =>
+    "a stub run sends no request: make it in a task that is not executed, or list its host in http.passthrough";
+  if (plan.mode === "stub") return { again: stubbed, missing: stubbed };
   if (subject.type !== "flow") return { again: () => subject.remedy, missing: () => subject.remedy };
   const deck = plan.deck === undefined ? undefined : shownPath(plan.deck);
   const entry = subject.entry ? `${shownPath(subject.entry.file)}:${subject.entry.name}` : recorded?.entry;

@@ -26,7 +26,7 @@ export async function runFlow<Kwargs, Value>(
   }
   const given = typeof flow === "string" ? undefined : (flow as Flow<unknown>);
   const isOwnRun = askedMode(options) || options.stubAgent || options.scratch || options.workspace !== undefined;
-  const joins = currentScope()?.group && !isOwnRun;
+  const joins = currentScope()?.inspector || (currentScope()?.group && !isOwnRun);
   const report = joins
     ? await runJoined(given ?? (await loadFlow(parseEntry(flow as string, projectOf(options)))), kwargs ?? {}, options)
     : (await launch(planRun(flow, kwargs, options, callerFrames(runFlow)[0]?.path), options, given)).report;

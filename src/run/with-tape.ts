@@ -1,5 +1,6 @@
 import { basename, resolve } from "node:path";
 import { z } from "zod";
+import { currentScope } from "../core/context.ts";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { findConfig } from "../core/load-config.ts";
 import { suggest } from "../core/nearest.ts";
@@ -56,6 +57,7 @@ export function modeFromEnvironment(): TapeMode {
  */
 export async function withTape<T>(options: TapeOptions, body: () => T | Promise<T>): Promise<T> {
   checkOptions(tapeOptionsSchema, options, "withTape");
+  if (currentScope()?.inspector) return body();
   const remedy = "run it again with FLOWTAPE_MODE=record-missing";
   return outcomeOf(
     await runSession(planScope(options, { type: "test", scope: options.name, remedy }), options, () => body()),

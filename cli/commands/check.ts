@@ -1,0 +1,46 @@
+import type { Command } from "commander";
+import type { CheckOptions, CheckReport } from "../../src/run/check/index.ts";
+import { withJson } from "../flags.ts";
+import { printJson, reserveStdoutForJson } from "../output.ts";
+
+type Findings = Partial<Pick<CheckReport, "problems" | "warnings">>;
+
+/** Checks of what lies beside a flow. Each is given the flow's own report, and its findings join that. */
+const FURTHER_CHECKS: ((flow: string, report: CheckReport, options: CheckOptions) => Promise<Findings>)[] = [];
+
+export function addCheck(program: Command): void {
+  const command = program
+    .command("check")
+    .description("find a flow's mistakes without starting a task or writing a file")
+    .argument("<flow>", "the flow, as file.ts:export")
+    .option("--kwargs <json>", "the flow's argument, or @file (default: the deck's)")
+    .option("--config <file>", "default: the deck's, or flowtape.config.ts, .js, .json or .toml")
+    .option("--workspace <dir>", "look for inputs in this fixture (default: the deck's)");
+  withJson(command).action(run);
+}
+
+async function run(flow: string, { kwargs, json, ...options }: CheckOptions & { kwargs?: string; json?: boolean }) {
+  if (json) reserveStdoutForJson();
+  const [{ readKwargs }, { describeCheck }, { guardProcess }, { check }] = await Promise.all([
+    import("../kwargs.ts"),
+    import("../check-summary.ts"),
+    import("../../src/run/process-guard.ts"),
+    import("../../src/index.ts"),
+  ]);
+  const guard = guardProcess();
+  const strays: unknown[] = [];
+  process.on("uncaughtException", (error) => strays.push(error));
+  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => guard.exit(130));
+  const report = await check(flow, readKwargs(kwargs), options);
+  const { strayProblem } = await import("../../src/run/check/report.ts");
+  report.problems.push(...strays.map(strayProblem));
+  for (const further of FURTHER_CHECKS) {
+    const { problems = [], warnings = [] } = await further(flow, report, options);
+    report.problems.push(...problems);
+    report.warnings.push(...warnings);
+  }
+  report.ok = report.problems.length === 0;
+  process.stdout.write(describeCheck(report));
+  if (json) await printJson(report);
+  await guard.exit(report.ok ? 0 : 1);
+}

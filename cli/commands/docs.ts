@@ -1,0 +1,40 @@
+import { readdirSync, readFileSync } from "node:fs";
+import type { Command } from "commander";
+import { UsageError } from "../../src/core/errors.ts";
+import { suggest } from "../../src/core/nearest.ts";
+import { withJson } from "../flags.ts";
+import { print, printJson } from "../output.ts";
+
+/** From dist/cli/commands. */
+const PAGES = new URL("../../../docs/", import.meta.url);
+
+export function addDocs(program: Command): void {
+  const command = program
+    .command("docs")
+    .description("print a page of the manual, or list the topics")
+    .argument("[topic]", "such as flows, replay or dry-runs");
+  withJson(command).action(docs);
+}
+
+function page(topic: string): { topic: string; title: string; text: string } {
+  const text = readFileSync(new URL(`${topic}.md`, PAGES), "utf8");
+  return { topic, title: /^# (.+?)\r?$/m.exec(text)?.[1] ?? topic, text };
+}
+
+async function docs(given: string | undefined, { json }: { json?: boolean }): Promise<void> {
+  const topics = readdirSync(PAGES)
+    .flatMap((name) => (name.endsWith(".md") ? name.slice(0, -3) : []))
+    .sort();
+  if (given === undefined) {
+    const pages = topics.map(page).map(({ topic, title }) => ({ topic, title }));
+    if (json) return printJson({ ok: true, topics: pages });
+    const widest = Math.max(...topics.map((topic) => topic.length));
+    const lines = pages.map(({ topic, title }) => `${topic.padEnd(widest)}  ${title}`);
+    return print([...lines, "", "print one: flowtape docs TOPIC"].join("\n"));
+  }
+  // Pages link to each other by file name.
+  const topic = given.toLowerCase().replace(/^docs\/|\.md(#.*)?$/g, "");
+  if (!topics.includes(topic))
+    throw new UsageError("no_such_topic", `no topic "${given}"${suggest(topic, topics)}\n  list them: flowtape docs`);
+  return json ? printJson({ ok: true, ...page(topic) }) : print(page(topic).text.trimEnd());
+}

@@ -1,0 +1,99 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { agentProblem } from "../../agents/registry.ts";
+import { readRole, readSkills } from "../../agents/role.ts";
+import { type Route, routeName } from "../../agents/routes.ts";
+import { agentSettings, ownEntry } from "../../agents/settings.ts";
+import type { McpServer } from "../../core/agent-config.ts";
+import { shownPath } from "../../core/paths.ts";
+import type { AgentDefinition, Definition } from "../../flow/definition.ts";
+import { type Brief, briefOf } from "../../flow/prepare.ts";
+import { settingOf } from "../../flow/settings.ts";
+import { reportThrow } from "./calls.ts";
+import { commandProblem } from "./programs.ts";
+import type { Place } from "./report.ts";
+import { madeUpCall, type Setting, type Subject } from "./subject.ts";
+
+type AgentKind = Definition & AgentDefinition;
+
+/** An agent task's plugin, routes, MCP servers and prompt. */
+export async function checkAgentTask(subject: Subject, setting: Setting): Promise<void> {
+  const { definition, place } = subject;
+  if (definition.type !== "agent") return;
+  const { faults, config, project, workspace = project } = setting;
+  const brief = briefOf(withSoundPlugin(definition, place, setting), { config, sources: project });
+  for (const route of brief.routes) checkRoute(route, brief.mcpServers, place, setting);
+  const fallbacks = ownEntry(config.tasks, definition.kind)?.fallbacks ?? [];
+  if (brief.routes.length <= fallbacks.length)
+    faults.warning("bad_route", "one of its fallbacks repeats an earlier route, and is never taken", place);
+  for (const [name, server] of Object.entries(brief.mcpServers)) {
+    if ("url" in server) continue;
+    const problem = commandProblem(
+      [server.command, ...(server.args ?? [])],
+      [workspace.root, project.root],
+      server.env,
+    );
+    if (problem) faults.problem("bad_plugin", `its MCP server "${name}" cannot start: ${problem}`, place);
+  }
+  await checkPrompts(subject, brief, setting);
+}
+
+function withSoundPlugin(definition: AgentKind, place: Place, { faults, project }: Setting): AgentKind {
+  const { plugin, role, ...rest } = definition.options;
+  if (plugin === undefined) return definition;
+  const root = resolve(project.root, plugin);
+  const fails = (read: () => unknown) => {
+    try {
+      read();
+      return false;
+    } catch (error) {
+      faults.problem("bad_plugin", error, place);
+      return true;
+    }
+  };
+  if (existsSync(root)) {
+    fails(() => readSkills(root));
+    if (role === undefined || !fails(() => readRole(root, role))) return definition;
+  } else faults.problem("bad_plugin", `the plugin directory ${shownPath(root, project.root)} does not exist`, place);
+  return { ...definition, options: rest };
+}
+
+function checkRoute(route: Route, servers: Record<string, McpServer>, place: Place, setting: Setting): void {
+  const { faults, config, dropped, project, workspace = project } = setting;
+  if (dropped.has(`agents.${route.agent}`)) return;
+  const missing = agentProblem(route.agent, config, project.root);
+  if (missing) faults.problem("bad_agent", missing, place);
+  let settings: ReturnType<typeof agentSettings>;
+  try {
+    settings = agentSettings(route.agent, config);
+  } catch {
+    return;
+  }
+  const { type, command, env } = settings;
+  const script = !missing && commandProblem(command, [workspace.root, project.root], env);
+  if (script) faults.problem("bad_agent", `the agent "${route.agent}" cannot start: ${script}`, place);
+  const refuse = (why: string) =>
+    faults.problem("bad_route", `its route ${routeName(route)} cannot work: ${why}`, place);
+  const all = Object.values(servers);
+  if (type === "pi" && all.length > 0) refuse("the task has MCP servers, and pi takes none");
+  if (type === "codex" && all.some((server) => server.type === "sse")) refuse("Codex takes no MCP server over SSE");
+}
+
+async function checkPrompts({ definition, calls, place }: Subject, brief: Brief, setting: Setting): Promise<void> {
+  const { faults, config, project } = setting;
+  const most = settingOf(config, definition.kind, "maxPromptLines") ?? Number.POSITIVE_INFINITY;
+  const contexts = calls.length > 0 ? calls.map(({ context }) => context) : [madeUpCall(definition, project.root)];
+  let longest = { lines: 0, key: "" };
+  for (const context of contexts) {
+    try {
+      const lines = (await brief.instructions(context)).trimEnd().split("\n").length;
+      if (lines > longest.lines) longest = { lines, key: context.key };
+    } catch (error) {
+      // Made-up params prove nothing of a function that cannot take them.
+      if (calls.length > 0) reportThrow(error, place, context.key, setting);
+    }
+  }
+  if (longest.lines <= most) return;
+  const cause = `its prompt has ${longest.lines} lines, and maxPromptLines allows ${most}`;
+  faults.problem("long_prompt", cause, place, calls.length > 0 ? longest.key : undefined);
+}

@@ -1,0 +1,65 @@
+import { codeOf, FlowtapeError, messageOf } from "../../core/errors.ts";
+import { encodeValue } from "../../fingerprint/values.ts";
+import type { Definition } from "../../flow/definition.ts";
+import { prepare } from "../../flow/prepare.ts";
+import { callOptions } from "../../flow/task-run.ts";
+import { defaultKey, numbered } from "../../tape/names.ts";
+import { userFrame } from "../frame.ts";
+import type { Created } from "./opening.ts";
+import type { Place } from "./report.ts";
+import type { Setting, Subject } from "./subject.ts";
+
+/** Takes each call as far as a run would before it starts the task. Gives the keys of each declaration's calls. */
+export async function checkCalls(
+  created: Created[],
+  subjects: Map<Definition, Subject>,
+  setting: Setting,
+): Promise<Map<Definition, string[]>> {
+  const { faults, project, workspace = project } = setting;
+  const counts = new Map<string, number>();
+  const keys = new Map([...subjects.keys()].map((definition) => [definition, [] as string[]]));
+  for (const { definition: declared, call, at } of created) {
+    const subject = subjects.get(declared) as Subject;
+    const { definition } = subject;
+    const { kind, options } = definition;
+    const place = { kind, at };
+    let family = defaultKey(kind, call.unit);
+    try {
+      family = callOptions(definition, call.options).key ?? family;
+    } catch (error) {
+      faults.problem("bad_call", error, place);
+    }
+    const number = (counts.get(`${kind}/${family}`) ?? 0) + 1;
+    counts.set(`${kind}/${family}`, number);
+    const key = numbered(family, number);
+    keys.get(declared)?.push(key);
+    try {
+      const prepared = await prepare(definition, {
+        kind,
+        unit: call.unit ?? "",
+        key,
+        params: call.params,
+        cwd: workspace.root,
+      });
+      subject.calls.push({ ...prepared, place });
+      const { params } = prepared.context;
+      if (!options.normalize) encodeValue(params, "params");
+    } catch (error) {
+      if (subject.calls.at(-1)?.place === place)
+        faults.warning("unstorable_params", `it cannot be recorded: ${messageOf(error)}`, place, key);
+      else reportThrow(error, place, key, setting);
+    }
+  }
+  return keys;
+}
+
+/** For what flowtape refused of a call, and for what one of the declaration's own functions threw. */
+export function reportThrow(error: unknown, place: Place, key: string, { faults, project }: Setting): void {
+  const code = error instanceof FlowtapeError ? codeOf(error) : undefined;
+  if (code === "bad_params" || code === "bad_declaration") faults.problem(code, error, place, key);
+  else if (code === "bad_globs" || code === "bad_template") faults.problem("bad_paths", error, place, key);
+  else {
+    const at = userFrame(error, project.root) ?? place.at;
+    faults.problem("flow_threw", `its declaration threw: ${messageOf(error)}`, { ...place, at }, key);
+  }
+}

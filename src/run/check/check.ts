@@ -1,0 +1,167 @@
+import { join, resolve } from "node:path";
+import { z } from "zod";
+import { withScope } from "../../core/context.ts";
+import { FlowtapeError, UsageError } from "../../core/errors.ts";
+import { findConfig, readConfig } from "../../core/load-config.ts";
+import { shownPath } from "../../core/paths.ts";
+import { Places } from "../../core/places.ts";
+import { Redactor } from "../../core/redactor.ts";
+import { Codec } from "../../fingerprint/codec.ts";
+import type { CallerFrame } from "../../fingerprint/source-files.ts";
+import { fileNameOf } from "../../flow/run-directory.ts";
+import { intercept } from "../../http/intercept.ts";
+import { seal } from "../../http/seal.ts";
+import { openTraffic } from "../../http/traffic.ts";
+import { Deck } from "../../tape/deck.ts";
+import type { DeckRun } from "../../tape/format.ts";
+import { pinFixture } from "../../workspace/scratch.ts";
+import { Workspace } from "../../workspace/workspace.ts";
+import { type Entry, entryText, type Flow, flowNameOf, loadFlow, parseEntry } from "../entry.ts";
+import { describeThrow, userFrame } from "../frame.ts";
+import { checkOptions, type RunOptions, runOptionsSchema } from "../options.ts";
+import { projectOf } from "../plan.ts";
+import { checkAgentTask } from "./agents.ts";
+import { checkCalls } from "./calls.ts";
+import { checkTaskEntries, soundConfig } from "./config.ts";
+import { checkDuplicates } from "./duplicates.ts";
+import { checkExamples } from "./examples.ts";
+import { declaredInModules } from "./modules.ts";
+import { Opening } from "./opening.ts";
+import { checkPaths } from "./paths.ts";
+import { checkServices, checkValidators } from "./programs.ts";
+import { type CheckedKind, type CheckReport, Faults } from "./report.ts";
+import { type Setting, subjectOf } from "./subject.ts";
+
+export type CheckOptions = Pick<RunOptions, "config" | "workspace" | "cwd">;
+
+const { config, workspace, cwd, json } = runOptionsSchema.shape;
+const optionsSchema = z.strictObject({ config, workspace, cwd, json });
+
+/** `caller` is the user's code that asked, whose own declarations count as the flow's. */
+export async function checkFlow(
+  flow: Flow<unknown> | string,
+  kwargs: unknown,
+  options: CheckOptions,
+  caller?: CallerFrame,
+): Promise<CheckReport> {
+  checkOptions(optionsSchema, options, "the check");
+  if (typeof flow !== "function" && typeof flow !== "string")
+    throw new UsageError(
+      "no_such_flow",
+      `check was given ${typeof flow} as its flow\n  pass a function, or "file.ts:export"`,
+    );
+  const stopIntercepting = intercept();
+  try {
+    return await withScope({ writesNothing: true }, () => inspect(flow, kwargs, options, caller));
+  } finally {
+    stopIntercepting();
+  }
+}
+
+async function inspect(flow: Flow<unknown> | string, kwargs: unknown, options: CheckOptions, caller?: CallerFrame) {
+  const root = projectOf(options);
+  const entry = typeof flow === "string" ? parseEntry(flow, root) : undefined;
+  const recorded = entry && recordedRun(entry, root);
+  const faults = new Faults();
+  const given = options.config ?? recorded?.run.config ?? findConfig(root) ?? {};
+  const configAt = typeof given === "string" ? shownPath(resolve(root, given), root) : null;
+  const sound = soundConfig(
+    typeof given === "string" ? await readConfig(resolve(root, given)) : given,
+    configAt,
+    faults,
+  );
+  const fixture = options.workspace ?? recorded?.run.workspace ?? ".";
+  const at = (directory: string) => new Workspace(directory, { runsDirectory: join(root, "runs") });
+  const workspace = fixture.startsWith("git:") ? undefined : at(resolve(root, pinFixture(root, fixture)));
+  const setting: Setting = { ...sound, faults, project: at(root), workspace };
+
+  const { http, redact } = sound.config;
+  const codec = new Codec(new Redactor(redact), new Places({ workspace: [root] }));
+  const { redactor, places } = codec;
+  const traffic = openTraffic({ owner: "the flow", remedy: () => "", redactor, places, http, warn: () => {} });
+  const opening = new Opening(root);
+  redactor.learn();
+  const unseal = seal(http);
+  try {
+    return await withScope({ sealed: true, traffic, inspector: opening, group: undefined }, async () => {
+      const body = entry ? await loadFlow(entry) : (flow as Flow<unknown>);
+      const ending = await opening.run(() => body(kwargs ?? codec.decode(recorded?.run.kwargs) ?? {}));
+      const [miss] = (await traffic.close()).misses;
+      const hasKwargs = kwargs !== undefined || recorded !== undefined;
+      reportEnding(ending, { miss, hasKwargs }, setting);
+      const kinds = await checkKinds(opening, entry?.file, caller, setting);
+      checkTaskEntries(
+        sound.config,
+        kinds.map(({ kind }) => kind),
+        configAt,
+        faults,
+      );
+      redactor.learn();
+      const { problems, warnings } = faults;
+      return redactor.json({ ok: problems.length === 0, problems, warnings, kinds, deck: recorded?.deck ?? null });
+    });
+  } finally {
+    unseal();
+  }
+}
+
+/** The run of the flow's default deck. A deck that cannot be read is for `verify` to report. */
+function recordedRun(entry: Entry, root: string): { deck: string; run: DeckRun } | undefined {
+  const deck = `tapes/${fileNameOf(flowNameOf(entry))}`;
+  try {
+    const run = new Deck(join(root, deck)).manifest()?.run;
+    return run?.entry === entryText(entry, root) ? { deck, run } : undefined;
+  } catch (error) {
+    if (error instanceof FlowtapeError) return undefined;
+    throw error;
+  }
+}
+
+function reportEnding(
+  ending: Awaited<ReturnType<Opening["run"]>>,
+  { miss, hasKwargs }: { miss: string | undefined; hasKwargs: boolean },
+  { faults, project }: Setting,
+): void {
+  if (miss !== undefined) {
+    const request = miss.split("\n")[0]?.replace(/^the flow: (no recorded answer to )?/, "");
+    faults.warning("request_refused", `the flow's own request was refused, as a check sends none: ${request}`);
+  }
+  if ("aborted" in ending) faults.problem("flow_stalled", "the flow neither ended nor waited for a task");
+  if (!("thrown" in ending)) return;
+  const { name, message } = describeThrow(ending.thrown);
+  const hint = !hasKwargs && name === "TypeError" ? "\n  it was given no kwargs; if it needs some, pass --kwargs" : "";
+  const at = userFrame(ending.thrown, project.root);
+  // After a refused request, a throw is likely the check's own doing.
+  faults[miss === undefined ? "problem" : "warning"]("flow_threw", `the flow threw ${name}: ${message}${hint}`, { at });
+}
+
+async function checkKinds(
+  opening: Opening,
+  file: string | undefined,
+  caller: CallerFrame | undefined,
+  setting: Setting,
+) {
+  const seen = [...opening.definitions];
+  const outermost = seen.map(({ site }) => site.frames.at(-1));
+  const roots = file ? [file] : [...opening.files, ...outermost.flatMap((frame) => frame?.path ?? [])];
+  const definitions = new Set([...seen, ...declaredInModules(roots, [caller, ...outermost])]);
+  const byDefinition = new Map([...definitions].map((definition) => [definition, subjectOf(definition, setting)]));
+  const keys = await checkCalls([...opening.created], byDefinition, setting);
+  const subjects = [...byDefinition.values()];
+  for (const subject of subjects) {
+    await checkExamples(subject, setting);
+    await checkAgentTask(subject, setting);
+    checkValidators(subject, setting);
+    checkServices(subject, setting);
+  }
+  checkPaths(subjects, setting);
+  checkDuplicates(subjects, setting);
+
+  const kinds = new Map<string, CheckedKind>();
+  for (const [definition, { place }] of byDefinition) {
+    const { kind, type } = definition;
+    const listed = kinds.get(kind) ?? { kind, type, at: place.at, created: [] };
+    kinds.set(kind, { ...listed, created: listed.created.concat(keys.get(definition) ?? []) });
+  }
+  return [...kinds.values()];
+}

@@ -1,0 +1,25 @@
+import { schemaForm } from "../../fingerprint/schema-form.ts";
+import type { Definition } from "../../flow/definition.ts";
+import type { Setting, Subject } from "./subject.ts";
+
+/** Two declarations of one kind share its keys, its tapes and its entry in the config. */
+export function checkDuplicates(subjects: Subject[], { faults }: Setting): void {
+  const firsts = new Map<string, Subject>();
+  for (const subject of subjects) {
+    const first = firsts.get(subject.definition.kind);
+    if (!first) firsts.set(subject.definition.kind, subject);
+    else if (formOf(first.definition) !== formOf(subject.definition)) {
+      const cause = `it is also declared, differently, at ${first.place.at ?? "another place"}\n  give each a kind of its own`;
+      faults.warning("duplicate_kind", cause, subject.place);
+    }
+  }
+}
+
+function formOf({ type, options }: Definition): string {
+  const sorted = Object.entries(options).sort(([a], [b]) => (a < b ? -1 : 1));
+  const shown = sorted.map(([name, value]) => [
+    name,
+    value instanceof Object && "_zod" in value ? schemaForm(value) : value,
+  ]);
+  return JSON.stringify([type, shown], (_, value) => (/function|bigint/.test(typeof value) ? String(value) : value));
+}

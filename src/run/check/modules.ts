@@ -1,0 +1,47 @@
+import { readFileSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { decodeText } from "../../core/typed-file.ts";
+import type { CallerFrame } from "../../fingerprint/source-files.ts";
+import { isNode, parseProgram, type SyntaxNode } from "../../fingerprint/syntax.ts";
+import type { Definition } from "../../flow/definition.ts";
+import { declaredBy } from "../../flow/inspection.ts";
+
+const ENDINGS = [".ts", ".mts", ".cts", ".tsx", ".js", ".mjs", ".cjs", ".jsx"];
+
+/**
+ * The kinds of these files and of what they import by relative path, which may have been loaded before the check. Of
+ * those declared inside a function, such as a test, only the ones in `within` count: the others are another flow's.
+ */
+export function declaredInModules(roots: Iterable<string>, within: (CallerFrame | undefined)[]): Definition[] {
+  const files = new Set([...roots].flatMap((path) => moduleAt(path) ?? []));
+  for (const file of files) for (const imported of importsOf(file)) files.add(imported);
+  const counts = (frame: CallerFrame | undefined) =>
+    frame?.within === 1 || within.some((own) => own?.path === frame?.path && own?.within === frame?.within);
+  return [...files].flatMap(declaredBy).filter(({ site }) => counts(site.frames.at(-1)));
+}
+
+function importsOf(file: string): string[] {
+  const program = parseProgram(basename(file), decodeText(readFileSync(file)));
+  return ((program?.body ?? []) as SyntaxNode[]).flatMap(({ source, importKind, exportKind }) => {
+    const name = isNode(source) && importKind !== "type" && exportKind !== "type" ? String(source.value) : "";
+    return (/^\.\.?(\/|$)/.test(name) && moduleAt(resolve(dirname(file), name))) || [];
+  });
+}
+
+function moduleAt(path: string): string | undefined {
+  const stems = [path, join(path, "index")];
+  const candidates = [
+    path,
+    path.replace(/\.([cm]?)js(x?)$/, ".$1ts$2"),
+    ...stems.flatMap((stem) => ENDINGS.map((end) => stem + end)),
+  ];
+  const isModule = (name: string) => {
+    try {
+      return ENDINGS.some((end) => name.endsWith(end)) && statSync(name).isFile();
+    } catch {
+      return false;
+    }
+  };
+  const found = candidates.find(isModule);
+  return found && realpathSync(found);
+}

@@ -1,0 +1,126 @@
+import { existsSync } from "node:fs";
+import { dirname, posix, relative } from "node:path";
+import type { z } from "zod";
+import { suggest } from "../../core/nearest.ts";
+import { toPosix } from "../../core/paths.ts";
+import type { Globs } from "../../flow/options.ts";
+import { resolveGlobs } from "../../flow/templates.ts";
+import { escapeGlob, type Pattern, Patterns } from "../../workspace/patterns.ts";
+import type { Workspace } from "../../workspace/workspace.ts";
+import { reportThrow } from "./calls.ts";
+import { madeUpCall, type Setting, type Subject } from "./subject.ts";
+
+const FIELD = /\{(?:unit|key|kind|params(?:\.[\w$-]+)+)\}/g;
+/** Calls are compared in pairs, and a mistake that makes them overlap shows among the first. */
+const MOST_COMPARED = 500;
+
+/** The `inputs`, `sources` and `changes` of all kinds, which have to be seen together: one writes what another reads. */
+export function checkPaths(subjects: Subject[], setting: Setting): void {
+  for (const subject of subjects) {
+    if (subject.calls.length === 0) checkTemplates(subject, setting);
+    checkSources(subject, setting);
+  }
+  if (setting.workspace) checkInputs(subjects, setting.workspace, setting);
+  checkOverlaps(subjects, setting);
+}
+
+/** The globs that are the same for every call. */
+function fixedGlobs(globs: Globs<unknown> | undefined): string[] {
+  return Array.isArray(globs) ? globs.filter((glob) => !glob.match(FIELD)) : [];
+}
+
+function hasFile(workspace: Workspace, glob: string): boolean {
+  return workspace.list(new Patterns([glob]), { follow: true }).size > 0;
+}
+
+/** What can be told of a later kind's globs without a call. */
+function checkTemplates({ definition, place }: Subject, { faults, project, workspace = project }: Setting): void {
+  const { options } = definition;
+  const def = (options.params as z.core.$ZodTypes | undefined)?._zod.def;
+  const known = def?.type === "object" && !def.catchall ? Object.keys(def.shape) : undefined;
+  for (const option of ["inputs", "changes", "sources"] as const) {
+    const globs = options[option];
+    for (const glob of Array.isArray(globs) ? (globs as string[]) : []) {
+      for (const [, name = ""] of glob.matchAll(/\{params\.([\w$-]+)/g)) {
+        if (known?.includes(name) === false)
+          faults.problem("bad_paths", `"${glob}" in its ${option} names no param${suggest(name, known)}`, place);
+      }
+      try {
+        resolveGlobs(option, [glob.replace(FIELD, "*")], madeUpCall(definition, workspace.root));
+      } catch (error) {
+        faults.problem("bad_paths", error, place);
+      }
+    }
+  }
+}
+
+function checkSources({ definition, calls, place }: Subject, setting: Setting): void {
+  const { faults, project } = setting;
+  const { options, site } = definition;
+  const context = { ...(calls[0]?.context ?? madeUpCall(definition, project.root)), cwd: project.root };
+  const beside = escapeGlob(toPosix(relative(project.root, dirname(site.files[0]?.path ?? project.root))));
+  try {
+    for (const glob of resolveGlobs("sources", calls[0] ? options.sources : fixedGlobs(options.sources), context)) {
+      if (!glob.startsWith("!") && !hasFile(project, glob) && !hasFile(project, posix.join(beside, glob)))
+        faults.problem("missing_source", `no file matches "${glob}" in its sources`, place);
+    }
+  } catch (error) {
+    reportThrow(error, place, context.key, setting);
+  }
+}
+
+/** All that a kind might write, whatever its calls. Undefined where only a call can tell. */
+function mayWrite({ definition }: Subject): Pattern[] | undefined {
+  const { changes = [] } = definition.options;
+  if (typeof changes === "function") return undefined;
+  const wide = (glob: string) => glob.replace(/^\{params[^}]*\}$/, "**").replace(FIELD, "*");
+  return new Patterns(changes.map((glob) => posix.normalize(wide(glob)).replace(/\/$/, ""))).included;
+}
+
+function checkInputs(subjects: Subject[], workspace: Workspace, { faults }: Setting): void {
+  const writtenNow = subjects.flatMap(({ calls }) => calls.flatMap(({ changes }) => changes.included));
+  const writtenEver = subjects.flatMap((subject) => mayWrite(subject) ?? []);
+  const hasUnknownWriter = subjects.some((subject) => !mayWrite(subject));
+  for (const { definition, calls, place } of subjects) {
+    const isLater = calls.length === 0;
+    const fixed = () => {
+      const globs = fixedGlobs(definition.options.inputs).filter(Boolean);
+      return new Patterns(resolveGlobs("inputs", globs, madeUpCall(definition, workspace.root)));
+    };
+    const reads = isLater
+      ? [{ inputs: fixed(), key: definition.kind }]
+      : calls.map(({ inputs, context }) => ({ inputs, key: context.key }));
+    for (const { inputs, key } of reads) {
+      for (const input of inputs.included) {
+        const overlaps = (written: Pattern) => written.canOverlap(input);
+        if (hasFile(workspace, input.glob) || writtenNow.some(overlaps)) continue;
+        const comesLater = writtenEver.some(overlaps);
+        if (isLater && comesLater) continue;
+        const cause = input.isLiteral
+          ? `its input ${input.base} does not exist`
+          : `no file matches its input "${input.glob}"`;
+        // A loop may read what a later round writes, and a directory may be empty.
+        const mayBeMeant = comesLater || (isLater && hasUnknownWriter) || existsSync(workspace.absolute(input.base));
+        faults[mayBeMeant ? "warning" : "problem"]("missing_input", cause, place, key);
+      }
+    }
+  }
+}
+
+/** Only tasks that are under way together can get in each other's way. */
+function checkOverlaps(subjects: Subject[], { faults }: Setting): void {
+  const calls = subjects.flatMap((subject) =>
+    subject.calls.filter(({ changes }) => !changes.isEmpty).slice(0, MOST_COMPARED),
+  );
+  const warned = new Set<string>();
+  for (const [index, call] of calls.entries()) {
+    for (const earlier of calls.slice(0, index)) {
+      const kinds = `${earlier.context.kind} ${call.context.kind}`;
+      if (warned.has(kinds) || !call.changes.canOverlap(earlier.changes)) continue;
+      warned.add(kinds);
+      const [own, others] = [call, earlier].map(({ changes }) => changes.globs.join(", "));
+      const cause = `its changes (${own}) overlap those of ${earlier.context.key} (${others}), so they run one after the other`;
+      faults.warning("overlapping_changes", cause, call.place, call.context.key);
+    }
+  }
+}

@@ -1,0 +1,96 @@
+import { messageOf } from "../../core/errors.ts";
+import { Redactor } from "../../core/redactor.ts";
+import { userFrame } from "../frame.ts";
+
+/** The page of the docs that tells how to put each fault right. The codes are stable across releases. */
+export const TOPICS = {
+  flow_threw: "flows",
+  flow_stalled: "flows",
+  bad_declaration: "flows",
+  bad_call: "flows",
+  bad_params: "flows",
+  bad_paths: "flows",
+  unstorable_params: "fingerprints",
+  missing_input: "flows",
+  missing_source: "fingerprints",
+  missing_validator: "flows",
+  duplicate_kind: "flows",
+  overlapping_changes: "flows",
+  bad_example: "dry-runs",
+  request_refused: "dry-runs",
+  bad_config: "config",
+  unknown_kind: "config",
+  long_prompt: "config",
+  bad_agent: "agents",
+  bad_route: "agents",
+  bad_plugin: "agents",
+  bad_service: "agents",
+} as const;
+
+export interface CheckProblem {
+  code: string;
+  message: string;
+  /** `file:line`, or a file alone. */
+  at: string | null;
+  kind: string | null;
+  /** What `flowtape docs TOPIC` prints. */
+  topic: string;
+}
+
+export interface CheckedKind {
+  kind: string;
+  type: "agent" | "function";
+  /** Where it is declared. */
+  at: string | null;
+  /** The tasks that the flow created before it first waited for one. A later kind has none. */
+  created: string[];
+}
+
+/** What `check` resolves to, and `flowtape check --json` prints. */
+export interface CheckReport {
+  /** False when there is a problem; warnings do not count. */
+  ok: boolean;
+  problems: CheckProblem[];
+  warnings: CheckProblem[];
+  kinds: CheckedKind[];
+  /** The deck whose kwargs, config and workspace stood in for those that were not given. */
+  deck: string | null;
+}
+
+/** For an error that nothing caught, which only the process's owner can see. */
+export function strayProblem(error: unknown): CheckProblem {
+  const message = new Redactor().text(`an error was thrown outside the flow's own promises: ${messageOf(error)}`);
+  return { code: "flow_threw", message, at: userFrame(error) ?? null, kind: null, topic: TOPICS.flow_threw };
+}
+
+export interface Place {
+  at?: string | null;
+  kind?: string;
+}
+
+type Code = keyof typeof TOPICS;
+
+/** Collects faults, each once: a thousand calls with one mistake are one problem. */
+export class Faults {
+  readonly problems: CheckProblem[] = [];
+  readonly warnings: CheckProblem[] = [];
+  readonly #seen = new Set<string>();
+
+  /** `key` names the task that showed the fault; the same fault of other tasks is left out. */
+  problem(code: Code, cause: unknown, place: Place = {}, key?: string): void {
+    this.#add(this.problems, code, cause, place, key);
+  }
+
+  warning(code: Code, cause: unknown, place: Place = {}, key?: string): void {
+    this.#add(this.warnings, code, cause, place, key);
+  }
+
+  #add(list: CheckProblem[], code: Code, cause: unknown, { at = null, kind }: Place, key = kind): void {
+    const text = messageOf(cause).replace(/\n.*flowtape docs [\w-]+$/, "");
+    // An agent or a service that several kinds share has one fault.
+    const id = code === "bad_agent" || code === "bad_service" ? text : `${code} ${kind} ${at} ${text}`;
+    if (this.#seen.has(id)) return;
+    this.#seen.add(id);
+    list.push({ code, message: key ? `${key}: ${text}` : text, at, kind: kind ?? null, topic: TOPICS[code] });
+  }
+}

@@ -1,0 +1,54 @@
+import { shownPath } from "../../core/paths.ts";
+import { declarationLine } from "../../fingerprint/source.ts";
+import type { Definition } from "../../flow/definition.ts";
+import type { CallContext } from "../../flow/options.ts";
+import type { Prepared } from "../../flow/prepare.ts";
+import { exampleOutput } from "../../testing/example.ts";
+import type { Workspace } from "../../workspace/workspace.ts";
+import type { SoundConfig } from "./config.ts";
+import type { Faults, Place } from "./report.ts";
+
+/** What the checks of one flow share. */
+export interface Setting extends SoundConfig {
+  faults: Faults;
+  project: Workspace;
+  /** Where the tasks would run. Absent for a commit, which only a copy could show. */
+  workspace?: Workspace;
+}
+
+/** One declaration, and the calls of it whose params were accepted. */
+export interface Subject {
+  /** Without the options that are wrong, so that the others can still be checked. */
+  definition: Definition;
+  place: Place & { at: string | null };
+  calls: (Prepared & { place: Place })[];
+}
+
+export function subjectOf(declared: Definition, { faults, project }: Setting): Subject {
+  const { kind, problems, options } = declared;
+  const place = { kind, at: placeOf(declared, project.root) };
+  for (const problem of problems) faults.problem("bad_declaration", problem, place);
+  const wrong = problems.map((problem) => /^(\w+)[.:[]/.exec(problem)?.[1]);
+  const sound = Object.entries(Object(options)).filter(([name]) => !wrong.includes(name));
+  const definition = { ...declared, problems: [], options: Object.fromEntries(sound) } as Definition;
+  return { definition, place, calls: [] };
+}
+
+/** A loader may shift lines, so the kind's literal in the file counts where it alone can be meant. */
+function placeOf({ kind, site }: Definition, project: string): string | null {
+  const frame = site.frames.at(-1);
+  const file = site.files.find(({ path }) => path === frame?.path);
+  if (!frame || !file) return null;
+  const isOnItsLine = file.text.split("\n")[frame.line - 1]?.includes(kind);
+  return `${shownPath(file.path, project)}:${isOnItsLine ? frame.line : (declarationLine(kind, file) ?? frame.line)}`;
+}
+
+/** A call as a later kind might get one, with the least params that its schema allows. */
+export function madeUpCall({ kind, options }: Definition, cwd: string): CallContext {
+  const call = { kind, unit: "unit", key: `${kind}-unit`, params: undefined, cwd };
+  try {
+    return { ...call, params: exampleOutput("function", options.params, call) };
+  } catch {
+    return call;
+  }
+}
