@@ -109,6 +109,7 @@ export class Session {
       fixture === undefined ? { workspace: [root, project] } : { workspace: [root], project: [project] },
     );
     const codec = new Codec(new Redactor(config.redact), places);
+    for (const { env = {} } of Object.values(config.services ?? {})) codec.redactor.learn(env);
     const findings = new Findings(codec, this.#emit);
     const keeper = plan.deck === undefined ? undefined : new DeckKeeper(plan, plan.deck);
     const runsDirectory = copy === undefined ? plan.runsDirectory : join(copy, "runs");

@@ -292,3 +292,12 @@ test.concurrent("the output is judged again when the project's own hook keeps th
   put(root, { ".claude/settings.json": { hooks: { Stop: [{ hooks: [{ type: "command", command }] }] } } });
   expect((await run()).report.value).toEqual(["final", "final"]);
 });
+
+test.concurrent("a secret in a service's config stays off the tape", async (context) => {
+  const secret = "only-for-the-service-0123456789";
+  const config = { services: { db: { command: ["sleep", "600"], env: { DB_PASSWORD: secret } } } };
+  const { run, root } = await start(context, [{ say: `it is ${secret}` }], { flow: ask('services: ["db"]'), config });
+  expect((await run("--record")).code).toBe(0);
+  const stored = Object.values(filesIn(join(root, "tapes"))).join();
+  expect([stored.includes("it is "), stored.includes(secret)]).toEqual([true, false]);
+});
