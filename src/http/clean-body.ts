@@ -63,6 +63,7 @@ function cleanPlain(text: string, { redactor, hide }: Cleaner): string {
 function reprint(source: string, value: Json, clean: Json, { redactor }: Cleaner): string {
   const [before, after] = [JSON.stringify(value), JSON.stringify(clean)];
   if (before === source) return after;
+  if (before === after && redactor.text(source) === source) return source;
   const strings = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
   const [written, parsed, changed] = [source, before, after].map((text) => text.match(strings) ?? []);
   const linesUp =
@@ -73,8 +74,7 @@ function reprint(source: string, value: Json, clean: Json, { redactor }: Cleaner
     return source.replace(strings, (literal) => (parsed?.[++at] === changed?.[at] ? literal : (changed?.[at] ?? "")));
   }
   // Keys came twice or were reordered by parsing, so the source may hold strings that the value lacks.
-  if (parseExactJson(source) === undefined) return redactor.text(source);
-  return before === after && redactor.text(source) === source ? source : after;
+  return parseExactJson(source) === undefined ? redactor.text(source) : after;
 }
 
 function cleanEvents(text: string, events: StreamEvent[], cleaner: Cleaner): Stretch[] {

@@ -3,15 +3,10 @@ import { syncBuiltinESMExports } from "node:module";
 import { currentScope, isSealed } from "../core/context.ts";
 import { isObject } from "../core/json.ts";
 import { patch } from "./patch.ts";
-import { BASE_URL_VARIABLES } from "./providers.ts";
 import { configOf } from "./route.ts";
-import { proxyVariables, sealedVariables } from "./seal-environment.ts";
+import { type Environment, proxyVariables, sealedVariables } from "./seal-environment.ts";
 
-type Environment = Record<string, string | undefined>;
 type Spawn = (this: unknown, ...args: unknown[]) => unknown;
-
-/** The base URLs of flowtape's own proxies, which answer from a tape. */
-const RELAY_URL = /^http:\/\/127\.0\.0\.1:\d+\/flowtape-[0-9a-f]{32}\//;
 
 /** Seals a child that is given an environment of its own, or one to which the flow has added since the seal. */
 export function guardChildren(): void {
@@ -25,9 +20,8 @@ export function guardChildren(): void {
 
 function sealed(env: Environment): Environment {
   const http = configOf(currentScope());
-  const isRelayed = (name: string) => BASE_URL_VARIABLES.includes(name) && RELAY_URL.test(env[name] ?? "");
   // A key that the caller left out stays out.
-  const held = Object.entries(sealedVariables(env, http)).filter(([name]) => env[name] && !isRelayed(name));
+  const held = Object.entries(sealedVariables(env, http)).filter(([name]) => env[name]);
   return { ...env, ...Object.fromEntries(held), ...proxyVariables(http) };
 }
 

@@ -4,24 +4,31 @@ import type { HttpConfig } from "../core/http-config.ts";
 import type { Header } from "./exchange.ts";
 import { addressOf, disconnected, isListed, parseUrl } from "./hosts.ts";
 import type { Undo } from "./patch.ts";
-import { BASE_URL_VARIABLES, OPTIONAL_KEYS, REQUIRED_KEYS } from "./providers.ts";
+import { BASE_URL_VARIABLES, isModelPath, OPTIONAL_KEYS, REQUIRED_KEYS } from "./providers.ts";
 
 const PLACEHOLDER = "flowtape-replay-placeholder-";
 /** Nothing listens on this port, so it refuses at once, even while this process waits in `spawnSync`. */
 export const REFUSING_PROXY = { host: "127.0.0.1", port: 1 };
 const LOOPBACK_NAMES = ["localhost", "127.0.0.1", "::1"];
+/** The base URLs of flowtape's own proxies, which a replay's children must reach. */
+const RELAY_URL = /^http:\/\/127\.0\.0\.1:\d+\/flowtape-[0-9a-f]{32}\//;
 
-type Environment = Record<string, string | undefined>;
+export type Environment = Record<string, string | undefined>;
 
 /** The variables that keep a process with this environment from spending. */
 export function sealedVariables(env: Environment, http: HttpConfig | undefined): Record<string, string> {
   const sealed: Record<string, string> = {};
   for (const name of [...REQUIRED_KEYS, ...OPTIONAL_KEYS.filter((key) => env[key])]) sealed[name] = PLACEHOLDER + name;
-  for (const name of BASE_URL_VARIABLES) {
-    const url = parseUrl(env[name] ?? "");
-    if (url && !isListed(http?.passthrough, addressOf(url))) sealed[name] = disconnected(env[name] as string);
+  for (const [name, value = ""] of Object.entries(env)) {
+    if (leadsToModel(name, value, http)) sealed[name] = disconnected(value);
   }
   return { ...sealed, ...proxyVariables(http) };
+}
+
+function leadsToModel(name: string, value: string, http: HttpConfig | undefined): boolean {
+  const url = /^https?:/i.test(value) && !RELAY_URL.test(value) ? parseUrl(value) : undefined;
+  if (!url || isListed(http?.passthrough, addressOf(url))) return false;
+  return BASE_URL_VARIABLES.includes(name) || isModelPath(url.pathname) || isListed(http?.hosts, addressOf(url));
 }
 
 export function proxyVariables(http: HttpConfig | undefined): Record<string, string> {

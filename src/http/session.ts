@@ -13,7 +13,7 @@ import { describeExchange } from "./describe.ts";
 import { type Exchange, headerValue } from "./exchange.ts";
 import { tapedUrl } from "./hosts.ts";
 import { Matcher } from "./matcher.ts";
-import { mergeExchanges } from "./merge.ts";
+import { mergeExchanges, type Seen } from "./merge.ts";
 import { explainMiss } from "./miss.ts";
 import { type Normalize, normalizer } from "./normalize.ts";
 import { play } from "./play.ts";
@@ -203,7 +203,7 @@ export class Session {
   }
 
   #store(): Pick<TrafficResult, "exchanges" | "used"> {
-    const { record, keep, redactor, places } = this.#options;
+    const { record, redactor, places } = this.#options;
     if (!record) return {};
     const recording = this.#recording as Recording;
     const placesOf = new Map<Exchange, Places>();
@@ -218,19 +218,28 @@ export class Session {
       placesOf.set(exchange, entry.source.places);
       return [{ exchange, view: entry.view, normalize, sent: true }];
     });
-    const older = keep?.();
     const own = new Set(seen.map((one) => one.exchange));
-    const all = older
-      ? mergeExchanges(
-          seen.map((one) => ({ ...one, view: redactRequest(one.view, redactor) })),
-          new Recording(older.exchanges, older.blobs),
-        )
-      : [...own];
+    const all = this.#withKept(seen) ?? [...own];
     if (all.length === 0) return {};
     return {
       exchanges: storeExchanges(all, { blobs: record, redactor, places: (one) => placesOf.get(one) ?? places }),
       used: all.flatMap((exchange, position) => (own.has(exchange) ? [position] : [])),
     };
+  }
+
+  /** Older exchanges that cannot be read must not cost the new ones, which were paid for. */
+  #withKept(seen: Seen[]): Exchange[] | undefined {
+    const { keep, redactor, owner, warn } = this.#options;
+    try {
+      const older = keep?.();
+      if (!older) return undefined;
+      const redacted = seen.map((one) => ({ ...one, view: redactRequest(one.view, redactor) }));
+      return mergeExchanges(redacted, new Recording(older.exchanges, older.blobs));
+    } catch (error) {
+      if (!(error instanceof FlowtapeError) || !seen.some((one) => one.sent)) throw error;
+      warn(`${owner}: only this run's exchanges are kept, as the older ones cannot be read: ${error.message}`);
+      return undefined;
+    }
   }
 }
 

@@ -42,7 +42,7 @@ function tapedRequest(protocol: string, args: unknown[], original: Request): Cli
 }
 
 function optionsOf([first, second]: unknown[]): RequestOptions | undefined {
-  const isUrl = typeof first === "string" || first instanceof URL;
+  const isUrl = typeof first === "string" || (typeof first === "object" && first !== null && "searchParams" in first);
   if (!isUrl) return typeof first === "object" ? { ...first } : undefined;
   const url = parseUrl(String(first));
   return url && { ...urlToHttpOptions(url), ...(typeof second === "object" ? second : {}) };

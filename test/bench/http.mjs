@@ -31,7 +31,9 @@ function replays(workload, count, rounds) {
     const setup = { tool, workload, count, directory: join(root, `${workload}-${count}-${index}`) };
     return { ...setup, port: measure("client.mjs", JSON.stringify(setup)).port };
   });
-  const runs = Array.from({ length: rounds }, () => setups.map((setup) => measure("client.mjs", JSON.stringify(setup))));
+  const runs = Array.from({ length: rounds }, () =>
+    setups.map((setup) => measure("client.mjs", JSON.stringify(setup))),
+  );
   return Object.fromEntries(
     setups.map(({ tool, directory }, index) => {
       const median = (name) => [name, runs.map((run) => run[index][name]).sort((a, b) => a - b)[rounds >> 1]];
@@ -45,7 +47,11 @@ function table(rows) {
   console.log(`${lines.map((cells) => `| ${cells.join(" | ")} |`).join("\n")}\n`);
 }
 
-const [small, large, talk] = [replays("calls", 1000, ROUNDS), replays("calls", 5000, ROUNDS), replays("conversation", 100, 1)];
+const [small, large, talk] = [
+  replays("calls", 1000, ROUNDS),
+  replays("calls", 5000, ROUNDS),
+  replays("conversation", 100, 1),
+];
 const firstByte = measure("first-byte.mjs");
 
 const COLUMNS = [
@@ -57,7 +63,12 @@ const COLUMNS = [
   ["Chunks a reply", small, "chunks", 0],
 ];
 
-const verdict = (work, ratio, target) => [work, `${ratio.toFixed(3)}×`, `${target}×`, ratio <= target ? "met" : "MISSED"];
+const verdict = (work, ratio, target) => [
+  work,
+  `${ratio.toFixed(3)}×`,
+  `${target}×`,
+  ratio <= target ? "met" : "MISSED",
+];
 
 console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}\n`);
 table([

@@ -212,6 +212,15 @@ describe("child processes", () => {
     }
   });
 
+  test("any variable that leads to a listed loopback host is disconnected; the app's is not", async () => {
+    vi.stubEnv("GATEWAY", "http://localhost:4000");
+    vi.stubEnv("APP_BASE_URL", "http://localhost:3000/v1");
+    const { value } = await sealed(() => execSync('echo "$GATEWAY $APP_BASE_URL"'), {
+      http: { hosts: ["localhost:4000"] },
+    });
+    expect(`${value}`).toBe("http://localhost.port-4000.flowtape.invalid http://localhost:3000/v1\n");
+  });
+
   test("a child that honours the proxy is refused at once, while its parent waits", async () => {
     const script = "import urllib.request; urllib.request.urlopen('https://model.invalid/v1/messages')";
     const { value } = await sealed(() => spawnSync("python3", ["-c", script], { encoding: "utf8" }));

@@ -88,6 +88,13 @@ test("recording again replaces all the answers to the requests that it saw, in p
   expect(again.tape.exchanges.calls.map((call) => call.response.text)).toEqual(["a1", "b5", "c4"]);
 });
 
+test("older exchanges that cannot be read do not cost the new ones", async () => {
+  const { chat } = await countingModel();
+  const broken = { ...store([exchange("old")]), blobs: store([]).blobs };
+  const { tape, warnings } = await record(askAll(["a"], chat), { keep: () => broken });
+  expect([tape.exchanges.calls.length, warnings]).toEqual([1, [expect.stringContaining("older ones cannot be read")]]);
+});
+
 test("a budget refuses a request before it is sent", async () => {
   const { chat, requests } = await countingModel();
   const beforeSpend = () => (requests.length > 0 ? "the budget is used up" : undefined);

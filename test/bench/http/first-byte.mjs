@@ -12,7 +12,7 @@ const [WARM_UP, MEASURED] = [200, 400];
 const source = (path) => import(`../../../dist/src/${path}.js`);
 
 const ROLES = {
-  model: async () => `http://127.0.0.1:${(await startModel()).address().port}`,
+  model: async () => `http://127.0.0.1:${(await startModel({ pauseMs: 10 })).address().port}`,
 
   async bare(upstream) {
     const agent = new http.Agent({ keepAlive: true });
@@ -58,6 +58,8 @@ async function firstByteMs(base, call, expected) {
   });
   await once(response, "end");
   assert.equal(Buffer.concat(pieces).toString(), replyEvents(expected).join(""));
+  // What a proxy does once a reply has ended must not fall into the next one's time.
+  await new Promise((resolve) => setTimeout(resolve, 3));
   return elapsed;
 }
 

@@ -47,8 +47,11 @@ export const REQUESTS = {
   }),
 };
 
-/** Answers the n-th request with the n-th reply, one event for each turn of the event loop. */
-export async function startModel() {
+/**
+ * Answers the n-th request with the n-th reply, one event for each turn of the event loop.
+ * A pause after the first event keeps the others from competing with it for a core.
+ */
+export async function startModel({ pauseMs = 0 } = {}) {
   let calls = 0;
   const server = createRequire(import.meta.url)("node:http").createServer(async (request, response) => {
     const events = replyEvents(calls++);
@@ -56,7 +59,9 @@ export async function startModel() {
     response.writeHead(200, { "content-type": "text/event-stream" });
     for (const event of events) {
       response.write(event);
-      await new Promise(setImmediate);
+      await new Promise((resolve) =>
+        pauseMs && event === events[0] ? setTimeout(resolve, pauseMs) : setImmediate(resolve),
+      );
     }
     response.end();
   });
