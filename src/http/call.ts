@@ -29,6 +29,8 @@ export interface Reply {
 export interface ReplyBody {
   /** The next chunk, or undefined at the end. Throws or rejects when the stream breaks or the call is aborted. */
   read(): Uint8Array | undefined | Promise<Uint8Array | undefined>;
+  /** Takes the chunks that can be had without waiting, which is faster than reading them one by one. */
+  takeReady?(): Uint8Array[];
   /** The client wants no more. */
   cancel(): void;
 }

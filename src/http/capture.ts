@@ -1,6 +1,7 @@
 import { now } from "../core/clock.ts";
 import { processState } from "../core/context.ts";
 import { codeOf, messageOf } from "../core/errors.ts";
+import { onAbort } from "./abort.ts";
 import { bodyTooLarge, MAX_BODY_BYTES } from "./body.ts";
 import type { Call, Reply, ReplyBody } from "./call.ts";
 import type { Exchange, ExchangeRequest } from "./exchange.ts";
@@ -25,6 +26,7 @@ export class Capture implements ReplyBody {
   #source: ReplyBody | undefined;
   #wake = () => {};
   #resolveDone = () => {};
+  #stopListening = () => {};
 
   constructor(call: Call, request: ExchangeRequest) {
     this.#call = call;
@@ -35,7 +37,7 @@ export class Capture implements ReplyBody {
   }
 
   async start(): Promise<Reply> {
-    this.#call.signal?.addEventListener("abort", this.#abort);
+    this.#stopListening = onAbort(this.#call.signal, this.#abort);
     let reply: Reply;
     try {
       // With no owner in scope, the other ways in let it pass.
@@ -119,7 +121,7 @@ export class Capture implements ReplyBody {
     this.#ended = true;
     this.#failure = failure;
     this.#tick();
-    this.#call.signal?.removeEventListener("abort", this.#abort);
+    this.#stopListening();
     this.exchange.ended = ended;
     if (this.exchange.response) {
       this.exchange.response.body = Buffer.concat(this.#chunks);

@@ -69,6 +69,14 @@ export function reconnected(url: string): string {
 
 /** A URL as a tape names it: no login, no fragment, and loopback as `localhost` with no port. */
 export function tapedUrl(given: string): string {
+  if (given !== latest.given) latest = { given, taped: withoutLocalParts(given) };
+  return latest.taped;
+}
+
+/** Most calls go where the one before went. */
+let latest = { given: "", taped: "" };
+
+function withoutLocalParts(given: string): string {
   const url = given[0] === "$" ? undefined : parseUrl(reconnected(given));
   if (!url) return given;
   return `${url.protocol}//${isLoopback(plainHost(url.hostname)) ? "localhost" : url.host}${url.pathname}${url.search}`;

@@ -1,8 +1,9 @@
 import { sleep } from "../core/clock.ts";
 import type { Places } from "../core/places.ts";
+import { onAbort } from "./abort.ts";
 import { type Call, networkError, type Reply, type ReplyBody } from "./call.ts";
 import { restoreBody } from "./clean-body.ts";
-import { type ExchangeResponse, type Header, type Outcome, withoutHeaders } from "./exchange.ts";
+import { type ExchangeResponse, type Header, NO_BYTES, type Outcome, withoutHeaders } from "./exchange.ts";
 import { parseUrl, tapedUrl } from "./hosts.ts";
 import { withLength } from "./store.ts";
 
@@ -59,7 +60,7 @@ class Player implements ReplyBody {
   readonly #outcome: Outcome;
   readonly #signal: AbortSignal | undefined;
   readonly #playing: Playing;
-  #bytes: Uint8Array = new Uint8Array(0);
+  #bytes = NO_BYTES.buffer;
   #sizes: number[] = [];
   #chunk = 0;
   #offset = 0;
@@ -74,18 +75,29 @@ class Player implements ReplyBody {
 
   load(body: Uint8Array, sizes: number[]): void {
     // The client may keep or change what it is given.
-    this.#bytes = new Uint8Array(body);
+    this.#bytes = new Uint8Array(body).buffer;
     this.#sizes = sizes;
   }
 
   read(): ReturnType<ReplyBody["read"]> {
     this.#signal?.throwIfAborted();
+    const chunk = this.#next();
+    if (!chunk) return this.#outcome.ended === "whole" ? undefined : this.end();
+    return this.#playing.pace ? this.pause(this.#chunk).then(() => chunk) : chunk;
+  }
+
+  takeReady(): Uint8Array[] {
+    const chunks: Uint8Array[] = [];
+    if (!this.#playing.pace) for (let chunk = this.#next(); chunk; chunk = this.#next()) chunks.push(chunk);
+    return chunks;
+  }
+
+  #next(): Uint8Array | undefined {
     while (this.#sizes[this.#chunk] === 0) this.#chunk++;
     const size = this.#sizes[this.#chunk++];
-    if (size === undefined) return this.#outcome.ended === "whole" ? undefined : this.end();
-    const chunk = this.#bytes.subarray(this.#offset, this.#offset + size);
+    if (size === undefined) return undefined;
     this.#offset += size;
-    return this.#playing.pace ? this.pause(this.#chunk).then(() => chunk) : chunk;
+    return new Uint8Array(this.#bytes, this.#offset - size, size);
   }
 
   cancel(): void {
@@ -115,9 +127,9 @@ class Player implements ReplyBody {
       const waiting = new AbortController();
       const wake = () => waiting.abort();
       this.#wake = wake;
-      for (const signal of signals) signal?.addEventListener("abort", wake);
+      const undos = signals.map((signal) => onAbort(signal, wake));
       await sleep(Math.min(ms, 2 ** 31 - 1), waiting.signal);
-      for (const signal of signals) signal?.removeEventListener("abort", wake);
+      for (const undo of undos) undo();
     }
     this.#signal?.throwIfAborted();
   }

@@ -38,7 +38,9 @@ export class Recording {
   readonly #calls: readonly StoredCall[];
   readonly #blobs: BlobSource;
   readonly #detailOf: (position: number) => CallDetail;
-  readonly #requests: RequestView[] = [];
+  /** The requests that share history. The others are quick to unpack again, and a long tape is not held twice. */
+  readonly #linked = new Map<number, RequestView>();
+  #unpacked = 0;
 
   constructor({ calls, sidecars }: StoredExchanges, blobs: BlobSource) {
     this.#calls = calls;
@@ -52,14 +54,26 @@ export class Recording {
 
   /** Requests share their history, so the result must not be changed. */
   request(position: number): RequestView {
-    for (let next = this.#requests.length; next <= position; next++) this.#requests.push(this.#unpackRequest(next));
-    return this.#requests[position] as RequestView;
+    // In order, so that what a request refers to is at hand however long the chain behind it.
+    for (; this.#unpacked < position; this.#unpacked++) this.#unpackRequest(this.#unpacked);
+    const view = this.#linked.get(position) ?? this.#unpackRequest(position);
+    if (this.#unpacked === position) this.#unpacked++;
+    return view;
   }
 
   #unpackRequest(position: number): RequestView {
     const { method, url, json, ...other } = (this.#calls[position] as StoredCall).request;
     if (json !== undefined) {
-      return { method, url, json: unpackHistory(json, (back) => this.#requests[position - back]?.json, this.#blobs) };
+      let isLinked = false;
+      const earlier = (back: number) => {
+        if (back > position) return undefined;
+        isLinked = true;
+        this.#linked.set(position - back, this.request(position - back));
+        return this.#linked.get(position - back)?.json;
+      };
+      const view = { method, url, json: unpackHistory(json, earlier, this.#blobs) };
+      if (isLinked) this.#linked.set(position, view);
+      return view;
     }
     const body = otherBodySchema.safeParse(unpackValue(other, this.#blobs));
     if (!body.success) throw corruptExchanges(`the body of request ${position + 1} is malformed`);

@@ -64,7 +64,14 @@ function parseForm(text: string): [string, string][] | undefined {
 }
 
 export function hidePlaces(view: RequestView, places: Places): RequestView {
-  return mapStrings(view, places.hide);
+  return changesAny(view, places.hide) ? mapStrings(view, places.hide) : view;
+}
+
+function changesAny(value: unknown, change: (text: string) => string): boolean {
+  if (typeof value === "string") return change(value) !== value;
+  if (typeof value !== "object" || value === null) return false;
+  if (Array.isArray(value)) return value.some((item) => changesAny(item, change));
+  return Object.keys(value).some((key) => change(key) !== key || changesAny(value[key as keyof object], change));
 }
 
 export function redactRequest(view: RequestView, redactor: Redactor): RequestView {

@@ -25,7 +25,7 @@ export function configOf(scope: Scope | undefined): HttpConfig | undefined {
 export interface Route {
   /** Where the call is really meant to go. */
   url: string;
-  answer(call: Omit<Call, "url" | "sealed">): Promise<Reply>;
+  answer(call: Omit<Call, "url" | "sealed" | "launch">): Promise<Reply>;
 }
 
 /** Who answers a request that the running code makes now. Undefined: it passes through. */
@@ -38,7 +38,13 @@ export function routeOf(target: string): Route | undefined {
   if (!url || (url.protocol !== "https:" && url.protocol !== "http:")) return undefined;
   if (!isTaped(addressOf(url), url.pathname, configOf(scope))) return undefined;
   const { href } = url;
-  if (owner) return { url: href, answer: (call) => owner.answer({ ...call, url: href, sealed }) };
+  if (owner) {
+    return {
+      url: href,
+      answer: ({ method, headers, body, signal, send }) =>
+        owner.answer({ method, url: href, headers, body, signal, sealed, send }),
+    };
+  }
   const problem = `${url.origin}${url.pathname} was called during a replay, by code that belongs to no task or test`;
   return { url: href, answer: async () => refusal(`${problem}\n  make the call inside one, and record it`) };
 }

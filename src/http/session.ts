@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import { gunzipSync } from "node:zlib";
 import { sleep } from "../core/clock.ts";
 import { FlowtapeError, messageOf } from "../core/errors.ts";
@@ -55,7 +54,6 @@ export class Session {
   constructor(options: TrafficOptions, noteMiss: (message: string) => void) {
     this.#options = options;
     this.#noteMiss = noteMiss;
-    setMaxListeners(0, this.#closed.signal);
   }
 
   /** Rejects only as the network would: on an abort, or when the connection fails. */

@@ -1,9 +1,11 @@
 /** Catches the calls that undici's `request`, `stream` and `fetch` make through its global dispatcher. */
-import { createRequire } from "node:module";
 import type { Dispatcher } from "undici";
+import { onDemand } from "../core/on-demand.ts";
 import type { Dispatch } from "./forward.ts";
 import type { Undo } from "./patch.ts";
 import { routeOf } from "./route.ts";
+
+const undici = onDemand<typeof import("undici")>("undici");
 
 /** Where every copy of undici 6 and 7, Node's own included, looks for it. */
 const SLOT = Symbol.for("undici.globalDispatcher.1");
@@ -26,7 +28,7 @@ function tapedDispatcher(original: Dispatcher | undefined): Dispatcher {
   if (original && TAPED in original) return original;
   let agent = original;
   const real = (): Dispatcher => {
-    agent ??= new (createRequire(import.meta.url)("undici") as typeof import("undici")).Agent();
+    agent ??= new (undici().Agent)();
     return agent;
   };
   const pass: Dispatch = (options, handler) => real().dispatch(options, handler);

@@ -1,7 +1,7 @@
-import { FlowtapeError } from "../core/errors.ts";
 import { collect } from "./body.ts";
-import type { Reply, ReplyBody } from "./call.ts";
-import { type Header, headerValue, mayHaveBody, NO_BYTES, withoutHeaders } from "./exchange.ts";
+import type { Reply } from "./call.ts";
+import { type Header, headerValue, NO_BYTES, withoutHeaders } from "./exchange.ts";
+import { asFetchError, responseOf } from "./fetch-response.ts";
 import { parseUrl, reconnected } from "./hosts.ts";
 import { type Route, routeOf } from "./route.ts";
 
@@ -105,55 +105,4 @@ function replyOf(response: Response): Reply {
       cancel: () => void reader?.cancel().catch(() => {}),
     },
   };
-}
-
-function asFetchError(error: unknown, signal: AbortSignal | undefined, message: string): unknown {
-  if (signal?.aborted) return signal.reason;
-  return error instanceof TypeError || error instanceof FlowtapeError
-    ? error
-    : new TypeError(message, { cause: error });
-}
-
-function responseOf(reply: Reply, method: string, url: string, redirected: boolean, signal?: AbortSignal): Response {
-  const { status, statusText, headers } = reply;
-  const body = mayHaveBody(method, status) ? streamOf(reply.body, signal) : null;
-  // The constructor refuses statuses over 599, which servers do send.
-  const response = new Response(body, { status: Math.min(status, 599), statusText, headers });
-  return withFields(response, { url: url.split("#")[0], redirected, type: "basic", ...(status > 599 && { status }) });
-}
-
-/** Sets what only the network can set on a response, also on its clones. */
-function withFields(response: Response, fields: Partial<Response>): Response {
-  const clone = () => withFields(Response.prototype.clone.call(response), fields);
-  for (const [name, value] of Object.entries({ ...fields, clone })) {
-    Object.defineProperty(response, name, { value, configurable: true });
-  }
-  return response;
-}
-
-function streamOf(body: ReplyBody, signal: AbortSignal | undefined): ReadableStream<Uint8Array> {
-  let cancelled = false;
-  return new ReadableStream(
-    {
-      pull(controller) {
-        const give = (chunk: Uint8Array | undefined) => {
-          if (cancelled) return;
-          if (chunk) controller.enqueue(chunk);
-          else controller.close();
-        };
-        const fail = (error: unknown) => controller.error(asFetchError(error, signal, "terminated"));
-        try {
-          const chunk = body.read();
-          return chunk instanceof Promise ? chunk.then(give, fail) : give(chunk);
-        } catch (error) {
-          return fail(error);
-        }
-      },
-      cancel() {
-        cancelled = true;
-        body.cancel();
-      },
-    },
-    { highWaterMark: 0 },
-  );
 }

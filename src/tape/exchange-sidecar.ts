@@ -1,11 +1,13 @@
-import { createRequire } from "node:module";
 import type { Packr } from "msgpackr";
 import { z } from "zod";
+import { onDemand } from "../core/on-demand.ts";
 import type { BlobSink, BlobSource } from "./blobs.ts";
 import type { StoredExchanges } from "./exchange.ts";
 import { corruptExchanges } from "./exchange-values.ts";
 
-const headers = z.array(z.tuple([z.string(), z.string()])).optional();
+// Checked by predicates, because a schema for each item would cost as much as the rest of a replay.
+const isHeader = (pair: unknown) => Array.isArray(pair) && typeof pair[0] === "string" && typeof pair[1] === "string";
+const headers = z.custom<[string, string][]>((list) => Array.isArray(list) && list.every(isHeader)).optional();
 const counts = z.custom<number[]>((list) => Array.isArray(list) && list.every((n) => Number.isInteger(n) && n >= 0));
 
 /** What one call keeps out of the reviewed text. A sidecar is a MessagePack array of these. */
@@ -27,15 +29,13 @@ export type CallDetail = z.infer<typeof detailSchema>;
 
 /** Sidecars are cut at about this size, so that a replay holds a few in memory however long the tape is. */
 const SIDECAR_BYTES = 256 * 1024;
-const SIDECARS_HELD = 16;
+const SIDECARS_HELD = 8;
 
+const msgpackr = onDemand<typeof import("msgpackr")>("msgpackr/index-no-eval");
 let packr: Packr | undefined;
 
 function messagePack(): Packr {
-  if (!packr) {
-    const library: typeof import("msgpackr") = createRequire(import.meta.url)("msgpackr/index-no-eval");
-    packr = new library.Packr({ useRecords: false, mapsAsObjects: true, structuredClone: false });
-  }
+  packr ??= new (msgpackr().Packr)({ useRecords: false, mapsAsObjects: true, structuredClone: false });
   return packr;
 }
 

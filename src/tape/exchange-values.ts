@@ -61,13 +61,10 @@ export function unpackValue(packed: unknown, blobs: BlobSource, depth = 0): Json
   if (Array.isArray(lines) && lines.every((line) => typeof line === "string")) return lines.join("\n");
   if (typeof text === "string") return blobs.get(text).toString();
   if (typeof json === "string" && depth === 0) return parseBlob(blobs.get(json).toString());
-  let changed = false;
-  const entries = Object.keys(fields).map((key) => {
-    const entry = [unpackKey(key), unpackValue(fields[key], blobs, depth + 1)] as const;
-    changed ||= entry[0] !== key || entry[1] !== fields[key];
-    return entry;
-  });
-  return changed ? Object.fromEntries(entries) : fields;
+  const keys = Object.keys(fields);
+  const items = keys.map((key) => unpackValue(fields[key], blobs, depth + 1));
+  if (keys.every((key, index) => unpackKey(key) === key && items[index] === fields[key])) return fields;
+  return Object.fromEntries(keys.map((key, index) => [unpackKey(key), items[index] as Json]));
 }
 
 function parseBlob(text: string): Json {

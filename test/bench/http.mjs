@@ -1,6 +1,7 @@
 /**
  * flowtape's HTTP replay beside its peers and the floors, as Markdown. Run `npm run build` first.
- * Each figure is the median of `FLOWTAPE_BENCH_ROUNDS` fresh processes (3), with the tools taking turns.
+ * Each figure is the median of `FLOWTAPE_BENCH_ROUNDS` fresh processes (3; more for the short runs),
+ * with the tools taking turns.
  */
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
@@ -16,7 +17,11 @@ process.on("exit", () => rmSync(root, { recursive: true, force: true }));
 function measure(script, ...args) {
   const began = performance.now();
   const path = fileURLToPath(new URL(`http/${script}`, import.meta.url));
-  const output = execFileSync(process.execPath, [path, ...args], { cwd: root, env: {}, encoding: "utf8" });
+  const output = execFileSync(process.execPath, ["--no-warnings", path, ...args], {
+    cwd: root,
+    env: {},
+    encoding: "utf8",
+  });
   return { ...JSON.parse(output.split("\n").at(-1)), wallS: (performance.now() - began) / 1000 };
 }
 
@@ -47,11 +52,13 @@ function table(rows) {
   console.log(`${lines.map((cells) => `| ${cells.join(" | ")} |`).join("\n")}\n`);
 }
 
-const [small, large, talk] = [
-  replays("calls", 1000, ROUNDS),
-  replays("calls", 5000, ROUNDS),
-  replays("conversation", 100, 1),
-];
+const single = replays("calls", 1, ROUNDS * 2 + 1);
+const small = replays("calls", 1000, ROUNDS * 2 + 1);
+const large = replays("calls", 5000, ROUNDS);
+const talk = replays("conversation", 100, 1);
+// Reading the recording counts toward a call; starting Node and loading the tool, early or late, do not.
+for (const [tool, figures] of Object.entries(small))
+  figures.cpuMsPerCall = ((figures.cpuS - single[tool].cpuS) * 1000) / 999;
 const firstByte = measure("first-byte.mjs");
 
 const COLUMNS = [
