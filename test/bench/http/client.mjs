@@ -4,7 +4,8 @@ import { TOOLS } from "./tools.mjs";
 import { REQUESTS, replyEvents, startModel } from "./workloads.mjs";
 
 const { tool, workload, count, directory, port: recordedPort } = JSON.parse(process.argv[2]);
-const port = recordedPort ?? (await startModel()).address().port;
+// The others keep no chunk boundaries, so their recordings come out the same, and sooner, from whole replies.
+const port = recordedPort ?? (await startModel({ atOnce: tool !== "flowtape" })).address().port;
 const run = await TOOLS[tool]();
 
 let chunks = 0;

@@ -51,13 +51,13 @@ export const REQUESTS = {
  * Answers the n-th request with the n-th reply, one event for each turn of the event loop.
  * A pause after the first event keeps the others from competing with it for a core.
  */
-export async function startModel({ pauseMs = 0 } = {}) {
+export async function startModel({ pauseMs = 0, atOnce = false } = {}) {
   let calls = 0;
   const server = createRequire(import.meta.url)("node:http").createServer(async (request, response) => {
     const events = replyEvents(calls++);
     await once(request.resume(), "end");
     response.writeHead(200, { "content-type": "text/event-stream" });
-    for (const event of events) {
+    for (const event of atOnce ? [events.join("")] : events) {
       response.write(event);
       await new Promise((resolve) =>
         pauseMs && event === events[0] ? setTimeout(resolve, pauseMs) : setImmediate(resolve),
