@@ -9,20 +9,20 @@ import { type Call, type Reply, refusal } from "./call.ts";
 import { Capture } from "./capture.ts";
 import { learnFromRequest, redactQuery } from "./credentials.ts";
 import { describeExchange } from "./describe.ts";
-import { type Exchange, headerValue } from "./exchange.ts";
+import { headerValue } from "./exchange.ts";
 import { tapedUrl } from "./hosts.ts";
+import { type Entry, keptExchanges } from "./kept.ts";
 import { Matcher } from "./matcher.ts";
-import { mergeExchanges, type Seen } from "./merge.ts";
 import { explainMiss } from "./miss.ts";
 import { type Normalize, normalizer } from "./normalize.ts";
 import { play } from "./play.ts";
 import { priced } from "./prices.ts";
 import { Recording } from "./recording.ts";
 import { hidePlaces, type RequestView, redactRequest, viewRequest } from "./request-view.ts";
-import { storeExchanges } from "./store.ts";
 import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 const MOST_REPEATS = 100;
+const MOST_EXPLAINED = 20;
 /** How long an owner that has ended waits for bodies that nobody read to the end. */
 const LAST_CHUNKS_MS = 1000;
 
@@ -32,9 +32,6 @@ interface Source {
   places: Places;
   matcher?: Matcher;
 }
-
-/** A call that was played from a position, or sent. */
-type Entry = { source: Source } & ({ position: number } | { capture: Capture; view: RequestView });
 
 /** Decides what becomes of each call of one owner: played, sent or refused. */
 export class Session {
@@ -48,6 +45,7 @@ export class Session {
   #recording: Recording | null | undefined;
   #played = 0;
   #sent = 0;
+  #explained = 0;
   #usage: Usage | undefined;
   #model: string | undefined;
 
@@ -89,11 +87,17 @@ export class Session {
       const problem = `${this.#name(call)} was sent over ${MOST_REPEATS} times more than it was recorded: is it a loop?`;
       return refusal(this.#miss(call, `${problem}\n${indent(remedy())}`));
     }
-    const recorded = Array.from({ length: recording?.length ?? 0 }, (_, at) =>
-      source.normalize((recording as Recording).request(at)),
-    );
-    const lines = [...explainMiss(source.normalize(redact()), recorded, this.#used), remedy()];
+    const lines = [...this.#explain(source, redact()), remedy()];
     return refusal(this.#miss(call, `no recorded answer to ${this.#name(call)}\n${indent(lines.join("\n"))}`));
+  }
+
+  #explain({ normalize }: Source, view: RequestView): string[] {
+    const recording = this.#recording;
+    if (!recording) return explainMiss(view, [], this.#used);
+    // Each explanation reads the whole tape, and one changed prompt can make every call miss.
+    if (++this.#explained > MOST_EXPLAINED) return [`only the first ${MOST_EXPLAINED} misses are explained`];
+    const recorded = Array.from({ length: recording.length }, (_, position) => normalize(recording.request(position)));
+    return explainMiss(normalize(view), recorded, this.#used);
   }
 
   #sourceOf({ launch }: Call): Source {
@@ -121,7 +125,7 @@ export class Session {
     const { owner, record, pace, warn, remedy } = this.#options;
     const outcome = recording.outcome(position);
     this.#played++;
-    if (repeats === 0 && record) this.#entries.push({ source, position });
+    if (repeats === 0 && record) this.#entries.push({ ...source, recording, position });
     if (repeats === 1) {
       warn(`${owner}: ${this.#name(call)} was sent more often than it was recorded, and gets its last answer again`);
     }
@@ -139,7 +143,7 @@ export class Session {
     const capture = new Capture(call, request);
     learnFromRequest(request.url, request.headers, this.#options.redactor);
     this.#sent++;
-    this.#entries.push({ source, capture, view });
+    this.#entries.push({ ...source, capture, view });
     this.#running.add(capture);
     capture.done.then(() => this.#finished(call, capture));
     return capture.start();
@@ -177,7 +181,7 @@ export class Session {
       used: [...this.#used].sort((a, b) => a - b),
       ...(this.#usage ? { usage: this.#usage } : {}),
       ...(this.#model ? { model: this.#model } : {}),
-      ...this.#store(),
+      ...keptExchanges(this.#entries, this.#options),
     };
   }
 
@@ -198,46 +202,6 @@ export class Session {
       capture.abandon(new Error("its owner ended"));
     }
     await allDone;
-  }
-
-  #store(): Pick<TrafficResult, "exchanges" | "used"> {
-    const { record, redactor, places } = this.#options;
-    if (!record) return {};
-    const recording = this.#recording as Recording;
-    const placesOf = new Map<Exchange, Places>();
-    const seen = this.#entries.flatMap((entry) => {
-      const { normalize } = entry.source;
-      if ("position" in entry) {
-        const { position } = entry;
-        return [{ exchange: recording.exchange(position), view: recording.request(position), normalize, sent: false }];
-      }
-      const { exchange, problem } = entry.capture;
-      if (problem || (exchange.ended === "open" && !exchange.response)) return [];
-      placesOf.set(exchange, entry.source.places);
-      return [{ exchange, view: entry.view, normalize, sent: true }];
-    });
-    const own = new Set(seen.map((one) => one.exchange));
-    const all = this.#withKept(seen) ?? [...own];
-    if (all.length === 0) return {};
-    return {
-      exchanges: storeExchanges(all, { blobs: record, redactor, places: (one) => placesOf.get(one) ?? places }),
-      used: all.flatMap((exchange, position) => (own.has(exchange) ? [position] : [])),
-    };
-  }
-
-  /** Older exchanges that cannot be read must not cost the new ones, which were paid for. */
-  #withKept(seen: Seen[]): Exchange[] | undefined {
-    const { keep, redactor, owner, warn } = this.#options;
-    try {
-      const older = keep?.();
-      if (!older) return undefined;
-      const redacted = seen.map((one) => ({ ...one, view: redactRequest(one.view, redactor) }));
-      return mergeExchanges(redacted, new Recording(older.exchanges, older.blobs));
-    } catch (error) {
-      if (!(error instanceof FlowtapeError) || !seen.some((one) => one.sent)) throw error;
-      warn(`${owner}: only this run's exchanges are kept, as the older ones cannot be read: ${error.message}`);
-      return undefined;
-    }
   }
 }
 

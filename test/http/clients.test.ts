@@ -168,6 +168,31 @@ test("a client that took hold of fetch works between runs and is taped in the ne
   expect(await record(call)).toMatchObject({ value: upstream.url + CHAT, sent: 1 });
 });
 
+test.each(["before", "during"])(
+  "the user's own nock, loaded %s the run, can clean its mocks without harm",
+  async (when) => {
+    const script = `
+    import axios from "axios";
+    import { CHAT_URL, exchange, post, replay, store } from ${JSON.stringify(new URL("support/taping.ts", import.meta.url).href)};
+    if (${when === "before"}) await import("nock");
+    const { value, misses } = await replay(store([exchange("a", "one"), exchange("b", "two")]), async () => {
+      const { default: nock } = await import("nock");
+      nock.cleanAll();
+      nock("http://localhost:9999").get("/mine").reply(200, "mocked");
+      const mine = await axios.get("http://localhost:9999/mine");
+      return [mine.data, await (await post("a")).text(), (await axios.post(CHAT_URL, "b")).data];
+    });
+    console.log(JSON.stringify([value, misses]));`;
+    const { stdout } = await promisify(execFile)(process.execPath, [
+      "--import=tsx",
+      "--input-type=module",
+      "-e",
+      script,
+    ]);
+    expect(JSON.parse(stdout)).toEqual([["mocked", "one", "two"], []]);
+  },
+);
+
 test("neither undici nor nock is loaded for a run that only uses fetch", async () => {
   const script = `
     import { createRequire } from "node:module";

@@ -1,3 +1,4 @@
+import { getEventListeners } from "node:events";
 import { gzipSync } from "node:zlib";
 import { expect, test, vi } from "vitest";
 import { Redactor } from "../../src/core/redactor.ts";
@@ -61,6 +62,24 @@ test("a redacted place matches any value, but not a change beside it; known secr
   ]);
   const unset = await replay(tape, askAll([using("undefined"), using("undefined"), using("x and more")]));
   expect([unset.value.slice(0, 2), unset.misses.length]).toEqual([["A", "B"], 1]);
+});
+
+test("when every call misses, the first twenty are explained", async () => {
+  const { misses } = await replay(store([exchange("old")]), askAll(Array.from({ length: 30 }, (_, n) => `new ${n}`)));
+  expect(misses.slice(19)).toEqual([expect.stringContaining("+ new 19"), expect.stringContaining("only the first 20")]);
+});
+
+test("fifty calls may share one abort signal, which ends a body that is half read", async () => {
+  const aborts = new AbortController();
+  const call = () => post("a", CHAT_URL, { signal: aborts.signal });
+  const { value } = await replay(store([exchange("a", ["1", "2"])]), () =>
+    Promise.all(Array.from({ length: 50 }, call)),
+  );
+  const reader = value[0].body.getReader();
+  await reader.read();
+  expect(getEventListeners(aborts.signal, "abort")).toHaveLength(1);
+  aborts.abort();
+  await expect(reader.read()).rejects.toMatchObject({ name: "AbortError" });
 });
 
 test("a miss shows no secret and no control character", async () => {

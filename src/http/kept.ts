@@ -1,0 +1,57 @@
+import { FlowtapeError } from "../core/errors.ts";
+import type { Places } from "../core/places.ts";
+import type { Capture } from "./capture.ts";
+import type { Exchange } from "./exchange.ts";
+import { mergeExchanges, type Seen } from "./merge.ts";
+import type { Normalize } from "./normalize.ts";
+import { Recording } from "./recording.ts";
+import { type RequestView, redactRequest } from "./request-view.ts";
+import { storeExchanges } from "./store.ts";
+import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
+
+/** A call that was played from a position, or sent. */
+export type Entry = { normalize: Normalize; places: Places } & (
+  | { recording: Recording; position: number }
+  | { capture: Capture; view: RequestView }
+);
+
+/** What a run that records leaves on its tape. */
+export function keptExchanges(entries: Entry[], options: TrafficOptions): Pick<TrafficResult, "exchanges" | "used"> {
+  const { record, redactor, places } = options;
+  if (!record) return {};
+  const seen = entries.flatMap(seenOf);
+  const placesOf = new Map(seen.map((one) => [one.exchange, one.places]));
+  const all = withOlder(seen, options) ?? [...placesOf.keys()];
+  if (all.length === 0) return {};
+  return {
+    exchanges: storeExchanges(all, { blobs: record, redactor, places: (one) => placesOf.get(one) ?? places }),
+    used: all.flatMap((exchange, position) => (placesOf.has(exchange) ? [position] : [])),
+  };
+}
+
+function seenOf(entry: Entry): (Seen & { places: Places })[] {
+  const { normalize, places } = entry;
+  if ("position" in entry) {
+    const { recording, position } = entry;
+    return [
+      { exchange: recording.exchange(position), view: recording.request(position), normalize, places, sent: false },
+    ];
+  }
+  const { exchange, problem } = entry.capture;
+  if (problem || (exchange.ended === "open" && !exchange.response)) return [];
+  return [{ exchange, view: entry.view, normalize, places, sent: true }];
+}
+
+/** Older exchanges that cannot be read must not cost the new ones, which were paid for. */
+function withOlder(seen: Seen[], { keep, redactor, owner, warn }: TrafficOptions): Exchange[] | undefined {
+  try {
+    const older = keep?.();
+    if (!older) return undefined;
+    const redacted = seen.map((one) => ({ ...one, view: redactRequest(one.view, redactor) }));
+    return mergeExchanges(redacted, new Recording(older.exchanges, older.blobs));
+  } catch (error) {
+    if (!(error instanceof FlowtapeError) || !seen.some((one) => one.sent)) throw error;
+    warn(`${owner}: only this run's exchanges are kept, as the older ones cannot be read: ${error.message}`);
+    return undefined;
+  }
+}
