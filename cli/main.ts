@@ -5,6 +5,7 @@ import { Command, CommanderError } from "commander";
 import { FlowtapeError, messageOf, UsageError } from "../src/core/errors.ts";
 import { addCheck } from "./commands/check.ts";
 import { addDocs } from "./commands/docs.ts";
+import { addExec } from "./commands/exec.ts";
 import { addRun } from "./commands/run.ts";
 import { complain, printJson } from "./output.ts";
 
@@ -20,7 +21,7 @@ const program = new Command("flowtape")
   .exitOverride();
 
 // A command's file declares its flags and loads the library only when it runs, which keeps --help quick.
-for (const add of [addRun, addCheck, addDocs]) add(program);
+for (const add of [addRun, addCheck, addExec, addDocs]) add(program);
 
 try {
   await program.parseAsync();

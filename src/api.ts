@@ -8,6 +8,7 @@ export { halt } from "./flow/halt.ts";
 export type { AgentTaskOptions, CallContext, CallOptions, Task, TaskContext, TaskOptions } from "./flow/options.ts";
 export type { Mode } from "./flow/run-format.ts";
 export { type CheckedKind, type CheckOptions, type CheckProblem, type CheckReport, check } from "./run/check/index.ts";
+export { type ExecOptions, type ExecReport, exec } from "./run/exec.ts";
 export type { RunOptions } from "./run/options.ts";
 export type { RunReport } from "./run/report.ts";
 export { runFlow } from "./run/run-flow.ts";

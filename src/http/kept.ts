@@ -43,12 +43,13 @@ function seenOf(entry: Entry): (Seen & { places: Places })[] {
 }
 
 /** Older exchanges that cannot be read must not cost the new ones, which were paid for. */
-function withOlder(seen: Seen[], { keep, redactor, owner, warn }: TrafficOptions): Exchange[] | undefined {
+function withOlder(seen: Seen[], options: TrafficOptions): Exchange[] | undefined {
+  const { keep, keepsOverFailures, redactor, owner, warn } = options;
   try {
     const older = keep?.();
     if (!older) return undefined;
     const redacted = seen.map((one) => ({ ...one, view: redactRequest(one.view, redactor) }));
-    return mergeExchanges(redacted, new Recording(older.exchanges, older.blobs));
+    return mergeExchanges(redacted, new Recording(older.exchanges, older.blobs), keepsOverFailures?.());
   } catch (error) {
     if (!(error instanceof FlowtapeError) || !seen.some((one) => one.sent)) throw error;
     warn(`${owner}: only this run's exchanges are kept, as the older ones cannot be read: ${error.message}`);

@@ -18,7 +18,7 @@ export interface Seen {
  * The exchanges of a run together with older ones. Each takes the place of an older answer to its request, so the tape
  * keeps its order; once a request has been sent again, no older answer to it is kept.
  */
-export function mergeExchanges(seen: Seen[], older: Recording): Exchange[] {
+export function mergeExchanges(seen: Seen[], older: Recording, keepsOverFailures = false): Exchange[] {
   const slots: (Exchange[] | undefined)[] = Array.from({ length: older.length });
   const added: Exchange[] = [];
   for (const normalize of new Set(seen.map((one) => one.normalize))) {
@@ -31,6 +31,7 @@ export function mergeExchanges(seen: Seen[], older: Recording): Exchange[] {
     const keys = new Set(groups.keys());
     for (const [key, group] of groups) {
       const positions = positionsOf(key, normalize((group[0] as Seen).view), keys).filter((at) => !slots[at]);
+      if (keepsOverFailures && positions.length > 0 && group.every(isFailure)) continue;
       for (const position of group.some((one) => one.sent) ? positions : []) slots[position] = [];
       for (const [turn, { exchange }] of group.entries()) {
         const position = positions[turn];
@@ -44,6 +45,10 @@ export function mergeExchanges(seen: Seen[], older: Recording): Exchange[] {
     ...slots.flatMap((slot, position) => slot ?? [older.exchange(position)]),
     ...seen.map((one) => one.exchange).filter((exchange) => isAdded.has(exchange)),
   ];
+}
+
+function isFailure({ sent, exchange: { response, ended } }: Seen): boolean {
+  return sent && (!response || response.status >= 400 || ended !== "whole");
 }
 
 function indexRequests(recording: Recording, normalize: Normalize) {

@@ -24,6 +24,8 @@ export interface TrafficOptions {
   record?: BlobSink;
   /** With `record`: the result also keeps these exchanges, except those whose request was sent again. */
   keep?: () => { exchanges: StoredExchanges; blobs: BlobSource } | undefined;
+  /** With `keep`: whether an older answer stays where every new one to its request is a failure. */
+  keepsOverFailures?: () => boolean;
   redactor: Redactor;
   places: Places;
   http?: HttpConfig;

@@ -32,6 +32,7 @@ export class OwnTraffic {
   readonly blobs: MemoryBlobs;
   readonly #name: string;
   readonly #previous: Tape | undefined;
+  readonly #subject: Plan["subject"];
   #keepsOthers: boolean;
 
   constructor(plan: Plan, stage: Stage, keeper: DeckKeeper | undefined) {
@@ -40,6 +41,7 @@ export class OwnTraffic {
     if (stored instanceof FlowtapeError && (stored.code === "newer_format" || (mode !== "record" && !redo)))
       throw stored;
     this.#name = subject.type === "flow" ? "flow" : subject.scope;
+    this.#subject = subject;
     this.#previous = stored instanceof FlowtapeError ? undefined : stored;
     this.blobs = new MemoryBlobs(keeper?.deck.blobs);
     const plays = mode !== "record" && !(keeper && redo?.ids.includes(keeper.trafficId));
@@ -48,9 +50,16 @@ export class OwnTraffic {
 
     const exchanges = this.#previous && finalAttempt(this.#previous).exchanges;
     const recorded = () => exchanges && keeper && { exchanges, blobs: keeper.deck.blobs };
+    // Another process may have recorded a command into this deck meanwhile.
+    const latest = () => {
+      const tape = subject.type === "command" ? keeper?.deck.tryRead(keeper.trafficId) : undefined;
+      const stored = tape && !(tape instanceof FlowtapeError) ? finalAttempt(tape).exchanges : undefined;
+      return stored && keeper ? { exchanges: stored, blobs: keeper.deck.blobs } : recorded();
+    };
     const spending: Partial<TrafficOptions> = {
       record: this.blobs,
-      keep: () => (this.#keepsOthers ? recorded() : undefined),
+      keep: () => (this.#keepsOthers ? latest() : undefined),
+      keepsOverFailures: () => this.#isPartial && !plan.keepFailures,
       beforeSpend: () => {
         const refusal = stage.budget.refusal();
         if (refusal !== undefined) stage.fail(`${refusal}, so the run stopped short`);
@@ -69,15 +78,20 @@ export class OwnTraffic {
     });
   }
 
+  get #isPartial(): boolean {
+    return this.#subject.type !== "flow" && this.#subject.partial === true;
+  }
+
   /** A run that did not end `whole` may not have made all its calls, so their old answers stay. */
   close({ whole }: { whole: boolean }): Promise<TrafficResult> {
-    this.#keepsOthers ||= !whole;
+    this.#keepsOthers ||= !whole || this.#isPartial;
     return this.traffic.close();
   }
 
   /** The tape to store, if anything on it is new. `order` is that of a test's tasks. */
   tape(result: TrafficResult, order: string[] = []): Tape | undefined {
-    const listed = order.length > 0 ? order : undefined;
+    const all = this.#isPartial ? [...new Set([...(this.#previous?.order ?? []), ...order])] : order;
+    const listed = all.length > 0 ? all : undefined;
     if (result.sent > 0)
       return trafficTape(this.#name, { exchanges: result.exchanges, usage: result.usage, model: result.model }, listed);
     const previous = this.#previous;

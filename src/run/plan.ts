@@ -57,6 +57,10 @@ export interface ScopedSubject {
   command?: string[];
   /** How to say so in a message. */
   remedy: string;
+  /** Whoever starts it holds a seal around it, so the variables that tests have set since stay as they are. */
+  sealedAlready?: boolean;
+  /** Set before its body ends, when some of it did not run or failed: what it had recorded before then stays. */
+  partial?: boolean;
 }
 
 export function spends(mode: Mode): boolean {

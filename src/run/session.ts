@@ -227,7 +227,8 @@ export class Session {
       plan.mode === "stub" ? new StubSeam({ stage, policy: this.#policy, standIn }) : seam,
     );
 
-    const unseal = spends(plan.mode) ? undefined : seal(config.http);
+    const isSealedAlready = plan.subject.type !== "flow" && plan.subject.sealedAlready;
+    const unseal = spends(plan.mode) || isSealedAlready ? undefined : seal(config.http);
     if (signal?.aborted) interrupt();
     signal?.addEventListener("abort", interrupt);
     const stopWatchingForStall = onStall(stalled);

@@ -3,10 +3,12 @@ import { join, relative, resolve } from "node:path";
 import { z } from "zod";
 import { writeAtomically } from "../core/atomic-write.ts";
 import { timestamp } from "../core/clock.ts";
+import { processWide } from "../core/context.ts";
 import { sha256 } from "../core/hash.ts";
-import { toPosix } from "../core/paths.ts";
+import { byCodeUnit, toPosix } from "../core/paths.ts";
 import { Deck } from "../tape/deck.ts";
 import { makeIgnoredDirectory, STATE_DIRECTORY } from "../workspace/workspace.ts";
+import type { RunResult } from "./report.ts";
 
 /** What the last run of a test file or a command took from its deck, or put there. */
 export interface DeckUsage {
@@ -67,6 +69,25 @@ export function writeUsage(
   } catch {
     // With no list, no tape counts as unused.
   }
+}
+
+const tallies = processWide("usage", () => new Map<string, Set<string>>());
+
+/** Collects the ids of the tapes that this process uses from a deck, until the function that gives them is called. */
+export function tallyUsed(deckDirectory: string): () => string[] {
+  const ids = new Set<string>();
+  tallies.set(deckDirectory, ids);
+  return () => {
+    tallies.delete(deckDirectory);
+    return [...ids].sort(byCodeUnit);
+  };
+}
+
+export function noteUsed(deckDirectory: string, { traffic, decisions, events }: RunResult): void {
+  const ids = [...decisions.map(({ id }) => id), ...events.flatMap(({ tapeId }) => tapeId ?? [])];
+  // The traffic tape also holds the order of the tasks.
+  if (ids.length + traffic.played + traffic.sent > 0) ids.push(traffic.id);
+  for (const id of ids) tallies.get(deckDirectory)?.add(id);
 }
 
 function usagePath(deckDirectory: string, runsDirectory: string): string {

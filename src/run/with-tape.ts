@@ -1,12 +1,26 @@
 import { basename, resolve } from "node:path";
+import { isMainThread } from "node:worker_threads";
 import { z } from "zod";
-import { currentScope } from "../core/context.ts";
+import { currentScope, withScope } from "../core/context.ts";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
+import { sha256 } from "../core/hash.ts";
 import { findConfig } from "../core/load-config.ts";
 import { suggest } from "../core/nearest.ts";
+import { shownPath } from "../core/paths.ts";
+import { Redactor } from "../core/redactor.ts";
+import { shellCommand } from "../core/shell.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "./options.ts";
-import { narrowed, type Plan, projectOf, type ScopedSubject } from "./plan.ts";
-import { runSession, type SessionResult } from "./session.ts";
+import { followOwnServers } from "./own-servers.ts";
+import { narrowed, type Plan, projectOf, type ScopedSubject, spends } from "./plan.ts";
+import { runSession, type SessionHooks, type SessionResult } from "./session.ts";
+import { noteUsed } from "./usage.ts";
+
+declare module "../core/context.ts" {
+  interface Scope {
+    /** How to record the test that is running. */
+    readonly remedy?: string;
+  }
+}
 
 export const TAPE_MODES = ["replay", "record", "record-missing", "live"] as const;
 export type TapeMode = (typeof TAPE_MODES)[number];
@@ -31,7 +45,7 @@ export interface TapeOptions extends Pick<RunOptions, (typeof SHARED)[number]> {
   deck: string;
   /** Names this body's tapes within the deck. */
   name: string;
-  /** Default: `FLOWTAPE_MODE`, or else a strict `replay`. */
+  /** Default: that of the test around it, or `FLOWTAPE_MODE`, or else a strict `replay`. */
   mode?: TapeMode;
 }
 
@@ -57,19 +71,61 @@ export function modeFromEnvironment(): TapeMode {
  */
 export async function withTape<T>(options: TapeOptions, body: () => T | Promise<T>): Promise<T> {
   checkOptions(tapeOptionsSchema, options, "withTape");
+  if (typeof body !== "function") {
+    throw new UsageError(
+      "bad_options",
+      "withTape was given no function\n  write: withTape({ deck, name }, async () => { … })",
+    );
+  }
   if (currentScope()?.inspector) return body();
-  const remedy = "run it again with FLOWTAPE_MODE=record-missing";
-  return outcomeOf(
-    await runSession(planScope(options, { type: "test", scope: options.name, remedy }), options, () => body()),
-  ) as T;
+  const plan = planScope(options, { type: "test", scope: options.name, remedy: remedyFor(options) });
+  return outcomeOf(await runScope(plan, options, body)) as T;
 }
 
-export function planScope(options: TapeOptions, subject: ScopedSubject): Plan {
+function remedyFor({ mode }: TapeOptions): string {
+  if (mode !== undefined) return 'record it: give withTape the mode "record-missing"';
+  const outer = currentScope()?.remedy;
+  if (outer !== undefined) return outer;
+  const [, script, ...words] = process.argv;
+  // A test runner's worker was not started by a command that a person could type.
+  if (!script || !isMainThread || process.send) return "record it: run it again with FLOWTAPE_MODE=record-missing";
+  const flags = process.execArgv.filter((flag) => !flag.startsWith("--test"));
+  return `record it: ${shellCommand(...inMode("record-missing"), "node", ...flags, shownPath(script), ...words)}`;
+}
+
+/** The words that go before a command to run it in a mode. */
+export function inMode(mode: TapeMode): string[] {
+  return ["env", `FLOWTAPE_MODE=${mode}`];
+}
+
+/** Runs one test's body, and notes which tapes it used. */
+export async function runScope(plan: Plan, hooks: SessionHooks, body: () => unknown): Promise<SessionResult> {
+  const stopFollowing = followOwnServers();
+  try {
+    const result = await runSession(plan, hooks, async ({ stage }) => {
+      try {
+        return await withScope({ remedy: stage.remedies.missing() }, body);
+      } finally {
+        // The body may have loaded a `.env` file.
+        if (spends(plan.mode)) stage.codec.redactor.learn();
+      }
+    });
+    if (plan.deck !== undefined) noteUsed(plan.deck, result);
+    return result;
+  } finally {
+    stopFollowing();
+  }
+}
+
+export function planScope(options: Omit<TapeOptions, "name">, subject: ScopedSubject): Plan {
   const project = projectOf(options);
-  const mode = narrowed(options.mode ?? modeFromEnvironment());
+  const isInTest = currentScope()?.remedy !== undefined;
+  const outer = TAPE_MODES.find((mode) => isInTest && mode === currentScope()?.run?.mode);
+  const mode = narrowed(options.mode ?? outer ?? modeFromEnvironment());
   const { config = findConfig(project), maxCost, maxLaunches, keepFailures, pace, strict = true } = options;
   return {
-    ...{ mode, project, subject, strict, maxCost, maxLaunches, keepFailures, pace },
+    ...{ mode, project, strict, maxCost, maxLaunches, keepFailures, pace },
+    subject: Object.assign(subject, { scope: storableName(subject.scope) }),
     name: basename(options.deck),
     runsDirectory: resolve(project, options.runsDir ?? "runs"),
     deck: mode === "live" ? undefined : resolve(project, options.deck),
@@ -77,6 +133,14 @@ export function planScope(options: TapeOptions, subject: ScopedSubject): Plan {
     execute: [options.execute ?? []].flat(),
     scratch: false,
   };
+}
+
+const KEY_SHAPES = new Redactor([], {});
+
+/** A title may hold something like a key. Its tape is found by the name that is stored, so that is the redacted one. */
+function storableName(name: string): string {
+  const clean = KEY_SHAPES.text(name);
+  return clean === name ? name : `${clean} ${sha256(name).slice(0, 8)}`;
 }
 
 /** The body's value. A miss comes before what the body threw, which it has usually caused. */

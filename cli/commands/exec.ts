@@ -1,0 +1,48 @@
+import { constants } from "node:os";
+import type { Command } from "commander";
+import { formatCost, plural } from "../../src/core/text.ts";
+import type { ExecOptions, ExecReport } from "../../src/run/exec.ts";
+import { amount, repeated, withJson, withSpendingLimits } from "../flags.ts";
+import { complain, paint, printJson, reserveStdoutForJson } from "../output.ts";
+
+export function addExec(program: Command): void {
+  const command = program
+    .command("exec")
+    .description("run any command with its model traffic recorded or replayed")
+    .usage("[options] -- <command...>")
+    .argument("<command...>", "the program and its arguments, after --")
+    .option("--record <dir>", "forward each request, and keep its answer in this deck")
+    .option("--replay <dir>", "answer from this deck; nothing is spent")
+    .option("--record-missing [dir]", "answer what the deck can, and record the rest")
+    .option("--upstream <var=url>", "point one more variable at the proxy; repeats", repeated)
+    .option("--allow-empty", "pass even if the command made no exchange")
+    .option("--name <tape>", "use this tape of the deck, such as an imported one (default: command)")
+    .option("--keep-failures", "let a failed command's errors replace earlier answers")
+    .option("--pace <factor>", "1 plays exchanges at their recorded speed", amount)
+    .option("--config <file>", "default: flowtape.config.ts, .js, .json or .toml")
+    .option("--runs-dir <dir>", "where the list of what a run used goes (default: runs)");
+  withJson(withSpendingLimits(command)).action(run);
+}
+
+async function run(command: string[], { json, ...options }: ExecOptions & { json?: boolean }) {
+  if (json) reserveStdoutForJson();
+  const { exec } = await import("../../src/index.ts");
+  const report = await exec(command, { ...options, stdio: json ? "stderr" : "inherit", forwardSignals: true });
+  for (const problem of report.problems) complain(problem);
+  // The command owns stdout.
+  await new Promise((done) => process.stderr.write(`${paint("dim", summarize(report), process.stderr)}\n`, done));
+  if (json) await printJson(report);
+  if (report.signal === null) process.exit(report.exitCode || (report.ok ? 0 : 1));
+  // A shell stops its script only when the program that it waits for dies of the signal. Node outlives these two.
+  if (report.signal !== "SIGUSR1" && report.signal !== "SIGPIPE") process.kill(process.pid, report.signal);
+  process.exit(128 + constants.signals[report.signal as NodeJS.Signals]);
+}
+
+function summarize({ mode, played, recorded, costUsd, deck }: ExecReport): string {
+  const counts = [
+    ...(mode === "record" ? [] : [`${plural(played, "exchange")} played`]),
+    ...(mode === "replay" ? [] : [`${plural(recorded, "exchange")} recorded`]),
+    ...(costUsd === null ? [] : [formatCost(costUsd)]),
+  ];
+  return `flowtape: ${counts.join(", ")} (${deck})`;
+}

@@ -1,0 +1,150 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import { currentScope } from "../core/context.ts";
+import { UsageError } from "../core/errors.ts";
+import { shownPath } from "../core/paths.ts";
+import { shellCommand } from "../core/shell.ts";
+import type { Traffic } from "../http/traffic-contract.ts";
+import { CommandDeck } from "./exec-deck.ts";
+import { type CommandExit, type ProcessOptions, requireProgram, runCommand } from "./exec-process.ts";
+import { parseUpstreams, upstreamsOf } from "./exec-upstreams.ts";
+import { checkOptions, type RunOptions, runOptionsSchema } from "./options.ts";
+import { askedMode, projectOf, type ScopedSubject, spends } from "./plan.ts";
+import { flag } from "./remedies.ts";
+import { runSession } from "./session.ts";
+import { planScope, type TapeMode } from "./with-tape.ts";
+
+const SHARED = [
+  ...["record", "replay", "recordMissing", "config", "cwd", "keepFailures", "maxCost", "maxLaunches"],
+  ...["onEvent", "pace", "runsDir", "signal"],
+] as const;
+
+/** The flags of `flowtape exec`, in camelCase, and what only a program can pass. */
+export interface ExecOptions extends Pick<RunOptions, (typeof SHARED)[number]>, ProcessOptions {
+  /** More variables to point at the proxy: `VAR=URL`, or `VAR` to forward to what it holds. */
+  upstream?: string | readonly string[];
+  /** Lets a command that made no exchange pass. */
+  allowEmpty?: boolean;
+  /** The tape in the deck, such as an imported one. Default: `command`. */
+  name?: string;
+}
+
+/** What `exec` resolves to, and `flowtape exec --json` prints. */
+export interface ExecReport {
+  /** The command exited 0, and there is no problem. */
+  ok: boolean;
+  mode: "record" | "replay" | "record-missing";
+  deck: string;
+  /** Null when a signal ended the command. */
+  exitCode: number | null;
+  signal: string | null;
+  /** How many requests the deck answered, and how many went upstream. */
+  played: number;
+  recorded: number;
+  costUsd: number | null;
+  /** Misses, and whatever else fails the run even if the command exited 0. */
+  problems: string[];
+  warnings: string[];
+}
+
+const DEFAULT_NAME = "command";
+
+const execOptionsSchema = z.strictObject({
+  ...Object.fromEntries([...SHARED, "name" as const].map((name) => [name, runOptionsSchema.shape[name]])),
+  upstream: z.union([z.string(), z.array(z.string())], "expected VAR=URL, or a list of them").optional(),
+  allowEmpty: z.boolean().optional(),
+  stdio: z.enum(["inherit", "stderr", "ignore"]).optional(),
+  forwardSignals: z.boolean().optional(),
+});
+
+/**
+ * Runs a command with the providers' base-URL variables pointed at a proxy that records or replays. It resolves however
+ * the command ends, and rejects with a `FlowtapeError` only when it could not start.
+ */
+export async function exec(command: readonly string[], options: ExecOptions): Promise<ExecReport> {
+  const { plan, subject, given } = planExec(command, options);
+  const deck = new CommandDeck(plan, subject, options.name === undefined);
+  const upstreams = upstreamsOf(given, deck.variables(), spends(plan.mode));
+  requireProgram(command, plan.project);
+  deck.begin();
+
+  let exit: CommandExit | undefined;
+  let redact = (text: string) => text;
+  // The signal ends the command and not the session, which must still store what was paid for.
+  const result = await runSession(plan, { onEvent: options.onEvent }, async ({ stage }) => {
+    redact = (text) => stage.codec.redactor.text(text);
+    const relay = await (currentScope() as { traffic: Traffic }).traffic.relay({ upstreams });
+    exit = await runCommand(command, { ...options, cwd: plan.project, variables: relay.urls });
+    await relay.close();
+    subject.partial = exit.code !== 0;
+    subject.command = subject.command?.map(redact);
+    await deck.lock();
+  })
+    .then((ended) => {
+      if (exit) deck.finish(ended, exit.code === 0);
+      return ended;
+    })
+    .finally(() => deck.unlock());
+  if ("thrown" in result.ending) throw result.ending.thrown;
+
+  const { report, traffic } = result;
+  const problems = [...report.problems];
+  if (traffic.played + traffic.sent + problems.length === 0 && !options.allowEmpty) {
+    problems.push(noExchange(Object.keys(upstreams), exit?.code === 0));
+  }
+  return {
+    ok: exit?.code === 0 && problems.length === 0,
+    mode: plan.mode as ExecReport["mode"],
+    deck: report.deck as string,
+    exitCode: exit?.code ?? null,
+    signal: exit?.signal ?? null,
+    played: traffic.played,
+    recorded: traffic.sent,
+    costUsd: report.costUsd,
+    problems,
+    warnings: report.warnings,
+  };
+}
+
+function planExec(command: readonly string[], options: ExecOptions) {
+  checkOptions(execOptionsSchema, options, "exec");
+  const example = "flowtape exec --record tapes/pytest -- pytest";
+  if (!Array.isArray(command) || !command[0] || command.some((word) => typeof word !== "string")) {
+    throw new UsageError("bad_options", `exec needs a command, as a list of words\n  for example: ${example}`);
+  }
+  const mode = askedMode(options) as TapeMode | undefined;
+  const named = new Set(
+    [options.record, options.replay, options.recordMissing].filter((one) => typeof one === "string"),
+  );
+  const [deck] = named;
+  if (mode === undefined || deck === undefined || named.size > 1) {
+    const cause = "exec needs one deck: --record DIR, --replay DIR or --record-missing DIR";
+    throw new UsageError("bad_options", `${cause}\n  for example: ${example}`);
+  }
+  const project = projectOf(options);
+  const upstream = [options.upstream ?? []].flat();
+  const given = parseUpstreams(upstream);
+  const words = (how: string) => [
+    ...["flowtape", "exec", ...flag(how, shownPath(resolve(project, deck), project))],
+    ...(options.name === undefined ? [] : flag("--name", options.name)),
+    ...upstream.flatMap((one) => ["--upstream", one]),
+    ...(typeof options.config === "string" ? flag("--config", options.config) : []),
+    ...["--", ...command],
+  ];
+  const subject: ScopedSubject = {
+    type: "command",
+    scope: options.name ?? DEFAULT_NAME,
+    command: words("--record"),
+    remedy: `record it: ${shellCommand(...words("--record-missing"))}`,
+  };
+  return { plan: planScope({ ...options, deck, mode }, subject), subject, given };
+}
+
+function noExchange(variables: string[], exitedWell: boolean): string {
+  if (!exitedWell) return "the command failed before it made any exchange";
+  return [
+    `the command made no exchange: its client may ignore ${variables.join(", ")}`,
+    "  let it read one of them, or name its own variable with --upstream VAR=URL",
+    "  if it is meant to make none, add --allow-empty",
+  ].join("\n");
+}

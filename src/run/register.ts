@@ -1,0 +1,41 @@
+/**
+ * `node --import flowtape/register`: puts interception in place before any client takes hold of `fetch`. In a replay it
+ * also seals the whole process, so that a client can be made without a key and code outside `withTape` cannot spend.
+ */
+import { extname } from "node:path";
+import type * as Jiti from "jiti";
+import type * as Toml from "smol-toml";
+import { messageOf } from "../core/errors.ts";
+import { type HttpConfig, httpConfigSchema } from "../core/http-config.ts";
+import { findConfig } from "../core/load-config.ts";
+import { onDemand } from "../core/on-demand.ts";
+import { printable } from "../core/text.ts";
+import { parseJson, readTypedFile } from "../core/typed-file.ts";
+import { intercept } from "../http/intercept.ts";
+import { seal } from "../http/seal.ts";
+import { modeFromEnvironment } from "./with-tape.ts";
+
+try {
+  const mode = modeFromEnvironment();
+  intercept();
+  if (mode === "replay") seal(httpConfig(findConfig(process.cwd())));
+} catch (error) {
+  process.stderr.write(`flowtape: ${printable(messageOf(error))}\n`);
+  process.exit(2);
+}
+
+/** Read without waiting, so that `--require` works too. `withTape` reads the whole config, and reports its faults. */
+function httpConfig(path: string | undefined): HttpConfig | undefined {
+  try {
+    return path === undefined ? undefined : httpConfigSchema.parse((read(path) as { http?: unknown }).http ?? {});
+  } catch {
+    return undefined;
+  }
+}
+
+function read(path: string): unknown {
+  if (extname(path) === ".json") return parseJson(readTypedFile(path, "the config"));
+  if (extname(path) === ".toml") return onDemand<typeof Toml>("smol-toml")().parse(readTypedFile(path, "the config"));
+  const exports = onDemand<typeof Jiti>("jiti")().createJiti(path, { moduleCache: false })(path);
+  return exports.default ?? exports;
+}
