@@ -103,14 +103,21 @@ async function respond(reply: Reply, method: string, response: ServerResponse): 
   response.on("close", () => response.writableFinished || reply.body.cancel());
   response.sendDate = false;
   response.writeHead(reply.status, reply.statusText || undefined, groupHeaders(reply.headers));
-  while (mayHaveBody(method, reply.status) && !response.destroyed) {
-    // Headers that have no chunk to travel with go ahead of it.
-    response.cork();
+  // Headers that have no chunk to travel with go ahead of it.
+  let started = false;
+  realImmediate(() => started || response.writableEnded || response.flushHeaders());
+  try {
+    while (mayHaveBody(method, reply.status) && !response.destroyed) {
+      const chunk = await reply.body.read();
+      if (!chunk) break;
+      started = true;
+      response.write(chunk);
+    }
+  } catch (error) {
+    // The client gets all that came before the break, and then the break.
     response.flushHeaders();
-    process.nextTick(() => response.uncork());
-    const chunk = await reply.body.read();
-    if (!chunk) break;
-    response.write(chunk);
+    await new Promise((resolve) => realImmediate(resolve));
+    throw error;
   }
   response.end();
 }

@@ -175,12 +175,12 @@ test.each(["before", "during"])(
     import axios from "axios";
     import { CHAT_URL, exchange, post, replay, store } from ${JSON.stringify(new URL("support/taping.ts", import.meta.url).href)};
     if (${when === "before"}) await import("nock");
-    const { value, misses } = await replay(store([exchange("a", "one"), exchange("b", "two")]), async () => {
+    const { value, misses } = await replay(store([exchange("a", "one"), exchange({ b: 1 }, "two")]), async () => {
       const { default: nock } = await import("nock");
       nock.cleanAll();
       nock("http://localhost:9999").get("/mine").reply(200, "mocked");
       const mine = await axios.get("http://localhost:9999/mine");
-      return [mine.data, await (await post("a")).text(), (await axios.post(CHAT_URL, "b")).data];
+      return [mine.data, await (await post("a")).text(), (await axios.post(CHAT_URL, { b: 1 })).data];
     });
     console.log(JSON.stringify([value, misses]));`;
     const { stdout } = await promisify(execFile)(process.execPath, [
