@@ -2,6 +2,7 @@ import { z } from "zod";
 import { agentConfigSchema, routingFields, serviceSchema } from "./agent-config.ts";
 import { UsageError } from "./errors.ts";
 import { httpConfigSchema, patternSchema, pricesSchema } from "./http-config.ts";
+import { profileSchema } from "./profile-config.ts";
 import { schemaProblems } from "./schema-problems.ts";
 import { indent } from "./text.ts";
 
@@ -29,6 +30,7 @@ export const configSchema = z.strictObject({
     .optional(),
   http: httpConfigSchema.optional(),
   prices: pricesSchema.optional(),
+  profiles: z.record(z.string(), profileSchema).optional(),
 });
 
 export type Config = z.infer<typeof configSchema>;

@@ -1,0 +1,35 @@
+import { z } from "zod";
+import { commandSchema } from "./agent-config.ts";
+import { patternSchema } from "./http-config.ts";
+
+/** How `flowtape test --profile NAME` runs the cases that have a deck. */
+export const profileSchema = z
+  .strictObject({
+    /** The profile whose settings it starts from. Default: the built-in one of its name, else `replay`. */
+    extends: z.string().min(1),
+    mode: z.enum(["replay", "record", "record-missing", "live"]),
+    /** Refuses stale tapes. */
+    strict: z.boolean(),
+    failOn: z.array(z.enum(["unused", "expired"])),
+    maxAgeDays: z.number().nonnegative(),
+    /** Which models of a matrix run. */
+    models: z.enum(["all", "first"]),
+    /** Over the whole suite. */
+    maxCost: z.number().nonnegative(),
+    maxLaunches: z.int().nonnegative(),
+    /** Further tries of a case that spends, after a failure that `retryOn` matches. */
+    retries: z.int().nonnegative(),
+    retryOn: z.array(z.union([patternSchema, z.instanceof(RegExp)])),
+    /** Runs in the project before each further try. */
+    reset: commandSchema,
+    /** Variables that a case which cannot spend gets too. */
+    passEnv: z.array(z.string().min(1)),
+    /** For each case. */
+    timeoutMs: z
+      .number()
+      .positive()
+      .max(2 ** 31 - 1),
+  })
+  .partial();
+
+export type ProfileConfig = z.infer<typeof profileSchema>;
