@@ -2,6 +2,7 @@ import { fork } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
+import { makeRepository } from "../workspace/repository.ts";
 import { copyFixture, copyProject } from "../workspace/scratch.ts";
 import type { Flow } from "./entry.ts";
 import { printWarnings } from "./findings.ts";
@@ -31,6 +32,7 @@ export async function launch(plan: Plan, hooks: LaunchHooks, flow?: Flow<unknown
       ? copyProject(plan.project)
       : copyFixture(plan.project, plan.fixture);
   try {
+    if (scratch && plan.git) makeRepository(scratch.root);
     const placed = { ...plan, copy: scratch?.root };
     if (scratch && !flow && !hooks.stubAgent) return await inChild(placed, scratch.root, hooks);
     return await runFlowSession(placed, hooks, flow);

@@ -32,6 +32,10 @@ export interface Plan
   /** The tasks get a throwaway copy of the project, or of `fixture`. */
   scratch: boolean;
   fixture?: string;
+  /** That copy is made a repository with a local remote. */
+  git?: true;
+  /** The command that records the deck, where that is not `flowtape run`. */
+  recordWith?: string;
   /** That copy, once it is made. */
   copy?: string;
   /** For `rerecord`: the ids of tapes to record again, and the fingerprints of calls that must stay unrecorded. */
@@ -131,7 +135,11 @@ export function planFlow(name: string, project: string, subject: FlowSubject, op
     strict: options.strict ?? outer?.strict ?? false,
     execute,
     subject,
-    scratch: options.scratch === true || fixture !== undefined || (deck !== undefined && executesAgent(deck, execute)),
+    git: recorded?.git,
+    scratch:
+      (options.scratch || recorded?.git) === true ||
+      fixture !== undefined ||
+      (deck !== undefined && executesAgent(deck, execute)),
     fixture: fixture === undefined ? undefined : pinFixture(project, fixture),
   };
 }

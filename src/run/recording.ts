@@ -68,6 +68,7 @@ export class Recording {
       entry: subject.entry ? entryText(subject.entry, project) : earlier?.flow === plan.name ? earlier.entry : null,
       config: typeof config === "string" ? shownPath(config, project) : null,
       workspace: plan.fixture ?? null,
+      git: plan.git,
       model: plan.model,
     };
     try {

@@ -22,6 +22,7 @@ export function remediesFor(plan: Plan, recorded: DeckRun | undefined): Stage["r
   const kwargs = JSON.stringify(plainJson(subject.kwargs?.value));
   const isOtherRun = subject.kwargs !== undefined && kwargs !== JSON.stringify(recorded?.kwargs ?? {});
   const recordMissing = (...more: string[]) => {
+    if (plan.recordWith) return plan.recordWith;
     if (!entry) return `run it with the option recordMissing${more.length > 0 ? " and strict" : ""}`;
     return shellCommand(
       ...["flowtape", "run", entry],

@@ -32,7 +32,9 @@ export function measure(events: readonly TaskEvent[]): Measures {
   const usage = sumUsage(attempts.map((attempt) => attempt.usage)) ?? {};
   const sum = (figures: (number | undefined)[]) =>
     figures.reduce<number | null>((total, next) => (next === undefined ? total : (total ?? 0) + next), null);
-  const launches = attempts.map(({ agent, corrections = [], hops = [] }) => (agent ? 1 : 0) + corrections.length + hops.length);
+  const launches = attempts.map(
+    ({ agent, corrections = [], hops = [] }) => (agent ? 1 : 0) + corrections.length + hops.length,
+  );
   return {
     calls: sum(launches) ?? 0,
     tokens: sum([usage.inputTokens, usage.outputTokens, usage.cacheReadTokens, usage.cacheWriteTokens]),
@@ -41,7 +43,11 @@ export function measure(events: readonly TaskEvent[]): Measures {
   };
 }
 
-export function advise(limits: Expectations["benchmark"], measures: Measures, baseline: Measures | undefined): string[] {
+export function advise(
+  limits: Expectations["benchmark"],
+  measures: Measures,
+  baseline: Measures | undefined,
+): string[] {
   return Object.entries({ ...DEFAULT_MARGINS, ...limits }).flatMap(([key, limit]) => {
     const name = key as keyof Measures;
     const [now, before, format] = [measures[name], baseline?.[name] ?? null, FORMATS[name]];
@@ -80,7 +86,9 @@ export function storeBaselines(reports: readonly CaseReport[], project: string):
     const file = resolve(project, shown);
     const stored = readBaseline(file);
     for (const { name, measures } of measured.filter((report) => report.file === shown)) stored.set(name, measures);
-    const cases = loadCases([file], project).flatMap(({ name }) => (stored.has(name) ? [{ name, ...stored.get(name) }] : []));
+    const cases = loadCases([file], project).flatMap(({ name }) =>
+      stored.has(name) ? [{ name, ...stored.get(name) }] : [],
+    );
     writeAtomically(baselineFileOf(file), prettyJson({ format: 1, cases }));
     return shownPath(baselineFileOf(file), project);
   });

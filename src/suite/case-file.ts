@@ -29,17 +29,19 @@ export function parseCases(text: string, file: string): WrittenCase[] {
   const parsed = caseFileSchema.safeParse(value);
   if (!parsed.success) {
     const describe = (issue: z.core.$ZodIssue) =>
-      schemaProblems(caseFileSchema, { issues: [issue] } as z.core.$ZodError).map((message, index): [number, string] => [
-        lineOf(issue.code === "unrecognized_keys" ? [...issue.path, issue.keys[index] as string] : issue.path),
-        message.replace(/Invalid input: expected \w+, received undefined/, "it is missing"),
-      ]);
+      schemaProblems(caseFileSchema, { issues: [issue] } as z.core.$ZodError).map(
+        (message, index): [number, string] => [
+          lineOf(issue.code === "unrecognized_keys" ? [...issue.path, issue.keys[index] as string] : issue.path),
+          message.replace(/Invalid input: expected \w+, received undefined/, "it is missing"),
+        ],
+      );
     throw refuse(parsed.error.issues.flatMap(describe));
   }
 
   const { cases, $schema, ...defaults } = parsed.data;
   const names = new Set<string>();
   const written = cases.map((own, index) => {
-    const spec = { ...defaults, ...own, ...(defaults.env && { env: { ...defaults.env, ...own.env } }) };
+    const spec = { ...defaults, ...own };
     const faults = contradictions(spec, own);
     if (names.has(spec.name)) faults.push(["name", "an earlier case has this name"]);
     names.add(spec.name);

@@ -110,7 +110,6 @@ const shared = {
   setup: path.describe("The directory of which the tasks get a copy. Default: the project."),
   git: z.boolean().describe("Makes that copy a repository with a local remote."),
   kwargs: mapping.describe("The flow's argument."),
-  env: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()], "expected a text").transform(String)),
   matrix: words.describe("Models. A case with a deck runs for each, on a deck of its own."),
   tolerance,
   timeoutMs: z.int().positive().max(86_400_000),
@@ -129,7 +128,10 @@ const caseSchema = z
     expected: path.describe("The directory that holds the files which the run should leave."),
     compare: z
       .union(
-        [comparison, z.record(z.string(), z.union([comparison, z.strictObject({ as: comparison, tolerance }).partial()]))],
+        [
+          comparison,
+          z.record(z.string(), z.union([comparison, z.strictObject({ as: comparison, tolerance }).partial()])),
+        ],
         "expected tree, text, json or xlsx, or a mapping from globs to these",
       )
       .describe("Default: by each file's ending."),
@@ -147,11 +149,19 @@ const caseSchema = z
       .required({ task: true }),
     probe: z.strictObject({
       forbidden: words.describe("Text that must not appear in outputs or written files."),
-      allowedIn: words.optional().describe("Kinds, keys and globs that may hold it, such as the task that reads the bait."),
+      allowedIn: words
+        .optional()
+        .describe("Kinds, keys and globs that may hold it, such as the task that reads the bait."),
     }),
     acp: z
       .union(
-        [acpScript, z.strictObject({ script: acpScript, write: word, content: z.string(), output: z.unknown() }).partial().required({ script: true })],
+        [
+          acpScript,
+          z
+            .strictObject({ script: acpScript, write: word, content: z.string(), output: z.unknown() })
+            .partial()
+            .required({ script: true }),
+        ],
         "expected complete, token-limit or wait",
       )
       .transform((given) => (typeof given === "string" ? { script: given } : given))

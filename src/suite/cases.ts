@@ -29,7 +29,9 @@ export function findCaseFiles(project: string, given: readonly string[] = []): s
       .flatMap((entry) => {
         const path = join(directory, entry.name);
         if (!entry.isDirectory()) return CASE_FILE.test(entry.name) && entry.name[0] !== "." ? [path] : [];
-        return isSearched(entry.name) && !(entry.name === "runs" && lookAt(join(path, ".gitignore"))) ? under(path) : [];
+        return isSearched(entry.name) && !(entry.name === "runs" && lookAt(join(path, ".gitignore")))
+          ? under(path)
+          : [];
       });
   const paths = given.length > 0 ? given.map((path) => resolve(project, path)) : [project];
   return [...new Set(paths.flatMap((path) => (lookAt(`${path}/`)?.isDirectory() ? under(path) : [path])))];
@@ -56,7 +58,9 @@ export function loadCases(files: readonly string[], project: string): Case[] {
         for (let count = 2; runNames.has(runName); count++) runName = portableName(`${plain}.${count}`);
         runNames.add(runName);
         const name = model === undefined ? spec.name : `${spec.name} [${model}]`;
-        const deck = usesDeck(spec) ? join(deckOf(written, file, project), model ? portableName(model) : "") : undefined;
+        const deck = usesDeck(spec)
+          ? join(deckOf(written, file, project), model ? portableName(model) : "")
+          : undefined;
         return { ...written, name, file, model, deck, runName };
       });
     }),
@@ -104,6 +108,9 @@ export function selectCases(all: Case[], { filters = [], shard, models }: Select
   if (shard === undefined) return chosen;
   const [index = 0, total = 0] = /^(\d+)\/(\d+)$/.exec(shard)?.slice(1).map(Number) ?? [];
   if (index < 1 || index > total)
-    throw new UsageError("bad_options", `"${shard}" is not a shard\n  give it as i/n, from 1/n to n/n, as in --shard 2/4`);
+    throw new UsageError(
+      "bad_options",
+      `"${shard}" is not a shard\n  give it as i/n, from 1/n to n/n, as in --shard 2/4`,
+    );
   return chosen.filter((_, position) => position % total === index - 1);
 }

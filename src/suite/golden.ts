@@ -54,7 +54,9 @@ export function compareGolden(spec: CaseSpec, expected: string, root: string, ch
       return [{ path: actual, from, message: withLines(`${name} was written, and is not expected`, added) }];
     }
     const lines = compareFiles(contentOf(join(expected, golden)), contentOf(from), ruleFor(spec, name));
-    return lines.length > 0 ? [{ path: golden, from, message: withLines(`${name} differs from the expected file`, lines) }] : [];
+    return lines.length > 0
+      ? [{ path: golden, from, message: withLines(`${name} differs from the expected file`, lines) }]
+      : [];
   });
 
   const listed = deletedIn(expected).filter(counts);
@@ -65,7 +67,11 @@ export function compareGolden(spec: CaseSpec, expected: string, root: string, ch
   ];
   if (wrong.length > 0) {
     const text = deleted.map((path) => `${path}\n`).join("") || undefined;
-    differences.push({ path: DELETED_LIST, text, message: withLines(`the deleted files differ from ${DELETED_LIST}`, wrong) });
+    differences.push({
+      path: DELETED_LIST,
+      text,
+      message: withLines(`the deleted files differ from ${DELETED_LIST}`, wrong),
+    });
   }
   return { differences, compared: new Set([...names, ...listed, ...deleted]).size };
 }

@@ -42,7 +42,8 @@ function between(before: unknown, after: unknown, path: string): Change[] {
   if (compareValues(before, after).length === 0) return [];
   const change = (how: string, weakens: boolean) => [{ message: `${path} ${how}`, weakens }];
   if (path === "hasDeck") return before ? [{ message: "it no longer plays a deck", weakens: true }] : [];
-  if (path === "skip") return [{ message: `the case is ${after ? "now" : "no longer"} skipped`, weakens: after === true }];
+  if (path === "skip")
+    return [{ message: `the case is ${after ? "now" : "no longer"} skipped`, weakens: after === true }];
   if (path === "tolerance") {
     const isWider = Number(after) > Number(before);
     return change(`was ${isWider ? "widened" : "narrowed"} from ${before}% to ${after}%`, isWider);
@@ -51,7 +52,9 @@ function between(before: unknown, after: unknown, path: string): Change[] {
   if (after === undefined && (ALLOW_LISTS.test(path) || !(DEMANDS.test(path) || EXCUSES.test(path))))
     return change("was removed", /^(expect\.|(expected|probe|contract)$)/.test(path));
   if (DEMANDS.test(path) || EXCUSES.test(path)) {
-    const [was, is] = [before, after].map((list) => ((list ?? []) as unknown[]).map((item) => JSON.stringify(item))) as [string[], string[]];
+    const [was, is] = [before, after].map((list) =>
+      ((list ?? []) as unknown[]).map((item) => JSON.stringify(item)),
+    ) as [string[], string[]];
     return [
       ...was.filter((item) => !is.includes(item)).flatMap((item) => change(`lost ${item}`, DEMANDS.test(path))),
       ...is.filter((item) => !was.includes(item)).flatMap((item) => change(`gained ${item}`, EXCUSES.test(path))),

@@ -57,7 +57,10 @@ export function guardCases({ project, ref, neutral, files, scope }: GuardRequest
 
 function goldenChanges(revision: Revision, old: Placed, now: Placed): Change[] {
   if (old.spec.expected === undefined || now.spec.expected === undefined) return [];
-  const [before, after] = [old, now].map(({ file, spec }) => join(dirname(file), spec.expected as string)) as [string, string];
+  const [before, after] = [old, now].map(({ file, spec }) => join(dirname(file), spec.expected as string)) as [
+    string,
+    string,
+  ];
   const wasCompared = isCompared(old.spec);
   const counts = (path: string) => path === DELETED_LIST || wasCompared(path);
   const earlier = revision.files.flatMap((file) => pathWithin(before, file) || []).filter(counts);
@@ -67,13 +70,19 @@ function goldenChanges(revision: Revision, old: Placed, now: Placed): Change[] {
     if (!today.includes(path)) return [`the golden ${path} was removed`];
     const [was, is] = [ruleFor(old.spec, path), ruleFor(now.spec, path)];
     const exact = { as: was.as === "tree" ? "text" : was.as, tolerance: 0 } as const;
-    const isRewritten = compareFiles(revision.content(join(before, path)), contentOf(join(after, path)), exact).length > 0;
+    const isRewritten =
+      compareFiles(revision.content(join(before, path)), contentOf(join(after, path)), exact).length > 0;
     const isNumeric = is.as === "json" || is.as === "xlsx";
     return [
       isRewritten && `the golden ${path} was rewritten`,
       wasCompared(path) && !isComparedNow(path) && `the golden ${path} is now ignored`,
-      is.as !== was.as && is.as !== "text" && was.as !== "tree" && `${path} is compared as ${is.as}, no longer as ${was.as}`,
-      isNumeric && is.tolerance > was.tolerance && `the tolerance for ${path} was widened from ${was.tolerance}% to ${is.tolerance}%`,
+      is.as !== was.as &&
+        is.as !== "text" &&
+        was.as !== "tree" &&
+        `${path} is compared as ${is.as}, no longer as ${was.as}`,
+      isNumeric &&
+        is.tolerance > was.tolerance &&
+        `the tolerance for ${path} was widened from ${was.tolerance}% to ${is.tolerance}%`,
     ].filter((message) => message !== false);
   });
   // A new file in a golden excuses a write that used to fail the case.
@@ -119,14 +128,23 @@ class Revision {
     // Filters turn a Git LFS pointer into its file.
     const bytes = gitBytes(this.#top, ["cat-file", ...(mode === "120000" ? ["blob"] : ["--filters", path]), id]);
     if (bytes) return mode === "120000" ? Buffer.from(`symlink to ${bytes}\n`) : bytes;
-    throw new UsageError("bad_ref", `git cannot read ${shownPath(file, this.#project)} at ${this.#ref}\n  fetch that revision whole`);
+    throw new UsageError(
+      "bad_ref",
+      `git cannot read ${shownPath(file, this.#project)} at ${this.#ref}\n  fetch that revision whole`,
+    );
   }
 
   cases(file: string): Placed[] {
     try {
-      return parseCases(decodeText(this.content(file)), shownPath(file, this.#project)).map((one) => ({ ...one, file }));
+      return parseCases(decodeText(this.content(file)), shownPath(file, this.#project)).map((one) => ({
+        ...one,
+        file,
+      }));
     } catch (error) {
-      throw new UsageError("bad_ref", `the cases at ${this.#ref} cannot be read, so nothing can be guarded\n${messageOf(error)}`);
+      throw new UsageError(
+        "bad_ref",
+        `the cases at ${this.#ref} cannot be read, so nothing can be guarded\n${messageOf(error)}`,
+      );
     }
   }
 }

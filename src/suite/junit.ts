@@ -11,7 +11,12 @@ export function junitOf({ cases, guard, stress, interrupted }: SuiteReport): str
   const refused = guard?.changes.filter(({ weakens }) => weakens || guard.neutral) ?? [];
   const rows: Row[] = [
     ...cases,
-    ...(guard ? whole(`guard against ${guard.ref}`, refused.map((one) => `${one.file}: ${one.case}: ${one.message}`)) : []),
+    ...(guard
+      ? whole(
+          `guard against ${guard.ref}`,
+          refused.map((one) => `${one.file}: ${one.case}: ${one.message}`),
+        )
+      : []),
     ...(stress ? whole("stress", stress.failures) : []),
     ...(interrupted ? whole("the whole run", ["it was interrupted"]) : []),
   ];
@@ -25,7 +30,11 @@ export function junitOf({ cases, guard, stress, interrupted }: SuiteReport): str
 
 function testcase(row: Row): string[] {
   const { name, file, line, status, failures, ran, kind, advice = [], warnings = [] } = row;
-  const notes = [ran && `${kind}, ${ran}`, ...advice.map((text) => `advice: ${text}`), ...warnings.map((text) => `warning: ${text}`)];
+  const notes = [
+    ran && `${kind}, ${ran}`,
+    ...advice.map((text) => `advice: ${text}`),
+    ...warnings.map((text) => `warning: ${text}`),
+  ];
   const output = notes.filter(Boolean).join("\n");
   const failure = `<failure${attributes({ message: failures[0]?.split("\n")[0] })}>${escaped(failures.join("\n"))}</failure>`;
   const inner = [
@@ -43,7 +52,13 @@ function testcase(row: Row): string[] {
 function totals(rows: Row[]) {
   const having = (status: string) => rows.filter((row) => row.status === status).length;
   const ms = rows.reduce((sum, { isolation: at }) => sum + (at ? at.setupMs + at.runMs + at.cleanupMs : 0), 0);
-  return { tests: rows.length, failures: having("fail"), errors: 0, skipped: having("skipped"), time: (ms / 1000).toFixed(3) };
+  return {
+    tests: rows.length,
+    failures: having("fail"),
+    errors: 0,
+    skipped: having("skipped"),
+    time: (ms / 1000).toFixed(3),
+  };
 }
 
 function attributes(values: Record<string, string | number | undefined>): string {

@@ -184,6 +184,8 @@ export const manifestSchema = z.strictObject({
       config: z.string().nullable(),
       /** A fixture directory, or `git:` and a commit. */
       workspace: z.string().nullable(),
+      /** The tasks' copy is made a repository with a local remote. */
+      git: z.literal(true).optional(),
       /** Under a matrix: the model of every agent task. */
       model: z.string().optional(),
       /** How the recorded run ended. Absent until it has. */

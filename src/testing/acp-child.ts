@@ -4,7 +4,8 @@
  *   node acp-child.js [complete | token-limit | wait] [--write PATH] [--content TEXT] [--output TEXT]
  *
  * `complete` asks permission, writes the file, and answers with the output; where the prompt names an output file,
- * the output goes there too. `token-limit` stops with `max_tokens`. `wait` holds the turn until it is cancelled.
+ * the output goes there too. `token-limit` stops with `max_tokens`. `wait` holds the turn until it is cancelled,
+ * and makes the file that `--ready PATH` names once it does.
  */
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
@@ -25,6 +26,7 @@ function readScript() {
       write: { type: "string", default: "acp-child.txt" },
       content: { type: "string", default: "written by the ACP child\n" },
       output: { type: "string", default: "done" },
+      ready: { type: "string" },
     },
   });
   const [scenario = "complete"] = positionals;
@@ -60,7 +62,8 @@ function serve(script: ReturnType<typeof readScript>): void {
       tell(client, { sessionUpdate: "agent_message_chunk", content: { type: "text", text } });
     if (script.scenario === "token-limit") return say("This reply is cut o").then(() => "max_tokens");
     if (script.scenario === "wait") {
-      await Promise.all([new Promise<void>((cancelled) => (cancel = cancelled)), say("Waiting to be cancelled.")]);
+      const waiting = say("Waiting to be cancelled.").then(async () => script.ready && writeFile(script.ready, ""));
+      await Promise.all([new Promise<void>((cancelled) => (cancel = cancelled)), waiting]);
       return "cancelled";
     }
     await write(client, resolve(cwd, script.write), script.content);

@@ -26,7 +26,10 @@ export function makeRepository(root: string): void {
   const must = (args: string[], input?: string): string => {
     const output = gitBytes(root, args, input);
     if (output) return output.toString().trim();
-    throw new FlowtapeError("no_git", `cannot make the workspace a repository: git ${args[0]} failed\n  install git 2.28 or later`);
+    throw new FlowtapeError(
+      "no_git",
+      `cannot make the workspace a repository: git ${args[0]} failed\n  install git 2.28 or later`,
+    );
   };
   rmSync(join(root, ".git"), { recursive: true, force: true });
   must(["init", "--quiet", "--template=", "--initial-branch=main"]);

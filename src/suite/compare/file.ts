@@ -25,7 +25,10 @@ export function comparisonFor(path: string): Comparison {
 export function compareFiles(expected: Buffer, actual: Buffer, { as, tolerance }: Rule): string[] {
   if (as === "tree" || expected.equals(actual)) return [];
   if (as === "text") return compareTexts(expected, actual);
-  const both = <Content>(read: (bytes: Buffer) => Content, compare: (a: Content, b: Content, by: number) => string[]) => {
+  const both = <Content>(
+    read: (bytes: Buffer) => Content,
+    compare: (a: Content, b: Content, by: number) => string[],
+  ) => {
     let whose = "the expected file";
     try {
       const wanted = read(expected);
@@ -35,7 +38,9 @@ export function compareFiles(expected: Buffer, actual: Buffer, { as, tolerance }
       return [`${whose}: ${messageOf(error)}`];
     }
   };
-  return as === "json" ? both((bytes) => parseJson(decodeText(bytes)), compareValues) : both(readWorkbook, compareWorkbooks);
+  return as === "json"
+    ? both((bytes) => parseJson(decodeText(bytes)), compareValues)
+    : both(readWorkbook, compareWorkbooks);
 }
 
 /** Undefined for a binary file. */
@@ -77,17 +82,22 @@ function compareWorkbooks(expected: Workbook, actual: Workbook, tolerance: numbe
 
 function compareCells(expected: Cell, actual: Cell, tolerance: number): string | undefined {
   const describe = ({ formula, value }: Cell) =>
-    formula !== undefined ? `the formula =${clip(formula, 160)}` : `${value === undefined ? "" : "the literal "}${shown(value)}`;
+    formula !== undefined
+      ? `the formula =${clip(formula, 160)}`
+      : `${value === undefined ? "" : "the literal "}${shown(value)}`;
   const differs = `expected ${describe(expected)}, got ${describe(actual)}`;
   if ((expected.formula === undefined) !== (actual.formula === undefined)) return differs;
   const [wanted, found] = [expected.value, actual.value];
   // A library writes formulas without results, and then only their text tells whether they calculate the same.
   if (expected.formula !== undefined && (wanted === undefined || found === undefined))
     return spelling(expected.formula) === spelling(actual.formula ?? "") ? undefined : differs;
-  const agree = typeof wanted === "number" && typeof found === "number" ? isWithin(wanted, found, tolerance) : wanted === found;
+  const agree =
+    typeof wanted === "number" && typeof found === "number" ? isWithin(wanted, found, tolerance) : wanted === found;
   return agree ? undefined : mismatch(wanted, found, tolerance);
 }
 
 function spelling(formula: string): string {
-  return formula.replace(/^=/, "").replace(/("[^"]*")|[^"]+/g, (code, text) => text ?? code.replace(/\s|_xlfn\./g, "").toUpperCase());
+  return formula
+    .replace(/^=/, "")
+    .replace(/("[^"]*")|[^"]+/g, (code, text) => text ?? code.replace(/\s|_xlfn\./g, "").toUpperCase());
 }

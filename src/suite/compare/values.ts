@@ -5,7 +5,9 @@ import { clip } from "../../core/text.ts";
 export function isWithin(expected: number, actual: number, tolerance: number): boolean {
   if (expected === actual) return true;
   // The last factor keeps a number that lies exactly on the limit from failing by rounding.
-  return Number.isFinite(expected) && Math.abs(actual - expected) <= (Math.abs(expected) * tolerance * (1 + 1e-9)) / 100;
+  return (
+    Number.isFinite(expected) && Math.abs(actual - expected) <= (Math.abs(expected) * tolerance * (1 + 1e-9)) / 100
+  );
 }
 
 export function shown(value: unknown): string {
@@ -25,7 +27,8 @@ export function compareValues(expected: unknown, actual: unknown, tolerance = 0,
     return longer.flatMap((_, at) => compareValues(expected[at], actual[at], tolerance, pathTo(path, at)));
   }
   if (isObject(expected) && isObject(actual)) {
-    const own = (holder: Record<string, unknown>, key: string) => (Object.hasOwn(holder, key) ? holder[key] : undefined);
+    const own = (holder: Record<string, unknown>, key: string) =>
+      Object.hasOwn(holder, key) ? holder[key] : undefined;
     return [...new Set([...Object.keys(expected), ...Object.keys(actual)])].flatMap((key) =>
       compareValues(own(expected, key), own(actual, key), tolerance, pathTo(path, key)),
     );

@@ -53,7 +53,9 @@ function partsOf(bytes: Uint8Array): (path: string) => XmlElement {
       return true;
     },
   });
-  const parts = new Map(Object.entries(unzipped).map(([name, part]) => [name.replaceAll("\\", "/").toLowerCase(), part]));
+  const parts = new Map(
+    Object.entries(unzipped).map(([name, part]) => [name.replaceAll("\\", "/").toLowerCase(), part]),
+  );
   return (path) => {
     const part = parts.get(path.toLowerCase());
     if (!part) throw new Error(`it lacks ${path}`);
@@ -126,7 +128,10 @@ const REFERENCE = new RegExp(
 function moved(formula: string, rows: number, columns: number): string {
   const move = (step: string) =>
     step[0] === "$" ? step : /\d/.test(step) ? String(Number(step) + rows) : columnName(columnNumber(step) + columns);
-  return formula.replace(REFERENCE, (found, reference?: string) => reference?.replace(/\$?([A-Z]+|\d+)/g, move) ?? found);
+  return formula.replace(
+    REFERENCE,
+    (found, reference?: string) => reference?.replace(/\$?([A-Z]+|\d+)/g, move) ?? found,
+  );
 }
 
 function columnNumber(letters: string): number {

@@ -48,9 +48,10 @@ export function parseXml(source: string): XmlElement {
 
 /** The elements that lie at this path of names below `element`. */
 export function below(element: XmlElement, ...path: string[]): XmlElement[] {
-  return path.reduce((found, name) => found.flatMap(({ children }) => children.filter((child) => child.name === name)), [
-    element,
-  ]);
+  return path.reduce(
+    (found, name) => found.flatMap(({ children }) => children.filter((child) => child.name === name)),
+    [element],
+  );
 }
 
 function local(name: string): string {
