@@ -105,7 +105,7 @@ function inLines(path: string, before: string[], after: string[]): Found[] {
 }
 
 /** Differences as a person reads them, a few lines each. */
-export function describeDifferences(found: readonly Difference[], most = 6): string {
+export function describeDifferences(found: readonly (Found & { part?: Part })[], most = 6): string {
   const shown = found.slice(0, most).flatMap(({ part, path, line, before, after }) => {
     if (line !== undefined) {
       const from = firstDifference(String(before ?? ""), String(after ?? ""));

@@ -7,6 +7,7 @@ import { finalAttempt, hashOnlyFiles, tapeChanges } from "../tape/contents.ts";
 import type { Deck } from "../tape/deck.ts";
 import type { Tape } from "../tape/format.ts";
 import { numbered } from "../tape/names.ts";
+import { redactTape } from "../tape/redact.ts";
 import type { Closed, TaskCall } from "../tape/seam.ts";
 import type { Parked } from "./parked.ts";
 import { type Choice, isReadable, type Readable, type Shelf } from "./shelf.ts";
@@ -112,7 +113,7 @@ export class Recorder {
       return { uncaptured: unfit };
     }
     // Secrets that became known only while the task ran are caught here.
-    const clean = stage.codec.redactor.json({ ...tape, scope });
+    const clean = redactTape({ ...tape, scope }, stage.codec.redactor);
     const failures = [
       () => this.#keep(slot, clean, blobs),
       () => this.captured.push(this.#options.capture().write(clean, blobs)),

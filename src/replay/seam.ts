@@ -52,6 +52,7 @@ export class TapeSeam implements Seam {
       key: call.key,
       kind: call.kind,
       id: shelved?.id ?? shelf.ownId(call),
+      ownId: shelf.ownId(call),
       match,
       action: "refused",
       fingerprint: fingerprint.fingerprint,

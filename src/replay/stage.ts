@@ -48,6 +48,8 @@ export interface Decision {
   kind: string;
   /** The tape that it reached, or the one that it lacks. */
   id: string;
+  /** The tape that bears its own key. */
+  ownId: string;
   match: "exact" | "stale" | "borrowed" | "missing" | "corrupt" | "unplayable";
   action: "played" | "executed" | "live" | "refused";
   fingerprint: string;

@@ -8,6 +8,7 @@ import type { Shelf } from "../replay/shelf.ts";
 import type { Stage } from "../replay/stage.ts";
 import type { Deck } from "../tape/deck.ts";
 import { type DeckRun, FORMAT, type UndeclaredChanges } from "../tape/format.ts";
+import { redactTape } from "../tape/redact.ts";
 import { STATE_DIRECTORY } from "../workspace/workspace.ts";
 import type { DeckKeeper } from "./deck-keeper.ts";
 import { entryText, guessEntry } from "./entry.ts";
@@ -82,6 +83,9 @@ export class Recording {
   /** `--record-missing` leaves the deck alone until it has something to store. */
   begin(): void {
     if (this.#parts.plan.mode === "record") this.#openDeck();
+    // A run that is killed can still be imported, kwargs and all.
+    if (this.#run)
+      this.#parts.capture().writeManifest({ format: FORMAT, type: "flow", complete: false, run: this.#run, order: [] });
   }
 
   #openDeck(): void {
@@ -103,7 +107,7 @@ export class Recording {
     recorder.commit();
 
     const own = end.own.tape(end.traffic, isFlow ? [] : [...recorder.order]);
-    const tape = own && stage.codec.redactor.json(own);
+    const tape = own && redactTape(own, stage.codec.redactor);
     if (tape && keeper) {
       this.#openDeck();
       keeper.deck.write(tape, end.own.blobs);
