@@ -27,3 +27,22 @@ export function withSpendingLimits(command: Command): Command {
     .option("--max-cost <usd>", "start nothing more once this much is spent", amount)
     .option("--max-launches <n>", "start an agent at most this many times", count);
 }
+
+/** The directory argument and the flags of a command that replays decks to learn today's fingerprints. */
+export function withDecks(command: Command): Command {
+  return withJson(command)
+    .argument("[dir]", "a deck, or a directory of decks (default: tapes)")
+    .option("--config <file>", "use this config in place of each deck's own");
+}
+
+export function withMaxAge(command: Command): Command {
+  return command.option("--max-age <days>", "how old a tape may be (default: 30)", amount);
+}
+
+export function withRecordingFlags(command: Command): Command {
+  return command
+    .option("--concurrency <n>", "how many tasks run at once (default: 4)", count)
+    .option("--record-max-file-mb <mb>", "keep larger files by hash only (default: 4)", amount)
+    .option("--keep-failures", "let a failed task replace an ok tape")
+    .option("--preflight", "probe each route before its first launch");
+}

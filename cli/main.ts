@@ -3,10 +3,20 @@ import { readFileSync } from "node:fs";
 import module from "node:module";
 import { Command, CommanderError } from "commander";
 import { FlowtapeError, messageOf, UsageError } from "../src/core/errors.ts";
+import { addAccept } from "./commands/accept.ts";
 import { addCheck } from "./commands/check.ts";
+import { addDiff } from "./commands/diff.ts";
 import { addDocs } from "./commands/docs.ts";
 import { addExec } from "./commands/exec.ts";
+import { addFreshness } from "./commands/freshness.ts";
+import { addImport } from "./commands/import.ts";
+import { addInit } from "./commands/init.ts";
+import { addPromote } from "./commands/promote.ts";
+import { addPrune } from "./commands/prune.ts";
+import { addRerecord } from "./commands/rerecord.ts";
 import { addRun } from "./commands/run.ts";
+import { addShow } from "./commands/show.ts";
+import { addVerify } from "./commands/verify.ts";
 import { complain, printJson } from "./output.ts";
 
 // Node 22 and later can keep compiled code between runs. A check writes no file at all.
@@ -20,8 +30,24 @@ const program = new Command("flowtape")
   .showHelpAfterError("  see the commands and their flags: flowtape --help")
   .exitOverride();
 
+const commands = [
+  addRun,
+  addCheck,
+  addFreshness,
+  addRerecord,
+  addAccept,
+  addImport,
+  addPromote,
+  addShow,
+  addDiff,
+  addVerify,
+  addPrune,
+  addExec,
+  addInit,
+  addDocs,
+];
 // A command's file declares its flags and loads the library only when it runs, which keeps --help quick.
-for (const add of [addRun, addCheck, addExec, addDocs]) add(program);
+for (const add of commands) add(program);
 
 try {
   await program.parseAsync();

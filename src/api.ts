@@ -13,3 +13,4 @@ export type { RunOptions } from "./run/options.ts";
 export type { RunReport } from "./run/report.ts";
 export { runFlow } from "./run/run-flow.ts";
 export { type TapeMode, type TapeOptions, withTape } from "./run/with-tape.ts";
+export * from "./upkeep/index.ts";

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { RunOptions } from "../../src/run/options.ts";
-import { amount, count, repeated, withJson, withSpendingLimits } from "../flags.ts";
+import { amount, repeated, withJson, withRecordingFlags, withSpendingLimits } from "../flags.ts";
 import { print, printJson, reserveStdoutForJson } from "../output.ts";
 
 export function addRun(program: Command): void {
@@ -19,13 +19,9 @@ export function addRun(program: Command): void {
     .option("--workspace <dir|git:ref>", "give the tasks a throwaway copy of a fixture or a commit")
     .option("--config <file>", "default: flowtape.config.ts, .js, .json or .toml")
     .option("--model <name>", "use this model for every agent task")
-    .option("--concurrency <n>", "how many tasks run at once (default: 4)", count)
-    .option("--record-max-file-mb <mb>", "keep larger files by hash only (default: 4)", amount)
-    .option("--keep-failures", "let a failed task replace an ok tape")
-    .option("--preflight", "probe each route before its first launch")
     .option("--pace <factor>", "1 plays exchanges at their recorded speed", amount)
     .option("--runs-dir <dir>", "where run directories go (default: runs)");
-  withJson(withSpendingLimits(command)).action(run);
+  withJson(withSpendingLimits(withRecordingFlags(command))).action(run);
 }
 
 async function run(flow: string, { kwargs, json, ...options }: RunOptions & { kwargs?: string; json?: boolean }) {

@@ -1,0 +1,25 @@
+import type { Command } from "commander";
+import type { AcceptOptions } from "../../src/upkeep/accept.ts";
+import { repeated, withDecks } from "../flags.ts";
+import { respond } from "../respond.ts";
+
+export function addAccept(program: Command): void {
+  withDecks(program.command("accept"))
+    .description("declare an edit harmless: the tape takes today's fingerprint without a launch")
+    .requiredOption("--key <key>", "the changed tape; repeats", repeated)
+    .requiredOption("--reason <text>", "why the edit is harmless; the tape keeps it")
+    .action((directory: string | undefined, { json, ...options }: AcceptOptions & { json?: boolean }) =>
+      respond(
+        json,
+        async (signal) => (await import("../../src/upkeep/accept.ts")).accept(directory, { ...options, signal }),
+        ({ accepted, alreadyFresh }) =>
+          [
+            ...accepted.map(
+              ({ deck, key, why }) =>
+                `accepted ${key} (${deck}): ${[...new Set(why.map(({ path }) => path))].join(", ")}`,
+            ),
+            ...alreadyFresh.map((key) => `${key} is fresh already`),
+          ].join("\n"),
+      ),
+    );
+}

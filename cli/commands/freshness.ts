@@ -1,0 +1,31 @@
+import { type Command, Option } from "commander";
+import type { FreshnessOptions } from "../../src/upkeep/freshness.ts";
+import { repeated, withDecks, withMaxAge } from "../flags.ts";
+import { respond } from "../respond.ts";
+
+type Flags = FreshnessOptions & { json?: boolean; format: "text" | "markdown" | "github" };
+
+export function addFreshness(program: Command): void {
+  withMaxAge(withDecks(program.command("freshness")))
+    .description("say which tapes went stale, and why; spends nothing")
+    .option("--fail-on <statuses>", "exit 1 on these (default: changed,missing,unplayable,corrupt)", repeated)
+    .addOption(
+      new Option("--format <format>", "markdown for a pull request, github for annotations")
+        .choices(["text", "markdown", "github"])
+        .default("text"),
+    )
+    .action((directory: string | undefined, { json, format, ...options }: Flags) =>
+      respond(
+        json,
+        async (signal) => (await import("../../src/upkeep/freshness.ts")).freshness(directory, { ...options, signal }),
+        async (report) => {
+          const formats = await import("../../src/upkeep/freshness-formats.ts");
+          return {
+            text: formats.freshnessText,
+            markdown: formats.freshnessMarkdown,
+            github: formats.freshnessAnnotations,
+          }[format](report);
+        },
+      ),
+    );
+}

@@ -1,0 +1,33 @@
+import type { Command } from "commander";
+import { formatBytes, plural } from "../../src/core/text.ts";
+import type { PruneOptions, PruneReport } from "../../src/upkeep/prune.ts";
+import { withDecks } from "../flags.ts";
+import { respond } from "../respond.ts";
+
+export function addPrune(program: Command): void {
+  withDecks(program.command("prune"))
+    .description("list unused tapes and orphan blobs, and delete them with --yes")
+    .option("-y, --yes", "delete them")
+    .action((directory: string | undefined, { json, ...options }: PruneOptions & { json?: boolean }) =>
+      respond(
+        json,
+        async (signal) => (await import("../../src/upkeep/prune.ts")).prune(directory, { ...options, signal }),
+        describe,
+      ),
+    );
+}
+
+function describe({ deleted, tapes, blobs, spared }: PruneReport): string {
+  const size = formatBytes(blobs.reduce((total, { bytes }) => total + bytes, 0));
+  const what = `${plural(tapes.length, "unused tape")} and ${plural(blobs.length, "orphan blob")} (${size})`;
+  return [
+    ...tapes.map(({ deck, id, key }) => `unused ${key} (${deck}/${id}.json)`),
+    ...blobs.map(({ deck, hash }) => `orphan ${deck}/_blobs/${hash.slice(0, 2)}/${hash}`),
+    ...spared.map(({ deck, reason }) => `spared ${deck}: ${reason}`),
+    tapes.length + blobs.length === 0
+      ? "nothing to prune"
+      : deleted
+        ? `deleted ${what}`
+        : `${what} would go; add --yes to delete them`,
+  ].join("\n");
+}

@@ -1,0 +1,122 @@
+import type { Command } from "commander";
+import { UsageError } from "../../src/core/errors.ts";
+import { formatCost, plural } from "../../src/core/text.ts";
+import type { RerecordOptions, RerecordReport } from "../../src/upkeep/rerecord.ts";
+import type { RerecordPlan } from "../../src/upkeep/rerecord-plan.ts";
+import { repeated, withDecks, withMaxAge, withRecordingFlags, withSpendingLimits } from "../flags.ts";
+import { complain, print } from "../output.ts";
+import { respond } from "../respond.ts";
+
+type Flags = RerecordOptions & { json?: boolean; yes?: boolean };
+
+export function addRerecord(program: Command): void {
+  const command = withMaxAge(withDecks(program.command("rerecord")))
+    .description("record again only the tapes that need it")
+    .option("--key <key>", "this tape, fresh or not; repeats", repeated)
+    .option("--kind <kind>", "every tape of this kind; repeats", repeated)
+    .option("-y, --yes", "do not ask; needed without a terminal")
+    .option("--dry-run", "print the plan and stop");
+  withSpendingLimits(withRecordingFlags(command)).action((directory: string | undefined, flags: Flags) =>
+    respond(flags.json, (signal) => run(directory, flags, signal), describe),
+  );
+}
+
+async function run(directory: string | undefined, { json, yes, ...options }: Flags, signal: AbortSignal) {
+  const [{ rerecordWith }, { Progress }] = await Promise.all([
+    import("../../src/upkeep/rerecord.ts"),
+    import("../progress.ts"),
+  ]);
+  const progress = new Progress();
+  let isDeclined = false;
+  const confirm = async (plan: RerecordPlan) => {
+    print(planText(plan));
+    isDeclined = !yes && !(await ask(signal));
+    return !isDeclined;
+  };
+  const report = await rerecordWith(
+    directory,
+    { ...options, signal, confirm, onEvent: progress.onEvent },
+    { output: json ? "stderr" : undefined },
+  ).finally(() => progress.close());
+  if (options.dryRun && report.plan.tapes.length > 0) print(planText(report.plan));
+  return isDeclined ? { ...report, ok: false } : report;
+}
+
+function planText({ tapes, mayFollow, leastUsd, mostUsd }: RerecordPlan): string {
+  const unpriced = tapes.filter(({ costUsd }) => costUsd === null).length;
+  const shown = mayFollow
+    .slice(0, 20)
+    .map(({ key }) => key)
+    .join(", ");
+  return [
+    `to record again: ${plural(tapes.length, "tape")}`,
+    ...tapes.map(
+      ({ deck, key, status, costUsd }) => `  ${status.padEnd(10)} ${key} (${deck}, cost ${formatCost(costUsd)})`,
+    ),
+    ...(mayFollow.length > 0
+      ? [
+          `and, only if their fingerprint then differs: ${shown}${mayFollow.length > 20 ? `, and ${mayFollow.length - 20} more` : ""}`,
+        ]
+      : []),
+    `estimate, by the recorded figures: at least ${formatCost(leastUsd)}, at most ${formatCost(mostUsd)}${unpriced > 0 ? ` (${plural(unpriced, "tape")} without a figure)` : ""}`,
+  ].join("\n");
+}
+
+async function ask(signal: AbortSignal): Promise<boolean> {
+  if (!process.stdin.isTTY) {
+    throw new UsageError(
+      "needs_consent",
+      "rerecord spends, and there is no terminal to ask on\n  add --yes to go ahead, or --dry-run to see only the plan",
+    );
+  }
+  const { createInterface } = await import("node:readline/promises");
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  const closed = new Promise<string>((resolve) => terminal.once("close", () => resolve("")));
+  const answer = await Promise.race([terminal.question("Go ahead? [y/N] ", { signal }).catch(() => ""), closed]);
+  terminal.close();
+  return /^y(es)?$/i.test(answer.trim());
+}
+
+async function describe({
+  plan,
+  ran,
+  runs,
+  recorded,
+  changes,
+  costUsd,
+  launches,
+  problems,
+}: RerecordReport): Promise<string> {
+  const [{ explainFailure }, { tapeDiffText }] = await Promise.all([
+    import("../run-summary.ts"),
+    import("../diff-text.ts"),
+  ]);
+  for (const problem of problems) complain(problem);
+  for (const report of runs) explainFailure(report);
+  const elsewhere = plan.commands.map(
+    (command) => `a deck of tests or of a command is due; record it with: ${command}`,
+  );
+  if (!ran)
+    return [
+      ...elsewhere,
+      ...(plan.tapes.length > 0
+        ? ["nothing was launched"]
+        : problems.length + elsewhere.length > 0
+          ? []
+          : ["nothing to record again"]),
+    ].join("\n");
+  const answered = changes.filter(
+    ({ outcome, files, status }) => status !== "changed" || outcome.length + files.length > 0,
+  );
+  const left = runs
+    .flatMap((report) => report.recorded?.unreplayable ?? [])
+    .map(({ key, reason }) => `not recorded: ${key}: ${reason}`);
+  const isUnfinished = left.length > 0 || runs.some((report) => !report.ok);
+  return [
+    ...changes.map(tapeDiffText),
+    ...left,
+    ...elsewhere,
+    `recorded ${plural(recorded.length, "tape")} again, ${answered.length} with a changed answer; ${plural(launches, "launch", "launches")}, cost ${formatCost(costUsd)}`,
+    ...(isUnfinished ? ["the same command pays only for what is left"] : []),
+  ].join("\n");
+}

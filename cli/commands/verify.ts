@@ -1,0 +1,22 @@
+import type { Command } from "commander";
+import { plural } from "../../src/core/text.ts";
+import { withJson } from "../flags.ts";
+import { respond } from "../respond.ts";
+
+export function addVerify(program: Command): void {
+  withJson(program.command("verify"))
+    .description("check decks as files: format, blobs, lineage, secrets, names; only reads")
+    .argument("[dir]", "a deck, or a directory of decks (default: tapes)")
+    .action((directory: string | undefined, { json }: { json?: boolean }) =>
+      respond(
+        json,
+        async () => (await import("../../src/upkeep/verify.ts")).verify(directory),
+        ({ decks, tapes, blobs, problems, warnings }) =>
+          [
+            ...problems.map(({ message }) => `error: ${message}`),
+            ...warnings.map((warning) => `warning: ${warning}`),
+            `read ${plural(decks, "deck")}, ${plural(tapes, "tape")} and ${plural(blobs, "blob")}: ${plural(problems.length, "problem")}`,
+          ].join("\n"),
+      ),
+    );
+}
