@@ -91,7 +91,7 @@ export class Performance {
       if (refusal === undefined) return undefined;
       this.#spoil(refusal);
       stage.fail(
-        `${refusal}, so the run stopped short\n  what has finished is kept; go on with: ${stage.remedies.missing()}`,
+        `${refusal}, so the run stopped short\n  what has finished is kept; go on with: ${stage.remedies.goOn()}`,
       );
       return refusal;
     };

@@ -22,7 +22,7 @@ export interface Stage {
   readonly playback?: Playback;
   readonly pace?: number;
   /** Commands that run as printed. */
-  readonly remedies: { again(key: string): string; missing(): string };
+  readonly remedies: { again(key: string): string; missing(): string; goOn(): string };
   warn(message: string): void;
   /** Fails the run, even if the flow catches its task's error. */
   fail(message: string): void;

@@ -15,8 +15,9 @@ export function remediesFor(plan: Plan, recorded: DeckRun | undefined): Stage["r
   const { subject, config, fixture } = plan;
   const stubbed = () =>
     "a stub run sends no request: make it in a task that is not executed, or list its host in http.passthrough";
-  if (plan.mode === "stub") return { again: stubbed, missing: stubbed };
-  if (subject.type !== "flow") return { again: () => subject.remedy, missing: () => subject.remedy };
+  if (plan.mode === "stub") return { again: stubbed, missing: stubbed, goOn: stubbed };
+  if (subject.type !== "flow")
+    return { again: () => subject.remedy, missing: () => subject.remedy, goOn: () => subject.remedy };
   const deck = plan.deck === undefined ? undefined : shownPath(plan.deck);
   const entry = subject.entry ? `${shownPath(subject.entry.file)}:${subject.entry.name}` : recorded?.entry;
   const kwargs = JSON.stringify(plainJson(subject.kwargs?.value));
@@ -45,5 +46,10 @@ export function remediesFor(plan: Plan, recorded: DeckRun | undefined): Stage["r
         ? recordMissing("--strict")
         : shellCommand("flowtape", "rerecord", deck, ...flag("--key", key)),
     missing: () => recordMissing(),
+    goOn: () => {
+      if (deck === undefined) return "a higher limit";
+      if (plan.redo) return shellCommand("flowtape", "rerecord", deck);
+      return plan.strict || plan.mode === "record" ? recordMissing("--strict") : recordMissing();
+    },
   };
 }
