@@ -4,6 +4,7 @@ import module from "node:module";
 import { Command, CommanderError } from "commander";
 import { FlowtapeError, messageOf, UsageError } from "../src/core/errors.ts";
 import { addAccept } from "./commands/accept.ts";
+import { addBaseline } from "./commands/baseline.ts";
 import { addCheck } from "./commands/check.ts";
 import { addDiff } from "./commands/diff.ts";
 import { addDocs } from "./commands/docs.ts";
@@ -16,6 +17,7 @@ import { addPrune } from "./commands/prune.ts";
 import { addRerecord } from "./commands/rerecord.ts";
 import { addRun } from "./commands/run.ts";
 import { addShow } from "./commands/show.ts";
+import { addTest } from "./commands/test.ts";
 import { addVerify } from "./commands/verify.ts";
 import { complain, printJson } from "./output.ts";
 
@@ -43,6 +45,8 @@ const commands = [
   addVerify,
   addPrune,
   addExec,
+  addTest,
+  addBaseline,
   addInit,
   addDocs,
 ];

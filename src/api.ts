@@ -13,4 +13,13 @@ export type { RunOptions } from "./run/options.ts";
 export type { RunReport } from "./run/report.ts";
 export { runFlow } from "./run/run-flow.ts";
 export { type TapeMode, type TapeOptions, withTape } from "./run/with-tape.ts";
+export {
+  type BaselineOptions,
+  type BaselineReport,
+  baseline,
+  type CaseOptions,
+  type CaseReport,
+  runCases,
+  type SuiteReport,
+} from "./suite/index.ts";
 export * from "./upkeep/index.ts";

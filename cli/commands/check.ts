@@ -6,7 +6,9 @@ import { printJson, reserveStdoutForJson } from "../output.ts";
 type Findings = Partial<Pick<CheckReport, "problems" | "warnings">>;
 
 /** Checks of what lies beside a flow. Each is given the flow's own report, and its findings join that. */
-const FURTHER_CHECKS: ((flow: string, report: CheckReport, options: CheckOptions) => Promise<Findings>)[] = [];
+const FURTHER_CHECKS: ((flow: string, report: CheckReport, options: CheckOptions) => Promise<Findings>)[] = [
+  async (...given) => (await import("../../src/suite/check-cases.ts")).checkCases(...given),
+];
 
 export function addCheck(program: Command): void {
   const command = program

@@ -92,12 +92,16 @@ export class ProcessTree {
   }
 }
 
-/** Ends every process below this one, also those that a task's own code started. */
-export function endDescendants(): void {
+/** Every process below this one, also those that a task's own code started. */
+export function descendants(): number[] {
   const rows = (process.platform === "win32" ? undefined : processTable()) ?? [];
   const family = [process.pid];
   for (const parent of family) family.push(...rows.filter((row) => row.parent === parent).map((row) => row.pid));
-  for (const pid of family.slice(1)) attempt(() => process.kill(pid, "SIGKILL"));
+  return family.slice(1);
+}
+
+export function endDescendants(): void {
+  for (const pid of descendants()) attempt(() => process.kill(pid, "SIGKILL"));
 }
 
 const GUARD = `read -r _

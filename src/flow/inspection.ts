@@ -33,3 +33,8 @@ export function noteDeclared(definition: Definition): void {
 export function declaredBy(path: string): Definition[] {
   return [...(byFile.get(path)?.at.values() ?? [])];
 }
+
+/** The kinds that any file has declared in this process. */
+export function allDeclared(): Definition[] {
+  return [...byFile.keys()].flatMap(declaredBy);
+}

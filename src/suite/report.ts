@@ -40,6 +40,8 @@ export interface CaseReport {
   /** More than 1 after infrastructure failures. */
   tries: number;
   deck: string | null;
+  /** Whether its live tasks went onto the deck. If not, its run can be promoted. */
+  recorded: boolean;
   runDir: string | null;
   /** The directory that holds what was gathered after a failure. */
   diagnostics: string | null;

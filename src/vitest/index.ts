@@ -10,6 +10,7 @@ import { checkOptions, runOptionsSchema } from "../run/options.ts";
 import { portableName } from "../tape/names.ts";
 import { type PluginOptions, SETTINGS, type Settings } from "./settings.ts";
 
+export { type TestCasesOptions, testCases } from "./cases.ts";
 export type { PluginOptions };
 
 const optionsSchema = runOptionsSchema

@@ -1,0 +1,117 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { FlowtapeError } from "../core/errors.ts";
+import type { TaskEvent } from "../core/events.ts";
+import { isObject, type Json } from "../core/json.ts";
+import { isOk } from "../core/task-result.ts";
+import type { TranscriptEvent } from "../core/transcript.ts";
+import { decodeValue, plainJson } from "../fingerprint/values.ts";
+import { captureOf } from "../flow/run-format.ts";
+import { describeExchange, readExchanges } from "../http/exchanges.ts";
+import { parseUrl, plainHost } from "../http/hosts.ts";
+import { PROVIDER_URLS } from "../http/providers.ts";
+import type { Plan } from "../run/plan.ts";
+import type { RunResult } from "../run/report.ts";
+import { readTranscript } from "../tape/contents.ts";
+import { Deck } from "../tape/deck.ts";
+import type { Tape } from "../tape/format.ts";
+import { listFiles } from "./compare/tree.ts";
+import type { Evidence } from "./job.ts";
+
+type Gathered = Pick<Evidence, "outputs" | "notes" | "tools" | "hosts" | "undeclared" | "tapes">;
+
+/** Reads what a run left in its directory, and what the tapes that it played or captured hold. */
+export function gather(
+  plan: Plan,
+  result: RunResult,
+  events: TaskEvent[],
+  { conduct }: { conduct: boolean },
+): Gathered {
+  const { report, decisions, traffic } = result;
+  const directory = resolve(plan.project, report.runDir);
+  const filesIn = (name: string) =>
+    listFiles(join(directory, name)).map((path) => [path, readFileSync(join(directory, name, path), "utf8")] as const);
+  const deck = plan.deck !== undefined && plan.mode !== "record" ? new Deck(plan.deck) : undefined;
+  const used = new Set([traffic.id, ...decisions.map(({ id }) => id), ...events.map(({ tapeId }) => tapeId)]);
+  const shelved = tapesOf(deck);
+  const changes = [report.undeclared, deck?.undeclared()].flatMap((found) => Object.values(found ?? {}).flat());
+  const seen = new Conduct();
+  if (conduct) {
+    const capture = captureOf(directory);
+    if (deck) for (const [id, tape] of shelved) if (used.has(id)) seen.read(tape, deck);
+    for (const [, tape] of tapesOf(capture)) seen.read(tape, capture);
+    // A scripted agent is on no tape.
+    for (const [name, text] of plan.mode === "stub" ? filesIn("transcripts") : [])
+      seen.transcript(name.replace(/\.\d+\.jsonl$/, ""), jsonLines(text));
+  }
+  return {
+    outputs: outputsOf(join(directory, "outputs.jsonl"), events),
+    notes: new Map(filesIn("pipeline")),
+    tools: seen.tools,
+    hosts: seen.hosts,
+    undeclared: [...new Set(changes)],
+    tapes: shelved.map(([id, { key, recordedAt }]) => ({ key, recordedAt, used: used.has(id) })),
+  };
+}
+
+function tapesOf(deck: Deck | undefined): [string, Tape][] {
+  return (deck?.ids() ?? []).flatMap((id): [string, Tape][] => {
+    const tape = deck?.tryRead(id);
+    return tape && !(tape instanceof FlowtapeError) ? [[id, tape]] : [];
+  });
+}
+
+function jsonLines<Row>(text: string): Row[] {
+  return text
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => JSON.parse(line));
+}
+
+function outputsOf(file: string, events: TaskEvent[]): Map<string, Json> {
+  const rows = jsonLines<{ key: string; output?: Json }>(existsSync(file) ? readFileSync(file, "utf8") : "");
+  const outputs = new Map(rows.map(({ key, output }) => [key, plainJson(decodeValue(output))]));
+  const lacking = events.find(({ key, stop, parent }) => parent === undefined && isOk(stop) && !outputs.has(key));
+  if (!lacking) return outputs;
+  throw new FlowtapeError("not_a_run", `the run directory has lost the output of ${lacking.key}\n  run the case again`);
+}
+
+/** The tools that tasks called, and the hosts that they reached. */
+class Conduct {
+  readonly tools: Evidence["tools"] = [];
+  readonly hosts: Evidence["hosts"] = [];
+
+  read({ key, type, attempts }: Tape, deck: Deck): void {
+    for (const { transcript, exchanges, tasks = [] } of attempts) {
+      if (transcript) this.transcript(key, readTranscript(transcript, deck.blobs));
+      for (const inner of tasks) this.read(inner, deck);
+      // An agent's exchanges are with its own model, and its transcript has their tool calls.
+      for (const exchange of exchanges && type !== "agent" ? readExchanges(exchanges, deck.blobs) : []) {
+        const { url, messages } = describeExchange(exchange);
+        for (const reached of [url, exchange.response?.url]) this.#reached(key, reached);
+        for (const { name } of messages.flatMap(({ toolCalls }) => toolCalls)) this.tools.push({ name, key });
+      }
+    }
+  }
+
+  transcript(key: string, events: TranscriptEvent[]): void {
+    for (const event of events) {
+      if (event.type !== "tool_call") continue;
+      this.tools.push({ name: event.name, key });
+      const { url, urls, command, cmd } = isObject(event.input) ? event.input : { command: event.input };
+      const text = [url, urls, command, cmd]
+        .flat()
+        .filter((part) => typeof part === "string")
+        .join(" ");
+      for (const [address] of text.matchAll(/\b(?:https?|wss?|ftp):\/\/[^\s"'`<>\\;|&()]+/gi))
+        this.#reached(key, address);
+    }
+  }
+
+  #reached(key: string, url: string | undefined): void {
+    if (url === undefined) return;
+    const [, variable] = /^\$(\w+)/.exec(url) ?? [];
+    const host = parseUrl(variable ? (PROVIDER_URLS[variable] ?? "") : url)?.hostname;
+    this.hosts.push({ name: host ? plainHost(host) : (variable ?? url), key });
+  }
+}

@@ -1,0 +1,60 @@
+import type { TaskEvent } from "../core/events.ts";
+import type { Json } from "../core/json.ts";
+import type { RedactRule } from "../core/redactor.ts";
+import type { Plan } from "../run/plan.ts";
+import type { RunReport } from "../run/report.ts";
+import type { Case } from "./cases.ts";
+
+/** What passes between the runner and a case's process, as files in a directory that the runner owns. */
+
+export const JOB_FILE = "job";
+export const ANSWER_FILE = "answer";
+/** Kept up to date, for a process that dies before it answers. */
+export const PROGRESS_FILE = "progress";
+
+export interface Job {
+  subject: Case;
+  plan: Plan;
+  /** In the environment of every process that the case starts. */
+  mark: string;
+  userDirectory: string;
+}
+
+export interface Progress {
+  costUsd?: number;
+  lastKey?: string;
+}
+
+export type Answer = { evidence: Evidence } | { failure: string };
+
+/** All that the process saw of its case. */
+export interface Evidence {
+  report: RunReport<Json>;
+  /** Those inside other tasks too, in finishing order. */
+  events: TaskEvent[];
+  /** Of the tasks that the flow itself called, by key. */
+  outputs: Map<string, Json>;
+  /** What tasks gave to `log` and `save`, by file. */
+  notes: Map<string, string>;
+  /** Faults that no expectation can excuse, such as a loop that never ends. */
+  faults: string[];
+  unusedVerdicts: string[];
+  tools: { name: string; key: string }[];
+  hosts: { name: string; key: string }[];
+  /** The paths that were changed outside every task's `changes`. */
+  undeclared: string[];
+  tapes: { key: string; used: boolean; recordedAt: string }[];
+  declared: DeclaredKind[];
+  /** The names that the case expects something of, and that the flow does not know. */
+  unknownNames: string[];
+  contract?: { failedChecks: string[]; problems: string[] };
+  /** Processes that were still there when the run had ended. */
+  leftRunning: number[];
+  peakMemoryBytes: number;
+  redact: readonly RedactRule[];
+}
+
+export interface DeclaredKind {
+  kind: string;
+  file: string | undefined;
+}
