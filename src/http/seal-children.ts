@@ -22,7 +22,7 @@ function sealed(env: Environment): Environment {
   const http = configOf(currentScope());
   // A key that the caller left out stays out.
   const held = Object.entries(sealedVariables(env, http)).filter(([name]) => env[name]);
-  return { ...env, ...Object.fromEntries(held), ...proxyVariables(http) };
+  return { ...env, ...Object.fromEntries(held), ...proxyVariables(env, http) };
 }
 
 /** Every asynchronous way to start a process ends in this method, with the environment as `NAME=value` pairs. */

@@ -22,7 +22,7 @@ export function sealedVariables(env: Environment, http: HttpConfig | undefined):
   for (const [name, value = ""] of Object.entries(env)) {
     if (leadsToModel(name, value, http)) sealed[name] = disconnected(value);
   }
-  return { ...sealed, ...proxyVariables(http) };
+  return { ...sealed, ...proxyVariables(env, http) };
 }
 
 function leadsToModel(name: string, value: string, http: HttpConfig | undefined): boolean {
@@ -31,7 +31,7 @@ function leadsToModel(name: string, value: string, http: HttpConfig | undefined)
   return BASE_URL_VARIABLES.includes(name) || isModelPath(url.pathname) || isListed(http?.hosts, addressOf(url));
 }
 
-export function proxyVariables(http: HttpConfig | undefined): Record<string, string> {
+export function proxyVariables(env: Environment, http: HttpConfig | undefined): Record<string, string> {
   const proxy = `http://${REFUSING_PROXY.host}:${REFUSING_PROXY.port}`;
   const passed = (http?.passthrough ?? []).map((host) => host.replace(/^\w+:\/\/|^\*|\/.*/g, ""));
   const direct = [...LOOPBACK_NAMES, ...passed].join(",");
@@ -40,7 +40,14 @@ export function proxyVariables(http: HttpConfig | undefined): Record<string, str
     ...Object.fromEntries(variables.flatMap(([name, value]) => [name, name.toLowerCase()].map((key) => [key, value]))),
     // Without this, a Node child ignores the others.
     NODE_USE_ENV_PROXY: "1",
+    ...(/^2[23]\./.test(process.versions.node) && { NODE_OPTIONS: withoutProxyWarning(env.NODE_OPTIONS ?? "") }),
   };
+}
+
+/** These versions warn about that variable, and a child's output may end up in a request, which would then miss. */
+function withoutProxyWarning(options: string): string {
+  const quiet = "--disable-warning=UNDICI-EHPA";
+  return options.includes(quiet) ? options : `${options} ${quiet}`.trim();
 }
 
 const state = processWide("http.environment", () => ({

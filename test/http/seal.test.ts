@@ -227,6 +227,11 @@ describe("child processes", () => {
     expect(value.stderr).toContain("Connection refused");
   });
 
+  test("a Node child prints nothing that it would not print live", async () => {
+    const { value } = await sealed(() => spawnSync(process.execPath, ["-e", "new Headers()"], { encoding: "utf8" }));
+    expect(value).toMatchObject({ status: 0, stdout: "", stderr: "" });
+  });
+
   test("a scope inside a replay cannot unseal itself", async () => {
     vi.stubEnv("OPENAI_API_KEY", KEY);
     const { value } = await sealed(() => withScope({ sealed: false }, () => execSync(PRINT).toString()));
