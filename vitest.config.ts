@@ -2,7 +2,7 @@ import { defineConfig } from "vitest/config";
 
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
+    include: ["test/**/*.test.ts", "docs/examples/pipeline/*.test.ts"],
     // These lanes need programs that `npm test` does without; each has a script and a config of its own.
     exclude: ["**/node_modules/**", "test/agents/**", "test/browser/**", "test/stress/**", "test/package/**"],
     setupFiles: ["test/support/clean-environment.ts"],

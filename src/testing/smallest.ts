@@ -94,12 +94,16 @@ export function smallestNumber(rules: Rule[], nth: number): number {
   const nearest = Math.max(0, sign > 0 ? low : -high);
   const step = steps.length > 0 ? Math.max(...steps) : 1;
   const isMultiple = (value: number) => steps.every((of) => Math.abs(value / of - Math.round(value / of)) < 1e-9);
-  const multiples = Array.from({ length: nth + 1000 }, (_, index) => {
-    const multiple = (Math.floor(nearest / step) + index) * step;
-    return Number.isInteger(multiple) ? multiple : Number(multiple.toPrecision(15));
-  });
-  const candidates = [...new Set([nearest, ...multiples])].map((size) => sign * size + 0);
-  return [...candidates, (low + high) / 2].filter((value) => allows(rules, value) && isMultiple(value))[nth] ?? 0;
+  const found = new Set<number>();
+  const consider = (value: number) => allows(rules, value) && isMultiple(value) && found.add(value + 0);
+  consider(sign * nearest);
+  // A multiple of the largest step may have to be one of the others too.
+  for (let index = 0; found.size <= nth && index < nth + 1000; index++) {
+    const multiple = sign * (Math.floor(nearest / step) + index) * step;
+    consider(Number.isInteger(multiple) ? multiple : Number(multiple.toPrecision(15)));
+  }
+  consider((low + high) / 2);
+  return [...found][nth] ?? 0;
 }
 
 export function smallestBigInt(rules: Rule[], nth: number): bigint {

@@ -17,6 +17,7 @@ const summarize = agentTask("summarize", {
   validators: { threePoints: ({ points }) => (points.length === 3 ? [] : ["exactly three points expected"]) },
   changes: ["notes/{unit}.md"],
   retries: 1,
+  partialOn: ["timeout"],
 });
 
 const review = agentTask("review", {
