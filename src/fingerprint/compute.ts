@@ -43,16 +43,18 @@ export interface CallMaterial {
 /** Does a kind's share of the work once, and gives the function that fingerprints each of its calls. */
 export function fingerprinter(kind: KindMaterial, codec: Codec): (call: CallMaterial) => Fingerprinted {
   const pieces = [...(kind.source ?? [])];
-  const shared = codec.canonical(
+  const declared = codec.canonical(
     present({
       ...kind.agent,
       paramsSchema: kind.paramsSchema && schemaForm(kind.paramsSchema),
       outputSchema: kind.outputSchema && schemaForm(kind.outputSchema),
       version: kind.version,
-      source: record(pieces.map(([name, piece]) => [name, piece.hash])),
     }),
     "definition",
   ) as JsonObject;
+  // Hashes do not pass the redactor, to which that of a helper named `secret` would be a credential.
+  const source = record(pieces.map(([name, piece]) => [name, piece.hash] as const).sort());
+  const shared = { ...declared, ...(source && { source }) };
   const lines = (text: string) => codec.text(text).split(/\r?\n/);
   const shortTexts = (texts: [string, string][]) =>
     texts.filter(([, text]) => text.length <= LONGEST_SOURCE_TEXT).map(([name, text]) => [name, lines(text)] as const);

@@ -69,7 +69,9 @@ export class AttemptWork implements Work {
     setMaxListeners(0, ending.signal);
     const cancel = () => ending.abort(signal.reason);
     const timeout = `timed out after ${timeoutMs} ms`;
-    const timer = timeoutMs && realTimeout(() => ending.abort(new DOMException(timeout, "TimeoutError")), timeoutMs);
+    const timer =
+      timeoutMs &&
+      realTimeout(() => ending.abort(new DOMException(timeout, "TimeoutError")), Math.min(timeoutMs, LONGEST_TIMER_MS));
     if (signal.aborted) cancel();
     signal.addEventListener("abort", cancel);
     const aborted = () => (signal.aborted ? CANCELLED : { stop: "timeout" as const, reason: timeout });
@@ -142,21 +144,23 @@ export class AttemptWork implements Work {
   #context(signal: AbortSignal): TaskContext {
     const { host, parent, seam } = this.#task.group;
     const lists = parent ? [this.#notes, parent.notes] : [this.#notes];
-    const stored = (value: unknown, root: string) =>
-      host.codec.encode(seam.fingerprints === "required" ? value : storableOrPlain(value), root);
+    const stored = (value: unknown, root: string) => {
+      host.codec.redactor.learn();
+      return host.codec.encode(seam.fingerprints === "required" ? value : storableOrPlain(value), root);
+    };
     return {
       ...this.#task.context,
       attempt: this.#number,
       signal,
       log: (given, value) => {
         if (this.#ended || !host.keep) return;
-        const [name, row] = [host.codec.text(given), stored(value, `log("${given}")`)];
+        const [row, name] = [stored(value, `log("${given}")`), host.codec.text(given)];
         for (const notes of lists) notes.logs = append(notes.logs, { name, row });
         host.keep.log(name, row);
       },
       save: (given, saved) => {
         if (this.#ended || !host.keep) return;
-        const [name, value] = [host.codec.text(given), stored(saved, `save("${given}")`)];
+        const [value, name] = [stored(saved, `save("${given}")`), host.codec.text(given)];
         for (const notes of lists)
           notes.saves = append(
             notes.saves?.filter((old) => old.name !== name),
@@ -168,6 +172,8 @@ export class AttemptWork implements Work {
   }
 }
 
+/** Node fires a longer timer at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const CANCELLED = { stop: "cancelled", reason: "cancelled" } as const;
 
 function append<T>(list: T[] | undefined, item: T): T[] {
@@ -194,6 +200,7 @@ export async function runFunction(definition: Definition & FunctionDefinition, r
     try {
       returned = await run(context);
     } catch (error) {
+      running.host.codec.redactor.learn();
       const outcome = outcomes.thrown(error);
       // Kept on the tape, since the predicate may ask what a replayed error cannot tell, such as its class.
       if (retryOn && !context.signal.aborted && !retryOn(error)) outcome.record.retryable = false;

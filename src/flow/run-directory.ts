@@ -111,7 +111,8 @@ export class RunDirectory {
 
   journal(event: RunEvent): void {
     const atOnce = event.event === "attempt" || (event.event === "task" && event.source === "live");
-    this.#linesOf("journal.jsonl").append(JSON.stringify(event), { atOnce });
+    const row = "message" in event ? { ...event, message: this.#options.codec.redactor.text(event.message) } : event;
+    this.#linesOf("journal.jsonl").append(JSON.stringify(row), { atOnce });
   }
 
   output(key: string, output: Json | undefined): void {

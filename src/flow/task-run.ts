@@ -63,7 +63,7 @@ export class TaskRun {
       outcome = await this.#perform().catch((error) => this.#refused(error));
       const interrupted = host.interrupted.aborted || dropped.aborted;
       const closed = await this.#open?.close({ stop: outcome.record.stop, interrupted });
-      uncaptured = closed?.uncaptured;
+      uncaptured = closed?.uncaptured && host.codec.redactor.text(closed.uncaptured);
       if (closed?.failure) outcome = { record: { stop: "error", reason: closed.failure } };
     } finally {
       for (const release of this.#releases) release();

@@ -56,7 +56,7 @@ export class Performance {
     this.#stage = stage;
     this.#call = call;
     this.#enclosing = enclosing;
-    this.blobs = enclosing?.blobs ?? new MemoryBlobs();
+    this.blobs = enclosing?.blobs ?? new MemoryBlobs(stage.deck?.blobs);
   }
 
   /**
@@ -119,6 +119,7 @@ export class Performance {
         costLeft: () => (against ? undefined : budget.costLeft),
       }),
     );
+    stage.codec.redactor.learn();
     const sent = await traffic.close();
 
     let { usage } = outcome.record;

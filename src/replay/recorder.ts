@@ -7,10 +7,12 @@ import { finalAttempt, hashOnlyFiles, tapeChanges } from "../tape/contents.ts";
 import type { Deck } from "../tape/deck.ts";
 import type { Tape } from "../tape/format.ts";
 import { numbered } from "../tape/names.ts";
-import { redactTape } from "../tape/redact.ts";
 import type { Closed, TaskCall } from "../tape/seam.ts";
+import { FirstStart } from "./first-start.ts";
 import type { Parked } from "./parked.ts";
+import { redactTape } from "./redact-tape.ts";
 import { type Choice, isReadable, type Readable, type Shelf } from "./shelf.ts";
+import { Slots } from "./slots.ts";
 import type { Stage } from "./stage.ts";
 import { succeeding } from "./succession.ts";
 
@@ -56,17 +58,20 @@ export class Recorder {
   /** The same for the capture. */
   readonly captured: string[] = [];
   readonly #options: RecorderOptions;
-  readonly #reserved = new Set<string>();
+  readonly #slots = new Slots();
   readonly #pending: (() => void)[] = [];
   /** The slots for which the deck has no tape after all. */
   readonly #empty = new Set<string>();
+  /** Every live call so far has had a fingerprint that the deck knew. */
+  #repeats = true;
+  #firstStart: FirstStart | undefined;
 
   constructor(options: RecorderOptions) {
     this.#options = options;
   }
 
   isFree(id: string): boolean {
-    return !this.#reserved.has(id);
+    return this.#slots.isFree(id);
   }
 
   /** Prefers a tape that an interrupted recording displaced to no match. */
@@ -82,11 +87,9 @@ export class Recorder {
     const { shelf, deferred, beforeWrite } = this.#options;
     if (!deferred) beforeWrite();
     const family = shelf.familyIdOf(call);
-    const isFree = (number: number) => number > 0 && this.isFree(numbered(family, number));
-    let number = [choice.match === "exact" ? choice.shelved.call : 0, call.call].find(isFree) ?? 1;
-    while (!isFree(number)) number++;
+    const number = this.#slots.take(family, call, choice.match === "exact" ? choice.shelved.call : undefined);
     const id = numbered(family, number);
-    this.#reserved.add(id);
+    this.#repeats &&= choice.match === "exact";
     const there = shelf.at(call, number);
     return { id, key: numbered(call.family, number), previous: there && isReadable(there) ? there.tape : undefined };
   }
@@ -94,7 +97,7 @@ export class Recorder {
   /** Protects a tape that is being played, moving it if another call has taken its place. Gives its id. */
   keepPlayed(call: TaskCall, shelved: Readable): string {
     if (shelved.id !== "" && this.isFree(shelved.id)) {
-      this.#reserved.add(shelved.id);
+      this.#slots.occupy(this.#options.shelf.familyIdOf(call), call, shelved.call);
       return shelved.id;
     }
     if (!shelved.taken) return shelved.id;
@@ -112,7 +115,6 @@ export class Recorder {
         this.recorded.unreplayable.push({ key: tape.key, reason: firstLine(unfit) });
       return { uncaptured: unfit };
     }
-    // Secrets that became known only while the task ran are caught here.
     const clean = redactTape({ ...tape, scope }, stage.codec.redactor);
     const failures = [
       () => this.#keep(slot, clean, blobs),
@@ -146,7 +148,12 @@ export class Recorder {
         warn(`${tape.key}: ${reason} (${shownPath(deck.pathOf(slot.id))}); --keep-failures stores the failure`);
       return;
     }
-    const stored = succeeding(slot.previous, { ...tape, key: slot.key }, { rewound: playback !== undefined });
+    let placed = { ...tape, key: slot.key };
+    if (slot.previous && this.#repeats && !playback) {
+      this.#firstStart ??= new FirstStart(stage.workspace, this.#options.shelf.tapes, deck.blobs);
+      placed = this.#firstStart.keptBy(placed, slot.previous);
+    }
+    const stored = succeeding(slot.previous, placed, { rewound: playback !== undefined });
     this.#toDeck(slot, stored, blobs, () => this.#count(stored));
     this.#empty.delete(slot.id);
   }

@@ -46,6 +46,12 @@ export class Shelf {
     return new Shelf(tapes.map((tape) => [idOf(tape) ?? "", tape]));
   }
 
+  /** Every tape that can be read. */
+  get tapes(): Tape[] {
+    const all = [...this.#families.values()].flatMap((members) => [...members.values()]);
+    return all.filter(isReadable).map((shelved) => shelved.tape);
+  }
+
   familyIdOf(call: TaskCall): string {
     return familyId({ kind: call.kind, key: call.family, scope: this.#scope });
   }

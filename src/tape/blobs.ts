@@ -18,6 +18,17 @@ export interface BlobSink {
   put(content: Uint8Array | string): string;
 }
 
+/** Whether `get` would give this content. */
+export function isIntact(blobs: BlobSource, hash: string): boolean {
+  try {
+    blobs.get(hash);
+    return true;
+  } catch (error) {
+    if (error instanceof FlowtapeError) return false;
+    throw error;
+  }
+}
+
 /** The blobs of a task that is still running. Those it lacks come from `fallback`. */
 export class MemoryBlobs implements BlobSource, BlobSink {
   readonly #contents = new Map<string, Buffer>();

@@ -2,7 +2,7 @@ import { chmodSync, mkdirSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { FlowtapeError, writeFailure } from "../core/errors.ts";
 import { byCodeUnit, shownPath } from "../core/paths.ts";
-import type { BlobSource } from "../tape/blobs.ts";
+import { type BlobSource, isIntact } from "../tape/blobs.ts";
 import { blobOf } from "../tape/contents.ts";
 import type { FileChange, FileState } from "../tape/format.ts";
 import { confine, isPlainPath, unsafePath } from "./confine.ts";
@@ -131,8 +131,9 @@ export class Playback {
   }
 
   #keepCopy({ path, current }: Placement): void {
-    const { history, displacedDirectory, warn } = this.#options;
-    if (!current || history.holds(current)) return;
+    const { history, blobs, displacedDirectory, warn } = this.#options;
+    // Where the deck has lost a blob, the workspace may hold the only copy.
+    if (!current || (history.holds(current) && (current.type !== "file" || isIntact(blobs, current.hash)))) return;
     let kept = "";
     if (displacedDirectory) {
       let copy = join(displacedDirectory(), path);

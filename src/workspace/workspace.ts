@@ -83,7 +83,9 @@ export class Workspace {
       const { base } = pattern;
       const stats = pattern.isLiteral && base !== "" ? look(base) : lookAt(join(root, base), statSync);
       if (!stats) continue;
-      if (pattern.isLiteral && base !== "" && !patterns.excludes(base)) found.set(base, stats);
+      // `out/**` covers the directory `out` too, which a task may make or delete.
+      const coversBase = pattern.isLiteral || (pattern.matches(base) && look(base)?.isDirectory());
+      if (coversBase && base !== "" && !patterns.excludes(base)) found.set(base, stats);
       if (stats.isDirectory()) descend(pattern, base, pattern.depth, [stats.ino]);
     }
     return found;
