@@ -45,6 +45,7 @@ export function resolveGlobs(option: string, globs: Globs<unknown> | undefined, 
         `changes names ${written}, which lies outside the workspace or in .git\n  a task may declare only paths inside the workspace`,
       );
     }
-    return sign + glob;
+    // `./!notes.md` names a file, and must not turn into an exclusion.
+    return sign + glob.replace(/^!/, "\\!");
   });
 }

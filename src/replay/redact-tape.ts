@@ -18,7 +18,14 @@ export function redactTape(tape: Tape, redactor: Redactor): Tape {
     text: (said: string, key?: string) => redactor.field(said, key),
     bytes: redactor.bytes.bind(redactor),
   };
-  const value = (stored: Json) => encodeValue(decodeValue(stored), "", encoding);
+  // A date, a BigInt and bytes are stored as strings, which a rule for text would garble.
+  const value = (stored: Json) => {
+    try {
+      return encodeValue(decodeValue(stored), "", encoding);
+    } catch {
+      return redactor.json(stored);
+    }
+  };
   const names = (byName: Json) => mapEntries(byName as JsonObject, (name, hash) => [text(name), hash]);
   const part = (fields: JsonObject) =>
     mapEntries(fields, (name, field) => [name, HASHES_BY_NAME.has(name) ? names(field) : value(field)]);
@@ -52,6 +59,7 @@ export function redactTape(tape: Tape, redactor: Redactor): Tape {
 
   return changed(tape, {
     scope: text,
+    accepted: (entries) => entries.map((entry) => changed(entry, { reason: text })),
     definition: part,
     params: part,
     inputs: part,

@@ -6,6 +6,7 @@ import { shownPath } from "../core/paths.ts";
 import { Places } from "../core/places.ts";
 import { Redactor } from "../core/redactor.ts";
 import { storeExchanges } from "../http/exchanges.ts";
+import { redactTape } from "../replay/redact-tape.ts";
 import { succeeding } from "../replay/succession.ts";
 import { wayToProject } from "../run/deck-keeper.ts";
 import { trafficTape } from "../run/own-traffic.ts";
@@ -16,7 +17,6 @@ import { Deck } from "../tape/deck.ts";
 import { beginRecording } from "../tape/deck-lock.ts";
 import { type FileChange, FORMAT, type Manifest, type Tape } from "../tape/format.ts";
 import { idOf } from "../tape/names.ts";
-import { redactTape } from "../tape/redact.ts";
 import { configOfDeck, type UpkeepOptions } from "./decks.ts";
 import { readPastRun } from "./past-run.ts";
 

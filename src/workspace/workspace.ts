@@ -80,7 +80,7 @@ export class Workspace {
       }
     };
     for (const pattern of patterns.included) {
-      const { base } = pattern;
+      const base = follow && pattern.isLiteral ? spelledAsOnDisk(root, pattern.base) : pattern.base;
       const stats = pattern.isLiteral && base !== "" ? look(base) : lookAt(join(root, base), statSync);
       if (!stats) continue;
       // `out/**` covers the directory `out` too, which a task may make or delete.
@@ -171,4 +171,10 @@ export class Workspace {
       // The cache only saves time.
     }
   }
+}
+
+/** A checkout may hold `é` as one character or as two, whichever way the flow spells it. */
+function spelledAsOnDisk(root: string, path: string): string {
+  const spellings = new Set([path, path.normalize("NFC"), path.normalize("NFD")]);
+  return (spellings.size > 1 && [...spellings].find((spelling) => lookAt(join(root, spelling)))) || path;
 }
