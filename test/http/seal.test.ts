@@ -1,8 +1,11 @@
 import { exec, execFileSync, execSync, spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
 import http from "node:http";
 import http2 from "node:http2";
 import net from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import tls from "node:tls";
 import { promisify } from "node:util";
 import OpenAI from "openai";
@@ -11,6 +14,7 @@ import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { processState, withScope } from "../../src/core/context.ts";
 import { intercept } from "../../src/http/intercept.ts";
 import { seal } from "../../src/http/seal.ts";
+import { runFlow, withTape } from "../../src/index.ts";
 import { MemoryBlobs } from "../../src/tape/blobs.ts";
 import { json, serve, testCertificate } from "./support/servers.ts";
 import { own, post, record, replay } from "./support/taping.ts";
@@ -77,6 +81,24 @@ describe("sockets", () => {
     const client = new OpenAI({ baseURL: `${upstream.url}/v1`, fetch: undiciFetch, fetchOptions, maxRetries: 1 });
     const { misses } = await sealed(() => failureOf(client.chat.completions.create({ model: "m", messages: [] })));
     expect([misses, upstream.requests]).toEqual([REFUSED, []]);
+  });
+
+  test("withTape and a stubbed flow fail on such a client, and its server hears nothing more", async () => {
+    const upstream = await serve(ok);
+    const cwd = mkdtempSync(join(tmpdir(), "flowtape-seal-"));
+    onTestFinished(() => rmSync(cwd, { recursive: true }));
+    vi.stubEnv("OPENAI_API_KEY", KEY);
+    const fetchOptions = { dispatcher: ownDispatcher() };
+    const client = new OpenAI({ baseURL: `${upstream.url}/v1`, fetch: undiciFetch, fetchOptions, maxRetries: 0 });
+    const ask = () => failureOf(client.chat.completions.create({ model: "m", messages: [] }));
+    const tape = { cwd, deck: "tapes", name: "own" };
+    await withTape({ ...tape, mode: "record" }, ask);
+    await expect(withTape({ ...tape, mode: "replay" }, ask)).rejects.toThrow("a replay refused a connection");
+    expect(await runFlow(ask, {}, { cwd, stub: true })).toMatchObject({
+      ok: false,
+      problems: [expect.stringContaining("refused")],
+    });
+    expect(upstream.requests).toHaveLength(1);
   });
 
   test("a base-URL variable's address and a listed host are refused before they connect", async () => {
