@@ -19,6 +19,7 @@ import { addRun } from "./commands/run.ts";
 import { addShow } from "./commands/show.ts";
 import { addTest } from "./commands/test.ts";
 import { addVerify } from "./commands/verify.ts";
+import { addView } from "./commands/view.ts";
 import { complain, printJson } from "./output.ts";
 
 // Node 22 and later can keep compiled code between runs. A check writes no file at all.
@@ -47,6 +48,7 @@ const commands = [
   addExec,
   addTest,
   addBaseline,
+  addView,
   addInit,
   addDocs,
 ];

@@ -23,3 +23,4 @@ export {
   type SuiteReport,
 } from "./suite/index.ts";
 export * from "./upkeep/index.ts";
+export { exportView, type Viewer, type ViewOptions, view } from "./view/index.ts";

@@ -1,7 +1,9 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { CaseOptions } from "../../src/suite/options.ts";
+import { view } from "../../src/view/index.ts";
 import { count, repeated, withJson, withSpendingLimits } from "../flags.ts";
 import { printJson, reserveStdoutForJson } from "../output.ts";
+import { openInBrowser, serveUntilStopped, type ViewerFlags, withViewerFlags, writePage } from "../viewer.ts";
 
 export type CaseFlags = CaseOptions & { json?: boolean };
 
@@ -13,7 +15,8 @@ export function addTest(program: Command): void {
     .option("--neutral", "with --guard: fail if a case changed at all")
     .option("--stress <time>", "repeat the cases for this long, as 90, 90s or 5m, and watch for leaks", seconds)
     .option("--junit <file>", "also write the report as JUnit XML")
-    .action(test);
+    .option("--ui", "then open the viewer on the results");
+  withViewerFlags(command, { ui: true }).action(test);
 }
 
 /** What `test` and `baseline` share. */
@@ -45,11 +48,15 @@ export async function loadRunner() {
   return { ...summary, library, guard: guardProcess() };
 }
 
-async function test(files: string[], { json, ...options }: CaseFlags) {
+async function test(files: string[], { json, ui, port, out, ...options }: CaseFlags & ViewerFlags & { ui?: boolean }) {
   if (json) reserveStdoutForJson();
   const { library, guard, printCase, printSuite } = await loadRunner();
   const report = await library.runCases(files, { ...options, signal: guard.signal, onCase: printCase });
   printSuite(report);
-  if (json) await printJson(report);
+  const shows = ui && !report.interrupted;
+  if (shows && out !== undefined) await writePage(undefined, { suite: report, out });
+  const viewer = shows && out === undefined ? await view(undefined, { suite: report, port }) : undefined;
+  if (viewer) openInBrowser(viewer.url);
+  await Promise.all([viewer && serveUntilStopped(viewer), json && printJson(report)]);
   await guard.exit(report.interrupted ? 130 : report.ok ? 0 : 1);
 }

@@ -1,0 +1,16 @@
+/** One notation names both a place in the page (after `#`) and a piece of data (after `/api/`): `tape?deck=…&id=…`. */
+
+export type Query = Record<string, string | undefined>;
+
+/** The same name and query always give the same text. */
+export function address(name: string, query: Query = {}): string {
+  const pairs = Object.entries(query).filter((pair): pair is [string, string] => pair[1] !== undefined);
+  const search = new URLSearchParams(pairs);
+  search.sort();
+  return pairs.length > 0 ? `${name}?${search.toString().replaceAll("%2F", "/").replaceAll("%7E", "~")}` : name;
+}
+
+export function parseAddress(text: string): { name: string; query: Query } {
+  const [name = "", ...search] = text.split("?");
+  return { name, query: Object.fromEntries(new URLSearchParams(search.join("?"))) };
+}

@@ -1,0 +1,80 @@
+import { render } from "preact";
+import { useErrorBoundary, useMemo, useRef, useState } from "preact/hooks";
+import type { Query } from "../address.ts";
+import { type Index, isProblem } from "../model.ts";
+import { refreshAll, useData, usePolling } from "./data.ts";
+import { onKey } from "./keyboard.ts";
+import { ChangesPage, ComparePage } from "./pages/compare.tsx";
+import { DeckPage } from "./pages/deck.tsx";
+import { OverviewPage } from "./pages/overview.tsx";
+import { RunPage, TaskPage } from "./pages/run.tsx";
+import { SearchPage } from "./pages/search.tsx";
+import { SuitePage } from "./pages/suite.tsx";
+import { TapePage } from "./pages/tape.tsx";
+import { Note, Waiting } from "./parts/basics.tsx";
+import { Sidebar } from "./parts/sidebar.tsx";
+import { useRoute } from "./route.ts";
+import { healthOf, SiteContext } from "./site.ts";
+import { restoreTheme } from "./theme.ts";
+
+function Page({ name, query }: { name: string; query: Query }) {
+  const [error] = useErrorBoundary();
+  const { deck = "", id = "", run = "", key = "", against = "HEAD", q = "" } = query;
+  if (error) return <Note tone="bad">This page cannot be shown: {String(error)}</Note>;
+  if (name === "overview") return <OverviewPage />;
+  if (name === "deck") return <DeckPage deck={deck} filter={q} status={query.status} />;
+  if (name === "tape") return <TapePage deck={deck} id={id} />;
+  if (name === "changes") return <ChangesPage deck={deck} against={against} />;
+  if (name === "compare") return <ComparePage deck={deck} id={id} against={against} />;
+  if (name === "run") return <RunPage run={run} />;
+  if (name === "task") return <TaskPage run={run} taskKey={key} kind={query.kind} />;
+  if (name === "search") return <SearchPage text={q} />;
+  if (name === "suite") return <SuitePage />;
+  return <Note tone="warn">There is no such page.</Note>;
+}
+
+function Frame({ index, problem }: { index: Index; problem?: string }) {
+  const { name: named, query } = useRoute();
+  const name = named || (index.hasSuite ? "suite" : "overview");
+  const freshness = useData("freshness", index.checksFreshness && {});
+  const health = useMemo(() => healthOf(freshness), [freshness]);
+  const [isRepeating, setRepeating] = useState(false);
+  const site = {
+    index,
+    health,
+    commands: !freshness || isProblem(freshness) ? [] : freshness.commands,
+    isChecking: index.checksFreshness && (isRepeating || !freshness),
+    checkProblem: isProblem(freshness) ? freshness.problem : undefined,
+    checkAgain: () => {
+      setRepeating(true);
+      void refreshAll().then(() => setRepeating(false));
+    },
+  };
+  return (
+    <SiteContext.Provider value={site}>
+      <Sidebar page={name} query={query} />
+      <main>
+        {problem && <Note tone="bad">{problem}</Note>}
+        <Page key={[name, query.deck, query.run, query.id, query.key].join()} name={name} query={query} />
+      </main>
+    </SiteContext.Provider>
+  );
+}
+
+function App() {
+  const index = useData("index");
+  const lastKnown = useRef<Index>(undefined);
+  if (index && !isProblem(index)) lastKnown.current = index;
+  usePolling("index", 3000, true);
+  const problem = isProblem(index) ? index.problem : undefined;
+  if (lastKnown.current) return <Frame index={lastKnown.current} problem={problem} />;
+  return (
+    <main class="alone">
+      <Waiting for={isProblem(index) ? index : undefined} />
+    </main>
+  );
+}
+
+restoreTheme();
+addEventListener("keydown", onKey);
+render(<App />, document.getElementById("app") as HTMLElement);

@@ -1,0 +1,159 @@
+import { formatCost } from "../../../core/text.ts";
+import { type Comparison, isProblem } from "../../model.ts";
+import { isExported, useData } from "../data.ts";
+import { counted, formatDate, formatTime, formatTokens } from "../format.ts";
+import { Badge, Facts, Heading, Note, Section, Some, Waiting } from "../parts/basics.tsx";
+import { Patch } from "../parts/patch.tsx";
+import { File, routeName } from "../parts/recording.tsx";
+import { Rows } from "../parts/rows.tsx";
+import { link } from "../route.ts";
+import { Neighbours } from "./tape.tsx";
+
+function RevisionForm({ deck, against }: { deck: string; against: string }) {
+  const submit = (event: Event) => {
+    event.preventDefault();
+    const typed = String(new FormData(event.target as HTMLFormElement).get("against")).trim();
+    location.hash = link("changes", { deck, against: typed || "HEAD" });
+  };
+  return (
+    <form class="actions" onSubmit={submit}>
+      <input
+        key={against}
+        name="against"
+        aria-label="Git revision"
+        defaultValue={against}
+        size={14}
+        spellcheck={false}
+      />
+      <button type="submit" class="button">
+        Compare
+      </button>
+    </form>
+  );
+}
+
+export function ChangesPage({ deck, against }: { deck: string; against: string }) {
+  const changes = useData("changes", { deck, against });
+  const crumbs: [string, string][] = [
+    ["Overview", link("overview")],
+    [deck, link("deck", { deck })],
+  ];
+  return (
+    <>
+      <Heading
+        title={`Changes since ${against}`}
+        crumbs={crumbs}
+        actions={!isExported && <RevisionForm deck={deck} against={against} />}
+      />
+      {!changes || isProblem(changes) ? (
+        <Waiting for={changes} />
+      ) : (
+        <>
+          <Facts
+            facts={[
+              ["Commit", changes.commit],
+              ["Different", counted(changes.tapes.length, "tape")],
+              ["The same", counted(changes.unchanged, "tape")],
+            ]}
+          />
+          <Rows
+            label="Changed tapes"
+            layout="changes"
+            items={changes.tapes}
+            href={({ id }) => link("compare", { deck, id, against })}
+          >
+            {({ key, change, summary }) => (
+              <>
+                <span>
+                  <Badge word={change} />
+                </span>
+                <span class="strong clipped">{key}</span>
+                <span class="dim clipped wide">{summary}</span>
+              </>
+            )}
+          </Rows>
+        </>
+      )}
+    </>
+  );
+}
+
+function SideCard({ title, side }: { title: string; side: Comparison["before"] }) {
+  return (
+    <section class="card" aria-label={title}>
+      <header>
+        <h2>{title}</h2>
+        {side && <Badge word={isProblem(side) ? "corrupt" : side.stop} />}
+      </header>
+      {!side && <p class="dim">There is no such tape.</p>}
+      {isProblem(side) && <pre class="cause">{side.problem}</pre>}
+      {side && !isProblem(side) && (
+        <Facts
+          layout="list"
+          facts={[
+            ["Recorded", formatDate(side.recordedAt)],
+            ["Answered by", routeName(side) || undefined],
+            ["Took", `${formatTime(side.durationMs)}, ${counted(side.attempts, "attempt")}`],
+            ["Tokens", formatTokens(side.usage)],
+            ["Cost", formatCost(side.usage?.costUsd)],
+          ]}
+        />
+      )}
+    </section>
+  );
+}
+
+export function ComparePage({ deck, id, against }: { deck: string; id: string; against: string }) {
+  const changes = useData("changes", { deck, against });
+  const ids = !changes || isProblem(changes) ? [] : changes.tapes.map((tape) => tape.id);
+  const at = ids.indexOf(id);
+  const loaded = useData("compare", at >= 0 && { deck, id, against });
+  if (!changes || isProblem(changes)) return <Waiting for={changes} />;
+  const linkTo = (other: string | undefined) => other && link("compare", { deck, id: other, against });
+  const crumbs: [string, string][] = [
+    ["Overview", link("overview")],
+    [deck, link("deck", { deck })],
+    [`Changes since ${against}`, link("changes", { deck, against })],
+  ];
+  const actions = (
+    <>
+      {changes.tapes[at]?.change !== "removed" && (
+        <a class="button" href={link("tape", { deck, id })}>
+          Open the tape
+        </a>
+      )}
+      <Neighbours previous={linkTo(ids[at - 1])} next={linkTo(ids[at + 1])} />
+    </>
+  );
+  const title = changes.tapes[at]?.key ?? id.slice(id.lastIndexOf("/") + 1);
+  return (
+    <>
+      <Heading title={title} crumbs={crumbs} actions={actions} />
+      {at < 0 && <Note tone="plain">What this tape was asked, and what it did, are the same as at {against}.</Note>}
+      {at >= 0 && (!loaded || isProblem(loaded)) && <Waiting for={loaded} />}
+      {loaded && !isProblem(loaded) && (
+        <>
+          <div class="sides">
+            <SideCard title={`At ${against}`} side={loaded.before} />
+            <SideCard title="Now" side={loaded.after} />
+          </div>
+          {loaded.sections.map(({ title, patch }) => (
+            <Section key={title} title={title}>
+              <div class="framed">
+                <Patch patch={patch} isSplit />
+              </div>
+            </Section>
+          ))}
+          {loaded.files.length > 0 && (
+            <Section title="Files">
+              <Some of={loaded.files} first={20}>
+                {(file) => <File key={file.path} file={file} isSplit />}
+              </Some>
+            </Section>
+          )}
+          {loaded.same.length > 0 && <p class="dim">The same on both sides: {loaded.same.join(", ")}.</p>}
+        </>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,136 @@
+import { useMemo } from "preact/hooks";
+import { formatCost } from "../../../core/text.ts";
+import { isProblem, type TapeRow } from "../../model.ts";
+import { useData } from "../data.ts";
+import { counted, DASH, formatAge, formatCount, formatTime, total } from "../format.ts";
+import { Badge, Facts, Fold, Heading, Note, Section, Some, Waiting } from "../parts/basics.tsx";
+import { CheckAgain, CheckProblem, Trouble } from "../parts/freshness.tsx";
+import { Rows } from "../parts/rows.tsx";
+import { Code } from "../parts/text.tsx";
+import { link, replaceRoute } from "../route.ts";
+import { useSite } from "../site.ts";
+
+const HEAD = ["Status", "Tape", "Asked", "Took", "Cost", "Recorded"];
+
+export function DeckPage({ deck, filter, status }: { deck: string; filter: string; status?: string }) {
+  const site = useSite();
+  const health = site.health.get(deck);
+  const view = useData("deck", { deck });
+  const loaded = useData("rows", { deck });
+  const isRead = Array.isArray(loaded);
+  // File names are known at once, so a large deck is listed while its tapes are still being read.
+  const rows = useMemo((): TapeRow[] => {
+    if (isRead) return loaded;
+    return !view || isProblem(view) ? [] : view.ids.map((id) => ({ id, key: id.slice(id.lastIndexOf("/") + 1) }));
+  }, [view, loaded]);
+  const statusOf = (row: TapeRow) => (isRead && !row.stop ? "corrupt" : health?.tapes.get(row.id)?.status);
+  const shown = useMemo(() => {
+    const wanted = filter.toLowerCase();
+    return rows.filter(
+      (row) =>
+        (!status || statusOf(row) === status) &&
+        (!wanted || [row.key, row.scope, row.gist].join(" ").toLowerCase().includes(wanted)),
+    );
+  }, [rows, filter, status, health]);
+  if (!view || isProblem(view)) return <Waiting for={view} />;
+
+  const narrow = (q: string, status?: string) => replaceRoute(link("deck", { deck, q: q || undefined, status }));
+  const { against } = site.index;
+  const actions = (
+    <>
+      {against && (
+        <a class="button" href={link("changes", { deck, against })}>
+          Compare with {against}
+        </a>
+      )}
+      <CheckAgain />
+    </>
+  );
+  const head = HEAD.map((title, at) => (
+    <span key={title} class={["", "", "wide"][at] ?? "figure wide"}>
+      {title}
+    </span>
+  ));
+  return (
+    <>
+      <Heading title={deck} crumbs={[["Overview", link("overview")]]} actions={actions} />
+      <Facts
+        facts={[
+          [view.type === "flow" ? "Flow" : "Recorded by", view.origin],
+          ["Tapes", formatCount(rows.length)],
+          ["Recorded time", formatTime(total(rows.map((row) => row.durationMs)))],
+          ["Recorded cost", formatCost(total(rows.map((row) => row.costUsd)))],
+        ]}
+      />
+      <CheckProblem />
+      {[...view.warnings, health?.note, isProblem(loaded) && loaded.problem].map(
+        (warning, at) =>
+          warning && (
+            <Note key={at} tone="warn">
+              {warning}
+            </Note>
+          ),
+      )}
+      {health && health.troubled.length > 0 && (
+        <Fold
+          open={health.troubled.length === 1}
+          summary={<Badge word="stale">{counted(health.troubled.length, "tape")} to record</Badge>}
+        >
+          <Some of={health.troubled} first={5}>
+            {(tape) => (
+              <Trouble key={tape.id} deck={deck} tape={tape} costUsd={rows.find(({ id }) => id === tape.id)?.costUsd} />
+            )}
+          </Some>
+        </Fold>
+      )}
+      <Section title="Tapes">
+        <div class="filters">
+          <input
+            type="search"
+            aria-label="Filter tapes"
+            placeholder="Filter"
+            value={filter}
+            onInput={(event) => narrow(event.currentTarget.value, status)}
+          />
+          {health?.counts
+            .filter(([each]) => each !== "missing")
+            .map(([each, count]) => (
+              <button
+                key={each}
+                type="button"
+                class="button"
+                aria-pressed={each === status}
+                onClick={() => narrow(filter, each === status ? undefined : each)}
+              >
+                {formatCount(count)} {each}
+              </button>
+            ))}
+        </div>
+        <Rows label="Tapes" layout="tapes" head={head} items={shown} href={({ id }) => link("tape", { deck, id })}>
+          {(row) => {
+            const word = statusOf(row);
+            return (
+              <>
+                <span class="dim">{word ? <Badge word={word} /> : DASH}</span>
+                <span class="titled">
+                  <span class="strong clipped">{row.key}</span>
+                  {row.stop && row.stop !== "completed" && <Badge word={row.stop} />}
+                  {(row.attempts ?? 1) > 1 && <Badge word="retry">{row.attempts} attempts</Badge>}
+                </span>
+                <span class="dim clipped wide">{[row.scope, row.gist].filter(Boolean).join(": ")}</span>
+                <span class="figure dim wide">{formatTime(row.durationMs)}</span>
+                <span class="figure dim wide">{formatCost(row.costUsd)}</span>
+                <span class="figure dim wide">{formatAge(row.recordedAt)}</span>
+              </>
+            );
+          }}
+        </Rows>
+      </Section>
+      {view.kwargs !== undefined && (
+        <Fold summary="Recorded with these kwargs">
+          <Code text={view.kwargs} isData />
+        </Fold>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,102 @@
+import { formatCost } from "../../../core/text.ts";
+import { address } from "../../address.ts";
+import { isProblem, type TapeRow } from "../../model.ts";
+import { useAddresses } from "../data.ts";
+import { counted, formatAge, formatCount, total } from "../format.ts";
+import { Badge, Command, Heading, Note, Section, Some } from "../parts/basics.tsx";
+import { CheckAgain, CheckProblem, Meter, Trouble } from "../parts/freshness.tsx";
+import { Rows } from "../parts/rows.tsx";
+import { link } from "../route.ts";
+import { useSite } from "../site.ts";
+
+export function OverviewPage() {
+  const { index, health, commands } = useSite();
+  const loaded = useAddresses<TapeRow[]>(index.decks.map(({ deck }) => address("rows", { deck })));
+  const decks = index.decks.map((entry, at) => {
+    const rows = loaded[at];
+    return { ...entry, rows: !rows || isProblem(rows) ? [] : rows, health: health.get(entry.deck) };
+  });
+  const troubled = decks.flatMap(
+    ({ deck, rows, health }) => health?.troubled.map((tape) => ({ deck, rows, tape })) ?? [],
+  );
+  const tapes = total(decks.map((deck) => deck.tapes)) ?? 0;
+  const isAllFresh = tapes > 0 && decks.every((deck) => deck.health?.counts.every(([status]) => status === "fresh"));
+  const deckHead = (
+    <>
+      <span>Deck</span>
+      <span>Freshness</span>
+      <span class="figure wide">Tapes</span>
+      <span class="figure wide">Recorded cost</span>
+    </>
+  );
+  return (
+    <>
+      <Heading title={index.project} actions={<CheckAgain />}>
+        {troubled.length > 0 && <Badge word="stale">{counted(troubled.length, "tape")} to record</Badge>}
+        {isAllFresh && <Badge word="fresh">all fresh</Badge>}
+      </Heading>
+      <CheckProblem />
+      <Section title="Decks">
+        {decks.length === 0 ? (
+          <div class="card">
+            <p>There are no tapes here yet. Record a flow, and its deck will appear.</p>
+            <Command text="flowtape run flow.ts:main --record" />
+          </div>
+        ) : (
+          <Rows label="Decks" layout="decks" head={deckHead} items={decks} href={({ deck }) => link("deck", { deck })}>
+            {({ deck, tapes, rows, health }) => (
+              <>
+                <span class="strong clipped">{deck}</span>
+                <span class="titled">
+                  <Meter health={health} />
+                </span>
+                <span class="figure wide">{formatCount(tapes)}</span>
+                <span class="figure wide">{formatCost(total(rows.map((row) => row.costUsd)))}</span>
+              </>
+            )}
+          </Rows>
+        )}
+        {decks.map(
+          ({ deck, health }) => health?.note && <Note key={deck} tone="warn">{`${deck}: ${health.note}`}</Note>,
+        )}
+      </Section>
+      {troubled.length > 0 && (
+        <Section title="Needs recording">
+          <Some of={troubled} first={5}>
+            {({ deck, rows, tape }) => (
+              <Trouble
+                key={deck + tape.id}
+                deck={deck}
+                tape={tape}
+                costUsd={rows.find(({ id }) => id === tape.id)?.costUsd}
+              />
+            )}
+          </Some>
+        </Section>
+      )}
+      {commands.some((command) => command !== troubled[0]?.tape.command) && (
+        <Section title="To bring every deck up to date">
+          {commands.map((command) => (
+            <Command key={command} text={command} />
+          ))}
+        </Section>
+      )}
+      {index.runs.length > 0 && (
+        <Section title="Runs">
+          <Rows label="Runs" layout="runs" items={index.runs} href={({ run }) => link("run", { run })}>
+            {({ run, state, mode, startedAt }) => (
+              <>
+                <span class="titled">
+                  <span class="strong clipped">{run}</span>
+                  <Badge word={state} />
+                </span>
+                <span class="dim wide">{mode}</span>
+                <span class="figure dim">{formatAge(startedAt)}</span>
+              </>
+            )}
+          </Rows>
+        </Section>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,151 @@
+import { formatCost } from "../../../core/text.ts";
+import { address } from "../../address.ts";
+import { isProblem, type RunTask, type RunView } from "../../model.ts";
+import { useData, usePolling } from "../data.ts";
+import { formatCount, formatDate, formatTime } from "../format.ts";
+import { Badge, Facts, Heading, Note, Section, Some, Waiting } from "../parts/basics.tsx";
+import { Attempt, Recording, TapeFacts } from "../parts/recording.tsx";
+import { Code, Prose } from "../parts/text.tsx";
+import { Marks, sourceName, Timeline } from "../parts/timeline.tsx";
+import { link } from "../route.ts";
+import { useSite } from "../site.ts";
+import { Neighbours } from "./tape.tsx";
+
+/** Follows a run while it goes on, and when a newer replay takes over its directory. */
+function useRun(run: string) {
+  const listed = useSite().index.runs.find((each) => each.run === run);
+  const view = useData("run", { run });
+  const isBehind = view && !isProblem(view) && (view.state === "running" || view.startedAt < (listed?.startedAt ?? 0));
+  usePolling(address("run", { run }), 1000, isBehind === true);
+  return view;
+}
+
+export function RunPage({ run }: { run: string }) {
+  const view = useRun(run);
+  const crumbs: [string, string][] = [["Overview", link("overview")]];
+  if (!view || isProblem(view)) {
+    return (
+      <>
+        <Heading title={run} crumbs={crumbs} />
+        <Waiting for={view} />
+      </>
+    );
+  }
+  const { state, deck } = view;
+  return (
+    <>
+      <Heading title={run} crumbs={crumbs}>
+        <Badge word={state}>{view.haltedAt === undefined ? state : `halted at ${view.haltedAt}`}</Badge>
+      </Heading>
+      <Facts
+        facts={[
+          ["Mode", view.mode],
+          ["Started", formatDate(view.startedAt)],
+          ["Took", formatTime(state === "killed" ? undefined : view.endedAt - view.startedAt)],
+          ["Tasks", formatCount(view.tasks.length)],
+          ["Spent", view.mode === "replay" || view.mode === "stub" ? "nothing" : formatCost(view.costUsd)],
+          ["Deck", deck && <a href={link("deck", { deck })}>{deck}</a>],
+          ["Commit", view.commit],
+        ]}
+      />
+      {state === "killed" && <Note tone="warn">Its process is gone, and it never wrote how it ended.</Note>}
+      {view.error !== undefined && (
+        <Note tone="bad">
+          <Prose text={view.error} />
+        </Note>
+      )}
+      <Section title="Timeline">
+        <Timeline view={view} />
+      </Section>
+      {view.warnings.length > 0 && (
+        <Section title="Warnings">
+          <Some of={view.warnings} first={5}>
+            {(warning, at) => <Code key={at} text={warning} />}
+          </Some>
+        </Section>
+      )}
+      {view.value && (
+        <Section title="Result">
+          <Code {...view.value} />
+        </Section>
+      )}
+    </>
+  );
+}
+
+const NO_CONTENT = { files: [], logs: [], saves: [], transcript: [], exchanges: [], tasks: [] };
+
+/** What the run's journal knows of a task for which there is no tape to show. */
+function Journalled({ view: { run }, task }: { view: RunView; task: RunTask }) {
+  const { key, history, parent } = task;
+  const loaded = useData("output", task.stop !== undefined && parent === undefined && { run, key });
+  const text = loaded && !isProblem(loaded) ? loaded.output : undefined;
+  return (
+    <>
+      {history.length === 0 && task.reason && <Note tone="bad">{task.reason}</Note>}
+      {history.map((attempt, at) => {
+        const output = text !== undefined && at === history.length - 1 ? { text, isData: true } : undefined;
+        return <Attempt key={at} number={at + 1} attempt={{ ...attempt, ...NO_CONTENT, output }} />;
+      })}
+      {parent !== undefined && (
+        <Note tone="plain">
+          It was called inside <a href={link("task", { run, key: parent })}>{parent}</a>.
+        </Note>
+      )}
+    </>
+  );
+}
+
+function Task({ view, task }: { view: RunView; task: RunTask }) {
+  const { run, deck } = view;
+  const isPlayed = task.source === "played" && deck !== undefined && task.id !== undefined;
+  const captured = useData("capture", task.captureId !== undefined && { run, id: task.captureId });
+  const played = useData("tape", isPlayed && { deck, id: task.id });
+  const tape = captured ?? played;
+  if (!isPlayed && task.captureId === undefined) return <Journalled view={view} task={task} />;
+  if (!tape || isProblem(tape)) return <Waiting for={tape} />;
+  // A tape is not the whole story when it was refused, or when today's checks turned its output down.
+  const endedOtherwise = task.stop !== tape.attempts.at(-1)?.stop;
+  return (
+    <>
+      <TapeFacts tape={tape} />
+      {endedOtherwise && task.reason && <Note tone="bad">{task.reason}</Note>}
+      {isPlayed && Date.parse(tape.recordedAt) > task.startedAt && (
+        <Note tone="warn">The tape was recorded again after this run. What follows is the newer recording.</Note>
+      )}
+      <Recording tape={tape} />
+    </>
+  );
+}
+
+export function TaskPage({ run, taskKey, kind }: { run: string; taskKey: string; kind?: string }) {
+  const view = useRun(run);
+  if (!view || isProblem(view)) return <Waiting for={view} />;
+  const at = view.tasks.findIndex((task) => task.key === taskKey && (kind ?? task.kind) === task.kind);
+  const task = view.tasks[at];
+  if (!task) return <Note tone="warn">This run has no such task.</Note>;
+  const linkTo = (other?: RunTask) => other && link("task", { run, key: other.key, kind: other.kind });
+  const actions = (
+    <>
+      {view.deck !== undefined && task.id !== undefined && (
+        <a class="button" href={link("tape", { deck: view.deck, id: task.id })}>
+          Open in the deck
+        </a>
+      )}
+      <Neighbours previous={linkTo(view.tasks[at - 1])} next={linkTo(view.tasks[at + 1])} />
+    </>
+  );
+  const crumbs: [string, string][] = [
+    ["Overview", link("overview")],
+    [run, link("run", { run })],
+  ];
+  return (
+    <>
+      <Heading title={task.key} crumbs={crumbs} actions={actions}>
+        <Badge word={sourceName(task)} />
+        <Marks task={task} isRunning={view.state === "running"} />
+      </Heading>
+      <Task view={view} task={task} />
+    </>
+  );
+}

@@ -1,0 +1,73 @@
+import { isProblem } from "../../model.ts";
+import { useData } from "../data.ts";
+import { Badge, Heading, Note, Waiting } from "../parts/basics.tsx";
+import { Trouble } from "../parts/freshness.tsx";
+import { Recording, TapeFacts } from "../parts/recording.tsx";
+import { link } from "../route.ts";
+import { useSite } from "../site.ts";
+
+/** Links to the places before and after this one, which `[` and `]` follow. */
+export function Neighbours({ previous, next }: { previous?: string; next?: string }) {
+  return (
+    <>
+      {previous && (
+        <a class="button" rel="prev" href={previous}>
+          Previous
+        </a>
+      )}
+      {next && (
+        <a class="button" rel="next" href={next}>
+          Next
+        </a>
+      )}
+    </>
+  );
+}
+
+export function TapePage({ deck, id }: { deck: string; id: string }) {
+  const { index, health } = useSite();
+  const view = useData("deck", { deck });
+  const ids = !view || isProblem(view) ? [] : view.ids;
+  const at = ids.indexOf(id);
+  const loaded = useData("tape", at >= 0 && { deck, id });
+  const freshness = health.get(deck)?.tapes.get(id);
+  if (!view || isProblem(view)) return <Waiting for={view} />;
+
+  const tape = isProblem(loaded) ? undefined : loaded;
+  const linkTo = (other: string | undefined) => (at < 0 ? undefined : other && link("tape", { deck, id: other }));
+  const actions = (
+    <>
+      {index.against && at >= 0 && (
+        <a class="button" href={link("compare", { deck, id, against: index.against })}>
+          Compare with {index.against}
+        </a>
+      )}
+      <Neighbours previous={linkTo(ids[at - 1])} next={linkTo(ids[at + 1])} />
+    </>
+  );
+  const crumbs: [string, string][] = [
+    ["Overview", link("overview")],
+    [deck, link("deck", { deck })],
+  ];
+  return (
+    <>
+      <Heading
+        title={tape?.key ?? freshness?.key ?? id.slice(id.lastIndexOf("/") + 1)}
+        crumbs={crumbs}
+        actions={actions}
+      >
+        {tape && <Badge word={tape.type} />}
+        {freshness?.status === "fresh" && <Badge word="fresh" />}
+      </Heading>
+      {tape && <TapeFacts tape={tape} />}
+      {freshness && freshness.status !== "fresh" && (
+        <Trouble tape={isProblem(loaded) ? { ...freshness, note: undefined } : freshness} />
+      )}
+      {freshness?.follows !== undefined && (
+        <Note tone="plain">It ran after {freshness.follows}, so it may go stale once that task is recorded again.</Note>
+      )}
+      {at < 0 && !freshness && <Note tone="warn">This deck has no such tape.</Note>}
+      {at >= 0 && (!loaded || isProblem(loaded) ? <Waiting for={loaded} /> : <Recording tape={loaded} />)}
+    </>
+  );
+}

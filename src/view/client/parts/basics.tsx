@@ -1,0 +1,159 @@
+import type { ComponentChildren } from "preact";
+import { useEffect, useId, useRef, useState } from "preact/hooks";
+import type { Problem } from "../../model.ts";
+import { DASH } from "../format.ts";
+
+export type Tone = "good" | "warn" | "bad" | "info" | "other" | "plain";
+type Parent = { children?: ComponentChildren };
+
+const TONES: Record<Exclude<Tone, "plain">, string[]> = {
+  good: ["fresh", "completed", "ok", "pass", "created", "added"],
+  warn: ["changed", "stale", "expired", "missing", "partial", "halted", "modified", "borrowed", "rate_limited"],
+  bad: [
+    ...["corrupt", "unplayable", "error", "timeout", "invalid_input", "invalid_output"],
+    ...["failed", "fail", "killed", "deleted", "removed"],
+  ],
+  info: ["running", "replay"],
+  other: ["live", "executed"],
+};
+
+export function toneOf(word: string): Tone {
+  return (Object.entries(TONES).find(([, words]) => words.includes(word))?.[0] as Tone | undefined) ?? "plain";
+}
+
+/** A status word in its colour. */
+export function Badge({ word, children }: { word: string } & Parent) {
+  return <span class={`badge ${toneOf(word)}`}>{children ?? word.replace("_", " ")}</span>;
+}
+
+export function Note({ tone, children }: { tone: Tone } & Parent) {
+  return (
+    <div class={`note ${tone}`} role={tone === "bad" ? "alert" : "note"}>
+      {children}
+    </div>
+  );
+}
+
+/** What stands in for data that is still loading, or could not be read. */
+export function Waiting({ for: value }: { for: Problem | undefined }) {
+  if (value) return <Note tone="bad">{value.problem}</Note>;
+  return (
+    <p class="loading" role="status">
+      Loading…
+    </p>
+  );
+}
+
+interface HeadingProps extends Parent {
+  title: string;
+  crumbs?: [label: string, href: string][];
+  actions?: ComponentChildren;
+}
+
+export function Heading({ title, crumbs, actions, children }: HeadingProps) {
+  useEffect(() => {
+    document.title = `${title} · flowtape`;
+  }, [title]);
+  return (
+    <header class="heading">
+      {crumbs && (
+        <nav class="crumbs" aria-label="Breadcrumb">
+          {crumbs.map(([label, href]) => (
+            <a key={href} href={href}>
+              {label}
+            </a>
+          ))}
+        </nav>
+      )}
+      <div class="line">
+        <h1>{title}</h1>
+        {children}
+        <div class="actions">{actions}</div>
+      </div>
+    </header>
+  );
+}
+
+export function Section({ title, level = 2, children }: { title: string; level?: 2 | 3 } & Parent) {
+  const id = useId();
+  const Title = `h${level}` as const;
+  return (
+    <section aria-labelledby={id}>
+      <Title id={id}>{title}</Title>
+      {children}
+    </section>
+  );
+}
+
+export function Facts({
+  facts,
+  layout = "strip",
+}: {
+  facts: [string, ComponentChildren][];
+  layout?: "strip" | "list";
+}) {
+  return (
+    <dl class={`facts ${layout}`}>
+      {facts.map(([label, value]) => (
+        <div key={label}>
+          <dt>{label}</dt>
+          <dd>{value ?? DASH}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+/** Its content is neither drawn nor loaded until it is opened. */
+export function Fold({ summary, open = false, children }: { summary: ComponentChildren; open?: boolean } & Parent) {
+  const [isOpen, setOpen] = useState(open);
+  return (
+    <details class="fold" open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>{summary}</summary>
+      {isOpen && <div class="folded">{children}</div>}
+    </details>
+  );
+}
+
+/** Draws the start of a long list, and more of it on request. */
+export function Some<Item>(props: {
+  of: Item[];
+  first: number;
+  children: (item: Item, at: number) => ComponentChildren;
+}) {
+  const [most, setMost] = useState(props.first);
+  const left = props.of.length - most;
+  return (
+    <>
+      {props.of.slice(0, most).map(props.children)}
+      {left > 0 && (
+        <button type="button" class="button more" onClick={() => setMost(most * 5)}>
+          Show {Math.min(left, most * 4)} more{left > most * 4 && ` of ${left}`}
+        </button>
+      )}
+    </>
+  );
+}
+
+export function Command({ text }: { text: string }) {
+  const code = useRef<HTMLElement>(null);
+  const [label, setLabel] = useState("Copy");
+  const copy = async () => {
+    try {
+      await navigator.clipboard.writeText(text);
+      setLabel("Copied");
+    } catch {
+      if (code.current) getSelection()?.selectAllChildren(code.current);
+      setLabel("Selected");
+    }
+    setTimeout(() => setLabel("Copy"), 1500);
+  };
+  return (
+    <div class="command">
+      <code ref={code}>{text}</code>
+      <button type="button" class="button" onClick={copy} aria-live="polite">
+        {label}
+      </button>
+    </div>
+  );
+}

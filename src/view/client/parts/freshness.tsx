@@ -1,0 +1,81 @@
+import { formatCost } from "../../../core/text.ts";
+import type { Status, TapeFreshness } from "../../model.ts";
+import { isExported } from "../data.ts";
+import { formatCount } from "../format.ts";
+import { link } from "../route.ts";
+import { type DeckHealth, useSite } from "../site.ts";
+import { Badge, Command, Note, Some, toneOf } from "./basics.tsx";
+import { Patch } from "./patch.tsx";
+
+const MEANINGS: Record<Status, string> = {
+  fresh: "",
+  changed: "The task has changed since this was recorded.",
+  expired: "This recording is past the age limit.",
+  missing: "The flow calls this task, and it has no tape.",
+  unused: "No task plays this tape any more.",
+  unplayable: "This tape cannot be played.",
+  corrupt: "This tape cannot be read.",
+  unknown: "The check did not reach this tape.",
+};
+
+/** Why a tape is not fresh, and the command that mends it. With `deck` it names the tape and links to it. */
+export function Trouble({ tape, deck, costUsd }: { tape: TapeFreshness; deck?: string; costUsd?: number }) {
+  const { id, key, status, why = [], note, command } = tape;
+  return (
+    <article class="card trouble" aria-label={`${key}: ${status}`}>
+      <header>
+        <Badge word={status} />
+        {deck !== undefined && (
+          <a class="strong" data-row href={link("tape", { deck, id })}>
+            {key}
+          </a>
+        )}
+        <span class="dim grow">{MEANINGS[status]}</span>
+        {deck !== undefined && status !== "missing" && <span class="dim">Recorded cost {formatCost(costUsd)}</span>}
+      </header>
+      <Some of={why} first={4}>
+        {({ title, patch }, at) => (
+          <figure key={at} aria-label={title}>
+            <figcaption>{title}</figcaption>
+            {patch !== undefined && <Patch patch={patch} />}
+          </figure>
+        )}
+      </Some>
+      {note && <pre class="cause">{note}</pre>}
+      {command && <Command text={command} />}
+    </article>
+  );
+}
+
+/** A deck's tapes by status, as a bar and in words. */
+export function Meter({ health }: { health: DeckHealth | undefined }) {
+  const { isChecking } = useSite();
+  return (
+    <>
+      <span class="meter" aria-hidden="true">
+        {health?.counts.map(([status, count]) => (
+          <span key={status} class={toneOf(status)} style={{ flexGrow: String(count) }} />
+        ))}
+      </span>
+      <span class="dim clipped">
+        {health?.counts.map(([status, count]) => `${formatCount(count)} ${status}`).join(", ") ??
+          (isChecking ? "checking…" : "not checked")}
+      </span>
+    </>
+  );
+}
+
+export function CheckAgain() {
+  const { index, isChecking, checkAgain } = useSite();
+  if (isExported || !index.checksFreshness || index.decks.length === 0) return null;
+  return (
+    <button type="button" class="button" disabled={isChecking} onClick={checkAgain}>
+      {isChecking ? "Checking freshness…" : "Check again"}
+    </button>
+  );
+}
+
+export function CheckProblem() {
+  const { checkProblem } = useSite();
+  return checkProblem ? <Note tone="bad">Freshness could not be checked: {checkProblem}</Note> : null;
+}

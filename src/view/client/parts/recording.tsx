@@ -1,0 +1,164 @@
+/** A tape's content: what was asked, each attempt, and where the tape came from. */
+import { formatCost } from "../../../core/text.ts";
+import { type AttemptView, type FileView, isProblem, type Named, type TapeView } from "../../model.ts";
+import { counted, formatDate, formatTime, formatTokens } from "../format.ts";
+import { Badge, Facts, Fold, Note, Section, Some } from "./basics.tsx";
+import { Conversation, Exchange } from "./conversation.tsx";
+import { Patch } from "./patch.tsx";
+import { Code, Prose } from "./text.tsx";
+
+export function routeName({ agent, model }: { agent?: string; model?: string }): string {
+  return [agent, model].filter(Boolean).join(" · ");
+}
+
+export function File({ file: { path, change, patch, note }, isSplit }: { file: FileView; isSplit?: boolean }) {
+  return (
+    <figure class="framed" aria-label={`${path}: ${change}`}>
+      <figcaption>
+        <span class="mono strong">{path}</span>
+        {!isSplit && <Badge word={change} />}
+        <span class="dim">{note}</span>
+      </figcaption>
+      {patch !== undefined && <Patch patch={patch} isSplit={isSplit} />}
+    </figure>
+  );
+}
+
+function Data({ title, items }: { title: string; items: Named[] }) {
+  if (items.length === 0) return null;
+  return (
+    <Section title={title} level={3}>
+      <Some of={items} first={20}>
+        {({ name, text }) => (
+          <Fold key={name} summary={<span class="mono strong">{name}</span>} open={items.length <= 3}>
+            <Code text={text} isData />
+          </Fold>
+        )}
+      </Some>
+    </Section>
+  );
+}
+
+export function Attempt({ attempt, number }: { attempt: AttemptView; number: number }) {
+  const { stop, reason, hops = [], corrections = [], output, message, files, transcript, exchanges, tasks } = attempt;
+  const figures = [formatTime(attempt.durationMs), `cost ${formatCost(attempt.usage?.costUsd)}`];
+  return (
+    <section class="card attempt" aria-label={`Attempt ${number}`}>
+      <header>
+        <h2>Attempt {number}</h2>
+        <Badge word={stop} />
+        <span class="dim grow">{routeName(attempt)}</span>
+        <span class="dim">{figures.join(" · ")}</span>
+      </header>
+      {hops.map((hop, at) => (
+        <Note key={at} tone="warn">
+          <b>Failover</b> from {routeName(hop)}: {hop.reason ?? "rate limited"}
+        </Note>
+      ))}
+      {corrections.map((problems, at) => (
+        <Note key={at} tone="warn">
+          <b>Correction {at + 1}</b> {problems.join("\n")}
+        </Note>
+      ))}
+      {reason !== undefined && (
+        <Note tone={stop === "partial" ? "warn" : "bad"}>
+          <Prose text={reason} />
+          {attempt.failedChecks && `Failed checks: ${attempt.failedChecks.join(", ")}`}
+        </Note>
+      )}
+      {output && (
+        <Section title="Output" level={3}>
+          <Code {...output} />
+        </Section>
+      )}
+      {message !== undefined && (
+        <Section title="Final message" level={3}>
+          <Prose text={message} />
+        </Section>
+      )}
+      {files.length > 0 && (
+        <Section title="Files" level={3}>
+          <Some of={files} first={20}>
+            {(file) => <File key={file.path} file={file} />}
+          </Some>
+        </Section>
+      )}
+      <Data title="Logged" items={attempt.logs} />
+      <Data title="Saved" items={attempt.saves} />
+      {(isProblem(transcript) || transcript.length > 0) && (
+        <Section title="Transcript" level={3}>
+          {isProblem(transcript) ? <Note tone="bad">{transcript.problem}</Note> : <Conversation steps={transcript} />}
+        </Section>
+      )}
+      {(isProblem(exchanges) || exchanges.length > 0) && (
+        <Section title="Exchanges" level={3}>
+          {isProblem(exchanges) ? (
+            <Note tone="bad">{exchanges.problem}</Note>
+          ) : (
+            <Some of={exchanges} first={100}>
+              {(exchange, at) => <Exchange key={at} exchange={exchange} open={exchanges.length <= 3} />}
+            </Some>
+          )}
+        </Section>
+      )}
+      {attempt.untaped && <p class="dim small">Its model traffic was not taped: {attempt.untaped}</p>}
+      {tasks.length > 0 && (
+        <Section title="Tasks called inside" level={3}>
+          <Some of={tasks} first={100}>
+            {(tape, at) => (
+              <Fold key={at} summary={<span class="strong">{tape.key}</span>}>
+                <Recording tape={tape} />
+              </Fold>
+            )}
+          </Some>
+        </Section>
+      )}
+    </section>
+  );
+}
+
+export function TapeFacts({ tape }: { tape: TapeView }) {
+  return (
+    <Facts
+      facts={[
+        ["Recorded", formatDate(tape.recordedAt)],
+        ["Took", `${formatTime(tape.durationMs)}, ${counted(tape.attempts.length, "attempt")}`],
+        ["Tokens", formatTokens(tape.usage)],
+        ["Cost", formatCost(tape.usage?.costUsd)],
+      ]}
+    />
+  );
+}
+
+export function Recording({ tape }: { tape: TapeView }) {
+  const asked = { Instructions: tape.instructions, Params: tape.params, Inputs: tape.inputs };
+  return (
+    <>
+      {Object.entries(asked).map(
+        ([title, text]) =>
+          text !== undefined && (
+            <Section key={title} title={title}>
+              <Code text={text} isData={title !== "Instructions"} />
+            </Section>
+          ),
+      )}
+      {tape.attempts.map((attempt, at) => (
+        <Attempt key={at} attempt={attempt} number={at + 1} />
+      ))}
+      <Section title="Lineage">
+        <Facts facts={tape.lineage} layout="list" />
+        {tape.definition !== undefined && (
+          <Fold summary="Definition">
+            <Code text={tape.definition} isData />
+            {tape.sources.map(({ name, text }) => (
+              <div key={name}>
+                <div class="caption">Source of {name}</div>
+                <Code text={text} />
+              </div>
+            ))}
+          </Fold>
+        )}
+      </Section>
+    </>
+  );
+}

@@ -1,0 +1,31 @@
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
+import { address, parseAddress, type Query } from "../address.ts";
+
+export function link(page: string, query?: Query): string {
+  return `#${address(page, query)}`;
+}
+
+/** Changes the address without adding to the history, as typing in a filter should. */
+export function replaceRoute(hash: string): void {
+  history.replaceState(history.state, "", hash);
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
+const scrolled = new Map<string, number>();
+
+/** The place that the address names. Going back to one restores how far it was scrolled. */
+export function useRoute(): { name: string; query: Query } {
+  const [hash, setHash] = useState(location.hash);
+  useEffect(() => {
+    history.scrollRestoration = "manual";
+    const follow = ({ oldURL }: HashChangeEvent) => {
+      if (oldURL) scrolled.set(new URL(oldURL).hash, scrollY);
+      setHash(location.hash);
+    };
+    addEventListener("hashchange", follow);
+    setHash(location.hash);
+    return () => removeEventListener("hashchange", follow);
+  }, []);
+  useLayoutEffect(() => scrollTo(0, scrolled.get(hash) ?? 0), [hash]);
+  return parseAddress(hash.slice(1));
+}

@@ -1,0 +1,85 @@
+import { once } from "node:events";
+import { Worker } from "node:worker_threads";
+import { FlowtapeError } from "../core/errors.ts";
+import type { Difference } from "../core/fingerprint.ts";
+import type { Json } from "../core/json.ts";
+import { pathWithin } from "../core/paths.ts";
+import { describeDifferences } from "../fingerprint/compare.ts";
+import { BLOB_HASH } from "../tape/blobs.ts";
+import type { FreshnessReport } from "../upkeep/freshness.ts";
+import type { Catalog } from "./catalog.ts";
+import type { Fields } from "./fields.ts";
+import type { Job, Verdict } from "./freshness-worker.ts";
+import type { Freshness, Reason } from "./model.ts";
+
+/** Runs one freshness check at a time; those who ask meanwhile share its result. */
+export class Checker {
+  readonly #catalog: Catalog;
+  readonly #maxAge: number | undefined;
+  #running: { worker: Worker; verdict: Promise<Verdict> } | undefined;
+
+  constructor(catalog: Catalog, maxAge: number | undefined) {
+    this.#catalog = catalog;
+    this.#maxAge = maxAge;
+  }
+
+  async check(fields: Fields): Promise<Freshness> {
+    this.#running ??= this.#start();
+    const verdict = await this.#running.verdict;
+    if ("problem" in verdict) throw new FlowtapeError("check_failed", verdict.problem);
+    return {
+      commands: verdict.reports.flatMap((report) => report.commands),
+      decks: verdict.reports.flatMap((report) => this.#decksOf(report, fields)),
+    };
+  }
+
+  /** Resolves when the replay has ended and its scratch copy is gone. */
+  async stop(): Promise<void> {
+    this.#running?.worker.postMessage("stop");
+    await this.#running?.verdict.catch(() => {});
+  }
+
+  #start() {
+    const all = [...this.#catalog.decks.values()].map((deck) => deck.directory);
+    // A check takes in the decks below its directory.
+    const directories = all.filter((path) => !all.some((other) => other !== path && pathWithin(other, path)));
+    const workerData: Job = { directories, cwd: this.#catalog.cwd, maxAge: this.#maxAge };
+    const worker = new Worker(new URL("./freshness-worker.js", import.meta.url), { workerData, execArgv: [] });
+    const verdict = once(worker, "message")
+      .then(([message]) => message as Verdict)
+      .finally(() => {
+        this.#running = undefined;
+      });
+    return { worker, verdict };
+  }
+
+  #decksOf(report: FreshnessReport, fields: Fields): Freshness["decks"] {
+    return report.decks.map(({ deck, problem }) => ({
+      deck: this.#catalog.nameOf(deck),
+      note: problem,
+      tapes: report.tapes
+        .filter((tape) => tape.deck === deck)
+        .map(({ id, key, status, why, follows, command, problem }) => ({
+          ...{ id, key, status, follows, command },
+          why: why.length > 0 ? why.map((difference) => reasonOf(difference, fields)) : undefined,
+          note: problem,
+        })),
+    }));
+  }
+}
+
+function reasonOf(difference: Difference, fields: Fields): Reason {
+  const { path, line, before, after } = difference;
+  const signed = (sign: string, text: Json) =>
+    text === null
+      ? []
+      : String(text)
+          .split("\n")
+          .map((row) => sign + row);
+  const patch = (old: Json, current: Json) => fields.text([...signed("-", old), ...signed("+", current)].join("\n"));
+  if (line !== undefined) return { title: `${path}, line ${line}`, patch: patch(before, after) };
+  if ([before, after].every((side) => side === null || BLOB_HASH.test(String(side)))) {
+    return { title: describeDifferences([difference]) };
+  }
+  return { title: path, patch: patch(JSON.stringify(before), JSON.stringify(after)) };
+}

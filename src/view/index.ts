@@ -1,0 +1,53 @@
+import { resolve } from "node:path";
+import { UsageError } from "../core/errors.ts";
+import type { SuiteReport } from "../suite/report.ts";
+
+export interface ViewOptions {
+  /** The project. Default: the current directory. */
+  cwd?: string;
+  /** Where run directories are. Default: `runs`. */
+  runsDir?: string;
+  /** The git revision that decks are compared with. Default: `HEAD`. */
+  against?: string;
+  /** False leaves out the freshness check, which is the only thing that runs the project's code. */
+  freshness?: boolean;
+  /** The days after which a tape expires. Default: 30. */
+  maxAge?: number;
+  /** A suite's results, to be shown with the runs of its cases. */
+  suite?: SuiteReport;
+}
+
+export interface Viewer {
+  url: string;
+  close(): Promise<void>;
+}
+
+async function openSite(directory: string | undefined, options: ViewOptions) {
+  const { Site } = await import("./site.ts");
+  const runs = options.suite?.cases.flatMap(({ runDir }) => runDir ?? []);
+  return new Site({ ...options, cwd: resolve(options.cwd ?? "."), directory, runs });
+}
+
+/** Serves a read-only page of the decks or runs under `directory` (default: `tapes`) on 127.0.0.1. Port 0 is any. */
+export async function view(directory?: string, options: ViewOptions & { port?: number } = {}): Promise<Viewer> {
+  const { port } = options;
+  if (port !== undefined && !(Number.isInteger(port) && port >= 0 && port <= 65535)) {
+    throw new UsageError(
+      "port_unusable",
+      `${port} is not a port\n  name one up to 65535, or take any free one: --port 0`,
+    );
+  }
+  const [site, { serve }] = await Promise.all([openSite(directory, options), import("./server.ts")]);
+  return serve(site, port);
+}
+
+/** Writes the same page as one self-contained file, and gives that file's absolute path. */
+export async function exportView(
+  directory: string | undefined,
+  options: ViewOptions & { out: string },
+): Promise<string> {
+  const [site, { exportSite }] = await Promise.all([openSite(directory, options), import("./export.ts")]);
+  const file = resolve(options.cwd ?? ".", options.out);
+  await exportSite(site, file);
+  return file;
+}

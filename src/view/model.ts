@@ -1,0 +1,258 @@
+/** What the page is given to show. The client shares this file, so it imports nothing of Node's. */
+import type { AttemptSummary } from "../core/events.ts";
+import type { Source, Stop, Usage } from "../core/task-result.ts";
+
+/** Text of any length. A long one comes as its two ends and the address of the whole. */
+export type Field = string | { start: string; end: string; bytes: number; address: string };
+
+/** Stands in for whatever could not be read. */
+export interface Problem {
+  problem: string;
+}
+
+export interface Resources {
+  index: Index;
+  freshness: Freshness;
+  deck: DeckView;
+  rows: TapeRow[];
+  /** For search. */
+  words: { id: string; key: string; words: string }[];
+  tape: TapeView;
+  run: RunView;
+  /** The tape of a task that ran live. */
+  capture: TapeView;
+  output: { output?: Field };
+  changes: Changes;
+  compare: Comparison;
+  suite: SuiteView;
+  body: Field;
+  text: string;
+}
+
+export interface Index {
+  project: string;
+  decks: { deck: string; tapes: number }[];
+  runs: RunSummary[];
+  /** The revision that decks are compared with at first. Absent outside a repository. */
+  against?: string;
+  checksFreshness: boolean;
+  hasSuite: boolean;
+  /** Only in an exported file. */
+  exportedAt?: string;
+}
+
+export type Status = "fresh" | "changed" | "expired" | "missing" | "unused" | "unplayable" | "corrupt" | "unknown";
+
+export interface TapeFreshness {
+  id: string;
+  key: string;
+  status: Status;
+  /** The changed task after which it ran. */
+  follows?: string;
+  why?: Reason[];
+  command?: string;
+  note?: string;
+}
+
+/** One way in which a task differs from its tape: a patch, or only a few words where the tape holds a hash. */
+export interface Reason {
+  title: string;
+  patch?: Field;
+}
+
+export interface Freshness {
+  /** Together they bring every deck up to date. */
+  commands: string[];
+  decks: { deck: string; tapes: TapeFreshness[]; note?: string }[];
+}
+
+export interface DeckView {
+  /** In the order in which they finished. */
+  ids: string[];
+  type?: "flow" | "test" | "command";
+  /** The flow's entry, or the command that records the deck. */
+  origin?: string;
+  kwargs?: Field;
+  warnings: string[];
+}
+
+export interface TapeRow {
+  id: string;
+  key: string;
+  scope?: string;
+  /** The first line of what was asked. */
+  gist?: string;
+  /** Absent for a tape that cannot be read. */
+  stop?: Stop;
+  attempts?: number;
+  costUsd?: number;
+  durationMs?: number;
+  recordedAt?: string;
+}
+
+export interface TapeView {
+  key: string;
+  type: "agent" | "function" | "traffic";
+  scope?: string;
+  recordedAt: string;
+  usage?: Usage;
+  durationMs?: number;
+  instructions?: Field;
+  params?: Field;
+  inputs?: Field;
+  definition?: Field;
+  sources: Named[];
+  lineage: [label: string, value: string][];
+  attempts: AttemptView[];
+}
+
+export interface Named {
+  name: string;
+  text: Field;
+}
+
+export interface AttemptView extends Omit<AttemptSummary, "reason" | "process"> {
+  reason?: Field;
+  output?: Value;
+  message?: Field;
+  files: FileView[];
+  logs: Named[];
+  saves: Named[];
+  transcript: Step[] | Problem;
+  exchanges: ExchangeView[] | Problem;
+  untaped?: string;
+  tasks: TapeView[];
+}
+
+/** A string as it is; anything else as YAML. */
+export interface Value {
+  text: Field;
+  isData: boolean;
+}
+
+export interface FileView {
+  path: string;
+  change: "created" | "modified" | "rewritten" | "deleted";
+  /** Hunks in the unified format. */
+  patch?: Field;
+  /** What a patch does not show: a mode, a link, binary or missing content. */
+  note?: string;
+}
+
+export interface Step {
+  type: "prompt" | "message" | "thinking" | "notice" | "tool";
+  /** A tool's name, or the correction round of a prompt. */
+  label?: string;
+  gist?: string;
+  /** For a tool: its input. */
+  text?: Field;
+  result?: Field;
+  failed?: boolean;
+}
+
+export interface ExchangeView {
+  method: string;
+  url: string;
+  status?: number;
+  streamed: boolean;
+  summary: string;
+  /** Why it did not end well. */
+  trouble?: string;
+  usage?: Usage;
+  /** The newest message that was sent, and the reply. */
+  steps: Step[];
+  bodies: { label: string; bytes: number; address: string }[];
+}
+
+export interface RunSummary {
+  run: string;
+  state: "running" | "ok" | "halted" | "failed" | "killed" | "corrupt";
+  mode?: string;
+  startedAt?: number;
+}
+
+export interface RunView extends RunSummary {
+  startedAt: number;
+  /** Now, for a run that is still going. */
+  endedAt: number;
+  /** Only a deck that this page shows. */
+  deck?: string;
+  commit?: string;
+  costUsd?: number;
+  haltedAt?: string;
+  error?: Field;
+  value?: Value;
+  warnings: string[];
+  tasks: RunTask[];
+}
+
+export interface RunTask {
+  key: string;
+  kind: string;
+  parent?: string;
+  source: Source;
+  /** Absent until it has ended. */
+  stop?: Stop;
+  reason?: string;
+  stale?: boolean;
+  borrowed?: boolean;
+  startedAt: number;
+  endedAt?: number;
+  /** When each attempt began, where the journal says. */
+  starts: number[];
+  history: AttemptSummary[];
+  /** The ids of its tape in the run's deck, and in the run's own directory. */
+  id?: string;
+  captureId?: string;
+}
+
+export interface Changes {
+  commit: string;
+  unchanged: number;
+  tapes: { id: string; key: string; change: "added" | "removed" | "changed" | "corrupt"; summary: string }[];
+}
+
+export interface Side {
+  recordedAt: string;
+  stop: Stop;
+  attempts: number;
+  agent?: string;
+  model?: string;
+  usage?: Usage;
+  durationMs?: number;
+}
+
+export interface Comparison {
+  key: string;
+  /** Absent where there is no such tape. */
+  before?: Side | Problem;
+  after?: Side | Problem;
+  sections: { title: string; patch: Field }[];
+  files: FileView[];
+  /** The sections and files that are the same on both sides. */
+  same: string[];
+}
+
+export interface SuiteView {
+  ok: boolean;
+  profile: string;
+  durationMs: number;
+  costUsd?: number;
+  /** Those that belong to no case. */
+  failures: string[];
+  remarks: string[];
+  cases: {
+    name: string;
+    place: string;
+    status: "pass" | "fail" | "skipped";
+    failures: Field[];
+    remarks: string[];
+    ran?: string;
+    durationMs?: number;
+    run?: string;
+  }[];
+}
+
+export function isProblem(value: unknown): value is Problem {
+  return typeof value === "object" && value !== null && "problem" in value;
+}

@@ -1,0 +1,67 @@
+import { once } from "node:events";
+import { createServer, type IncomingMessage } from "node:http";
+import type { AddressInfo } from "node:net";
+import { codeOf, FlowtapeError, messageOf, UsageError } from "../core/errors.ts";
+import { printable } from "../core/text.ts";
+import { page } from "./page.ts";
+import type { Site } from "./site.ts";
+
+const USUAL_PORT = 4747;
+
+/** Any port, since a tunnel may change it. Another name means that a site has pointed its own at this machine. */
+const LOCAL_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i;
+
+const HEADERS = {
+  allow: "GET",
+  "cache-control": "no-store",
+  "content-security-policy": "frame-ancestors 'none'",
+  "cross-origin-resource-policy": "same-origin",
+  "referrer-policy": "no-referrer",
+  "x-content-type-options": "nosniff",
+};
+
+type Reply = [status: number, type: string, body: string];
+
+const json = (status: number, value: unknown): Reply => [status, "application/json", JSON.stringify(value)];
+
+async function reply({ method, url = "", headers }: IncomingMessage, site: Site, html: string): Promise<Reply> {
+  if (!LOCAL_HOST.test(headers.host ?? "")) return json(403, { problem: "Open this page as 127.0.0.1 or localhost." });
+  if (method !== "GET") return json(405, { problem: "This page is read-only." });
+  if (url.split("?")[0] === "/") return [200, "text/html", html];
+  if (!url.startsWith("/api/")) return json(404, { problem: "There is no such page." });
+  // Another site could not read the answer, but asking for freshness would run the project's flows.
+  if (/^(cross|same)-site$/.test(String(headers["sec-fetch-site"]))) {
+    return json(403, { problem: "Only the viewer's own page may ask." });
+  }
+  try {
+    return json(200, await site.answer(url.slice("/api/".length)));
+  } catch (error) {
+    // That a tape is corrupt is an answer, and no failure of the request.
+    const status = !(error instanceof FlowtapeError) ? 500 : error.code === "not_shown" ? 404 : 200;
+    return json(status, { problem: printable(messageOf(error)) });
+  }
+}
+
+/** With no `port`, the usual one if it is free, and else any. */
+export async function serve(site: Site, port: number | undefined): Promise<{ url: string; close(): Promise<void> }> {
+  const html = page();
+  const server = createServer(async (request, response) => {
+    const [status, type, body] = await reply(request, site, html);
+    response.writeHead(status, { ...HEADERS, "content-type": `${type}; charset=utf-8` }).end(body);
+  });
+  const listen = (at: number) => once(server.listen(at, "127.0.0.1"), "listening");
+  await listen(port ?? USUAL_PORT).catch((error) => {
+    if (port === undefined) return listen(0);
+    const cause = codeOf(error) === "EADDRINUSE" ? "is in use" : `cannot be used (${messageOf(error)})`;
+    throw new UsageError("port_unusable", `port ${port} ${cause}\n  take any free one: --port 0`);
+  });
+  const bound = server.address() as AddressInfo;
+  return {
+    url: `http://${bound.address}:${bound.port}/`,
+    close: async () => {
+      const closed = new Promise((resolve) => server.close(resolve));
+      server.closeAllConnections();
+      await Promise.all([closed, site.close()]);
+    },
+  };
+}

@@ -1,0 +1,130 @@
+import { basename, join } from "node:path";
+import { mapStrings } from "../core/json.ts";
+import { printable } from "../core/text.ts";
+import { captureOf } from "../flow/run-format.ts";
+import type { SuiteReport } from "../suite/report.ts";
+import { address, parseAddress, type Query } from "./address.ts";
+import { Catalog, confine, notShown, type Scope, stampOf } from "./catalog.ts";
+import { Revisions } from "./compare.ts";
+import { deckView, Listings, readTape } from "./decks.ts";
+import { Fields } from "./fields.ts";
+import { Checker } from "./freshness.ts";
+import type { Resources } from "./model.ts";
+import { readOutputs, runSummaries, runView } from "./runs.ts";
+import { suiteView } from "./suite.ts";
+import { tapeView } from "./tape.ts";
+
+export interface SiteOptions extends Scope {
+  against?: string;
+  freshness?: boolean;
+  maxAge?: number;
+  suite?: SuiteReport;
+}
+
+type Part = "text" | "body";
+type Makers = {
+  [Name in Exclude<keyof Resources, Part>]: (
+    query: Query,
+    fields: Fields,
+  ) => Resources[Name] | Promise<Resources[Name]>;
+};
+
+/** Fields that the page hands back in a request, and that must therefore stay as they are. */
+const IDENTIFIERS = new Set(["id", "captureId", "deck", "run", "address"]);
+
+/** Answers each address that the page asks for. The server and the exported file both draw on it. */
+export class Site {
+  readonly catalog: Catalog;
+  readonly #options: SiteOptions;
+  readonly #listings = new Listings();
+  readonly #revisions: Revisions;
+  readonly #checker: Checker;
+  #outputs: { stamp: string; byKey: Map<unknown, unknown> } | undefined;
+
+  constructor(options: SiteOptions) {
+    this.#options = options;
+    this.catalog = new Catalog(options);
+    this.#revisions = new Revisions(options.cwd, options.against);
+    this.#checker = new Checker(this.catalog, options.maxAge);
+  }
+
+  readonly #makers: Makers = {
+    index: () => {
+      this.catalog.scan();
+      return {
+        project: basename(this.catalog.cwd),
+        decks: [...this.catalog.decks].map(([name, deck]) => ({ deck: name, tapes: deck.ids().length })),
+        runs: runSummaries(this.catalog),
+        against: this.#revisions.first,
+        checksFreshness: this.#options.freshness !== false,
+        hasSuite: this.#options.suite !== undefined,
+      };
+    },
+    freshness: (_, fields) => {
+      if (this.#options.freshness === false) throw notShown("Freshness");
+      return this.#checker.check(fields);
+    },
+    deck: ({ deck }, fields) => deckView(this.catalog.deck(deck), fields),
+    rows: async ({ deck }) => (await this.#listings.of(this.catalog.deck(deck))).map(({ row }) => row),
+    words: async ({ deck }) =>
+      (await this.#listings.of(this.catalog.deck(deck))).map(({ row: { id, key }, words }) => ({ id, key, words })),
+    tape: (query, fields) => {
+      const deck = this.catalog.deck(query.deck);
+      return tapeView(readTape(deck, query.id), deck.blobs, fields);
+    },
+    run: ({ run = "" }, fields) => runView(this.catalog, run, fields),
+    capture: ({ run, id }, fields) => {
+      confine(this.catalog.run(run), "capture");
+      const capture = captureOf(this.catalog.run(run));
+      return tapeView(readTape(capture, id), capture.blobs, fields);
+    },
+    output: ({ run, key }, fields) => {
+      const directory = this.catalog.run(run);
+      const stamp = `${directory} ${stampOf(join(directory, "outputs.jsonl"))}`;
+      if (this.#outputs?.stamp !== stamp) this.#outputs = { stamp, byKey: readOutputs(directory) };
+      return { output: fields.value(this.#outputs.byKey.get(key))?.text };
+    },
+    changes: ({ deck, against = "HEAD" }) => this.#revisions.changes(this.catalog.deck(deck), against),
+    compare: ({ deck, id = "", against = "HEAD" }, fields) =>
+      this.#revisions.compare(this.catalog.deck(deck), id, against, fields),
+    suite: (_, fields) => {
+      if (!this.#options.suite) throw notShown("A suite");
+      return suiteView(this.#options.suite, this.catalog, fields);
+    },
+  };
+
+  /** Throws a `FlowtapeError`, with the code `not_shown` for an address that leads nowhere. */
+  async answer(at: string): Promise<unknown> {
+    const { name, query } = parseAddress(at);
+    if (name !== "text" && name !== "body") return (await this.make(at)).value;
+    return (await this.make(query.of ?? "")).part(at);
+  }
+
+  /** An answer, and a way to what it held back. */
+  async make(at: string) {
+    const { name, query } = parseAddress(at);
+    if (!Object.hasOwn(this.#makers, name)) throw notShown("That");
+    const fields = new Fields(address(name, query));
+    const value = visible(await this.#makers[name as keyof Makers](query, fields));
+    const part = (partAt: string) => {
+      const { name, query } = parseAddress(partAt);
+      // The whole of a long body is offered only once the body has been made.
+      if (name === "text" && !fields.held.has(query.hash ?? "")) {
+        for (const [hash, make] of [...fields.held]) if (hash.startsWith("body")) fields.text(make());
+      }
+      const text = fields.held.get(query.hash ?? "")?.();
+      if (text === undefined) throw notShown("That text has changed since the page was loaded, and");
+      return visible(name === "body" ? fields.text(text) : text);
+    };
+    return { value, parts: fields.offered, part };
+  }
+
+  close(): Promise<void> {
+    return this.#checker.stop();
+  }
+}
+
+/** Spells out the characters that would hide or reorder text, as a terminal's output does. */
+function visible<T>(value: T): T {
+  return mapStrings(value, (text, key) => (key !== undefined && IDENTIFIERS.has(key) ? text : printable(text)));
+}
