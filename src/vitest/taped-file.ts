@@ -4,7 +4,7 @@ import type { Config } from "../core/config.ts";
 import { currentScope, processState } from "../core/context.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { findConfig, loadConfig } from "../core/load-config.ts";
-import { shownPath, toPosix } from "../core/paths.ts";
+import { pathWithin, shownPath, toPosix } from "../core/paths.ts";
 import { shellCommand } from "../core/shell.ts";
 import { intercept } from "../http/intercept.ts";
 import type { Undo } from "../http/patch.ts";
@@ -62,7 +62,8 @@ export class TapedFile {
     this.#subject = {
       type: "test",
       scope: FILE_SCOPE,
-      command: again("record", root),
+      // A deck outside its project does not say where that is.
+      command: again("record", pathWithin(root, decks) === undefined ? vitest.cwd : root),
       remedy: `record it: ${shellCommand(...again("record-missing", vitest.cwd))}`,
       sealedAlready: true,
     };

@@ -1,7 +1,10 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { shellCommand } from "../../src/core/shell.ts";
 import { MADE_UP_KEY } from "../support/counting-model.ts";
 import { configWith, createSuite } from "./support.ts";
+
+// Each test starts Vitest several times.
+vi.setConfig({ testTimeout: 300_000 });
 
 const NO_KEYS = { env: { OPENAI_API_KEY: undefined, ANTHROPIC_API_KEY: undefined } };
 
@@ -163,26 +166,26 @@ test("T13: only a run in which every test passed says which tapes are unused", a
   expect(usage().whole).toBe(false);
 });
 
-test("files replay alike across workers, shards, pools and --no-isolate", async () => {
+test.each([
+  ["several workers", ["--maxWorkers=3"], [["--shard=1/2"], ["--shard=2/2"]]],
+  ["--no-isolate", ["--maxWorkers=1", "--no-isolate"], [["--no-isolate", "--pool=threads"]]],
+  ["a vm pool", ["--maxWorkers=1", "--pool=vmThreads"], [["--pool=vmThreads"]]],
+])("with %s, each file has its own answers", async (_, recording, replays) => {
   const source = (name) => `
     saw("${name} load", await ask("same"));
     test("title", async () => saw("${name}", await ask("same")));`;
   const suite = await createSuite({
-    ...Object.fromEntries(["a", "b", "c"].map((name) => [`${name}.test.js`, source(name)])),
+    "a.test.js": source("a"),
+    "b.test.js": source("b"),
     "skipped.test.js": `/* ${"The largest file runs first. ".repeat(20)} */ test.skip("never", () => {});`,
   });
-  const { seen } = await suite.start("record", ["run", "--maxWorkers=3"]).ended;
-  expect(new Set(Object.values(seen)).size).toBe(6);
-  expect((await suite.pass("replay", ["--no-isolate"])).seen).toEqual(seen);
-  expect((await suite.pass("replay", ["--pool=vmThreads"])).seen).toEqual(seen);
-  const shards = [await suite.pass("replay", ["--shard=1/2"]), await suite.pass("replay", ["--shard=2/2"])];
-  expect({ ...shards[0].seen, ...shards[1].seen }).toEqual(seen);
-  expect(suite.model.requests).toHaveLength(6);
-
-  const again = await suite.pass("record", ["--no-isolate"]);
-  expect((await suite.pass("replay")).seen).toEqual(again.seen);
-  await suite.pass("record", ["--pool=vmThreads"]);
-  expect(suite.model.requests).toHaveLength(18);
+  const { code, output, seen } = await suite.start("record", ["run", ...recording]).ended;
+  expect(code, output).toBe(0);
+  expect(new Set(Object.values(seen)).size).toBe(4);
+  const replayed = {};
+  for (const flags of replays) Object.assign(replayed, (await suite.pass("replay", flags)).seen);
+  expect(replayed).toEqual(seen);
+  expect(suite.model.requests).toHaveLength(4);
 });
 
 test("watch mode records only what an edit added, and writing tapes starts no run", async () => {

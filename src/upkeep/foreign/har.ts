@@ -3,12 +3,12 @@ import { isObject } from "../../core/json.ts";
 import { parseJson } from "../../http/body.ts";
 import { headerValue, mayHaveBody, ungroupHeaders } from "../../http/exchange.ts";
 import type { Exchange, Header } from "../../http/exchanges.ts";
-import { type Format, readEach, statusSchema } from "./format.ts";
+import { type Format, headerValuesSchema, readEach, statusSchema } from "./format.ts";
 import { fromEncoded, isHex, plainExchange } from "./plain-exchange.ts";
 
 const text = z.string().nullish();
 const headersSchema = z
-  .array(z.object({ name: z.string(), value: z.unknown().optional() }))
+  .array(z.object({ name: z.string(), value: headerValuesSchema }))
   .default([])
   .transform((headers) => headers.flatMap(({ name, value }) => ungroupHeaders({ [name]: value })));
 
@@ -88,7 +88,8 @@ function chunksOf({ content, headers }: Entry["response"]): Buffer[] {
   const encoding = content.encoding === "base64" ? "base64" : content._isBinary ? "hex" : undefined;
   const isCompressed = headerValue(headers, "content-encoding") !== undefined;
   const list = body.startsWith('["') && (encoding || isCompressed) ? parseJson(body) : undefined;
-  if (Array.isArray(list) && encoding) return list.map((chunk) => fromEncoded(String(chunk), encoding));
+  if (Array.isArray(list) && encoding)
+    return list.map((chunk) => fromEncoded(typeof chunk === "string" ? chunk : "?", encoding));
   // With nothing to say that it is hex, it may be a decoded reply that is a list of ids.
   if (Array.isArray(list) && list.every(isHex) && list[0]?.startsWith("1f8b")) {
     return list.map((chunk) => Buffer.from(chunk, "hex"));

@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { z } from "zod";
 import { isObject } from "../../core/json.ts";
-import { headerValue, ungroupAnyHeaders } from "../../http/exchange.ts";
+import { headerValue } from "../../http/exchange.ts";
 import type { Header } from "../../http/exchanges.ts";
-import { type Format, readEach, statusSchema } from "./format.ts";
+import { type Format, headersSchema, readEach, statusSchema } from "./format.ts";
 import { fromEncoded, isHex, plainExchange } from "./plain-exchange.ts";
 
 const definitionSchema = z.object({
@@ -13,9 +13,9 @@ const definitionSchema = z.object({
   body: z.unknown().optional(),
   status: statusSchema.default(200),
   response: z.unknown().optional(),
-  rawHeaders: z.unknown().optional(),
-  headers: z.unknown().optional(),
-  reqheaders: z.unknown().optional(),
+  rawHeaders: headersSchema,
+  headers: headersSchema,
+  reqheaders: headersSchema,
   responseIsBinary: z.boolean().optional(),
 });
 
@@ -28,8 +28,8 @@ export const nockBack: Format = {
   read: (document) =>
     readEach(document, "", definitionSchema, (kept) => {
       const { method, status, response } = kept;
-      const headers = ungroupAnyHeaders(kept.rawHeaders ?? kept.headers);
-      const sent = ungroupAnyHeaders(kept.reqheaders);
+      const headers = kept.rawHeaders.length > 0 ? kept.rawHeaders : kept.headers;
+      const sent = kept.reqheaders;
       const url = kept.scope.replace(/\/$/, "") + kept.path;
       return plainExchange(
         { method, url, headers: sent, chunks: [requestBody(kept.body, sent)] },

@@ -1,10 +1,8 @@
 import { z } from "zod";
 import { isObject } from "../../core/json.ts";
-import { ungroupAnyHeaders } from "../../http/exchange.ts";
-import { type Format, readEach, statusSchema } from "./format.ts";
+import { type Format, headersSchema as headers, readEach, statusSchema } from "./format.ts";
 import { fromEncoded, plainExchange } from "./plain-exchange.ts";
 
-const headers = z.unknown().optional().transform(ungroupAnyHeaders);
 const responseSchema = z.object({ statusCode: statusSchema, headers, body: z.string().default("") });
 const snapshotSchema = z
   .object({

@@ -1,11 +1,9 @@
 import { z } from "zod";
 import { isObject } from "../../core/json.ts";
-import { ungroupAnyHeaders } from "../../http/exchange.ts";
-import { type Format, readEach, statusSchema } from "./format.ts";
+import { type Format, headersSchema as headers, readEach, statusSchema } from "./format.ts";
 import { plainExchange } from "./plain-exchange.ts";
 
 const anything = z.unknown().optional();
-const headers = anything.transform(ungroupAnyHeaders);
 
 const interactionSchema = z.object({
   request: z.object({ method: z.string(), uri: z.string(), headers, body: anything, parsed_body: anything }),
