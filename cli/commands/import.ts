@@ -13,11 +13,12 @@ export function addImport(program: Command): void {
       respond(
         json,
         async () => (await import("../../src/upkeep/import.ts")).importTapes(source, directory, { name }),
-        ({ deck, imported, notFinished, notImported }) =>
+        ({ deck, imported, notFinished, notImported, warnings }) =>
           [
             ...imported.map((key) => `imported ${key}`),
             ...notFinished.map(({ key, reason }) => `not finished: ${key}: ${reason}`),
             ...notImported.map(({ key, reason }) => `not imported: ${key}: ${reason}`),
+            ...warnings.map((warning) => `warning: ${warning}`),
             `${plural(imported.length, "tape")} imported into ${deck}`,
           ].join("\n"),
       ),

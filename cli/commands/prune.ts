@@ -17,14 +17,16 @@ export function addPrune(program: Command): void {
     );
 }
 
-function describe({ deleted, tapes, blobs, spared }: PruneReport): string {
+function describe({ deleted, tapes, exchanges, blobs, spared }: PruneReport): string {
   const size = formatBytes(blobs.reduce((total, { bytes }) => total + bytes, 0));
-  const what = `${plural(tapes.length, "unused tape")} and ${plural(blobs.length, "orphan blob")} (${size})`;
+  const calls = exchanges.reduce((total, { count }) => total + count, 0);
+  const what = `${plural(tapes.length, "unused tape")}${calls > 0 ? `, ${plural(calls, "unused exchange")}` : ""} and ${plural(blobs.length, "orphan blob")} (${size})`;
   return [
     ...tapes.map(({ deck, id, key }) => `unused ${key} (${deck}/${id}.json)`),
+    ...exchanges.map(({ deck, id, count }) => `unused ${plural(count, "exchange")} (${deck}/${id}.json)`),
     ...blobs.map(({ deck, hash }) => `orphan ${deck}/_blobs/${hash.slice(0, 2)}/${hash}`),
     ...spared.map(({ deck, reason }) => `spared ${deck}: ${reason}`),
-    tapes.length + blobs.length === 0
+    tapes.length + calls + blobs.length === 0
       ? "nothing to prune"
       : deleted
         ? `deleted ${what}`

@@ -78,7 +78,8 @@ export async function withTape<T>(options: TapeOptions, body: () => T | Promise<
     );
   }
   if (currentScope()?.inspector) return body();
-  const plan = planScope(options, { type: "test", scope: options.name, remedy: remedyFor(options) });
+  const scope = storableName(options.name, new Redactor());
+  const plan = planScope(options, { type: "test", scope, remedy: remedyFor(options) });
   return outcomeOf(await runScope(plan, options, body)) as T;
 }
 
@@ -124,8 +125,7 @@ export function planScope(options: Omit<TapeOptions, "name">, subject: ScopedSub
   const mode = narrowed(options.mode ?? outer ?? modeFromEnvironment());
   const { config = findConfig(project), maxCost, maxLaunches, keepFailures, pace, strict = true } = options;
   return {
-    ...{ mode, project, strict, maxCost, maxLaunches, keepFailures, pace },
-    subject: Object.assign(subject, { scope: storableName(subject.scope) }),
+    ...{ mode, project, subject, strict, maxCost, maxLaunches, keepFailures, pace },
     name: basename(options.deck),
     runsDirectory: resolve(project, options.runsDir ?? "runs"),
     deck: mode === "live" ? undefined : resolve(project, options.deck),
@@ -135,11 +135,9 @@ export function planScope(options: Omit<TapeOptions, "name">, subject: ScopedSub
   };
 }
 
-const KEY_SHAPES = new Redactor([], {});
-
-/** A title may hold something like a key. Its tape is found by the name that is stored, so that is the redacted one. */
-function storableName(name: string): string {
-  const clean = KEY_SHAPES.text(name);
+/** A title may hold a secret. Its tape is found by the name that is stored, so that is the redacted one. */
+export function storableName(name: string, redactor: Redactor): string {
+  const clean = redactor.text(name);
   return clean === name ? name : `${clean} ${sha256(name).slice(0, 8)}`;
 }
 

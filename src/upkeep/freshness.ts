@@ -4,6 +4,7 @@ import type { Difference } from "../core/fingerprint.ts";
 import { suggest } from "../core/nearest.ts";
 import { shownPath } from "../core/paths.ts";
 import { shellCommand, shellQuote } from "../core/shell.ts";
+import { plural } from "../core/text.ts";
 import { flag } from "../run/remedies.ts";
 import { hashOnlyFiles } from "../tape/contents.ts";
 import { requireDecks } from "./decks.ts";
@@ -40,6 +41,8 @@ export interface TapeFreshness {
   mayFollow: boolean;
   follows?: string;
   problem?: string;
+  /** On a command's tape: how many exchanges its last whole run did not use. */
+  unusedExchanges?: number;
   /** What records it again. */
   command?: string;
 }
@@ -131,6 +134,7 @@ function tapesOf(survey: Survey, options: SurveyOptions): TapeFreshness[] {
         mayFollow: follows !== undefined,
         follows,
         problem,
+        unusedExchanges: finding.unusedExchanges?.length,
         command,
       };
     });
@@ -173,7 +177,9 @@ function recordingCommand(survey: Survey, findings: Finding[], options: SurveyOp
 function commandsOf(survey: Survey, options: SurveyOptions): string[] {
   const due = survey.findings.filter(({ status }) => NEEDS_RECORDING.includes(status));
   const recording = due.length > 0 ? recordingCommand(survey, due, options) : undefined;
-  const canPrune = survey.findings.some(({ status }) => status === "unused") && whySpared(survey) === undefined;
+  const canPrune =
+    survey.findings.some(({ status, unusedExchanges }) => status === "unused" || unusedExchanges) &&
+    whySpared(survey) === undefined;
   return [...(recording ? [recording] : []), ...(canPrune ? [shellCommand("flowtape", "prune", survey.shown)] : [])];
 }
 
@@ -185,7 +191,12 @@ function warningsOf({ shown, manifest, findings }: Survey): string[] {
       `${shown} does not name its flow's file, so its tapes cannot be checked\n  record it once with flowtape run, or with runFlow("file.ts:export")`,
     );
   } else if (manifest?.complete === false) warnings.set("", `the recording of ${shown} did not end`);
-  for (const { key, kind, tape, calls } of findings) {
+  for (const { key, kind, tape, calls, unusedExchanges } of findings) {
+    if (unusedExchanges)
+      warnings.set(
+        key,
+        `${shown} holds ${plural(unusedExchanges.length, "exchange")} that its command no longer makes`,
+      );
     const fingerprint = calls.length > 0 ? (calls[0]?.today ?? tape) : undefined;
     for (const { path, what, sample } of fingerprint ? volatilePlaces(fingerprint) : []) {
       const message = `${key}: ${path} holds ${what} (${sample}); if that differs from run to run, the tape cannot stay fresh\n  leave it out, or drop it with the task's normalize`;

@@ -11,6 +11,7 @@ import { succeeding } from "../replay/succession.ts";
 import { wayToProject } from "../run/deck-keeper.ts";
 import { trafficTape } from "../run/own-traffic.ts";
 import { openingManifest } from "../run/plan.ts";
+import { storableName } from "../run/with-tape.ts";
 import { type BlobSource, MemoryBlobs } from "../tape/blobs.ts";
 import { finalAttempt, tapeChanges } from "../tape/contents.ts";
 import { Deck } from "../tape/deck.ts";
@@ -35,6 +36,8 @@ export interface ImportReport {
   imported: string[];
   notFinished: { key: string; reason: string }[];
   notImported: { key: string; reason: string }[];
+  /** The files and entries of another tool's recording that were left out. */
+  warnings: string[];
 }
 
 /** Makes tapes of a run directory, or of another tool's recording. The deck's other tapes stay. */
@@ -97,6 +100,7 @@ function importRun(directory: string, deck: Deck, cwd: string): Imported {
   }
   return {
     format: "run",
+    warnings: [],
     imported: [...usable, ...traffic].map((tape) => tape.key),
     notFinished: left.filter(({ finished }) => !finished).map(({ entry }) => entry),
     notImported: left.filter(({ finished }) => finished).map(({ entry }) => entry),
@@ -114,7 +118,8 @@ function singleAttempt(tape: Tape): Tape {
 
 async function importForeign(source: string, deck: Deck, cwd: string, name: string | undefined): Promise<Imported> {
   const { readForeign } = await import("./foreign/index.ts");
-  const recordings = readForeign(source);
+  const warnings: string[] = [];
+  const recordings = readForeign(source, (message) => warnings.push(message));
   const existing = openingManifest(deck.directory, cwd, "record-missing");
   const redactor = new Redactor((await configOfDeck(existing, cwd)).redact);
   const places = new Places({ workspace: [cwd] });
@@ -125,7 +130,9 @@ async function importForeign(source: string, deck: Deck, cwd: string, name: stri
   const tapes = named.flatMap(({ name: key, exchanges }) => {
     if (exchanges.length === 0) return [];
     const blobs = new MemoryBlobs();
-    const tape = trafficTape(key, { exchanges: storeExchanges(exchanges, { blobs, redactor, places }) });
+    const tape = trafficTape(storableName(key, new Redactor()), {
+      exchanges: storeExchanges(exchanges, { blobs, redactor, places }),
+    });
     return [{ tape: redactTape({ ...tape, imported }, redactor), blobs }];
   });
   const fresh: Manifest = {
@@ -143,6 +150,7 @@ async function importForeign(source: string, deck: Deck, cwd: string, name: stri
       .filter(({ exchanges }) => exchanges.length === 0)
       .map(({ name: key }) => ({ key, reason: "it holds no exchange" })),
     notImported: [],
+    warnings,
   };
 }
 

@@ -10,6 +10,7 @@ import { busyWith, markDeck } from "../tape/deck-lock.ts";
 import { requireDecks } from "./decks.ts";
 import { orError, type Snapshot, snapshotOf } from "./snapshot.ts";
 import { type Survey, type SurveyOptions, surveyDeck } from "./survey.ts";
+import { withoutExchanges } from "./unused-exchanges.ts";
 
 export interface PruneOptions extends Omit<SurveyOptions, "maxAge"> {
   /** Deletes. Without it, the report only lists what would go. */
@@ -20,6 +21,8 @@ export interface PruneReport {
   ok: true;
   deleted: boolean;
   tapes: { deck: string; id: string; key: string }[];
+  /** How many exchanges go from each command's tape that stays. */
+  exchanges: { deck: string; id: string; count: number }[];
   blobs: { deck: string; hash: string; bytes: number }[];
   /** The decks in which something was left that might be needed, and why. */
   spared: { deck: string; reason: string }[];
@@ -28,7 +31,7 @@ export interface PruneReport {
 /** Removes unused tapes and orphan blobs from the decks under `directory` (default `tapes`). */
 export async function prune(directory?: string, options: PruneOptions = {}): Promise<PruneReport> {
   const deleted = options.yes === true;
-  const report: PruneReport = { ok: true, deleted, tapes: [], blobs: [], spared: [] };
+  const report: PruneReport = { ok: true, deleted, tapes: [], exchanges: [], blobs: [], spared: [] };
   for (const deck of requireDecks(directory, options)) {
     const survey = await surveyDeck(deck, options);
     const release = deleted ? markDeck(deck, "pruning") : undefined;
@@ -74,6 +77,11 @@ function pruneDeck(survey: Survey, report: PruneReport): void {
   if (isUnfinished) return;
 
   for (const { id } of unused) current.tapes.delete(id);
+  const trimmed = (reason === undefined ? survey.findings : []).flatMap(({ id, tape, unusedExchanges: gone }) =>
+    tape && gone ? [{ id, count: gone.length, ...withoutExchanges(tape, gone, deck.blobs) }] : [],
+  );
+  for (const { id, tape } of trimmed) current.tapes.set(id, tape);
+  report.exchanges.push(...trimmed.map(({ id, count }) => ({ deck: shown, id, count })));
   const needs = [...current.tapes.values()].map((tape) =>
     tape instanceof FlowtapeError ? tape : orError(() => tapeBlobs(tape, deck.blobs)),
   );
@@ -89,6 +97,7 @@ function pruneDeck(survey: Survey, report: PruneReport): void {
 
   // Tapes go first, so that a kill never leaves one without its blobs.
   for (const { id } of unused) deck.remove(id);
+  for (const { tape, blobs } of trimmed) deck.write(tape, blobs);
   const order = manifest.order.filter((id) => current.tapes.has(id));
   if (unused.length > 0 && order.length < manifest.order.length) deck.writeManifest({ ...manifest, order });
   for (const hash of orphans) removeBlob(deck.blobs.pathOf(hash));

@@ -17,6 +17,7 @@ import type { DeckRun, Manifest, Tape } from "../tape/format.ts";
 import { TRAFFIC_KIND } from "../tape/names.ts";
 import { manifestOf, projectOfDeck, type UpkeepOptions } from "./decks.ts";
 import { blobProblem, keyOf, type Snapshot, snapshotOf } from "./snapshot.ts";
+import { unusedExchanges } from "./unused-exchanges.ts";
 
 export const STATUSES = [
   "fresh",
@@ -51,6 +52,8 @@ export interface Finding {
   why: Difference[];
   problem?: string;
   tape?: Tape;
+  /** On a command's tape: the positions of the exchanges that its last run, a whole one, did not use. */
+  unusedExchanges?: number[];
   /** The calls that reached it. */
   calls: Decision[];
 }
@@ -107,6 +110,12 @@ export async function surveyDeck(deck: Deck, options: SurveyOptions): Promise<Su
     const unreached = isWhole ? "unused" : manifest && manifest.type !== "flow" ? "fresh" : "unknown";
     return findingOf(id, snapshot, calls.get(id) ?? [], isReached(id) ? "fresh" : unreached, options) ?? [];
   });
+  for (const finding of isWhole ? findings : []) {
+    const positions = usage?.exchanges?.[finding.id];
+    const unused =
+      positions && finding.tape && finding.status !== "corrupt" && unusedExchanges(finding.tape, positions);
+    if (unused && unused.length > 0) finding.unusedExchanges = unused;
+  }
   if (replay?.traffic.misses.length) noteMiss(findings, replay.traffic);
 
   const isExplained = findings.some(({ status }) => ["changed", "missing", "unplayable", "corrupt"].includes(status));

@@ -5,6 +5,7 @@ import { currentScope, processState } from "../core/context.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { findConfig, loadConfig } from "../core/load-config.ts";
 import { pathWithin, shownPath, toPosix } from "../core/paths.ts";
+import { Redactor } from "../core/redactor.ts";
 import { shellCommand } from "../core/shell.ts";
 import { intercept } from "../http/intercept.ts";
 import type { Undo } from "../http/patch.ts";
@@ -13,7 +14,7 @@ import { wayToProject } from "../run/deck-keeper.ts";
 import { type Plan, type ScopedSubject, spends } from "../run/plan.ts";
 import type { SessionResult } from "../run/session.ts";
 import { tallyUsed, writeUsage } from "../run/usage.ts";
-import { inMode, modeFromEnvironment, planScope, runScope, type TapeMode } from "../run/with-tape.ts";
+import { inMode, modeFromEnvironment, planScope, runScope, storableName, type TapeMode } from "../run/with-tape.ts";
 import { Deck, isDeck } from "../tape/deck.ts";
 import type { Settings } from "./settings.ts";
 import { aHookFailed, everyTestPassed, FILE_SCOPE, insistOnFailure, nameTests, tryPassed } from "./tasks.ts";
@@ -45,6 +46,7 @@ export class TapedFile {
   readonly #plan: Plan;
   readonly #subject: ScopedSubject;
   readonly #planOf: (subject: ScopedSubject) => Plan;
+  readonly #redactor: Redactor;
   readonly #undos: Undo[];
   #names: Map<RunnerTask, string> | undefined;
   #session: Promise<SessionResult> | undefined;
@@ -59,6 +61,7 @@ export class TapedFile {
       ...(vitest.root === from ? [] : ["--root", toPosix(relative(from, vitest.root))]),
     ];
     this.#file = file;
+    this.#redactor = new Redactor(config.redact);
     this.#subject = {
       type: "test",
       scope: FILE_SCOPE,
@@ -103,7 +106,8 @@ export class TapedFile {
 
   async runTest(test: RunnerTestCase, runTry: () => Promise<void>): Promise<void> {
     this.#names ??= nameTests(this.#file);
-    const plan = this.#planOf({ ...this.#subject, scope: this.#names.get(test) ?? test.name });
+    const scope = storableName(this.#names.get(test) ?? test.name, this.#redactor);
+    const plan = this.#planOf({ ...this.#subject, scope });
     const abandon = new AbortController();
     let running: Promise<void> | undefined;
     const problems = await runScope(plan, { signal: abandon.signal }, async () => {

@@ -1,0 +1,96 @@
+import { cpSync } from "node:fs";
+import { expect, test, vi } from "vitest";
+import { PROVIDER_URLS } from "../../src/http/providers.ts";
+import { exec, withTape } from "../../src/index.ts";
+import { countingModel, MADE_UP_KEY } from "../support/counting-model.ts";
+import { createProject } from "../support/project.ts";
+import { createSuite } from "../vitest/support.ts";
+import { WRITERS } from "./foreign/support.ts";
+
+vi.setConfig({ testTimeout: 300_000 });
+
+const CHAT = `import { readFileSync, writeFileSync } from "node:fs";
+const replies = [];
+for (const content of process.argv[2] ? [process.argv[2]] : readFileSync("prompts", "utf8").split(" ")) {
+  const messages = [{ role: "system", content: "A long prompt that is stored once. ".repeat(40) + process.cwd() }, { role: "user", content }];
+  const body = JSON.stringify({ model: "m", stream: true, messages });
+  replies.push(await (await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body })).text());
+}
+writeFileSync("replies", JSON.stringify(replies));`;
+
+test("T13: a command's deck is shown, compared and verified, and loses exchanges only after a whole run", async ({
+  onTestFinished,
+}) => {
+  const project = createProject({ "chat.js": CHAT, prompts: "first second third" });
+  vi.stubEnv("OPENAI_BASE_URL", (await countingModel()).urls.OPENAI_BASE_URL);
+  onTestFinished(() => vi.unstubAllEnvs());
+  const run = async (mode, ...filter) => {
+    const report = await exec(["node", "chat.js", ...filter], { [mode]: "tapes/t", cwd: project.root });
+    expect(report.problems).toEqual([]);
+    return project.readJson("replies");
+  };
+  const recorded = await run("record");
+  cpSync(project.path("tapes/t"), project.path("before"), { recursive: true });
+  expect((await project.cli("show tapes/t command")).stdout).toContain("second #2");
+
+  await run("replay", "second");
+  expect((await project.cli("prune --yes --json")).json).toMatchObject({ exchanges: [], spared: { length: 1 } });
+  expect(project.tree("tapes/t")).toEqual(project.tree("before"));
+
+  project.write({ prompts: "second third" });
+  await run("replay");
+  expect((await project.cli("freshness --json")).json).toMatchObject({
+    ok: true,
+    commands: ["flowtape prune tapes/t"],
+    tapes: [{ status: "fresh", unusedExchanges: 1 }],
+    decks: [{ type: "command", recordWith: "flowtape exec --record tapes/t -- node chat.js" }],
+  });
+  expect((await project.cli("prune --yes")).stdout).toContain("1 unused exchange");
+  expect((await project.cli("prune --yes --json")).json).toMatchObject({ exchanges: [], blobs: [] });
+  expect(await run("replay")).toEqual(recorded.slice(1));
+  expect((await project.cli("verify")).code).toBe(0);
+  expect((await project.cli("diff before tapes/t")).stdout).toContain("first");
+});
+
+test("T13: a test file's deck loses a tape only after a whole run", async () => {
+  const suite = await createSuite({
+    "a.test.js": `
+      import { task } from "flowtape";
+      const note = task("note", { run: () => ask("in a task") });
+      test("stays", async () => [await note(), await ask("stays")]);
+      test("goes", async () => [await note(), await ask("goes")]);`,
+  });
+  const { project } = suite;
+  await suite.pass("record");
+  expect((await project.cli("show tapes/a.test.js stays")).stdout).toContain("stays #2");
+  await suite.pass("replay", ["-t", "stays"]);
+  expect((await project.cli("prune --yes --json")).json).toMatchObject({ tapes: [], blobs: [] });
+
+  project.edit("a.test.js", `test("goes", async () => [await note(), await ask("goes")]);`, "");
+  await suite.pass("replay");
+  const { json } = await project.cli("freshness --json");
+  expect(json.tapes.map(({ status }) => status).sort()).toEqual(["fresh", "fresh", "unused", "unused"]);
+  expect(json.decks[0].recordWith).toBe("env FLOWTAPE_MODE=record npx vitest run a.test.js");
+  await project.cli("prune --yes");
+  expect(suite.names("a.test.js")).toEqual(["stays", "stays: note"]);
+  expect((await project.cli("verify")).code).toBe(0);
+  await suite.pass("replay");
+});
+
+test("an imported recording holds no secret, and plays under withTape and exec", async () => {
+  const url = PROVIDER_URLS.OPENAI_BASE_URL.concat("/chat/completions");
+  const project = createProject({
+    "old/chat.har": WRITERS.har({ url, sent: { q: 1 }, headers: {}, body: Buffer.from(`echo ${MADE_UP_KEY}`) }),
+    "old/other.json": { a: 1 },
+    "ask.js": `const reply = await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body: '{"q":1}' });
+      console.log(await reply.text());`,
+  });
+  const { json } = await project.cli("import old tapes/old --json");
+  expect(json).toMatchObject({ ok: true, imported: ["chat"], warnings: [expect.stringContaining("other.json")] });
+  expect(JSON.stringify(project.tree("tapes"))).not.toContain(MADE_UP_KEY);
+  const ask = async () => (await fetch(url, { method: "POST", body: '{"q":1}' })).text();
+  expect(await withTape({ deck: "tapes/old", name: "chat", cwd: project.root }, ask)).toBe("echo [REDACTED:key]");
+  const played = await project.cli("exec --replay tapes/old --name chat -- node ask.js");
+  expect(played).toMatchObject({ code: 0, stdout: "echo [REDACTED:key]\n" });
+  expect((await project.cli("prune --json")).json.tapes).toEqual([]);
+});
