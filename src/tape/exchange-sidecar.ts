@@ -57,6 +57,7 @@ export function writeSidecars(details: CallDetail[], blobs: BlobSink): StoredExc
 /** Gives the detail of the call at a position, reading sidecars as they are needed. */
 export function readSidecars(sidecars: StoredExchanges["sidecars"], blobs: BlobSource): (call: number) => CallDetail {
   const held = new Map<object, unknown[]>();
+  let finished: object | undefined;
   return (call) => {
     let offset = call;
     for (const sidecar of sidecars) {
@@ -64,6 +65,9 @@ export function readSidecars(sidecars: StoredExchanges["sidecars"], blobs: BlobS
         offset -= sidecar.calls;
         continue;
       }
+      // One that was read to its end is let go while it is young, when collecting it is prompt.
+      if (finished && finished !== sidecar) held.delete(finished);
+      finished = offset === sidecar.calls - 1 ? sidecar : undefined;
       const details = held.get(sidecar) ?? unpack(blobs.get(sidecar.blob));
       held.set(sidecar, details);
       if (held.size > SIDECARS_HELD) held.delete(held.keys().next().value as object);

@@ -14,23 +14,25 @@ const STORED_DEPTH = MAX_DEPTH * 3 + 64;
 
 /** Reads and checks one of flowtape's own JSON files. Undefined when there is none. */
 export function readStored<T>(path: string, schema: z.ZodType<T>): T | undefined {
-  let bytes: Buffer;
+  let content: Buffer | string;
   try {
-    bytes = readFileSync(path);
+    // Plain UTF-8 is read straight into text, so that a large tape's bytes are not held beside it.
+    content = readFileSync(path, "utf8");
+    if (["\0", "\uFEFF", "\uFFFD"].some((sign) => content.includes(sign))) content = readFileSync(path);
   } catch (error) {
     if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
     throw corrupt(path, messageOf(error));
   }
-  return parseStored(bytes, path, schema);
+  return parseStored(content, path, schema);
 }
 
 /** Throws a `FlowtapeError` with the code `corrupt_tape` or `newer_format`, which names `path`. */
-export function parseStored<T>(bytes: Buffer, path: string, schema: z.ZodType<T>): T {
+export function parseStored<T>(content: Buffer | string, path: string, schema: z.ZodType<T>): T {
   let value: unknown;
   try {
-    value = parseJson(decodeText(bytes), STORED_DEPTH);
+    value = parseJson(typeof content === "string" ? content : decodeText(content), STORED_DEPTH);
   } catch (error) {
-    const damage = gitDamage(bytes.toString());
+    const damage = gitDamage(content.toString());
     throw damage ? new FlowtapeError("corrupt_tape", `${shownPath(path)} ${damage}`) : corrupt(path, messageOf(error));
   }
   for (const field of ["format", "fingerprintVersion"]) {
