@@ -1,6 +1,5 @@
 import { cpSync } from "node:fs";
 import { expect, test, vi } from "vitest";
-import { PROVIDER_URLS } from "../../src/http/providers.ts";
 import { exec, withTape } from "../../src/index.ts";
 import { countingModel, MADE_UP_KEY } from "../support/counting-model.ts";
 import { createProject } from "../support/project.ts";
@@ -78,19 +77,26 @@ test("T13: a test file's deck loses a tape only after a whole run", async () => 
 });
 
 test("an imported recording holds no secret, and plays under withTape and exec", async () => {
-  const url = PROVIDER_URLS.OPENAI_BASE_URL.concat("/chat/completions");
+  const url = "https://model.invalid/v1/chat/completions";
+  const har = (url) => WRITERS.har({ url, sent: { q: 1 }, headers: {}, body: Buffer.from(`echo ${MADE_UP_KEY}`) });
   const project = createProject({
-    "old/chat.har": WRITERS.har({ url, sent: { q: 1 }, headers: {}, body: Buffer.from(`echo ${MADE_UP_KEY}`) }),
+    "old/chat.har": har(url),
+    // The proxy matches a provider's own address to its variable.
+    "old/python.har": har("https://api.openai.com/v1/chat/completions"),
     "old/other.json": { a: 1 },
     "ask.js": `const reply = await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body: '{"q":1}' });
       console.log(await reply.text());`,
   });
   const { json } = await project.cli("import old tapes/old --json");
-  expect(json).toMatchObject({ ok: true, imported: ["chat"], warnings: [expect.stringContaining("other.json")] });
+  expect(json).toMatchObject({
+    ok: true,
+    imported: ["chat", "python"],
+    warnings: [expect.stringContaining("other.json")],
+  });
   expect(JSON.stringify(project.tree("tapes"))).not.toContain(MADE_UP_KEY);
   const ask = async () => (await fetch(url, { method: "POST", body: '{"q":1}' })).text();
   expect(await withTape({ deck: "tapes/old", name: "chat", cwd: project.root }, ask)).toBe("echo [REDACTED:key]");
-  const played = await project.cli("exec --replay tapes/old --name chat -- node ask.js");
+  const played = await project.cli("exec --replay tapes/old --name python -- node ask.js");
   expect(played).toMatchObject({ code: 0, stdout: "echo [REDACTED:key]\n" });
   expect((await project.cli("prune --json")).json.tapes).toEqual([]);
 });
