@@ -60,7 +60,8 @@ export class Redactor {
   readonly #patterns: RegExp[] = [];
   /** Each spelling of each known secret, and the name to mark it with. */
   readonly #labels = new Map<string, string>();
-  #values: RegExp | undefined;
+  readonly #unspelled = new Map<string, string>();
+  #compiled: RegExp | undefined;
 
   constructor(rules: readonly RedactRule[] = [], env: NodeJS.ProcessEnv = process.env) {
     this.#rules = rules;
@@ -84,11 +85,19 @@ export class Redactor {
 
   addSecret(value: string, label: string): void {
     if (value === "" || this.#labels.has(value) || hasRedaction(value)) return;
-    for (const spelling of spellings(value)) {
-      if (!this.#labels.has(spelling)) this.#labels.set(spelling, label);
+    if (!this.#unspelled.has(value)) this.#unspelled.set(value, label);
+  }
+
+  /** Built at its first use: every test has a redactor, and most never need it. */
+  get #values(): RegExp | undefined {
+    if (this.#unspelled.size === 0) return this.#compiled;
+    for (const [value, label] of this.#unspelled) {
+      for (const spelling of spellings(value)) if (!this.#labels.has(spelling)) this.#labels.set(spelling, label);
     }
+    this.#unspelled.clear();
     const longestFirst = [...this.#labels.keys()].sort((a, b) => b.length - a.length);
-    this.#values = new RegExp(longestFirst.map(escapeRegExp).join("|"), "g");
+    this.#compiled = new RegExp(longestFirst.map(escapeRegExp).join("|"), "g");
+    return this.#compiled;
   }
 
   text(text: string): string {

@@ -34,6 +34,15 @@ export function requireProgram([name = ""]: readonly string[], cwd: string): voi
   throw new UsageError("missing_program", `cannot start "${name}": ${cause}`);
 }
 
+/** Keeps those signals from ending this process, as a second Ctrl-C would while the recording is stored. */
+export function outlastSignals(): () => void {
+  const ignore = () => {};
+  for (const one of FORWARDED) process.on(one, ignore);
+  return () => {
+    for (const one of FORWARDED) process.off(one, ignore);
+  };
+}
+
 /** The command keeps this process's terminal and process group, so that it can prompt, and Ctrl-C reaches it. */
 export function runCommand(
   [name = "", ...args]: readonly string[],

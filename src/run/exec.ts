@@ -1,16 +1,17 @@
 import { resolve } from "node:path";
 import { z } from "zod";
 import { currentScope } from "../core/context.ts";
-import { UsageError } from "../core/errors.ts";
+import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { shownPath } from "../core/paths.ts";
 import { shellCommand } from "../core/shell.ts";
 import type { Traffic } from "../http/traffic-contract.ts";
 import { CommandDeck } from "./exec-deck.ts";
-import { type CommandExit, type ProcessOptions, requireProgram, runCommand } from "./exec-process.ts";
+import { type CommandExit, outlastSignals, type ProcessOptions, requireProgram, runCommand } from "./exec-process.ts";
 import { parseUpstreams, upstreamsOf } from "./exec-upstreams.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "./options.ts";
-import { askedMode, projectOf, type ScopedSubject, spends } from "./plan.ts";
+import { askedMode, type Plan, projectOf, type ScopedSubject, spends } from "./plan.ts";
 import { flag } from "./remedies.ts";
+import type { RunResult } from "./report.ts";
 import { runSession } from "./session.ts";
 import { planScope, type TapeMode } from "./with-tape.ts";
 
@@ -68,42 +69,55 @@ export async function exec(command: readonly string[], options: ExecOptions): Pr
   requireProgram(command, plan.project);
   deck.begin();
 
-  let exit: CommandExit | undefined;
-  let redact = (text: string) => text;
-  // The signal ends the command and not the session, which must still store what was paid for.
-  const result = await runSession(plan, { onEvent: options.onEvent }, async ({ stage }) => {
-    redact = (text) => stage.codec.redactor.text(text);
-    const relay = await (currentScope() as { traffic: Traffic }).traffic.relay({ upstreams });
-    exit = await runCommand(command, { ...options, cwd: plan.project, variables: relay.urls });
-    await relay.close();
-    subject.partial = exit.code !== 0;
-    subject.command = subject.command?.map(redact);
-    await deck.lock();
-  })
-    .then((ended) => {
-      if (exit) deck.finish(ended, exit.code === 0);
-      return ended;
-    })
-    .finally(() => deck.unlock());
-  if ("thrown" in result.ending) throw result.ending.thrown;
-
+  const { result, exit } = await runTaped(command, options, { plan, subject, deck, upstreams });
   const { report, traffic } = result;
   const problems = [...report.problems];
   if (traffic.played + traffic.sent + problems.length === 0 && !options.allowEmpty) {
-    problems.push(noExchange(Object.keys(upstreams), exit?.code === 0));
+    problems.push(noExchange(Object.keys(upstreams), exit.code === 0));
   }
   return {
-    ok: exit?.code === 0 && problems.length === 0,
+    ok: exit.code === 0 && problems.length === 0,
     mode: plan.mode as ExecReport["mode"],
     deck: report.deck as string,
-    exitCode: exit?.code ?? null,
-    signal: exit?.signal ?? null,
+    exitCode: exit.code,
+    signal: exit.signal,
     played: traffic.played,
     recorded: traffic.sent,
     costUsd: report.costUsd,
     problems,
     warnings: report.warnings,
   };
+}
+
+async function runTaped(
+  command: readonly string[],
+  options: ExecOptions,
+  parts: { plan: Plan; subject: ScopedSubject; deck: CommandDeck; upstreams: Record<string, string> },
+): Promise<{ result: RunResult; exit: CommandExit }> {
+  const { plan, subject, deck, upstreams } = parts;
+  let restoreSignals: (() => void) | undefined;
+  try {
+    // The signal ends the command and not the session, which must still store what was paid for.
+    const result = await runSession(plan, { onEvent: options.onEvent }, async ({ stage }) => {
+      const relay = await (currentScope() as { traffic: Traffic }).traffic.relay({ upstreams });
+      if (options.forwardSignals) restoreSignals = outlastSignals();
+      const exit = await runCommand(command, { ...options, cwd: plan.project, variables: relay.urls });
+      await relay.close();
+      subject.partial = exit.code !== 0;
+      subject.command = subject.command?.map((word) => stage.codec.redactor.text(word));
+      await deck.lock();
+      return exit;
+    });
+    const { ending, report } = result;
+    if (!("value" in ending))
+      throw "thrown" in ending ? ending.thrown : new FlowtapeError("tape_failed", report.problems.join("\n"));
+    const exit = ending.value as CommandExit;
+    deck.finish(result, exit.code === 0);
+    return { result, exit };
+  } finally {
+    deck.unlock();
+    restoreSignals?.();
+  }
 }
 
 function planExec(command: readonly string[], options: ExecOptions) {
