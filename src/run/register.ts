@@ -5,6 +5,7 @@
 import { extname } from "node:path";
 import type * as Jiti from "jiti";
 import type * as Toml from "smol-toml";
+import * as api from "../api.ts";
 import { messageOf } from "../core/errors.ts";
 import { type HttpConfig, httpConfigSchema } from "../core/http-config.ts";
 import { findConfig } from "../core/load-config.ts";
@@ -36,6 +37,7 @@ function httpConfig(path: string | undefined): HttpConfig | undefined {
 function read(path: string): unknown {
   if (extname(path) === ".json") return parseJson(readTypedFile(path, "the config"));
   if (extname(path) === ".toml") return onDemand<typeof Toml>("smol-toml")().parse(readTypedFile(path, "the config"));
-  const exports = onDemand<typeof Jiti>("jiti")().createJiti(path, { moduleCache: false })(path);
+  const options = { moduleCache: false, virtualModules: { flowtape: api } };
+  const exports = onDemand<typeof Jiti>("jiti")().createJiti(path, options)(path);
   return exports.default ?? exports;
 }

@@ -28,7 +28,7 @@ export function plainExchange(request: KeptRequest, response: KeptResponse): Exc
 export function plainRequest(request: KeptRequest): ExchangeRequest {
   const url = parseUrl(request.url);
   if (!url || !/^https?:$/.test(url.protocol)) throw new Error("its URL does not start with http:// or https://");
-  if (!TOKEN.test(request.method)) throw new Error("its method is not a word");
+  if (!/^[a-z][a-z_-]*$/i.test(request.method)) throw new Error("its method is not a word");
   const { headers, body } = decoded(request);
   const text = textOf(body) ?? "";
   if (looksLikeJson(text) && nestsTooDeep(text)) throw new Error(`its request nests deeper than ${MAX_DEPTH} levels`);

@@ -19,7 +19,7 @@ export function parsePythonYaml(text: string, maxDepth: number): unknown {
   if (text.length > MAX_YAML_LENGTH) throw new Error("it is over 64 MB, the most for a YAML file\n  split it up");
   const { parseDocument, isAlias, isMap, isSeq, isScalar } = yaml();
   const options = { schema: "failsafe", uniqueKeys: false, resolveKnownTags: false, prettyErrors: false };
-  const document = parseDocument(text, options);
+  const document = parseDocument(text.replace(/\r(?!\n)/g, "\n"), options);
   const [problem] = document.errors;
   if (problem) {
     if (document.errors.some(({ message }) => /call stack/.test(message))) throw new Error(TOO_DEEP);

@@ -36,9 +36,13 @@ describe.each(Object.entries(WRITERS))("%s", (format, write) => {
     expect(await replaying(recording.exchanges, ask)).toBe(REPLY);
   });
 
-  test("a byte-order mark, CRLF and UTF-16 change nothing", () => {
+  test("a byte-order mark, other line ends and UTF-16 change nothing", () => {
     const file = write(SAMPLE);
-    const saved = [`\uFEFF${file}`, file.replaceAll("\n", "\r\n"), Buffer.from(`\uFEFF${file}`, "utf16le")];
+    const saved = [
+      `\uFEFF${file}`,
+      ...["\r\n", "\r"].map((end) => file.replaceAll("\n", end)),
+      Buffer.from(`\uFEFF${file}`, "utf16le"),
+    ];
     for (const content of saved) expect(read(content)).toEqual(read(file));
   });
 });
@@ -121,6 +125,7 @@ test.each([
   ["other JSON", () => ({ a: 1 }), "flowtape reads nock.back"],
   ["an empty file", () => "", "not a recording"],
   ["a bad status", () => nock({ status: "ok" }), "[0].status"],
+  ["a bad method", () => nock({ method: "POST." }), "its method"],
   ["a bad URL", () => nock({ scope: "/model/" }), "[0]: its URL"],
   ["bad hex", () => nock({ responseIsBinary: true, response: "0g" }), "not valid hex"],
   ["damaged gzip", () => gzipped([Buffer.from("1f8bffffffffffffffffffff", "hex")]), "gzip body is damaged"],
