@@ -39,7 +39,9 @@ const KEY_SHAPES = new RegExp(
     "(?:hf|npm|gsk)_[A-Za-z0-9]{30,}",
     "xai-[A-Za-z0-9]{30,}",
     "eyJ[\\w-]{8,}\\.eyJ[\\w-]{8,}\\.[\\w-]{8,}",
-  ].join("|")})|-----BEGIN [A-Z ]*PRIVATE KEY-----[\\w\\s+/=:,\\\\-]{32,16384}?-----END [A-Z ]*PRIVATE KEY-----`,
+  ].join(
+    "|",
+  )})|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[\\w\\s+/=:,\\\\]|-(?!----)){32,16384}-----END [A-Z ]*PRIVATE KEY-----`,
   "g",
 );
 const KEY_SHAPE_HINT = /sk-|k_[lt]|AIza|ya29|A[KS]IA|gh[pousr]_|_pat_|glpat|xox|(?:hf|npm|gsk)_|xai-|eyJ|PRIVATE KEY/;

@@ -62,10 +62,14 @@ export class AgentOutput {
   }
 }
 
+const JSON_START = /^\s*(?:\{\s*["}]|\[\s*[-\d"[{tfn\]]|[-\d"tfn])/;
+
 /** The JSON values in a text, likeliest first: all of it, fenced blocks, then brackets in prose, each from the end. */
 export function jsonIn(text: string, { embedded = true } = {}): unknown[] {
   const fenced = text.split(/^ *```\w* *\r?$/m).filter((_, index) => index % 2 === 1);
   const parse = (candidate: string) => {
+    // A failed parse costs far more than this look at the start.
+    if (!JSON_START.test(candidate)) return [];
     try {
       return [parseJson(candidate)];
     } catch {
