@@ -1,11 +1,10 @@
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { rm } from "node:fs/promises";
 import { clearRealTimeout, realTimeout } from "../core/clock.ts";
 import type { Config } from "../core/config.ts";
 import { isSealed } from "../core/context.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import type { Stop, Usage } from "../core/task-result.ts";
+import { makeTemporaryDirectory } from "../core/temporary-directory.ts";
 import type { Agent } from "./agent.ts";
 import { createAgent } from "./registry.ts";
 import { type Route, routeName, sameRoute } from "./routes.ts";
@@ -43,7 +42,7 @@ export async function preflight(routes: readonly Route[], config: Config, option
 
 async function probe(route: Route, config: Config, options: PreflightOptions): Promise<Probe> {
   if (isSealed() && !options.agentFor) return { route, ok: false, stop: "error", reason: "a replay launches no agent" };
-  const cwd = await mkdtemp(join(tmpdir(), "flowtape-preflight-"));
+  const cwd = makeTemporaryDirectory("preflight");
   const timeoutMs = Math.min(config.defaults?.timeoutMs ?? TIMEOUT_MS, TIMEOUT_MS);
   const late = new AbortController();
   const timer = realTimeout(() => late.abort(), timeoutMs);

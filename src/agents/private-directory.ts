@@ -1,8 +1,8 @@
 import { rmSync } from "node:fs";
-import { mkdir, mkdtemp, realpath, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { mkdir, rm } from "node:fs/promises";
 import { processWide } from "../core/context.ts";
 import { writeFailure } from "../core/errors.ts";
+import { makeTemporaryDirectory } from "../core/temporary-directory.ts";
 
 const REMOVAL = { recursive: true, force: true, maxRetries: 3 };
 const directories = processWide("private-directories", () => new Set<string>());
@@ -11,7 +11,7 @@ const directories = processWide("private-directories", () => new Set<string>());
 export async function privateDirectory(parent: string): Promise<string> {
   try {
     await mkdir(parent, { recursive: true, mode: 0o700 });
-    const directory = await realpath(await mkdtemp(join(parent, "flowtape-agent-")));
+    const directory = makeTemporaryDirectory("agent", parent);
     if (directories.size === 0) process.on("exit", removeAll);
     directories.add(directory);
     return directory;

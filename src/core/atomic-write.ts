@@ -1,14 +1,14 @@
-import { randomBytes } from "node:crypto";
 import { closeSync, fsyncSync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { writeFailure } from "./errors.ts";
+import { ownerTag } from "./owner.ts";
 import { shownPath } from "./paths.ts";
 
-/** Names the files that a killed writer leaves behind; the first group is its process id. */
-export const TEMPORARY_FILE = /^\.tmp-(\d+)-[0-9a-f]+$/;
+/** Names the files that a killed writer leaves behind; the first group is its `ownerTag`. */
+export const TEMPORARY_FILE = /^\.tmp-(\d+-[0-9a-f]+)$/;
 
 export function temporaryName(): string {
-  return `.tmp-${process.pid}-${randomBytes(6).toString("hex")}`;
+  return `.tmp-${ownerTag()}`;
 }
 
 /** Replaces `path` whole or not at all. A `durable` write also survives a power cut. */

@@ -21,7 +21,12 @@ export function isAlive(pid: number): boolean {
   } catch (error) {
     return codeOf(error) === "EPERM";
   }
-  return process.platform !== "linux" || !["Z", "X", undefined].includes(statFields(pid)[0]);
+  return process.platform !== "linux" || !["Z", "X"].includes(statFields(pid)[0] ?? "");
+}
+
+/** When a process started, in the system's own terms, where the system tells. */
+export function startOf(pid: number): string | undefined {
+  return process.platform === "linux" ? statFields(pid)[19] : undefined;
 }
 
 /** A child that leads its own process group, and all that it started. */

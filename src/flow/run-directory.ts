@@ -2,11 +2,11 @@ import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { writeAtomically } from "../core/atomic-write.ts";
-import { isAlive } from "../core/child-process.ts";
 import { timestamp } from "../core/clock.ts";
 import { codeOf, type FlowtapeError, writeFailure } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import { type Json, mapStrings, prettyJson } from "../core/json.ts";
+import { isAbandoned, ownerTag } from "../core/owner.ts";
 import { shownPath, toPosix } from "../core/paths.ts";
 import type { Codec } from "../fingerprint/codec.ts";
 import { FORMAT } from "../tape/format.ts";
@@ -17,7 +17,7 @@ import { type RunInfo, readRunInfo } from "./run-format.ts";
 
 /** What a new replay clears. Copies of displaced files, and anything that is not flowtape's, stay. */
 const REPLACEABLE = ["journal.jsonl", "outputs.jsonl", "transcripts", "pipeline"];
-const LOCK = /^\.running-(\d+)-/;
+const LOCK = /^\.running-(.+)/;
 
 /** A name that is safe as a file's, and stays as it was typed where it can. */
 export function fileNameOf(name: string): string {
@@ -94,10 +94,10 @@ export class RunDirectory {
   }
 
   #lock(directory: string): string | undefined {
-    const own = `.running-${process.pid}-${this.#token}`;
+    const own = `.running-${ownerTag()}`;
     writeFileSync(join(directory, own), "");
     const others = readdirSync(directory).filter((name) => name !== own && LOCK.test(name));
-    const isTaken = others.some((name) => isAlive(Number(LOCK.exec(name)?.[1])));
+    const isTaken = others.some((name) => !isAbandoned(LOCK.exec(name)?.[1] ?? ""));
     for (const name of isTaken ? [own] : others) rmSync(join(directory, name), { force: true });
     return isTaken ? undefined : join(directory, own);
   }

@@ -1,9 +1,9 @@
-import { accessSync, constants, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { accessSync, constants, existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { isAlive } from "../core/child-process.ts";
-import { sleep } from "../core/clock.ts";
+import { now, sleep } from "../core/clock.ts";
 import { codeOf, FlowtapeError, UsageError, writeFailure } from "../core/errors.ts";
 import { sha256 } from "../core/hash.ts";
+import { isAbandoned, ownerTag } from "../core/owner.ts";
 import { shownPath } from "../core/paths.ts";
 import { finalAttempt } from "../tape/contents.ts";
 import { Deck } from "../tape/deck.ts";
@@ -72,14 +72,14 @@ export class CommandDeck {
     for (let waits = 0; waits < MOST_LOCK_WAITS; waits++) {
       try {
         makeIgnoredDirectory(state);
-        writeFileSync(path, String(process.pid), { flag: "wx" });
+        writeFileSync(path, ownerTag(), { flag: "wx" });
         this.#lock = path;
         return;
       } catch (error) {
         // Storing without the lock is better than not storing.
         if (codeOf(error) !== "EEXIST") return;
       }
-      if (isAbandoned(path)) rmSync(path, { force: true });
+      if (isLeftOver(path)) rmSync(path, { force: true });
       else await sleep(LOCK_WAIT_MS);
     }
   }
@@ -118,10 +118,11 @@ export class CommandDeck {
   }
 }
 
-function isAbandoned(lock: string): boolean {
+function isLeftOver(lock: string): boolean {
   try {
-    const holder = Number(readFileSync(lock, "utf8"));
-    return holder > 0 && !isAlive(holder);
+    const holder = readFileSync(lock, "utf8");
+    // A lock is empty for an instant, or for ever if its holder was killed in that instant.
+    return holder === "" ? now() - statSync(lock).mtimeMs > 2000 : isAbandoned(holder);
   } catch {
     return false;
   }

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { deserialize, serialize } from "node:v8";
 import { collectText, type Environment, isAlive, startProgram } from "../core/child-process.ts";
 import { sleep } from "../core/clock.ts";
 import { ProcessTree } from "../core/process-tree.ts";
+import { makeTemporaryDirectory } from "../core/temporary-directory.ts";
 import { formatDuration } from "../core/text.ts";
 import { type Plan, spends } from "../run/plan.ts";
 import { makeRepository } from "../workspace/repository.ts";
@@ -67,7 +67,7 @@ export class Sandbox {
   }
 
   async run(subject: Case, limits: { timeoutMs: number; passEnv: string[]; signal?: AbortSignal }): Promise<Ran> {
-    const exchange = realpathSync(mkdtempSync(join(tmpdir(), "flowtape-case-")));
+    const exchange = makeTemporaryDirectory("case");
     this.#exchange = exchange;
     const mark = randomUUID();
     const job: Job = { subject, plan: this.#plan, mark, userDirectory: process.cwd() };

@@ -1,8 +1,7 @@
-import { randomBytes } from "node:crypto";
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { isAlive } from "../core/child-process.ts";
 import { FlowtapeError, writeFailure } from "../core/errors.ts";
+import { isAbandoned, ownerTag } from "../core/owner.ts";
 import { shownPath } from "../core/paths.ts";
 import type { Deck } from "./deck.ts";
 
@@ -12,22 +11,23 @@ import type { Deck } from "./deck.ts";
  */
 type Activity = "recording" | "pruning";
 
-const MARKER = /^\.(recording|pruning)-(\d+)-[0-9a-f]+$/;
+const MARKER = /^\.(recording|pruning)-(\d+-[0-9a-f]+)$/;
 
 /** The processes that are at this activity now. */
 export function busyWith(deck: Deck, activity: Activity): number[] {
   return markers(deck)
-    .filter((marker) => marker.activity === activity && isAlive(marker.pid))
-    .map((marker) => marker.pid);
+    .filter((marker) => marker.activity === activity && !isAbandoned(marker.owner))
+    .map((marker) => Number.parseInt(marker.owner, 10));
 }
 
 /** Leaves a marker, clears those of dead processes, and gives the function that takes the marker away. */
 export function markDeck(deck: Deck, activity: Activity): () => void {
-  const path = join(deck.directory, `.${activity}-${process.pid}-${randomBytes(4).toString("hex")}`);
+  const path = join(deck.directory, `.${activity}-${ownerTag()}`);
   try {
     mkdirSync(deck.directory, { recursive: true });
     writeFileSync(path, "");
-    for (const { name, pid } of markers(deck)) if (!isAlive(pid)) rmSync(join(deck.directory, name), { force: true });
+    for (const { name, owner } of markers(deck))
+      if (isAbandoned(owner)) rmSync(join(deck.directory, name), { force: true });
   } catch (error) {
     throw writeFailure(shownPath(deck.directory), error);
   }
@@ -50,7 +50,7 @@ export function beginRecording(deck: Deck): () => void {
   return end;
 }
 
-function markers(deck: Deck): { name: string; activity: string | undefined; pid: number }[] {
+function markers(deck: Deck): { name: string; activity: string | undefined; owner: string }[] {
   let names: string[];
   try {
     names = readdirSync(deck.directory);
@@ -58,7 +58,7 @@ function markers(deck: Deck): { name: string; activity: string | undefined; pid:
     return [];
   }
   return names.flatMap((name) => {
-    const [, activity, pid] = MARKER.exec(name) ?? [];
-    return pid ? [{ name, activity, pid: Number(pid) }] : [];
+    const [, activity, owner] = MARKER.exec(name) ?? [];
+    return owner ? [{ name, activity, owner }] : [];
   });
 }

@@ -1,10 +1,10 @@
-import { mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { mkdirSync, renameSync, rmSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { temporaryName } from "../core/atomic-write.ts";
 import { timestamp } from "../core/clock.ts";
 import { FlowtapeError, writeFailure } from "../core/errors.ts";
 import { shownPath } from "../core/paths.ts";
+import { makeTemporaryDirectory } from "../core/temporary-directory.ts";
 import { indent } from "../core/text.ts";
 import { succeeding } from "../replay/succession.ts";
 import { wayToProject } from "../run/deck-keeper.ts";
@@ -92,7 +92,7 @@ async function trialFailure(
   tapes: Tape[],
   signal?: AbortSignal,
 ) {
-  const trial = new Deck(mkdtempSync(join(tmpdir(), "flowtape-trial-")), { durable: false });
+  const trial = new Deck(makeTemporaryDirectory("trial"), { durable: false });
   try {
     fill(trial, manifest, past.capture, tapes);
     const plan = planDeckRun(run, past.project, { replay: trial.directory, strict: true });

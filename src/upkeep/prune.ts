@@ -1,8 +1,8 @@
 import { readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { TEMPORARY_FILE } from "../core/atomic-write.ts";
-import { isAlive } from "../core/child-process.ts";
 import { FlowtapeError, writeFailure } from "../core/errors.ts";
+import { isAbandoned } from "../core/owner.ts";
 import { isOk } from "../core/task-result.ts";
 import { tapeBlobs } from "../tape/contents.ts";
 import type { Deck } from "../tape/deck.ts";
@@ -118,7 +118,7 @@ function removeBlob(path: string): void {
 /** The temporary files of writers that were killed. */
 function removeLeftovers({ directory }: Deck): void {
   for (const name of readdirSync(directory, { recursive: true, encoding: "utf8" })) {
-    const pid = TEMPORARY_FILE.exec(basename(name))?.[1];
-    if (pid && !isAlive(Number(pid))) rmSync(join(directory, name), { recursive: true, force: true });
+    const owner = TEMPORARY_FILE.exec(basename(name))?.[1];
+    if (owner && isAbandoned(owner)) rmSync(join(directory, name), { recursive: true, force: true });
   }
 }

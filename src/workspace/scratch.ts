@@ -1,9 +1,10 @@
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { UsageError, writeFailure } from "../core/errors.ts";
 import { pathWithin, shownPath } from "../core/paths.ts";
 import { shellQuote } from "../core/shell.ts";
+import { makeTemporaryDirectory } from "../core/temporary-directory.ts";
 import { isDeck, MANIFEST_FILE } from "../tape/deck.ts";
 import { copyEntry } from "./copy.ts";
 import { lookAt } from "./file-state.ts";
@@ -100,7 +101,7 @@ function inTemporaryDirectory(original: string, fill: (copy: string) => string):
   let holder: string | undefined;
   const remove = () => holder && rmSync(holder, { recursive: true, force: true, maxRetries: 3 });
   try {
-    holder = realpathSync(mkdtempSync(join(tmpdir(), "flowtape-scratch-")));
+    holder = makeTemporaryDirectory("scratch");
     const name = basename(original);
     const copy = join(holder, name === "" || name === "node_modules" ? "workspace" : name);
     mkdirSync(copy);

@@ -1,10 +1,9 @@
-import { randomBytes } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { TEMPORARY_FILE, temporaryName } from "../core/atomic-write.ts";
-import { isAlive } from "../core/child-process.ts";
 import { codeOf } from "../core/errors.ts";
+import { isAbandoned, ownerTag } from "../core/owner.ts";
 import type { FileState } from "../tape/format.ts";
 import { confine } from "./confine.ts";
 import { copyEntry } from "./copy.ts";
@@ -35,7 +34,7 @@ export class UndoLog {
   #steps = 0;
   #unsettled = 0;
 
-  constructor(workspace: Workspace, name = `${process.pid}-${randomBytes(4).toString("hex")}`) {
+  constructor(workspace: Workspace, name = ownerTag()) {
     this.#workspace = workspace;
     this.#directory = join(workspace.stateDirectory, "undo", name);
   }
@@ -43,7 +42,7 @@ export class UndoLog {
   /** Undoes the unsettled steps of replays whose process has died, and gives the paths that it put back. */
   static mend(workspace: Workspace): string[] {
     const logs = join(workspace.stateDirectory, "undo");
-    const abandoned = fs.existsSync(logs) ? fs.readdirSync(logs).filter((n) => !isAlive(Number.parseInt(n, 10))) : [];
+    const abandoned = fs.existsSync(logs) ? fs.readdirSync(logs).filter(isAbandoned) : [];
     return abandoned.flatMap((name) => {
       const log = new UndoLog(workspace, name);
       const steps = log.#readUnsettled();

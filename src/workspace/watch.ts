@@ -1,9 +1,9 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync, type Stats, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readdirSync, readFileSync, rmSync, type Stats, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { now, sleep } from "../core/clock.ts";
 import { byCodeUnit } from "../core/paths.ts";
 import type { Redactor } from "../core/redactor.ts";
+import { makeTemporaryDirectory } from "../core/temporary-directory.ts";
 import type { BlobSink } from "../tape/blobs.ts";
 import type { FileChange, FileState } from "../tape/format.ts";
 import { digestOf, sameState, signatureOf, stateAt } from "./file-state.ts";
@@ -59,7 +59,7 @@ export class Snapshots {
       this.#contents.set(hash, content);
       return;
     }
-    this.#overflow ??= mkdtempSync(join(tmpdir(), "flowtape-snapshots-"));
+    this.#overflow ??= makeTemporaryDirectory("snapshots");
     writeFileSync(join(this.#overflow, hash), content);
     this.#contents.set(hash, join(this.#overflow, hash));
   }
