@@ -205,6 +205,24 @@ export class Performance {
     return change;
   }
 
+  /** A played task does not call the tasks inside it, so nothing would look at the files that only they declare. */
+  #warnOfInnerInputs(fingerprint: Fingerprinted): void {
+    const inputsOf = ({ inputs }: Fingerprinted) => Object.keys(inputs.files ?? {});
+    const written = this.#attempts.flatMap(({ files = [] }) =>
+      files.filter(({ before }) => !before).map(({ path }) => path),
+    );
+    const covered = new Set([...inputsOf(fingerprint), ...written]);
+    for (const inner of this.#attempts.flatMap(({ tasks = [] }) => tasks)) {
+      const path = inputsOf(inner).find((input) => !covered.has(input));
+      if (path === undefined) continue;
+      const { key, kind } = this.#call;
+      this.#stage.warn(
+        `${key}: ${inner.key} inside it reads ${path}, and an edit of that file will not make the tape stale\n  add it to the inputs of ${kind}`,
+      );
+      return;
+    }
+  }
+
   /** Undefined when no attempt was made. A task that was cancelled between attempts ends with one that says so. */
   tape(fingerprint: Fingerprinted, stop: Attempt["stop"], scope?: string): Tape | undefined {
     const { type, kind, unit, key, family } = this.#call;
@@ -214,6 +232,7 @@ export class Performance {
     if (this.#stage.deck && hasRedaction(JSON.stringify(last.output ?? null))) {
       this.#stage.warn(`${key}: its output holds a secret, so a replay gives that part redacted`);
     }
+    if (this.#stage.deck) this.#warnOfInnerInputs(fingerprint);
     const ownKey = family === defaultKey(kind, unit) ? undefined : family;
     return {
       format: FORMAT,

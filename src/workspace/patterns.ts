@@ -14,8 +14,19 @@ function unescapeGlob(glob: string): string {
   return glob.replace(/\\(.)/g, "$1");
 }
 
+/** Whether only brackets and parentheses make it a glob, so that it may as well be a path. */
+function mayBePath(glob: string): boolean {
+  return !/[*?{]/.test(glob);
+}
+
+/** Brackets and parentheses also match themselves, since web frameworks name directories `[id]` and `(shop)`. */
 function compile(glob: string): (path: string) => boolean {
-  const matches = matcher()(glob.normalize("NFC"), { dot: true, nonegate: true });
+  const plain = glob.replace(/\\.|[[\]()]/g, (found) => (found.length > 1 ? found : `\\${found}`));
+  const readings = [...new Set([glob, plain, ...(mayBePath(glob) ? [`${plain}/**`] : [])])];
+  const matches = matcher()(
+    readings.map((reading) => reading.normalize("NFC")),
+    { dot: true, nonegate: true },
+  );
   return (path) => matches(path.normalize("NFC"));
 }
 
@@ -37,7 +48,7 @@ export class Pattern {
     this.isLiteral = wild < 0;
     const fixed = this.isLiteral ? all : all.slice(0, wild);
     this.base = fixed.map(unescapeGlob).join("/");
-    const spansLevels = this.isLiteral || /[{(][^})]*\//.test(glob);
+    const spansLevels = this.isLiteral || mayBePath(glob) || /[{(][^})]*\//.test(glob);
     this.#segments = spansLevels ? [...fixed, "**"] : all;
     this.depth = spansLevels || glob.includes("**") ? Number.POSITIVE_INFINITY : all.length - wild;
   }

@@ -1,0 +1,127 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are source code
+import { describe, expect, test } from "vitest";
+import { declarationLine, sourcePieces } from "../../src/fingerprint/source.ts";
+
+const FLOW = `import { task, task as declare } from "flowtape";
+import { imported, spare } from "./helpers.ts";
+const LIMIT = 3;
+const UNUSED = 1;
+const RULES = ["a"];
+RULES.push("b");
+const TABLE = {};
+["x"].forEach((name) => { TABLE[name] = 1; });
+Object.assign(TABLE, { y: 2 });
+let level = 1;
+if (process.env.DEEP) level++;
+const { picked = 5 } = imported;
+enum Tone { Plain = "plain" }
+class Counter { next() { return 10; } }
+{ var hoisted = "var"; }
+function helper(text: string): string { return deeper(text).slice(0, LIMIT); }
+const deeper = (text) => text.replace(/a+/gi, \`<\${text}>\`);
+const shadowed = "outer";
+const check = (value) => (value?.length > 0n ? [] : ["empty"]);
+export const job = task("job", {
+  retries: 1,
+  validators: { check },
+  run: async ({ unit, log }) => {
+    const shadowed = "inner";
+    log("job", { unit });
+    return [helper(unit), RULES, TABLE, level, picked, Tone.Plain, new Counter(), hoisted, shadowed, { UNUSED: 0 }];
+  },
+});
+export const other = task("other", { run: () => "other" });
+`;
+
+const file = (text, path = "/flow.ts") => ({ path, text });
+const hashes = (...texts) =>
+  Object.fromEntries(
+    [...sourcePieces("job", { files: texts.map((text) => file(text)) })].map(([name, { hash }]) => [name, hash]),
+  );
+
+function changedBy(before, after, text = FLOW) {
+  expect(text).toContain(before);
+  const [old, current] = [hashes(text), hashes(text.replace(before, after))];
+  return Object.keys({ ...old, ...current }).filter((name) => old[name] !== current[name]);
+}
+
+test.each([
+  ["run", "helper(unit)", "helper(unit + 1)"],
+  ["run", "async ({", "({"],
+  ["helper", "slice(0,", "slice(1,"],
+  ["LIMIT", "LIMIT = 3", "LIMIT = 4"],
+  ["LIMIT", "LIMIT = 3", 'LIMIT = "3"'],
+  ["deeper", "/a+/gi", "/a+/g"],
+  ["deeper", "`<${", "`[${"],
+  ["RULES", 'push("b")', 'push("c")'],
+  ["TABLE", "TABLE[name] = 1", "TABLE[name] = 2"],
+  ["TABLE", "{ y: 2 }", "{ y: 3 }"],
+  ["level", "level++", "level--"],
+  ["picked", "picked = 5", "picked = 6"],
+  ["Tone", '"plain"', '"loud"'],
+  ["Counter", "return 10", "return 11"],
+  ["hoisted", '"var"', '"let"'],
+  ["imported", "./helpers.ts", "./others.ts"],
+  ["check", "> 0n", ">= 0n"],
+  ["check", "value?.length", "value.length"],
+  ["validators", "{ check }", "{ renamed: check }"],
+])("an edit of %s counts: %s", (name, before, after) => {
+  expect(changedBy(before, after)).toEqual([name]);
+});
+
+test.each([
+  ["a comment", "return [helper", "/* why */ return [ // how\n helper"],
+  ["quotes", '"inner"', "`inner`"],
+  ["a quoted key", "{ UNUSED: 0 }", '{ "UNUSED": 0x0, }'],
+  ["parentheses", "helper(unit)", "((helper)(unit))"],
+  ["types", "(text) => text.", "<T,>(text?: T & string): string => (text as string)!."],
+  ["a local type", 'const shadowed = "inner";', 'type Local = 1; const shadowed = "inner" satisfies string;;'],
+  ["the order of a pattern's flags", "/gi", "/ig"],
+  ["an import's extension", "helpers.ts", "helpers.js"],
+  ["another import", ", spare }", " }"],
+  ["an alias of task", 'task("job"', 'declare("job"'],
+  ["an unused constant", "UNUSED = 1", "UNUSED = 2"],
+  ["a shadowed constant", '"outer"', '"other"'],
+  ["another task", '() => "other"', '() => "changed"'],
+  ["a budget", "retries: 1", "retries: 2"],
+])("%s does not count", (_, before, after) => {
+  expect(changedBy(before, after)).toEqual([]);
+});
+
+describe("where the code cannot be singled out, the whole file counts, as syntax", () => {
+  test.each([
+    ["a computed kind", 'const kind = "job"; task(kind, { run: () => 1 });'],
+    ["two declarations", 'task("job", { run: () => 1 }); task("job", { run: () => 2 });'],
+    ["a value that a caller passes", 'const make = (n) => task("job", { run: () => n }); make(1);'],
+  ])("%s", (_, declaration) => {
+    const text = `${declaration}\nconst far = 1;`;
+    expect(changedBy("far = 1", "far = 2", text)).toEqual(["(file)"]);
+    expect(changedBy("far = 1", "far: number = /* one */ 1", text)).toEqual([]);
+  });
+
+  test("and as text where it does not parse", () => {
+    expect(changedBy("a", "b", "task('job', { a")).toEqual(["(file)"]);
+  });
+});
+
+test.each([
+  ["options kept in a constant", 'const options = { run: () => 1 }; task("job", options);'],
+  ["options that are spread", 'const shared = { run: () => 1 }; task("job", { ...shared });'],
+  ["a wrapper of the user's own", 'myTask("job", { answer: () => 1 });'],
+])("code is found in %s", (_, text) => {
+  expect(changedBy("=> 1", "=> 2", text)).not.toEqual([]);
+});
+
+test("a factory's file counts whole, with the call that names the kind", () => {
+  const [factory, flow] = [
+    "export const makeTask = (kind, run) => task(kind, { run });",
+    'makeTask("job", () => 1); far(1);',
+  ];
+  expect(hashes(`${factory} more();`, flow)).not.toEqual(hashes(factory, flow));
+  expect(hashes(factory, flow.replace("=> 1", "=> 2"))).not.toEqual(hashes(factory, flow));
+  expect(hashes(factory, flow.replace("far(1)", "far(2)"))).toEqual(hashes(factory, flow));
+});
+
+test("a declaration's line is that of its call", () => {
+  expect([declarationLine("job", file(FLOW)), declarationLine("none", file(FLOW))]).toEqual([20, undefined]);
+});

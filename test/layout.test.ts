@@ -1,0 +1,59 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join, posix } from "node:path";
+import { parseSync } from "oxc-parser";
+import { expect, test } from "vitest";
+import { REPOSITORY } from "./support/project.ts";
+
+/** From the top down. Folders on one line do not import each other. */
+const LAYERS = [
+  ["cli"],
+  ["src/vitest", "src/view"],
+  ["src/suite"],
+  ["src/upkeep"],
+  ["src/run"],
+  ["src/testing"],
+  ["src/flow", "src/replay"],
+  ["src/agents", "src/http", "src/workspace"],
+  ["src/tape", "src/fingerprint"],
+  ["src/core"],
+];
+/** The package's entry gathers the layers. A program loads it only for its effect, which is to serve a user's flow. */
+const ENTRY = ["src/index.ts", "src/api.ts"];
+
+const files = ["src", "cli"]
+  .flatMap((top) => readdirSync(join(REPOSITORY, top), { recursive: true }).map((name) => `${top}/${name}`))
+  .map((path) => path.replaceAll("\\", "/"))
+  .filter((path) => /\.tsx?$/.test(path));
+
+const folderOf = (path) => LAYERS.flat().find((folder) => path.startsWith(`${folder}/`));
+const levelOf = (path) => LAYERS.findIndex((line) => line.includes(folderOf(path)));
+
+function importsOf(path) {
+  const text = readFileSync(join(REPOSITORY, path), "utf8");
+  const { staticImports, staticExports, dynamicImports } = parseSync(path, text).module;
+  const found = [
+    ...staticImports.map(({ moduleRequest, entries }) => [moduleRequest.value, entries.length === 0]),
+    ...staticExports.flatMap(({ entries }) => entries.map(({ moduleRequest }) => [moduleRequest?.value ?? "", false])),
+    ...dynamicImports.map(({ moduleRequest: { start, end } }) => [text.slice(start + 1, end - 1), false]),
+  ];
+  return found
+    .filter(([name]) => name.startsWith("."))
+    .map(([name, isForEffect]) => ({ target: posix.join(dirname(path), name), isForEffect }));
+}
+
+function isAllowed(path, { target, isForEffect }) {
+  if (ENTRY.includes(path)) return folderOf(target) !== "cli";
+  if (ENTRY.includes(target)) return isForEffect || folderOf(path) === "cli";
+  return folderOf(path) === folderOf(target) || levelOf(path) < levelOf(target);
+}
+
+test("every source file is in a layer", () => {
+  expect(files.filter((path) => !folderOf(path) && !ENTRY.includes(path))).toEqual([]);
+});
+
+test("imports run downward only", () => {
+  const imports = files.flatMap((path) => importsOf(path).map((found) => [path, found]));
+  expect(imports.length).toBeGreaterThan(files.length);
+  const wrong = imports.filter(([path, found]) => !isAllowed(path, found));
+  expect(wrong.map(([path, { target }]) => `${path} imports ${target}`)).toEqual([]);
+});
