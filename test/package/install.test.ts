@@ -1,0 +1,88 @@
+import { execFileSync } from "node:child_process";
+import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, dirname, join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { Project, REPOSITORY, temporaryDirectory } from "../support/project.ts";
+
+const FLOW = `import { agentTask, task } from "flowtape";
+import { z } from "zod";
+const prepare = task("prepare", { output: z.object({ text: z.string() }), run: ({ unit }) => ({ text: unit as string }) });
+const summarize = agentTask("summarize", {
+  params: z.object({ text: z.string() }),
+  instructions: ({ params }) => \`Summarize \${params.text}\`,
+  changes: ["{unit}.md"],
+});
+export const docs = async ({ unit }: { unit: string }) => summarize(unit, await prepare(unit));
+`;
+const REPLAY =
+  'runFlow("flow.ts:docs", undefined, { replay: true, strict: true }).then((report) => console.log(JSON.stringify(report)));';
+const SCRIPTS = {
+  module: `import { runFlow } from "flowtape";\n${REPLAY}`,
+  commonjs: `const { runFlow } = require("flowtape");\n${REPLAY}`,
+};
+
+/** The working tree as a repository of its own, so that nothing which was built earlier is packed. */
+const holder = mkdtempSync(join(tmpdir(), "flowtape-package-"));
+const source = new Project(join(holder, "source"));
+const tarball = () =>
+  join(
+    holder,
+    readdirSync(holder).find((name) => name.endsWith(".tgz")),
+  );
+
+beforeAll(() => {
+  const listed = new Project(REPOSITORY)
+    .git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    .split("\0");
+  for (const path of listed.filter((name) => name && existsSync(join(REPOSITORY, name)))) {
+    cpSync(join(REPOSITORY, path), source.path(path));
+  }
+  source.commit();
+  symlinkSync(join(REPOSITORY, "node_modules"), source.path("node_modules"), "junction");
+  execFileSync("npm", ["pack", "--pack-destination", holder], { cwd: source.root, stdio: "pipe" });
+});
+
+afterAll(() => rmSync(holder, { recursive: true, force: true }));
+
+async function succeed(running) {
+  const result = await running.ended;
+  expect(result.code, result.stdout + result.stderr).toBe(0);
+  return result;
+}
+
+test.each([
+  ["a tarball", "module", tarball],
+  ["a tarball", "commonjs", tarball],
+  ["git", "module", () => `git+${pathToFileURL(source.root)}`],
+])("installed from %s in a %s project, it records and replays a TypeScript flow", async (_, type, specifier) => {
+  const project = new Project(temporaryDirectory()).write({
+    "package.json": { type },
+    "flow.ts": FLOW,
+    "main.js": SCRIPTS[type],
+  });
+  await succeed(project.start("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", specifier(), "zod@4"]));
+  const agent = project.agent(({ fs, unit, prompt }) => fs.writeFileSync(`${unit}.md`, prompt) ?? "written");
+  const path = [dirname(process.execPath), project.path("node_modules/.bin")].join(delimiter);
+  const flowtape = (...args) =>
+    succeed(project.start(project.path("node_modules/.bin/flowtape"), args, { env: { PATH: path } }));
+
+  await flowtape("run", "flow.ts:docs", "--record", "--kwargs", '{"unit":"alpha"}');
+  project.remove("alpha.md");
+  const played = { ok: true, value: "written", tasks: [{ source: "played" }, { source: "played" }], warnings: [] };
+  expect((await flowtape("run", "flow.ts:docs", "--replay", "--strict", "--scratch", "--json")).json).toMatchObject(
+    played,
+  );
+  expect((await succeed(project.start(process.execPath, ["main.js"]))).json).toMatchObject(played);
+  expect([project.read("alpha.md"), agent.launches]).toEqual(["Summarize alpha", 1]);
+});
+
+test("publint finds nothing wrong", async () => {
+  await succeed(source.start(source.path("node_modules/.bin/publint"), ["run", tarball(), "--strict"]));
+});
+
+test("the types resolve for every entry point", async () => {
+  // The package is ESM only; CommonJS projects load it with the `require` of Node 20.19 and later.
+  await succeed(source.start(source.path("node_modules/.bin/attw"), [tarball(), "--profile", "esm-only"]));
+});

@@ -1,0 +1,25 @@
+import { spawnSync } from "node:child_process";
+import { expect, test } from "vitest";
+import { stateAt } from "../../src/workspace/file-state.ts";
+import { UndoLog } from "../../src/workspace/undo-log.ts";
+import { Workspace } from "../../src/workspace/workspace.ts";
+import { createWorkspace } from "../support/runs.ts";
+
+test("the next run puts back what a killed replay left, except where someone has written since", async () => {
+  const start = { "replaced.txt": "mine", "deleted.txt": "mine", "edited.txt": "mine", "settled.txt": "mine" };
+  const project = createWorkspace({ ...start, "model.txt": "played" });
+  const workspace = new Workspace(project.root, { runsDirectory: project.path("runs") });
+  const log = new UndoLog(workspace, `${spawnSync("true").pid}-dead`);
+  const play = (path, steps = []) => log.place(path, stateAt(project.path("model.txt")), Buffer.from("played"), steps);
+  for (const path of ["replaced.txt", "edited.txt", "new/deep/file.txt"]) play(path);
+  log.place("deleted.txt", null, undefined, []);
+  const finished = [];
+  play("settled.txt", finished);
+  log.settle(finished);
+  log.close();
+  project.write({ "edited.txt": "edited after the kill" }).remove("model.txt");
+
+  expect((await project.run(() => 1)).warnings).toEqual([expect.stringContaining("that a killed replay had left")]);
+  expect(project.tree()).toEqual({ ...start, "edited.txt": "edited after the kill", "settled.txt": "played" });
+  expect((await project.run(() => 1)).warnings).toEqual([]);
+});
