@@ -23,7 +23,9 @@ export function readTypedFile(path: string, what: string, shownAs = path): strin
   try {
     return decodeText(readFileSync(path));
   } catch (error) {
-    const cause = { ENOENT: "no such file; check the path", EISDIR: "it is a directory" }[codeOf(error) ?? ""];
+    const cause = { ENOENT: "no such file\n  check the path", EISDIR: "it is a directory\n  name a file" }[
+      codeOf(error) ?? ""
+    ];
     throw new UsageError("unreadable_file", `cannot read ${what} ${shownAs}: ${cause ?? messageOf(error)}`);
   }
 }
