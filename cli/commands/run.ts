@@ -47,7 +47,12 @@ async function run(flow: string, { kwargs, json, ...options }: RunOptions & { kw
   const plan = planRun(flow, readKwargs(kwargs), options);
   const guard = guardProcess();
   const progress = new Progress();
-  const hooks = { signal: guard.signal, onEvent: progress.onEvent, output: json ? ("stderr" as const) : undefined };
+  const hooks = {
+    signal: guard.signal,
+    onEvent: progress.onEvent,
+    ownsProcess: process.platform !== "win32",
+    output: json ? ("stderr" as const) : undefined,
+  };
   const report = guard.amend((await launch(plan, hooks).finally(() => progress.close())).report);
   const value = plainJson(report.value);
   explainFailure(report);

@@ -1,12 +1,17 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { extname } from "node:path";
-import type { Jiti } from "jiti";
+import type { Jiti, TransformOptions } from "jiti";
 import { currentScope } from "./context.ts";
 import { codeOf, FlowtapeError, messageOf, UsageError } from "./errors.ts";
+import { onDemand } from "./on-demand.ts";
 import { shownPath } from "./paths.ts";
 import { indent } from "./text.ts";
+import { cachedTransform } from "./transform-cache.ts";
 import { readTypedFile } from "./typed-file.ts";
+
+const jitiPackage = onDemand<typeof import("jiti")>("jiti");
+const jitiManifest = onDemand<{ version: string }>("jiti/package.json");
 
 type Exports = Record<string, unknown>;
 
@@ -45,15 +50,17 @@ export async function loadModule(path: string, what: string): Promise<Exports> {
 }
 
 async function loaderFor(path: string): Promise<Jiti> {
-  const { createJiti } = await import("jiti");
+  const { createJiti } = jitiPackage();
   const virtualModules = { ...provided };
   try {
     createRequire(path).resolve("zod");
   } catch {
     virtualModules.zod = await import("zod");
   }
-  const caching = currentScope()?.writesNothing && { fsCache: false };
-  return createJiti(path, { interopDefault: false, moduleCache: true, sourceMaps: false, virtualModules, ...caching });
+  const settings = { interopDefault: false, moduleCache: true, sourceMaps: false, fsCache: false };
+  const compile = (options: TransformOptions) => ({ code: createJiti(path, settings).transform(options) });
+  const transform = cachedTransform(compile, path, jitiManifest().version, { writes: !currentScope()?.writesNothing });
+  return createJiti(path, { ...settings, virtualModules, transform });
 }
 
 function isUtf16(path: string): boolean {

@@ -2,8 +2,9 @@ import { fork } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
+import { showPathsFrom } from "../core/paths.ts";
 import { makeRepository } from "../workspace/repository.ts";
-import { copyFixture, copyProject } from "../workspace/scratch.ts";
+import { copyFixture, copyProject, type Scratch } from "../workspace/scratch.ts";
 import type { Flow } from "./entry.ts";
 import { printWarnings } from "./findings.ts";
 import { runFlowSession } from "./flow-session.ts";
@@ -14,6 +15,8 @@ import type { SessionHooks } from "./session.ts";
 export interface LaunchHooks extends SessionHooks {
   /** Where a child process's own output goes. Default: this process's stdout and stderr. */
   output?: "stderr" | "ignore";
+  /** This process exists for the run alone, so it can move into the scratch copy itself and save starting a child. */
+  ownsProcess?: boolean;
 }
 
 export type ToChild = { plan: Plan; userDirectory: string } | { interrupt: true };
@@ -34,11 +37,20 @@ export async function launch(plan: Plan, hooks: LaunchHooks, flow?: Flow<unknown
   try {
     if (scratch && plan.git) makeRepository(scratch.root);
     const placed = { ...plan, copy: scratch?.root };
-    if (scratch && !flow && !hooks.stubAgent) return await inChild(placed, scratch.root, hooks);
+    if (scratch && hooks.ownsProcess) moveInto(scratch);
+    else if (scratch && !flow && !hooks.stubAgent) return await inChild(placed, scratch.root, hooks);
     return await runFlowSession(placed, hooks, flow);
   } finally {
     scratch?.remove();
   }
+}
+
+/** It never moves back: a task that timed out may still be writing to relative paths. */
+function moveInto(scratch: Scratch): void {
+  showPathsFrom(process.cwd());
+  process.chdir(scratch.root);
+  process.env.PWD = process.cwd();
+  process.once("exit", scratch.remove);
 }
 
 /** From the sources, as under a test runner, the child is still the built one. */
