@@ -9,6 +9,7 @@ import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { PEERS, TOOLS } from "./http/tools.mjs";
+import { table, verdict } from "./tables.mjs";
 
 const ROUNDS = Number(process.env.FLOWTAPE_BENCH_ROUNDS ?? 3);
 const root = mkdtempSync(join(tmpdir(), "flowtape-bench-"));
@@ -47,11 +48,6 @@ function replays(workload, count, rounds) {
   );
 }
 
-function table(rows) {
-  const lines = [rows[0], rows[0].map(() => "---"), ...rows.slice(1)];
-  console.log(`${lines.map((cells) => `| ${cells.join(" | ")} |`).join("\n")}\n`);
-}
-
 const single = replays("calls", 1, ROUNDS * 2 + 1);
 const small = replays("calls", 1000, ROUNDS * 2 + 1);
 const large = replays("calls", 5000, ROUNDS);
@@ -68,13 +64,6 @@ const COLUMNS = [
   ["Its peak MiB", large, "peakMiB", 0, 0.5],
   ["Conversation on disk, MB", talk, "diskMB", 2, 1 / 8],
   ["Chunks a reply", small, "chunks", 0],
-];
-
-const verdict = (work, ratio, target) => [
-  work,
-  `${ratio.toFixed(3)}×`,
-  `${target}×`,
-  ratio <= target ? "met" : "MISSED",
 ];
 
 console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}\n`);
