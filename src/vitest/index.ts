@@ -65,7 +65,7 @@ function settingsOf(project: TestProject, { tapes, ...options }: PluginOptions):
   const root = resolve(config.root);
   const configFile =
     vitest.vite.config.configFile && toPosix(relative(vitest.config.root, vitest.vite.config.configFile));
-  const isOneOfMany = project !== vitest.getRootProject();
+  const isOneOfMany = project.vite !== vitest.vite;
   // Projects that share a root may run one file in different ways.
   const own = isOneOfMany && tapes === undefined && root === resolve(vitest.config.root) ? portableName(name) : "";
   const flags = [

@@ -296,3 +296,18 @@ test("each project has its own decks, and one that the plugin does not reach sto
   expect(suite.names("two/a.test.js")).toEqual(["a"]);
   expect(suite.model.requests).toHaveLength(2);
 });
+
+test("a task that never ends fails only its own test, and a failed hook records nothing", async () => {
+  const suite = await createSuite({
+    "a.test.js": `
+      import { task } from "flowtape";
+      const stuck = task("stuck", { run: () => new Promise(() => {}) });
+      test("times out", { timeout: 500 }, () => stuck());
+      test("goes on", { timeout: 60_000 }, () => ask("next"));
+      afterAll(async () => { await ask("hook"); throw new Error("the hook broke"); });`,
+  });
+  const { code, output } = await suite.run("record");
+  expect([code, /Tests +(.*)/.exec(output.split("Test Files")[1])[1]]).toEqual([1, "1 failed | 1 passed (2)"]);
+  expect(output).not.toMatch(/teardown/);
+  expect(suite.names("a.test.js")).toEqual(["goes on"]);
+});

@@ -10,7 +10,7 @@ const PACKAGES = ["vitest", "openai", "@anthropic-ai/sdk", "ai", "@ai-sdk/openai
 
 export function configWith(test = {}, options = {}) {
   return `import { flowtape } from "flowtape/vitest";
-export default { plugins: [flowtape(${JSON.stringify(options)})], test: ${JSON.stringify(test)} };`;
+export default { plugins: [flowtape(${JSON.stringify(options)})], test: ${JSON.stringify({ testTimeout: 60_000, hookTimeout: 60_000, ...test })} };`;
 }
 
 /** `ask` calls the model through a client made at load; `saw` notes what a test got, for the run's `seen`. */
