@@ -135,9 +135,12 @@ export function planScope(options: Omit<TapeOptions, "name">, subject: ScopedSub
   };
 }
 
+const KEY_SHAPES = new Redactor([], {});
+
 /** A title may hold a secret. Its tape is found by the name that is stored, so that is the redacted one. */
 export function storableName(name: string, redactor: Redactor): string {
-  const clean = redactor.text(name);
+  // Shapes go first, so that the name is the same where no variable holds the key.
+  const clean = redactor.text(KEY_SHAPES.text(name));
   return clean === name ? name : `${clean} ${sha256(name).slice(0, 8)}`;
 }
 
