@@ -1,13 +1,17 @@
+import { FlowtapeError } from "../core/errors.ts";
 import type { Json } from "../core/json.ts";
 import type { Places } from "../core/places.ts";
 import type { Redactor } from "../core/redactor.ts";
 import { decodeValue, type Encoding, encodeValue } from "./values.ts";
 
+/** Characters and bytes. With JSON's longest escapes, this still fits in a string. */
+const MOST_IN_A_VALUE = 64 * 2 ** 20;
+
 /** Takes values to and from their stored form: type-tagged, redacted, and with placeholders for directories. */
 export class Codec {
   readonly redactor: Redactor;
   readonly places: Places;
-  readonly #encoding: Encoding;
+  readonly #encoding: Required<Pick<Encoding, "text" | "bytes">>;
 
   constructor(redactor: Redactor, places: Places) {
     this.redactor = redactor;
@@ -24,7 +28,20 @@ export class Codec {
 
   /** `root` names the value in the error for one that cannot be stored. */
   encode(value: unknown, root: string): Json {
-    return encodeValue(value, root, this.#encoding);
+    let length = 0;
+    const counted = <T extends { length: number }>(piece: T): T => {
+      length += piece.length;
+      if (length <= MOST_IN_A_VALUE) return piece;
+      throw new FlowtapeError(
+        "unstorable_value",
+        `${root} is larger than ${MOST_IN_A_VALUE / 2 ** 20} MB, which a tape cannot hold\n  write it to a file, and pass the path`,
+      );
+    };
+    const { text, bytes } = this.#encoding;
+    return encodeValue(value, root, {
+      text: (said, key) => text(counted(said), key),
+      bytes: (all) => bytes(counted(all)),
+    });
   }
 
   /** As `encode`, in an order that does not depend on how the value was built. */

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { FlowtapeError } from "../core/errors.ts";
+import { FlowtapeError, messageOf } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import type { Json } from "../core/json.ts";
 import { shownPath } from "../core/paths.ts";
@@ -9,6 +9,7 @@ import { STOPS } from "../core/task-result.ts";
 import { parseJson } from "../core/typed-file.ts";
 import { Deck } from "../tape/deck.ts";
 import { FORMAT } from "../tape/format.ts";
+import { boundedFile } from "../tape/stored-file.ts";
 import { readStored } from "../tape/stored-json.ts";
 
 /** What a run directory holds, and how it is read. */
@@ -68,7 +69,7 @@ export function readRunInfo(directory: string): RunInfo {
 /** Rows that cannot be read, such as the one that a kill cut short, are counted. */
 export function readJournal(directory: string): { rows: RunEvent[]; unreadable: number } {
   const path = join(directory, "journal.jsonl");
-  const lines = existsSync(path) ? readFileSync(path, "utf8").split("\n").filter(Boolean) : [];
+  const lines = existsSync(path) ? textOf(path).split("\n").filter(Boolean) : [];
   const rows = lines.flatMap((line) => {
     try {
       return [rowSchema.parse(parseJson(line)) as RunEvent];
@@ -77,6 +78,14 @@ export function readJournal(directory: string): { rows: RunEvent[]; unreadable: 
     }
   });
   return { rows, unreadable: lines.length - rows.length };
+}
+
+function textOf(path: string): string {
+  try {
+    return readFileSync(boundedFile(path), "utf8");
+  } catch (error) {
+    throw new FlowtapeError("unreadable_file", `cannot read ${shownPath(path)}: ${messageOf(error)}`);
+  }
 }
 
 /** The tapes of all that ran live, failures included: what `import` and `promote` take. */

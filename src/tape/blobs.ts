@@ -5,6 +5,7 @@ import { codeOf, FlowtapeError, messageOf } from "../core/errors.ts";
 import { sha256 } from "../core/hash.ts";
 import { shownPath } from "../core/paths.ts";
 import { gitDamage, RESTORE_ADVICE } from "./damage.ts";
+import { boundedFile } from "./stored-file.ts";
 
 export const BLOB_HASH = /^[0-9a-f]{64}$/;
 
@@ -74,9 +75,7 @@ export class BlobStore implements BlobSource, BlobSink {
   put(content: Uint8Array | string): string {
     const hash = sha256(content);
     const path = this.pathOf(hash);
-    if (!existsSync(path) || sha256(readFileSync(path)) !== hash) {
-      writeAtomically(path, content, { durable: this.#durable });
-    }
+    if (!existsSync(path) || !isIntact(this, hash)) writeAtomically(path, content, { durable: this.#durable });
     return hash;
   }
 
@@ -84,7 +83,7 @@ export class BlobStore implements BlobSource, BlobSink {
     const path = this.pathOf(hash);
     let content: Buffer;
     try {
-      content = readFileSync(path);
+      content = readFileSync(boundedFile(path));
     } catch (error) {
       const cause = codeOf(error) === "ENOENT" ? "is missing" : `cannot be read (${messageOf(error)})`;
       throw new FlowtapeError("missing_blob", `the blob ${shownPath(path)} ${cause}\n  ${RESTORE_ADVICE}`);

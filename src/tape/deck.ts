@@ -15,6 +15,7 @@ import {
   undeclaredSchema,
 } from "./format.ts";
 import { idOf, SCOPES_DIRECTORY, scopeDirectory } from "./names.ts";
+import { MOST_STORED_BYTES, TOO_LARGE } from "./stored-file.ts";
 import { corrupt, readStored } from "./stored-json.ts";
 
 export const MANIFEST_FILE = "deck.json";
@@ -115,13 +116,16 @@ export class Deck {
   write(tape: Tape, source: BlobSource = this.blobs): string {
     const id = idOf(tape);
     const checked = tapeSchema.safeParse(tape);
+    const refuse = (detail: string) =>
+      new FlowtapeError("write_failed", `cannot store ${tape.key} in ${shownPath(this.directory)}: ${detail}`);
     if (id === undefined || !checked.success) {
       const cause = checked.error?.issues[0];
-      const detail = cause ? `${cause.path.join(".")}: ${cause.message}` : "its key does not fit its kind and unit";
-      throw new FlowtapeError("write_failed", `cannot store ${tape.key} in ${shownPath(this.directory)}: ${detail}`);
+      throw refuse(cause ? `${cause.path.join(".")}: ${cause.message}` : "its key does not fit its kind and unit");
     }
+    const text = readableText(checked.data);
+    if (text === undefined) throw refuse(`${TOO_LARGE}\n  write large results to files, and return their paths`);
     if (source !== this.blobs) for (const hash of tapeBlobs(tape, source)) this.blobs.put(source.get(hash));
-    this.#write(`${id}.json`, prettyJson(checked.data));
+    this.#write(`${id}.json`, text);
     return id;
   }
 
@@ -137,5 +141,16 @@ export class Deck {
 
   #write(name: string, content: string): void {
     writeAtomically(join(this.directory, name), content, { durable: this.#durable });
+  }
+}
+
+/** Undefined for a tape that is too large to be read back. */
+function readableText(tape: Tape): string | undefined {
+  try {
+    const text = prettyJson(tape);
+    return text.length * 3 <= MOST_STORED_BYTES || Buffer.byteLength(text) <= MOST_STORED_BYTES ? text : undefined;
+  } catch (error) {
+    if (error instanceof RangeError) return undefined;
+    throw error;
   }
 }

@@ -8,6 +8,7 @@ import { indent } from "../core/text.ts";
 import { decodeText, parseJson } from "../core/typed-file.ts";
 import { gitDamage, RESTORE_ADVICE } from "./damage.ts";
 import { FORMAT } from "./format.ts";
+import { boundedFile } from "./stored-file.ts";
 
 /** A value at the nesting limit grows by its type tags and by the tape around it. */
 const STORED_DEPTH = MAX_DEPTH * 3 + 64;
@@ -17,7 +18,7 @@ export function readStored<T>(path: string, schema: z.ZodType<T>): T | undefined
   let content: Buffer | string;
   try {
     // Plain UTF-8 is read straight into text, so that a large tape's bytes are not held beside it.
-    content = readFileSync(path, "utf8");
+    content = readFileSync(boundedFile(path), "utf8");
     if (["\0", "\uFEFF", "\uFFFD"].some((sign) => content.includes(sign))) content = readFileSync(path);
   } catch (error) {
     if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
