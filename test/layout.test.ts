@@ -19,6 +19,8 @@ const LAYERS = [
 ];
 /** The package's entry gathers the layers. A program loads it only for its effect, which is to serve a user's flow. */
 const ENTRY = ["src/index.ts", "src/api.ts"];
+/** These stand behind entry points of their own, and hand the API to the user's files that they load. */
+const OTHER_ENTRIES = ["src/run/register.ts", "src/vitest/cases.ts"];
 
 const files = ["src", "cli"]
   .flatMap((top) => readdirSync(join(REPOSITORY, top), { recursive: true }).map((name) => `${top}/${name}`))
@@ -43,7 +45,7 @@ function importsOf(path) {
 
 function isAllowed(path, { target, isForEffect }) {
   if (ENTRY.includes(path)) return folderOf(target) !== "cli";
-  if (ENTRY.includes(target)) return isForEffect || folderOf(path) === "cli";
+  if (ENTRY.includes(target)) return isForEffect || folderOf(path) === "cli" || OTHER_ENTRIES.includes(path);
   return folderOf(path) === folderOf(target) || levelOf(path) < levelOf(target);
 }
 
