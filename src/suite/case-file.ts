@@ -63,6 +63,11 @@ export function usesDeck(spec: CaseSpec): boolean {
   return !spec.verdicts && !spec.acp && ["golden", "probe"].includes(kindOf(spec));
 }
 
+/** Globs of the function kinds that really run where the case is played or scripted. */
+export function executedKinds(spec: CaseSpec): string[] {
+  return spec.execute ?? (usesDeck(spec) ? ["**"] : []);
+}
+
 /** Keys that would have no effect are refused, since their author believes that they check something. */
 function contradictions(spec: CaseSpec, own: CaseSpec): [key: string, fault: string][] {
   const { contract, expect = {} } = spec;

@@ -8,6 +8,7 @@ import { parseEntry } from "../run/entry.ts";
 import { openingManifest, type Plan, planFlow, spends } from "../run/plan.ts";
 import { flag } from "../run/remedies.ts";
 import { lookAt } from "../workspace/file-state.ts";
+import { executedKinds } from "./case-file.ts";
 import { beside, type Case } from "./cases.ts";
 import type { Profile } from "./profiles.ts";
 
@@ -44,7 +45,7 @@ export function planCase(subject: Case, { project, runsDirectory, config }: Sett
         "record-missing": { recordMissing: deck },
       }[mode],
       ...(spends(mode) && { maxCost: profile.maxCost, maxLaunches: profile.maxLaunches }),
-      execute: mode === "live" || mode === "record" ? [] : (spec.execute ?? (deck === undefined ? [] : ["**"])),
+      execute: mode === "live" || mode === "record" ? [] : executedKinds(spec),
       strict: profile.strict || spec.probe !== undefined,
       workspace: setup ?? recorded?.workspace ?? undefined,
       config:

@@ -73,12 +73,19 @@ export function compareGolden(spec: CaseSpec, expected: string, root: string, ch
       message: withLines(`the deleted files differ from ${DELETED_LIST}`, wrong),
     });
   }
-  return { differences, compared: new Set([...names, ...listed, ...deleted]).size };
+  // Git keeps no empty directory, so the golden of a run that writes nothing is an empty list.
+  if (differences.length === 0 && !lookAt(expected))
+    differences.push({ path: DELETED_LIST, text: "", message: "the run changes no file" });
+  return { differences, compared: names.length + Number(deleted.length > 0 || hasList(expected)) };
+}
+
+function hasList(expected: string): boolean {
+  return lookAt(join(expected, DELETED_LIST)) !== undefined;
 }
 
 function deletedIn(expected: string): string[] {
   const list = join(expected, DELETED_LIST);
-  return lookAt(list) ? decodeText(readFileSync(list)).normalize("NFC").split(/\r?\n/).filter(Boolean) : [];
+  return hasList(expected) ? decodeText(readFileSync(list)).normalize("NFC").split(/\r?\n/).filter(Boolean) : [];
 }
 
 function withLines(heading: string, lines: string[]): string {

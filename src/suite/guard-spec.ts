@@ -1,5 +1,5 @@
 import { isObject, pathTo } from "../core/json.ts";
-import { usesDeck } from "./case-file.ts";
+import { executedKinds, usesDeck } from "./case-file.ts";
 import type { CaseSpec } from "./case-schema.ts";
 import { compareValues, shown } from "./compare/values.ts";
 
@@ -10,7 +10,7 @@ export interface Change {
 
 /** Lists of which each item is an expectation. */
 const DEMANDS =
-  /^(expect\.(reached|notReached|methods|failures|security\.forbidden(Tools|Hosts))|probe\.forbidden|matrix)$/;
+  /^(expect\.(reached|notReached|methods|failures|security\.forbidden(Tools|Hosts))|probe\.forbidden|matrix|execute)$/;
 /** Lists of which each item excuses something. */
 const EXCUSES = /^(ignore|probe\.allowedIn|expect\.security\.(allowed\w+|violations))$/;
 /** Mappings of which each entry is a setting of its own. */
@@ -34,6 +34,7 @@ function comparable({ description, ...spec }: CaseSpec) {
     compare: isObject(compare) ? Object.entries(compare) : compare,
     matrix: usesDeck(spec) ? spec.matrix : undefined,
     expect: { ...expect, ok: expect.ok ?? !expectsFailure },
+    execute: executedKinds(spec),
     hasDeck: usesDeck(spec),
   };
 }

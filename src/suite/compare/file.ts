@@ -88,8 +88,8 @@ function compareCells(expected: Cell, actual: Cell, tolerance: number): string |
   const differs = `expected ${describe(expected)}, got ${describe(actual)}`;
   if ((expected.formula === undefined) !== (actual.formula === undefined)) return differs;
   const [wanted, found] = [expected.value, actual.value];
-  // A library writes formulas without results, and then only their text tells whether they calculate the same.
-  if (expected.formula !== undefined && (wanted === undefined || found === undefined))
+  // A library writes formulas with no result, or with 0, and then only their text tells whether they calculate the same.
+  if (expected.formula !== undefined && (wanted === undefined || found === undefined || (wanted === 0 && found === 0)))
     return spelling(expected.formula) === spelling(actual.formula ?? "") ? undefined : differs;
   const agree =
     typeof wanted === "number" && typeof found === "number" ? isWithin(wanted, found, tolerance) : wanted === found;
