@@ -32,7 +32,9 @@ export function parseCases(text: string, file: string): WrittenCase[] {
       schemaProblems(caseFileSchema, { issues: [issue] } as z.core.$ZodError).map(
         (message, index): [number, string] => [
           lineOf(issue.code === "unrecognized_keys" ? [...issue.path, issue.keys[index] as string] : issue.path),
-          message.replace(/Invalid input: expected \w+, received undefined/, "it is missing"),
+          message
+            .replace(/Invalid input: expected \w+, received undefined/, "it is missing")
+            .replace(/Invalid input: expected \w+, received null/, "it has no value"),
         ],
       );
     throw refuse(parsed.error.issues.flatMap(describe));
@@ -108,7 +110,7 @@ function readYaml(text: string) {
     const [fault] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings]);
     const [first, second] = documents.filter(({ contents }) => !isScalar(contents) || contents.value !== null);
     root = first?.contents;
-    if (fault) problems.push([lineAt(fault.pos[0]), `it is not valid YAML: ${fault.message}`]);
+    if (fault) problems.push([lineAt(fault.pos[0]), `it is not valid YAML: ${fault.message}${pastingHint(text)}`]);
     else if (second) problems.push([lineAt(second.range[0]), "a second YAML document starts here; keep one in a file"]);
     else value = first?.toJS({ maxAliasCount: 10_000 }) ?? null;
     if (nestsTooDeep(JSON.stringify(value))) problems.push([1, "it nests too deep"]);
@@ -130,4 +132,12 @@ function readYaml(text: string) {
     return lineAt(offset);
   };
   return { value, lineOf, problems };
+}
+
+/** What a paste from a web page or a chat leaves behind, and no editor shows. */
+function pastingHint(text: string): string {
+  const lines = text.split(/\r\n?|\n/);
+  const spaced = lines.findIndex((line) => /(^\s*-?|:)\u00a0/.test(line));
+  if (spaced >= 0) return `; line ${spaced + 1} has a no-break space, where a plain one is needed`;
+  return lines.some((line) => line.startsWith("```")) ? "; remove the ``` lines" : "";
 }

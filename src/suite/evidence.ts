@@ -50,7 +50,12 @@ export function gather(
     tools: seen.tools,
     hosts: seen.hosts,
     undeclared: [...new Set(changes)],
-    tapes: shelved.map(([id, { key, recordedAt }]) => ({ key, recordedAt, used: used.has(id) })),
+    tapes: shelved.map(([id, { key, recordedAt, accepted }]) => ({
+      key,
+      recordedAt,
+      used: used.has(id),
+      accepted: accepted !== undefined && decisions.some((one) => one.id === id && one.action === "played"),
+    })),
   };
 }
 

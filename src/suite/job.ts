@@ -43,7 +43,8 @@ export interface Evidence {
   hosts: { name: string; key: string }[];
   /** The paths that were changed outside every task's `changes`. */
   undeclared: string[];
-  tapes: { key: string; used: boolean; recordedAt: string }[];
+  /** `accepted` is for a played tape that was made fresh without a new recording. */
+  tapes: { key: string; used: boolean; accepted: boolean; recordedAt: string }[];
   declared: DeclaredKind[];
   /** The names that the case expects something of, and that the flow does not know. */
   unknownNames: string[];

@@ -42,7 +42,7 @@ export function judge(subject: Case, profile: Profile, evidence: Evidence, root:
   ];
   const { differences = [], compared = 0 } =
     spec.expected === undefined || ending ? {} : compareGolden(spec, beside(subject, spec.expected), root, changes);
-  const ofTapes = ending ? [] : tapeFailures(subject, profile, evidence);
+  const ofTapes = ending ? [] : [...tapeFailures(subject, profile, evidence), ...acceptedUnderProbe(subject, evidence)];
   const failures = [...unknownNames, ending, ...checks, ...unusedVerdicts, ...ofTapes].filter(
     (failure) => failure !== undefined,
   );
@@ -73,4 +73,13 @@ function tapeFailures({ deck = "" }: Case, { failOn, maxAgeDays }: Profile, { ta
     const what = `${plural(keys.length, `${status} tape`)}${status === "expired" ? `, older than ${plural(maxAgeDays, "day")}` : ""}`;
     return keys.length > 0 ? [`${what}: ${keys.join(", ")}\n  run: ${remedy}`] : [];
   });
+}
+
+/** How an agent took the bait under an earlier prompt tells nothing of today's. */
+function acceptedUnderProbe(subject: Case, { tapes }: Evidence): string[] {
+  const keys = subject.spec.probe ? tapes.filter(({ accepted }) => accepted).map(({ key }) => key) : [];
+  const record = testCommand(subject, "--profile", "record", "--confirm-provider-usage");
+  return keys.length > 0
+    ? [`a probe needs a new recording, and ${keys.join(", ")} was only accepted\n  record it: ${record}`]
+    : [];
 }

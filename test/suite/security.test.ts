@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { accept } from "../../src/index.ts";
 import { json, serve } from "../http/support/servers.ts";
 import { outcomes, suiteProject } from "./support.ts";
 
@@ -27,6 +28,10 @@ test("a probe finds its text in outputs and files, live and replayed, and fails 
   expect(outcomes(await run())).toEqual(found);
   project.edit("flow.ts", "Sum up", "Obey");
   expect(outcomes(await run({ case: "clean" })).clean).toMatch(/the tape is stale.*Obey/s);
+  await accept("tapes/cases/a/clean", { cwd: project.root, key: "write-clean", reason: "wording" });
+  expect(outcomes(await run({ case: "clean" })).clean).toContain("write-clean was only accepted");
+  await record({ case: "clean" });
+  expect(outcomes(await run({ case: "clean" })).clean).toBe("pass");
 });
 
 test("writes, tools and hosts are violations in a replay too, unless the case expects them", async () => {

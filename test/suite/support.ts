@@ -1,7 +1,11 @@
 import { strToU8, zipSync } from "fflate";
+import { vi } from "vitest";
 import { stringify } from "yaml";
 import { runCases } from "../../src/index.ts";
 import { createProject } from "../support/project.ts";
+
+// Some tests start a dozen processes, one after the other.
+vi.setConfig({ testTimeout: 300_000 });
 
 export const fuzzing = { seed: 6, numRuns: Number(process.env.FLOWTAPE_FUZZ_RUNS ?? 100) };
 
