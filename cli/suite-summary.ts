@@ -32,7 +32,7 @@ export function printCase(report: CaseReport): void {
 export function printSuite(report: SuiteReport): void {
   const { cases, counts, unreached, guard, stress, profile } = report;
   const having = (ran: CaseReport["ran"]) => cases.filter((one) => one.ran === ran).length;
-  for (const { flow, kinds } of unreached) print(`no case reached ${kinds.join(", ")} (${flow})`);
+  for (const { flow, kinds } of unreached) print(`not reached by these cases: ${kinds.join(", ")} (${flow})`);
   if (guard) printGuard(guard);
   if (stress) printStress(stress);
   for (const { ran, status, runDir, deck, recorded } of cases) {

@@ -173,7 +173,9 @@ test("ci-live runs the first model, under one cap for all cases", async () => {
 
 test("only a failure of the infrastructure is tried again, after the reset command", async () => {
   const script = ({ launch, unit }) => {
-    if (launch === 1 || unit === "broken") throw unit === "broken" ? "bad prompt" : "the lab is closed";
+    // Node prints the line that threw, so each reason has its own.
+    if (launch === 1) throw "the lab is closed";
+    if (unit === "broken") throw "bad prompt";
     return { usd: 50 };
   };
   const reset = [process.execPath, "-e", 'require("fs").appendFileSync("resets.txt", "x")'];
