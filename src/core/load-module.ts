@@ -18,6 +18,8 @@ type Exports = Record<string, unknown>;
 /** Modules that a user's file gets from this process, whatever its own `node_modules` holds. */
 const provided: Record<string, unknown> = {};
 
+const lastTexts = new Map<string, string>();
+
 export function provideModule(name: string, exports: unknown): void {
   provided[name] = exports;
 }
@@ -26,11 +28,14 @@ export function provideModule(name: string, exports: unknown): void {
 export async function loadModule(path: string, what: string): Promise<Exports> {
   try {
     const jiti = await loaderFor(path);
-    // The loader reads UTF-8 alone.
     const text = readTypedFile(path, what, shownPath(path));
-    const loaded = isUtf16(path)
-      ? await jiti.evalModule(text, { filename: path, ext: extname(path), async: true, forceTranspile: true })
-      : await jiti.import(path);
+    const isEdited = (lastTexts.get(path) ?? text) !== text;
+    lastTexts.set(path, text);
+    // The loader reads UTF-8 alone, and would give a file that has been edited as it first saw it.
+    const loaded =
+      isUtf16(path) || isEdited
+        ? await jiti.evalModule(text, { filename: path, ext: extname(path), async: true, forceTranspile: true })
+        : await jiti.import(path);
     return loaded as Exports;
   } catch (error) {
     if (error instanceof FlowtapeError) throw error;
