@@ -1,0 +1,128 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import { CLI, createProject, Project, REPOSITORY, temporaryDirectory } from "../support/project.ts";
+
+const pages = ["README.md", "CONTRIBUTING.md", ...readdirSync(join(REPOSITORY, "docs")).map((name) => `docs/${name}`)]
+  .filter((name) => name.endsWith(".md"))
+  .map((name) => ({ name, text: readFileSync(join(REPOSITORY, name), "utf8") }));
+
+function blocksOf(name) {
+  const { text } = pages.find((page) => page.name === name);
+  const found = text.matchAll(/^```(\w+)(?: title="(.*)")?\n([\s\S]*?)^```/gm);
+  return [...found].map(([, language, title, code]) => ({ language, title, code }));
+}
+
+/** Runs a block in a shell where `npx flowtape` is the built CLI. */
+function shell(project, code) {
+  return project.start("bash", ["-ec", `npx() { shift; node ${CLI} "$@"; }\n${code}`]).ended;
+}
+
+test("the first recording goes as its page says", async () => {
+  const project = createProject();
+  let printed = "";
+  for (const { language, title, code } of blocksOf("docs/first-recording.md")) {
+    if (title) project.write({ [title]: code });
+    if (language !== "sh") continue;
+    const ended = await shell(project, code);
+    expect(ended, ended.stderr).toMatchObject({ code: 0 });
+    printed += ended.stdout;
+  }
+  expect(printed).toMatch(
+    /recorded 2 tapes[\s\S]*Hello, sales!\n[\s\S]*\+ Write a warm greeting[\s\S]*2 launches[\s\S]*replay ok/,
+  );
+});
+
+test("the commands of the page on stale tapes run on the README's flow", async () => {
+  const flow = blocksOf("README.md").find(({ language }) => language === "ts").code;
+  const project = createProject({ "flow.ts": flow, "src/alpha.ts": "" });
+  project.agent(() => ({ points: [] }));
+  await project.cli(["run", "flow.ts:docs", "--record", "--kwargs", '{"units":["alpha"]}']);
+  project.commit().edit("flow.ts", "three points", "five points");
+  const figures = /\(\d+ days old, cost .*\)/;
+  const shown = blocksOf("README.md").find(({ language }) => language === "console").code;
+  expect(`$ npx flowtape freshness\n${(await project.cli("freshness")).stdout}`.replace(figures, "")).toBe(
+    shown.replace(figures, ""),
+  );
+
+  project.git("checkout", "flow.ts");
+  for (const { code } of blocksOf("docs/stale-tapes.md")) {
+    const ended = await shell(project, code);
+    expect(ended, code + ended.stderr).toMatchObject({ code: 0 });
+  }
+});
+
+test("the demo records, replays without the agent, names the edited line and launches only that kind", async () => {
+  const { code, stdout, stderr } = await new Project(temporaryDirectory()).node([
+    join(REPOSITORY, "docs/examples/demo.mjs"),
+  ]);
+  expect(code, stderr).toBe(0);
+  expect(stdout).toMatch(
+    /recorded 9 tapes[\s\S]*9 played[\s\S]*\+ Summarize alpha in three short points:[\s\S]*recorded 2 tapes again/,
+  );
+  // One of the two summaries is retried.
+  expect(stdout).toContain("3 launches");
+});
+
+test("the example's committed deck replays strictly, at any age", async () => {
+  const runs = temporaryDirectory();
+  const replay = `run docs/examples/pipeline/flow.ts:docs --replay --strict --json --runs-dir ${runs}`;
+  const { json } = await new Project(REPOSITORY).cli(replay);
+  expect(json).toMatchObject({ ok: true, value: { modules: 2 }, warnings: [] });
+  expect(json.tasks.find(({ key }) => key === "summarize-beta").attempts).toBe(2);
+  expect(json.tasks.map(({ key }) => key)).toContain("review-alpha~2");
+});
+
+test("every whole module in the manual compiles", async () => {
+  const project = createProject({}, { packages: ["vitest", "openai", "@types/node"] });
+  const modules = pages.flatMap(({ name }) =>
+    blocksOf(name)
+      .filter(({ language, code }) => language === "ts" && /^import /m.test(code) && !/from "\.\.?\//.test(code))
+      .map(({ code }, index) => [`${name.replace(/\W/g, "-")}-${index}.ts`, code]),
+  );
+  expect(modules.length).toBeGreaterThan(8);
+  const compilerOptions = {
+    strict: true,
+    noEmit: true,
+    skipLibCheck: true,
+    module: "nodenext",
+    target: "es2023",
+    types: ["node"],
+  };
+  project.write({ ...Object.fromEntries(modules), "tsconfig.json": { compilerOptions } });
+  expect(await project.start(join(REPOSITORY, "node_modules/.bin/tsc")).ended).toMatchObject({ stdout: "", code: 0 });
+});
+
+test("every flag that the manual gives a command exists", async () => {
+  const uses = pages.flatMap(({ name, text }) =>
+    [...text.matchAll(/(?:^|npx |`)flowtape ([a-z]+)([^`\n|#]*)/gm)].flatMap(([, command, rest]) =>
+      (rest.split(" -- ")[0].match(/--[a-z-]+/g) ?? []).map((flag) => ({ name, command, flag })),
+    ),
+  );
+  const project = createProject();
+  const helps = {};
+  for (const command of new Set(uses.map((use) => use.command)))
+    helps[command] = (await project.cli([command, "--help"])).stdout;
+  expect(uses.length).toBeGreaterThan(30);
+  expect(uses.filter(({ command, flag }) => !new RegExp(`${flag}(?![\\w-])`).test(helps[command]))).toEqual([]);
+});
+
+test("every link leads to a file and a heading, and the README lists every page", () => {
+  const anchorsOf = (path) =>
+    [...readFileSync(path, "utf8").matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-"),
+    );
+  const broken = pages.flatMap(({ name, text }) =>
+    [...text.matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)]
+      .filter(([, file, anchor]) => {
+        const path = file ? join(REPOSITORY, dirname(name), file) : join(REPOSITORY, name);
+        return !existsSync(path) || (anchor !== undefined && !anchorsOf(path).includes(anchor));
+      })
+      .map(([link]) => `${name}: ${link}`),
+  );
+  expect(broken).toEqual([]);
+  expect(pages.slice(1).filter(({ name }) => !pages[0].text.includes(`(${name})`))).toEqual([]);
+});
