@@ -5,7 +5,7 @@ export default defineConfig({
     include: ["test/**/*.test.ts", "docs/examples/pipeline/*.test.ts"],
     // These lanes need programs that `npm test` does without; each has a script and a config of its own.
     exclude: ["**/node_modules/**", "test/agents/**", "test/browser/**", "test/stress/**", "test/package/**"],
-    setupFiles: ["test/support/clean-environment.ts"],
+    setupFiles: ["test/support/clean-environment.ts", "test/support/child-coverage.ts"],
     testTimeout: 120_000,
     hookTimeout: 120_000,
   },

@@ -1,0 +1,69 @@
+// Checks that a deck recorded on each of Node 20, 22 and 24 is fresh on the others, then runs `npm test`'s suite on the
+// versions that are not this one. Arguments go to Vitest. The other versions are conda-forge's builds.
+import assert from "node:assert/strict";
+import { execFileSync, spawnSync } from "node:child_process";
+import { cpSync, existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+const root = fileURLToPath(new URL("../..", import.meta.url));
+const EXAMPLE = "docs/examples/pipeline";
+
+if (spawnSync("micromamba", ["--version"]).error) {
+  console.log("skipped: the other Node versions are installed with micromamba, which is not on PATH");
+  process.exit(0);
+}
+
+function install(major) {
+  if (process.versions.node.startsWith(`${major}.`)) return process.execPath;
+  const prefix = join(tmpdir(), "flowtape-nodes", major);
+  if (!existsSync(join(prefix, "bin/node"))) {
+    execFileSync("micromamba", ["create", "-q", "-y", "-p", prefix, "-c", "conda-forge", `nodejs=${major}`], {
+      stdio: "inherit",
+    });
+  }
+  return join(prefix, "bin/node");
+}
+
+function run(node, args, options) {
+  const env = { ...process.env, PATH: `${dirname(node)}${delimiter}${process.env.PATH}` };
+  return execFileSync(node, args, { env, encoding: "utf8", stdio: "pipe", ...options });
+}
+
+const nodes = ["20", "22", "24"].map(install);
+const versionOf = (node) => run(node, ["--version"]).trim();
+const cwd = mkdtempSync(join(tmpdir(), "flowtape-nodes-"));
+process.on("exit", () => rmSync(cwd, { recursive: true, force: true }));
+cpSync(join(root, EXAMPLE), join(cwd, EXAMPLE), { recursive: true });
+const flowtape = (node, ...args) => run(node, [join(root, "dist/cli/main.js"), ...args], { cwd });
+
+for (const [index, node] of nodes.entries()) {
+  const setup = ["--config", `${EXAMPLE}/flowtape.config.ts`, "--workspace", `${EXAMPLE}/project`];
+  flowtape(
+    node,
+    "run",
+    `${EXAMPLE}/flow.ts:docs`,
+    "--record",
+    `tapes/${index}`,
+    "--kwargs",
+    '{"units":["alpha","beta"]}',
+    ...setup,
+  );
+}
+for (const node of nodes) {
+  const { tapes } = JSON.parse(flowtape(node, "freshness", "--json"));
+  assert.deepEqual(
+    tapes.map(({ status }) => status),
+    Array(27).fill("fresh"),
+  );
+  console.log(`${versionOf(node)}: the decks of ${nodes.map(versionOf).join(", ")} are fresh`);
+}
+
+for (const node of nodes.filter((other) => other !== process.execPath)) {
+  console.log(`\nThe tests on ${versionOf(node)}`);
+  run(node, [join(root, "node_modules/vitest/vitest.mjs"), "run", ...process.argv.slice(2)], {
+    cwd: root,
+    stdio: "inherit",
+  });
+}
