@@ -91,7 +91,7 @@ function summarize(deck: Deck, id: string): Omit<Entry, "stamp"> {
   if (isProblem(tape)) return { row: { id, key: basename(id) }, words: "" };
   const calls = tape.attempts.flatMap((attempt) => attempt.exchanges?.calls ?? []);
   const { params } = tape.params;
-  const asked = params === undefined ? (calls[0]?.request.url ?? "") : JSON.stringify(params);
+  const asked = params === undefined ? (calls[0]?.request.url ?? "") : inOneLine(params);
   const row = {
     id,
     key: tape.key,
@@ -118,6 +118,13 @@ function summarize(deck: Deck, id: string): Omit<Entry, "stamp"> {
       .join(" ")
       .trim(),
   };
+}
+
+function inOneLine(value: unknown): string {
+  if (!isObject(value)) return typeof value === "string" ? value : JSON.stringify(value);
+  return Object.entries(value)
+    .map(([name, field]) => `${name}: ${inOneLine(field)}`)
+    .join(", ");
 }
 
 function wordsOf(value: unknown): string {

@@ -1,6 +1,8 @@
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { address, parseAddress, type Query } from "../address.ts";
 
+const scrolled = new Map<string, number>();
+
 export function link(page: string, query?: Query): string {
   return `#${address(page, query)}`;
 }
@@ -8,10 +10,9 @@ export function link(page: string, query?: Query): string {
 /** Changes the address without adding to the history, as typing in a filter should. */
 export function replaceRoute(hash: string): void {
   history.replaceState(history.state, "", hash);
+  scrolled.set(location.hash, scrollY);
   dispatchEvent(new HashChangeEvent("hashchange"));
 }
-
-const scrolled = new Map<string, number>();
 
 /** The place that the address names. Going back to one restores how far it was scrolled. */
 export function useRoute(): { name: string; query: Query } {

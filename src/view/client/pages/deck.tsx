@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
 import { formatCost } from "../../../core/text.ts";
-import { isProblem, type TapeRow } from "../../model.ts";
+import { isProblem, type TapeFreshness, type TapeRow } from "../../model.ts";
 import { useData } from "../data.ts";
 import { counted, DASH, formatAge, formatCount, formatTime, total } from "../format.ts";
 import { Badge, Facts, Fold, Heading, Note, Section, Some, Waiting } from "../parts/basics.tsx";
@@ -11,6 +11,30 @@ import { link, replaceRoute } from "../route.ts";
 import { useSite } from "../site.ts";
 
 const HEAD = ["Status", "Tape", "Asked", "Took", "Cost", "Recorded"];
+
+/** Several are folded away, so that the list of tapes stays in view. */
+function Troubles({ deck, tapes, rows }: { deck: string; tapes: TapeFreshness[]; rows: TapeRow[] }) {
+  const cards = (
+    <Some of={tapes} first={5}>
+      {(tape) => (
+        <Trouble key={tape.id} deck={deck} tape={tape} costUsd={rows.find(({ id }) => id === tape.id)?.costUsd} />
+      )}
+    </Some>
+  );
+  if (tapes.length <= 1) return cards;
+  const summary = (
+    <>
+      <Badge word="stale">{counted(tapes.length, "tape")} to record</Badge>
+      <span class="dim clipped">
+        {tapes
+          .slice(0, 20)
+          .map(({ key }) => key)
+          .join(", ")}
+      </span>
+    </>
+  );
+  return <Fold summary={summary}>{cards}</Fold>;
+}
 
 export function DeckPage({ deck, filter, status }: { deck: string; filter: string; status?: string }) {
   const site = useSite();
@@ -71,18 +95,7 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
             </Note>
           ),
       )}
-      {health && health.troubled.length > 0 && (
-        <Fold
-          open={health.troubled.length === 1}
-          summary={<Badge word="stale">{counted(health.troubled.length, "tape")} to record</Badge>}
-        >
-          <Some of={health.troubled} first={5}>
-            {(tape) => (
-              <Trouble key={tape.id} deck={deck} tape={tape} costUsd={rows.find(({ id }) => id === tape.id)?.costUsd} />
-            )}
-          </Some>
-        </Fold>
-      )}
+      <Troubles deck={deck} tapes={health?.troubled ?? []} rows={rows} />
       <Section title="Tapes">
         <div class="filters">
           <input

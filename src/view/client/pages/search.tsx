@@ -69,10 +69,10 @@ export function SearchPage({ text }: { text: string }) {
         {(hit) => (
           <>
             <span class="strong clipped">{hit.name}</span>
-            <span class="dim clipped">
+            <span class="dim clipped wide">
               <Excerpt text={hit.text} patterns={patterns} />
             </span>
-            <span class="figure dim clipped wide">{hit.place}</span>
+            <span class="figure dim clipped">{hit.place}</span>
           </>
         )}
       </Rows>

@@ -43,9 +43,17 @@ function marked({ sign, text, partner }: Line): ComponentChildren {
   const runs = diffWordsWithSpace(old, current, { maxEditLength: 60 }) ?? [];
   const kept = runs.filter((run) => !run.added && !run.removed).reduce((sum, run) => sum + run.value.trim().length, 0);
   if (kept === 0 || kept < Math.min(old.length, current.length) / 3) return text;
-  return runs
-    .filter((run) => (sign === "-" ? !run.added : !run.removed))
-    .map((run, at) => (run.added || run.removed ? <mark key={at}>{run.value}</mark> : run.value));
+  const pieces: { isChanged: boolean; text: string }[] = [];
+  for (const { added, removed, value } of runs.filter((run) => (sign === "-" ? !run.added : !run.removed))) {
+    const last = pieces.at(-1);
+    // The space between two changed words belongs to one mark.
+    if (last?.isChanged && (added || removed || value === " ")) last.text += value;
+    else pieces.push({ isChanged: added || removed, text: value });
+  }
+  return pieces.map(({ isChanged, text }, at) => {
+    const words = text.replace(/(?<=\S) $/, "");
+    return isChanged ? [<mark key={at}>{words}</mark>, text.slice(words.length)] : text;
+  });
 }
 
 const CLASSES = { " ": "same", "-": "removed", "+": "added", "@": "aside", "\\": "aside" };
