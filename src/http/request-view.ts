@@ -57,6 +57,11 @@ export function viewRequest(request: RawRequest, blobs = HASH_ONLY): RequestView
   return text === undefined ? { ...head, blob: blobs.put(bytes) } : { ...head, text };
 }
 
+/** Where binary content goes as a tape keeps it: redacted, and so under another hash if it held a secret. */
+export function redacting(redactor: Redactor, blobs = HASH_ONLY): BlobSink {
+  return { put: (bytes) => blobs.put(redactor.bytes(Buffer.from(bytes))) };
+}
+
 /** Undefined where decoding would lose bytes, and so make different bodies equal. */
 function parseForm(text: string): [string, string][] | undefined {
   const fields = [...new URLSearchParams(text)];

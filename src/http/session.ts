@@ -18,7 +18,7 @@ import { type Normalize, normalizer } from "./normalize.ts";
 import { play } from "./play.ts";
 import { priced } from "./prices.ts";
 import { Recording } from "./recording.ts";
-import { hidePlaces, type RequestView, redactRequest, viewRequest } from "./request-view.ts";
+import { hidePlaces, type RequestView, redacting, redactRequest, viewRequest } from "./request-view.ts";
 import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 const MOST_REPEATS = 100;
@@ -70,10 +70,13 @@ export class Session {
     const source = this.#sourceOf(call);
     const body = uncompressed(call);
     const contentType = () => headerValue(call.headers(), "content-type");
-    const view = hidePlaces(viewRequest({ method: call.method, url: call.url, body, contentType }), source.places);
+    const request = { method: call.method, url: call.url, body, contentType };
+    const view = hidePlaces(viewRequest(request), source.places);
+    const withCleanBytes = () =>
+      (view.blob ?? view.parts) ? hidePlaces(viewRequest(request, redacting(redactor)), source.places) : view;
     const redact = () => {
       learnFromRequest(call.url, call.headers(), redactor);
-      return redactRequest(view, redactor);
+      return redactRequest(withCleanBytes(), redactor);
     };
     const recording = this.#load();
     if (recording) source.matcher ??= new Matcher(recording, source.normalize, this.#used);
@@ -82,7 +85,7 @@ export class Session {
     if (recording && match && match.repeats <= (maySend ? 0 : MOST_REPEATS)) {
       return this.#play(call, source, recording, match.position, match.repeats);
     }
-    if (maySend) return this.#send(call, source, body, view);
+    if (maySend) return this.#send(call, source, body, withCleanBytes());
     if (match) {
       const problem = `${this.#name(call)} was sent over ${MOST_REPEATS} times more than it was recorded: is it a loop?`;
       return refusal(this.#miss(call, `${problem}\n${indent(remedy())}`));

@@ -32,7 +32,7 @@ import {
 } from "./exchange.ts";
 import { tapedUrl } from "./hosts.ts";
 import { assembleReply } from "./model-reply.ts";
-import { hidePlaces, type RawRequest, redactRequest, viewRequest } from "./request-view.ts";
+import { hidePlaces, type RawRequest, redacting, redactRequest, viewRequest } from "./request-view.ts";
 
 /** No request header is matched, and any other might hold a credential under a name that nothing knows. */
 const KEPT_REQUEST_HEADER = /^(accept|content-type|anthropic-(version|beta)|openai-beta)$/i;
@@ -56,7 +56,7 @@ export function storeExchanges(exchanges: readonly Exchange[], { blobs, redactor
     const { request, response, ended, error, placesHidden } = exchange;
     const own = typeof places === "function" ? places(exchange) : places;
     const cleaner = { redactor, hide: placesHidden ? (text: string) => text : own.hide };
-    const view = viewRequest(rawRequest(exchange), { put: (bytes) => blobs.put(redactor.bytes(Buffer.from(bytes))) });
+    const view = viewRequest(rawRequest(exchange), redacting(redactor, blobs));
     const { method, url, json, ...body } = redactRequest(placesHidden ? view : hidePlaces(view, own), redactor);
     const packed = json === undefined ? (packValue(body, blobs) as object) : { json: history.pack(json, position) };
     const detail: CallDetail = {

@@ -96,6 +96,17 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect(changed.misses[0]).toContain("file.blob");
   });
 
+  test("a binary upload that holds a secret matches its redacted recording", async () => {
+    const { record, replay } = await setUp((_, response) => json(response, { id: "file-1" }));
+    const bytes = Buffer.from("\0\xff sk-ant-0123456789abcdefgh", "latin1");
+    const form = new FormData();
+    form.set("file", new Blob([bytes]), "a.bin");
+    for (const body of [bytes, form]) {
+      const { tape } = await record(whole("/files", { body }));
+      expect(await replay(tape, whole("/files", { body }))).toMatchObject({ misses: [], value: { status: 200 } });
+    }
+  });
+
   test("H5: two link headers are both kept", async () => {
     const { both } = await setUp((_, response) =>
       json(response, {}, 200, { link: ["</a>; rel=next", "</b>; rel=last"] }),
