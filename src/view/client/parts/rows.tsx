@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 
 const ROW_HEIGHT = 40;
 const SPARE_ROWS = 20;
@@ -36,6 +36,18 @@ export function Rows<Item>({ label, layout, head, items, href, children }: RowsP
   const isWhole = items.length <= DRAWN_WHOLE;
   const from = isWhole ? 0 : Math.max(0, Math.min(top, items.length) - SPARE_ROWS);
   const shown = isWhole ? items : items.slice(from, top + fitting + SPARE_ROWS);
+  // Preact skips an element that it has seen, so scrolling draws only the rows that come into reach.
+  const drawn = useMemo(() => new Map<number, ComponentChildren>(), [items, href, children]);
+  const draw = (item: Item, at: number) => (
+    <li key={at} aria-posinset={at + 1} aria-setsize={items.length}>
+      <a class="row" data-row href={href(item)} style={{ height: `${ROW_HEIGHT}px` }}>
+        {children(item)}
+      </a>
+    </li>
+  );
+  const rows = shown.map((item, at) => drawn.get(from + at) ?? draw(item, from + at));
+  drawn.clear();
+  for (const [at, row] of rows.entries()) drawn.set(from + at, row);
   return (
     <div class={`rows ${layout}`}>
       {head && <div class="row head">{head}</div>}
@@ -44,13 +56,7 @@ export function Rows<Item>({ label, layout, head, items, href, children }: RowsP
         aria-label={label}
         style={{ height: `${items.length * ROW_HEIGHT}px`, paddingTop: `${from * ROW_HEIGHT}px` }}
       >
-        {shown.map((item, at) => (
-          <li key={from + at} aria-posinset={from + at + 1} aria-setsize={items.length}>
-            <a class="row" data-row href={href(item)} style={{ height: `${ROW_HEIGHT}px` }}>
-              {children(item)}
-            </a>
-          </li>
-        ))}
+        {rows}
       </ul>
       {items.length === 0 && <p class="empty">Nothing here.</p>}
     </div>
