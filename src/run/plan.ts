@@ -67,6 +67,11 @@ export interface ScopedSubject {
   partial?: boolean;
 }
 
+/** The deck, as reports name it. */
+export function shownDeck({ deck, project }: Plan): string | null {
+  return deck === undefined ? null : shownPath(deck, project);
+}
+
 export function spends(mode: Mode): boolean {
   return mode === "live" || mode === "record" || mode === "record-missing";
 }

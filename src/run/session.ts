@@ -1,43 +1,35 @@
 import { setMaxListeners } from "node:events";
-import { join } from "node:path";
 import { type Config, checkConfig } from "../core/config.ts";
 import { currentScope, withScope } from "../core/context.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import { loadConfig } from "../core/load-config.ts";
 import { shownPath } from "../core/paths.ts";
-import { Places } from "../core/places.ts";
-import { Redactor } from "../core/redactor.ts";
 import { plural } from "../core/text.ts";
-import { Codec } from "../fingerprint/codec.ts";
 import { plainJson } from "../fingerprint/values.ts";
 import { TaskGroup } from "../flow/host.ts";
-import { RunDirectory } from "../flow/run-directory.ts";
+import type { RunDirectory } from "../flow/run-directory.ts";
 import { captureOf } from "../flow/run-format.ts";
 import { STAND_IN, type StandInSource } from "../flow/stand-in.ts";
 import { intercept } from "../http/intercept.ts";
 import { seal } from "../http/seal.ts";
-import { Budget } from "../replay/budget.ts";
+import type { Budget } from "../replay/budget.ts";
 import { TapeSeam } from "../replay/seam.ts";
 import { Shelf } from "../replay/shelf.ts";
 import type { Stage } from "../replay/stage.ts";
 import { StubSeam } from "../testing/stub-seam.ts";
-import { commitOf } from "../workspace/git.ts";
-import { Playback } from "../workspace/playback.ts";
-import { UndeclaredWatch } from "../workspace/undeclared.ts";
 import { UndoLog } from "../workspace/undo-log.ts";
-import { Snapshots } from "../workspace/watch.ts";
 import { Workspace } from "../workspace/workspace.ts";
-import { DeckKeeper } from "./deck-keeper.ts";
-import { Findings, printWarnings } from "./findings.ts";
+import type { DeckKeeper } from "./deck-keeper.ts";
+import { type Findings, printWarnings } from "./findings.ts";
 import { describeThrow, type Ending, Frame } from "./frame.ts";
 import { makeHost } from "./host.ts";
 import { OwnTraffic } from "./own-traffic.ts";
-import { type Plan, spends } from "./plan.ts";
+import { type Plan, shownDeck, spends } from "./plan.ts";
 import { policyOf } from "./policy.ts";
 import { Recording } from "./recording.ts";
-import { remediesFor } from "./remedies.ts";
 import { type RunResult, taskReport } from "./report.ts";
+import { setStage } from "./set-stage.ts";
 import { onStall } from "./stall.ts";
 
 declare module "../core/context.ts" {
@@ -60,8 +52,6 @@ export interface SessionHooks {
 
 /** `ending` is how the body itself ended, with what it threw. */
 export type SessionResult = RunResult & { ending: Ending };
-
-const DEFAULT_MAX_FILE_MB = 4;
 
 /**
  * Runs `body` with its tasks and HTTP calls answered as the plan says. It rejects only when the run could not start:
@@ -105,57 +95,16 @@ export class Session {
     setMaxListeners(0, this.#ending.signal);
     const root = copy ?? project;
     this.frame = new Frame({ placesFrom: plan.mode !== "stub" ? undefined : fixture === undefined ? root : project });
-    const places = new Places(
-      fixture === undefined ? { workspace: [root, project] } : { workspace: [root], project: [project] },
-    );
-    const codec = new Codec(new Redactor(config.redact), places);
-    for (const { env = {} } of Object.values(config.services ?? {})) codec.redactor.learn(env);
-    const findings = new Findings(codec, this.#emit);
-    const keeper = plan.deck === undefined ? undefined : new DeckKeeper(plan, plan.deck);
-    const runsDirectory = copy === undefined ? plan.runsDirectory : join(copy, "runs");
-    const origin = copy !== undefined && fixture === undefined ? project : undefined;
-    const workspace = new Workspace(root, { runsDirectory, reserved: plan.deck ? [plan.deck] : [], origin });
-    const directory = new RunDirectory({
-      runsDirectory: plan.leavesNoTrace ? runsDirectory : plan.runsDirectory,
-      project,
-      about: { flow: plan.name, mode: plan.mode, deck: this.#shownDeck, scripted: this.#hooks.stubAgent && true },
-      commit: () => commitOf(project),
-      codec,
-      failed: (error) => findings.fail(error.message),
-    });
     this.#policy = policyOf(plan);
-    const { restore } = places;
-    const { warn, fail } = findings;
-    const displacedDirectory = copy === undefined ? directory.displacedDirectory : undefined;
-    this.stage = {
-      config,
-      codec,
-      workspace,
-      snapshots: new Snapshots(workspace, (plan.recordMaxFileMb ?? DEFAULT_MAX_FILE_MB) * 2 ** 20),
-      // Tests run side by side in one workspace, so none can tell whose a change is.
-      undeclared: subject.type === "flow" ? new UndeclaredWatch(workspace) : undefined,
-      budget: new Budget(plan, (costUsd) => this.#emit({ event: "cost", costUsd }), currentScope()?.run?.budget),
-      deck: keeper?.deck,
-      playback:
-        keeper && this.#policy.plays
-          ? new Playback(workspace, {
-              history: keeper.history(restore),
-              blobs: keeper.deck.blobs,
-              strict: plan.strict,
-              restore,
-              displacedDirectory,
-              warn,
-            })
-          : undefined,
-      pace: plan.pace,
-      remedies: remediesFor(plan, keeper?.manifest?.run),
-      warn,
-      fail,
-      abort: (message) => {
-        fail(message);
-        this.#ending.abort();
-      },
-    };
+    const abort = () => this.#ending.abort();
+    const scripted = this.#hooks.stubAgent && true;
+    const { stage, keeper, findings, directory } = setStage(plan, config, {
+      emit: this.#emit,
+      abort,
+      scripted,
+      plays: this.#policy.plays,
+    });
+    this.stage = stage;
     this.keeper = keeper;
     this.#findings = findings;
     this.#directory = directory;
@@ -164,10 +113,6 @@ export class Session {
     this.recording = spends(plan.mode)
       ? new Recording({ plan, stage: this.stage, keeper, shelf: this.#shelf, capture, say: this.say })
       : undefined;
-  }
-
-  get #shownDeck(): string | null {
-    return this.plan.deck === undefined ? null : shownPath(this.plan.deck, this.plan.project);
   }
 
   readonly #emit = (event: RunEvent): void => {
@@ -247,7 +192,7 @@ export class Session {
           ...plan,
           budget,
           stubAgent,
-          deck: this.#shownDeck,
+          deck: shownDeck(plan),
           runDir: () => shownPath(directory.path, plan.project),
         },
       };
@@ -337,7 +282,7 @@ export class Session {
         ok: isOk(),
         mode: plan.mode,
         runDir: directory.exists ? shownPath(directory.path, plan.project) : "",
-        deck: this.#shownDeck,
+        deck: shownDeck(plan),
         value,
         costUsd,
         tasks: events.map(taskReport),
