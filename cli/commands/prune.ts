@@ -8,6 +8,7 @@ export function addPrune(program: Command): void {
   withDecks(program.command("prune"))
     .description("list unused tapes and orphan blobs, and delete them with --yes")
     .option("-y, --yes", "delete them")
+    .option("--exchanges", "also those exchanges that a command's last run, which had no filter, did not make")
     .action((directory: string | undefined, { json, ...options }: PruneOptions & { json?: boolean }) =>
       respond(
         json,

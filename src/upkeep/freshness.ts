@@ -177,9 +177,7 @@ function recordingCommand(survey: Survey, findings: Finding[], options: SurveyOp
 function commandsOf(survey: Survey, options: SurveyOptions): string[] {
   const due = survey.findings.filter(({ status }) => NEEDS_RECORDING.includes(status));
   const recording = due.length > 0 ? recordingCommand(survey, due, options) : undefined;
-  const canPrune =
-    survey.findings.some(({ status, unusedExchanges }) => status === "unused" || unusedExchanges) &&
-    whySpared(survey) === undefined;
+  const canPrune = survey.findings.some(({ status }) => status === "unused") && whySpared(survey) === undefined;
   return [...(recording ? [recording] : []), ...(canPrune ? [shellCommand("flowtape", "prune", survey.shown)] : [])];
 }
 
@@ -195,7 +193,7 @@ function warningsOf({ shown, manifest, findings }: Survey): string[] {
     if (unusedExchanges)
       warnings.set(
         key,
-        `${shown} holds ${plural(unusedExchanges.length, "exchange")} that its command no longer makes`,
+        `${shown} holds ${plural(unusedExchanges.length, "exchange")} that its command's last run did not make\n  if that run had no filter: ${shellCommand("flowtape", "prune", shown, "--exchanges")}`,
       );
     const fingerprint = calls.length > 0 ? (calls[0]?.today ?? tape) : undefined;
     for (const { path, what, sample } of fingerprint ? volatilePlaces(fingerprint) : []) {

@@ -15,6 +15,8 @@ import { withoutExchanges } from "./unused-exchanges.ts";
 export interface PruneOptions extends Omit<SurveyOptions, "maxAge"> {
   /** Deletes. Without it, the report only lists what would go. */
   yes?: boolean;
+  /** Also takes the exchanges that a command's last run did not make. Only its user knows that it had no filter. */
+  exchanges?: boolean;
 }
 
 export interface PruneReport {
@@ -36,7 +38,7 @@ export async function prune(directory?: string, options: PruneOptions = {}): Pro
     const survey = await surveyDeck(deck, options);
     const release = deleted ? markDeck(deck, "pruning") : undefined;
     try {
-      pruneDeck(survey, report);
+      pruneDeck(survey, report, options);
     } catch (error) {
       throw writeFailure(survey.shown, error);
     } finally {
@@ -60,7 +62,7 @@ export function whySpared({ manifest, isWhole, findings, replay }: Survey): stri
   return due && `${due.key} is ${due.status}, and recording it again may lead to other tasks`;
 }
 
-function pruneDeck(survey: Survey, report: PruneReport): void {
+function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): void {
   const { deck, shown, manifest } = survey;
   const spare = (reason: string) => report.spared.push({ deck: shown, reason });
   const current = snapshotOf(deck);
@@ -77,8 +79,9 @@ function pruneDeck(survey: Survey, report: PruneReport): void {
   if (isUnfinished) return;
 
   for (const { id } of unused) current.tapes.delete(id);
-  const trimmed = (reason === undefined ? survey.findings : []).flatMap(({ id, tape, unusedExchanges: gone }) =>
-    tape && gone ? [{ id, count: gone.length, ...withoutExchanges(tape, gone, deck.blobs) }] : [],
+  const trimmed = (reason === undefined && options.exchanges ? survey.findings : []).flatMap(
+    ({ id, tape, unusedExchanges: gone }) =>
+      tape && gone ? [{ id, count: gone.length, ...withoutExchanges(tape, gone, deck.blobs) }] : [],
   );
   for (const { id, tape } of trimmed) current.tapes.set(id, tape);
   report.exchanges.push(...trimmed.map(({ id, count }) => ({ deck: shown, id, count })));

@@ -33,19 +33,25 @@ test("T13: a command's deck is shown, compared and verified, and loses exchanges
   expect((await project.cli("show tapes/t command")).stdout).toContain("second #2");
 
   await run("replay", "second");
-  expect((await project.cli("prune --yes --json")).json).toMatchObject({ exchanges: [], spared: { length: 1 } });
+  expect((await project.cli("prune --yes --exchanges --json")).json).toMatchObject({
+    exchanges: [],
+    spared: { length: 1 },
+  });
   expect(project.tree("tapes/t")).toEqual(project.tree("before"));
 
   project.write({ prompts: "second third" });
   await run("replay");
   expect((await project.cli("freshness --json")).json).toMatchObject({
     ok: true,
-    commands: ["flowtape prune tapes/t"],
+    commands: [],
+    warnings: [expect.stringContaining("flowtape prune tapes/t --exchanges")],
     tapes: [{ status: "fresh", unusedExchanges: 1 }],
     decks: [{ type: "command", recordWith: "flowtape exec --record tapes/t -- node chat.js" }],
   });
-  expect((await project.cli("prune --yes")).stdout).toContain("1 unused exchange");
-  expect((await project.cli("prune --yes --json")).json).toMatchObject({ exchanges: [], blobs: [] });
+  // A filter in the environment would look the same, so it takes the flag.
+  expect((await project.cli("prune --yes --json")).json.exchanges).toEqual([]);
+  expect((await project.cli("prune --yes --exchanges")).stdout).toContain("1 unused exchange");
+  expect((await project.cli("prune --yes --exchanges --json")).json).toMatchObject({ exchanges: [], blobs: [] });
   expect(await run("replay")).toEqual(recorded.slice(1));
   expect((await project.cli("verify")).code).toBe(0);
   expect((await project.cli("diff before tapes/t")).stdout).toContain("first");
