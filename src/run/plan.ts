@@ -49,6 +49,8 @@ export interface FlowSubject {
   entry?: Entry;
   /** For a flow given as a function: the file that called `runFlow`. */
   caller?: string;
+  /** Its deck lies inside that of the run around it, which alone can run it again. */
+  isInner?: boolean;
   /** Absent to take the deck's. */
   kwargs?: { value: unknown };
 }
@@ -121,12 +123,14 @@ export function planFlow(name: string, project: string, subject: FlowSubject, op
   }
   const named = [options.record, options.replay, options.recordMissing].find((value) => typeof value === "string");
   const hasDeck = mode !== "live" && mode !== "stub";
-  const deck = hasDeck ? resolve(project, named ?? join("tapes", fileNameOf(name))) : undefined;
+  const inner = hasDeck && !asked ? outer?.innerDeck(name) : undefined;
+  const deck = hasDeck ? resolve(project, named ?? inner ?? join("tapes", fileNameOf(name))) : undefined;
   const recorded = deck === undefined ? undefined : openingManifest(deck, project, mode)?.run;
   const remembered = mode === "record" ? undefined : recorded;
   // A recording keeps the fixture too: without it, its tasks would write to the project itself.
   const fixture = options.workspace ?? recorded?.workspace ?? undefined;
-  const config = options.config ?? rememberedConfig(remembered?.config, project) ?? findConfig(project);
+  const inherited = inner !== undefined && outer?.project === project ? outer.config : undefined;
+  const config = options.config ?? inherited ?? rememberedConfig(remembered?.config, project) ?? findConfig(project);
   const { maxCost, maxLaunches, concurrency, recordMaxFileMb, keepFailures, preflight, pace } = options;
   return {
     ...{ maxCost, maxLaunches, concurrency, recordMaxFileMb, keepFailures, preflight, pace },
@@ -139,7 +143,7 @@ export function planFlow(name: string, project: string, subject: FlowSubject, op
     config: typeof config === "string" ? resolve(project, config) : config,
     strict: options.strict ?? outer?.strict ?? false,
     execute,
-    subject,
+    subject: inner === undefined ? subject : { ...subject, isInner: true },
     git: recorded?.git,
     scratch:
       (options.scratch || recorded?.git) === true ||

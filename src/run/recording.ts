@@ -72,6 +72,7 @@ export class Recording {
       git: plan.git,
       model: plan.model,
     };
+    if (subject.isInner) Object.assign(run, { entry: null, config: null });
     try {
       this.#run = { ...run, kwargs: stage.codec.encode(kwargs, "kwargs") };
     } catch (error) {
@@ -117,7 +118,9 @@ export class Recording {
     if (!this.#run) return;
 
     // Loading the file that started this run would start another.
-    const candidates = [...end.files].filter((file) => plan.subject.type === "flow" && file !== plan.subject.caller);
+    const candidates = [...end.files].filter(
+      (file) => plan.subject.type === "flow" && !plan.subject.isInner && file !== plan.subject.caller,
+    );
     const guessed =
       this.#run.entry === null && this.#run.kwargs !== undefined ? guessEntry(plan.name, candidates) : undefined;
     const run = { ...this.#run, ...(guessed && { entry: entryText(guessed, plan.project) }), ok: end.ok };

@@ -18,6 +18,8 @@ export function remediesFor(plan: Plan, recorded: DeckRun | undefined): Stage["r
   if (plan.mode === "stub") return { again: stubbed, missing: stubbed, goOn: stubbed };
   if (subject.type !== "flow")
     return { again: () => subject.remedy, missing: () => subject.remedy, goOn: () => subject.remedy };
+  const outer = subject.isInner ? () => "record the run or the test around it again" : undefined;
+  if (outer) return { again: outer, missing: outer, goOn: outer };
   const deck = plan.deck === undefined ? undefined : shownPath(plan.deck);
   const entry = subject.entry ? `${shownPath(subject.entry.file)}:${subject.entry.name}` : recorded?.entry;
   const kwargs = JSON.stringify(plainJson(subject.kwargs?.value));

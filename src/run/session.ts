@@ -24,6 +24,7 @@ import type { DeckKeeper } from "./deck-keeper.ts";
 import { type Findings, printWarnings } from "./findings.ts";
 import { describeThrow, type Ending, Frame } from "./frame.ts";
 import { makeHost } from "./host.ts";
+import { innerDecks } from "./nested.ts";
 import { OwnTraffic } from "./own-traffic.ts";
 import { type Plan, shownDeck, spends } from "./plan.ts";
 import { policyOf } from "./policy.ts";
@@ -35,10 +36,12 @@ import { onStall } from "./stall.ts";
 declare module "../core/context.ts" {
   interface Scope {
     /** What a run that starts here inherits. */
-    readonly run?: Pick<Plan, "mode" | "project" | "strict"> & {
+    readonly run?: Pick<Plan, "mode" | "project" | "strict" | "config" | "subject"> & {
       budget: Budget;
       deck: string | null;
       runDir(): string;
+      innerDeck(name: string): string | undefined;
+      fail(message: string): void;
       stubAgent?: StandInSource;
     };
   }
@@ -191,6 +194,8 @@ export class Session {
         run: {
           ...plan,
           budget,
+          innerDeck: innerDecks(plan),
+          fail: stage.fail,
           stubAgent,
           deck: shownDeck(plan),
           runDir: () => shownPath(directory.path, plan.project),

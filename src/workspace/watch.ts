@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, rmSync, type Stats, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { now, sleep } from "../core/clock.ts";
+import { codeOf } from "../core/errors.ts";
 import { byCodeUnit } from "../core/paths.ts";
 import type { Redactor } from "../core/redactor.ts";
 import { makeTemporaryDirectory } from "../core/temporary-directory.ts";
@@ -39,6 +40,16 @@ export class Snapshots {
   }
 
   take(path: string, stats: Stats): Snapshot {
+    try {
+      return this.#read(path, stats);
+    } catch (error) {
+      // A tool's temporary file can go between the listing and the reading.
+      if (codeOf(error) === "ENOENT") return { signature: "", settled: false, state: null };
+      throw error;
+    }
+  }
+
+  #read(path: string, stats: Stats): Snapshot {
     const signature = signatureOf(stats);
     const known = this.#latest.get(path);
     if (known?.settled && known.signature === signature) return known;

@@ -60,10 +60,28 @@ describe("a run inside a run", () => {
       const job = counted("job", () => 1);
       const inner = () => runFlow(() => job(), {}, { name: "inner", onEvent() {}, ...options });
       const report = await workspace.replay(counted("outer", inner, { alwaysRun: true }));
-      expect(report.value).toMatchObject({ ok: false, mode: "replay" });
+      expect(report).toMatchObject({ ok: false, value: { ok: false, mode: "replay" } });
       expect([job.runs, workspace.exists("tapes")]).toEqual([[], false]);
     },
   );
+
+  test("with options of its own keeps to them, on a deck inside the outer one", async () => {
+    const workspace = createWorkspace();
+    const agent = workspace.agent(({ fs }) => fs.writeFileSync("made.txt", "x") ?? "done");
+    const ask = agentTask("ask", { instructions: "Ask", changes: ["made.txt"] });
+    const flow = async (elsewhere) => {
+      const options = { cwd: elsewhere.root, config: agent.config(), maxLaunches: 1, name: "inner" };
+      return (await runFlow(() => ask(), {}, options)).tasks[0].source;
+    };
+    const [first, second] = [createWorkspace(), createWorkspace()];
+    expect((await workspace.record(() => flow(first))).value).toBe("live");
+    expect(await workspace.replay(() => flow(second), { strict: true })).toMatchObject({ ok: true, value: "played" });
+    expect([second.read("made.txt"), workspace.exists("made.txt"), agent.launches]).toEqual(["x", false, 1]);
+    expect(workspace.exists("tapes/demo/_runs/inner-1/ask/ask.json")).toBe(true);
+
+    await workspace.run(() => runFlow(() => ask(), {}, { maxLaunches: 0, onEvent() {} }));
+    expect(agent.launches).toBe(1);
+  });
 
   test("spends from the budget around it", async () => {
     const workspace = createWorkspace();
