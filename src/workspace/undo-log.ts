@@ -2,8 +2,9 @@ import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { TEMPORARY_FILE, temporaryName } from "../core/atomic-write.ts";
-import { codeOf } from "../core/errors.ts";
+import { codeOf, writeFailure } from "../core/errors.ts";
 import { isAbandoned, ownerTag } from "../core/owner.ts";
+import { shownPath } from "../core/paths.ts";
 import type { FileState } from "../tape/format.ts";
 import { confine } from "./confine.ts";
 import { copyEntry } from "./copy.ts";
@@ -100,7 +101,11 @@ export class UndoLog {
   /** Makes steps final. */
   settle(steps: readonly Step[]): void {
     if (steps.length === 0) return;
-    this.#append({ settled: steps.map((step) => step.id) });
+    try {
+      this.#append({ settled: steps.map((step) => step.id) });
+    } catch (error) {
+      throw writeFailure(shownPath(this.#directory), error);
+    }
     this.#unsettled -= steps.length;
     for (const step of steps) if (step.was === "kept") fs.rmSync(this.#keptAt(step), { force: true });
   }
@@ -112,6 +117,14 @@ export class UndoLog {
   }
 
   #undoStep(step: Step): boolean {
+    try {
+      return this.#takeBack(step);
+    } catch (error) {
+      throw writeFailure(step.path, error);
+    }
+  }
+
+  #takeBack(step: Step): boolean {
     try {
       confine(this.#workspace, step.path);
     } catch {
@@ -130,10 +143,7 @@ export class UndoLog {
     if (step.was === "directory") fs.mkdirSync(absolute, { recursive: true });
     else if (step.was === "kept") {
       fs.mkdirSync(dirname(absolute), { recursive: true });
-      linkOrCopy(this.#keptAt(step), temporary);
-      fs.renameSync(temporary, absolute);
-      // Renaming one link of a file onto another leaves both.
-      fs.rmSync(temporary, { force: true });
+      moveBack(this.#keptAt(step), absolute, temporary);
     }
     return current !== null || step.was !== "absent";
   }
@@ -157,6 +167,17 @@ export class UndoLog {
     if (this.#log !== undefined) fs.closeSync(this.#log);
     this.#log = undefined;
     if (this.#unsettled === 0) fs.rmSync(this.#directory, { recursive: true, force: true });
+  }
+}
+
+/** A rename needs no space, so a full disk does not stop it. Between disks, a copy goes by way of `temporary`. */
+function moveBack(kept: string, to: string, temporary: string): void {
+  try {
+    fs.renameSync(kept, to);
+  } catch (error) {
+    if (codeOf(error) !== "EXDEV") throw error;
+    copyEntry(kept, temporary);
+    fs.renameSync(temporary, to);
   }
 }
 
