@@ -123,12 +123,10 @@ function compare(old: Tape, current: Tape, oldBlobs: BlobSource, blobs: BlobSour
       if (oldFiles.has(path) && sameState(before, after)) return [];
       return [{ path, diff: after ? unifiedDiff({ path, before, after }, blobs, oldBlobs) : "it is now deleted" }];
     }),
-    toolCalls: both(
-      "tool calls",
-      (tape, source) =>
-        `${attemptsIn(tape)
-          .flatMap((attempt) => toolCallsOf(attempt, source))
-          .join("\n")}\n`,
+    toolCalls: both("tool calls", (tape, source) =>
+      attemptsIn(tape)
+        .flatMap((attempt) => toolCallsOf(attempt, source))
+        .join(""),
     ),
     exchanges: both("exchanges", (tape, source) =>
       attemptsIn(tape).flatMap((attempt) => comparableExchanges(attempt, source)),
@@ -145,7 +143,7 @@ function toolCallsOf(attempt: Attempt, blobs: BlobSource): string[] {
   const calls = attempt.transcript
     ? transcriptOf(attempt, blobs).filter((event) => event.type === "tool_call")
     : exchangesOf(attempt, blobs).flatMap(({ messages }) => messages.flatMap((message) => message.toolCalls));
-  return calls.map(({ name, input }) => `${name} ${JSON.stringify(input ?? null)}`);
+  return calls.map(({ name, input }) => `${name} ${JSON.stringify(input ?? null)}\n`);
 }
 
 /** An agent's own requests differ in ids and dates each time, and its instructions and tool calls are compared already. */
