@@ -10,7 +10,8 @@ export function isObject(value: unknown): value is Record<string, unknown> {
 
 /** Scans JSON text, without parsing it, for nesting past `limit`. */
 export function nestsTooDeep(text: string, limit = MAX_DEPTH): boolean {
-  if (text.length <= limit) return false;
+  // Each level of valid JSON takes two brackets.
+  if (text.length <= 2 * limit) return false;
   let depth = 0;
   for (let at = 0; at < text.length; at++) {
     const char = text.charCodeAt(at);

@@ -46,7 +46,7 @@ export class Codec {
 
   /** As `encode`, in an order that does not depend on how the value was built. */
   canonical(value: unknown, root: string): Json {
-    return encodeValue(value, root, { ...this.#encoding, sorted: true });
+    return encodeValue(value, root, { sorted: true, ...this.#encoding });
   }
 
   decode(stored: Json | undefined): unknown {

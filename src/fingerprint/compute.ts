@@ -62,7 +62,9 @@ export function fingerprinter(kind: KindMaterial, codec: Codec): (call: CallMate
   const files = (hashes: FileHashes | undefined) =>
     record([...(hashes ?? [])].map(([path, hash]) => [codec.text(path).normalize("NFC"), hash] as const).sort());
 
-  let previous: { text: string; hash: string } | undefined;
+  const codeOnly = record(codeText);
+  // The calls of a kind mostly share one definition.
+  let previous: { text: string; definition: JsonObject; hash: string } | undefined;
   return (call) => {
     const own = present({
       kind: kind.kind,
@@ -81,11 +83,15 @@ export function fingerprinter(kind: KindMaterial, codec: Codec): (call: CallMate
       outsideState: call.outsideState && abridged(codec.canonical(call.outsideState.value, "outsideState")),
     }) as JsonObject;
 
-    const definition = { ...own, ...shared };
-    const ownText = JSON.stringify(own);
-    if (previous?.text !== ownText) previous = { text: ownText, hash: hashOf(definition) };
-    const sourceText = record([...codeText, ...shortTexts([...(call.sourceTexts ?? [])])]);
-    return { ...fromParts({ definition, params, inputs }, previous.hash), ...(sourceText && { sourceText }) };
+    const text = JSON.stringify(own);
+    if (previous?.text !== text) {
+      const definition = Object.assign(own, shared);
+      previous = { text, definition, hash: hashOf(definition) };
+    }
+    const fingerprinted = fromParts({ definition: previous.definition, params, inputs }, previous.hash);
+    const sourceText = call.sourceTexts?.size ? record([...codeText, ...shortTexts([...call.sourceTexts])]) : codeOnly;
+    if (sourceText) fingerprinted.sourceText = sourceText;
+    return fingerprinted;
   };
 }
 

@@ -143,13 +143,18 @@ export class AttemptWork implements Work {
 
   #context(signal: AbortSignal): TaskContext {
     const { host, parent, seam } = this.#task.group;
+    const { kind, unit, key, params, cwd } = this.#task.context;
     const lists = parent ? [this.#notes, parent.notes] : [this.#notes];
     const stored = (value: unknown, root: string) => {
       host.codec.redactor.learn();
       return host.codec.encode(seam.fingerprints === "required" ? value : storableOrPlain(value), root);
     };
     return {
-      ...this.#task.context,
+      kind,
+      unit,
+      key,
+      params,
+      cwd,
       attempt: this.#number,
       signal,
       log: (given, value) => {

@@ -16,6 +16,7 @@ import type { CallContext } from "./options.ts";
 import type { Brief, Prepared } from "./prepare.ts";
 import { resolveGlobs } from "./templates.ts";
 
+const NO_SOURCES = { sources: new Map<string, string>() };
 const fingerprinters = new WeakMap<Host, WeakMap<Definition, (call: CallMaterial) => Fingerprinted>>();
 
 export interface CallFacts {
@@ -96,6 +97,7 @@ function codeOf({ type, kind, options, site }: Definition, host: Host): SourcePi
 
 /** A glob that matches nothing from the project's root is tried from the declaring file. */
 function sourceFiles(host: Host, { kind, options, site }: Definition, context: CallContext) {
+  if (!options.sources) return NO_SOURCES;
   const sources = new Map<string, string>();
   const sourceTexts = new Map<string, string>();
   const { root } = host.sources;

@@ -29,6 +29,8 @@ export interface Brief {
   instructions(context: CallContext): Promise<string>;
 }
 
+const NO_PATHS = new Patterns([]);
+
 export async function prepare(definition: Definition, given: CallContext): Promise<Prepared> {
   const { options, problems, kind } = definition;
   if (problems.length > 0) {
@@ -41,8 +43,8 @@ export async function prepare(definition: Definition, given: CallContext): Promi
   return {
     definition,
     context,
-    inputs: new Patterns(resolveGlobs("inputs", options.inputs, context)),
-    changes: new Patterns(resolveGlobs("changes", options.changes, context)),
+    inputs: options.inputs ? new Patterns(resolveGlobs("inputs", options.inputs, context)) : NO_PATHS,
+    changes: options.changes ? new Patterns(resolveGlobs("changes", options.changes, context)) : NO_PATHS,
   };
 }
 

@@ -24,7 +24,10 @@ export interface Call {
 
 const RETRIED: readonly Stop[] = ["error", "timeout", "rate_limited", "invalid_output"];
 
-/** One call, from its key to its result. */
+/**
+ * One call, from its key to its result. On this path a spread never comes before new fields: Node 20 gives each such
+ * object a shape of its own, which ten thousand waiting tasks pay for in time and memory.
+ */
 export class TaskRun {
   readonly #group: TaskGroup;
   readonly #definition: Definition;
@@ -69,19 +72,19 @@ export class TaskRun {
       for (const release of this.#releases) release();
     }
 
-    const { stop, reason, output } = outcome.record;
+    const { stop, reason: stored, output } = outcome.record;
     const { source = seam.source ?? (seam.alwaysLive ? "live" : "played"), tape } = this.#open ?? {};
-    const ended = {
-      key: this.#key,
-      stop,
-      reason: reason === undefined ? (isOk(stop) ? null : stop) : host.codec.places.restore(reason),
-      attempts: this.#history.length,
-      source,
-    };
+    const key = this.#key;
+    const attempts = this.#history.length;
+    const reason = stored === undefined ? (isOk(stop) ? null : stop) : host.codec.places.restore(stored);
     if (isOk(stop) && !parent) host.keep?.output(this.#key, output);
     const event: TaskEvent = {
       event: "task",
-      ...ended,
+      key,
+      stop,
+      reason,
+      attempts,
+      source,
       kind: this.#definition.kind,
       unit: this.#unit,
       tape: tape?.key ?? null,
@@ -98,7 +101,9 @@ export class TaskRun {
     report?.(event);
     host.emit(event);
     return (
-      isOk(stop) ? { ...ended, ok: true, output: outcome.value } : { ...ended, ok: false, cause: outcome.cause }
+      isOk(stop)
+        ? { key, stop, reason, attempts, source, ok: true, output: outcome.value }
+        : { key, stop, reason, attempts, source, ok: false, cause: outcome.cause }
     ) as TaskResult;
   }
 
@@ -112,8 +117,14 @@ export class TaskRun {
     const group = this.#group;
     const { seam, host } = group;
     const definition = this.#definition;
-    const given = { kind: definition.kind, unit: this.#call.unit ?? "", key: this.#key, params: this.#call.params };
-    const prepared = await this.#holding(() => prepare(definition, { ...given, cwd: host.workspace.root }));
+    const given = {
+      kind: definition.kind,
+      unit: this.#call.unit ?? "",
+      key: this.#key,
+      params: this.#call.params,
+      cwd: host.workspace.root,
+    };
+    const prepared = await this.#holding(() => prepare(definition, given));
 
     const claim = group.claims.claim(prepared.inputs, prepared.changes);
     this.#releases.push(claim.release);
@@ -129,7 +140,7 @@ export class TaskRun {
     claim.started();
 
     this.#startedAt = now();
-    const outcome = await this.#attempts({ ...prepared, group, unit: this.#unit, signal: this.#signal, agent }, open);
+    const outcome = await this.#attempts({ group, unit: this.#unit, signal: this.#signal, agent, ...prepared }, open);
     const moved = reallyRuns ? inputs?.changedSince().filter((path) => !prepared.changes.matches(path)) : undefined;
     if (moved?.length) {
       host.warn(
@@ -144,17 +155,18 @@ export class TaskRun {
     const definition = this.#definition;
     const brief = definition.type === "agent" ? briefOf(definition, host) : undefined;
     const agent = brief && { brief, instructions: await brief.instructions(prepared.context) };
-    const identity = { unit: this.#unit, family: this.#family };
+    const [unit, family] = [this.#unit, this.#family];
     let whyNone = "it ran outside any run";
     try {
       if (inputs)
-        this.#fingerprint = await fingerprintCall(host, prepared, { ...identity, inputs: inputs.hashes, agent });
+        this.#fingerprint = await fingerprintCall(host, prepared, { unit, family, inputs: inputs.hashes, agent });
     } catch (error) {
       if (seam.fingerprints === "required") throw error;
       whyNone = messageOf(error);
     }
     this.#open = seam.open({
-      ...identity,
+      unit,
+      family,
       type: definition.type,
       kind: definition.kind,
       call: this.#number,

@@ -37,8 +37,8 @@ export async function playAttempt(
   // A validator may call a model; it is answered from the attempt's exchanges.
   const { exchanges } = recorded;
   const traffic = openTraffic({
-    ...trafficOptions(stage, key, () => stage.remedies.again(tapeKey)),
     play: () => exchanges && { exchanges, blobs },
+    ...trafficOptions(stage, key, () => stage.remedies.again(tapeKey)),
   });
   const outcome = await withScope({ traffic, sealed: true }, () => work.adopt(recorded, inner, transcript));
   const [miss] = (await traffic.close()).misses;

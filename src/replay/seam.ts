@@ -63,7 +63,10 @@ export class TapeSeam implements Seam {
     this.decisions.push(decision);
     const open = this.#decide(call, fingerprint, choice, decision);
     return {
-      ...open,
+      source: open.source,
+      tape: open.tape,
+      turn: open.turn,
+      attempt: open.attempt,
       close: async (end) => {
         const closed = await open.close(end);
         decision.ended = ++this.#moments;

@@ -7,6 +7,7 @@ import { byCodeUnit, shownPath } from "../core/paths.ts";
 import { type BlobSource, BlobStore } from "./blobs.ts";
 import { tapeBlobs } from "./contents.ts";
 import {
+  compileFlatTapeSchema,
   type Manifest,
   manifestSchema,
   type Tape,
@@ -19,6 +20,10 @@ import { MOST_STORED_BYTES, TOO_LARGE } from "./stored-file.ts";
 import { corrupt, readStored } from "./stored-json.ts";
 
 export const MANIFEST_FILE = "deck.json";
+const WORTH_COMPILING = 200;
+let tapesRead = 0;
+let flatTapeSchema: typeof tapeSchema | undefined;
+
 const ATTRIBUTES = "# Tapes and blobs are byte-exact: git must not convert their line ends.\n* -text\n";
 
 /** A user's own `deck.json` has no attributes file or blobs beside it. */
@@ -95,7 +100,8 @@ export class Deck {
 
   /** Undefined when there is no such tape. Throws a `FlowtapeError` for one that cannot be used. */
   read(id: string): Tape | undefined {
-    const tape = readStored(this.pathOf(id), tapeSchema);
+    if (++tapesRead === WORTH_COMPILING) flatTapeSchema = compileFlatTapeSchema();
+    const tape = readStored(this.pathOf(id), tapeSchema, flatTapeSchema);
     if (tape && idOf(tape) !== id) {
       throw corrupt(this.pathOf(id), `its kind, unit and key (${JSON.stringify(tape.key)}) do not fit its file name`);
     }

@@ -106,66 +106,75 @@ export interface Tape extends Fingerprinted {
 
 const figure = z.number().nonnegative().optional();
 
-const attemptSchema: z.ZodType<Attempt> = z.strictObject({
-  stop: z.enum(STOPS),
-  reason: z.string().optional(),
-  output: json.optional(),
-  error: z
-    .strictObject({ name: z.string(), message: z.string(), code: z.union([z.string(), z.number()]).optional() })
-    .optional(),
-  retryable: z.literal(false).optional(),
-  failedChecks: z.array(z.string()).optional(),
-  agent: z.string().optional(),
-  model: z.string().optional(),
-  message: z.string().optional(),
-  corrections: z.array(z.array(z.string())).optional(),
-  hops: z
-    .array(z.strictObject({ agent: z.string(), model: z.string().optional(), reason: z.string().optional() }))
-    .optional(),
-  files: z.array(fileChangeSchema).optional(),
-  logs: z.array(z.strictObject({ name: z.string(), row: json })).optional(),
-  saves: z.array(z.strictObject({ name: z.string(), value: json })).optional(),
-  tasks: z.array(z.lazy(() => tapeSchema)).optional(),
-  exchanges: exchangesSchema.optional(),
-  untaped: z.string().optional(),
-  transcript: hash.optional(),
-  usage: z
-    .strictObject({
-      inputTokens: figure,
-      outputTokens: figure,
-      cacheReadTokens: figure,
-      cacheWriteTokens: figure,
-      turns: figure,
-      costUsd: figure,
-    })
-    .optional(),
-  durationMs: figure,
-});
+const attemptHolding = (nested: z.ZodType<Tape>): z.ZodType<Attempt> =>
+  z.strictObject({
+    stop: z.enum(STOPS),
+    reason: z.string().optional(),
+    output: json.optional(),
+    error: z
+      .strictObject({ name: z.string(), message: z.string(), code: z.union([z.string(), z.number()]).optional() })
+      .optional(),
+    retryable: z.literal(false).optional(),
+    failedChecks: z.array(z.string()).optional(),
+    agent: z.string().optional(),
+    model: z.string().optional(),
+    message: z.string().optional(),
+    corrections: z.array(z.array(z.string())).optional(),
+    hops: z
+      .array(z.strictObject({ agent: z.string(), model: z.string().optional(), reason: z.string().optional() }))
+      .optional(),
+    files: z.array(fileChangeSchema).optional(),
+    logs: z.array(z.strictObject({ name: z.string(), row: json })).optional(),
+    saves: z.array(z.strictObject({ name: z.string(), value: json })).optional(),
+    tasks: z.array(nested).optional(),
+    exchanges: exchangesSchema.optional(),
+    untaped: z.string().optional(),
+    transcript: hash.optional(),
+    usage: z
+      .strictObject({
+        inputTokens: figure,
+        outputTokens: figure,
+        cacheReadTokens: figure,
+        cacheWriteTokens: figure,
+        turns: figure,
+        costUsd: figure,
+      })
+      .optional(),
+    durationMs: figure,
+  });
 
 /** Parsing also puts the keys in this order, which is the order on disk. */
-export const tapeSchema: z.ZodType<Tape> = z.strictObject({
-  format: z.literal(FORMAT),
-  type: z.enum(["agent", "function", "traffic"]),
-  kind: z.string().min(1),
-  unit: z.string().nullable(),
-  key: z.string(),
-  family: z.string().optional(),
-  scope: z.string().optional(),
-  fingerprint: z.string(),
-  fingerprintVersion: z.int().positive(),
-  recordedAt: date,
-  imported: z.strictObject({ run: z.string(), date }).optional(),
-  accepted: z.array(z.strictObject({ reason: z.string(), fingerprint: z.string(), date })).optional(),
-  lineage: lineageSchema.optional(),
-  definition: jsonObject,
-  params: jsonObject,
-  inputs: jsonObject,
-  attempts: z.array(attemptSchema).min(1),
-  order: z.array(z.string()).optional(),
-  superseded: z.array(z.strictObject({ path: z.string(), hash })).optional(),
-  partHashes: z.strictObject({ definition: hash, params: hash, inputs: hash }),
-  sourceText: z.record(z.string(), z.array(z.string())).optional(),
-});
+const tapeHolding = (nested: z.ZodType<Tape>): z.ZodType<Tape> =>
+  z.strictObject({
+    format: z.literal(FORMAT),
+    type: z.enum(["agent", "function", "traffic"]),
+    kind: z.string().min(1),
+    unit: z.string().nullable(),
+    key: z.string(),
+    family: z.string().optional(),
+    scope: z.string().optional(),
+    fingerprint: z.string(),
+    fingerprintVersion: z.int().positive(),
+    recordedAt: date,
+    imported: z.strictObject({ run: z.string(), date }).optional(),
+    accepted: z.array(z.strictObject({ reason: z.string(), fingerprint: z.string(), date })).optional(),
+    lineage: lineageSchema.optional(),
+    definition: jsonObject,
+    params: jsonObject,
+    inputs: jsonObject,
+    attempts: z.array(attemptHolding(nested)).min(1),
+    order: z.array(z.string()).optional(),
+    superseded: z.array(z.strictObject({ path: z.string(), hash })).optional(),
+    partHashes: z.strictObject({ definition: hash, params: hash, inputs: hash }),
+    sourceText: z.record(z.string(), z.array(z.string())).optional(),
+  });
+
+export const tapeSchema: z.ZodType<Tape> = tapeHolding(z.lazy(() => tapeSchema));
+
+/** Takes only a tape with no task inside it. Having no cycle, it can be compiled, which pays in a large deck. */
+export function compileFlatTapeSchema(): z.ZodType<Tape> {
+  return z.compile(tapeHolding(z.never()));
+}
 
 export const manifestSchema = z.strictObject({
   format: z.literal(FORMAT),

@@ -13,8 +13,8 @@ import { boundedFile } from "./stored-file.ts";
 /** A value at the nesting limit grows by its type tags and by the tape around it. */
 const STORED_DEPTH = MAX_DEPTH * 3 + 64;
 
-/** Reads and checks one of flowtape's own JSON files. Undefined when there is none. */
-export function readStored<T>(path: string, schema: z.ZodType<T>): T | undefined {
+/** Reads and checks one of flowtape's own JSON files. Undefined when there is none. `quick` is tried before `schema`. */
+export function readStored<T>(path: string, schema: z.ZodType<T>, quick?: z.ZodType<T>): T | undefined {
   let content: Buffer | string;
   try {
     // Plain UTF-8 is read straight into text, so that a large tape's bytes are not held beside it.
@@ -24,11 +24,11 @@ export function readStored<T>(path: string, schema: z.ZodType<T>): T | undefined
     if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
     throw corrupt(path, messageOf(error));
   }
-  return parseStored(content, path, schema);
+  return parseStored(content, path, schema, quick);
 }
 
 /** Throws a `FlowtapeError` with the code `corrupt_tape` or `newer_format`, which names `path`. */
-export function parseStored<T>(content: Buffer | string, path: string, schema: z.ZodType<T>): T {
+export function parseStored<T>(content: Buffer | string, path: string, schema: z.ZodType<T>, quick?: z.ZodType<T>): T {
   let value: unknown;
   try {
     value = parseJson(typeof content === "string" ? content : decodeText(content), STORED_DEPTH);
@@ -45,7 +45,8 @@ export function parseStored<T>(content: Buffer | string, path: string, schema: z
       );
     }
   }
-  const parsed = schema.safeParse(value);
+  const tried = quick?.safeParse(value);
+  const parsed = tried?.success ? tried : schema.safeParse(value);
   if (parsed.success) return parsed.data;
   const problems = schemaProblems(schema, parsed.error).slice(0, 5);
   throw corrupt(path, `it does not fit the format\n${indent(problems.join("\n"))}`);
