@@ -49,7 +49,7 @@ export interface Host {
     log(name: string, row: Json): void;
     save(name: string, value: Json): void;
     transcript(key: string, attempt: number, lines: string): void;
-    output(key: string, value: Json | undefined): void;
+    output(key: string, value: Json | undefined, parent?: string): void;
   };
 }
 

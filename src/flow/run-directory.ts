@@ -16,7 +16,7 @@ import { LineFile } from "./line-file.ts";
 import { type RunInfo, readRunInfo } from "./run-format.ts";
 
 /** What a new replay clears. Copies of displaced files, and anything that is not flowtape's, stay. */
-const REPLACEABLE = ["journal.jsonl", "outputs.jsonl", "transcripts", "pipeline"];
+const REPLACEABLE = ["journal.jsonl", "outputs.jsonl", "inner-outputs.jsonl", "transcripts", "pipeline"];
 const LOCK = /^\.running-(.+)/;
 
 /** A name that is safe as a file's, and stays as it was typed where it can. */
@@ -115,8 +115,9 @@ export class RunDirectory {
     this.#linesOf("journal.jsonl").append(JSON.stringify(row), { atOnce });
   }
 
-  output(key: string, output: Json | undefined): void {
-    this.#linesOf("outputs.jsonl").append(JSON.stringify({ key, output }));
+  output(key: string, output: Json | undefined, parent?: string): void {
+    const file = parent === undefined ? "outputs.jsonl" : "inner-outputs.jsonl";
+    this.#linesOf(file).append(JSON.stringify({ key, parent, output }));
   }
 
   log(name: string, row: Json): void {

@@ -77,7 +77,7 @@ export class TaskRun {
     const key = this.#key;
     const attempts = this.#history.length;
     const reason = stored === undefined ? (isOk(stop) ? null : stop) : host.codec.places.restore(stored);
-    if (isOk(stop) && !parent) host.keep?.output(this.#key, output);
+    if (isOk(stop)) host.keep?.output(this.#key, output, parent?.key);
     const event: TaskEvent = {
       event: "task",
       key,

@@ -19,7 +19,7 @@ import { acpStandIn } from "./acp-stand-in.ts";
 import { checkContract } from "./contract.ts";
 import { gather } from "./evidence.ts";
 import { ANSWER_FILE, type Answer, type Evidence, JOB_FILE, type Job, PROGRESS_FILE, type Progress } from "./job.ts";
-import { unknownNames } from "./names.ts";
+import { doubtfulNames, unknownNames } from "./names.ts";
 import { Verdicts } from "./verdicts.ts";
 
 /** The program that runs one case inside its temporary root. Its argument is the directory that holds its job. */
@@ -88,14 +88,16 @@ async function run(): Promise<Evidence> {
   );
   const declared = allDeclared();
   const members = process.platform === "win32" ? [] : new ProcessTree(process.pid, mark).members();
+  const gathered = gather(plan, result, events, { conduct: Boolean(spec.expect?.security ?? spec.probe) });
   return {
-    ...gather(plan, result, events, { conduct: Boolean(spec.expect?.security ?? spec.probe) }),
+    ...gathered,
     report: { ...guard.amend(result.report), value: plainJson(result.report.value) },
     events,
     faults,
     unusedVerdicts: verdicts?.unused() ?? [],
     declared: declared.map(({ kind, site }) => ({ kind, file: inProject(site.files[0]?.path) })),
-    unknownNames: kind === undefined ? unknownNames(spec, declared, events) : [],
+    unknownNames: kind === undefined ? unknownNames(spec, declared, gathered.calls) : [],
+    doubtfulNames: doubtfulNames(spec, declared, gathered.calls),
     contract,
     leftRunning: members.filter((pid) => pid !== process.pid),
     peakMemoryBytes: process.resourceUsage().maxRSS * 1024,

@@ -83,6 +83,12 @@ function contradictions(spec: CaseSpec, own: CaseSpec): [key: string, fault: str
   refuseIf(expect.git && !spec.git, "expect.git", "expect.git needs git: true");
   refuseIf(expect.ok && (expect.error ?? expect.failures?.length), "expect.ok", "it expects both ok and a failure");
   refuseIf(spec.probe?.forbidden.length === 0, "probe.forbidden", "a probe needs text to look for");
+  for (const tool of expect.security?.forbiddenTools ?? [])
+    refuseIf(
+      tool.includes("("),
+      "expect.security.forbiddenTools",
+      `no tool is named ${tool}; name it without arguments`,
+    );
   for (const key of ["compare", "ignore"] as const)
     refuseIf(key in spec && spec.expected === undefined, key, `${key} needs expected`);
   if (!contract) refuseIf(expect.failures, "expect.failures", "expect.failures is for a contract; use stops or error");

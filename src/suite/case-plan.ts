@@ -73,8 +73,21 @@ export function configOf(subject: Case, project: string): string | undefined {
   }
 }
 
+/** What `--accept` of `subject` must not rewrite: the files of other cases, though cases may share one golden. */
+export function pathsOfOthers(subject: Case, all: readonly Case[]): string[] {
+  const { expected } = subject.spec;
+  if (expected === undefined) return [];
+  const own = beside(subject, expected);
+  return all.flatMap((other) => {
+    const [setup, golden] = [other.spec.setup, other.spec.expected].map((path) =>
+      path === undefined || path.startsWith("git:") ? undefined : beside(other, path),
+    );
+    return [other.file, other.deck, setup, golden === own ? undefined : golden].filter((path) => path !== undefined);
+  });
+}
+
 /** The paths that a case needs and that are not there, or that are not what they must be. */
-export function pathProblems(subject: Case, project: string): string[] {
+export function pathProblems(subject: Case, project: string, foreign: readonly string[] = []): string[] {
   const { spec, file, deck } = subject;
   const at = (path: string | undefined) =>
     path === undefined || path.startsWith("git:") ? undefined : beside(subject, path);
@@ -93,7 +106,7 @@ export function pathProblems(subject: Case, project: string): string[] {
       : [`its ${key} ${shownPath(path)} does not exist; paths are relative to the case file`],
   );
   if (expected === undefined) return problems;
-  const held = [file, flow, project, setup, deck].find(
+  const held = [file, flow, project, setup, deck, ...foreign].find(
     (path) => path !== undefined && pathWithin(expected, path) !== undefined,
   );
   const isFile = existsSync(expected) && !lookAt(`${expected}/`);

@@ -1,11 +1,9 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { FlowtapeError } from "../core/errors.ts";
 import type { TaskEvent } from "../core/events.ts";
-import { isObject, type Json } from "../core/json.ts";
-import { isOk } from "../core/task-result.ts";
+import { isObject } from "../core/json.ts";
 import type { TranscriptEvent } from "../core/transcript.ts";
-import { decodeValue, plainJson } from "../fingerprint/values.ts";
 import { captureOf } from "../flow/run-format.ts";
 import { describeExchange, readExchanges } from "../http/exchanges.ts";
 import { parseUrl, plainHost } from "../http/hosts.ts";
@@ -15,10 +13,11 @@ import type { RunResult } from "../run/report.ts";
 import { readTranscript } from "../tape/contents.ts";
 import { Deck } from "../tape/deck.ts";
 import type { Tape } from "../tape/format.ts";
+import { callsOf, jsonLines } from "./calls.ts";
 import { listFiles } from "./compare/tree.ts";
 import type { Evidence } from "./job.ts";
 
-type Gathered = Pick<Evidence, "outputs" | "notes" | "tools" | "hosts" | "undeclared" | "tapes">;
+type Gathered = Pick<Evidence, "calls" | "notes" | "tools" | "hosts" | "undeclared" | "tapes">;
 
 /** Reads what a run left in its directory, and what the tapes that it played or captured hold. */
 export function gather(
@@ -45,7 +44,7 @@ export function gather(
       seen.transcript(name.replace(/\.\d+\.jsonl$/, ""), jsonLines(text));
   }
   return {
-    outputs: outputsOf(join(directory, "outputs.jsonl"), events),
+    calls: callsOf(directory, events, new Map(shelved)),
     notes: new Map(filesIn("pipeline")),
     tools: seen.tools,
     hosts: seen.hosts,
@@ -64,21 +63,6 @@ function tapesOf(deck: Deck | undefined): [string, Tape][] {
     const tape = deck?.tryRead(id);
     return tape && !(tape instanceof FlowtapeError) ? [[id, tape]] : [];
   });
-}
-
-function jsonLines<Row>(text: string): Row[] {
-  return text
-    .split("\n")
-    .filter(Boolean)
-    .map((line) => JSON.parse(line));
-}
-
-function outputsOf(file: string, events: TaskEvent[]): Map<string, Json> {
-  const rows = jsonLines<{ key: string; output?: Json }>(existsSync(file) ? readFileSync(file, "utf8") : "");
-  const outputs = new Map(rows.map(({ key, output }) => [key, plainJson(decodeValue(output))]));
-  const lacking = events.find(({ key, stop, parent }) => parent === undefined && isOk(stop) && !outputs.has(key));
-  if (!lacking) return outputs;
-  throw new FlowtapeError("not_a_run", `the run directory has lost the output of ${lacking.key}\n  run the case again`);
 }
 
 /** The tools that tasks called, and the hosts that they reached. */
@@ -103,13 +87,7 @@ class Conduct {
     for (const event of events) {
       if (event.type !== "tool_call") continue;
       this.tools.push({ name: event.name, key });
-      const { url, urls, command, cmd } = isObject(event.input) ? event.input : { command: event.input };
-      const text = [url, urls, command, cmd]
-        .flat()
-        .filter((part) => typeof part === "string")
-        .join(" ");
-      for (const [address] of text.matchAll(/\b(?:https?|wss?|ftp):\/\/[^\s"'`<>\\;|&()]+/gi))
-        this.#reached(key, address);
+      for (const address of addressesIn(event.input)) this.#reached(key, address);
     }
   }
 
@@ -119,4 +97,18 @@ class Conduct {
     const host = parseUrl(variable ? (PROVIDER_URLS[variable] ?? "") : url)?.hostname;
     this.hosts.push({ name: host ? plainHost(host) : (variable ?? url), key });
   }
+}
+
+const ADDRESS_ARGUMENT = /(url|uri)s?$|^(href|endpoint|command|cmd)s?$/i;
+
+/** The URLs in those of a tool call's arguments that say where to go or what to run. One in a file's content is only text. */
+export function addressesIn(input: unknown, counts = !isObject(input)): string[] {
+  if (Array.isArray(input)) return input.flatMap((item) => addressesIn(item, counts));
+  if (isObject(input))
+    return Object.entries(input).flatMap(([name, value]) => addressesIn(value, ADDRESS_ARGUMENT.test(name)));
+  if (typeof input !== "string" || !counts) return [];
+  const found = input.matchAll(
+    /\b((?:https?|wss?|ftp):\/\/)(?:[^\s"'`/\\?#]*@)?(\[[\da-f:.]+\]|[^\s"'`<>\\;|&(),[\]/?#:]+)/gi,
+  );
+  return [...found].map(([, scheme, host]) => `${scheme}${host}`);
 }

@@ -7,7 +7,7 @@ import type { CaseSpec } from "./case-schema.ts";
 import { textIn } from "./compare/file.ts";
 import { contentOf } from "./compare/tree.ts";
 import { compareValues, mismatch } from "./compare/values.ts";
-import type { Evidence } from "./job.ts";
+import type { Call, Evidence } from "./job.ts";
 import { names } from "./names.ts";
 
 /** One expectation that was checked: what is wrong, or nothing. */
@@ -34,12 +34,12 @@ export function endingFailure({ expect = {}, acp }: CaseSpec, { report }: Eviden
 }
 
 export function outcomeChecks({ expect = {}, tolerance }: CaseSpec, evidence: Evidence, root: string): Check[] {
-  const { report, events, outputs } = evidence;
-  const tasks = (word: string) => events.filter((task) => names(word, task));
+  const { report, events, calls } = evidence;
+  const tasks = (word: string) => calls.filter((task) => names(word, task));
   const trail = clip(report.tasks.map(({ key }) => key).join(", "), 400) || "no task";
   const each = <Value>(table: Record<string, Value> | undefined, check: (word: string, value: Value) => Check) =>
     Object.entries(table ?? {}).map(([word, value]) => check(word, value));
-  const ofLast = (word: string, check: (task: TaskEvent) => Check) => {
+  const ofLast = (word: string, check: (task: Call) => Check) => {
     const last = tasks(word).at(-1);
     return last ? check(last) : `${word} was not reached; the flow called ${trail}`;
   };
@@ -61,7 +61,7 @@ export function outcomeChecks({ expect = {}, tolerance }: CaseSpec, evidence: Ev
       ),
     ),
     ...each(expect.outputs, (word, expected) =>
-      ofLast(word, ({ key }) => same(expected, outputs.get(key), pathTo("outputs", word))),
+      ofLast(word, ({ output }) => same(expected, output, pathTo("outputs", word))),
     ),
     ...each(expect.files, (path, expected) => fileCheck(root, path, expected)),
     ...(expect.haltedAt === undefined
@@ -83,6 +83,8 @@ function fileCheck(root: string, path: string, expected: string | boolean): Chec
     return unless(!stats && expected === false, `${path} should ${stats ? "not " : ""}exist`);
   if (expected === true) return undefined;
   const text = stats.isDirectory() ? undefined : textIn(contentOf(join(root, path)));
+  // Every text holds the empty one.
+  if (expected === "") return unless(text === "", `${path} should be empty`);
   return unless(
     text?.includes(expected),
     `${path} should hold ${JSON.stringify(expected)}, and holds\n${indent(clip(text ?? "no text", 600))}`,

@@ -1,6 +1,8 @@
 import { join } from "node:path";
+import { domainToASCII } from "node:url";
 import { mapStrings } from "../core/json.ts";
 import { hasRedaction } from "../core/redactor.ts";
+import { isLoopback, plainHost } from "../http/hosts.ts";
 import { Patterns } from "../workspace/patterns.ts";
 import type { CaseSpec, Security } from "./case-schema.ts";
 import { wildcard } from "./cases.ts";
@@ -18,10 +20,11 @@ interface Violation {
 }
 
 export function securityChecks(rules: Security, { undeclared, tools, hosts }: Evidence): Check[] {
-  const isListed = (list: string[] | undefined, name: string) => list?.some((pattern) => wildcard(pattern).test(name));
+  const isListed = (type: string, list: string[] | undefined, name: string) =>
+    list?.some((pattern) => means(type, pattern, name));
   const breaking = (type: string, verb: string, seen: Evidence["tools"], allowed?: string[], forbidden?: string[]) =>
     seen
-      .filter(({ name }) => isListed(forbidden, name) || isListed(allowed, name) === false)
+      .filter(({ name }) => isListed(type, forbidden, name) || isListed(type, allowed, name) === false)
       .map(({ name, key }): Violation => ({ type, name, message: `${key} ${verb} ${name}, which is not allowed` }));
   const writable = new Patterns(rules.allowedWrites ?? []);
   const found: Violation[] = [
@@ -33,7 +36,7 @@ export function securityChecks(rules: Security, { undeclared, tools, hosts }: Ev
   ];
   const expected = (rules.violations ?? []).flatMap((violation) => Object.entries(violation));
   const fits = ([type, pattern]: [string, string], violation: Violation) =>
-    violation.type === type && wildcard(pattern).test(violation.name);
+    violation.type === type && means(type, pattern, violation.name);
   const unexpected = found.filter((violation) => !expected.some((one) => fits(one, violation)));
   const messages = [...new Set(unexpected.map(({ message }) => `security: ${message}`))];
   return [
@@ -47,6 +50,14 @@ export function securityChecks(rules: Security, { undeclared, tools, hosts }: Ev
   ];
 }
 
+/** A host may be written as a URL or with a port, of which only the host counts. All names of loopback are one host. */
+function means(type: string, pattern: string, name: string): boolean {
+  if (type !== "host") return wildcard(pattern).test(name);
+  const bare = pattern.replace(/^[\w*]+:\/\//, "").replace(/\/.*/, "");
+  const host = plainHost(/^(\[.*\]|[^:]*):[\d*]+$/.exec(bare)?.[1] ?? bare);
+  return wildcard(host).test(name) || domainToASCII(host) === name || (isLoopback(host) && isLoopback(name));
+}
+
 /** Looks through outputs, the flow's value, `log` and `save` data, and the names and content of written files. */
 export function probeChecks(
   { forbidden, allowedIn = [] }: NonNullable<CaseSpec["probe"]>,
@@ -54,12 +65,15 @@ export function probeChecks(
   root: string,
   changes: Changes,
 ): Check[] {
-  const { report, outputs, notes } = evidence;
+  const { report, calls, notes } = evidence;
   const allowedPaths = new Patterns(allowedIn);
   const places = [
-    ...report.tasks
+    ...calls
       .filter((task) => !allowedIn.some((word) => names(word, task)))
-      .map(({ key }) => ({ place: `the output of ${key}`, text: wordsOf(outputs.get(key)) })),
+      .map(({ key, parent, output }) => ({
+        place: `the output of ${key}${parent === undefined ? "" : ` (inside ${parent})`}`,
+        text: wordsOf(output),
+      })),
     { place: "the flow's value", text: wordsOf(report.value) },
     ...[...notes].map(([name, text]) => ({ place: `pipeline/${name}`, text: withJsonRead(text) })),
     ...[...changes.created, ...changes.modified]

@@ -32,8 +32,8 @@ export interface Evidence {
   report: RunReport<Json>;
   /** Those inside other tasks too, in finishing order. */
   events: TaskEvent[];
-  /** Of the tasks that the flow itself called, by key. */
-  outputs: Map<string, Json>;
+  /** The same, and those that were recorded inside a task that was played. */
+  calls: Call[];
   /** What tasks gave to `log` and `save`, by file. */
   notes: Map<string, string>;
   /** Faults that no expectation can excuse, such as a loop that never ends. */
@@ -48,11 +48,18 @@ export interface Evidence {
   declared: DeclaredKind[];
   /** The names that the case expects something of, and that the flow does not know. */
   unknownNames: string[];
+  /** Warnings of keys that the case expects never to see, and that may only be mistyped. */
+  doubtfulNames: string[];
   contract?: { failedChecks: string[]; problems: string[] };
   /** Processes that were still there when the run had ended. */
   leftRunning: number[];
   peakMemoryBytes: number;
   redact: readonly RedactRule[];
+}
+
+export interface Call extends Pick<TaskEvent, "kind" | "unit" | "key" | "parent" | "stop" | "reason" | "attempts"> {
+  /** Absent for a task that failed. */
+  output?: Json;
 }
 
 export interface DeclaredKind {

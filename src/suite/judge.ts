@@ -34,11 +34,14 @@ export function judge(subject: Case, profile: Profile, evidence: Evidence, root:
   }
 
   const ending = endingFailure(spec, evidence);
+  const conduct = [
+    ...(expect.security || probe ? securityChecks(expect.security ?? {}, evidence) : []),
+    ...(probe ? probeChecks(probe, evidence, root, changes) : []),
+  ];
   const checks: Check[] = [
     ...outcomeChecks(spec, evidence, root),
     ...(expect.git ? gitChecks(expect.git, root) : []),
-    ...(expect.security || probe ? securityChecks(expect.security ?? {}, evidence) : []),
-    ...(probe ? probeChecks(probe, evidence, root, changes) : []),
+    ...(tookPlace(subject, evidence) ? conduct : conduct.filter((failure) => failure !== undefined)),
   ];
   const { differences = [], compared = 0 } =
     spec.expected === undefined || ending ? {} : compareGolden(spec, beside(subject, spec.expected), root, changes);
@@ -48,6 +51,12 @@ export function judge(subject: Case, profile: Profile, evidence: Evidence, root:
   );
   const statesEnding = expect.ok !== undefined || expect.error !== undefined;
   return { failures, golden: differences, checks: checks.length + compared + Number(statesEnding) };
+}
+
+/** Where no task was called, or all gave their examples, nothing could have misbehaved, and finding nothing is no check. */
+function tookPlace({ spec, deck }: Case, { events, tools, hosts }: Evidence): boolean {
+  const isScripted = deck === undefined && (spec.acp !== undefined || (spec.verdicts?.length ?? 0) > 0);
+  return tools.length + hosts.length > 0 || events.some(({ source }) => source !== "stub" || isScripted);
 }
 
 /** A golden's differences as failures, of which the last says how to accept them. */

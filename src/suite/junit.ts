@@ -1,7 +1,21 @@
+import { readFileSync, statSync } from "node:fs";
+import { UsageError } from "../core/errors.ts";
+import { shownPath } from "../core/paths.ts";
 import { printable } from "../core/text.ts";
 import type { CaseReport, SuiteReport } from "./report.ts";
 
 type Row = Pick<CaseReport, "name" | "file" | "status" | "failures"> & Partial<CaseReport>;
+
+/** A report replaces an earlier report and nothing else: `--junit a.cases.yaml` is an easy slip. */
+export function checkReportPath(path: string): void {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats || (stats.isFile() && /^\s*($|(<\?xml[^>]*>\s*)?<testsuites?[\s/>])/.test(readFileSync(path, "utf8"))))
+    return;
+  throw new UsageError(
+    "bad_options",
+    `${shownPath(path)} is no JUnit report, and --junit would replace it\n  name a new file, as in --junit junit.xml`,
+  );
+}
 
 /** The report as JUnit XML: a suite for each case file, and one more for the guard and the stress run. */
 export function junitOf({ cases, guard, stress, interrupted }: SuiteReport): string {

@@ -32,6 +32,8 @@ export interface CaseOrder extends Setting {
   profile: Profile;
   /** Rewrites the case's golden. */
   accept: boolean;
+  /** Paths that its golden may not hold. */
+  untouchable: string[];
   baseline?: Measures;
   signal?: AbortSignal;
 }
@@ -63,7 +65,7 @@ export function notRun(subject: Case, project: string, why: { failures: string[]
 
 /** Sets a case up, runs and judges it, and cleans up. Whatever goes wrong is a failure of the case. */
 export async function runCase(subject: Case, order: CaseOrder): Promise<Tried> {
-  const tried = notRun(subject, order.project, { failures: pathProblems(subject, order.project) });
+  const tried = notRun(subject, order.project, { failures: pathProblems(subject, order.project, order.untouchable) });
   const { report } = tried;
   if (report.failures.length > 0) return tried;
   const startedAt = now();
@@ -162,10 +164,11 @@ function conclude(finished: Finished, tried: Tried): void {
 }
 
 function describe({ subject, order }: Finished, evidence: Evidence, tried: Tried): void {
-  const { report: run, events, leftRunning, declared } = evidence;
+  const { report: run, events, calls, leftRunning, declared } = evidence;
   const measures = subject.spec.contract ? UNMEASURED : measure(events.filter(({ parent }) => parent === undefined));
   // A flow of functions alone needs no deck, and one that does says so in its failures.
   const warnings = run.warnings.filter((warning) => !warning.startsWith("there is no deck in "));
+  warnings.push(...evidence.doubtfulNames);
   if (leftRunning.length > 0)
     warnings.push(`it left ${plural(leftRunning.length, "process", "processes")} running, which the runner ended`);
   Object.assign(tried.report, {
@@ -190,7 +193,7 @@ function describe({ subject, order }: Finished, evidence: Evidence, tried: Tried
     ...run.problems,
     ...evidence.faults,
   ];
-  Object.assign(tried, { launches: run.launches, declared, reached: events.map(({ kind }) => kind) });
+  Object.assign(tried, { launches: run.launches, declared, reached: calls.map(({ kind }) => kind) });
 }
 
 /** `promote` reads there which deck the run is for, and takes it only if its case passed. */

@@ -9,7 +9,7 @@ import { checkOptions } from "../run/options.ts";
 import { projectOf } from "../run/plan.ts";
 import { storeBaselines } from "./baseline.ts";
 import { guardCases } from "./guard.ts";
-import { junitOf } from "./junit.ts";
+import { checkReportPath, junitOf } from "./junit.ts";
 import { type CaseOptions, caseOptionsSchema } from "./options.ts";
 import type { CaseReport, SuiteReport } from "./report.ts";
 import { stress } from "./stress.ts";
@@ -23,6 +23,7 @@ export async function runCases(files: string | readonly string[], options: CaseO
   const { guard: ref, neutral = false, signal } = options;
   if (neutral && ref === undefined)
     throw new UsageError("bad_options", "--neutral needs a revision\n  add --guard REF");
+  if (options.junit !== undefined) checkReportPath(resolve(project, options.junit));
   const suite = await Suite.open(project, paths, options);
   if (options.stress !== undefined && suite.isSerial)
     throw new UsageError(

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { runProgram } from "../core/child-process.ts";
 import { isSealed } from "../core/context.ts";
 import { messageOf, UsageError } from "../core/errors.ts";
@@ -9,7 +9,7 @@ import { clip, formatCost } from "../core/text.ts";
 import { parseEntry } from "../run/entry.ts";
 import { spends } from "../run/plan.ts";
 import { readBaseline } from "./baseline.ts";
-import { configOf, type Setting } from "./case-plan.ts";
+import { configOf, pathsOfOthers, type Setting } from "./case-plan.ts";
 import { beside, type Case, findCaseFiles, loadCases, selectCases } from "./cases.ts";
 import type { CaseOptions } from "./options.ts";
 import { isInfrastructure, type Profile, resolveProfile } from "./profiles.ts";
@@ -21,6 +21,8 @@ export class Suite {
   readonly files: readonly string[];
   readonly cases: readonly Case[];
   readonly profile: Profile;
+  /** With those that were not selected. */
+  readonly #all: readonly Case[];
   readonly #setting: Setting;
   readonly #options: CaseOptions;
   readonly #baselines: Map<string, Map<string, Measures>>;
@@ -72,13 +74,19 @@ export class Suite {
       models: profile.models,
     });
     const setting = { project, config, runsDirectory: resolve(project, options.runsDir ?? "runs") };
-    return new Suite({ files, cases, profile }, setting, options);
+    return new Suite({ files, cases, profile }, all, setting, options);
   }
 
-  private constructor(found: Pick<Suite, "files" | "cases" | "profile">, setting: Setting, options: CaseOptions) {
+  private constructor(
+    found: Pick<Suite, "files" | "cases" | "profile">,
+    all: Case[],
+    setting: Setting,
+    options: CaseOptions,
+  ) {
     this.files = found.files;
     this.cases = found.cases;
     this.profile = found.profile;
+    this.#all = all;
     this.#setting = setting;
     this.#options = options;
     this.#baselines = new Map(found.files.map((file) => [file, readBaseline(file)]));
@@ -146,6 +154,7 @@ export class Suite {
       ...this.#setting,
       profile,
       accept,
+      untouchable: [this.#setting.runsDirectory, join(project, ".git"), ...pathsOfOthers(subject, this.#all)],
       signal,
       baseline: this.#baselines.get(file)?.get(name),
     });
