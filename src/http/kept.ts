@@ -1,7 +1,7 @@
 import { FlowtapeError } from "../core/errors.ts";
 import type { Places } from "../core/places.ts";
+import { plural } from "../core/text.ts";
 import type { Capture } from "./capture.ts";
-import type { Exchange } from "./exchange.ts";
 import { mergeExchanges, type Seen } from "./merge.ts";
 import type { Normalize } from "./normalize.ts";
 import { Recording } from "./recording.ts";
@@ -21,11 +21,17 @@ export function keptExchanges(entries: Entry[], options: TrafficOptions): Pick<T
   if (!record) return {};
   const seen = entries.flatMap(seenOf);
   const placesOf = new Map(seen.map((one) => [one.exchange, one.places]));
-  const all = withOlder(seen, options) ?? [...placesOf.keys()];
+  const { all, spared } = withOlder(seen, options) ?? { all: [...placesOf.keys()], spared: [] };
+  if (spared.length > 0) {
+    options.warn(
+      `${options.owner}: kept ${plural(spared.length, "earlier answer")}, as the same request failed this time\n  to store the failures instead, add --keep-failures`,
+    );
+  }
+  const used = new Set([...placesOf.keys(), ...spared]);
   if (all.length === 0) return {};
   return {
     exchanges: storeExchanges(all, { blobs: record, redactor, places: (one) => placesOf.get(one) ?? places }),
-    used: all.flatMap((exchange, position) => (placesOf.has(exchange) ? [position] : [])),
+    used: all.flatMap((exchange, position) => (used.has(exchange) ? [position] : [])),
   };
 }
 
@@ -43,13 +49,13 @@ function seenOf(entry: Entry): (Seen & { places: Places })[] {
 }
 
 /** Older exchanges that cannot be read must not cost the new ones, which were paid for. */
-function withOlder(seen: Seen[], options: TrafficOptions): Exchange[] | undefined {
-  const { keep, keepsOverFailures, redactor, owner, warn } = options;
+function withOlder(seen: Seen[], options: TrafficOptions): ReturnType<typeof mergeExchanges> | undefined {
+  const { keep, keepsOver, redactor, owner, warn } = options;
   try {
     const older = keep?.();
     if (!older) return undefined;
     const redacted = seen.map((one) => ({ ...one, view: redactRequest(one.view, redactor) }));
-    return mergeExchanges(redacted, new Recording(older.exchanges, older.blobs), keepsOverFailures?.());
+    return mergeExchanges(redacted, new Recording(older.exchanges, older.blobs), keepsOver?.());
   } catch (error) {
     if (!(error instanceof FlowtapeError) || !seen.some((one) => one.sent)) throw error;
     warn(`${owner}: only this run's exchanges are kept, as the older ones cannot be read: ${error.message}`);

@@ -4,6 +4,7 @@ import { agree, requestKey } from "./matcher.ts";
 import type { Normalize } from "./normalize.ts";
 import type { Recording } from "./recording.ts";
 import type { RequestView } from "./request-view.ts";
+import type { KeepsOver } from "./traffic-contract.ts";
 
 /** An exchange that this run played or sent. */
 export interface Seen {
@@ -16,9 +17,15 @@ export interface Seen {
 
 /**
  * The exchanges of a run together with older ones. Each takes the place of an older answer to its request, so the tape
- * keeps its order; once a request has been sent again, no older answer to it is kept.
+ * keeps its order; once a request has been sent again, no older answer to it is kept, but for those that
+ * `keepsOver` spares.
  */
-export function mergeExchanges(seen: Seen[], older: Recording, keepsOverFailures = false): Exchange[] {
+export function mergeExchanges(
+  seen: Seen[],
+  older: Recording,
+  keepsOver?: KeepsOver,
+): { all: Exchange[]; spared: Exchange[] } {
+  const spared: Exchange[] = [];
   const slots: (Exchange[] | undefined)[] = Array.from({ length: older.length });
   const added: Exchange[] = [];
   for (const normalize of new Set(seen.map((one) => one.normalize))) {
@@ -31,7 +38,15 @@ export function mergeExchanges(seen: Seen[], older: Recording, keepsOverFailures
     const keys = new Set(groups.keys());
     for (const [key, group] of groups) {
       const positions = positionsOf(key, normalize((group[0] as Seen).view), keys).filter((at) => !slots[at]);
-      if (keepsOverFailures && positions.length > 0 && group.every(isFailure)) continue;
+      if (keepsOver && group.every(({ sent, exchange }) => sent && isFailure(exchange))) {
+        const old = positions.map((position) => older.exchange(position));
+        const isDown = group.every(({ exchange }) => isOutage(exchange)) && !old.every(isFailure);
+        if (old.length > 0 && (keepsOver === "failures" || isDown)) {
+          for (const [turn, position] of positions.entries()) slots[position] = old.slice(turn, turn + 1);
+          spared.push(...old);
+          continue;
+        }
+      }
       for (const position of group.some((one) => one.sent) ? positions : []) slots[position] = [];
       for (const [turn, { exchange }] of group.entries()) {
         const position = positions[turn];
@@ -41,14 +56,21 @@ export function mergeExchanges(seen: Seen[], older: Recording, keepsOverFailures
     }
   }
   const isAdded = new Set(added);
-  return [
+  const all = [
     ...slots.flatMap((slot, position) => slot ?? [older.exchange(position)]),
     ...seen.map((one) => one.exchange).filter((exchange) => isAdded.has(exchange)),
   ];
+  return { all, spared };
 }
 
-function isFailure({ sent, exchange: { response, ended } }: Seen): boolean {
-  return sent && (!response || response.status >= 400 || ended !== "whole");
+function isFailure({ response, ended }: Exchange): boolean {
+  return !response || response.status >= 400 || ended !== "whole";
+}
+
+/** A failure that tells of the day, the network or the login, and not of the request. */
+function isOutage({ response, ended }: Exchange): boolean {
+  if (!response || ended === "server") return ended === "server";
+  return response.status >= 500 || [401, 402, 403, 408, 429].includes(response.status);
 }
 
 function indexRequests(recording: Recording, normalize: Normalize) {

@@ -13,6 +13,9 @@ declare module "../core/context.ts" {
   }
 }
 
+/** Any error or cut stream; or only a rate limit, a refused key, a server's error or a lost connection. */
+export type KeepsOver = "failures" | "outages";
+
 export interface TrafficOptions {
   /** The attempt, test or command, as messages name it. */
   owner: string;
@@ -24,8 +27,8 @@ export interface TrafficOptions {
   record?: BlobSink;
   /** With `record`: the result also keeps these exchanges, except those whose request was sent again. */
   keep?: () => { exchanges: StoredExchanges; blobs: BlobSource } | undefined;
-  /** With `keep`: whether an older answer stays where every new one to its request is a failure. */
-  keepsOverFailures?: () => boolean;
+  /** With `keep`: an older answer stays where every new one to its request is of this sort. */
+  keepsOver?: () => KeepsOver | undefined;
   redactor: Redactor;
   places: Places;
   http?: HttpConfig;

@@ -59,7 +59,7 @@ export class OwnTraffic {
     const spending: Partial<TrafficOptions> = {
       record: this.blobs,
       keep: () => (this.#keepsOthers ? latest() : undefined),
-      keepsOverFailures: () => this.#isPartial && !plan.keepFailures,
+      keepsOver: () => (plan.keepFailures ? undefined : this.#isPartial ? "failures" : "outages"),
       beforeSpend: () => {
         const refusal = stage.budget.refusal();
         if (refusal !== undefined) stage.fail(`${refusal}, so the run stopped short`);

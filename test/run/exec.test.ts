@@ -127,6 +127,19 @@ test("T9: recording with a refused key keeps the old answers", async () => {
   expect((await run("--replay tapes/t -- node ask.js a")).stdout).toBe("401\n");
 });
 
+test("an outage that the command survives replaces no good answer, and leaves it in use", async () => {
+  const { model, run, usage } = await setUp();
+  await run("--record tapes/t -- node ask.js a");
+  model.status = 429;
+  const limited = await run("--record tapes/t -- node ask.js a");
+  expect(limited).toMatchObject({ code: 0, stdout: "429\n", stderr: expect.stringContaining("kept 1 earlier answer") });
+  expect(usage()).toMatchObject({ whole: true, exchanges: { "_traffic/command": [0] } });
+  expect((await run("--replay tapes/t -- node ask.js a")).stdout).toBe("a #1\n");
+  model.status = 400;
+  await run("--record tapes/t -- node ask.js a");
+  expect((await run("--replay tapes/t -- node ask.js a")).stdout).toBe("400\n");
+});
+
 test("T10: commands that record side by side all keep their exchanges", async () => {
   const { run } = await setUp();
   const recorded = await Promise.all(["a", "b", "c"].map((word) => run(`--record tapes/t -- node ask.js ${word}`)));
