@@ -13,6 +13,8 @@ import { parseJson, readTypedFile } from "../core/typed-file.ts";
 
 export interface Role {
   instructions: string;
+  /** The instructions before the plugin's directory is filled in. */
+  asWritten: string;
   model?: string;
   mcpServers: Record<string, McpServer>;
 }
@@ -37,7 +39,7 @@ export function readRole(pluginDirectory: string, role: string): Role {
   const { fields, body } = readMarkdown(path, "the role");
   if (body === "") throw pluginError(`the role ${shownPath(path)} holds no instructions`);
   const model = typeof fields.model === "string" && fields.model !== "inherit" ? { model: fields.model } : {};
-  return { instructions: body.replace(ROOT, () => root), ...model, mcpServers: readServers(root) };
+  return { instructions: body.replace(ROOT, () => root), asWritten: body, ...model, mcpServers: readServers(root) };
 }
 
 /** The plugin's `skills/<name>/SKILL.md` files. */

@@ -36,12 +36,13 @@ export async function fingerprintCall(host: Host, prepared: Prepared, facts: Cal
   const params = normalize ? normalize(copyOf(context.params)) : context.params;
   const isPlain = context.key === facts.family;
   const { brief, instructions } = facts.agent ?? {};
+  const rendered = isPlain && !normalize ? instructions : await brief?.instructions({ ...plain, params });
   return fingerprinterOf(
     host,
     definition,
     brief,
   )({
-    instructions: isPlain && !normalize ? instructions : await brief?.instructions({ ...plain, params }),
+    instructions: rendered && brief?.portable(rendered),
     changes: isPlain ? prepared.changes.globs : resolveGlobs("changes", changes, plain),
     ...sourceFiles(host, definition, plain),
     plugin: brief?.plugin === undefined ? undefined : pluginFiles(host, brief.plugin),
@@ -127,7 +128,7 @@ function fromProject(host: Host, path: string): string {
 
 /** By their paths within the plugin, so that moving it changes nothing. */
 function pluginFiles(host: Host, plugin: string): FileHashes {
-  const base = fromProject(host, plugin);
+  const base = pathWithin(host.sources.root, plugin) ?? toPosix(relative(host.sources.root, plugin));
   const { hashes } = host.sources.hashInputs(new Patterns([escapeGlob(base)]));
   return new Map([...hashes].map(([path, hash]) => [base === "" ? path : path.slice(base.length + 1), hash]));
 }

@@ -4,6 +4,7 @@ import { readRole } from "../agents/role.ts";
 import { type Route, routesFor } from "../agents/routes.ts";
 import type { McpServer } from "../core/agent-config.ts";
 import { FlowtapeError } from "../core/errors.ts";
+import { pathWithin } from "../core/paths.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { indent } from "../core/text.ts";
 import { encodeValue } from "../fingerprint/values.ts";
@@ -27,6 +28,8 @@ export interface Brief {
   mcpServers: Record<string, McpServer>;
   plugin?: string;
   instructions(context: CallContext): Promise<string>;
+  /** Rendered instructions, without the path of a plugin that lies outside the project. */
+  portable(instructions: string): string;
 }
 
 const NO_PATHS = new Patterns([]);
@@ -60,9 +63,9 @@ async function parseParams(schema: z.core.$ZodType | undefined, params: unknown)
 
 export function briefOf(
   { kind, options }: Definition & AgentDefinition,
-  host: Pick<Host, "config" | "sources" | "model">,
+  host: Pick<Host, "config" | "sources" | "projectRoot" | "model">,
 ): Brief {
-  const plugin = options.plugin === undefined ? undefined : resolve(host.sources.root, options.plugin);
+  const plugin = options.plugin === undefined ? undefined : locatePlugin(options.plugin, host);
   const role = plugin !== undefined && options.role !== undefined ? readRole(plugin, options.role) : undefined;
   const routes = routesFor(kind, { agent: options.agent, model: options.model ?? role?.model }, host.config);
   if (host.model !== undefined) routes[0] = { agent: routes[0].agent, model: host.model };
@@ -70,6 +73,12 @@ export function briefOf(
     routes,
     plugin,
     mcpServers: { ...role?.mcpServers, ...options.mcpServers },
+    portable(instructions) {
+      if (!role || plugin === undefined) return instructions;
+      if ([host.sources.root, host.projectRoot].some((root) => pathWithin(root, plugin) !== undefined))
+        return instructions;
+      return role.asWritten + instructions.slice(role.instructions.length);
+    },
     async instructions(context) {
       const { instructions = "" } = options;
       const own: unknown = typeof instructions === "function" ? await instructions(context) : instructions;
@@ -85,4 +94,10 @@ export function briefOf(
     const stated = params === undefined ? "" : JSON.stringify(encodeValue(params, "params", { sorted: true }), null, 2);
     return [text, unit && `Unit: ${unit}`, stated && `Params:\n${stated}`].filter(Boolean).join("\n\n");
   }
+}
+
+/** A scratch copy holds nothing from outside the project, so such a plugin is found from the project itself. */
+function locatePlugin(given: string, { sources, projectRoot }: Pick<Host, "sources" | "projectRoot">): string {
+  const path = resolve(sources.root, given);
+  return pathWithin(sources.root, path) === undefined ? resolve(projectRoot, given) : path;
 }

@@ -13,13 +13,18 @@ test("reads the instructions, the model and the servers", () => {
   });
   expect(readRole(root, "reviewer")).toEqual({
     instructions: `Run ${root}/lint.\n---\nEnd.`,
+    asWritten: `Run ${ROOT}/lint.\n---\nEnd.`,
     model: "opus",
     mcpServers: { a: { command: `${root}/a` }, b: { url: "http://127.0.0.1:1" } },
   });
 });
 
 test.each(["Review.", "---\n---\nReview.", "---\nmodel: inherit\n---\nReview."])("%j names no model", (text) => {
-  expect(readRole(directory({ "agents/r.md": text }), "r")).toEqual({ instructions: "Review.", mcpServers: {} });
+  expect(readRole(directory({ "agents/r.md": text }), "r")).toEqual({
+    instructions: "Review.",
+    asWritten: "Review.",
+    mcpServers: {},
+  });
 });
 
 test.each([

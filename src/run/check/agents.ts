@@ -21,7 +21,11 @@ export async function checkAgentTask(subject: Subject, setting: Setting): Promis
   const { definition, place } = subject;
   if (definition.type !== "agent") return;
   const { faults, config, project, workspace = project } = setting;
-  const brief = briefOf(withSoundPlugin(definition, place, setting), { config, sources: project });
+  const brief = briefOf(withSoundPlugin(definition, place, setting), {
+    config,
+    sources: project,
+    projectRoot: project.root,
+  });
   for (const route of brief.routes) checkRoute(route, brief.mcpServers, place, setting);
   const fallbacks = ownEntry(config.tasks, definition.kind)?.fallbacks ?? [];
   if (brief.routes.length <= fallbacks.length)
