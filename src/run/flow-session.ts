@@ -26,9 +26,9 @@ export function runFlowSession(plan: Plan, hooks: SessionHooks, given?: Flow<unk
   });
 }
 
-/** A replay takes its deck's kwargs, and so does a recording that is given none. */
+/** A replay takes its deck's kwargs, and so does a recording or a stub run that is given none. */
 function recordedKwargs({ keeper, stage, plan }: Session): unknown {
-  const stored = keeper?.manifest?.run?.kwargs;
+  const stored = keeper ? keeper.manifest?.run?.kwargs : (plan.subject as FlowSubject).storedKwargs;
   if (stored === undefined) return {};
   if (spends(plan.mode) && hasRedaction(JSON.stringify(stored))) {
     stage.warn(

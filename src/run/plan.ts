@@ -8,7 +8,7 @@ import { pathWithin, shownPath } from "../core/paths.ts";
 import { fileNameOf } from "../flow/run-directory.ts";
 import type { Mode } from "../flow/run-format.ts";
 import { Deck } from "../tape/deck.ts";
-import type { Manifest, Tape } from "../tape/format.ts";
+import type { DeckRun, Manifest, Tape } from "../tape/format.ts";
 import { pinFixture } from "../workspace/scratch.ts";
 import type { Entry } from "./entry.ts";
 import type { RunOptions } from "./options.ts";
@@ -53,6 +53,8 @@ export interface FlowSubject {
   isInner?: boolean;
   /** Absent to take the deck's. */
   kwargs?: { value: unknown };
+  /** For a stub run, which opens no deck: the kwargs of the flow's own, as stored. */
+  storedKwargs?: DeckRun["kwargs"];
 }
 
 /** A test or a command: one of several names in its deck. */
@@ -61,7 +63,7 @@ export interface ScopedSubject {
   scope: string;
   /** What to run to record it. */
   command?: string[];
-  /** How to say so in a message. */
+  /** What a message proposes, after words such as "record it:". */
   remedy: string;
   /** Whoever starts it holds a seal around it, so the variables that tests have set since stay as they are. */
   sealedAlready?: boolean;

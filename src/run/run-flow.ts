@@ -5,6 +5,7 @@ import { launch } from "./launch.ts";
 import { joinsOuterRun, passOnProblems, runJoined } from "./nested.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "./options.ts";
 import { type Plan, planFlow, projectOf } from "./plan.ts";
+import { recordedRun } from "./recorded-run.ts";
 import type { RunReport } from "./report.ts";
 
 /**
@@ -38,10 +39,11 @@ export function planRun(flow: Flow | string, kwargs: unknown, options: RunOption
   const project = projectOf(options);
   const entry = typeof flow === "string" ? parseEntry(flow, project) : undefined;
   const name = options.name ?? (entry ? flowNameOf(entry) : (flow as Flow).name || "flow");
+  const storedKwargs = options.stub && entry ? recordedRun(entry, project)?.run.kwargs : undefined;
   return planFlow(
     name,
     project,
-    { type: "flow", entry, caller, kwargs: kwargs === undefined ? undefined : { value: kwargs } },
+    { type: "flow", entry, caller, kwargs: kwargs === undefined ? undefined : { value: kwargs }, storedKwargs },
     options,
   );
 }

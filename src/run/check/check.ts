@@ -1,25 +1,23 @@
 import { join, resolve } from "node:path";
 import { z } from "zod";
 import { withScope } from "../../core/context.ts";
-import { FlowtapeError, UsageError } from "../../core/errors.ts";
+import { UsageError } from "../../core/errors.ts";
 import { findConfig, readConfig } from "../../core/load-config.ts";
 import { shownPath } from "../../core/paths.ts";
 import { Places } from "../../core/places.ts";
 import { Redactor } from "../../core/redactor.ts";
 import { Codec } from "../../fingerprint/codec.ts";
 import type { CallerFrame } from "../../fingerprint/source-files.ts";
-import { fileNameOf } from "../../flow/run-directory.ts";
 import { intercept } from "../../http/intercept.ts";
 import { seal } from "../../http/seal.ts";
 import { openTraffic } from "../../http/traffic.ts";
-import { Deck } from "../../tape/deck.ts";
-import type { DeckRun } from "../../tape/format.ts";
 import { pinFixture } from "../../workspace/scratch.ts";
 import { Workspace } from "../../workspace/workspace.ts";
-import { type Entry, entryText, type Flow, flowNameOf, loadFlow, parseEntry } from "../entry.ts";
+import { type Flow, loadFlow, parseEntry } from "../entry.ts";
 import { describeThrow, userFrame } from "../frame.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "../options.ts";
 import { projectOf } from "../plan.ts";
+import { recordedRun } from "../recorded-run.ts";
 import { checkAgentTask } from "./agents.ts";
 import { checkCalls } from "./calls.ts";
 import { checkTaskEntries, soundConfig } from "./config.ts";
@@ -102,18 +100,6 @@ async function inspect(flow: Flow<unknown> | string, kwargs: unknown, options: C
     });
   } finally {
     unseal();
-  }
-}
-
-/** The run of the flow's default deck. A deck that cannot be read is for `verify` to report. */
-function recordedRun(entry: Entry, root: string): { deck: string; run: DeckRun } | undefined {
-  const deck = `tapes/${fileNameOf(flowNameOf(entry))}`;
-  try {
-    const run = new Deck(join(root, deck)).manifest()?.run;
-    return run?.entry === entryText(entry, root) ? { deck, run } : undefined;
-  } catch (error) {
-    if (error instanceof FlowtapeError) return undefined;
-    throw error;
   }
 }
 
