@@ -10,7 +10,8 @@ export function explainFailure({ problems, error, tasks, interrupted }: RunRepor
   for (const problem of problems.slice(0, MOST_PROBLEMS)) complain(problem);
   if (problems.length > MOST_PROBLEMS) complain(`and ${problems.length - MOST_PROBLEMS} more; --json lists them all`);
   const reason = tasks.find((task) => task.key === error?.key)?.reason?.split("\n")[0];
-  if (error && !(reason && problems.some((problem) => problem.includes(reason)))) {
+  const isTold = (problem: string) => (reason && problem.includes(reason)) || error?.message.includes(problem);
+  if (error && !problems.some(isTold)) {
     const isOwn = error.key !== undefined || error.name === "FlowtapeError" || error.name === "UsageError";
     complain(
       isOwn ? error.message : `the flow threw ${error.name}: ${error.message}${error.at ? ` (${error.at})` : ""}`,

@@ -42,7 +42,8 @@ export function networkError({ code = "ECONNRESET", message }: { code?: string; 
 
 /** HTTP 400 is the one status that no SDK or agent retries; the body fits the error format of every provider. */
 export function refusal(message: string, status = 400): Reply {
-  const error = { type: "flowtape_miss", code: "flowtape_miss", message: `flowtape: ${message}` };
+  // SDKs add words of their own after it, which must not join the command on its last line.
+  const error = { type: "flowtape_miss", code: "flowtape_miss", message: `flowtape: ${message}\n` };
   const chunks = [Buffer.from(JSON.stringify({ type: "error", error }))];
   return {
     status,

@@ -31,7 +31,15 @@ export function explainMiss(actual: RequestView, recorded: RequestView[], used: 
     `the nearest is exchange ${position + 1} of ${recorded.length}; - is as recorded, + is as sent now`,
     ...differences.slice(0, DIFFERENCES_SHOWN).flatMap(show),
     ...(more > 0 ? [`and ${plural(more, "more difference")}`] : []),
+    ...(differsInHostAlone(differences)
+      ? ["only the address differs: if the client had another base URL when recording, give it that one here too"]
+      : []),
   ];
+}
+
+function differsInHostAlone([first, ...others]: Difference[]): boolean {
+  const hostOf = (url: unknown) => /^\w+:\/\/[^/]*|^\$\w+/.exec(String(url))?.[0];
+  return first?.path === "the URL" && others.length === 0 && hostOf(first.recorded) !== hostOf(first.actual);
 }
 
 function compareRequests(recorded: RequestView, actual: RequestView): Difference[] {

@@ -5,6 +5,7 @@ import { byCodeUnit } from "../core/paths.ts";
 import { hasRedaction } from "../core/redactor.ts";
 import { isOk, sumUsage, type Usage } from "../core/task-result.ts";
 import { formatBytes } from "../core/text.ts";
+import { priced } from "../http/prices.ts";
 import { openTraffic } from "../http/traffic.ts";
 import type { TrafficOptions } from "../http/traffic-contract.ts";
 import { MemoryBlobs } from "../tape/blobs.ts";
@@ -32,7 +33,7 @@ export function trafficOptions(stage: Stage, owner: string, remedy: () => string
   const { codec, config, pace, warn } = stage;
   return {
     owner,
-    remedy,
+    remedy: stage.deck ? () => `record it: ${remedy()}` : remedy,
     redactor: codec.redactor,
     places: codec.places,
     http: config.http,
@@ -123,7 +124,13 @@ export class Performance {
     const sent = await traffic.close();
 
     let { usage } = outcome.record;
-    if (type === "agent" && usage?.costUsd === undefined) budget.spend(sent.usage);
+    if (type === "agent" && usage?.costUsd === undefined) {
+      // Where its traffic gave no cost, as when it was not taped, the tokens that the agent reports give one.
+      const hasTokens = (usage?.inputTokens ?? usage?.outputTokens) !== undefined;
+      if (usage && hasTokens && !against && sent.usage?.costUsd === undefined)
+        usage = priced(usage, outcome.record.model, stage.config.prices);
+      budget.spend({ ...sent.usage, ...usage });
+    }
     usage = sumUsage([{ ...sent.usage, ...usage }, ...enclosing.tapes.map(tapeUsage)]);
     if (
       type === "agent" &&

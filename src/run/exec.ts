@@ -149,7 +149,7 @@ function planExec(command: readonly string[], options: ExecOptions) {
     type: "command",
     scope: options.name ?? DEFAULT_NAME,
     command: words("--record"),
-    remedy: `record it: ${shellCommand(...words("--record-missing"))}`,
+    remedy: shellCommand(...words("--record-missing")),
   };
   return { plan: planScope({ ...options, deck, mode }, subject), subject, given };
 }

@@ -84,14 +84,14 @@ export async function withTape<T>(options: TapeOptions, body: () => T | Promise<
 }
 
 function remedyFor({ mode }: TapeOptions): string {
-  if (mode !== undefined) return 'record it: give withTape the mode "record-missing"';
+  if (mode !== undefined) return 'give withTape the mode "record-missing"';
   const outer = currentScope()?.remedy;
   if (outer !== undefined) return outer;
   const [, script, ...words] = process.argv;
   // A test runner's worker was not started by a command that a person could type.
-  if (!script || !isMainThread || process.send) return "record it: run it again with FLOWTAPE_MODE=record-missing";
+  if (!script || !isMainThread || process.send) return "run it again with FLOWTAPE_MODE=record-missing";
   const flags = process.execArgv.filter((flag) => !flag.startsWith("--test"));
-  return `record it: ${shellCommand(...inMode("record-missing"), "node", ...flags, shownPath(script), ...words)}`;
+  return shellCommand(...inMode("record-missing"), "node", ...flags, shownPath(script), ...words);
 }
 
 /** The words that go before a command to run it in a mode. */

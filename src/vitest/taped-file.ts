@@ -67,7 +67,7 @@ export class TapedFile {
       scope: FILE_SCOPE,
       // A deck outside its project does not say where that is.
       command: again("record", pathWithin(root, decks) === undefined ? vitest.cwd : root),
-      remedy: `record it: ${shellCommand(...again("record-missing", vitest.cwd))}`,
+      remedy: shellCommand(...again("record-missing", vitest.cwd)),
       sealedAlready: true,
     };
     this.#planOf = (subject) => planScope({ ...options, deck: join(decks, path), cwd: root, mode, config }, subject);

@@ -262,7 +262,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
       const nearest = "the nearest is exchange 2 of 2; - is as recorded, + is as sent now";
       const message = `the test: no recorded answer to POST ${url}\n  ${nearest}\n  ${shown}\n  record it: flowtape run --record`;
       expect(misses).toEqual([message]);
-      expect([value.status, JSON.parse(value.text).error.message]).toEqual([400, `flowtape: ${message}`]);
+      expect([value.status, JSON.parse(value.text).error.message]).toEqual([400, `flowtape: ${message}\n`]);
     }
   });
 
