@@ -54,6 +54,8 @@ const commands = [
 ];
 // A command's file declares its flags and loads the library only when it runs, which keeps --help quick.
 for (const add of commands) add(program);
+for (const command of program.commands)
+  command.showHelpAfterError(`  see its flags: flowtape ${command.name()} --help`);
 
 try {
   await program.parseAsync();

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { UsageError } from "../../src/core/errors.ts";
 import type { RunOptions } from "../../src/run/options.ts";
 import { amount, repeated, withJson, withRecordingFlags, withSpendingLimits } from "../flags.ts";
 import { print, printJson, reserveStdoutForJson } from "../output.ts";
@@ -7,7 +8,8 @@ export function addRun(program: Command): void {
   const command = program
     .command("run")
     .description("run a flow: live, recording its tapes, or replaying them")
-    .argument("<flow>", "the flow, as file.ts:export")
+    .usage("[options] <flow>")
+    .argument("[flow]", "the flow, as file.ts:export")
     .option("--kwargs <json>", "the flow's argument, or @file (default: the deck's)")
     .option("--record [dir]", "run live and write the tapes (default: tapes/<flow>)")
     .option("--replay [dir]", "play the tapes; nothing is spent")
@@ -24,7 +26,24 @@ export function addRun(program: Command): void {
   withJson(withSpendingLimits(withRecordingFlags(command))).action(run);
 }
 
-async function run(flow: string, { kwargs, json, ...options }: RunOptions & { kwargs?: string; json?: boolean }) {
+type Flags = RunOptions & { kwargs?: string; json?: boolean };
+
+/** In `run --replay flow.ts:docs`, what the flag took for its directory is the flow. */
+function separate(flow: string | undefined, flags: Flags): [string, Flags] {
+  if (flow !== undefined) return [flow, flags];
+  for (const name of ["record", "replay", "recordMissing"] as const) {
+    const value = flags[name];
+    if (typeof value === "string" && /\.[cm]?[jt]sx?(:[^:/\\]+)?$/.test(value))
+      return [value, { ...flags, [name]: true }];
+  }
+  throw new UsageError(
+    "no_such_flow",
+    "missing required argument 'flow'\n  name it as file.ts:export: flowtape run flow.ts:docs --replay",
+  );
+}
+
+async function run(named: string | undefined, flags: Flags) {
+  const [flow, { kwargs, json, ...options }] = separate(named, flags);
   if (json) reserveStdoutForJson();
   const [
     { readKwargs },

@@ -78,15 +78,35 @@ const MUTATOR = /^(push|unshift|pop|shift|splice|sort|reverse|fill|set|add|delet
 
 /** The statements of `scope` that give `name` another value or fill it in, such as `RULES.push(…)`. */
 export function statementsChanging(scope: SyntaxNode, name: string): SyntaxNode[] {
+  const entered = new Set<SyntaxNode>();
+  const callChanges = (called: SyntaxNode | undefined): boolean => {
+    if (!called || entered.has(called) || declaredIn(called)?.has(name)) return false;
+    entered.add(called);
+    return changes(called);
+  };
   const changes = (node: SyntaxNode): boolean => {
-    if (changedBy(node).includes(name)) return true;
+    if (changedBy(node).includes(name) || callChanges(calledFunction(node, scope))) return true;
     return [...children(node)].some(([field, child]) => {
       if (declaredIn(child)?.has(name)) return false;
       // A function's body runs later, unless it is the callback of a loop.
       return (!isFunction(child) || (field === "arguments" && methodName(node) === "forEach")) && changes(child);
     });
   };
-  return [...children(scope)].map(([, statement]) => statement).filter((node) => !isFunction(node) && changes(node));
+  return [...children(scope)]
+    .map(([, statement]) => statement)
+    .filter((statement) => {
+      entered.clear();
+      return !isFunction(statement) && changes(statement);
+    });
+}
+
+/** The function that a call runs at once, where it stands in the call or `scope` declares it: `addRule("a")`. */
+function calledFunction(node: SyntaxNode, scope: SyntaxNode): SyntaxNode | undefined {
+  if (node.type !== "CallExpression") return undefined;
+  const callee = unwrap(node.callee as SyntaxNode);
+  const declared = callee.type === "Identifier" ? declaredIn(scope)?.get(callee.name as string)?.node : callee;
+  const value = declared && isNode(declared.init) ? unwrap(declared.init) : declared;
+  return value && isFunction(value) ? value : undefined;
 }
 
 function changedBy(node: SyntaxNode): string[] {

@@ -140,6 +140,8 @@ export class TaskRun {
     claim.started();
 
     this.#startedAt = now();
+    const absent = open.source === "live" && inputs ? absentInputs(prepared, inputs) : [];
+    for (const glob of absent) host.warn(`${this.#definition.kind}: no file matches "${glob}" in its inputs`);
     const outcome = await this.#attempts({ group, unit: this.#unit, signal: this.#signal, agent, ...prepared }, open);
     const moved = reallyRuns ? inputs?.changedSince().filter((path) => !prepared.changes.matches(path)) : undefined;
     if (moved?.length) {
@@ -248,4 +250,13 @@ export function callOptions({ kind }: Definition, options: unknown): CallOptions
     "bad_call",
     `the arguments of ${kind} do not fit\n  call it as ${kind}(unit, params), ${kind}(unit) or ${kind}(params), then { key, signal }; a unit is a string`,
   );
+}
+
+/** A mistyped input would leave its tape fresh for ever. A file that the task itself may make is no mistake. */
+function absentInputs({ inputs, changes }: Prepared, { hashes }: InputFiles): string[] {
+  const paths = [...hashes.keys()];
+  return inputs.included
+    .filter((pattern) => !hashes.has(pattern.base) && !paths.some((path) => pattern.matches(path)))
+    .filter((pattern) => !changes.included.some((change) => change.canOverlap(pattern)))
+    .map(({ glob }) => glob);
 }

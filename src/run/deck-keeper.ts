@@ -102,6 +102,14 @@ export class DeckKeeper {
     );
   }
 
+  /** After a recording that failed and stored nothing, the deck's run is still the earlier one. Says whether it had one. */
+  revert(say: (message: string) => void): boolean {
+    if (!this.#begun || !this.manifest?.run) return false;
+    this.deck.writeManifest(this.manifest);
+    say(`nothing was recorded, so ${shownPath(this.deck.directory)} keeps its earlier run`);
+    return true;
+  }
+
   #undeclared(): UndeclaredChanges | undefined {
     try {
       return this.deck.undeclared();

@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { pathWithin, shownPath } from "../core/paths.ts";
 import { hasRedaction } from "../core/redactor.ts";
-import { type Entry, type Flow, loadFlow } from "./entry.ts";
+import type { DeckKeeper } from "./deck-keeper.ts";
+import { type Entry, type Flow, loadFlow, parseEntry } from "./entry.ts";
 import { type FlowSubject, type Plan, spends } from "./plan.ts";
 import { runSession, type Session, type SessionHooks, type SessionResult } from "./session.ts";
 
@@ -22,8 +23,22 @@ export function runFlowSession(plan: Plan, hooks: SessionHooks, given?: Flow<unk
         `the recording of ${shownPath(keeper.deck.directory)} did not end\n  finish it: ${stage.remedies.missing()}`,
       );
     }
+    const home = keeper && otherProject(plan, keeper);
+    if (home) {
+      stage.warn(
+        `${shownPath(keeper.deck.directory)} was recorded in ${home}, and this run takes its paths from ${plan.project}\n  run it from there`,
+      );
+    }
     return flow(kwargs);
   });
+}
+
+/** The directory that the deck was recorded in, where its own flow is now run from another. */
+function otherProject({ project, subject }: Plan, { deck, manifest }: DeckKeeper): string | undefined {
+  const { entry } = subject as FlowSubject;
+  if (manifest?.root === undefined || !manifest.run?.entry) return undefined;
+  const home = resolve(deck.directory, manifest.root);
+  return home !== project && parseEntry(manifest.run.entry, home).file === entry?.file ? home : undefined;
 }
 
 /** A replay takes its deck's kwargs, and so does a recording or a stub run that is given none. */

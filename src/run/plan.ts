@@ -1,4 +1,4 @@
-import { existsSync, statSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Config } from "../core/config.ts";
 import { currentScope } from "../core/context.ts";
@@ -7,7 +7,7 @@ import { findConfig } from "../core/load-config.ts";
 import { pathWithin, shownPath } from "../core/paths.ts";
 import { fileNameOf } from "../flow/run-directory.ts";
 import type { Mode } from "../flow/run-format.ts";
-import { Deck } from "../tape/deck.ts";
+import { Deck, isDeck, MANIFEST_FILE } from "../tape/deck.ts";
 import type { DeckRun, Manifest, Tape } from "../tape/format.ts";
 import { pinFixture } from "../workspace/scratch.ts";
 import type { Entry } from "./entry.ts";
@@ -123,11 +123,27 @@ export function planFlow(name: string, project: string, subject: FlowSubject, op
       "--execute needs --replay or --stub: in this mode every task runs anyway\n  add one, or leave --execute out",
     );
   }
-  const named = [options.record, options.replay, options.recordMissing].find((value) => typeof value === "string");
+  if (options.strict && mode === "live" && !options.stubAgent) {
+    throw new UsageError(
+      "bad_options",
+      "--strict needs --replay or --record-missing: as it is, every task would run live\n  add one, or leave --strict out",
+    );
+  }
+  const [named, ...others] = [options.record, options.replay, options.recordMissing].filter(
+    (value) => typeof value === "string",
+  );
+  if (named !== undefined && others.some((other) => resolve(project, other) !== resolve(project, named))) {
+    throw new UsageError(
+      "bad_options",
+      "--replay and --record-missing name two decks, and a run has one\n  name it once: --record-missing DIR",
+    );
+  }
   const hasDeck = mode !== "live" && mode !== "stub";
   const inner = hasDeck && !asked ? outer?.innerDeck(name) : undefined;
   const deck = hasDeck ? resolve(project, named ?? inner ?? join("tapes", fileNameOf(name))) : undefined;
-  const recorded = deck === undefined ? undefined : openingManifest(deck, project, mode)?.run;
+  const manifest = deck === undefined ? undefined : openingManifest(deck, project, mode);
+  if (deck !== undefined && !manifest) refuseOccupied(deck);
+  const recorded = manifest?.run;
   const remembered = mode === "record" ? undefined : recorded;
   // A recording keeps the fixture too: without it, its tasks would write to the project itself.
   const fixture = options.workspace ?? recorded?.workspace ?? undefined;
@@ -194,4 +210,18 @@ export function openingManifest(directory: string, project: string, mode: Mode):
     if (foreign) throw refuse(`it holds ${foreign}.json, which is not a tape`);
   }
   return manifest;
+}
+
+/** No glob enters a deck, so one that is begun among other files would hide them from every task's `inputs`. */
+export function refuseOccupied(directory: string): void {
+  const names = existsSync(directory) ? readdirSync(directory) : [];
+  const deck = new Deck(directory);
+  if (names.includes(MANIFEST_FILE) || deck.ids().some((id) => !(deck.tryRead(id) instanceof FlowtapeError))) return;
+  const others = names.filter((name) => !/^([._]|readme\b|undeclared\.json$)/i.test(name)).sort();
+  if (others.length === 0) return;
+  const inner = others.find((name) => isDeck(join(directory, name)));
+  const next = inner
+    ? `it holds other decks\n  name one, such as ${shownPath(join(directory, inner))}`
+    : `it holds other files, such as ${others[0]}\n  name a directory of its own, such as tapes/<flow>`;
+  throw new UsageError("bad_deck", `${shownPath(directory)} cannot be a deck: ${next}`);
 }

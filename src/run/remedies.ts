@@ -3,6 +3,7 @@ import { shellCommand } from "../core/shell.ts";
 import { plainJson } from "../fingerprint/values.ts";
 import type { Stage } from "../replay/stage.ts";
 import type { DeckRun } from "../tape/format.ts";
+import { entryText } from "./entry.ts";
 import type { Plan } from "./plan.ts";
 
 /** `--flag value`, or `--flag=value` where the value would be taken for a flag. */
@@ -24,6 +25,13 @@ export function remediesFor(plan: Plan, recorded: DeckRun | undefined): Stage["r
   const entry = subject.entry ? `${shownPath(subject.entry.file)}:${subject.entry.name}` : recorded?.entry;
   const kwargs = JSON.stringify(plainJson(subject.kwargs?.value));
   const isOtherRun = subject.kwargs !== undefined && kwargs !== JSON.stringify(recorded?.kwargs ?? {});
+  const otherModel = plan.model !== undefined && plan.model !== recorded?.model ? flag("--model", plan.model) : [];
+  const isOtherSetup =
+    recorded !== undefined &&
+    (otherModel.length > 0 ||
+      (fixture ?? null) !== recorded.workspace ||
+      (typeof config === "string" && recorded.config !== null && shownPath(config, plan.project) !== recorded.config) ||
+      (subject.entry !== undefined && entryText(subject.entry, plan.project) !== recorded.entry));
   const recordMissing = (...more: string[]) => {
     if (plan.recordWith) return plan.recordWith;
     if (!entry) return `run it with the option recordMissing${more.length > 0 ? " and strict" : ""}`;
@@ -33,6 +41,7 @@ export function remediesFor(plan: Plan, recorded: DeckRun | undefined): Stage["r
       "--record-missing",
       ...more,
       ...(isOtherRun ? ["--kwargs", kwargs] : []),
+      ...otherModel,
       ...(typeof config === "string" &&
       shownPath(config, plan.project) !== recorded?.config &&
       !/^flowtape\.config\./.test(shownPath(config))
@@ -42,9 +51,9 @@ export function remediesFor(plan: Plan, recorded: DeckRun | undefined): Stage["r
     );
   };
   return {
-    // `rerecord` replays the deck's own run, in which a tape that only other kwargs made stale is fresh.
+    // `rerecord` replays the deck's own run, in which a tape that only other kwargs or flags made stale is fresh.
     again: (key) =>
-      deck === undefined || (isOtherRun && entry)
+      deck === undefined || ((isOtherRun || isOtherSetup) && entry)
         ? recordMissing("--strict")
         : shellCommand("flowtape", "rerecord", deck, ...flag("--key", key)),
     missing: () => recordMissing(),

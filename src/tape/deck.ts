@@ -55,7 +55,14 @@ export class Deck {
   }
 
   manifest(): Manifest | undefined {
-    return readStored(join(this.directory, MANIFEST_FILE), manifestSchema);
+    try {
+      return readStored(join(this.directory, MANIFEST_FILE), manifestSchema);
+    } catch (error) {
+      if (!(error instanceof FlowtapeError)) throw error;
+      // `rerecord` learns the run from this very file.
+      const advice = "record the deck again as it was first recorded";
+      throw new FlowtapeError(error.code, error.message.replace("record it again with flowtape rerecord", advice));
+    }
   }
 
   writeManifest(manifest: Manifest): void {

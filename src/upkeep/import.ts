@@ -10,7 +10,7 @@ import { redactTape } from "../replay/redact-tape.ts";
 import { succeeding } from "../replay/succession.ts";
 import { wayToProject } from "../run/deck-keeper.ts";
 import { trafficTape } from "../run/own-traffic.ts";
-import { openingManifest } from "../run/plan.ts";
+import { openingManifest, refuseOccupied } from "../run/plan.ts";
 import { storableName } from "../run/with-tape.ts";
 import { type BlobSource, MemoryBlobs } from "../tape/blobs.ts";
 import { finalAttempt, tapeChanges } from "../tape/contents.ts";
@@ -69,6 +69,7 @@ type Imported = Omit<ImportReport, "ok" | "deck">;
 function importRun(directory: string, deck: Deck, cwd: string): Imported {
   const { info, project, capture, manifest, tasks, traffic } = readPastRun(directory, "import");
   const existing = openingManifest(deck.directory, cwd, "record-missing");
+  if (!existing) refuseOccupied(deck.directory);
   const imported = { run: info.id, date: timestamp() };
   const usable = tasks.flatMap(({ finished, tape, problem }) =>
     finished && tape && problem === undefined ? [singleAttempt(tape)] : [],

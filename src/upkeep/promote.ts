@@ -9,7 +9,7 @@ import { indent } from "../core/text.ts";
 import { succeeding } from "../replay/succession.ts";
 import { wayToProject } from "../run/deck-keeper.ts";
 import { launch } from "../run/launch.ts";
-import { openingManifest } from "../run/plan.ts";
+import { openingManifest, refuseOccupied } from "../run/plan.ts";
 import { finalAttempt } from "../tape/contents.ts";
 import { Deck, MANIFEST_FILE } from "../tape/deck.ts";
 import { beginRecording } from "../tape/deck-lock.ts";
@@ -58,6 +58,7 @@ export async function promote(
 
   const deck = new Deck(resolve(cwd, directory));
   const existing = openingManifest(deck.directory, project, "record");
+  if (!existing) refuseOccupied(deck.directory);
   const date = timestamp();
   const tapes = [...past.tasks.flatMap(({ tape }) => tape ?? []), ...past.traffic].map((captured) => {
     const previous = replaceable(deck, captured);

@@ -1,10 +1,13 @@
+import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { nextTurn, now } from "../core/clock.ts";
-import { FlowtapeError } from "../core/errors.ts";
+import { FlowtapeError, UsageError } from "../core/errors.ts";
 import type { Difference } from "../core/fingerprint.ts";
 import { shownPath } from "../core/paths.ts";
+import { shellCommand } from "../core/shell.ts";
 import { formatBytes } from "../core/text.ts";
 import type { Decision } from "../replay/stage.ts";
+import { parseEntry } from "../run/entry.ts";
 import { launch } from "../run/launch.ts";
 import type { RunOptions } from "../run/options.ts";
 import type { Plan } from "../run/plan.ts";
@@ -119,10 +122,13 @@ export async function surveyDeck(deck: Deck, options: SurveyOptions): Promise<Su
   if (replay?.traffic.misses.length) noteMiss(findings, replay.traffic);
 
   const isExplained = findings.some(({ status }) => ["changed", "missing", "unplayable", "corrupt"].includes(status));
+  // A run that failed when it was recorded may fail again, but not short of the tapes that the deck lists as its own.
+  const listed = new Set(manifest?.order);
+  const isCutShort = findings.some(({ id, status }) => status === "unknown" && listed.has(id));
   const { error, problems = [], ok } = replay?.report ?? {};
   let problem = [read, replayed].find((step) => step instanceof FlowtapeError)?.message;
   if (!read) problem = `${shown} has no deck.json\n  restore it from git, or record the deck again`;
-  else if (replay && !ok && !isExplained && (run?.ok === true || problems.length > 0)) {
+  else if (replay && !ok && !isExplained && (run?.ok === true || problems.length > 0 || isCutShort)) {
     problem = `its replay fails: ${problems[0] ?? error?.message}${error?.at ? ` (${error.at})` : ""}`;
   }
   return { deck, shown, manifest, project, snapshot, findings, replay, problem, isWhole };
@@ -130,6 +136,14 @@ export async function surveyDeck(deck: Deck, options: SurveyOptions): Promise<Su
 
 async function replayOf(deck: Deck, run: DeckRun & { entry: string }, project: string, options: SurveyOptions) {
   const config = options.config && resolve(options.cwd ?? ".", options.config);
+  const { file, name } = parseEntry(run.entry, project);
+  if (!existsSync(file)) {
+    const command = shellCommand("flowtape", "run", `NEW_FILE:${name}`, "--record-missing", shownPath(deck.directory));
+    return new UsageError(
+      "no_such_flow",
+      `cannot read the flow ${shownPath(file, project)}: no such file\n  if it has moved, tell the deck where to: ${command}`,
+    );
+  }
   try {
     const plan = planDeckRun(run, project, { replay: deck.directory, strict: false, config });
     return await launch(

@@ -125,3 +125,16 @@ test("a factory's file counts whole, with the call that names the kind", () => {
 test("a declaration's line is that of its call", () => {
   expect([declarationLine("job", file(FLOW)), declarationLine("none", file(FLOW))]).toEqual([20, undefined]);
 });
+
+test.each([
+  ["function add(rule) { RULES.push(rule); }", 'add("a"); add("b");'],
+  ['const add = (rule) => RULES.push(rule); async function setUp() { add("b"); }', "await setUp();"],
+  ["function add(n) { if (n) add(n - 1); RULES.push(n); }", 'add(1); add("b");'],
+  ["", '(() => { RULES.push("b"); })();'],
+])("a binding that is filled in through a call counts that call: %s %s", (helper, calls) => {
+  const text = `const RULES = []; ${helper} ${calls}
+function apart(RULES) { RULES.push(1); } apart(["z"]);
+task("job", { run: () => RULES });`;
+  expect(changedBy('"b"', '"c"', text)).not.toEqual([]);
+  expect(changedBy('"z"', '"y"', text)).toEqual([]);
+});

@@ -152,7 +152,10 @@ describe("a limit", () => {
 });
 
 test("a tape that cannot be stored fails the run, stays in the run directory, and ends all spending", async () => {
-  const workspace = createWorkspace({ "tapes/demo/ask": "a file where the kind's directory belongs" });
+  const workspace = createWorkspace({
+    "tapes/demo/deck.json": JSON.stringify({ format: 1, type: "flow", complete: true, order: [] }),
+    "tapes/demo/ask": "a file where the kind's directory belongs",
+  });
   const agent = workspace.agent();
   const ask = agentTask("ask", { instructions: "Ask" });
   const report = await workspace.record(() => inTurn("ab", ask.settle));
