@@ -67,12 +67,14 @@ export async function runSession(
 ): Promise<SessionResult> {
   const stopIntercepting = intercept();
   try {
-    const config =
-      typeof plan.config === "object" ? checkConfig(plan.config, "the config") : await loadConfig(plan.config);
-    return await new Session(plan, config, hooks).run(body);
+    return await new Session(plan, await configOf(plan), hooks).run(body);
   } finally {
     stopIntercepting();
   }
+}
+
+export async function configOf({ config }: Plan): Promise<Config> {
+  return typeof config === "object" ? checkConfig(config, "the config") : loadConfig(config);
 }
 
 /** The parts of one run, wired together. */

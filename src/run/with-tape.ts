@@ -9,10 +9,11 @@ import { suggest } from "../core/nearest.ts";
 import { shownPath } from "../core/paths.ts";
 import { Redactor } from "../core/redactor.ts";
 import { shellCommand } from "../core/shell.ts";
+import { intercept } from "../http/intercept.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "./options.ts";
 import { followOwnServers } from "./own-servers.ts";
 import { narrowed, type Plan, projectOf, type ScopedSubject, spends } from "./plan.ts";
-import { runSession, type SessionHooks, type SessionResult } from "./session.ts";
+import { configOf, runSession, type SessionHooks, type SessionResult } from "./session.ts";
 import { noteUsed } from "./usage.ts";
 
 declare module "../core/context.ts" {
@@ -78,9 +79,16 @@ export async function withTape<T>(options: TapeOptions, body: () => T | Promise<
     );
   }
   if (currentScope()?.inspector) return body();
-  const scope = storableName(options.name, new Redactor());
-  const plan = planScope(options, { type: "test", scope, remedy: remedyFor(options) });
-  return outcomeOf(await runScope(plan, options, body)) as T;
+  const subject: ScopedSubject = { type: "test", scope: options.name, remedy: remedyFor(options) };
+  const plan = planScope(options, subject);
+  // The config is the user's code too, and may make a client.
+  const stopIntercepting = intercept();
+  try {
+    const scope = storableName(options.name, new Redactor((await configOf(plan)).redact));
+    return outcomeOf(await runScope({ ...plan, subject: { ...subject, scope } }, options, body)) as T;
+  } finally {
+    stopIntercepting();
+  }
 }
 
 function remedyFor({ mode }: TapeOptions): string {

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { timestamp } from "../core/clock.ts";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { shownPath } from "../core/paths.ts";
@@ -122,16 +122,17 @@ async function importForeign(source: string, deck: Deck, cwd: string, name: stri
   const warnings: string[] = [];
   const recordings = readForeign(source, (message) => warnings.push(message));
   const existing = openingManifest(deck.directory, cwd, "record-missing");
-  const redactor = new Redactor((await configOfDeck(existing, cwd)).redact);
+  const { redact } = await configOfDeck(existing, cwd);
+  const redactor = new Redactor(redact);
   const places = new Places({ workspace: [cwd] });
   // Under one name, a folder's recordings become one tape.
   const named =
     name === undefined ? recordings : [{ name, exchanges: recordings.flatMap(({ exchanges }) => exchanges) }];
-  const imported = { run: shownPath(source, cwd).replace(/^.*\//, ""), date: timestamp() };
+  const imported = { run: redactor.text(basename(source)), date: timestamp() };
   const tapes = named.flatMap(({ name: key, exchanges }) => {
     if (exchanges.length === 0) return [];
     const blobs = new MemoryBlobs();
-    const tape = trafficTape(storableName(key, new Redactor()), {
+    const tape = trafficTape(storableName(key, new Redactor(redact)), {
       exchanges: storeExchanges(exchanges, { blobs, redactor, places }),
     });
     return [{ tape: redactTape({ ...tape, imported }, redactor), blobs }];

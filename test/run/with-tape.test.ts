@@ -1,7 +1,7 @@
 import OpenAI from "openai";
 import * as undici from "undici";
 import { expect, test } from "vitest";
-import { withTape } from "../../src/index.ts";
+import { task, withTape } from "../../src/index.ts";
 import { serve } from "../http/support/servers.ts";
 import { countingModel, MADE_UP_KEY } from "../support/counting-model.ts";
 import { createProject } from "../support/project.ts";
@@ -17,6 +17,16 @@ async function setUp() {
   const taped = (mode, body, name = "a") => withTape({ deck: "tapes/t", name, mode, cwd: project.root }, body);
   return { project, model, ask, taped };
 }
+
+test("a name that a config rule redacts is in no file's name, and finds its tasks again", async () => {
+  const { project, taped } = await setUp();
+  project.write({ "flowtape.config.json": { redact: ["hush-hush"] } });
+  const job = task("job", { run: () => 1 });
+  await expect(taped("replay", job, "is hush-hush")).rejects.toThrow(/\n {2}record it: give withTape/);
+  await taped("record", job, "is hush-hush");
+  expect(JSON.stringify(project.tree("tapes"))).not.toContain("hush");
+  expect(await taped("replay", job, "is hush-hush")).toBe(1);
+});
 
 test("it gives the body's value, and keeps a recording only if the body passes", async () => {
   const { model, ask, taped } = await setUp();
