@@ -111,7 +111,12 @@ export class RunDirectory {
 
   journal(event: RunEvent): void {
     const atOnce = event.event === "attempt" || (event.event === "task" && event.source === "live");
-    const row = "message" in event ? { ...event, message: this.#options.codec.redactor.text(event.message) } : event;
+    const { redactor } = this.#options.codec;
+    let row = "message" in event ? { ...event, message: redactor.text(event.message) } : event;
+    if (row.event === "task" && row.source === "live") {
+      const history = mapStrings(row.history, (text, key) => (key === "model" ? redactor.text(text) : text));
+      row = { ...row, history };
+    }
     this.#linesOf("journal.jsonl").append(JSON.stringify(row), { atOnce });
   }
 

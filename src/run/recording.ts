@@ -70,7 +70,7 @@ export class Recording {
       config: typeof config === "string" ? shownPath(config, project) : null,
       workspace: plan.fixture ?? null,
       git: plan.git,
-      model: plan.model,
+      model: plan.model && stage.codec.redactor.text(plan.model),
     };
     if (subject.isInner) Object.assign(run, { entry: null, config: null });
     try {
