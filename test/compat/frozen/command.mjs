@@ -1,0 +1,3 @@
+import { converse } from "./client.mjs";
+
+console.log(JSON.stringify(await converse("command")));
