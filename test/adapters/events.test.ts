@@ -49,7 +49,7 @@ test.each([
     expect(reply.message).toBeTypeOf("string");
     expect(Object.values(reply.usage ?? {}).filter((figure) => !(figure >= 0))).toEqual([]);
   });
-  fc.assert(property, { seed: 5, numRuns: 150 });
+  fc.assert(property, { seed: 5, numRuns: Number(process.env.FLOWTAPE_FUZZ_RUNS ?? 150) });
 });
 
 test.each(["claude", "codex", "opencode", "pi", "acp"])(
