@@ -39,7 +39,8 @@ export class OpencodeEvents {
    * failure shows that the first was one to retry.
    */
   readLog(line: string): void {
-    const error = /stream error.*?\berror\S*="?(.*?)"?$/.exec(line)?.[1];
+    const [, rest = ""] = /stream error(.*)/s.exec(line) ?? [];
+    const error = /\berror\S{0,200}="?(.*?)"?$/s.exec(rest)?.[1];
     if (error === undefined || ++this.#failedRequests <= Math.max(1, this.#retries)) return;
     const failure = classify(error);
     if (failure.stop === "rate_limited") this.#log.halt(failure);
