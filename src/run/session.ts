@@ -8,6 +8,7 @@ import { shownPath } from "../core/paths.ts";
 import { plural } from "../core/text.ts";
 import { plainJson } from "../fingerprint/values.ts";
 import { TaskGroup } from "../flow/host.ts";
+import { allDeclared } from "../flow/inspection.ts";
 import type { RunDirectory } from "../flow/run-directory.ts";
 import { captureOf } from "../flow/run-format.ts";
 import { STAND_IN, type StandInSource } from "../flow/stand-in.ts";
@@ -156,6 +157,8 @@ export class Session {
     });
     const sources =
       plan.fixture === undefined ? workspace : new Workspace(plan.project, { runsDirectory: plan.runsDirectory });
+    // A flow given as a function shares its process, in which other flows have declared kinds too.
+    const declared = () => (plan.subject.type === "flow" && plan.subject.entry ? allDeclared() : []);
     const host = makeHost(
       {
         config,
@@ -170,7 +173,7 @@ export class Session {
         keep: directory,
         standIn,
       },
-      { concurrency: plan.concurrency, preflight: plan.preflight ? stage : undefined },
+      { concurrency: plan.concurrency, preflight: plan.preflight ? { stage, declared } : undefined },
     );
     const group = new TaskGroup(
       host,
