@@ -58,7 +58,9 @@ function planText({ tapes, mayFollow, leastUsd, mostUsd }: RerecordPlan): string
           `and, only if their fingerprint then differs: ${shown}${mayFollow.length > 20 ? `, and ${mayFollow.length - 20} more` : ""}`,
         ]
       : []),
-    `estimate, by the recorded figures: at least ${formatCost(leastUsd)}, at most ${formatCost(mostUsd)}${unpriced > 0 ? ` (${plural(unpriced, "tape")} without a figure)` : ""}`,
+    mostUsd === null
+      ? "no cost was recorded for these, so there is no estimate"
+      : `estimate, by the recorded figures: at least ${formatCost(leastUsd)}, at most ${formatCost(mostUsd)}${unpriced > 0 ? ` (${plural(unpriced, "tape")} without a figure)` : ""}`,
   ].join("\n");
 }
 

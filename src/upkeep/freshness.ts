@@ -183,7 +183,8 @@ function commandsOf(survey: Survey, options: SurveyOptions): string[] {
 
 function warningsOf({ shown, manifest, findings }: Survey): string[] {
   const warnings = new Map<string, string>();
-  if (manifest?.type === "flow" && !hasEntry(manifest.run)) {
+  // An inner run's deck is checked by the run or the test around it.
+  if (manifest?.type === "flow" && !hasEntry(manifest.run) && !/\/_runs\/[^/]+$/.test(shown)) {
     warnings.set(
       "",
       `${shown} does not name its flow's file, so its tapes cannot be checked\n  record it once with flowtape run, or with runFlow("file.ts:export")`,
