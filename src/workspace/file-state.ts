@@ -27,6 +27,14 @@ export function signatureOf(stats: Stats): string {
   return stats.isDirectory() ? "directory" : `${stats.mtimeMs} ${stats.ctimeMs} ${stats.size} ${stats.ino}`;
 }
 
+/**
+ * A signature as one number, for walks of a whole workspace. Any write, rename or change of mode moves the change time;
+ * the size tells writes apart on a disk with a coarse clock, and is scaled so that the two cannot cancel out.
+ */
+export function stampOf(stats: Stats): number {
+  return stats.ctimeMs + stats.size * Math.PI;
+}
+
 /** Text, as git judges it, has no NUL in its first 8,000 bytes. */
 export function isText(content: Buffer): boolean {
   return !content.subarray(0, 8000).includes(0);

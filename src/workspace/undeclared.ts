@@ -1,12 +1,12 @@
 import { byCodeUnit } from "../core/paths.ts";
 import type { UndeclaredChanges } from "../tape/format.ts";
-import { lookAt, signatureOf } from "./file-state.ts";
+import { lookAt, stampOf } from "./file-state.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** Finds the changes that no task declared, with one walk of the workspace at a run's start and one at its end. */
 export class UndeclaredWatch {
   readonly #workspace: Workspace;
-  #expected: Map<string, string> | undefined;
+  #expected: Map<string, number> | undefined;
 
   constructor(workspace: Workspace) {
     this.#workspace = workspace;
@@ -22,7 +22,7 @@ export class UndeclaredWatch {
     if (!this.#expected) return;
     for (const path of paths) {
       const stats = lookAt(this.#workspace.absolute(path));
-      if (stats && !stats.isDirectory()) this.#expected.set(path, signatureOf(stats));
+      if (stats && !stats.isDirectory()) this.#expected.set(path, stampOf(stats));
       else this.#expected.delete(path);
     }
   }
@@ -32,12 +32,12 @@ export class UndeclaredWatch {
     const expected = this.#expected;
     if (!expected) return undefined;
     const found: UndeclaredChanges = { created: [], modified: [], deleted: [] };
-    for (const [path, signature] of this.#workspace.survey()) {
+    this.#workspace.visitFiles((path, stamp) => {
       const known = expected.get(path);
       expected.delete(path);
       if (known === undefined && !this.#workspace.isAdopted(path)) found.created.push(path);
-      else if (known !== undefined && known !== signature) found.modified.push(path);
-    }
+      else if (known !== undefined && known !== stamp) found.modified.push(path);
+    });
     // A declared path may lie where the walk does not go.
     found.deleted = [...expected.keys()].filter((path) => !lookAt(this.#workspace.absolute(path)));
     for (const paths of Object.values(found)) paths.sort(byCodeUnit);

@@ -5,7 +5,7 @@ import { codeOf, writeFailure } from "../core/errors.ts";
 import { pathWithin, shownPath } from "../core/paths.ts";
 import { isDeck, MANIFEST_FILE } from "../tape/deck.ts";
 import { copyEntry } from "./copy.ts";
-import { lookAt, signatureOf } from "./file-state.ts";
+import { lookAt, stampOf } from "./file-state.ts";
 import { HashCache } from "./hash-cache.ts";
 import { escapeGlob, type Pattern, Patterns } from "./patterns.ts";
 
@@ -142,19 +142,23 @@ export class Workspace {
     }
   }
 
-  /** The signature of every file and symlink. */
-  survey(): Map<string, string> {
-    const signatures = new Map<string, string>();
+  /** The stamp of every file and symlink. */
+  survey(): Map<string, number> {
+    const stamps = new Map<string, number>();
+    this.visitFiles((path, stamp) => stamps.set(path, stamp));
+    return stamps;
+  }
+
+  visitFiles(visit: (path: string, stamp: number) => void): void {
     const walk = (directory: string): void => {
       for (const name of this.namesIn(directory)) {
         const path = directory === "" ? name : `${directory}/${name}`;
         const stats = lookAt(`${this.root}/${path}`);
         if (stats?.isDirectory()) walk(path);
-        else if (stats) signatures.set(path, signatureOf(stats));
+        else if (stats) visit(path, stampOf(stats));
       }
     };
     walk("");
-    return signatures;
   }
 
   /** Whether a scratch copy fetched or wrote this path. */

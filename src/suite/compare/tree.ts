@@ -36,7 +36,7 @@ export function snapshotOf(root: string): Snapshot {
 
 export type Changes = UndeclaredChanges;
 
-export function changesBetween(before: Snapshot, after: Snapshot): Changes {
+export function changesBetween<State>(before: Map<string, State>, after: Map<string, State>): Changes {
   return {
     created: [...after.keys()].filter((path) => !before.has(path)),
     modified: [...after.keys()].filter((path) => before.has(path) && before.get(path) !== after.get(path)),

@@ -13,7 +13,7 @@ const summarize = task("summarize", {
 });
 
 const write = task("write", {
-  inputs: ["src/{unit}/*.txt"],
+  inputs: ["src/{unit}/0.txt"],
   changes: ["out/{unit}.txt"],
   run: ({ unit, cwd }) => {
     mkdirSync(join(cwd, "out"), { recursive: true });
