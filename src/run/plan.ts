@@ -142,7 +142,7 @@ export function planFlow(name: string, project: string, subject: FlowSubject, op
   const inner = hasDeck && !asked ? outer?.innerDeck(name) : undefined;
   const deck = hasDeck ? resolve(project, named ?? inner ?? join("tapes", fileNameOf(name))) : undefined;
   const manifest = deck === undefined ? undefined : openingManifest(deck, project, mode);
-  if (deck !== undefined && !manifest) refuseOccupied(deck);
+  if (deck !== undefined && !manifest) refuseOccupied(deck, { writes: spends(mode) });
   const recorded = manifest?.run;
   const remembered = mode === "record" ? undefined : recorded;
   // A recording keeps the fixture too: without it, its tasks would write to the project itself.
@@ -213,13 +213,14 @@ export function openingManifest(directory: string, project: string, mode: Mode):
 }
 
 /** No glob enters a deck, so one that is begun among other files would hide them from every task's `inputs`. */
-export function refuseOccupied(directory: string): void {
+export function refuseOccupied(directory: string, { writes = true } = {}): void {
   const names = existsSync(directory) ? readdirSync(directory) : [];
   const deck = new Deck(directory);
   if (names.includes(MANIFEST_FILE) || deck.ids().some((id) => !(deck.tryRead(id) instanceof FlowtapeError))) return;
   const others = names.filter((name) => !/^([._]|readme\b|undeclared\.json$)/i.test(name)).sort();
   if (others.length === 0) return;
   const inner = others.find((name) => isDeck(join(directory, name)));
+  if (!inner && !writes) return;
   const next = inner
     ? `it holds other decks\n  name one, such as ${shownPath(join(directory, inner))}`
     : `it holds other files, such as ${others[0]}\n  name a directory of its own, such as tapes/<flow>`;
