@@ -2,26 +2,18 @@ import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { codeOf, messageOf } from "../core/errors.ts";
+import { PROVIDER_URLS } from "../core/relay.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { decodeText, parseJson } from "../core/typed-file.ts";
+import { usageSchema } from "../core/usage-schema.ts";
 import type { AgentReply, Conversation, ConversationSetup, Turn } from "./agent.ts";
-import { exitReason, Launch, PROVIDER_URLS } from "./launch.ts";
+import { exitReason, Launch } from "./launch.ts";
 import type { AgentSettings } from "./settings.ts";
 
 /** EX_TEMPFAIL of sysexits.h. */
 const RATE_LIMITED = 75;
 
-const count = z.number().nonnegative().optional();
-const reportSchema = z.strictObject({
-  inputTokens: count,
-  outputTokens: count,
-  cacheReadTokens: count,
-  cacheWriteTokens: count,
-  turns: count,
-  costUsd: count,
-  quota: count,
-  model: z.string().optional(),
-});
+const reportSchema = usageSchema.extend({ quota: z.number().nonnegative().optional(), model: z.string().optional() });
 
 /** Any program: the prompt on stdin, the call in the file that `FLOWTAPE_CALL` names, one run for each turn. */
 export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {

@@ -11,13 +11,6 @@ import { mcpServersOf } from "./extras.ts";
 import { privateDirectory, removeDirectory } from "./private-directory.ts";
 import { type AgentSettings, locateArgument, locateCommand } from "./settings.ts";
 
-/** Where each provider's requests go when its variable is unset. */
-export const PROVIDER_URLS = {
-  ANTHROPIC_BASE_URL: "https://api.anthropic.com",
-  OPENAI_BASE_URL: "https://api.openai.com/v1",
-  GOOGLE_GEMINI_BASE_URL: "https://generativelanguage.googleapis.com",
-};
-
 export const PLACEHOLDER_KEY = "flowtape-replay-placeholder";
 const PROVIDER_KEYS = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"];
 const LOGIN_VARIABLE = /_API_KEY$|^(ANTHROPIC|CLAUDE|CODEX|OPENAI|GEMINI|AWS_BEARER)\w*_TOKEN(_BEDROCK)?$/;

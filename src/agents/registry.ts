@@ -1,6 +1,7 @@
 import type { AgentType } from "../core/agent-config.ts";
 import type { Config } from "../core/config.ts";
 import { FlowtapeError } from "../core/errors.ts";
+import { orError } from "../core/fallible.ts";
 import type { Agent, Conversation, ConversationSetup } from "./agent.ts";
 import { type AgentSettings, agentSettings, locateCommand } from "./settings.ts";
 
@@ -26,11 +27,6 @@ export function createAgent(name: string, config: Config): Agent {
 
 /** Why the agent could not start. It starts nothing. */
 export function agentProblem(name: string, config: Config, projectRoot: string): string | undefined {
-  try {
-    locateCommand(agentSettings(name, config), projectRoot, projectRoot);
-    return undefined;
-  } catch (error) {
-    if (error instanceof FlowtapeError) return error.message;
-    throw error;
-  }
+  const located = orError(() => locateCommand(agentSettings(name, config), projectRoot, projectRoot));
+  return located instanceof FlowtapeError ? located.message : undefined;
 }

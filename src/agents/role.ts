@@ -1,11 +1,11 @@
 import { existsSync, readdirSync } from "node:fs";
-import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 import { z } from "zod";
 import { type McpServer, mcpServerSchema } from "../core/agent-config.ts";
 import { messageOf, UsageError } from "../core/errors.ts";
 import { isObject, mapStrings } from "../core/json.ts";
 import { suggest } from "../core/nearest.ts";
+import { onDemand } from "../core/on-demand.ts";
 import { byCodeUnit, shownPath } from "../core/paths.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { indent } from "../core/text.ts";
@@ -24,6 +24,8 @@ export interface Skill {
   description: string;
   path: string;
 }
+
+const yaml = onDemand<typeof import("yaml")>("yaml");
 
 const ROOT = /\$\{CLAUDE_PLUGIN_ROOT\}/g;
 const serversSchema = z.record(z.string(), mcpServerSchema);
@@ -69,9 +71,8 @@ function readMarkdown(path: string, what: string): { fields: Record<string, unkn
 }
 
 function parseFrontMatter(head: string): Record<string, unknown> {
-  const yaml = createRequire(import.meta.url)("yaml") as typeof import("yaml");
   try {
-    const fields: unknown = yaml.parse(head, { logLevel: "error" });
+    const fields: unknown = yaml().parse(head, { logLevel: "error" });
     return isObject(fields) ? fields : {};
   } catch {
     // Descriptions are often prose with bare colons, which is not YAML but which Claude Code accepts.

@@ -1,5 +1,5 @@
 import type { Config } from "../core/config.ts";
-import { ownEntry } from "./settings.ts";
+import { ownEntry } from "../core/json.ts";
 
 export interface Route {
   agent: string;

@@ -4,7 +4,7 @@ import { AGENT_TYPES, type AgentConfig, type AgentType } from "../core/agent-con
 import { type Environment, findProgram } from "../core/child-process.ts";
 import type { Config } from "../core/config.ts";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
-import { pathTo } from "../core/json.ts";
+import { ownEntry, pathTo } from "../core/json.ts";
 import { suggest } from "../core/nearest.ts";
 
 /** An agent's config entry, checked and with its defaults. */
@@ -34,10 +34,6 @@ const PACKAGES: Partial<Record<AgentType, string>> = {
 };
 
 const MORE = "\n  more: flowtape docs agents";
-
-export function ownEntry<T>(table: Record<string, T> | undefined, name: string): T | undefined {
-  return table && Object.hasOwn(table, name) ? table[name] : undefined;
-}
 
 export function agentSettings(name: string, config: Config): AgentSettings {
   const entry = ownEntry(config.agents, name);

@@ -8,8 +8,6 @@ import { processWide } from "./context.ts";
 import { codeOf, FlowtapeError, messageOf } from "./errors.ts";
 import { LINEAGE, ProcessTree } from "./process-tree.ts";
 
-export { isAlive } from "./process-tree.ts";
-
 export type Environment = Record<string, string | undefined>;
 
 export interface Program {

@@ -1,4 +1,5 @@
 import type { Stop } from "./task-result.ts";
+import { clip } from "./text.ts";
 
 const BRAND = Symbol.for("flowtape.error");
 
@@ -79,6 +80,12 @@ export function codeOf(error: unknown): string | undefined {
   return typeof code === "string" ? code : undefined;
 }
 
+/** A message without the code, the call and the path that Node puts around the system's own words. */
+export function causeOf(error: unknown): string {
+  const message = messageOf(error);
+  return /^E[A-Z0-9]+: ([^,]+), \w+/.exec(message)?.[1] ?? message;
+}
+
 const DISK_ADVICE: Record<string, string> = {
   ENOSPC: "the disk is full\n  free some space, then run the command again",
   EDQUOT: "the disk quota is used up\n  free some space, then run the command again",
@@ -93,6 +100,6 @@ const DISK_ADVICE: Record<string, string> = {
 /** Words a failed write for a person. */
 export function writeFailure(path: string, error: unknown): FlowtapeError {
   if (error instanceof FlowtapeError) return error;
-  const advice = DISK_ADVICE[codeOf(error) ?? ""] ?? messageOf(error);
-  return new FlowtapeError("write_failed", `cannot write ${path}: ${advice}`, { cause: error });
+  const advice = DISK_ADVICE[codeOf(error) ?? ""] ?? causeOf(error);
+  return new FlowtapeError("write_failed", `cannot write ${clip(path, 500)}: ${advice}`, { cause: error });
 }

@@ -23,4 +23,6 @@ export interface Difference {
   line?: number;
   before: Json;
   after: Json;
+  /** Of a value that is new or gone: the side that lacks it, as against one that holds `null`. */
+  absent?: "before" | "after";
 }

@@ -8,6 +8,11 @@ export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** Looks up a name that a user chose, which may be `constructor` or `__proto__`. */
+export function ownEntry<T>(table: Readonly<Record<string, T>> | undefined, name: string): T | undefined {
+  return table && Object.hasOwn(table, name) ? table[name] : undefined;
+}
+
 /** Scans JSON text, without parsing it, for nesting past `limit`. */
 export function nestsTooDeep(text: string, limit = MAX_DEPTH): boolean {
   // Each level of valid JSON takes two brackets.
@@ -25,6 +30,18 @@ export function nestsTooDeep(text: string, limit = MAX_DEPTH): boolean {
   return false;
 }
 
+/** Cuts the text of valid JSON so that every second piece is a string, with its quotes. */
+export function splitAtStrings(text: string): string[] {
+  const pieces: string[] = [];
+  let at = 0;
+  for (let opening = text.indexOf('"'); opening >= 0; opening = text.indexOf('"', at)) {
+    const end = closingQuote(text, opening) + 1 || text.length;
+    pieces.push(text.slice(at, opening), text.slice(opening, end));
+    at = end;
+  }
+  return [...pieces, text.slice(at)];
+}
+
 function closingQuote(text: string, opening: number): number {
   for (let at = text.indexOf('"', opening + 1); at >= 0; at = text.indexOf('"', at + 1)) {
     let slashes = 0;
@@ -32,6 +49,20 @@ function closingQuote(text: string, opening: number): number {
     if (slashes % 2 === 0) return at;
   }
   return -1;
+}
+
+/** Whether two JSON values are equal, with strings that differ compared by `fits`. */
+export function agree(stored: unknown, actual: unknown, fits?: (stored: string, actual: string) => boolean): boolean {
+  if (stored === actual) return true;
+  if (typeof stored === "string") return typeof actual === "string" && fits?.(stored, actual) === true;
+  if (Array.isArray(stored)) {
+    if (!Array.isArray(actual) || stored.length !== actual.length) return false;
+    return stored.every((item, index) => agree(item, actual[index], fits));
+  }
+  if (!isObject(stored) || !isObject(actual)) return false;
+  const keys = Object.keys(stored);
+  if (keys.length !== Object.keys(actual).length) return false;
+  return keys.every((key) => Object.hasOwn(actual, key) && agree(stored[key], actual[key], fits));
 }
 
 /** Copies a JSON value with every string, keys included, passed through `change`. */

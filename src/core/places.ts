@@ -54,20 +54,15 @@ export class Places {
     return mayHold ? text.replace(this.#pattern, (found) => this.#placeholders.get(found) ?? `${OPENING}:`) : text;
   };
 
-  readonly restore = (text: string): string => this.#restore(text, (path) => path);
-
-  /** Restores places in the source of a JSON document, where a path needs escaping. */
-  readonly restoreInJson = (text: string): string => this.#restore(text, SPELL.json);
-
-  #restore(text: string, spellPlain: (path: string) => string): string {
+  readonly restore = (text: string): string => {
     if (!text.includes(OPENING)) return text;
     return text.replace(PLACEHOLDER, (found, name: string | undefined, spelling: Spelling | undefined) => {
       if (name === undefined) return OPENING;
       const path = Object.hasOwn(this.#paths, name) ? this.#paths[name]?.[0] : undefined;
       if (path === undefined) return found;
-      return spelling ? SPELL[spelling](path) : spellPlain(path);
+      return spelling ? SPELL[spelling](path) : path;
     });
-  }
+  };
 }
 
 function withRealPath(path: string): string[] {

@@ -1,9 +1,12 @@
 import { execFileSync, spawn } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { codeOf } from "./errors.ts";
+import { orNothing } from "./fallible.ts";
 
 /** Every process that a child starts inherits this variable, which finds it once it has lost its parent and its group. */
 export const LINEAGE = "FLOWTAPE_LINEAGE";
+
+// Any process may be gone by the time it is looked at or signalled, so no such step may throw.
 
 interface ProcessRow {
   pid: number;
@@ -62,10 +65,10 @@ export class ProcessTree {
     const members = this.members();
     if (members.length === 0) return false;
     if (process.platform === "win32") {
-      attempt(() => execFileSync("taskkill", ["/pid", String(this.#root), "/t", "/f"], { stdio: "ignore" }));
+      orNothing(() => execFileSync("taskkill", ["/pid", String(this.#root), "/t", "/f"], { stdio: "ignore" }));
     } else {
-      for (const pid of members) attempt(() => process.kill(pid, signal));
-      if (signal === "SIGKILL") attempt(() => process.kill(-this.#root, signal));
+      for (const pid of members) orNothing(() => process.kill(pid, signal));
+      if (signal === "SIGKILL") orNothing(() => process.kill(-this.#root, signal));
     }
     return true;
   }
@@ -92,7 +95,8 @@ export class ProcessTree {
 
   #bearsMark(pid: number): boolean {
     return (
-      process.platform === "linux" && attempt(() => readFileSync(`/proc/${pid}/environ`).includes(this.#mark)) === true
+      process.platform === "linux" &&
+      orNothing(() => readFileSync(`/proc/${pid}/environ`).includes(this.#mark)) === true
     );
   }
 }
@@ -106,7 +110,7 @@ export function descendants(): number[] {
 }
 
 export function endDescendants(): void {
-  for (const pid of descendants()) attempt(() => process.kill(pid, "SIGKILL"));
+  for (const pid of descendants()) orNothing(() => process.kill(pid, "SIGKILL"));
 }
 
 const GUARD = `read -r _
@@ -118,14 +122,14 @@ done`;
 
 function processTable(): ProcessRow[] | undefined {
   if (process.platform === "linux") {
-    return attempt(() => readdirSync("/proc"))?.flatMap((name) => {
+    return orNothing(() => readdirSync("/proc"))?.flatMap((name) => {
       const fields = /^\d+$/.test(name) ? statFields(Number(name)) : [];
       if (fields.length === 0 || fields[0] === "Z" || fields[0] === "X") return [];
       return { pid: Number(name), parent: Number(fields[1]), group: Number(fields[2]), started: Number(fields[19]) };
     });
   }
   const columns = ["-A", "-o", "pid=,ppid=,pgid=,stat=,lstart="];
-  return attempt(() => execFileSync("/bin/ps", columns, { encoding: "utf8", env: { LC_ALL: "C" } }))
+  return orNothing(() => execFileSync("/bin/ps", columns, { encoding: "utf8", env: { LC_ALL: "C" } }))
     ?.split("\n")
     .flatMap((line) => {
       const [pid, parent, group, state, ...date] = line.trim().split(/\s+/);
@@ -136,15 +140,6 @@ function processTable(): ProcessRow[] | undefined {
 
 /** The fields of Linux's /proc/PID/stat that follow the program's name. */
 function statFields(pid: number): string[] {
-  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, "latin1"));
+  const stat = orNothing(() => readFileSync(`/proc/${pid}/stat`, "latin1"));
   return stat ? stat.slice(stat.lastIndexOf(")") + 2).split(" ") : [];
-}
-
-/** Any process may be gone by the time it is looked at or signalled. */
-function attempt<T>(work: () => T): T | undefined {
-  try {
-    return work();
-  } catch {
-    return undefined;
-  }
 }

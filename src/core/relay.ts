@@ -1,3 +1,10 @@
+/** The standard base-URL variables, and where each leads when it is unset. */
+export const PROVIDER_URLS = {
+  ANTHROPIC_BASE_URL: "https://api.anthropic.com",
+  OPENAI_BASE_URL: "https://api.openai.com/v1",
+  GOOGLE_GEMINI_BASE_URL: "https://generativelanguage.googleapis.com",
+};
+
 /** What is left out of a request before it is matched. */
 export interface Normalizers {
   /** Paths into a JSON body, such as `metadata.user_id` or `input[*].id`. */

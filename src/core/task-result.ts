@@ -30,13 +30,18 @@ export interface Usage {
   costUsd?: number;
 }
 
+/** Rounded, so that ten dimes reach a limit of one dollar. */
+export function added(total: number | null | undefined, figure: number): number {
+  return Math.round(((total ?? 0) + figure) * 1e9) / 1e9;
+}
+
 export function sumUsage(parts: Iterable<Usage | undefined>): Usage | undefined {
   let total: Usage | undefined;
   for (const part of parts) {
     for (const [name, figure] of Object.entries(part ?? {}) as [keyof Usage, number | undefined][]) {
       if (figure === undefined) continue;
       total ??= {};
-      total[name] = Math.round(((total[name] ?? 0) + figure) * 1e9) / 1e9;
+      total[name] = added(total[name], figure);
     }
   }
   return total;

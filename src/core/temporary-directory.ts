@@ -1,6 +1,7 @@
 import { lstatSync, mkdirSync, readdirSync, readlinkSync, realpathSync, rmSync } from "node:fs";
 import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
+import { orNothing } from "./fallible.ts";
 import { sha256 } from "./hash.ts";
 import { isAbandoned, ownerTag } from "./owner.ts";
 
@@ -21,6 +22,7 @@ export function makeTemporaryDirectory(purpose: string, parent = tmpdir()): stri
   return directory;
 }
 
+/** Clearing up after others is no reason to fail. */
 function sweep(parent: string, ownRealm: string): void {
   for (const name of orNothing(() => readdirSync(parent)) ?? []) {
     const [, realm, tag] = NAME.exec(name) ?? [];
@@ -36,13 +38,4 @@ function sweep(parent: string, ownRealm: string): void {
 /** Machines and containers that share a temporary directory cannot see each other's processes. */
 function processRealm(): string {
   return sha256(`${hostname()} ${orNothing(() => readlinkSync("/proc/self/ns/pid"))}`).slice(0, 6);
-}
-
-/** Clearing up after others is no reason to fail. */
-function orNothing<T>(work: () => T): T | undefined {
-  try {
-    return work();
-  } catch {
-    return undefined;
-  }
 }

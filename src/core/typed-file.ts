@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
-import { codeOf, messageOf, UsageError } from "./errors.ts";
+import { causeOf, codeOf, messageOf, UsageError } from "./errors.ts";
 import { MAX_DEPTH, nestsTooDeep } from "./json.ts";
+import { clip } from "./text.ts";
 
 /** Decodes a file as people save it: UTF-8 or UTF-16, with or without a byte-order mark. Throws on anything else. */
 export function decodeText(bytes: Uint8Array): string {
@@ -26,7 +27,7 @@ export function readTypedFile(path: string, what: string, shownAs = path): strin
     const cause = { ENOENT: "no such file\n  check the path", EISDIR: "it is a directory\n  name a file" }[
       codeOf(error) ?? ""
     ];
-    throw new UsageError("unreadable_file", `cannot read ${what} ${shownAs}: ${cause ?? messageOf(error)}`);
+    throw new UsageError("unreadable_file", `cannot read ${what} ${clip(shownAs, 500)}: ${cause ?? causeOf(error)}`);
   }
 }
 

@@ -2,7 +2,7 @@ import { type Difference, type Fingerprinted, PARTS, type Part } from "../core/f
 import { isObject, type Json, type JsonObject, pathTo } from "../core/json.ts";
 import { onDemand } from "../core/on-demand.ts";
 import { fitsRedacted, hasRedaction, isWhollyRedacted } from "../core/redactor.ts";
-import { clip } from "../core/text.ts";
+import { clip, sharedStart } from "../core/text.ts";
 
 const diff = onDemand<typeof import("diff")>("diff");
 
@@ -81,7 +81,8 @@ export function inValue(path: string, before: Json | undefined, after: Json | un
   if (isObject(before) && isObject(after) && !("$type" in before) && !("$type" in after)) {
     return keysOf(before, after).flatMap((key) => inValue(pathTo(path, key), field(before, key), field(after, key)));
   }
-  return [{ path, before: before ?? null, after: after ?? null }];
+  if (before === undefined) return [{ path, before: null, after: after ?? null, absent: "before" }];
+  return [after === undefined ? { path, before, after: null, absent: "after" } : { path, before, after }];
 }
 
 function inLines(path: string, before: string[], after: string[]): Found[] {
@@ -106,29 +107,25 @@ function inLines(path: string, before: string[], after: string[]): Found[] {
 
 /** Differences as a person reads them, a few lines each. */
 export function describeDifferences(found: readonly (Found & { part?: Part })[], most = 6): string {
-  const shown = found.slice(0, most).flatMap(({ part, path, line, before, after }) => {
+  const shown = found.slice(0, most).flatMap(({ part, path, line, before, after, absent }) => {
     if (line !== undefined) {
-      const from = firstDifference(String(before ?? ""), String(after ?? ""));
+      const from = sharedStart(String(before ?? ""), String(after ?? ""));
       return [`${path}, line ${line}`, ...marked("-", before, from), ...marked("+", after, from)];
     }
+    if (absent === "before") return [`${path} is new`, ...marked("+", JSON.stringify(after), 0)];
+    if (absent === "after") return [`${path} is gone`, ...marked("-", JSON.stringify(before), 0)];
     if ([before, after].every((side) => side === null || /^[0-9a-f]{64}$/.test(String(side)))) {
       const what = before === null ? "is new" : after === null ? "is gone" : "changed";
       return [`${part === "inputs" ? "input " : ""}${path} ${what}`];
     }
     const [old, current] = [JSON.stringify(before), JSON.stringify(after)];
-    const from = firstDifference(old, current);
+    const from = sharedStart(old, current);
     return [path, ...marked("-", old, from), ...marked("+", current, from)];
   });
   return [...shown, ...(found.length > most ? [`and ${found.length - most} more`] : [])].join("\n");
 }
 
 const WIDTH = 160;
-
-function firstDifference(a: string, b: string): number {
-  let at = 0;
-  while (at < a.length && a[at] === b[at]) at++;
-  return at;
-}
 
 /** Long lines are cut so that the place where they part stays in view. */
 function marked(sign: string, text: Json, differsAt: number): string[] {

@@ -8,10 +8,12 @@ import type { SourcePieces } from "./source.ts";
 import { canonicalJson } from "./values.ts";
 
 /** Names the rules in this folder. Tapes keep it, so a change to what is hashed needs a new version beside this one. */
-export const FINGERPRINT_VERSION = 1;
+const FINGERPRINT_VERSION = 1;
 
 const LONGEST_PARAM = 256 * 1024;
 const LONGEST_SOURCE_TEXT = 4 * 1024;
+
+const EMPTY_HASH = hashOf({});
 
 /** By relative path: the hash of each file, with line ends as LF. */
 export type FileHashes = ReadonlyMap<string, string>;
@@ -60,7 +62,9 @@ export function fingerprinter(kind: KindMaterial, codec: Codec): (call: CallMate
     texts.filter(([, text]) => text.length <= LONGEST_SOURCE_TEXT).map(([name, text]) => [name, lines(text)] as const);
   const codeText = shortTexts(pieces.map(([name, piece]) => [name, piece.text]));
   const files = (hashes: FileHashes | undefined) =>
-    record([...(hashes ?? [])].map(([path, hash]) => [codec.text(path).normalize("NFC"), hash] as const).sort());
+    hashes?.size
+      ? record([...hashes].map(([path, hash]) => [codec.text(path).normalize("NFC"), hash] as const).sort())
+      : undefined;
 
   const codeOnly = record(codeText);
   // The calls of a kind mostly share one definition.
@@ -100,8 +104,15 @@ export function fromParts(
   parts: Pick<Fingerprinted, "definition" | "params" | "inputs">,
   definitionHash = hashOf(parts.definition),
 ): Fingerprinted {
-  const partHashes = { definition: definitionHash, params: hashOf(parts.params), inputs: hashOf(parts.inputs) };
-  return { fingerprint: hashOf(partHashes), fingerprintVersion: FINGERPRINT_VERSION, partHashes, ...parts };
+  const inputs = Object.keys(parts.inputs).length > 0 ? hashOf(parts.inputs) : EMPTY_HASH;
+  const partHashes = { definition: definitionHash, inputs, params: hashOf(parts.params) };
+  // The keys are in their canonical order already.
+  return {
+    fingerprint: sha256(JSON.stringify(partHashes)),
+    fingerprintVersion: FINGERPRINT_VERSION,
+    partHashes,
+    ...parts,
+  };
 }
 
 function hashOf(value: Json): string {
@@ -109,7 +120,9 @@ function hashOf(value: Json): string {
 }
 
 function present(fields: Record<string, unknown>): Record<string, unknown> {
-  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined));
+  const kept: Record<string, unknown> = {};
+  for (const name in fields) if (fields[name] !== undefined) kept[name] = fields[name];
+  return kept;
 }
 
 function record<T>(entries: (readonly [string, T])[]): Record<string, T> | undefined {

@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { type Awaitable, andThen, isPending } from "../core/awaitable.ts";
 import { clearRealTimeout, realTimeout } from "../core/clock.ts";
 import { withScope } from "../core/context.ts";
 import { FlowtapeError } from "../core/errors.ts";
@@ -98,7 +99,7 @@ export class AttemptWork implements Work {
     }
   }
 
-  async adopt(record: Attempt, inner: Seam, transcript?: string): Promise<Outcome> {
+  adopt(record: Attempt, inner: Seam, transcript?: string): Awaitable<Outcome> {
     const { group, definition, signal, context } = this.#task;
     const { keep, codec } = group.host;
     for (const { name, row } of record.logs ?? []) keep?.log(name, row);
@@ -107,11 +108,15 @@ export class AttemptWork implements Work {
     if (!isOk(record.stop)) return { record, cause: this.#outcomes.causeOf(record) };
     // What a validator logs is among the rows above already.
     this.#ended = true;
-    return this.#within(inner, signal, async () => {
-      const verdict = await checkOutput(definition, codec.decode(record.output), this.#context(signal));
-      if (verdict.ok) return { record, value: verdict.value };
-      return { record: { ...record, ...(await this.#outcomes.judged(verdict)).record } };
-    });
+    return this.#within(inner, signal, () =>
+      andThen(
+        checkOutput(definition, codec.decode(record.output), this.#context(signal)),
+        (verdict): Awaitable<Outcome> =>
+          verdict.ok
+            ? { record, value: verdict.value }
+            : { record: { ...record, ...this.#outcomes.refused(verdict).record } },
+      ),
+    );
   }
 
   supply(make: MakeOutput, inner: Seam): Promise<Outcome> {
@@ -123,20 +128,21 @@ export class AttemptWork implements Work {
   }
 
   /** Tasks that `work` calls belong to this attempt, and end before it does. */
-  async #within(inner: Seam, signal: AbortSignal, work: () => Promise<Outcome>): Promise<Outcome> {
+  async #within(inner: Seam, signal: AbortSignal, work: () => Awaitable<Outcome>): Promise<Outcome> {
     const { group, context } = this.#task;
     const nested = new TaskGroup(group.host, inner, { key: context.key, signal, notes: this.#notes });
     let outcome: Outcome;
     try {
-      outcome = await withScope({ group: nested, flow: undefined }, work);
+      const working = withScope({ group: nested, flow: undefined }, work);
+      outcome = isPending(working) ? await working : working;
     } catch (error) {
       // Not the task's own throw: a validator that cannot start, or a schema's transform that threw.
       outcome = this.#outcomes.thrown(error);
       if (error instanceof FlowtapeError) outcome = { ...outcome, unfit: error.message };
       outcome.record.retryable = false;
     }
-    if (nested.running > 0) await nested.close({ dropWaiting: !isOk(outcome.record.stop) });
-    else void nested.close({ dropWaiting: true });
+    const closing = nested.close({ dropWaiting: !isOk(outcome.record.stop) });
+    if (closing) await closing;
     this.#ended = true;
     return outcome;
   }

@@ -17,8 +17,18 @@ export const outsideRuns = processWide<{ lend?: <T>(work: (group: TaskGroup) => 
 const MOST_LATE_CALLS = 1000;
 
 /** Runs a call in the group that it belongs to. */
-export async function callTask(definition: Definition, call: Call): Promise<TaskResult> {
+export function callTask(definition: Definition, call: Call): Promise<TaskResult> {
   const { group, flow } = currentScope() ?? {};
+  if (!group?.isOpen) return callAstray(definition, call, group);
+  try {
+    return new TaskRun(group, definition, call).result(flow?.called(definition.site.files[0]?.path));
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}
+
+/** A call outside any run, or after the end of its group. */
+async function callAstray(definition: Definition, call: Call, group: TaskGroup | undefined): Promise<TaskResult> {
   const key = defaultKey(definition.kind, call.unit);
   if (!group) {
     if (isSealed() || !outsideRuns.lend) {
@@ -29,10 +39,7 @@ export async function callTask(definition: Definition, call: Call): Promise<Task
     }
     return outsideRuns.lend((lent) => new TaskRun(lent, definition, call).result());
   }
-  const late = group.turnAway();
-  if (late === undefined)
-    return group.track(new TaskRun(group, definition, call).result(flow?.called(definition.site.files[0]?.path)));
-  await (late > MOST_LATE_CALLS ? new Promise(() => {}) : nextTurn());
+  await (group.turnAway() > MOST_LATE_CALLS ? new Promise(() => {}) : nextTurn());
   throw new TaskError({
     key,
     stop: "cancelled",

@@ -1,10 +1,11 @@
-import { z } from "zod";
+import { type Awaitable, andThen, recovering } from "../core/awaitable.ts";
 import { runProgram } from "../core/child-process.ts";
 import { messageOf } from "../core/errors.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { encodeValue } from "../fingerprint/values.ts";
 import type { Definition } from "./definition.ts";
-import type { TaskContext, Validator } from "./options.ts";
+import type { TaskContext } from "./options.ts";
+import { parseWith } from "./parse.ts";
 import { fillIn } from "./templates.ts";
 
 export interface Refusal {
@@ -21,45 +22,55 @@ export function refusal(check: string, ...problems: string[]): Refusal {
 }
 
 /** Takes an output through its schema, then through every validator. Throws when a validator's program cannot start. */
-export async function checkOutput({ options }: Definition, given: unknown, context: TaskContext): Promise<Verdict> {
-  let value = given;
-  if (options.output) {
-    const parsed = await z.safeParseAsync(options.output, given);
-    if (!parsed.success) return refusal("schema", ...schemaProblems(options.output, parsed.error, "output"));
-    value = parsed.data;
-  }
+export function checkOutput({ options }: Definition, given: unknown, context: TaskContext): Awaitable<Verdict> {
+  const { output, validators = {} } = options;
+  const named = Object.entries(validators);
   const refused: Refusal = { ok: false, failedChecks: [], problems: [] };
-  for (const [name, validator] of Object.entries(options.validators ?? {})) {
-    const problems = await objections(validator, value, context);
-    if (problems.length > 0) refused.failedChecks.push(name);
-    refused.problems.push(...problems.map((problem) => `${name}: ${problem}`));
-  }
-  return refused.problems.length > 0 ? refused : { ok: true, given, value };
+  const validate = (value: unknown, index: number): Awaitable<Verdict> => {
+    const [name = "", validator] = named[index] ?? [];
+    if (!validator) return refused.problems.length > 0 ? refused : { ok: true, given, value };
+    const said =
+      typeof validator === "function"
+        ? objections(validator, value, context)
+        : commandObjections(validator.command, value, context);
+    return andThen(said, (problems) => {
+      if (problems.length > 0) refused.failedChecks.push(name);
+      for (const problem of problems) refused.problems.push(`${name}: ${problem}`);
+      return validate(value, index + 1);
+    });
+  };
+  if (!output) return validate(given, 0);
+  return andThen(parseWith(output, given), (parsed) =>
+    parsed.success ? validate(parsed.data, 0) : refusal("schema", ...schemaProblems(output, parsed.error, "output")),
+  );
 }
 
-async function objections(
-  validator: Validator<unknown, unknown>,
+async function commandObjections(command: readonly string[], value: unknown, context: TaskContext): Promise<string[]> {
+  const { code, signal, stdout, stderr } = await runProgram({
+    command: command.map((word) => fillIn(word, context)),
+    cwd: context.cwd,
+    input: JSON.stringify(value === undefined ? null : encodeValue(value, "output")),
+    signal: context.signal,
+  });
+  return code === 0
+    ? []
+    : [`${stdout}${stderr}`.trim().slice(-4000) || `it ended with ${signal ?? `exit code ${code}`}`];
+}
+
+function objections(
+  validator: (value: unknown, context: TaskContext) => unknown,
   value: unknown,
   context: TaskContext,
-): Promise<string[]> {
-  if (typeof validator !== "function") {
-    const { code, signal, stdout, stderr } = await runProgram({
-      command: validator.command.map((word) => fillIn(word, context)),
-      cwd: context.cwd,
-      input: JSON.stringify(value === undefined ? null : encodeValue(value, "output")),
-      signal: context.signal,
-    });
-    return code === 0
-      ? []
-      : [`${stdout}${stderr}`.trim().slice(-4000) || `it ended with ${signal ?? `exit code ${code}`}`];
-  }
-  try {
-    const said: unknown = await validator(value, context);
-    if (Array.isArray(said)) return said.map(messageOf);
-    // Untyped code says these too, and none may pass by mistake.
-    if (said === undefined || said === null || said === true || said === "") return [];
-    return [said === false ? "it returned false" : messageOf(said)];
-  } catch (error) {
-    return [messageOf(error)];
-  }
+): Awaitable<string[]> {
+  return recovering(
+    () => andThen(validator(value, context), asProblems),
+    (error) => [messageOf(error)],
+  );
+}
+
+function asProblems(said: unknown): string[] {
+  if (Array.isArray(said)) return said.map(messageOf);
+  // Untyped code says these too, and none may pass by mistake.
+  if (said === undefined || said === null || said === true || said === "") return [];
+  return [said === false ? "it returned false" : messageOf(said)];
 }

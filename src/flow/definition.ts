@@ -19,8 +19,12 @@ export type Definition = (FunctionDefinition | AgentDefinition) & {
   problems: string[];
 };
 
+export function isSchema(value: unknown): value is Schema {
+  return value instanceof Object && "_zod" in value;
+}
+
 const callable = z.custom((value) => typeof value === "function", "expected a function");
-const zodSchema = z.custom((value) => value instanceof Object && "_zod" in value, "expected a zod 4 schema");
+const zodSchema = z.custom(isSchema, "expected a zod 4 schema");
 const globs = z.union([z.array(z.string()), callable], "expected a list of globs, or a function that gives one");
 const count = z.int().nonnegative();
 

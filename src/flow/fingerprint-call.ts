@@ -1,5 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { dirname, posix, relative } from "node:path";
+import { type Awaitable, andThen } from "../core/awaitable.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import type { Fingerprinted } from "../core/fingerprint.ts";
 import { sha256 } from "../core/hash.ts";
@@ -28,7 +29,7 @@ export interface CallFacts {
 }
 
 /** Gathers all that identifies a call. */
-export async function fingerprintCall(host: Host, prepared: Prepared, facts: CallFacts): Promise<Fingerprinted> {
+export function fingerprintCall(host: Host, prepared: Prepared, facts: CallFacts): Awaitable<Fingerprinted> {
   const { definition, context } = prepared;
   const { normalize, outsideState, changes } = definition.options;
   const plain = { ...context, key: facts.family };
@@ -36,20 +37,21 @@ export async function fingerprintCall(host: Host, prepared: Prepared, facts: Cal
   const params = normalize ? normalize(copyOf(context.params)) : context.params;
   const isPlain = context.key === facts.family;
   const { brief, instructions } = facts.agent ?? {};
-  const rendered = isPlain && !normalize ? instructions : await brief?.instructions({ ...plain, params });
-  return fingerprinterOf(
-    host,
-    definition,
-    brief,
-  )({
-    instructions: rendered && brief?.portable(rendered),
-    changes: isPlain ? prepared.changes.globs : resolveGlobs("changes", changes, plain),
-    ...sourceFiles(host, definition, plain),
-    plugin: brief?.plugin === undefined ? undefined : pluginFiles(host, brief.plugin),
-    unit: facts.unit,
-    params,
-    inputs: facts.inputs,
-    outsideState: outsideState && { value: await outsideState(plain) },
+  const rendering = isPlain && !normalize ? instructions : brief?.instructions({ ...plain, params });
+  return andThen(rendering, (rendered) => {
+    const material: CallMaterial = {
+      instructions: rendered && brief?.portable(rendered),
+      changes: isPlain ? prepared.changes.globs : resolveGlobs("changes", changes, plain),
+      plugin: brief?.plugin === undefined ? undefined : pluginFiles(host, brief.plugin),
+      unit: facts.unit,
+      params,
+      inputs: facts.inputs,
+      ...sourceFiles(host, definition, plain),
+    };
+    return andThen(outsideState?.(plain), (value) => {
+      if (outsideState) material.outsideState = { value };
+      return fingerprinterOf(host, definition, brief)(material);
+    });
   });
 }
 

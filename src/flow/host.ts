@@ -75,7 +75,8 @@ export class TaskGroup {
   #claims: Claims | undefined;
   #calls: Map<string, number> | undefined;
   #dropping: AbortController | undefined;
-  readonly #pending = new Set<Promise<unknown>>();
+  #running = 0;
+  #onIdle: (() => void) | undefined;
   #lateCalls = 0;
   #closed = false;
 
@@ -110,26 +111,34 @@ export class TaskGroup {
     return call;
   }
 
-  track<T>(task: Promise<T>): Promise<T> {
-    const forget = () => this.#pending.delete(task);
-    this.#pending.add(task);
-    task.then(forget, forget);
-    return task;
+  taskBegan(): void {
+    this.#running++;
+  }
+
+  taskEnded(): void {
+    if (--this.#running === 0) this.#onIdle?.();
   }
 
   get running(): number {
-    return this.#pending.size;
+    return this.#running;
   }
 
-  /** Undefined while it takes calls; after that, how many it has turned away, this one included. */
-  turnAway(): number | undefined {
-    return this.#closed ? ++this.#lateCalls : undefined;
+  get isOpen(): boolean {
+    return !this.#closed;
+  }
+
+  /** Counts a call that came after the group had closed, and gives how many have. */
+  turnAway(): number {
+    return ++this.#lateCalls;
   }
 
   /** Takes no more calls, and waits for the tasks that are under way, so that what they cost is kept. */
-  async close({ dropWaiting }: { dropWaiting: boolean }): Promise<void> {
+  close({ dropWaiting }: { dropWaiting: boolean }): Promise<unknown> | undefined {
     this.#closed = true;
     if (dropWaiting) this.#dropping?.abort();
-    if (this.#pending.size > 0) await Promise.allSettled(this.#pending);
+    if (this.#running === 0) return undefined;
+    return new Promise<void>((resolve) => {
+      this.#onIdle = resolve;
+    });
   }
 }

@@ -1,11 +1,12 @@
 import type { z } from "zod";
 import type { McpServer } from "../core/agent-config.ts";
+import type { Awaitable } from "../core/awaitable.ts";
 import type { Stop, TaskResult } from "../core/task-result.ts";
 
 /** The types with which tasks are declared and called. */
 
 export type Schema = z.core.$ZodType;
-type Awaitable<T> = T | Promise<T>;
+
 export type ParamsOf<S> = S extends Schema ? z.output<S> : unknown;
 
 /** What is known of a call before it runs. */

@@ -6,7 +6,7 @@ import type { Codec } from "../fingerprint/codec.ts";
 import { canonicalJson, decodeValue, encodeValue } from "../fingerprint/values.ts";
 import type { Attempt } from "../tape/format.ts";
 import type { Outcome, Seam } from "../tape/seam.ts";
-import type { Verdict } from "./check-output.ts";
+import type { Refusal, Verdict } from "./check-output.ts";
 import type { Schema } from "./options.ts";
 
 /** Turns what happened in an attempt into its record. */
@@ -40,10 +40,13 @@ export class Outcomes {
     };
   }
 
+  refused({ problems, failedChecks }: Refusal): Outcome {
+    return this.failed("invalid_output", problems.join("\n"), { failedChecks });
+  }
+
   /** `partialBecause` makes an accepted output `partial`. */
   async judged(verdict: Verdict, partialBecause?: string): Promise<Outcome> {
-    if (!verdict.ok)
-      return this.failed("invalid_output", verdict.problems.join("\n"), { failedChecks: verdict.failedChecks });
+    if (!verdict.ok) return this.refused(verdict);
     const record: Attempt =
       partialBecause === undefined
         ? { stop: "completed" }

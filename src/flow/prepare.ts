@@ -1,8 +1,9 @@
 import { resolve } from "node:path";
-import { z } from "zod";
+import type { z } from "zod";
 import { readRole } from "../agents/role.ts";
 import { type Route, routesFor } from "../agents/routes.ts";
 import type { McpServer } from "../core/agent-config.ts";
+import { type Awaitable, andThen } from "../core/awaitable.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { pathWithin } from "../core/paths.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
@@ -12,6 +13,7 @@ import { Patterns } from "../workspace/patterns.ts";
 import type { AgentDefinition, Definition } from "./definition.ts";
 import type { Host } from "./host.ts";
 import type { CallContext } from "./options.ts";
+import { parseWith } from "./parse.ts";
 import { resolveGlobs } from "./templates.ts";
 
 /** A call whose params have been accepted. */
@@ -27,14 +29,14 @@ export interface Brief {
   routes: [Route, ...Route[]];
   mcpServers: Record<string, McpServer>;
   plugin?: string;
-  instructions(context: CallContext): Promise<string>;
+  instructions(context: CallContext): Awaitable<string>;
   /** Rendered instructions, without the path of a plugin that lies outside the project. */
   portable(instructions: string): string;
 }
 
 const NO_PATHS = new Patterns([]);
 
-export async function prepare(definition: Definition, given: CallContext): Promise<Prepared> {
+export function prepare(definition: Definition, given: CallContext): Awaitable<Prepared> {
   const { options, problems, kind } = definition;
   if (problems.length > 0) {
     throw new FlowtapeError(
@@ -42,23 +44,26 @@ export async function prepare(definition: Definition, given: CallContext): Promi
       `the declaration of ${kind} is wrong: ${problems.join("; ")}\n  the options: flowtape docs flows`,
     );
   }
-  const context = { ...given, params: await parseParams(options.params, given.params) };
-  return {
-    definition,
-    context,
-    inputs: options.inputs ? new Patterns(resolveGlobs("inputs", options.inputs, context)) : NO_PATHS,
-    changes: options.changes ? new Patterns(resolveGlobs("changes", options.changes, context)) : NO_PATHS,
-  };
+  return andThen(parseParams(options.params, given.params), ({ params }) => {
+    const context = { ...given, params };
+    return {
+      definition,
+      context,
+      inputs: options.inputs ? new Patterns(resolveGlobs("inputs", options.inputs, context)) : NO_PATHS,
+      changes: options.changes ? new Patterns(resolveGlobs("changes", options.changes, context)) : NO_PATHS,
+    };
+  });
 }
 
-async function parseParams(schema: z.core.$ZodType | undefined, params: unknown): Promise<unknown> {
-  if (!schema) return params;
-  let parsed = await z.safeParseAsync(schema, params);
-  // `kind(unit)` suits a schema whose fields are all optional.
-  if (!parsed.success && params === undefined) parsed = await z.safeParseAsync(schema, {});
-  if (parsed.success) return parsed.data;
-  const [first, ...more] = schemaProblems(schema, parsed.error, "params");
-  throw new FlowtapeError("bad_params", [first, ...more.map((problem) => indent(problem))].join("\n"));
+function parseParams(schema: z.core.$ZodType | undefined, params: unknown): Awaitable<{ params: unknown }> {
+  if (!schema) return { params };
+  return andThen(parseWith(schema, params), (parsed) => {
+    if (parsed.success) return { params: parsed.data };
+    // `kind(unit)` suits a schema whose fields are all optional.
+    if (params === undefined) return parseParams(schema, {});
+    const [first, ...more] = schemaProblems(schema, parsed.error, "params");
+    throw new FlowtapeError("bad_params", [first, ...more.map((problem) => indent(problem))].join("\n"));
+  });
 }
 
 export function briefOf(
@@ -79,12 +84,13 @@ export function briefOf(
         return instructions;
       return role.asWritten + instructions.slice(role.instructions.length);
     },
-    async instructions(context) {
+    instructions(context) {
       const { instructions = "" } = options;
-      const own: unknown = typeof instructions === "function" ? await instructions(context) : instructions;
-      if (typeof own === "string")
-        return [role && fillRole(role.instructions, context), own].filter(Boolean).join("\n\n");
-      throw new FlowtapeError("bad_declaration", `instructions gave ${typeof own}\n  it must give a string`);
+      return andThen(typeof instructions === "function" ? instructions(context) : instructions, (own: unknown) => {
+        if (typeof own === "string")
+          return [role && fillRole(role.instructions, context), own].filter(Boolean).join("\n\n");
+        throw new FlowtapeError("bad_declaration", `instructions gave ${typeof own}\n  it must give a string`);
+      });
     },
   };
 

@@ -1,14 +1,14 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { FlowtapeError, messageOf } from "../core/errors.ts";
+import { causeOf, FlowtapeError } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import type { Json } from "../core/json.ts";
 import { shownPath } from "../core/paths.ts";
 import { STOPS } from "../core/task-result.ts";
 import { parseJson } from "../core/typed-file.ts";
 import { Deck } from "../tape/deck.ts";
-import { FORMAT } from "../tape/format.ts";
+import { FORMAT, pathSchema } from "../tape/format.ts";
 import { boundedFile } from "../tape/stored-file.ts";
 import { readStored } from "../tape/stored-json.ts";
 
@@ -17,14 +17,18 @@ import { readStored } from "../tape/stored-json.ts";
 export const MODES = ["live", "record", "replay", "record-missing", "stub"] as const;
 export type Mode = (typeof MODES)[number];
 
+export function spends(mode: Mode): boolean {
+  return mode === "live" || mode === "record" || mode === "record-missing";
+}
+
 export const runInfoSchema = z.object({
   format: z.literal(FORMAT),
   id: z.string(),
   flow: z.string(),
   mode: z.enum(MODES),
   /** The way from the run directory to the project. */
-  root: z.string(),
-  deck: z.string().nullable(),
+  root: pathSchema,
+  deck: pathSchema.nullable(),
   commit: z.string().nullable(),
   pid: z.int(),
   startedAt: z.string(),
@@ -84,7 +88,7 @@ function textOf(path: string): string {
   try {
     return readFileSync(boundedFile(path), "utf8");
   } catch (error) {
-    throw new FlowtapeError("unreadable_file", `cannot read ${shownPath(path)}: ${messageOf(error)}`);
+    throw new FlowtapeError("unreadable_file", `cannot read ${shownPath(path)}: ${causeOf(error)}`);
   }
 }
 

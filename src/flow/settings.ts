@@ -1,5 +1,5 @@
-import { ownEntry } from "../agents/settings.ts";
 import type { Config } from "../core/config.ts";
+import { ownEntry } from "../core/json.ts";
 
 /** The config's entry for the kind wins, then the declaration, then the config's defaults. */
 export function settingOf(

@@ -1,3 +1,4 @@
+import { type Awaitable, andThen, isPending, recovering } from "../core/awaitable.ts";
 import { now, sleep } from "../core/clock.ts";
 import { FlowtapeError, messageOf } from "../core/errors.ts";
 import type { AttemptSummary, TaskEvent } from "../core/events.ts";
@@ -38,9 +39,10 @@ export class TaskRun {
   readonly #key: string;
   readonly #signal: AbortSignal;
   readonly #history: AttemptSummary[] = [];
-  readonly #releases: (() => void)[] = [];
+  #releaseClaim: (() => void) | undefined;
+  #releaseSlot: (() => void) | undefined;
   #startedAt = now();
-  #fingerprint: Fingerprinted | undefined;
+  #fingerprint: string | undefined;
   #open: OpenTask | undefined;
 
   constructor(group: TaskGroup, definition: Definition, call: Call) {
@@ -59,19 +61,26 @@ export class TaskRun {
   }
 
   async result(report?: (event: TaskEvent) => void): Promise<TaskResult> {
-    const { host, parent, seam, dropped } = this.#group;
-    let outcome: Outcome;
-    let uncaptured: string | undefined;
+    const { host, dropped } = this.#group;
+    this.#group.taskBegan();
     try {
-      outcome = await this.#perform().catch((error) => this.#refused(error));
+      const outcome = await this.#perform();
       const interrupted = host.interrupted.aborted || dropped.aborted;
       const closed = await this.#open?.close({ stop: outcome.record.stop, interrupted });
-      uncaptured = closed?.uncaptured && host.codec.redactor.text(closed.uncaptured);
-      if (closed?.failure) outcome = { record: { stop: "error", reason: closed.failure } };
+      return this.#ended(
+        closed?.failure ? { record: { stop: "error", reason: closed.failure } } : outcome,
+        closed?.uncaptured,
+        report,
+      );
     } finally {
-      for (const release of this.#releases) release();
+      this.#releaseClaim?.();
+      this.#releaseSlot?.();
+      this.#group.taskEnded();
     }
+  }
 
+  #ended(outcome: Outcome, uncaptured: string | undefined, report?: (event: TaskEvent) => void): TaskResult {
+    const { host, parent, seam } = this.#group;
     const { stop, reason: stored, output } = outcome.record;
     const { source = seam.source ?? (seam.alwaysLive ? "live" : "played"), tape } = this.#open ?? {};
     const key = this.#key;
@@ -90,10 +99,10 @@ export class TaskRun {
       tape: tape?.key ?? null,
       stale: tape?.stale ?? false,
       borrowed: tape?.borrowed ?? false,
-      fingerprint: this.#fingerprint?.fingerprint ?? null,
+      fingerprint: this.#fingerprint ?? null,
       parent: parent?.key,
       tapeId: tape?.id,
-      uncaptured,
+      uncaptured: uncaptured && host.codec.redactor.text(uncaptured),
       startedAt: this.#startedAt,
       endedAt: now(),
       history: this.#history,
@@ -116,68 +125,89 @@ export class TaskRun {
   async #perform(): Promise<Outcome> {
     const group = this.#group;
     const { seam, host } = group;
-    const definition = this.#definition;
     const given = {
-      kind: definition.kind,
+      kind: this.#definition.kind,
       unit: this.#call.unit ?? "",
       key: this.#key,
       params: this.#call.params,
       cwd: host.workspace.root,
     };
-    const prepared = await this.#holding(() => prepare(definition, given));
+    let release = seam.hold();
+    try {
+      // This wait always takes place, so that in every mode the caller's next statements come before the inputs are read.
+      const prepared = await prepare(this.#definition, given);
+      release();
+      const claim = group.claims.claim(prepared.inputs, prepared.changes);
+      this.#releaseClaim = claim.release;
+      if (claim.ready && !(await this.#waitFor(claim.ready))) return this.#cancelled();
+      if (seam.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
 
-    const claim = group.claims.claim(prepared.inputs, prepared.changes);
-    this.#releases.push(claim.release);
-    if (claim.ready && !(await this.#waitFor(claim.ready))) return this.#cancelled();
-    if (seam.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
+      const inputs = seam.fingerprints === "none" ? undefined : host.workspace.hashInputs(prepared.inputs);
+      release = seam.hold();
+      const opening = this.#openWith(prepared, inputs);
+      const { open, agent } = isPending(opening) ? await opening : opening;
+      release();
+      const reallyRuns = open.source === "live" || open.source === "executed";
+      if (open.turn) await open.turn;
+      else if (reallyRuns && !seam.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
+      if (this.#signal.aborted || (group.dropped.aborted && !open.tape)) return this.#cancelled();
+      claim.started();
 
-    const inputs = seam.fingerprints === "none" ? undefined : host.workspace.hashInputs(prepared.inputs);
-    const [open, agent] = await this.#holding(() => this.#openWith(prepared, inputs));
-    const reallyRuns = open.source === "live" || open.source === "executed";
-    if (open.turn) await open.turn;
-    else if (reallyRuns && !seam.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
-    if (this.#signal.aborted || (group.dropped.aborted && !open.tape)) return this.#cancelled();
-    claim.started();
-
-    this.#startedAt = now();
-    const absent = open.source === "live" && inputs ? absentInputs(prepared, inputs) : [];
-    for (const glob of absent) host.warn(`${this.#definition.kind}: no file matches "${glob}" in its inputs`);
-    const outcome = await this.#attempts({ group, unit: this.#unit, signal: this.#signal, agent, ...prepared }, open);
-    const moved = reallyRuns ? inputs?.changedSince().filter((path) => !prepared.changes.matches(path)) : undefined;
-    if (moved?.length) {
-      host.warn(
-        `${this.#key}: its input ${moved.join(", ")} changed while it ran, so its tape may not match\n  declare the path in the changes of the task that writes it`,
-      );
+      this.#startedAt = now();
+      const absent = open.source === "live" && inputs ? absentInputs(prepared, inputs) : [];
+      for (const glob of absent) host.warn(`${this.#definition.kind}: no file matches "${glob}" in its inputs`);
+      const outcome = await this.#attempts({ group, unit: this.#unit, signal: this.#signal, agent, ...prepared }, open);
+      const moved = reallyRuns ? inputs?.changedSince().filter((path) => !prepared.changes.matches(path)) : undefined;
+      if (moved?.length) {
+        host.warn(
+          `${this.#key}: its input ${moved.join(", ")} changed while it ran, so its tape may not match\n  declare the path in the changes of the task that writes it`,
+        );
+      }
+      return outcome;
+    } catch (error) {
+      release();
+      return this.#refused(error);
     }
-    return outcome;
   }
 
-  async #openWith(prepared: Prepared, inputs: InputFiles | undefined): Promise<[OpenTask, Started["agent"]]> {
-    const { seam, host } = this.#group;
+  #openWith(
+    prepared: Prepared,
+    inputs: InputFiles | undefined,
+  ): Awaitable<{ open: OpenTask; agent: Started["agent"] }> {
     const definition = this.#definition;
-    const brief = definition.type === "agent" ? briefOf(definition, host) : undefined;
-    const agent = brief && { brief, instructions: await brief.instructions(prepared.context) };
-    const [unit, family] = [this.#unit, this.#family];
-    let whyNone = "it ran outside any run";
-    try {
-      if (inputs)
-        this.#fingerprint = await fingerprintCall(host, prepared, { unit, family, inputs: inputs.hashes, agent });
-    } catch (error) {
-      if (seam.fingerprints === "required") throw error;
-      whyNone = messageOf(error);
-    }
-    this.#open = seam.open({
-      unit,
-      family,
-      type: definition.type,
-      kind: definition.kind,
-      call: this.#number,
-      key: this.#key,
-      fingerprint: this.#fingerprint ?? whyNone,
-      changes: prepared.changes.globs,
-      alwaysRun: definition.type === "function" && definition.options.alwaysRun === true,
+    const brief = definition.type === "agent" ? briefOf(definition, this.#group.host) : undefined;
+    return andThen(brief?.instructions(prepared.context) ?? "", (instructions) => {
+      const agent = brief && { brief, instructions };
+      return andThen(this.#fingerprintOf(prepared, inputs, agent), (fingerprint) => {
+        if (typeof fingerprint !== "string") this.#fingerprint = fingerprint.fingerprint;
+        this.#open = this.#group.seam.open({
+          fingerprint,
+          unit: this.#unit,
+          family: this.#family,
+          type: definition.type,
+          kind: definition.kind,
+          call: this.#number,
+          key: this.#key,
+          changes: prepared.changes.globs,
+          alwaysRun: definition.type === "function" && definition.options.alwaysRun === true,
+        });
+        return { open: this.#open, agent };
+      });
     });
-    return [this.#open, agent];
+  }
+
+  /** A string says why there is none. */
+  #fingerprintOf(prepared: Prepared, inputs: InputFiles | undefined, agent: Started["agent"]) {
+    if (!inputs) return "it ran outside any run";
+    const { seam, host } = this.#group;
+    const facts = { unit: this.#unit, family: this.#family, inputs: inputs.hashes, agent };
+    return recovering<Fingerprinted | string>(
+      () => fingerprintCall(host, prepared, facts),
+      (error) => {
+        if (seam.fingerprints === "required") throw error;
+        return messageOf(error);
+      },
+    );
   }
 
   async #attempts(task: Started, open: OpenTask): Promise<Outcome> {
@@ -212,18 +242,9 @@ export class TaskRun {
     }
   }
 
-  async #holding<T>(work: () => Promise<T>): Promise<T> {
-    const release = this.#group.seam.hold();
-    try {
-      return await work();
-    } finally {
-      release();
-    }
-  }
-
   #takeSlot(): Promise<boolean> {
     const slot = this.#group.limiter.request();
-    this.#releases.push(slot.release);
+    this.#releaseSlot = slot.release;
     return this.#waitFor(slot.ready);
   }
 

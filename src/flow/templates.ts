@@ -5,7 +5,7 @@ import { isPlainPath } from "../workspace/confine.ts";
 import { escapeGlob } from "../workspace/patterns.ts";
 import type { CallContext, Globs } from "./options.ts";
 
-const FIELD = /\{(unit|key|kind|params(?:\.[\w$-]+)+)\}/g;
+export const FIELD = /\{(unit|key|kind|params(?:\.[\w$-]+)+)\}/g;
 
 /** Fills in `{unit}`, `{key}`, `{kind}` and `{params.x}`. */
 export function fillIn(template: string, context: CallContext, quote = (text: string) => text): string {

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { FlowtapeError } from "../core/errors.ts";
-import { type Json, MAX_DEPTH, nestsTooDeep } from "../core/json.ts";
+import { type Json, MAX_DEPTH, nestsTooDeep, splitAtStrings } from "../core/json.ts";
 
 export const MAX_BODY_BYTES = 256 * 1024 * 1024;
 
@@ -43,7 +43,7 @@ export function looksLikeJson(text: string): boolean {
 }
 
 /** The object or array that a text holds. Undefined too when it nests too deep. */
-export function parseJson(text: string): Json | undefined {
+export function jsonOf(text: string): Json | undefined {
   if (!looksLikeJson(text) || nestsTooDeep(text)) return undefined;
   try {
     return JSON.parse(text);
@@ -52,12 +52,14 @@ export function parseJson(text: string): Json | undefined {
   }
 }
 
-/** As `parseJson`, but undefined when a number would lose digits: two 64-bit ids must not come out equal. */
+/** As `jsonOf`, but undefined when a number would lose digits: two 64-bit ids must not come out equal. */
 export function parseExactJson(text: string): Json | undefined {
-  const value = parseJson(text);
+  const value = jsonOf(text);
   if (value === undefined || !holdsHugeNumber(value)) return value;
-  const outsideStrings = text.replace(/\\./g, "").replace(/"[^"]*"/g, "");
-  const numbers = outsideStrings.match(/[\d.eE+-]{5,}/g) ?? [];
+  const outsideStrings = splitAtStrings(text)
+    .filter((_, at) => at % 2 === 0)
+    .join(" ");
+  const numbers = outsideStrings.match(/[\d.eE+-]{5}[\d.eE+-]*/g) ?? [];
   const loses = (written: string) =>
     Math.abs(Number(written)) === Infinity || (/^-?\d+$/.test(written) && String(Number(written)) !== written);
   return numbers.some(loses) ? undefined : value;

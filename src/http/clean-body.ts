@@ -1,8 +1,8 @@
 /** Takes secrets and this machine's directories out of a response's body, and puts the directories back. */
-import { isObject, type Json, mapStrings } from "../core/json.ts";
+import { isObject, type Json, mapStrings, splitAtStrings } from "../core/json.ts";
 import type { Places } from "../core/places.ts";
 import type { Redactor } from "../core/redactor.ts";
-import { asBuffer, parseExactJson, parseJson, textOf } from "./body.ts";
+import { asBuffer, jsonOf, parseExactJson, textOf } from "./body.ts";
 import { findEvents, type StreamEvent } from "./events.ts";
 import { align, carrySizes, changeJoined, type Stretch } from "./rewrite.ts";
 
@@ -44,7 +44,7 @@ function endOfText(body: Uint8Array): number | undefined {
 }
 
 function cleanText(text: string, cleaner: Cleaner): Stretch[] {
-  const json = parseJson(text);
+  const json = jsonOf(text);
   if (json !== undefined) {
     // Gemini streams an array of replies.
     const isStream = Array.isArray(json) && isObject(json[0]) && "candidates" in json[0];
@@ -64,21 +64,19 @@ function reprint(source: string, value: Json, clean: Json, { redactor }: Cleaner
   const [before, after] = [JSON.stringify(value), JSON.stringify(clean)];
   if (before === source) return after;
   if (before === after && redactor.text(source) === source) return source;
-  const strings = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
-  const [written, parsed, changed] = [source, before, after].map((text) => text.match(strings) ?? []);
+  const [written, parsed, changed] = [splitAtStrings(source), splitAtStrings(before), splitAtStrings(after)];
   const linesUp =
-    written?.length === changed?.length &&
-    written?.every((literal, at) => literal === parsed?.[at] || JSON.stringify(JSON.parse(literal)) === parsed?.[at]);
-  if (linesUp) {
-    let at = -1;
-    return source.replace(strings, (literal) => (parsed?.[++at] === changed?.[at] ? literal : (changed?.[at] ?? "")));
-  }
+    written.length === changed.length &&
+    written.every(
+      (piece, at) => at % 2 === 0 || piece === parsed[at] || JSON.stringify(JSON.parse(piece)) === parsed[at],
+    );
+  if (linesUp) return written.map((piece, at) => (at % 2 && parsed[at] !== changed[at] ? changed[at] : piece)).join("");
   // Keys came twice or were reordered by parsing, so the source may hold strings that the value lacks.
   return parseExactJson(source) === undefined ? redactor.text(source) : after;
 }
 
 function cleanEvents(text: string, events: StreamEvent[], cleaner: Cleaner): Stretch[] {
-  const values = events.map(({ data }) => parseJson(data));
+  const values = events.map(({ data }) => jsonOf(data));
   const cleaned = cleanDeltas(
     events.map(({ data }, index) => values[index] ?? { data }),
     cleaner,

@@ -24,7 +24,7 @@ function looksSecret(value: string): boolean {
 }
 
 /** Whether a query parameter or a form's field holds a credential. */
-export function isCredentialField(name: string, value: string): boolean {
+function isCredentialField(name: string, value: string): boolean {
   if (value === "" || !CREDENTIAL_PARAMETER.test(name) || hasRedaction(value)) return false;
   return !AMBIGUOUS.test(name) || looksSecret(value);
 }

@@ -1,7 +1,7 @@
 import { isObject, type Json } from "../core/json.ts";
 import { clip, formatBytes, plural } from "../core/text.ts";
 import type { Ending } from "../tape/exchange.ts";
-import { asBuffer, parseJson, textOf } from "./body.ts";
+import { asBuffer, jsonOf, textOf } from "./body.ts";
 import { documentsOf } from "./events.ts";
 import type { Exchange } from "./exchange.ts";
 import { assembleReply, type ModelReply } from "./model-reply.ts";
@@ -26,7 +26,7 @@ export interface ExchangeDescription extends ModelReply {
 export function describeExchange({ request, response, ended, error }: Exchange): ExchangeDescription {
   const { documents, streamed } = documentsOf(response ? asBuffer(response.body).toString() : "");
   const reply = assembleReply(documents);
-  const parsed = parseJson(textOf(request.body) ?? "");
+  const parsed = jsonOf(textOf(request.body) ?? "");
   const body = isObject(parsed) ? parsed : {};
   const asked = typeof body.model === "string" ? body.model : /\/models\/([^/:]+):/.exec(request.url)?.[1];
   const given = body.messages ?? body.input ?? body.contents ?? body.prompt;

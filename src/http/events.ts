@@ -1,5 +1,5 @@
 import type { Json } from "../core/json.ts";
-import { parseJson } from "./body.ts";
+import { jsonOf } from "./body.ts";
 
 /** One event of a stream: its data, and where that stands in the text. */
 export interface StreamEvent {
@@ -37,8 +37,8 @@ function serverSentEvents(text: string): StreamEvent[] {
 
 /** The JSON documents of a body: its one value, the items of an array, or one for each event. */
 export function documentsOf(text: string): { documents: Json[]; streamed: boolean } {
-  const whole = parseJson(text);
+  const whole = jsonOf(text);
   if (whole !== undefined) return { documents: Array.isArray(whole) ? whole : [whole], streamed: false };
   const events = findEvents(text) ?? [];
-  return { documents: events.map((event) => parseJson(event.data) ?? null), streamed: events.length > 0 };
+  return { documents: events.map((event) => jsonOf(event.data) ?? null), streamed: events.length > 0 };
 }

@@ -1,4 +1,6 @@
 /** Turns what a server really sent into a `Reply` whose body is decoded. */
+
+import type { ClientRequest } from "node:http";
 import type { Transform } from "node:stream";
 import zlib from "node:zlib";
 import type { Dispatcher } from "undici";
@@ -26,11 +28,11 @@ export function sendThrough(
 ): Promise<Reply> {
   return new Promise((resolve, reject) => {
     const body = new Pipe();
-    signal.addEventListener("abort", () => reject(signal.reason));
+    let abortRequest: ((reason: Error) => void) | undefined;
     dispatch(options, {
       onConnect(abort) {
         if (signal.aborted) abort(signal.reason);
-        else signal.addEventListener("abort", () => abort(signal.reason));
+        else abortRequest = abort;
       },
       onHeaders(status, raw, _resume, statusText) {
         if (status >= 200)
@@ -47,11 +49,30 @@ export function sendThrough(
         body.end(error);
       },
     });
+    signal.addEventListener("abort", () => {
+      reject(signal.reason);
+      abortRequest?.(signal.reason);
+    });
+  });
+}
+
+/** Sends through a `node:http` request that has not been ended. */
+export function sendAs(request: ClientRequest, body: Uint8Array): Promise<Reply> {
+  return new Promise((resolve, reject) => {
+    request.on("error", reject).end(body.length > 0 ? body : undefined);
+    request.on("response", (response) => {
+      const chunks = new Pipe();
+      response.on("data", (chunk) => chunks.push(chunk));
+      response.on("end", () => chunks.end());
+      response.on("error", (error) => chunks.end(error));
+      const head = { status: response.statusCode ?? 200, statusText: response.statusMessage };
+      resolve(decodedReply(request.method, { ...head, headers: pairHeaders(response.rawHeaders) }, chunks));
+    });
   });
 }
 
 /** The body ends when the signal that the request was sent with aborts. */
-export function decodedReply(method: string, head: Omit<Reply, "body">, source: Pipe): Reply {
+function decodedReply(method: string, head: Omit<Reply, "body">, source: Pipe): Reply {
   const named = (headerValue(head.headers, "content-encoding") ?? "").toLowerCase().split(/\s*,\s*/);
   const encodings = mayHaveBody(method, head.status) && named.every((name) => DECODABLE.test(name)) ? named : [];
   const headers = withoutHeaders(head.headers, HOP_HEADER);
@@ -63,7 +84,7 @@ export function decodedReply(method: string, head: Omit<Reply, "body">, source: 
 }
 
 /** Chunks on their way to one reader. Unlike a stream it never joins them, nor drops them when the source breaks. */
-export class Pipe implements ReplyBody {
+class Pipe implements ReplyBody {
   readonly #waiting: Buffer[] = [];
   #end: { error: unknown } | undefined;
   #wake = () => {};

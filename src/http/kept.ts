@@ -1,25 +1,26 @@
 import { FlowtapeError } from "../core/errors.ts";
 import type { Places } from "../core/places.ts";
+import type { Redactor } from "../core/redactor.ts";
 import { plural } from "../core/text.ts";
 import type { Capture } from "./capture.ts";
 import { mergeExchanges, type Seen } from "./merge.ts";
 import type { Normalize } from "./normalize.ts";
 import { Recording } from "./recording.ts";
-import { type RequestView, redactRequest } from "./request-view.ts";
+import { hidePlaces, rawRequest, redacting, redactRequest, viewRequest } from "./request-view.ts";
 import { storeExchanges } from "./store.ts";
 import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 /** A call that was played from a position, or sent. */
 export type Entry = { normalize: Normalize; places: Places } & (
   | { recording: Recording; position: number }
-  | { capture: Capture; view: RequestView }
+  | { capture: Capture }
 );
 
 /** What a run that records leaves on its tape. */
 export function keptExchanges(entries: Entry[], options: TrafficOptions): Pick<TrafficResult, "exchanges" | "used"> {
   const { record, redactor, places } = options;
   if (!record) return {};
-  const seen = entries.flatMap(seenOf);
+  const seen = entries.flatMap((entry) => seenOf(entry, redactor));
   const placesOf = new Map(seen.map((one) => [one.exchange, one.places]));
   const { all, spared } = withOlder(seen, options) ?? { all: [...placesOf.keys()], spared: [] };
   if (spared.length > 0) {
@@ -35,7 +36,7 @@ export function keptExchanges(entries: Entry[], options: TrafficOptions): Pick<T
   };
 }
 
-function seenOf(entry: Entry): (Seen & { places: Places })[] {
+function seenOf(entry: Entry, redactor: Redactor): (Seen & { places: Places })[] {
   const { normalize, places } = entry;
   if ("position" in entry) {
     const { recording, position } = entry;
@@ -45,7 +46,8 @@ function seenOf(entry: Entry): (Seen & { places: Places })[] {
   }
   const { exchange, problem } = entry.capture;
   if (problem || (exchange.ended === "open" && !exchange.response)) return [];
-  return [{ exchange, view: entry.view, normalize, places, sent: true }];
+  const view = hidePlaces(viewRequest(rawRequest(exchange), redacting(redactor)), places);
+  return [{ exchange, view, normalize, places, sent: true }];
 }
 
 /** Older exchanges that cannot be read must not cost the new ones, which were paid for. */

@@ -1,6 +1,6 @@
 import stableStringify from "fast-json-stable-stringify";
 import { sha256 } from "../core/hash.ts";
-import { isObject } from "../core/json.ts";
+import { agree } from "../core/json.ts";
 import { fitsRedacted, hasRedaction } from "../core/redactor.ts";
 import type { Normalize } from "./normalize.ts";
 import type { Recording } from "./recording.ts";
@@ -46,7 +46,7 @@ export class Matcher {
     const normal = this.#normalize(view);
     // Most replays ask in the recorded order, and then nothing needs hashing.
     while (this.#used.has(this.#firstUnused)) this.#firstUnused++;
-    if (this.#firstUnused < this.#recording.length && agree(this.#normal(this.#firstUnused), normal, Object.is)) {
+    if (this.#firstUnused < this.#recording.length && agree(this.#normal(this.#firstUnused), normal)) {
       return this.#play(this.#firstUnused);
     }
     this.#index();
@@ -93,18 +93,4 @@ export class Matcher {
       if (hasRedaction(text)) this.#redacted.set(group, normal);
     }
   }
-}
-
-/** Whether two JSON values are equal, with strings compared by `fits`. */
-export function agree(stored: unknown, actual: unknown, fits: (stored: string, actual: string) => boolean): boolean {
-  if (stored === actual) return true;
-  if (typeof stored === "string") return typeof actual === "string" && fits(stored, actual);
-  if (Array.isArray(stored)) {
-    if (!Array.isArray(actual) || stored.length !== actual.length) return false;
-    return stored.every((item, index) => agree(item, actual[index], fits));
-  }
-  if (!isObject(stored) || !isObject(actual)) return false;
-  const keys = Object.keys(stored);
-  if (keys.length !== Object.keys(actual).length) return false;
-  return keys.every((key) => Object.hasOwn(actual, key) && agree(stored[key], actual[key], fits));
 }

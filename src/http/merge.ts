@@ -1,6 +1,7 @@
+import { agree } from "../core/json.ts";
 import { fitsRedacted, hasRedaction } from "../core/redactor.ts";
 import type { Exchange } from "./exchange.ts";
-import { agree, requestKey } from "./matcher.ts";
+import { requestKey } from "./matcher.ts";
 import type { Normalize } from "./normalize.ts";
 import type { Recording } from "./recording.ts";
 import type { RequestView } from "./request-view.ts";

@@ -1,6 +1,6 @@
-import { isObject, pathTo } from "../core/json.ts";
+import { isObject, ownEntry, pathTo } from "../core/json.ts";
 import { fitsRedacted } from "../core/redactor.ts";
-import { clip, plural } from "../core/text.ts";
+import { clip, plural, sharedStart } from "../core/text.ts";
 import type { RequestView } from "./request-view.ts";
 
 const DIFFERENCES_SHOWN = 3;
@@ -66,10 +66,8 @@ function compare(recorded: unknown, actual: unknown, path: string, found: Differ
       compare(recorded[index], actual[index], pathTo(path, index), found);
     }
   } else if (isObject(recorded) && isObject(actual)) {
-    const own = (fields: Record<string, unknown>, key: string) =>
-      Object.hasOwn(fields, key) ? fields[key] : undefined;
     for (const key of new Set([...Object.keys(actual), ...Object.keys(recorded)])) {
-      compare(own(recorded, key), own(actual, key), pathTo(path, key), found);
+      compare(ownEntry(recorded, key), ownEntry(actual, key), pathTo(path, key), found);
     }
   } else found.push({ path: path || "the body", recorded, actual });
 }
@@ -81,12 +79,6 @@ function weigh({ recorded, actual }: Difference): number {
   let end = 0;
   while (start + end < Math.min(recorded.length, actual.length) && recorded.at(-1 - end) === actual.at(-1 - end)) end++;
   return 1 - (start + end) / Math.max(recorded.length, actual.length);
-}
-
-function sharedStart(a: string, b: string): number {
-  let length = 0;
-  while (length < a.length && a[length] === b[length]) length++;
-  return length;
 }
 
 function show({ path, recorded, actual }: Difference): string[] {

@@ -1,7 +1,7 @@
 /** Reads a model's reply, whole or streamed, from any of the four APIs. What does not fit is passed over. */
 import { isObject, type Json } from "../core/json.ts";
 import type { Usage } from "../core/task-result.ts";
-import { parseJson } from "./body.ts";
+import { jsonOf } from "./body.ts";
 
 export type ModelApi = "openai-chat" | "openai-responses" | "anthropic" | "gemini";
 
@@ -51,7 +51,7 @@ class Draft {
     const toolCalls = [...this.calls.values()].map(({ id, name, source, input }) => ({
       ...(id ? { id } : {}),
       name,
-      input: source ? (parseJson(source) ?? source) : ((input ?? {}) as Json),
+      input: source ? (jsonOf(source) ?? source) : ((input ?? {}) as Json),
     }));
     const { reasoning, stop } = this;
     return { text: this.text, ...(reasoning ? { reasoning } : {}), toolCalls, ...(stop ? { stop } : {}) };

@@ -4,14 +4,14 @@
  * which is why the dependency is pinned.
  */
 import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
-import { createRequire } from "node:module";
 import type { Socket } from "node:net";
 import { Readable } from "node:stream";
 import { clearRealTimeout, realImmediate, realTimeout } from "../core/clock.ts";
+import { onDemand } from "../core/on-demand.ts";
 import { asBuffer } from "./body.ts";
 import { networkError, type Reply } from "./call.ts";
-import { groupHeaders, type Header, pairHeaders, ungroupAnyHeaders, withoutHeaders } from "./exchange.ts";
-import { decodedReply, forwardedHeaders, Pipe } from "./forward.ts";
+import { groupHeaders, type Header, ungroupAnyHeaders, withoutHeaders } from "./exchange.ts";
+import { forwardedHeaders, sendAs } from "./forward.ts";
 import { patch } from "./patch.ts";
 import type { Route } from "./route.ts";
 
@@ -25,25 +25,24 @@ interface Router {
 
 type RouterClass = new (setup: { req: ClientRequest; options: object; interceptors: object[] }) => Router;
 
-const load = createRequire(import.meta.url);
-let loaded: RouterClass | undefined;
+const nodeHttp = onDemand<typeof import("node:http")>("node:http");
+const nodeTimers = onDemand<Record<"setTimeout" | "setImmediate", unknown>>("node:timers");
+const nockRouter = onDemand<{ InterceptedRequestRouter: RouterClass }>("nock/lib/intercepted_request_router.js");
 
 function routerClass(): RouterClass {
-  if (loaded) return loaded;
   // nock keeps the timers that it finds as it loads, and a test may have fake ones in place just now.
-  const timers = load("node:timers");
+  const timers = nodeTimers();
   const undos = [patch(timers, "setTimeout", () => realTimeout), patch(timers, "setImmediate", () => realImmediate)];
   try {
-    loaded = load("nock/lib/intercepted_request_router.js").InterceptedRequestRouter as RouterClass;
-    return loaded;
+    return nockRouter().InterceptedRequestRouter;
   } finally {
     for (const undo of undos) undo();
   }
 }
 
 export function nockRequest(route: Route, options: RequestOptions, original: Request): ClientRequest {
-  const { ClientRequest, OutgoingMessage, STATUS_CODES } = load("node:http");
-  const request: ClientRequest = Reflect.construct(OutgoingMessage, [], ClientRequest);
+  const { ClientRequest, OutgoingMessage, STATUS_CODES } = nodeHttp();
+  const request = Reflect.construct(OutgoingMessage, [], ClientRequest) as ClientRequest;
   const url = new URL(route.url);
   const method = options.method?.toUpperCase() ?? "GET";
   const gone = new AbortController();
@@ -193,18 +192,5 @@ function send(original: Request, url: URL, options: RequestOptions, given: Heade
     port: url.port,
   };
   const sent = groupHeaders(moved ? withoutHeaders(headers, /^host$/) : headers);
-  return new Promise((resolve, reject) => {
-    const request = original(
-      { ...options, ...moved, headers: sent, timeout: undefined },
-      (response: IncomingMessage) => {
-        const chunks = new Pipe();
-        response.on("data", (chunk) => chunks.push(chunk));
-        response.on("end", () => chunks.end());
-        response.on("error", (error) => chunks.end(error));
-        const head = { status: response.statusCode ?? 200, statusText: response.statusMessage };
-        resolve(decodedReply(request.method, { ...head, headers: pairHeaders(response.rawHeaders) }, chunks));
-      },
-    );
-    request.on("error", reject).end(body.length > 0 ? body : undefined);
-  });
+  return sendAs(original({ ...options, ...moved, headers: sent, timeout: undefined }), body);
 }

@@ -1,10 +1,11 @@
 import type { Prices } from "../core/http-config.ts";
+import { ownEntry } from "../core/json.ts";
 import type { Usage } from "../core/task-result.ts";
 
 /** Adds the cost where the config prices the model, by its name or by that name without its date or version. */
 export function priced(usage: Usage, model: string | undefined, prices: Prices | undefined): Usage {
   const names = model === undefined ? [] : [model, model.replace(/[-@](\d{4}-\d\d-\d\d|\d{8}|\d{3,4}|latest)$/, "")];
-  const price = names.map((name) => (prices && Object.hasOwn(prices, name) ? prices[name] : undefined)).find(Boolean);
+  const price = names.map((name) => ownEntry(prices, name)).find(Boolean);
   if (!price) return usage;
   const millionths =
     (usage.inputTokens ?? 0) * price.input +

@@ -1,11 +1,7 @@
-/** What flowtape knows of model providers: their variables, addresses and paths. */
+import { ownEntry } from "../core/json.ts";
+import { PROVIDER_URLS } from "../core/relay.ts";
 
-/** The standard base-URL variables, and where each leads when it is unset. */
-export const PROVIDER_URLS: Readonly<Record<string, string>> = {
-  ANTHROPIC_BASE_URL: "https://api.anthropic.com",
-  OPENAI_BASE_URL: "https://api.openai.com/v1",
-  GOOGLE_GEMINI_BASE_URL: "https://generativelanguage.googleapis.com",
-};
+/** What flowtape knows of model providers: their variables, addresses and paths. */
 
 /** Variables whose address is a model API's, even on loopback. */
 export const BASE_URL_VARIABLES = [
@@ -47,5 +43,7 @@ export function isModelPath(path: string): boolean {
 
 /** Spells a URL that starts with a standard variable's name as the provider's own, so that the two match. */
 export function providerUrl(url: string): string {
-  return url[0] === "$" ? url.replace(/^\$(\w+)/, (found, name: string) => PROVIDER_URLS[name] ?? found) : url;
+  return url[0] === "$"
+    ? url.replace(/^\$(\w+)/, (found, name: string) => ownEntry(PROVIDER_URLS, name) ?? found)
+    : url;
 }

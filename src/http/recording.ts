@@ -3,13 +3,13 @@ import { z } from "zod";
 import { FlowtapeError } from "../core/errors.ts";
 import type { Json } from "../core/json.ts";
 import { hasRedaction } from "../core/redactor.ts";
-import { BLOB_HASH, type BlobSource } from "../tape/blobs.ts";
+import { type BlobSource, hashSchema } from "../tape/blobs.ts";
 import { RESTORE_ADVICE } from "../tape/damage.ts";
 import type { StoredCall, StoredExchanges } from "../tape/exchange.ts";
 import { unpackHistory } from "../tape/exchange-history.ts";
 import { type CallDetail, readSidecars } from "../tape/exchange-sidecar.ts";
 import { corruptExchanges, unpackValue } from "../tape/exchange-values.ts";
-import { asBuffer, parseJson } from "./body.ts";
+import { asBuffer, jsonOf } from "./body.ts";
 import {
   type Exchange,
   type Header,
@@ -23,7 +23,7 @@ import { printBody, type RequestView } from "./request-view.ts";
 import { hashOfReply, withLength } from "./store.ts";
 
 const optionalText = z.string().optional();
-const blob = z.string().regex(BLOB_HASH).optional();
+const blob = hashSchema.optional();
 const otherBodySchema = z.object({
   text: optionalText,
   form: z.array(z.tuple([z.string(), z.string()])).optional(),
@@ -132,7 +132,7 @@ export class Recording {
 
 /** The recorded bytes, unless the tape's text has come to say something else: that is what a reviewer read. */
 function printJson(json: Json, { body, layout: [indent, ending] = [0, ""] }: CallDetail): Uint8Array {
-  if (body && stableStringify(parseJson(asBuffer(body).toString())) === stableStringify(json)) return body;
+  if (body && stableStringify(jsonOf(asBuffer(body).toString())) === stableStringify(json)) return body;
   return Buffer.from(JSON.stringify(json, null, indent) + ending);
 }
 

@@ -5,7 +5,7 @@ import type { Redactor } from "../core/redactor.ts";
 import type { BlobSink, BlobSource } from "../tape/blobs.ts";
 import { bodyTooDeep, bodyTooLarge, looksLikeJson, MAX_BODY_BYTES, parseExactJson, textOf } from "./body.ts";
 import { redactField, redactQuery } from "./credentials.ts";
-import { NO_BYTES } from "./exchange.ts";
+import { type Exchange, headerValue, NO_BYTES } from "./exchange.ts";
 import { tapedUrl } from "./hosts.ts";
 import { parseMultipart, printMultipart } from "./multipart.ts";
 
@@ -31,6 +31,10 @@ export interface RawRequest {
   contentType: () => string | undefined;
 }
 
+export function rawRequest({ request }: Exchange): RawRequest {
+  return { ...request, contentType: () => headerValue(request.headers, "content-type") };
+}
+
 const HASH_ONLY: BlobSink = { put: sha256 };
 
 /** Throws a `FlowtapeError` for a body past the limits. Binary content goes to `blobs`. */
@@ -38,7 +42,7 @@ export function viewRequest(request: RawRequest, blobs = HASH_ONLY): RequestView
   const { body } = request;
   const head = { method: request.method.toUpperCase(), url: tapedUrl(request.url) };
   if (body.length === 0) return head;
-  if (body.length > MAX_BODY_BYTES / 3 && Buffer.byteLength(body) > MAX_BODY_BYTES) throw bodyTooLarge();
+  checkSize(body);
   const text = textOf(body);
   if (text !== undefined && looksLikeJson(text)) {
     const json = parseExactJson(text);
@@ -55,6 +59,17 @@ export function viewRequest(request: RawRequest, blobs = HASH_ONLY): RequestView
   });
   if (parts) return { ...head, parts };
   return text === undefined ? { ...head, blob: blobs.put(bytes) } : { ...head, text };
+}
+
+/** Throws as `viewRequest` would, at a fraction of its cost. */
+export function checkLimits(body: string | Uint8Array): void {
+  checkSize(body);
+  const text = textOf(body) ?? "";
+  if (looksLikeJson(text) && nestsTooDeep(text)) throw bodyTooDeep();
+}
+
+function checkSize(body: string | Uint8Array): void {
+  if (body.length > MAX_BODY_BYTES / 3 && Buffer.byteLength(body) > MAX_BODY_BYTES) throw bodyTooLarge();
 }
 
 /** Where binary content goes as a tape keeps it: redacted, and so under another hash if it held a secret. */

@@ -1,10 +1,11 @@
 import childProcess from "node:child_process";
 import { syncBuiltinESMExports } from "node:module";
+import type { Environment } from "../core/child-process.ts";
 import { currentScope, isSealed } from "../core/context.ts";
 import { isObject } from "../core/json.ts";
 import { patch } from "./patch.ts";
 import { configOf } from "./route.ts";
-import { type Environment, proxyVariables, sealedVariables } from "./seal-environment.ts";
+import { proxyVariables, sealedVariables } from "./seal-environment.ts";
 
 type Spawn = (this: unknown, ...args: unknown[]) => unknown;
 

@@ -1,4 +1,6 @@
 /** The environment of a replay: no key that works, and no way out for a child process. */
+
+import type { Environment } from "../core/child-process.ts";
 import { currentScope, processWide } from "../core/context.ts";
 import type { HttpConfig } from "../core/http-config.ts";
 import type { Header } from "./exchange.ts";
@@ -7,13 +9,12 @@ import type { Undo } from "./patch.ts";
 import { BASE_URL_VARIABLES, isModelPath, OPTIONAL_KEYS, REQUIRED_KEYS } from "./providers.ts";
 
 const PLACEHOLDER = "flowtape-replay-placeholder-";
+const PLACEHOLDER_FOR = new RegExp(`${PLACEHOLDER}(\\w+)`);
 /** Nothing listens on this port, so it refuses at once, even while this process waits in `spawnSync`. */
 export const REFUSING_PROXY = { host: "127.0.0.1", port: 1 };
 const LOOPBACK_NAMES = ["localhost", "127.0.0.1", "::1"];
 /** The base URLs of flowtape's own proxies, which a replay's children must reach. */
 const RELAY_URL = /^http:\/\/127\.0\.0\.1:\d+\/flowtape-[0-9a-f]{32}\//;
-
-export type Environment = Record<string, string | undefined>;
 
 /** The variables that keep a process with this environment from spending. */
 export function sealedVariables(env: Environment, http: HttpConfig | undefined): Record<string, string> {
@@ -122,8 +123,7 @@ export function splitEnvironment(): Undo {
 
 /** A client that was made during a replay holds a placeholder for good. In a live run it stands for the real key. */
 export function withRealKeys(headers: Header[]): Header[] {
-  const placeholder = new RegExp(`${PLACEHOLDER}(\\w+)`);
   const real = (found: string, name: string) =>
     (REQUIRED_KEYS.includes(name) || OPTIONAL_KEYS.includes(name) ? process.env[name] : undefined) ?? found;
-  return headers.map(([name, value]) => [name, value.replace(placeholder, real)]);
+  return headers.map(([name, value]) => [name, value.replace(PLACEHOLDER_FOR, real)]);
 }

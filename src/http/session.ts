@@ -18,7 +18,7 @@ import { type Normalize, normalizer } from "./normalize.ts";
 import { play } from "./play.ts";
 import { priced } from "./prices.ts";
 import { Recording } from "./recording.ts";
-import { hidePlaces, type RequestView, redacting, redactRequest, viewRequest } from "./request-view.ts";
+import { checkLimits, hidePlaces, type RequestView, redacting, redactRequest, viewRequest } from "./request-view.ts";
 import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 const MOST_REPEATS = 100;
@@ -71,21 +71,30 @@ export class Session {
     const body = uncompressed(call);
     const contentType = () => headerValue(call.headers(), "content-type");
     const request = { method: call.method, url: call.url, body, contentType };
+
+    const recording = this.#load();
+    const maySend = record !== undefined && !call.sealed;
+    if (maySend && !recording) {
+      // There is nothing to match it with, so the model need not wait while it is parsed.
+      checkLimits(body);
+      return this.#send(call, source, body);
+    }
+
     const view = hidePlaces(viewRequest(request), source.places);
-    const withCleanBytes = () =>
-      (view.blob ?? view.parts) ? hidePlaces(viewRequest(request, redacting(redactor)), source.places) : view;
     const redact = () => {
       learnFromRequest(call.url, call.headers(), redactor);
-      return redactRequest(withCleanBytes(), redactor);
+      const hasBytes = view.blob ?? view.parts;
+      return redactRequest(
+        hasBytes ? hidePlaces(viewRequest(request, redacting(redactor)), source.places) : view,
+        redactor,
+      );
     };
-    const recording = this.#load();
     if (recording) source.matcher ??= new Matcher(recording, source.normalize, this.#used);
     const match = source.matcher?.take(view, redact);
-    const maySend = record !== undefined && !call.sealed;
     if (recording && match && match.repeats <= (maySend ? 0 : MOST_REPEATS)) {
       return this.#play(call, source, recording, match.position, match.repeats);
     }
-    if (maySend) return this.#send(call, source, body, withCleanBytes());
+    if (maySend) return this.#send(call, source, body);
     if (match) {
       const problem = `${this.#name(call)} was sent over ${MOST_REPEATS} times more than it was recorded: is it a loop?`;
       return refusal(this.#miss(call, `${problem}\n${indent(remedy())}`));
@@ -139,17 +148,18 @@ export class Session {
     return play(outcome, call, { places: source.places, pace, closed: this.#closed.signal, overrun });
   }
 
-  #send(call: Call, source: Source, body: string | Uint8Array, view: RequestView): Reply | Promise<Reply> {
+  #send(call: Call, source: Source, body: string | Uint8Array): Reply | Promise<Reply> {
     const objection = this.#options.beforeSpend?.();
     if (objection !== undefined) return refusal(this.#miss(call, `${this.#name(call)} was not sent: ${objection}`));
     const request = { method: call.method, url: call.url, headers: call.headers(), body: Buffer.from(body) };
     const capture = new Capture(call, request);
+    const reply = capture.start();
     learnFromRequest(request.url, request.headers, this.#options.redactor);
     this.#sent++;
-    this.#entries.push({ ...source, capture, view });
+    this.#entries.push({ ...source, capture });
     this.#running.add(capture);
     capture.done.then(() => this.#finished(call, capture));
-    return capture.start();
+    return reply;
   }
 
   #finished(call: Call, capture: Capture): void {

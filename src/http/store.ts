@@ -9,7 +9,7 @@ import type { StoredCall, StoredExchanges } from "../tape/exchange.ts";
 import { DEEPEST_INLINE, HistoryWriter } from "../tape/exchange-history.ts";
 import { type CallDetail, writeSidecars } from "../tape/exchange-sidecar.ts";
 import { packValue } from "../tape/exchange-values.ts";
-import { asBuffer, bodyTooLarge, looksLikeJson, MAX_BODY_BYTES, parseExactJson, parseJson, textOf } from "./body.ts";
+import { asBuffer, bodyTooLarge, jsonOf, looksLikeJson, MAX_BODY_BYTES, parseExactJson, textOf } from "./body.ts";
 import { type Cleaner, cleanBody } from "./clean-body.ts";
 import {
   learnFromFields,
@@ -26,13 +26,12 @@ import {
   groupHeaders,
   type Header,
   HOP_HEADER,
-  headerValue,
   mayHaveBody,
   withoutHeaders,
 } from "./exchange.ts";
 import { tapedUrl } from "./hosts.ts";
 import { assembleReply } from "./model-reply.ts";
-import { hidePlaces, type RawRequest, redacting, redactRequest, viewRequest } from "./request-view.ts";
+import { hidePlaces, rawRequest, redacting, redactRequest, viewRequest } from "./request-view.ts";
 
 /** No request header is matched, and any other might hold a credential under a name that nothing knows. */
 const KEPT_REQUEST_HEADER = /^(accept|content-type|anthropic-(version|beta)|openai-beta)$/i;
@@ -77,10 +76,6 @@ export function storeExchanges(exchanges: readonly Exchange[], { blobs, redactor
   return { calls, sidecars: writeSidecars(details, blobs) };
 }
 
-export function rawRequest({ request }: Exchange): RawRequest {
-  return { ...request, contentType: () => headerValue(request.headers, "content-type") };
-}
-
 function learnSecrets(exchange: Exchange, redactor: Redactor): void {
   const { request, response } = exchange;
   learnFromRequest(request.url, request.headers, redactor);
@@ -90,7 +85,7 @@ function learnSecrets(exchange: Exchange, redactor: Redactor): void {
   if (!response) return;
   if (response.body.length > MAX_BODY_BYTES) throw bodyTooLarge();
   const body = asBuffer(response.body);
-  if (body.length <= LARGEST_REVIEWED) learnFromJson(parseJson(body.toString()), redactor);
+  if (body.length <= LARGEST_REVIEWED) learnFromJson(jsonOf(body.toString()), redactor);
   for (const header of response.headers) {
     // Providers set a new cookie with every reply; knowing them all would slow each later search for a secret.
     const isEchoed = (secret: string) =>

@@ -1,7 +1,8 @@
 /** Catches the calls of `node:http` and `node:https`. Those that pass through are not touched. */
 import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
-import { createRequire, syncBuiltinESMExports } from "node:module";
+import { syncBuiltinESMExports } from "node:module";
 import { urlToHttpOptions } from "node:url";
+import { onDemand } from "../core/on-demand.ts";
 import { headerValue, ungroupAnyHeaders } from "./exchange.ts";
 import { parseUrl } from "./hosts.ts";
 import { nockRequest, type Request } from "./nock-call.ts";
@@ -10,9 +11,9 @@ import { routeOf } from "./route.ts";
 
 export function interceptNodeHttp(): Undo {
   // Importing `node:http` as an ES module would load undici too, on Node 22 and later.
-  const load = createRequire(import.meta.url);
+
   const undos = ["http", "https"].flatMap((scheme) => {
-    const module: Record<"request" | "get", Request> = load(`node:${scheme}`);
+    const module = onDemand<Record<"request" | "get", Request>>(`node:${scheme}`)();
     const { request } = module;
     const taped =
       (original: Request, ends: boolean): Request =>

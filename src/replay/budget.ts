@@ -1,4 +1,5 @@
 import type { Usage } from "../core/task-result.ts";
+import { added } from "../core/task-result.ts";
 import { formatCost } from "../core/text.ts";
 
 export interface BudgetLimits {
@@ -58,7 +59,7 @@ export class Budget {
 
   spend(usage: Usage | undefined): void {
     if (usage?.costUsd === undefined) return;
-    this.#costUsd = Math.round(((this.#costUsd ?? 0) + usage.costUsd) * 1e9) / 1e9;
+    this.#costUsd = added(this.#costUsd, usage.costUsd);
     this.#outer?.spend(usage);
     this.#onCost(this.#costUsd);
   }

@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { writeAtomically } from "../core/atomic-write.ts";
-import { FlowtapeError } from "../core/errors.ts";
+import { orError, unlessError } from "../core/fallible.ts";
 import type { Fingerprinted } from "../core/fingerprint.ts";
 import { sha256 } from "../core/hash.ts";
 import { sameFingerprint } from "../fingerprint/compare.ts";
-import { tapeBlobs } from "../tape/contents.ts";
+import { blobProblem } from "../tape/contents.ts";
 import type { Deck } from "../tape/deck.ts";
 import { type Tape, tapeSchema } from "../tape/format.ts";
 import { familyId, familyOf } from "../tape/names.ts";
@@ -28,7 +28,7 @@ export class Parked {
     this.#state = stateDirectory;
     this.#directory = join(stateDirectory, "parked", sha256(JSON.stringify([deck.directory, scope])).slice(0, 16));
     for (const name of existsSync(this.#directory) ? readdirSync(this.#directory) : []) {
-      const tape = unlessBroken(() => readStored(join(this.#directory, name), tapeSchema));
+      const tape = unlessError(orError(() => readStored(join(this.#directory, name), tapeSchema)));
       const family = tape && familyId(familyOf(tape));
       if (tape && family) this.#earlier.set(family, [...(this.#earlier.get(family) ?? []), tape]);
     }
@@ -44,21 +44,12 @@ export class Parked {
   take(family: string, fingerprint: Fingerprinted): Tape | undefined {
     const { blobs } = this.#deck;
     const tapes = this.#earlier.get(family) ?? [];
-    const isWhole = (tape: Tape) => unlessBroken(() => tapeBlobs(tape, blobs).every((hash) => blobs.has(hash)));
+    const isWhole = (tape: Tape) => blobProblem(tape, blobs) === undefined;
     const index = tapes.findIndex((tape) => !tape.imported && sameFingerprint(tape, fingerprint) && isWhole(tape));
     return index < 0 ? undefined : tapes.splice(index, 1)[0];
   }
 
   clear(): void {
     rmSync(this.#directory, { recursive: true, force: true });
-  }
-}
-
-function unlessBroken<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (error instanceof FlowtapeError) return undefined;
-    throw error;
   }
 }

@@ -4,12 +4,11 @@ import type { Fingerprinted } from "../core/fingerprint.ts";
 import { byCodeUnit } from "../core/paths.ts";
 import { hasRedaction } from "../core/redactor.ts";
 import { isOk, sumUsage, type Usage } from "../core/task-result.ts";
-import { formatBytes } from "../core/text.ts";
 import { priced } from "../http/prices.ts";
 import { openTraffic } from "../http/traffic.ts";
 import type { TrafficOptions } from "../http/traffic-contract.ts";
 import { MemoryBlobs } from "../tape/blobs.ts";
-import { tapeChanges, tapeUsage } from "../tape/contents.ts";
+import { finalStates, tapeUsage, whyHashOnly } from "../tape/contents.ts";
 import { type Attempt, type FileChange, FORMAT, type Tape } from "../tape/format.ts";
 import { defaultKey } from "../tape/names.ts";
 import type { Outcome, Seam, TaskCall, Work } from "../tape/seam.ts";
@@ -185,10 +184,8 @@ export class Performance {
   /** A tool that finds last time's output in place may leave it unwritten. The tape must still carry it. */
   #leftAsTheyWere(previous: Tape, watch: Watch, written: string[]): FileChange[] {
     const known = new Set([...written, ...this.#attempts.flatMap(({ files = [] }) => files.map(({ path }) => path))]);
-    const last = new Map(
-      tapeChanges(previous).map(({ path, after }) => [path, withTarget(after, this.#stage.codec.places.restore)]),
-    );
-    return [...last].flatMap(([path, state]) => {
+    return [...finalStates(previous)].flatMap(([path, stored]) => {
+      const state = withTarget(stored, this.#stage.codec.places.restore);
       const before = watch.stateBefore(path);
       return before && before.type !== "directory" && !known.has(path) && sameState(before, state)
         ? [{ path, before, after: before }]
@@ -204,10 +201,8 @@ export class Performance {
       withTarget(snapshots.store(state, this.blobs, codec.redactor), (target) => codec.text(target));
     const change = { path, before: store(before), after: store(after) };
     if (deck && change.after?.type === "file" && change.after.hashOnly) {
-      const why = change.after.hashOnly === "size" ? "is over the size cap (--record-max-file-mb)" : "holds a secret";
-      warn(
-        `${key}: ${path} (${formatBytes(change.after.size)}) ${why}, so it is kept by hash only and the task cannot be replayed`,
-      );
+      const cause = whyHashOnly({ path, size: change.after.size, why: change.after.hashOnly });
+      warn(`${key}: ${cause}, so it is kept by hash only and the task cannot be replayed`);
     }
     return change;
   }

@@ -1,7 +1,6 @@
-import { FlowtapeError } from "../core/errors.ts";
 import type { Fingerprinted } from "../core/fingerprint.ts";
 import { differences } from "../fingerprint/compare.ts";
-import { finalAttempt, tapeBlobs } from "../tape/contents.ts";
+import { blobProblem, finalAttempt } from "../tape/contents.ts";
 import type { Tape } from "../tape/format.ts";
 import type { OpenTask, Seam, TaskCall } from "../tape/seam.ts";
 import { Answers, type SeamParts } from "./answers.ts";
@@ -48,11 +47,12 @@ export class TapeSeam implements Seam {
     const { match, shelved } = choice;
     const why =
       choice.match === "stale" || choice.match === "borrowed" ? differences(choice.shelved.tape, fingerprint) : [];
+    const ownId = shelf.ownId(call);
     const decision: Decision = {
       key: call.key,
       kind: call.kind,
-      id: shelved?.id ?? shelf.ownId(call),
-      ownId: shelf.ownId(call),
+      id: shelved?.id ?? ownId,
+      ownId,
       match,
       action: "refused",
       fingerprint: fingerprint.fingerprint,
@@ -126,12 +126,6 @@ export class TapeSeam implements Seam {
 
   #lacksBlobs(tape: Tape): boolean {
     const blobs = this.#parts.stage.deck?.blobs;
-    try {
-      if (blobs) for (const hash of tapeBlobs(tape, blobs)) blobs.get(hash);
-      return false;
-    } catch (error) {
-      if (error instanceof FlowtapeError) return true;
-      throw error;
-    }
+    return blobs !== undefined && blobProblem(tape, blobs) !== undefined;
   }
 }

@@ -10,16 +10,19 @@ interface Waiter {
  * all that it can, so every call that the last result leads to has joined the queue.
  */
 export class Turns {
-  /** Highest rank first; among equals, the latest to come. */
-  readonly #waiting: Waiter[] = [];
+  /** From `#next` on: lowest rank first; among equals, the first to come. */
+  #waiting: Waiter[] = [];
+  #next = 0;
   #holds = 0;
   #scheduled = false;
 
-  /** Nothing is admitted until the returned function is called. */
+  /** Nothing is admitted until the returned function is called, once or more. */
   hold(): () => void {
+    let isHeld = true;
     this.#holds++;
     return () => {
-      this.#holds--;
+      if (isHeld) this.#holds--;
+      isHeld = false;
       this.#schedule();
     };
   }
@@ -49,21 +52,27 @@ export class Turns {
   }
 
   #insert(waiter: Waiter): void {
-    let [low, high] = [0, this.#waiting.length];
+    let [low, high] = [this.#next, this.#waiting.length];
     while (low < high) {
       const middle = (low + high) >> 1;
-      if ((this.#waiting[middle] as Waiter).rank > waiter.rank) low = middle + 1;
+      if ((this.#waiting[middle] as Waiter).rank <= waiter.rank) low = middle + 1;
       else high = middle;
     }
     this.#waiting.splice(low, 0, waiter);
   }
 
   #schedule(): void {
-    if (this.#scheduled || this.#holds > 0 || this.#waiting.length === 0) return;
+    if (this.#scheduled || this.#holds > 0 || this.#next === this.#waiting.length) return;
     this.#scheduled = true;
     realImmediate(() => {
       this.#scheduled = false;
-      if (this.#holds === 0) this.#waiting.pop()?.admit();
+      if (this.#holds === 0) this.#takeNext()?.admit();
     });
+  }
+
+  #takeNext(): Waiter | undefined {
+    const waiter = this.#waiting[this.#next++];
+    if (this.#next * 2 >= this.#waiting.length) [this.#waiting, this.#next] = [this.#waiting.slice(this.#next), 0];
+    return waiter;
   }
 }

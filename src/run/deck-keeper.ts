@@ -1,6 +1,8 @@
 import { relative } from "node:path";
 import { FlowtapeError } from "../core/errors.ts";
+import { orNothing, unlessError } from "../core/fallible.ts";
 import type { Json } from "../core/json.ts";
+import { agree } from "../core/json.ts";
 import { byCodeUnit, pathWithin, shownPath, toPosix } from "../core/paths.ts";
 import { shellQuote } from "../core/shell.ts";
 import { plural } from "../core/text.ts";
@@ -11,7 +13,8 @@ import { type DeckRun, FORMAT, type Manifest, type Tape, type UndeclaredChanges 
 import { SCOPES_DIRECTORY, TRAFFIC_KIND, trafficId } from "../tape/names.ts";
 import { ignoredFiles } from "../workspace/git.ts";
 import { History } from "../workspace/history.ts";
-import { openingManifest, type Plan } from "./plan.ts";
+import { openingManifest } from "./deck-place.ts";
+import type { Plan } from "./plan.ts";
 
 /** A run's deck: what it held at the start, and its manifest through a recording. */
 export class DeckKeeper {
@@ -35,23 +38,23 @@ export class DeckKeeper {
     const scope = subject.type === "flow" ? undefined : subject.scope;
     const isTask = (id: string) =>
       scope !== undefined || !(id.startsWith(`${TRAFFIC_KIND}/`) || id.startsWith(`${SCOPES_DIRECTORY}/`));
+    let previous: Tape | undefined;
     for (const id of this.deck.ids(scope).filter(isTask)) {
       const tape = this.deck.tryRead(id);
       if (tape) this.tapes.set(id, tape);
+      if (!tape || tape instanceof FlowtapeError) continue;
+      if (previous) shareEqualParts(tape, previous);
+      previous = tape;
     }
     this.trafficId = trafficId(scope ?? "flow");
     this.traffic = this.deck.tryRead(this.trafficId);
-    const ofScope = this.traffic instanceof FlowtapeError ? undefined : this.traffic?.order;
-    this.order = (scope === undefined ? this.manifest?.order : ofScope) ?? [];
+
+    this.order = (scope === undefined ? this.manifest?.order : unlessError(this.traffic)?.order) ?? [];
   }
 
   /** A recording that was cut short has listed none of its tapes, so they all count as the run's, by age. */
   history(restore: (text: string) => string): History {
-    const readable = (ids: Iterable<string>) =>
-      [...ids].flatMap((id) => {
-        const tape = this.tapes.get(id);
-        return tape && !(tape instanceof FlowtapeError) ? [tape] : [];
-      });
+    const readable = (ids: Iterable<string>) => [...ids].flatMap((id) => unlessError(this.tapes.get(id)) ?? []);
     const listed = new Set(this.order);
     const rest = readable([...this.tapes.keys()].filter((id) => !listed.has(id)));
     if (this.manifest?.complete) return new History(readable(listed), rest, restore);
@@ -93,7 +96,8 @@ export class DeckKeeper {
     end: { order: ReadonlySet<string>; interrupted: boolean; undeclared?: UndeclaredChanges },
   ): void {
     const unreached = run.ok ? [] : this.order.filter((id) => !end.order.has(id));
-    const earlier = this.#plan.mode === "record" && run.ok ? undefined : this.#undeclared();
+    // A list that cannot be read is written anew.
+    const earlier = this.#plan.mode === "record" && run.ok ? undefined : orNothing(() => this.deck.undeclared());
     const merged = (how: keyof UndeclaredChanges) =>
       [...new Set([...(earlier?.[how] ?? []), ...(end.undeclared?.[how] ?? [])])].sort(byCodeUnit);
     this.deck.writeUndeclared({ created: merged("created"), modified: merged("modified"), deleted: merged("deleted") });
@@ -108,14 +112,6 @@ export class DeckKeeper {
     this.deck.writeManifest(this.manifest);
     say(`nothing was recorded, so ${shownPath(this.deck.directory)} keeps its earlier run`);
     return true;
-  }
-
-  #undeclared(): UndeclaredChanges | undefined {
-    try {
-      return this.deck.undeclared();
-    } catch {
-      return undefined; // It is about to be written anew.
-    }
   }
 
   #manifestWith(run: DeckRun | undefined, state: Pick<Manifest, "complete" | "order">): Manifest {
@@ -142,6 +138,12 @@ export class DeckKeeper {
   close(): void {
     this.#endRecording?.();
   }
+}
+
+/** The tapes of a kind mostly repeat these, and all are held for as long as the run lasts. */
+function shareEqualParts(tape: Tape, earlier: Tape): void {
+  if (agree(tape.definition, earlier.definition)) tape.definition = earlier.definition;
+  if (agree(tape.sourceText, earlier.sourceText)) tape.sourceText = earlier.sourceText;
 }
 
 /** A deck outside its project cannot say where that is on another machine. */

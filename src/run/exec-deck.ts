@@ -1,16 +1,19 @@
 import { accessSync, constants, existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { now, sleep } from "../core/clock.ts";
-import { codeOf, FlowtapeError, UsageError, writeFailure } from "../core/errors.ts";
+import { codeOf, UsageError, writeFailure } from "../core/errors.ts";
+import { orNothing, unlessError } from "../core/fallible.ts";
 import { sha256 } from "../core/hash.ts";
 import { isAbandoned, ownerTag } from "../core/owner.ts";
 import { shownPath } from "../core/paths.ts";
+import { spends } from "../flow/run-format.ts";
 import { finalAttempt } from "../tape/contents.ts";
 import { Deck } from "../tape/deck.ts";
 import type { StoredCall } from "../tape/exchange.ts";
 import { trafficId } from "../tape/names.ts";
 import { makeIgnoredDirectory, STATE_DIRECTORY } from "../workspace/workspace.ts";
-import { openingManifest, type Plan, type ScopedSubject, spends } from "./plan.ts";
+import { openingManifest } from "./deck-place.ts";
+import type { Plan, ScopedSubject } from "./plan.ts";
 import type { RunResult } from "./report.ts";
 import { writeUsage } from "./usage.ts";
 
@@ -34,8 +37,8 @@ export class CommandDeck {
   }
 
   #calls(): StoredCall[] {
-    const tape = this.#deck.tryRead(trafficId(this.#subject.scope));
-    return tape && !(tape instanceof FlowtapeError) ? (finalAttempt(tape).exchanges?.calls ?? []) : [];
+    const tape = unlessError(this.#deck.tryRead(trafficId(this.#subject.scope)));
+    return (tape && finalAttempt(tape).exchanges?.calls) ?? [];
   }
 
   /** The variables through which the tape's requests were made. */
@@ -93,7 +96,8 @@ export class CommandDeck {
    * and needed every exchange. Once one records that is not that command with more words, the deck has none.
    */
   finish({ report, traffic }: RunResult, exitedWell: boolean): void {
-    const manifest = report.problems.length === 0 || traffic.sent > 0 ? this.#readableManifest() : undefined;
+    const manifest =
+      report.problems.length === 0 || traffic.sent > 0 ? orNothing(() => this.#deck.manifest()) : undefined;
     const used = traffic.used ?? [];
     const mine = wordsOf(this.#subject.command);
     let command = manifest?.type === "command" && this.#isDecksOwn ? manifest.command : undefined;
@@ -107,14 +111,6 @@ export class CommandDeck {
     const whole = exitedWell && report.ok && used.length > 0 && isOwnCommand && this.#deck.ids().length === 1;
     const tapes = used.length > 0 ? [traffic.id] : [];
     writeUsage(this.#deck.directory, this.#plan.runsDirectory, { whole, tapes, exchanges: { [traffic.id]: used } });
-  }
-
-  #readableManifest() {
-    try {
-      return this.#deck.manifest();
-    } catch {
-      return undefined;
-    }
   }
 }
 

@@ -1,6 +1,7 @@
 import { UsageError } from "../core/errors.ts";
+import { ownEntry } from "../core/json.ts";
+import { PROVIDER_URLS } from "../core/relay.ts";
 import { parseUrl } from "../http/hosts.ts";
-import { PROVIDER_URLS } from "../http/providers.ts";
 
 /** A replay forwards nothing, so its upstreams need no address. */
 const NOWHERE = "http://replay.flowtape.invalid";
@@ -28,7 +29,9 @@ export function upstreamsOf(
   const names = new Set([...Object.keys(PROVIDER_URLS), ...given.keys(), ...recorded]);
   return Object.fromEntries(
     [...names].map((name) => {
-      const url = forwards ? (given.get(name) ?? (process.env[name]?.trim() || PROVIDER_URLS[name])) : NOWHERE;
+      const url = forwards
+        ? (given.get(name) ?? (process.env[name]?.trim() || ownEntry(PROVIDER_URLS, name)))
+        : NOWHERE;
       if (url !== undefined && isWebAddress(url)) return [name, url];
       const cause = url === undefined ? "is not set" : "is not a URL that starts with http:// or https://";
       throw new UsageError("bad_upstream", `${name} ${cause}\n  say where it leads: --upstream ${name}=URL`);

@@ -2,9 +2,10 @@ import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pathWithin, shownPath } from "../core/paths.ts";
 import { hasRedaction } from "../core/redactor.ts";
+import { spends } from "../flow/run-format.ts";
 import type { DeckKeeper } from "./deck-keeper.ts";
 import { type Entry, type Flow, loadFlow, parseEntry } from "./entry.ts";
-import { type FlowSubject, type Plan, spends } from "./plan.ts";
+import type { FlowSubject, Plan } from "./plan.ts";
 import { runSession, type Session, type SessionHooks, type SessionResult } from "./session.ts";
 
 /** Runs a plan's flow in this process: `given`, or else the one that its entry names. */

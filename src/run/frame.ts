@@ -60,6 +60,19 @@ export class Frame implements FlowFrame {
   }
 }
 
+export function endedWell(ending: Ending): boolean {
+  return "value" in ending || "haltedAt" in ending;
+}
+
+/** An ending, as a report gives it. */
+export function describeEnding(ending: Ending): Pick<RunReport, "value" | "haltedAt" | "error"> {
+  return {
+    value: "value" in ending ? ending.value : null,
+    haltedAt: "haltedAt" in ending ? ending.haltedAt : null,
+    error: "thrown" in ending ? describeThrow(ending.thrown) : null,
+  };
+}
+
 export function describeThrow(thrown: unknown): NonNullable<RunReport["error"]> {
   const name = thrown instanceof Object && "name" in thrown ? String(thrown.name) : "Error";
   const message = messageOf(thrown);

@@ -3,7 +3,7 @@ import { currentScope } from "../core/context.ts";
 import { sumUsage } from "../core/task-result.ts";
 import { portableName } from "../tape/names.ts";
 import type { Flow } from "./entry.ts";
-import { describeThrow, Frame } from "./frame.ts";
+import { describeEnding, endedWell, Frame } from "./frame.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "./options.ts";
 import { askedMode, type Plan, projectOf } from "./plan.ts";
 import { type RunReport, taskReport } from "./report.ts";
@@ -50,16 +50,16 @@ export async function runJoined(flow: Flow<unknown>, kwargs: unknown, options: R
   const refused = tasks.filter((task) => task.source === "played" && task.tape === null && task.stop === "error");
   const spent = tasks.flatMap((task) => (task.source === "live" ? task.history.map((attempt) => attempt.usage) : []));
   return {
-    ok: ("value" in ending || "haltedAt" in ending) && refused.length === 0,
+    ok: endedWell(ending) && refused.length === 0,
     mode: outer?.mode ?? "live",
     runDir: outer?.runDir() ?? "",
     deck: outer?.deck ?? null,
-    value: "value" in ending ? ending.value : null,
+    ...describeEnding(ending),
     costUsd: sumUsage(spent)?.costUsd ?? null,
     tasks: tasks.map(taskReport),
-    haltedAt: "haltedAt" in ending ? ending.haltedAt : null,
+
     interrupted: "aborted" in ending,
-    error: "thrown" in ending ? describeThrow(ending.thrown) : null,
+
     problems: refused.map((task) => `${task.key}: ${task.reason}`),
     warnings: [],
     launches: (outer?.budget.launches ?? 0) - launchesBefore,

@@ -1,6 +1,8 @@
 import { timestamp } from "../core/clock.ts";
 import { FlowtapeError } from "../core/errors.ts";
+import { unlessError } from "../core/fallible.ts";
 import { fromParts } from "../fingerprint/compute.ts";
+import { spends } from "../flow/run-format.ts";
 import { openTraffic } from "../http/traffic.ts";
 import type { Traffic, TrafficOptions, TrafficResult } from "../http/traffic-contract.ts";
 import { trafficOptions } from "../replay/performance.ts";
@@ -10,7 +12,7 @@ import { finalAttempt } from "../tape/contents.ts";
 import { type Attempt, FORMAT, type Tape } from "../tape/format.ts";
 import { TRAFFIC_KIND } from "../tape/names.ts";
 import type { DeckKeeper } from "./deck-keeper.ts";
-import { type Plan, spends } from "./plan.ts";
+import type { Plan } from "./plan.ts";
 
 /** A tape of exchanges that belong to no task. */
 export function trafficTape(name: string, attempt: Omit<Attempt, "stop">, order?: string[]): Tape {
@@ -42,7 +44,7 @@ export class OwnTraffic {
       throw stored;
     this.#name = subject.type === "flow" ? "flow" : subject.scope;
     this.#subject = subject;
-    this.#previous = stored instanceof FlowtapeError ? undefined : stored;
+    this.#previous = unlessError(stored);
     this.blobs = new MemoryBlobs(keeper?.deck.blobs);
     const plays = mode !== "record" && !(keeper && redo?.ids.includes(keeper.trafficId));
     // A command may be run with a filter, so its other exchanges always stay.
@@ -52,8 +54,8 @@ export class OwnTraffic {
     const recorded = () => exchanges && keeper && { exchanges, blobs: keeper.deck.blobs };
     // Another process may have recorded a command into this deck meanwhile.
     const latest = () => {
-      const tape = subject.type === "command" ? keeper?.deck.tryRead(keeper.trafficId) : undefined;
-      const stored = tape && !(tape instanceof FlowtapeError) ? finalAttempt(tape).exchanges : undefined;
+      const tape = subject.type === "command" ? unlessError(keeper?.deck.tryRead(keeper.trafficId)) : undefined;
+      const stored = tape && finalAttempt(tape).exchanges;
       return stored && keeper ? { exchanges: stored, blobs: keeper.deck.blobs } : recorded();
     };
     const spending: Partial<TrafficOptions> = {

@@ -1,15 +1,17 @@
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Config } from "../core/config.ts";
 import { currentScope } from "../core/context.ts";
-import { FlowtapeError, UsageError } from "../core/errors.ts";
+import { UsageError } from "../core/errors.ts";
 import { findConfig } from "../core/load-config.ts";
-import { pathWithin, shownPath } from "../core/paths.ts";
+import { shownPath } from "../core/paths.ts";
 import { fileNameOf } from "../flow/run-directory.ts";
 import type { Mode } from "../flow/run-format.ts";
-import { Deck, isDeck, MANIFEST_FILE } from "../tape/deck.ts";
-import type { DeckRun, Manifest, Tape } from "../tape/format.ts";
+import { spends } from "../flow/run-format.ts";
+import { Deck } from "../tape/deck.ts";
+import type { DeckRun, Tape } from "../tape/format.ts";
 import { pinFixture } from "../workspace/scratch.ts";
+import { openingManifest, refuseOccupied } from "./deck-place.ts";
 import type { Entry } from "./entry.ts";
 import type { RunOptions } from "./options.ts";
 
@@ -74,10 +76,6 @@ export interface ScopedSubject {
 /** The deck, as reports name it. */
 export function shownDeck({ deck, project }: Plan): string | null {
   return deck === undefined ? null : shownPath(deck, project);
-}
-
-export function spends(mode: Mode): boolean {
-  return mode === "live" || mode === "record" || mode === "record-missing";
 }
 
 /** Inside a run that cannot spend, what would be recorded is replayed. */
@@ -173,56 +171,13 @@ export function planFlow(name: string, project: string, subject: FlowSubject, op
 
 /** A real agent's tools can do anything, so it is executed only in a throwaway copy. */
 function executesAgent(directory: string, kinds: readonly string[]): boolean {
-  const deck = new Deck(directory);
   const isNamed = (tape: Tape): boolean =>
     (tape.type === "agent" && kinds.includes(tape.kind)) || tape.attempts.some(({ tasks }) => tasks?.some(isNamed));
-  return (kinds.length > 0 ? deck.ids() : []).some((id) => {
-    const tape = deck.tryRead(id);
-    return tape && !(tape instanceof FlowtapeError) && isNamed(tape);
-  });
+  return kinds.length > 0 && [...new Deck(directory).readable().values()].some(isNamed);
 }
 
 function rememberedConfig(path: string | null | undefined, project: string): string | undefined {
   if (!path) return undefined;
   // A config at the default place may have changed its language since.
   return /^flowtape\.config\.\w+$/.test(path) && !existsSync(join(project, path)) ? undefined : path;
-}
-
-/** The deck's manifest, once it is clear that the directory can serve as a deck. Only `--record` may replace a broken one. */
-export function openingManifest(directory: string, project: string, mode: Mode): Manifest | undefined {
-  const deck = new Deck(directory);
-  const refuse = (cause: string) =>
-    new UsageError(
-      "bad_deck",
-      `${shownPath(directory)} cannot be a deck: ${cause}\n  name a directory of its own, such as tapes/<flow>`,
-    );
-  if (existsSync(directory) && !statSync(directory).isDirectory()) throw refuse("it is a file");
-  if (pathWithin(directory, project) !== undefined) throw refuse("the project is inside it");
-  const isOurs = existsSync(join(directory, ".gitattributes"));
-  let manifest: Manifest | undefined;
-  try {
-    manifest = deck.manifest();
-  } catch (error) {
-    if (mode !== "record" || !isOurs || (error as FlowtapeError).code === "newer_format") throw error;
-  }
-  if (!manifest && !isOurs && spends(mode)) {
-    const foreign = deck.ids().find((id) => deck.tryRead(id) instanceof FlowtapeError);
-    if (foreign) throw refuse(`it holds ${foreign}.json, which is not a tape`);
-  }
-  return manifest;
-}
-
-/** No glob enters a deck, so one that is begun among other files would hide them from every task's `inputs`. */
-export function refuseOccupied(directory: string, { writes = true } = {}): void {
-  const names = existsSync(directory) ? readdirSync(directory) : [];
-  const deck = new Deck(directory);
-  if (names.includes(MANIFEST_FILE) || deck.ids().some((id) => !(deck.tryRead(id) instanceof FlowtapeError))) return;
-  const others = names.filter((name) => !/^([._]|readme\b|undeclared\.json$)/i.test(name)).sort();
-  if (others.length === 0) return;
-  const inner = others.find((name) => isDeck(join(directory, name)));
-  if (!inner && !writes) return;
-  const next = inner
-    ? `it holds other decks\n  name one, such as ${shownPath(join(directory, inner))}`
-    : `it holds other files, such as ${others[0]}\n  name a directory of its own, such as tapes/<flow>`;
-  throw new UsageError("bad_deck", `${shownPath(directory)} cannot be a deck: ${next}`);
 }

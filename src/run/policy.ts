@@ -1,6 +1,7 @@
+import { spends } from "../flow/run-format.ts";
 import type { Policy } from "../replay/stage.ts";
 import { Pattern } from "../workspace/patterns.ts";
-import { type Plan, spends } from "./plan.ts";
+import type { Plan } from "./plan.ts";
 
 /** What a mode means for tapes. `unmatched` lists the `--execute` patterns that no kind has met. */
 export function policyOf(plan: Plan): Policy & { unmatched: Set<string> } {

@@ -1,16 +1,14 @@
 import { setMaxListeners } from "node:events";
 import { type Config, checkConfig } from "../core/config.ts";
 import { currentScope, withScope } from "../core/context.ts";
-import { FlowtapeError } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import { loadConfig } from "../core/load-config.ts";
 import { shownPath } from "../core/paths.ts";
 import { plural } from "../core/text.ts";
-import { plainJson } from "../fingerprint/values.ts";
 import { TaskGroup } from "../flow/host.ts";
 import { allDeclared } from "../flow/inspection.ts";
 import type { RunDirectory } from "../flow/run-directory.ts";
-import { captureOf } from "../flow/run-format.ts";
+import { captureOf, spends } from "../flow/run-format.ts";
 import { STAND_IN, type StandInSource } from "../flow/stand-in.ts";
 import { intercept } from "../http/intercept.ts";
 import { seal } from "../http/seal.ts";
@@ -21,16 +19,17 @@ import type { Stage } from "../replay/stage.ts";
 import { StubSeam } from "../testing/stub-seam.ts";
 import { UndoLog } from "../workspace/undo-log.ts";
 import { Workspace } from "../workspace/workspace.ts";
+import { conclude } from "./conclude.ts";
 import type { DeckKeeper } from "./deck-keeper.ts";
 import { type Findings, printWarnings } from "./findings.ts";
-import { describeThrow, type Ending, Frame } from "./frame.ts";
+import { type Ending, endedWell, Frame } from "./frame.ts";
 import { makeHost } from "./host.ts";
 import { innerDecks } from "./nested.ts";
 import { OwnTraffic } from "./own-traffic.ts";
-import { type Plan, shownDeck, spends } from "./plan.ts";
+import { type Plan, shownDeck } from "./plan.ts";
 import { policyOf } from "./policy.ts";
 import { Recording } from "./recording.ts";
-import { type RunResult, taskReport } from "./report.ts";
+import type { RunResult } from "./report.ts";
 import { setStage } from "./set-stage.ts";
 import { onStall } from "./stall.ts";
 
@@ -213,7 +212,19 @@ export class Session {
       await group.close({ dropWaiting: !("value" in ending) });
       const isFlow = plan.subject.type === "flow";
       if (isFlow && !this.#begun && "thrown" in ending) throw ending.thrown;
-      return await this.#finish(ending, own, seam, host);
+      const interrupted = signal?.aborted === true;
+      const traffic = await own.close({ whole: endedWell(ending) && !interrupted });
+      await host.stop();
+      const parts = { ...this, directory, findings: this.#findings, unmatched: this.#policy.unmatched };
+      const report = conclude(parts, { ending, interrupted, own, traffic });
+      const { played, sent, used, misses } = traffic;
+      return {
+        ending,
+        report,
+        events: this.frame.tasks,
+        decisions: seam.decisions,
+        traffic: { id: keeper?.trafficId ?? "", played, sent, used, misses },
+      };
     } finally {
       await host.stop();
       playback?.finish();
@@ -223,88 +234,5 @@ export class Session {
       keeper?.close();
       stage.snapshots.close();
     }
-  }
-
-  async #finish(
-    ending: Ending,
-    own: OwnTraffic,
-    seam: TapeSeam,
-    host: { stop(): Promise<void> },
-  ): Promise<SessionResult> {
-    const { plan, stage, keeper, recording } = this;
-    const findings = this.#findings;
-    const directory = this.#directory;
-    const interrupted = this.#hooks.signal?.aborted === true;
-    const endedWell = ("value" in ending || "haltedAt" in ending) && !interrupted;
-    const traffic = await own.close({ whole: endedWell });
-    if (!interrupted) for (const miss of traffic.misses) findings.fail(miss);
-    await host.stop();
-    const putBack = stage.playback?.finish() ?? [];
-    stage.undeclared?.declared(putBack);
-    const undeclared = stage.codec.redactor.json(stage.undeclared?.finish());
-    if (undeclared) findings.undeclared(undeclared);
-    if (endedWell) {
-      for (const glob of this.#policy.unmatched)
-        stage.warn(`--execute ${glob} matched no task; a pattern selects function kinds only`);
-    }
-    if (plan.copy === undefined) stage.workspace.saveHashes();
-
-    try {
-      recording?.finish({
-        ok: endedWell && findings.problems.size === 0,
-        interrupted,
-        undeclared,
-        own,
-        traffic,
-        files: this.frame.files,
-      });
-    } catch (error) {
-      if (!(error instanceof FlowtapeError)) throw error;
-      findings.fail(error.message);
-    }
-
-    const error = "thrown" in ending ? stage.codec.redactor.json(describeThrow(ending.thrown)) : null;
-    const value = "value" in ending ? ending.value : null;
-    const haltedAt = "haltedAt" in ending ? ending.haltedAt : null;
-    const { costUsd, launches } = stage.budget;
-    const isOk = () => endedWell && findings.problems.size === 0;
-    const cause = error?.message ?? [...findings.problems][0];
-    directory.finish({
-      ok: isOk(),
-      haltedAt: haltedAt ?? undefined,
-      error: cause,
-      costUsd,
-      value: directory.exists ? plainJson(value) : null,
-    });
-    const events = this.frame.tasks;
-    return {
-      ending,
-      events,
-      decisions: seam.decisions,
-      traffic: {
-        id: keeper?.trafficId ?? "",
-        played: traffic.played,
-        sent: traffic.sent,
-        used: traffic.used,
-        misses: traffic.misses,
-      },
-      report: {
-        ok: isOk(),
-        mode: plan.mode,
-        runDir: directory.exists ? shownPath(directory.path, plan.project) : "",
-        deck: shownDeck(plan),
-        value,
-        costUsd,
-        tasks: events.map(taskReport),
-        haltedAt,
-        interrupted,
-        error,
-        problems: [...findings.problems],
-        warnings: [...findings.warnings],
-        launches,
-        recorded: (keeper && recording?.recorder.recorded) ?? null,
-        undeclared: undeclared ?? null,
-      },
-    };
   }
 }

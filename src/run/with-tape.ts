@@ -9,10 +9,11 @@ import { suggest } from "../core/nearest.ts";
 import { shownPath } from "../core/paths.ts";
 import { Redactor } from "../core/redactor.ts";
 import { shellCommand } from "../core/shell.ts";
+import { spends } from "../flow/run-format.ts";
 import { intercept } from "../http/intercept.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "./options.ts";
 import { followOwnServers } from "./own-servers.ts";
-import { narrowed, type Plan, projectOf, type ScopedSubject, spends } from "./plan.ts";
+import { narrowed, type Plan, projectOf, type ScopedSubject } from "./plan.ts";
 import { configOf, runSession, type SessionHooks, type SessionResult } from "./session.ts";
 import { noteUsed } from "./usage.ts";
 
@@ -50,7 +51,7 @@ export interface TapeOptions extends Pick<RunOptions, (typeof SHARED)[number]> {
   mode?: TapeMode;
 }
 
-export const tapeOptionsSchema = z.strictObject({
+const tapeOptionsSchema = z.strictObject({
   ...Object.fromEntries(SHARED.map((name) => [name, runOptionsSchema.shape[name]])),
   deck: z.string().min(1),
   name: z.string().min(1),
@@ -153,7 +154,7 @@ export function storableName(name: string, redactor: Redactor): string {
 }
 
 /** The body's value. A miss comes before what the body threw, which it has usually caused. */
-export function outcomeOf({ ending, report }: SessionResult): unknown {
+function outcomeOf({ ending, report }: SessionResult): unknown {
   if (report.problems.length > 0) {
     const cause = "thrown" in ending ? { cause: ending.thrown } : undefined;
     throw new FlowtapeError("tape_failed", report.problems.join("\n\n"), cause);

@@ -1,13 +1,12 @@
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { FlowtapeError } from "../core/errors.ts";
 import type { TaskEvent } from "../core/events.ts";
-import { isObject } from "../core/json.ts";
+import { isObject, ownEntry } from "../core/json.ts";
+import { PROVIDER_URLS } from "../core/relay.ts";
 import type { TranscriptEvent } from "../core/transcript.ts";
 import { captureOf } from "../flow/run-format.ts";
 import { describeExchange, readExchanges } from "../http/exchanges.ts";
 import { parseUrl, plainHost } from "../http/hosts.ts";
-import { PROVIDER_URLS } from "../http/providers.ts";
 import type { Plan } from "../run/plan.ts";
 import type { RunResult } from "../run/report.ts";
 import { readTranscript } from "../tape/contents.ts";
@@ -32,37 +31,30 @@ export function gather(
     listFiles(join(directory, name)).map((path) => [path, readFileSync(join(directory, name, path), "utf8")] as const);
   const deck = plan.deck !== undefined && plan.mode !== "record" ? new Deck(plan.deck) : undefined;
   const used = new Set([traffic.id, ...decisions.map(({ id }) => id), ...events.map(({ tapeId }) => tapeId)]);
-  const shelved = tapesOf(deck);
+  const shelved = deck?.readable() ?? new Map<string, Tape>();
   const changes = [report.undeclared, deck?.undeclared()].flatMap((found) => Object.values(found ?? {}).flat());
   const seen = new Conduct();
   if (conduct) {
     const capture = captureOf(directory);
     if (deck) for (const [id, tape] of shelved) if (used.has(id)) seen.read(tape, deck);
-    for (const [, tape] of tapesOf(capture)) seen.read(tape, capture);
+    for (const tape of capture.readable().values()) seen.read(tape, capture);
     // A scripted agent is on no tape.
     for (const [name, text] of plan.mode === "stub" ? filesIn("transcripts") : [])
       seen.transcript(name.replace(/\.\d+\.jsonl$/, ""), jsonLines(text));
   }
   return {
-    calls: callsOf(directory, events, new Map(shelved)),
+    calls: callsOf(directory, events, shelved),
     notes: new Map(filesIn("pipeline")),
     tools: seen.tools,
     hosts: seen.hosts,
     undeclared: [...new Set(changes)],
-    tapes: shelved.map(([id, { key, recordedAt, accepted }]) => ({
+    tapes: [...shelved].map(([id, { key, recordedAt, accepted }]) => ({
       key,
       recordedAt,
       used: used.has(id),
       accepted: accepted !== undefined && decisions.some((one) => one.id === id && one.action === "played"),
     })),
   };
-}
-
-function tapesOf(deck: Deck | undefined): [string, Tape][] {
-  return (deck?.ids() ?? []).flatMap((id): [string, Tape][] => {
-    const tape = deck?.tryRead(id);
-    return tape && !(tape instanceof FlowtapeError) ? [[id, tape]] : [];
-  });
 }
 
 /** The tools that tasks called, and the hosts that they reached. */
@@ -94,7 +86,7 @@ class Conduct {
   #reached(key: string, url: string | undefined): void {
     if (url === undefined) return;
     const [, variable] = /^\$(\w+)/.exec(url) ?? [];
-    const host = parseUrl(variable ? (PROVIDER_URLS[variable] ?? "") : url)?.hostname;
+    const host = parseUrl(variable ? (ownEntry(PROVIDER_URLS, variable) ?? "") : url)?.hostname;
     this.hosts.push({ name: host ? plainHost(host) : (variable ?? url), key });
   }
 }

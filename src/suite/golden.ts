@@ -1,7 +1,8 @@
-import { mkdirSync, readFileSync, rmdirSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { mkdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { writeAtomically } from "../core/atomic-write.ts";
 import { byCodeUnit } from "../core/paths.ts";
+import { removeWithEmptyParents } from "../core/remove.ts";
 import { indent } from "../core/text.ts";
 import { decodeText } from "../core/typed-file.ts";
 import { copyEntry } from "../workspace/copy.ts";
@@ -99,21 +100,11 @@ export function acceptGolden(expected: string, differences: GoldenDifference[], 
   for (const { path } of replaced) copyEntry(join(expected, path), join(backup(), path));
   for (const { path } of replaced) {
     // Below a symlink that was just removed there is nothing of ours.
-    if (!lookAt(join(expected, path))) continue;
-    rmSync(join(expected, path));
-    removeEmptyParents(join(expected, path), expected);
+    if (lookAt(join(expected, path))) removeWithEmptyParents(join(expected, path), expected);
   }
   mkdirSync(expected, { recursive: true });
   for (const { path, from, text } of differences) {
     if (from !== undefined) copyEntry(from, join(expected, path));
     else if (text !== undefined) writeAtomically(join(expected, path), text);
-  }
-}
-
-function removeEmptyParents(path: string, top: string): void {
-  try {
-    for (let at = dirname(path); at !== top; at = dirname(at)) rmdirSync(at);
-  } catch {
-    // It holds other files.
   }
 }

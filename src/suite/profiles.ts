@@ -1,6 +1,7 @@
 import { UsageError } from "../core/errors.ts";
 import { suggest } from "../core/nearest.ts";
 import type { ProfileConfig } from "../core/profile-config.ts";
+import { DEFAULT_MAX_AGE_DAYS } from "../upkeep/statuses.ts";
 
 type Optional = "maxCost" | "maxLaunches" | "reset" | "timeoutMs";
 export type Profile = { name: string } & Required<Omit<ProfileConfig, Optional | "extends">> &
@@ -10,7 +11,7 @@ const REPLAY: Omit<Profile, "name"> = {
   mode: "replay",
   strict: false,
   failOn: [],
-  maxAgeDays: 30,
+  maxAgeDays: DEFAULT_MAX_AGE_DAYS,
   models: "all",
   retries: 1,
   retryOn: [

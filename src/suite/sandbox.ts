@@ -3,12 +3,13 @@ import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { deserialize, serialize } from "node:v8";
-import { collectText, type Environment, isAlive, startProgram } from "../core/child-process.ts";
+import { collectText, type Environment, startProgram } from "../core/child-process.ts";
 import { sleep } from "../core/clock.ts";
-import { ProcessTree } from "../core/process-tree.ts";
+import { isAlive, ProcessTree } from "../core/process-tree.ts";
 import { makeTemporaryDirectory } from "../core/temporary-directory.ts";
 import { formatDuration } from "../core/text.ts";
-import { type Plan, spends } from "../run/plan.ts";
+import { spends } from "../flow/run-format.ts";
+import type { Plan } from "../run/plan.ts";
 import { makeRepository } from "../workspace/repository.ts";
 import { copyFixture, copyProject, type Scratch } from "../workspace/scratch.ts";
 import { type Case, wildcard } from "./cases.ts";

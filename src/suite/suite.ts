@@ -5,9 +5,10 @@ import { isSealed } from "../core/context.ts";
 import { messageOf, UsageError } from "../core/errors.ts";
 import { findConfig, loadConfig } from "../core/load-config.ts";
 import { shownPath } from "../core/paths.ts";
+import { added } from "../core/task-result.ts";
 import { clip, formatCost } from "../core/text.ts";
+import { spends } from "../flow/run-format.ts";
 import { parseEntry } from "../run/entry.ts";
-import { spends } from "../run/plan.ts";
 import { readBaseline } from "./baseline.ts";
 import { configOf, pathsOfOthers, type Setting } from "./case-plan.ts";
 import { beside, type Case, findCaseFiles, loadCases, selectCases } from "./cases.ts";
@@ -112,7 +113,7 @@ export class Suite {
     let costUsd: number | null = null;
     for (let tries = 1; ; tries++) {
       const { report, causes } = await this.#try(subject, signal);
-      costUsd = added(costUsd, report.costUsd);
+      if (report.costUsd !== null) costUsd = added(costUsd, report.costUsd);
       const mayRetry =
         report.status === "fail" && report.ran === "live" && tries <= this.profile.retries && !signal?.aborted;
       // A leak or a violation is a finding even in a run that the infrastructure then cut short.
@@ -135,7 +136,7 @@ export class Suite {
       ...this.profile,
       // A deck that cases share is paid for once.
       ...(deck !== undefined && this.#written.has(deck) && { mode: "record-missing" }),
-      maxCost: maxCost === undefined ? undefined : (added(maxCost, -(this.#costUsd ?? 0)) as number),
+      maxCost: maxCost === undefined ? undefined : added(maxCost, -(this.#costUsd ?? 0)),
       maxLaunches: maxLaunches === undefined ? undefined : maxLaunches - this.#launches,
     };
     const reached =
@@ -159,7 +160,7 @@ export class Suite {
       baseline: this.#baselines.get(file)?.get(name),
     });
     this.#launches += tried.launches;
-    this.#costUsd = added(this.#costUsd, tried.report.costUsd);
+    if (tried.report.costUsd !== null) this.#costUsd = added(this.#costUsd, tried.report.costUsd);
     if (tried.report.status !== "fail") {
       if (deck !== undefined && profile.mode === "record") this.#written.add(deck);
       if (expected !== undefined) this.#written.add(expected);
@@ -193,8 +194,4 @@ export class Suite {
       return kinds.length > 0 ? [{ flow, kinds }] : [];
     });
   }
-}
-
-function added(total: number | null, cost: number | null): number | null {
-  return cost === null ? total : Math.round(((total ?? 0) + cost) * 1e9) / 1e9;
 }

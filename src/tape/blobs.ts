@@ -1,13 +1,17 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { z } from "zod";
 import { writeAtomically } from "../core/atomic-write.ts";
-import { codeOf, FlowtapeError, messageOf } from "../core/errors.ts";
+import { causeOf, codeOf, FlowtapeError } from "../core/errors.ts";
+import { orError } from "../core/fallible.ts";
 import { sha256 } from "../core/hash.ts";
 import { shownPath } from "../core/paths.ts";
 import { gitDamage, RESTORE_ADVICE } from "./damage.ts";
 import { boundedFile } from "./stored-file.ts";
 
 export const BLOB_HASH = /^[0-9a-f]{64}$/;
+
+export const hashSchema = z.string().regex(BLOB_HASH, "not a SHA-256 hash");
 
 export interface BlobSource {
   /** The content with this SHA-256. Throws a `FlowtapeError` that names the file when it is missing or altered. */
@@ -21,13 +25,7 @@ export interface BlobSink {
 
 /** Whether `get` would give this content. */
 export function isIntact(blobs: BlobSource, hash: string): boolean {
-  try {
-    blobs.get(hash);
-    return true;
-  } catch (error) {
-    if (error instanceof FlowtapeError) return false;
-    throw error;
-  }
+  return !(orError(() => blobs.get(hash)) instanceof FlowtapeError);
 }
 
 /** The blobs of a task that is still running. Those it lacks come from `fallback`. */
@@ -85,7 +83,7 @@ export class BlobStore implements BlobSource, BlobSink {
     try {
       content = readFileSync(boundedFile(path));
     } catch (error) {
-      const cause = codeOf(error) === "ENOENT" ? "is missing" : `cannot be read (${messageOf(error)})`;
+      const cause = codeOf(error) === "ENOENT" ? "is missing" : `cannot be read (${causeOf(error)})`;
       throw new FlowtapeError("missing_blob", `the blob ${shownPath(path)} ${cause}\n  ${RESTORE_ADVICE}`);
     }
     if (sha256(content) === hash) return content;

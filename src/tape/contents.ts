@@ -1,5 +1,7 @@
 import { FlowtapeError } from "../core/errors.ts";
+import { orError } from "../core/fallible.ts";
 import { sumUsage, type Usage } from "../core/task-result.ts";
+import { formatBytes } from "../core/text.ts";
 import { type TranscriptEvent, transcriptEventSchema } from "../core/transcript.ts";
 import { parseJson } from "../core/typed-file.ts";
 import type { BlobSource } from "./blobs.ts";
@@ -21,27 +23,53 @@ export function tapeChanges(tape: Tape): FileChange[] {
   return tape.attempts.flatMap((attempt) => attempt.files ?? []);
 }
 
+/** The state in which a tape leaves each path that it changes. */
+export function finalStates(tape: Tape | undefined): Map<string, FileState | null> {
+  return new Map((tape ? tapeChanges(tape) : []).map(({ path, after }) => [path, after]));
+}
+
+export function instructionsOf({ definition: { instructions } }: Tape): string | undefined {
+  return Array.isArray(instructions) ? instructions.join("\n") : undefined;
+}
+
 /** The blob that holds a state's content, if the deck keeps one. */
 export function blobOf(state: FileState | null): string | undefined {
   return state?.type === "file" && !state.hashOnly ? state.hash : undefined;
 }
 
+export interface HashOnlyFile {
+  path: string;
+  size: number;
+  why: "size" | "secret";
+}
+
 /** The written files that the tape knows by hash only, which make it unplayable. */
-export function hashOnlyFiles(tape: Tape): { path: string; size: number; why: "size" | "secret" }[] {
+export function hashOnlyFiles(tape: Tape): HashOnlyFile[] {
   return tapeChanges(tape).flatMap(({ path, after }) =>
     after?.type === "file" && after.hashOnly ? [{ path, size: after.size, why: after.hashOnly }] : [],
   );
 }
 
+export function whyHashOnly({ path, size, why }: HashOnlyFile): string {
+  const cause = why === "size" ? "is over the size cap (--record-max-file-mb)" : "holds a secret";
+  return `${path} (${formatBytes(size)}) ${cause}`;
+}
+
 /** Every blob that a tape needs, once each. */
-export function tapeBlobs(tape: Tape, blobs: BlobSource): string[] {
+export function tapeBlobs(tape: Tape): string[] {
   const hashes = tape.attempts.flatMap((attempt) => [
     ...(attempt.files ?? []).flatMap(({ before, after }) => [blobOf(before), blobOf(after)]),
     attempt.transcript,
-    ...(attempt.exchanges ? exchangeBlobs(attempt.exchanges, blobs) : []),
-    ...(attempt.tasks ?? []).flatMap((nested) => tapeBlobs(nested, blobs)),
+    ...(attempt.exchanges ? exchangeBlobs(attempt.exchanges) : []),
+    ...(attempt.tasks ?? []).flatMap(tapeBlobs),
   ]);
   return [...new Set(hashes)].filter((hash) => hash !== undefined);
+}
+
+/** What is wrong with the first of a tape's blobs that is missing or altered. */
+export function blobProblem(tape: Tape, blobs: BlobSource): FlowtapeError | undefined {
+  const problem = orError(() => tapeBlobs(tape).map((hash) => blobs.get(hash).length));
+  return problem instanceof FlowtapeError ? problem : undefined;
 }
 
 export function readTranscript(hash: string, blobs: BlobSource): TranscriptEvent[] {

@@ -1,9 +1,11 @@
-import { type Dirent, existsSync, readdirSync, rmdirSync, rmSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { type Dirent, existsSync, readdirSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { writeAtomically } from "../core/atomic-write.ts";
 import { FlowtapeError } from "../core/errors.ts";
+import { orError, orNothing, unlessError } from "../core/fallible.ts";
 import { prettyJson } from "../core/json.ts";
 import { byCodeUnit, shownPath } from "../core/paths.ts";
+import { removeWithEmptyParents } from "../core/remove.ts";
 import { type BlobSource, BlobStore } from "./blobs.ts";
 import { tapeBlobs } from "./contents.ts";
 import {
@@ -31,11 +33,7 @@ export function isDeck(directory: string): boolean {
   const has = (name: string) => existsSync(join(directory, name));
   if (!has(MANIFEST_FILE)) return false;
   if (has(".gitattributes") || has("_blobs")) return true;
-  try {
-    return new Deck(directory).manifest() !== undefined;
-  } catch {
-    return false;
-  }
+  return orNothing(() => new Deck(directory).manifest()) !== undefined;
 }
 
 /** A directory of tapes. Making one touches nothing, and what is given to it must be redacted already. */
@@ -117,12 +115,13 @@ export class Deck {
 
   /** As `read`, with the error as a value. */
   tryRead(id: string): Tape | FlowtapeError | undefined {
-    try {
-      return this.read(id);
-    } catch (error) {
-      if (error instanceof FlowtapeError) return error;
-      throw error;
-    }
+    return orError(() => this.read(id));
+  }
+
+  /** The tapes that can be read, by id. */
+  readable(): Map<string, Tape> {
+    const read = this.ids().map((id) => [id, unlessError(this.tryRead(id))] as const);
+    return new Map(read.flatMap(([id, tape]) => (tape ? [[id, tape]] : [])));
   }
 
   /** Stores the blobs, taken from `source`, and then the tape; any old tape stays until then. Gives the tape's id. */
@@ -137,19 +136,14 @@ export class Deck {
     }
     const text = readableText(checked.data);
     if (text === undefined) throw refuse(`${TOO_LARGE}\n  write large results to files, and return their paths`);
-    if (source !== this.blobs) for (const hash of tapeBlobs(tape, source)) this.blobs.put(source.get(hash));
+    if (source !== this.blobs) for (const hash of tapeBlobs(tape)) this.blobs.put(source.get(hash));
     this.#write(`${id}.json`, text);
     return id;
   }
 
   /** Removes a tape, and the directories that this leaves empty. Its blobs stay. */
   remove(id: string): void {
-    rmSync(this.pathOf(id), { force: true });
-    try {
-      for (let at = dirname(this.pathOf(id)); at !== this.directory; at = dirname(at)) rmdirSync(at);
-    } catch {
-      // It still holds tapes.
-    }
+    removeWithEmptyParents(this.pathOf(id), this.directory);
   }
 
   #write(name: string, content: string): void {

@@ -1,8 +1,7 @@
 import { z } from "zod";
-import { BLOB_HASH, type BlobSource } from "./blobs.ts";
+import { hashSchema as blob } from "./blobs.ts";
 import { blobsIn } from "./exchange-values.ts";
 
-const blob = z.string().regex(BLOB_HASH);
 /** JSON in the notation of `exchange-values.ts`, which checks it as it is read. */
 const value = z.unknown().optional();
 
@@ -62,7 +61,7 @@ export type StoredCall = z.infer<typeof callSchema>;
 export type Ending = (typeof ENDINGS)[number];
 
 /** Every blob that these exchanges need. */
-export function exchangeBlobs(exchanges: StoredExchanges, _blobs: BlobSource): string[] {
+export function exchangeBlobs(exchanges: StoredExchanges): string[] {
   const hashes = new Set(exchanges.sidecars.map((sidecar) => sidecar.blob));
   for (const { request, response } of exchanges.calls) {
     const parts: { blob?: unknown }[] = Array.isArray(request.parts) ? request.parts : [];

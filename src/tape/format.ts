@@ -2,12 +2,13 @@ import { z } from "zod";
 import type { Fingerprinted } from "../core/fingerprint.ts";
 import { isObject, type Json, type JsonObject } from "../core/json.ts";
 import { STOPS, type Stop, type Usage } from "../core/task-result.ts";
-import { BLOB_HASH } from "./blobs.ts";
+import { usageSchema } from "../core/usage-schema.ts";
+import { hashSchema as hash } from "./blobs.ts";
 import { exchangesSchema, type StoredExchanges } from "./exchange.ts";
 
 export const FORMAT = 1;
 
-const hash = z.string().regex(BLOB_HASH, "not a SHA-256 hash");
+export const pathSchema = z.string().refine((text) => !text.includes("\0"), "a path cannot hold a NUL");
 const date = z.iso.datetime({ offset: true });
 // These pass a value through untouched, where z.json() and z.record() would copy it and drop a `__proto__` key.
 const json = z.unknown() as z.ZodType<Json>;
@@ -24,7 +25,7 @@ const fileStateSchema = z.discriminatedUnion("type", [
     /** Why the deck does not hold the content. */
     hashOnly: z.enum(["size", "secret"]).optional(),
   }),
-  z.strictObject({ type: z.literal("symlink"), target: z.string() }),
+  z.strictObject({ type: z.literal("symlink"), target: pathSchema }),
   z.strictObject({ type: z.literal("directory") }),
 ]);
 
@@ -104,8 +105,6 @@ export interface Tape extends Fingerprinted {
   attempts: Attempt[];
 }
 
-const figure = z.number().nonnegative().optional();
-
 const attemptHolding = (nested: z.ZodType<Tape>): z.ZodType<Attempt> =>
   z.strictObject({
     stop: z.enum(STOPS),
@@ -130,17 +129,8 @@ const attemptHolding = (nested: z.ZodType<Tape>): z.ZodType<Attempt> =>
     exchanges: exchangesSchema.optional(),
     untaped: z.string().optional(),
     transcript: hash.optional(),
-    usage: z
-      .strictObject({
-        inputTokens: figure,
-        outputTokens: figure,
-        cacheReadTokens: figure,
-        cacheWriteTokens: figure,
-        turns: figure,
-        costUsd: figure,
-      })
-      .optional(),
-    durationMs: figure,
+    usage: usageSchema.optional(),
+    durationMs: z.number().nonnegative().optional(),
   });
 
 /** Parsing also puts the keys in this order, which is the order on disk. */
@@ -183,16 +173,16 @@ export const manifestSchema = z.strictObject({
   /** False from the start of a recording until its end. */
   complete: z.boolean(),
   /** The way from the deck to the directory that the paths below are relative to. */
-  root: z.string().optional(),
+  root: pathSchema.optional(),
   run: z
     .strictObject({
       flow: z.string(),
       /** `file.ts:export` */
-      entry: z.string().nullable(),
+      entry: pathSchema.nullable(),
       kwargs: json.optional(),
-      config: z.string().nullable(),
+      config: pathSchema.nullable(),
       /** A fixture directory, or `git:` and a commit. */
-      workspace: z.string().nullable(),
+      workspace: pathSchema.nullable(),
       /** The tasks' copy is made a repository with a local remote. */
       git: z.literal(true).optional(),
       /** Under a matrix: the model of every agent task. */

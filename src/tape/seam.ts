@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import type { Awaitable } from "../core/awaitable.ts";
 import type { Fingerprinted } from "../core/fingerprint.ts";
 import type { OpenRelay } from "../core/relay.ts";
 import type { Source, Stop, Usage } from "../core/task-result.ts";
@@ -52,7 +53,7 @@ export interface Work {
   /** Really runs the task, and checks its output. */
   live(tools: LiveTools): Promise<Outcome>;
   /** Takes an attempt from elsewhere through the task's schema and validators. */
-  adopt(record: Attempt, inner: Seam, transcript?: string): Promise<Outcome>;
+  adopt(record: Attempt, inner: Seam, transcript?: string): Awaitable<Outcome>;
   /** Takes an output that is made from the task's schema through that schema and its validators. */
   supply(make: MakeOutput, inner: Seam): Promise<Outcome>;
 }

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { z } from "zod";
-import { codeOf, FlowtapeError, messageOf } from "../core/errors.ts";
+import { causeOf, codeOf, FlowtapeError, messageOf } from "../core/errors.ts";
+import { orNothing } from "../core/fallible.ts";
 import { isObject, MAX_DEPTH } from "../core/json.ts";
 import { shownPath } from "../core/paths.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
@@ -8,7 +9,7 @@ import { indent } from "../core/text.ts";
 import { decodeText, parseJson } from "../core/typed-file.ts";
 import { gitDamage, RESTORE_ADVICE } from "./damage.ts";
 import { FORMAT } from "./format.ts";
-import { boundedFile } from "./stored-file.ts";
+import { boundedFile, smallText } from "./stored-file.ts";
 
 /** A value at the nesting limit grows by its type tags and by the tape around it. */
 const STORED_DEPTH = MAX_DEPTH * 3 + 64;
@@ -18,11 +19,11 @@ export function readStored<T>(path: string, schema: z.ZodType<T>, quick?: z.ZodT
   let content: Buffer | string;
   try {
     // Plain UTF-8 is read straight into text, so that a large tape's bytes are not held beside it.
-    content = readFileSync(boundedFile(path), "utf8");
+    content = orNothing(() => smallText(path)) ?? readFileSync(boundedFile(path), "utf8");
     if (["\0", "\uFEFF", "\uFFFD"].some((sign) => content.includes(sign))) content = readFileSync(path);
   } catch (error) {
     if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
-    throw corrupt(path, messageOf(error));
+    throw corrupt(path, causeOf(error));
   }
   return parseStored(content, path, schema, quick);
 }

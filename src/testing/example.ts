@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { orNothing } from "../core/fallible.ts";
 import { isObject } from "../core/json.ts";
 import type { CallContext, Schema } from "../flow/options.ts";
 import { fillIn } from "../flow/templates.ts";
@@ -187,7 +188,7 @@ class Examples {
     const first = this.#value(isPreprocess ? def.out : def.in, nth);
     if (fits(schema, first) !== false && givenExamples(def.out).length === 0) return first;
     const end = this.#value(def.out, nth);
-    const encoded = attempt(() => z.safeEncode(schema, end).data);
+    const encoded = orNothing(() => z.safeEncode(schema, end).data);
     const both = this.#value(def.in, nth, rulesOf(def.out));
     return [encoded, end, String(end), both].find((value) => value !== undefined && fits(schema, value)) ?? first;
   }
@@ -215,15 +216,7 @@ function required(schema: Schema): Schema {
 
 /** Undefined where that cannot be told at once: the schema is asynchronous, or a transform threw. */
 function fits(schema: Schema, value: unknown): boolean | undefined {
-  return attempt(() => z.safeParse(schema, value).success);
-}
-
-function attempt<T>(work: () => T): T | undefined {
-  try {
-    return work();
-  } catch {
-    return undefined;
-  }
+  return orNothing(() => z.safeParse(schema, value).success);
 }
 
 function withoutUndefined(fields: [string, Schema][], make: (field: Schema) => unknown): Record<string, unknown> {

@@ -4,6 +4,7 @@ import { isObject } from "../core/json.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import type { Usage } from "../core/task-result.ts";
 import { indent, plural } from "../core/text.ts";
+import { usageSchema } from "../core/usage-schema.ts";
 
 /** What one launch does. `{}` ends well and writes nothing. */
 export interface StubReply {
@@ -50,7 +51,6 @@ export interface UnusedReply {
   index: number;
 }
 
-const figure = z.number().nonnegative().optional();
 const replySchema = z
   .strictObject({
     output: z.unknown(),
@@ -59,14 +59,7 @@ const replySchema = z
     reason: z.string(),
     message: z.string(),
     quota: z.number().min(0).max(1),
-    usage: z.strictObject({
-      inputTokens: figure,
-      outputTokens: figure,
-      cacheReadTokens: figure,
-      cacheWriteTokens: figure,
-      turns: figure,
-      costUsd: figure,
-    }),
+    usage: usageSchema,
   })
   .partial();
 

@@ -2,6 +2,7 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Config } from "../core/config.ts";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
+import { orError } from "../core/fallible.ts";
 import { findConfig, loadConfig } from "../core/load-config.ts";
 import { byCodeUnit, shownPath } from "../core/paths.ts";
 import { parseEntry } from "../run/entry.ts";
@@ -54,12 +55,7 @@ export function requireDecks(directory: string | undefined, { cwd = process.cwd(
 }
 
 export function manifestOf(deck: Deck): Manifest | FlowtapeError | undefined {
-  try {
-    return deck.manifest();
-  } catch (error) {
-    if (error instanceof FlowtapeError) return error;
-    throw error;
-  }
+  return orError(() => deck.manifest());
 }
 
 /** The directory that a deck's run belongs to: where the deck says, unless the deck has moved, and else `cwd`. */

@@ -3,7 +3,7 @@ import type { Stop, Usage } from "../core/task-result.ts";
 import type { TranscriptEvent } from "../core/transcript.ts";
 import { describeExchange, type ExchangeDescription, readExchanges } from "../http/exchanges.ts";
 import type { BlobSource } from "../tape/blobs.ts";
-import { readTranscript, tapeUsage } from "../tape/contents.ts";
+import { instructionsOf, readTranscript, tapeUsage } from "../tape/contents.ts";
 import type { Attempt, Tape } from "../tape/format.ts";
 import { changeVerb, unifiedDiff } from "./file-diff.ts";
 
@@ -36,10 +36,10 @@ export interface TapeDetails
 
 /** Throws a `FlowtapeError` when a transcript or an exchange cannot be read. */
 export function detailsOf(tape: Tape, blobs: BlobSource): TapeDetails {
-  const { key, kind, unit, type, scope, fingerprint, recordedAt, imported, accepted, lineage, definition } = tape;
+  const { key, kind, unit, type, scope, fingerprint, recordedAt, imported, accepted, lineage } = tape;
   return {
     ...{ key, kind, unit, type, scope, fingerprint, recordedAt, imported, accepted, lineage },
-    instructions: Array.isArray(definition.instructions) ? definition.instructions.join("\n") : undefined,
+    instructions: instructionsOf(tape),
     params: tape.params.params,
     inputs: Object.keys(tape.inputs.files ?? {}),
     costUsd: tapeUsage(tape)?.costUsd ?? null,

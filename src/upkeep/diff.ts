@@ -1,5 +1,6 @@
 import { relative, resolve } from "node:path";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
+import { orError, unlessError } from "../core/fallible.ts";
 import type { Difference } from "../core/fingerprint.ts";
 import type { Json } from "../core/json.ts";
 import { byCodeUnit, shownPath } from "../core/paths.ts";
@@ -7,14 +8,14 @@ import { parseJson } from "../core/typed-file.ts";
 import { differences, inValue } from "../fingerprint/compare.ts";
 import { readExchanges } from "../http/exchanges.ts";
 import type { BlobSource } from "../tape/blobs.ts";
-import { finalAttempt, tapeChanges, tapeUsage } from "../tape/contents.ts";
+import { finalAttempt, finalStates, tapeUsage } from "../tape/contents.ts";
 import { Deck } from "../tape/deck.ts";
 import type { Attempt, Tape } from "../tape/format.ts";
 import { sameState } from "../workspace/file-state.ts";
 import { requireDecks, type UpkeepOptions } from "./decks.ts";
 import { exchangesOf, transcriptOf } from "./details.ts";
 import { unifiedDiff } from "./file-diff.ts";
-import { keyOf, orError, type Snapshot, snapshotAt, snapshotOf } from "./snapshot.ts";
+import { keyOf, type Snapshot, snapshotAt, snapshotOf } from "./snapshot.ts";
 
 type Change = Omit<Difference, "part">;
 
@@ -80,7 +81,7 @@ export function diffTapes(before: Snapshot, after: Snapshot): TapeDiff[] {
   return ids.flatMap((id): TapeDiff[] => {
     const [stored, current] = [before.tapes.get(id), after.tapes.get(id)];
     // Next to a tape that could not be read, all of its successor is new.
-    const old = stored instanceof FlowtapeError ? undefined : stored;
+    const old = unlessError(stored);
     const cost = (tape: Tape | undefined) => (tape && tapeUsage(tape)?.costUsd) ?? null;
     const blank = {
       id,
@@ -108,8 +109,7 @@ export function diffTapes(before: Snapshot, after: Snapshot): TapeDiff[] {
 function compare(old: Tape, current: Tape, oldBlobs: BlobSource, blobs: BlobSource) {
   const both = (path: string, read: (tape: Tape, source: BlobSource) => Json | undefined) =>
     inValue(path, read(old, oldBlobs), read(current, blobs));
-  const lastStates = (tape: Tape) => new Map(tapeChanges(tape).map(({ path, after }) => [path, after]));
-  const [oldFiles, files] = [lastStates(old), lastStates(current)];
+  const [oldFiles, files] = [finalStates(old), finalStates(current)];
   return {
     asked: differences(old, current),
     outcome: [

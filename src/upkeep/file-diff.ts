@@ -1,10 +1,10 @@
 import { createTwoFilesPatch } from "diff";
 import { FlowtapeError } from "../core/errors.ts";
+import { orError } from "../core/fallible.ts";
 import { formatBytes } from "../core/text.ts";
 import type { BlobSource } from "../tape/blobs.ts";
 import type { FileChange, FileState } from "../tape/format.ts";
 import { isText, sameState } from "../workspace/file-state.ts";
-import { orError } from "./snapshot.ts";
 
 export function changeVerb({ before, after }: FileChange): "created" | "deleted" | "modified" | "rewritten" {
   if (!before || !after) return after ? "created" : "deleted";

@@ -1,13 +1,13 @@
 import { formatCost, indent, plural, printable } from "../core/text.ts";
 import { describeDifferences } from "../fingerprint/compare.ts";
 import type { Coverage, FreshnessReport, TapeFreshness } from "./freshness.ts";
-import { STATUSES } from "./survey.ts";
+import { FAILING, STATUSES } from "./statuses.ts";
 
 /** A freshness report for a terminal, for a pull-request comment, and as GitHub's annotations. */
 
 const MOST_DETAILED = 50;
 
-const isQuiet = ({ status }: TapeFreshness) => ["fresh", "unused", "unknown", "expired"].includes(status);
+const isQuiet = ({ status }: TapeFreshness) => !FAILING.includes(status);
 
 function tally(tapes: TapeFreshness[]): string {
   const counts = STATUSES.map((status) => [tapes.filter((tape) => tape.status === status).length, status] as const);

@@ -1,6 +1,5 @@
 import { resolve } from "node:path";
 import { UsageError } from "../core/errors.ts";
-import type { Difference } from "../core/fingerprint.ts";
 import { suggest } from "../core/nearest.ts";
 import { shownPath } from "../core/paths.ts";
 import { shellCommand, shellQuote } from "../core/shell.ts";
@@ -9,12 +8,12 @@ import { flag } from "../run/remedies.ts";
 import { hashOnlyFiles } from "../tape/contents.ts";
 import { requireDecks } from "./decks.ts";
 import { whySpared } from "./prune.ts";
+import { FAILING, NEEDS_RECORDING, STATUSES, type Status } from "./statuses.ts";
 import {
   type Finding,
   followers,
   hasEntry,
-  STATUSES,
-  type Status,
+  type Standing,
   type Survey,
   type SurveyOptions,
   surveyDeck,
@@ -26,21 +25,11 @@ export interface FreshnessOptions extends SurveyOptions {
   failOn?: string | readonly string[];
 }
 
-export interface TapeFreshness {
+export interface TapeFreshness extends Standing {
   deck: string;
-  /** The tape's path in its deck, without `.json`. */
-  id: string;
-  key: string;
-  kind: string;
-  status: Status;
-  /** Null for a tape that is missing or cannot be read. */
-  ageDays: number | null;
-  costUsd: number | null;
-  why: Difference[];
   /** It matches, but it started after a changed task had ended: the one that `follows` names. */
   mayFollow: boolean;
   follows?: string;
-  problem?: string;
   /** On a command's tape: how many exchanges its last whole run did not use. */
   unusedExchanges?: number;
   /** What records it again. */
@@ -73,8 +62,6 @@ export interface FreshnessReport {
   warnings: string[];
 }
 
-const FAILING: readonly Status[] = ["changed", "missing", "unplayable", "corrupt"];
-export const NEEDS_RECORDING: readonly Status[] = [...FAILING, "expired"];
 const MOST_KEYS_IN_A_COMMAND = 12;
 
 /** Says of every tape under `directory` (default `tapes`) whether it is still true, and what changed if it is not. */

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { timestamp } from "../core/clock.ts";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
+import { unlessError } from "../core/fallible.ts";
 import { shownPath } from "../core/paths.ts";
 import { Places } from "../core/places.ts";
 import { Redactor } from "../core/redactor.ts";
@@ -9,8 +10,8 @@ import { storeExchanges } from "../http/exchanges.ts";
 import { redactTape } from "../replay/redact-tape.ts";
 import { succeeding } from "../replay/succession.ts";
 import { wayToProject } from "../run/deck-keeper.ts";
+import { openingManifest, refuseOccupied } from "../run/deck-place.ts";
 import { trafficTape } from "../run/own-traffic.ts";
-import { openingManifest, refuseOccupied } from "../run/plan.ts";
 import { storableName } from "../run/with-tape.ts";
 import { type BlobSource, MemoryBlobs } from "../tape/blobs.ts";
 import { finalAttempt, tapeChanges } from "../tape/contents.ts";
@@ -172,5 +173,5 @@ function store(deck: Deck, manifest: Manifest, tapes: { tape: Tape; blobs: BlobS
 export function replaceable(deck: Deck, tape: Tape): Tape | undefined {
   const previous = deck.tryRead(idOf(tape) as string);
   if (previous instanceof FlowtapeError && previous.code === "newer_format") throw previous;
-  return previous instanceof FlowtapeError ? undefined : previous;
+  return unlessError(previous);
 }

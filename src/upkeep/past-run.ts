@@ -3,12 +3,11 @@ import { FlowtapeError, UsageError } from "../core/errors.ts";
 import type { TaskEvent } from "../core/events.ts";
 import { shownPath } from "../core/paths.ts";
 import { isOk } from "../core/task-result.ts";
-import { formatBytes } from "../core/text.ts";
 import { captureOf, type RunInfo, readJournal, readRunInfo } from "../flow/run-format.ts";
-import { finalAttempt, hashOnlyFiles } from "../tape/contents.ts";
+import { blobProblem, finalAttempt, hashOnlyFiles, whyHashOnly } from "../tape/contents.ts";
 import type { Deck } from "../tape/deck.ts";
 import type { Manifest, Tape } from "../tape/format.ts";
-import { blobProblem, keyOf, snapshotOf } from "./snapshot.ts";
+import { keyOf, snapshotOf } from "./snapshot.ts";
 
 /** One task of a run, with its tape or with the reason why it has none that could be played. */
 export interface RunTask {
@@ -94,10 +93,7 @@ function identity({ kind, key }: { kind: string; key: string }): string {
 function taskOf(tape: Tape, capture: Deck): RunTask {
   const task = { key: tape.key, finished: isOk(finalAttempt(tape).stop), tape };
   const [lacking] = hashOnlyFiles(tape);
-  if (lacking) {
-    const why = lacking.why === "size" ? "is over the cap (--record-max-file-mb)" : "holds a secret";
-    return { ...task, problem: `${lacking.path} (${formatBytes(lacking.size)}) ${why}` };
-  }
+  if (lacking) return { ...task, problem: whyHashOnly(lacking) };
   const damage = blobProblem(tape, capture.blobs);
   return damage ? { ...task, problem: `a missing file: ${damage.message.split("\n")[0]}` } : task;
 }

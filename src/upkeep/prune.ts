@@ -1,14 +1,19 @@
 import { readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { basename, join } from "node:path";
 import { TEMPORARY_FILE } from "../core/atomic-write.ts";
-import { FlowtapeError, writeFailure } from "../core/errors.ts";
+import { writeFailure } from "../core/errors.ts";
+import { unlessError } from "../core/fallible.ts";
 import { isAbandoned } from "../core/owner.ts";
+import { toPosix } from "../core/paths.ts";
+import { removeWithEmptyParents } from "../core/remove.ts";
 import { isOk } from "../core/task-result.ts";
 import { tapeBlobs } from "../tape/contents.ts";
 import type { Deck } from "../tape/deck.ts";
 import { busyWith, markDeck } from "../tape/deck-lock.ts";
+import { SCOPES_DIRECTORY } from "../tape/names.ts";
+import { lookAt } from "../workspace/file-state.ts";
 import { requireDecks } from "./decks.ts";
-import { orError, type Snapshot, snapshotOf } from "./snapshot.ts";
+import { type Snapshot, snapshotOf } from "./snapshot.ts";
 import { type Survey, type SurveyOptions, surveyDeck } from "./survey.ts";
 import { withoutExchanges } from "./unused-exchanges.ts";
 
@@ -85,12 +90,10 @@ function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): 
   );
   for (const { id, tape } of trimmed) current.tapes.set(id, tape);
   report.exchanges.push(...trimmed.map(({ id, count }) => ({ deck: shown, id, count })));
-  const needs = [...current.tapes.values()].map((tape) =>
-    tape instanceof FlowtapeError ? tape : orError(() => tapeBlobs(tape, deck.blobs)),
-  );
-  const needed = new Set(needs.flatMap((hashes) => (hashes instanceof FlowtapeError ? [] : hashes)));
+  const kept = [...current.tapes.values()].map(unlessError);
+  const needed = new Set(kept.flatMap((tape) => (tape ? tapeBlobs(tape) : [])));
   let orphans = deck.blobs.list().filter((hash) => !needed.has(hash));
-  if (orphans.length > 0 && needs.some((hashes) => hashes instanceof FlowtapeError)) {
+  if (orphans.length > 0 && kept.includes(undefined)) {
     spare("one of its tapes cannot be read, and may need any of its blobs");
     orphans = [];
   }
@@ -103,7 +106,7 @@ function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): 
   for (const { tape, blobs } of trimmed) deck.write(tape, blobs);
   const order = manifest.order.filter((id) => current.tapes.has(id));
   if (unused.length > 0 && order.length < manifest.order.length) deck.writeManifest({ ...manifest, order });
-  for (const hash of orphans) removeBlob(deck.blobs.pathOf(hash));
+  for (const hash of orphans) removeWithEmptyParents(deck.blobs.pathOf(hash), deck.directory);
   removeLeftovers(deck);
 }
 
@@ -113,15 +116,15 @@ function sameTapes(a: Snapshot, b: Snapshot): boolean {
   return stamps(a) === stamps(b);
 }
 
-function removeBlob(path: string): void {
-  rmSync(path, { force: true });
-  if (readdirSync(dirname(path)).length === 0) rmdirSync(dirname(path));
-}
+/** Where the deck keeps tapes and blobs, and no deck inside it does. */
+const OWN_DIRECTORY = new RegExp(`^(_blobs/..|(${SCOPES_DIRECTORY}/[^/]+/)?[^/]+|${SCOPES_DIRECTORY}/[^/]+)$`);
 
-/** The temporary files of writers that were killed. */
+/** The temporary files of writers that were killed, and the directories that a killed prune had emptied. */
 function removeLeftovers({ directory }: Deck): void {
-  for (const name of readdirSync(directory, { recursive: true, encoding: "utf8" })) {
+  for (const name of readdirSync(directory, { recursive: true, encoding: "utf8" }).map(toPosix).sort().reverse()) {
+    const path = join(directory, name);
     const owner = TEMPORARY_FILE.exec(basename(name))?.[1];
-    if (owner && isAbandoned(owner)) rmSync(join(directory, name), { recursive: true, force: true });
+    if (owner && isAbandoned(owner)) rmSync(path, { recursive: true, force: true });
+    else if (OWN_DIRECTORY.test(name) && lookAt(path)?.isDirectory() && readdirSync(path).length === 0) rmdirSync(path);
   }
 }

@@ -3,14 +3,14 @@ import { join } from "node:path";
 import { z } from "zod";
 import { writeAtomically } from "../core/atomic-write.ts";
 import { timestamp } from "../core/clock.ts";
-import { FlowtapeError } from "../core/errors.ts";
+import { orError, unlessError } from "../core/fallible.ts";
 import { sha256 } from "../core/hash.ts";
 import { sumUsage } from "../core/task-result.ts";
+import { busyWith } from "../tape/deck-lock.ts";
 import { readStored } from "../tape/stored-json.ts";
 import { makeIgnoredDirectory, STATE_DIRECTORY } from "../workspace/workspace.ts";
-import { NEEDS_RECORDING } from "./freshness.ts";
-import { orError } from "./snapshot.ts";
-import { type Finding, followers, type Status, type Survey } from "./survey.ts";
+import { FAILING, NEEDS_RECORDING, type Status } from "./statuses.ts";
+import { type Finding, followers, type Survey } from "./survey.ts";
 
 export interface PlannedTape {
   deck: string;
@@ -65,7 +65,7 @@ export class DeckPlan {
     const isNamed = ({ key, kind }: Finding) => keys.includes(key) || kinds.includes(kind);
     const isDue = ({ status }: Finding) => NEEDS_RECORDING.includes(status);
     const read = isNarrowed ? orError(() => readStored(this.#note, unfinishedSchema)) : undefined;
-    const earlier = read instanceof FlowtapeError ? undefined : read;
+    const earlier = unlessError(read);
     const others = findings.filter((finding) => isNarrowed && isDue(finding) && !isNamed(finding));
     const spared = others.flatMap(({ calls }) => calls.map((call) => call.fingerprint));
     this.#unfinished = earlier ?? { since: timestamp(), spared };
@@ -93,6 +93,18 @@ export class DeckPlan {
   begin(): void {
     makeIgnoredDirectory(this.#state);
     writeAtomically(this.#note, JSON.stringify(this.#unfinished));
+  }
+
+  /** With nothing left to pay for: does the last steps of a recording that was killed after it had stored every tape. */
+  finishEarlier(): void {
+    const { deck, manifest, replay, findings } = this.survey;
+    if (this.chosen.length > 0 || !manifest?.run || !replay?.report.ok || busyWith(deck, "recording").length > 0)
+      return;
+    this.end();
+    if (manifest.complete || findings.some(({ status }) => FAILING.includes(status))) return;
+    const played = replay.decisions.filter(({ match }) => match !== "missing");
+    const order = new Set(played.sort((a, b) => (a.ended ?? 0) - (b.ended ?? 0)).map(({ id }) => id));
+    deck.writeManifest({ ...manifest, complete: true, run: { ...manifest.run, ok: true }, order: [...order] });
   }
 
   end(): void {

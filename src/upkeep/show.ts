@@ -1,6 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
+import { orError, unlessError } from "../core/fallible.ts";
 import { shownPath, toPosix } from "../core/paths.ts";
 import { captureOf } from "../flow/run-format.ts";
 import { Deck, MANIFEST_FILE } from "../tape/deck.ts";
@@ -8,7 +9,7 @@ import type { Manifest, Tape } from "../tape/format.ts";
 import { manifestOf, requireDecks, type UpkeepOptions } from "./decks.ts";
 import { detailsOf, type TapeDetails } from "./details.ts";
 import { listOf, requireKnown } from "./selection.ts";
-import { keyOf, orError, snapshotOf } from "./snapshot.ts";
+import { keyOf, snapshotOf } from "./snapshot.ts";
 
 export interface ShowOptions extends UpkeepOptions {
   /** Only the tapes with these keys. */
@@ -36,7 +37,7 @@ export function show(path?: string, options: ShowOptions = {}): ShowReport {
   const known: string[] = [];
   const shown = decks.map((deck): ShownDeck => {
     const read = manifestOf(deck);
-    const { type, complete, run, order = [] } = (read instanceof FlowtapeError ? undefined : read) ?? {};
+    const { type, complete, run, order = [] } = unlessError(read) ?? {};
     const all = onlyId === undefined ? snapshotOf(deck).tapes : new Map([[onlyId, deck.tryRead(onlyId)]]);
     const result: ShownDeck = { deck: shownPath(deck.directory, cwd), type, complete, run, tapes: [], corrupt: [] };
     if (read instanceof FlowtapeError) result.corrupt.push({ id: "deck", problem: read.message });

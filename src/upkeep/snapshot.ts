@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
+import { orError } from "../core/fallible.ts";
 import { shownPath } from "../core/paths.ts";
 import type { BlobSource } from "../tape/blobs.ts";
-import { tapeBlobs } from "../tape/contents.ts";
 import type { Deck } from "../tape/deck.ts";
 import { type Tape, tapeSchema } from "../tape/format.ts";
 import { SCOPES_DIRECTORY } from "../tape/names.ts";
@@ -75,21 +75,6 @@ function readObjects(directory: string, objects: string[]): Buffer[] {
     at = start + size + 1;
     return output.subarray(start, start + size);
   });
-}
-
-export function orError<T>(read: () => T): T | FlowtapeError {
-  try {
-    return read();
-  } catch (error) {
-    if (error instanceof FlowtapeError) return error;
-    throw error;
-  }
-}
-
-/** What is wrong with the first of a tape's blobs that is missing or altered. */
-export function blobProblem(tape: Tape, blobs: BlobSource): FlowtapeError | undefined {
-  const problem = orError(() => tapeBlobs(tape, blobs).map((hash) => blobs.get(hash).length));
-  return problem instanceof FlowtapeError ? problem : undefined;
 }
 
 /** The key of a tape, as far as its file name tells when it cannot be read. */

@@ -2,10 +2,10 @@ import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { nextTurn, now } from "../core/clock.ts";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
+import { unlessError } from "../core/fallible.ts";
 import type { Difference } from "../core/fingerprint.ts";
 import { shownPath } from "../core/paths.ts";
 import { shellCommand } from "../core/shell.ts";
-import { formatBytes } from "../core/text.ts";
 import type { Decision } from "../replay/stage.ts";
 import { parseEntry } from "../run/entry.ts";
 import { launch } from "../run/launch.ts";
@@ -14,27 +14,14 @@ import type { Plan } from "../run/plan.ts";
 import type { RunResult } from "../run/report.ts";
 import { planRun } from "../run/run-flow.ts";
 import { readUsage } from "../run/usage.ts";
-import { hashOnlyFiles, tapeUsage } from "../tape/contents.ts";
+import { blobProblem, hashOnlyFiles, tapeUsage, whyHashOnly } from "../tape/contents.ts";
 import type { Deck } from "../tape/deck.ts";
 import type { DeckRun, Manifest, Tape } from "../tape/format.ts";
 import { TRAFFIC_KIND } from "../tape/names.ts";
 import { manifestOf, projectOfDeck, type UpkeepOptions } from "./decks.ts";
-import { blobProblem, keyOf, type Snapshot, snapshotOf } from "./snapshot.ts";
+import { keyOf, type Snapshot, snapshotOf } from "./snapshot.ts";
+import { DEFAULT_MAX_AGE_DAYS, FAILING, type Status } from "./statuses.ts";
 import { unusedExchanges } from "./unused-exchanges.ts";
-
-export const STATUSES = [
-  "fresh",
-  "changed",
-  "expired",
-  "missing",
-  "unused",
-  "unplayable",
-  "corrupt",
-  "unknown",
-] as const;
-export type Status = (typeof STATUSES)[number];
-
-export const DEFAULT_MAX_AGE_DAYS = 30;
 
 export interface SurveyOptions extends UpkeepOptions {
   /** In days. Default: 30. */
@@ -44,16 +31,21 @@ export interface SurveyOptions extends UpkeepOptions {
   signal?: AbortSignal;
 }
 
-/** One tape, or one call that lacks a tape. */
-export interface Finding {
+/** How one tape stands, or one call that lacks a tape. */
+export interface Standing {
+  /** The tape's path in its deck, without `.json`. */
   id: string;
   key: string;
   kind: string;
   status: Status;
+  /** Null for a tape that is missing or cannot be read. */
   ageDays: number | null;
   costUsd: number | null;
   why: Difference[];
   problem?: string;
+}
+
+export interface Finding extends Standing {
   tape?: Tape;
   /** On a command's tape: the positions of the exchanges that its last run, a whole one, did not use. */
   unusedExchanges?: number[];
@@ -90,7 +82,7 @@ export function hasEntry(run: DeckRun | undefined): run is DeckRun & { entry: st
 export async function surveyDeck(deck: Deck, options: SurveyOptions): Promise<Survey> {
   const cwd = resolve(options.cwd ?? ".");
   const read = manifestOf(deck);
-  const manifest = read instanceof FlowtapeError ? undefined : read;
+  const manifest = unlessError(read);
   const project = projectOfDeck(deck, manifest, cwd);
   const shown = shownPath(deck.directory, cwd);
   const run = manifest?.run;
@@ -99,7 +91,7 @@ export async function surveyDeck(deck: Deck, options: SurveyOptions): Promise<Su
   await nextTurn();
   const snapshot = snapshotOf(deck);
   const replayed = await replaying;
-  const replay = replayed instanceof FlowtapeError ? undefined : replayed;
+  const replay = unlessError(replayed);
   if (replay?.report.interrupted) throw new FlowtapeError("interrupted", "interrupted");
 
   const usage = manifest && manifest.type !== "flow" ? readUsage(deck.directory, join(project, "runs")) : undefined;
@@ -121,7 +113,7 @@ export async function surveyDeck(deck: Deck, options: SurveyOptions): Promise<Su
   }
   if (replay?.traffic.misses.length) noteMiss(findings, replay.traffic);
 
-  const isExplained = findings.some(({ status }) => ["changed", "missing", "unplayable", "corrupt"].includes(status));
+  const isExplained = findings.some(({ status }) => FAILING.includes(status));
   // A run that failed when it was recorded may fail again, but not short of the tapes that the deck lists as its own.
   const listed = new Set(manifest?.order);
   const isCutShort = findings.some(({ id, status }) => status === "unknown" && listed.has(id));
@@ -177,7 +169,7 @@ function findingOf(
   options: SurveyOptions,
 ): Finding | undefined {
   const stored = snapshot.tapes.get(id);
-  const tape = stored instanceof FlowtapeError ? undefined : stored;
+  const tape = unlessError(stored);
   const [first] = calls;
   const age = tape && Math.max(0, now() - Date.parse(tape.recordedAt)) / 86_400_000;
   const finding: Finding = {
@@ -206,10 +198,7 @@ function findingOf(
     call.action !== "executed" || tape.attempts.some((it) => it.exchanges ?? it.tasks);
   const relying = calls.filter(needsTape);
   if (calls.length > 0 && relying.length === 0) return finding;
-  const lacking = hashOnlyFiles(tape).map(
-    ({ path, size, why }) =>
-      `${path} (${formatBytes(size)}) ${why === "size" ? "is over the size cap" : "holds a secret"}`,
-  );
+  const lacking = hashOnlyFiles(tape).map(whyHashOnly);
   if (lacking.length > 0 && !calls.some((call) => call.action === "executed"))
     return as("unplayable", `it holds a file by hash only: ${lacking.join(", ")}`);
   const stale = relying.find((call) => call.match !== "exact");

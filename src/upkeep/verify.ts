@@ -1,6 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { FlowtapeError } from "../core/errors.ts";
+import { orError, unlessError } from "../core/fallible.ts";
 import { shownPath, toPosix } from "../core/paths.ts";
 import { Redactor } from "../core/redactor.ts";
 import { shellQuote } from "../core/shell.ts";
@@ -14,7 +15,7 @@ import { isPlainPath } from "../workspace/confine.ts";
 import { ignoredFiles } from "../workspace/git.ts";
 import { configOfDeck, manifestOf, projectOfDeck, requireDecks, type UpkeepOptions } from "./decks.ts";
 import { contentHash } from "./lineage.ts";
-import { orError, snapshotOf } from "./snapshot.ts";
+import { snapshotOf } from "./snapshot.ts";
 
 export interface VerifyProblem {
   check: "schema" | "blob" | "lineage" | "secret" | "ignored" | "case" | "path";
@@ -38,7 +39,7 @@ export async function verify(directory?: string, options: UpkeepOptions = {}): P
   const report: VerifyReport = { ok: true, decks: 0, tapes: 0, blobs: 0, problems: [], warnings: [] };
   for (const deck of requireDecks(directory, options)) {
     const read = manifestOf(deck);
-    const manifest = read instanceof FlowtapeError ? undefined : read;
+    const manifest = unlessError(read);
     const { redact } = await configOfDeck(manifest, projectOfDeck(deck, manifest, cwd));
     new DeckCheck(deck, new Redactor(redact), cwd, report).run(read);
   }
@@ -128,8 +129,7 @@ class DeckCheck {
     const holdsSecret =
       JSON.stringify(redactTape(tape, this.#redactor)) !== text || new Redactor().secretIn(Buffer.from(text));
     if (leaks === true || holdsSecret) this.#problem("secret", path, LEAKED);
-    const needed = orError(() => tapeBlobs(tape, this.#deck.blobs));
-    return needed instanceof FlowtapeError ? [] : needed;
+    return tapeBlobs(tape);
   }
 
   /** Decodes all that a replay would. True when an exchange holds a secret, which its sidecar's bytes may not show. */

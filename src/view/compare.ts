@@ -1,14 +1,15 @@
 /** A deck against a git revision: which tapes differ, and one tape's two recordings side by side. */
 import { structuredPatch } from "diff";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
+import { orError, unlessError } from "../core/fallible.ts";
 import { formatCost, plural } from "../core/text.ts";
 import { describeExchange, readExchanges } from "../http/exchanges.ts";
 import type { BlobSource } from "../tape/blobs.ts";
-import { finalAttempt, readTranscript, tapeChanges, tapeUsage } from "../tape/contents.ts";
+import { finalAttempt, finalStates, instructionsOf, readTranscript, tapeUsage } from "../tape/contents.ts";
 import type { Deck } from "../tape/deck.ts";
 import type { Attempt, Tape } from "../tape/format.ts";
 import { diffTapes, type TapeDiff } from "../upkeep/diff.ts";
-import { keyOf, orError, type Snapshot, snapshotAt } from "../upkeep/snapshot.ts";
+import { keyOf, type Snapshot, snapshotAt } from "../upkeep/snapshot.ts";
 import { sameState } from "../workspace/file-state.ts";
 import { commitOf } from "../workspace/git.ts";
 import { notShown } from "./catalog.ts";
@@ -17,7 +18,7 @@ import { readTape } from "./decks.ts";
 import { asText, asYaml, type Fields, firstLine, orProblem } from "./fields.ts";
 import { fileView } from "./files.ts";
 import { type Changes, type Comparison, isProblem } from "./model.ts";
-import { durationOf, inputsOf, instructionsOf } from "./tape.ts";
+import { durationOf, inputsOf } from "./tape.ts";
 
 export class Revisions {
   /** The revision that the page offers first. Undefined outside a repository. */
@@ -48,7 +49,7 @@ export class Revisions {
       read instanceof FlowtapeError && read.code === "not_shown" ? undefined : read,
     ];
     if (stored.every((tape) => tape === undefined)) throw notShown(`The tape ${id}`);
-    const [old, current] = stored.map((tape) => (tape instanceof FlowtapeError ? undefined : tape));
+    const [old, current] = stored.map((tape) => unlessError(tape));
     const comparison: Comparison = {
       key: keyOf(id, stored[1] ?? stored[0]),
       before: sideOf(stored[0]),
@@ -66,7 +67,7 @@ export class Revisions {
       if (before !== after) comparison.sections.push({ title, patch: fields.text(patchOf(before, after)) });
       else if (after !== "") comparison.same.push(title.toLowerCase());
     }
-    const [oldFiles, files] = [writtenBy(old), writtenBy(current)];
+    const [oldFiles, files] = [finalStates(old), finalStates(current)];
     for (const path of new Set([...oldFiles.keys(), ...files.keys()])) {
       const [before = null, after = null] = [oldFiles.get(path), files.get(path)];
       if (oldFiles.has(path) === files.has(path) && sameState(before, after)) comparison.same.push(path);
@@ -122,11 +123,6 @@ function sideOf(tape: Tape | FlowtapeError | undefined): Comparison["before"] {
     usage: tapeUsage(tape),
     durationMs: durationOf(tape),
   };
-}
-
-/** The state in which a tape leaves each path. */
-function writtenBy(tape: Tape | undefined) {
-  return new Map((tape ? tapeChanges(tape) : []).map(({ path, after }) => [path, after]));
 }
 
 const dataText = (value: object | undefined) => (Object.keys(value ?? {}).length > 0 ? asYaml(value) : "");

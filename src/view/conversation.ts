@@ -2,7 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import { isObject } from "../core/json.ts";
 import { clip, formatBytes } from "../core/text.ts";
-import { parseJson } from "../http/body.ts";
+import { jsonOf } from "../http/body.ts";
 import { describeExchange, type Exchange, readExchanges } from "../http/exchanges.ts";
 import type { BlobSource } from "../tape/blobs.ts";
 import { readTranscript } from "../tape/contents.ts";
@@ -77,6 +77,6 @@ function exchangeView(exchange: Exchange, fields: Fields): ExchangeView {
 export function bodyText(body: Uint8Array): string {
   if (!isUtf8(body)) return `${formatBytes(body.length)} that are not text`;
   const text = Buffer.from(body).toString();
-  const json = parseJson(text);
+  const json = jsonOf(text);
   return json === undefined ? text : JSON.stringify(json, null, 2);
 }

@@ -4,13 +4,13 @@ import { nextTurn } from "../core/clock.ts";
 import { isObject } from "../core/json.ts";
 import { shellCommand } from "../core/shell.ts";
 import { plural } from "../core/text.ts";
-import { finalAttempt, tapeUsage } from "../tape/contents.ts";
+import { finalAttempt, instructionsOf, tapeUsage } from "../tape/contents.ts";
 import { type Deck, MANIFEST_FILE } from "../tape/deck.ts";
 import type { Tape } from "../tape/format.ts";
 import { confine, notShown, stampOf } from "./catalog.ts";
 import { type Fields, firstLine, orProblem } from "./fields.ts";
 import { type DeckView, isProblem, type TapeRow } from "./model.ts";
-import { durationOf, instructionsOf } from "./tape.ts";
+import { durationOf } from "./tape.ts";
 
 /** The shape of what `Deck.ids` gives: a file in a kind's directory, with no step upward. */
 const TAPE_ID = /^(_tests\/[^/\\\0.][^/\\\0]*\/)?[^/\\\0.][^/\\\0]*\/[^/\\\0.][^/\\\0]*$/;
@@ -33,7 +33,7 @@ function readBeside<T>(deck: Deck, name: string, read: () => T) {
 }
 
 /** In finishing order, and then those that the deck's run did not reach. */
-export function orderedIds(deck: Deck): string[] {
+function orderedIds(deck: Deck): string[] {
   const manifest = readBeside(deck, MANIFEST_FILE, () => deck.manifest());
   const ids = new Set(deck.ids());
   const order = isProblem(manifest) ? [] : (manifest?.order ?? []);

@@ -1,5 +1,6 @@
 import { stringify } from "yaml";
 import { FlowtapeError } from "../core/errors.ts";
+import { orError } from "../core/fallible.ts";
 import { sha256 } from "../core/hash.ts";
 import { isObject } from "../core/json.ts";
 import { clip } from "../core/text.ts";
@@ -89,10 +90,6 @@ export function firstLine(text: string): string {
 
 /** Damage to one part of a tape leaves the rest to be shown. */
 export function orProblem<T>(read: () => T): T | Problem {
-  try {
-    return read();
-  } catch (error) {
-    if (error instanceof FlowtapeError) return { problem: error.message };
-    throw error;
-  }
+  const value = orError(read);
+  return value instanceof FlowtapeError ? { problem: value.message } : value;
 }

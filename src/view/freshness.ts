@@ -69,7 +69,7 @@ export class Checker {
 }
 
 function reasonOf(difference: Difference, fields: Fields): Reason {
-  const { path, line, before, after } = difference;
+  const { path, line, before, after, absent } = difference;
   const signed = (sign: string, text: Json) =>
     text === null
       ? []
@@ -78,6 +78,8 @@ function reasonOf(difference: Difference, fields: Fields): Reason {
           .map((row) => sign + row);
   const patch = (old: Json, current: Json) => fields.text([...signed("-", old), ...signed("+", current)].join("\n"));
   if (line !== undefined) return { title: `${path}, line ${line}`, patch: patch(before, after) };
+  if (absent === "before") return { title: `${path} is new`, patch: patch(null, JSON.stringify(after)) };
+  if (absent === "after") return { title: `${path} is gone`, patch: patch(JSON.stringify(before), null) };
   if ([before, after].every((side) => side === null || BLOB_HASH.test(String(side)))) {
     return { title: describeDifferences([difference]) };
   }

@@ -1,6 +1,7 @@
 /** What the page is given to show. The client shares this file, so it imports nothing of Node's. */
 import type { AttemptSummary } from "../core/events.ts";
 import type { Source, Stop, Usage } from "../core/task-result.ts";
+import type { Status } from "../upkeep/statuses.ts";
 
 /** Text of any length. A long one comes as its two ends and the address of the whole. */
 export type Field = string | { start: string; end: string; bytes: number; address: string };
@@ -40,8 +41,6 @@ export interface Index {
   /** Only in an exported file. */
   exportedAt?: string;
 }
-
-export type Status = "fresh" | "changed" | "expired" | "missing" | "unused" | "unplayable" | "corrupt" | "unknown";
 
 export interface TapeFreshness {
   id: string;

@@ -6,7 +6,7 @@ import { isObject } from "../core/json.ts";
 import { isAlive } from "../core/process-tree.ts";
 import { clip } from "../core/text.ts";
 import { captureOf, type RunInfo, readJournal, readRunInfo } from "../flow/run-format.ts";
-import { parseJson } from "../http/body.ts";
+import { jsonOf } from "../http/body.ts";
 import { familyId, numbered, splitId } from "../tape/names.ts";
 import { type Catalog, confine } from "./catalog.ts";
 import { type Fields, orProblem } from "./fields.ts";
@@ -111,6 +111,6 @@ function underParents(tasks: RunTask[]): RunTask[] {
 export function readOutputs(directory: string): Map<unknown, unknown> {
   const path = join(directory, "outputs.jsonl");
   confine(directory, "outputs.jsonl");
-  const rows = existsSync(path) ? readFileSync(path, "utf8").split("\n").map(parseJson) : [];
+  const rows = existsSync(path) ? readFileSync(path, "utf8").split("\n").map(jsonOf) : [];
   return new Map(rows.flatMap((row) => (isObject(row) ? [[row.key, row.output]] : [])));
 }

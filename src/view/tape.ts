@@ -1,16 +1,12 @@
 /** A tape as the page shows it. */
 import { type JsonObject, mapStrings } from "../core/json.ts";
 import type { BlobSource } from "../tape/blobs.ts";
-import { tapeUsage } from "../tape/contents.ts";
+import { instructionsOf, tapeUsage } from "../tape/contents.ts";
 import type { Attempt, Tape } from "../tape/format.ts";
 import { exchangeViews, transcriptSteps } from "./conversation.ts";
 import { asYaml, type Fields, orProblem } from "./fields.ts";
 import { fileView } from "./files.ts";
 import type { AttemptView, TapeView } from "./model.ts";
-
-export function instructionsOf({ definition: { instructions } }: Tape): string | undefined {
-  return Array.isArray(instructions) ? instructions.join("\n") : undefined;
-}
 
 /** With each file's hash cut to the length that a person compares. */
 export function inputsOf({ inputs }: Tape): JsonObject {

@@ -8,6 +8,8 @@ export interface Claim {
   release(): void;
 }
 
+const NO_CLAIM: Claim = { ready: undefined, started() {}, release() {} };
+
 interface Holder {
   pattern: Pattern;
   until: Promise<unknown>;
@@ -58,6 +60,7 @@ export class Claims {
   readonly #readers = new HolderIndex();
 
   claim(inputs: Patterns, changes: Patterns): Claim {
+    if (inputs.isEmpty && changes.isEmpty) return NO_CLAIM;
     const blockers = new Set<Promise<unknown>>();
     for (const pattern of inputs.included) {
       for (const holder of this.#writers.overlapping(pattern)) blockers.add(holder.until);

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { writeAtomically } from "../core/atomic-write.ts";
 import { now } from "../core/clock.ts";
 import { onDemand } from "../core/on-demand.ts";
-import { BLOB_HASH } from "../tape/blobs.ts";
+import { hashSchema } from "../tape/blobs.ts";
 import { digestFile, signatureOf } from "./file-state.ts";
 
 const msgpack = onDemand<typeof import("msgpackr")>("msgpackr");
@@ -47,7 +47,7 @@ export class HashCache {
 
   #load(): void {
     this.#loaded = true;
-    const schema = z.array(z.tuple([z.string(), z.tuple([z.string(), z.string().regex(BLOB_HASH)])]));
+    const schema = z.array(z.tuple([z.string(), z.tuple([z.string(), hashSchema])]));
     try {
       for (const [path, entry] of schema.parse(msgpack().unpack(readFileSync(this.#file)))) {
         if (!this.#entries.has(path)) this.#entries.set(path, entry);

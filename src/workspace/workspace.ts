@@ -26,10 +26,12 @@ export function makeIgnoredDirectory(directory: string, { withParent = true } = 
 }
 
 export interface InputFiles {
-  hashes: Map<string, string>;
+  hashes: ReadonlyMap<string, string>;
   /** The inputs that hold something else by now, or have come or gone. */
   changedSince(): string[];
 }
+
+const NO_INPUTS: InputFiles = { hashes: new Map(), changedSince: () => [] };
 
 /** The directory in which tasks run. Paths in and out are relative to it and `/`-separated. */
 export class Workspace {
@@ -110,7 +112,7 @@ export class Workspace {
   }
 
   hashInputs(patterns: Patterns): InputFiles {
-    if (patterns.isEmpty) return { hashes: new Map(), changedSince: () => [] };
+    if (patterns.isEmpty) return NO_INPUTS;
     this.#fetchIgnored(patterns);
     const files = () => new Map([...this.list(patterns, { follow: true })].filter(([, stats]) => stats.isFile()));
     const hashOf = (path: string, stats: Stats) => this.#hashes.hashOf(this.absolute(path), stats);

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { isPermitted } from "../../src/agents/acp/permissions.ts";
-import { isAlive } from "../../src/core/child-process.ts";
+import { isAlive } from "../../src/core/process-tree.ts";
 import { directory, openAgent } from "./support.ts";
 
 const CHILD = fileURLToPath(new URL("../../dist/src/testing/acp-child.js", import.meta.url));

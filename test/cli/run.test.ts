@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { describe, expect, test, vi } from "vitest";
-import { isAlive } from "../../src/core/child-process.ts";
+import { isAlive } from "../../src/core/process-tree.ts";
 import { shellCommand } from "../../src/core/shell.ts";
 import { CLI, createProject } from "../support/project.ts";
 

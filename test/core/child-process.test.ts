@@ -3,7 +3,8 @@ import { once } from "node:events";
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { findProgram, isAlive, OUTPUT_LIMIT, runProgram } from "../../src/core/child-process.ts";
+import { findProgram, OUTPUT_LIMIT, runProgram } from "../../src/core/child-process.ts";
+import { isAlive } from "../../src/core/process-tree.ts";
 import { directory, node } from "../adapters/support.ts";
 
 const cwd = process.cwd();

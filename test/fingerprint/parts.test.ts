@@ -147,6 +147,14 @@ test("a tape explains a mismatch by the line, the param and the file", async () 
   ]);
 });
 
+test("a value that is gone is told from one that is null", () => {
+  const describe = (before, after) => describeDifferences(inValue("p", before, after));
+  expect(describe(["a", "b"], ["a"])).toBe('p[1] is gone\n  - "b"');
+  expect(describe(["a", "b"], ["a", null])).toBe('p[1]\n  - "b"\n  + null');
+  expect(describe({}, { a: null })).toBe("p.a is new\n  + null");
+  expect(describe({ a: null }, {})).toBe("p.a is gone\n  - null");
+});
+
 test("a long difference is cut so that the place where it parts stays in view", () => {
   const describe = (before, after) =>
     describeDifferences(inValue("p", before, after).map((found) => ({ part: "params", ...found })));

@@ -52,7 +52,7 @@ test("tasks that are left out are listed with the reason", async () => {
   const { code, stdout } = await project.cli("import runs/docs tapes/docs");
   expect(code).toBe(1);
   expect(stdout).toMatch(
-    /^imported prepare-alpha\nnot finished: review-alpha: it ended error.*\nnot imported: summarize-alpha: notes\/0.txt .* over the cap/,
+    /^imported prepare-alpha\nnot finished: review-alpha: it ended error.*\nnot imported: summarize-alpha: notes\/0.txt .* over the size cap/,
   );
   await expect(promote("runs/docs", "tapes/golden", at)).rejects.toThrow("the run failed");
 

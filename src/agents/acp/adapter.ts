@@ -1,6 +1,7 @@
 import { join } from "node:path";
+import { PROVIDER_URLS } from "../../core/relay.ts";
 import type { Conversation, ConversationSetup } from "../agent.ts";
-import { Launch, PROVIDER_URLS } from "../launch.ts";
+import { Launch } from "../launch.ts";
 import type { AgentSettings } from "../settings.ts";
 import { isGemini, prepareGemini } from "./gemini.ts";
 import { AcpSession } from "./session.ts";

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { parseEnv } from "node:util";
 import type { Normalizers } from "../../core/relay.ts";
-import { type Launch, PROVIDER_URLS } from "../launch.ts";
+import { PROVIDER_URLS } from "../../core/relay.ts";
+import type { Launch } from "../launch.ts";
 import { fields, pick, text } from "../loose-json.ts";
 import { borrow, readSettings } from "../user-files.ts";
 

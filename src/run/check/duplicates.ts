@@ -1,5 +1,6 @@
 import { schemaForm } from "../../fingerprint/schema-form.ts";
 import type { Definition } from "../../flow/definition.ts";
+import { isSchema } from "../../flow/definition.ts";
 import type { Setting, Subject } from "./subject.ts";
 
 /** Two declarations of one kind share its keys, its tapes and its entry in the config. */
@@ -17,9 +18,6 @@ export function checkDuplicates(subjects: Subject[], { faults }: Setting): void 
 
 function formOf({ type, options }: Definition): string {
   const sorted = Object.entries(options).sort(([a], [b]) => (a < b ? -1 : 1));
-  const shown = sorted.map(([name, value]) => [
-    name,
-    value instanceof Object && "_zod" in value ? schemaForm(value) : value,
-  ]);
+  const shown = sorted.map(([name, value]) => [name, isSchema(value) ? schemaForm(value) : value]);
   return JSON.stringify([type, shown], (_, value) => (/function|bigint/.test(typeof value) ? String(value) : value));
 }

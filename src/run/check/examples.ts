@@ -4,6 +4,7 @@ import { pathTo } from "../../core/json.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { indent } from "../../core/text.ts";
 import { plainJson } from "../../fingerprint/values.ts";
+import { isSchema } from "../../flow/definition.ts";
 import type { Schema } from "../../flow/options.ts";
 import { filled, givenExamples } from "../../testing/example.ts";
 import { madeUpCall, type Setting, type Subject } from "./subject.ts";
@@ -33,10 +34,6 @@ export async function checkExamples(
       }
     }
   }
-}
-
-function isSchema(value: unknown): value is Schema {
-  return value instanceof Object && "_zod" in value;
 }
 
 /** A schema and all within it, each with the path of the value that it describes. */

@@ -4,13 +4,12 @@ import type { z } from "zod";
 import { suggest } from "../../core/nearest.ts";
 import { toPosix } from "../../core/paths.ts";
 import type { Globs } from "../../flow/options.ts";
-import { resolveGlobs } from "../../flow/templates.ts";
+import { FIELD, resolveGlobs } from "../../flow/templates.ts";
 import { escapeGlob, type Pattern, Patterns } from "../../workspace/patterns.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import { reportThrow } from "./calls.ts";
 import { madeUpCall, type Setting, type Subject } from "./subject.ts";
 
-const FIELD = /\{(?:unit|key|kind|params(?:\.[\w$-]+)+)\}/g;
 /** Calls are compared in pairs, and a mistake that makes them overlap shows among the first. */
 const MOST_COMPARED = 500;
 

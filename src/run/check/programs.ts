@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename, posix, resolve } from "node:path";
-import { ownEntry } from "../../agents/settings.ts";
 import { type Environment, findProgram } from "../../core/child-process.ts";
+import { ownEntry } from "../../core/json.ts";
 import { suggest } from "../../core/nearest.ts";
 import { fillIn } from "../../flow/templates.ts";
 import { Patterns } from "../../workspace/patterns.ts";

@@ -1,4 +1,4 @@
-import { isObject, pathTo } from "../../core/json.ts";
+import { isObject, ownEntry, pathTo } from "../../core/json.ts";
 import { clip } from "../../core/text.ts";
 
 /** `tolerance` is in percent of the expected number, so an expected 0 must be 0. */
@@ -27,10 +27,8 @@ export function compareValues(expected: unknown, actual: unknown, tolerance = 0,
     return longer.flatMap((_, at) => compareValues(expected[at], actual[at], tolerance, pathTo(path, at)));
   }
   if (isObject(expected) && isObject(actual)) {
-    const own = (holder: Record<string, unknown>, key: string) =>
-      Object.hasOwn(holder, key) ? holder[key] : undefined;
     return [...new Set([...Object.keys(expected), ...Object.keys(actual)])].flatMap((key) =>
-      compareValues(own(expected, key), own(actual, key), tolerance, pathTo(path, key)),
+      compareValues(ownEntry(expected, key), ownEntry(actual, key), tolerance, pathTo(path, key)),
     );
   }
   const areNumbers = typeof expected === "number" && typeof actual === "number";

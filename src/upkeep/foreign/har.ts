@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { isObject } from "../../core/json.ts";
-import { parseJson } from "../../http/body.ts";
+import { jsonOf } from "../../http/body.ts";
 import { headerValue, mayHaveBody, ungroupHeaders } from "../../http/exchange.ts";
 import type { Exchange, Header } from "../../http/exchanges.ts";
 import { type Format, headerValuesSchema, readEach, statusSchema } from "./format.ts";
@@ -87,7 +87,7 @@ function chunksOf({ content, headers }: Entry["response"]): Buffer[] {
   const body = content.text ?? "";
   const encoding = content.encoding === "base64" ? "base64" : content._isBinary ? "hex" : undefined;
   const isCompressed = headerValue(headers, "content-encoding") !== undefined;
-  const list = body.startsWith('["') && (encoding || isCompressed) ? parseJson(body) : undefined;
+  const list = body.startsWith('["') && (encoding || isCompressed) ? jsonOf(body) : undefined;
   if (Array.isArray(list) && encoding)
     return list.map((chunk) => fromEncoded(typeof chunk === "string" ? chunk : "?", encoding));
   // With nothing to say that it is hex, it may be a decoded reply that is a list of ids.

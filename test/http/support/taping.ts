@@ -47,7 +47,7 @@ export function tapeOf(stored, source) {
   const text = prettyJson(new Redactor().json(stored));
   const exchanges = exchangesSchema.parse(JSON.parse(text));
   const blobs = new MemoryBlobs();
-  const contents = exchangeBlobs(exchanges, source).map((hash) => source.get(hash));
+  const contents = exchangeBlobs(exchanges).map((hash) => source.get(hash));
   for (const content of contents) blobs.put(content);
   const onDisk = [text, ...contents.map((content) => content.toString("latin1"))].join("\n");
   return { exchanges, blobs, text, onDisk, read: () => readExchanges(exchanges, blobs) };

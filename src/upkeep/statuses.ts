@@ -1,0 +1,19 @@
+/** The viewer's page shares this file, so it imports nothing. */
+
+export const STATUSES = [
+  "fresh",
+  "changed",
+  "expired",
+  "missing",
+  "unused",
+  "unplayable",
+  "corrupt",
+  "unknown",
+] as const;
+export type Status = (typeof STATUSES)[number];
+
+/** A replay of these fails, or is not true to today's code. */
+export const FAILING: readonly Status[] = ["changed", "missing", "unplayable", "corrupt"];
+export const NEEDS_RECORDING: readonly Status[] = [...FAILING, "expired"];
+
+export const DEFAULT_MAX_AGE_DAYS = 30;
