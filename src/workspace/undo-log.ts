@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { z } from "zod";
 import { TEMPORARY_FILE, temporaryName } from "../core/atomic-write.ts";
 import { codeOf, writeFailure } from "../core/errors.ts";
+import { orNothing } from "../core/fallible.ts";
 import { isAbandoned, ownerTag } from "../core/owner.ts";
 import { shownPath } from "../core/paths.ts";
 import type { FileState } from "../tape/format.ts";
@@ -48,7 +49,10 @@ export class UndoLog {
       const log = new UndoLog(workspace, name);
       const steps = log.#readUnsettled();
       if (!steps) return [];
-      const mended = steps.reverse().filter((step) => log.#undoStep(step));
+      const mended = log
+        .#notYetUndone(steps)
+        .reverse()
+        .filter((step) => log.#undoStep(step));
       log.close();
       return mended.map((step) => step.path);
     });
@@ -70,6 +74,19 @@ export class UndoLog {
       else if (row.root !== this.#workspace.root && fs.existsSync(row.root)) return undefined;
     }
     return [...steps.values()];
+  }
+
+  /**
+   * A kill can fall inside an undo too. A step whose kept file has gone back was undone after every later step on its
+   * path, and to undo one of those again would take that file for the replay's.
+   */
+  #notYetUndone(steps: Step[]): Step[] {
+    const restored = new Set<string>();
+    return steps.filter((step) => {
+      if (restored.has(step.path)) return false;
+      if (step.was === "kept" && !lookAt(this.#keptAt(step))) restored.add(step.path);
+      return true;
+    });
   }
 
   /** Makes `path` hold `state`, adding each step to `steps` before taking it. A directory in the way must be empty. */
@@ -106,6 +123,10 @@ export class UndoLog {
     } catch (error) {
       throw writeFailure(shownPath(this.#directory), error);
     }
+    this.#discard(steps);
+  }
+
+  #discard(steps: readonly Step[]): void {
     this.#unsettled -= steps.length;
     for (const step of steps) if (step.was === "kept") fs.rmSync(this.#keptAt(step), { force: true });
   }
@@ -113,7 +134,9 @@ export class UndoLog {
   /** Takes steps back, last first. A path that something else has written since is left as it is. */
   undo(steps: readonly Step[]): void {
     for (const step of steps.toReversed()) this.#undoStep(step);
-    this.settle(steps);
+    // A full disk has no room for the row, and no need of it: the log goes when it is closed.
+    if (steps.length > 0) orNothing(() => this.#append({ settled: steps.map((step) => step.id) }));
+    this.#discard(steps);
   }
 
   #undoStep(step: Step): boolean {
@@ -159,7 +182,8 @@ export class UndoLog {
       this.#log = fs.openSync(join(this.#directory, "log.jsonl"), "a");
       this.#append({ root: this.#workspace.root });
     }
-    fs.writeFileSync(this.#log, `${JSON.stringify(row)}\n`);
+    // The line end comes first, so that a row which a full disk tore does not take the next with it.
+    fs.writeFileSync(this.#log, `\n${JSON.stringify(row)}`);
   }
 
   /** A log with steps that could not be undone stays for the next run. */

@@ -23,3 +23,20 @@ test("the next run puts back what a killed replay left, except where someone has
   expect(project.tree()).toEqual({ ...start, "edited.txt": "edited after the kill", "settled.txt": "played" });
   expect((await project.run(() => 1)).warnings).toEqual([]);
 });
+
+test("a replay that was killed while it undid its writes takes nothing when it is mended", async () => {
+  const project = createWorkspace({ "out.txt": "played" });
+  const workspace = new Workspace(project.root, { runsDirectory: project.path("runs") });
+  const name = `${spawnSync("true").pid}-dead`;
+  const [log, steps, state] = [new UndoLog(workspace, name), [], stateAt(project.path("out.txt"))];
+  log.place("out.txt", null, undefined, steps);
+  log.place("out.txt", state, Buffer.from("played"), steps);
+  const path = `runs/.flowtape/undo/${name}/log.jsonl`;
+  const rows = project.read(path);
+  log.undo(steps);
+  log.close();
+  project.write({ [path]: rows });
+
+  expect(UndoLog.mend(workspace)).toEqual([]);
+  expect(project.tree()).toEqual({ "out.txt": "played" });
+});
