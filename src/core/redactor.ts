@@ -4,7 +4,7 @@ import { escapeRegExp } from "./text.ts";
 /** A config rule: text to hide, a pattern to hide, or a variable whose value to hide. */
 export type RedactRule = string | RegExp | { pattern: string } | { env: string };
 
-export const SECRET_VARIABLE = /(^|_)(API_KEY|TOKEN|SECRET|PASSWORD|SECRET_ACCESS_KEY|SECRET_KEY)$/i;
+const SECRET_VARIABLE = /(^|_)(API_KEY|TOKEN|SECRET|PASSWORD|SECRET_ACCESS_KEY|SECRET_KEY)$/i;
 export const CREDENTIAL_HEADER =
   /^((proxy-)?authorization|(set-)?cookie2?|(.*-)?(api-?key|subscription-key|(auth|access|security|session|csrf|xsrf|private)-token|secret))$/i;
 export const CREDENTIAL_PARAMETER =
@@ -23,25 +23,31 @@ export function hasRedaction(text: string): boolean {
   return text.includes("[REDACTED") && MARK.test(text);
 }
 
+/** V8 keeps a stack entry for each character that `x{16,}` takes, and throws on megabytes. `x{16}x*` needs none. */
+function forLongText({ source, flags }: RegExp): RegExp {
+  return new RegExp(source.replace(/(\[[^\]]*\]|\\[wS])\{(\d+),\}/g, "$1{$2}$1*"), flags);
+}
+
+const TOKENS = [
+  /sk-(?:ant|proj|or|svcacct|admin)-[\w-]{16,}/,
+  /sk-(?=[\w-]{0,40}[A-Z0-9])[\w-]{0,12}[A-Za-z0-9]{20}[\w-]*/,
+  /[sr]k_(?:live|test)_[A-Za-z0-9]{16,}/,
+  /AIza[\w-]{35,}/,
+  /ya29\.[\w-]{20,}/,
+  /(?:AKIA|ASIA)[A-Z0-9]{16}\b/,
+  /gh[pousr]_[A-Za-z0-9]{30,}/,
+  /github_pat_\w{30,}/,
+  /glpat-[\w-]{20,}/,
+  /xox[abeprs]-[\w-]{16,}/,
+  /(?:hf|npm|gsk)_[A-Za-z0-9]{30,}/,
+  /xai-[A-Za-z0-9]{30,}/,
+  /eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}/,
+].map((shape) => forLongText(shape).source);
+const PRIVATE_KEY =
+  /-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[\w\s+/=:,\\]|-(?!----)){32,16384}-----END [A-Z ]*PRIVATE KEY-----/;
 // A key may follow an escaped newline or a percent escape, whose last character would otherwise join it.
 const KEY_SHAPES = new RegExp(
-  `(?<=^|[^\\w-]|\\\\[nrt]|%[0-9A-F]{2})(?:${[
-    "sk-(?:ant|proj|or|svcacct|admin)-[\\w-]{16,}",
-    "sk-(?=[\\w-]{0,40}[A-Z0-9])[\\w-]{0,12}[A-Za-z0-9]{20}[\\w-]*",
-    "[sr]k_(?:live|test)_[A-Za-z0-9]{16,}",
-    "AIza[\\w-]{35,}",
-    "ya29\\.[\\w-]{20,}",
-    "(?:AKIA|ASIA)[A-Z0-9]{16}\\b",
-    "gh[pousr]_[A-Za-z0-9]{30,}",
-    "github_pat_\\w{30,}",
-    "glpat-[\\w-]{20,}",
-    "xox[abeprs]-[\\w-]{16,}",
-    "(?:hf|npm|gsk)_[A-Za-z0-9]{30,}",
-    "xai-[A-Za-z0-9]{30,}",
-    "eyJ[\\w-]{8,}\\.eyJ[\\w-]{8,}\\.[\\w-]{8,}",
-  ].join(
-    "|",
-  )})|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[\\w\\s+/=:,\\\\]|-(?!----)){32,16384}-----END [A-Z ]*PRIVATE KEY-----`,
+  `(?<=^|[^\\w-]|\\\\[nrt]|%[0-9A-F]{2})(?:${TOKENS.join("|")})|${PRIVATE_KEY.source}`,
   "g",
 );
 const KEY_SHAPE_HINT = /sk-|k_[lt]|AIza|ya29|A[KS]IA|gh[pousr]_|_pat_|glpat|xox|(?:hf|npm|gsk)_|xai-|eyJ|PRIVATE KEY/;
@@ -52,9 +58,9 @@ const INTRODUCED = [
   /(\b(?:set-)?cookie: ?[\w.-]+=)[\w+/=.%~-]{16,}/gi,
   /([?&](?:key|api[_-]?key|(?:access_|refresh_|auth_)?token|(?:client_)?secret|password|sig|signature|x-amz-signature)=)[\w+/=.%~-]{16,}/gi,
   /(:\/\/[\w.%-]{1,64}:)[^\s/@"'[\]<>${}]{4,256}(?=@[\w.-]+)/g,
-];
+].map(forLongText);
 const INTRODUCED_HINT = /authorization|key|cookie|token=|secret=|password=|sig(?:nature)?=|@/i;
-const CREDENTIAL_VALUE = /^(?:(?:Bearer|Basic|Token) \S+|\S{16,}|[\w.-]+=\S+(?:; .*)?)$/i;
+const CREDENTIAL_VALUE = forLongText(/^(?:(?:Bearer|Basic|Token) \S+|\S{16,}|[\w.-]+=\S+(?:; .*)?)$/i);
 
 /** Hides secrets in whatever is about to be stored or hashed. Redacting twice changes nothing more. */
 export class Redactor {

@@ -93,3 +93,7 @@ describe("places", () => {
     );
   });
 });
+
+test.each(["sk-ant-", "?token=", "authorization: 1"])("a secret of ten megabytes after %s is hidden", (start) => {
+  expect(new Redactor([], {}).text(`${start}${"a".repeat(10 * 2 ** 20)} end`)).toMatch(/^.{0,20}\[REDACTED:\w+\] end$/);
+});
