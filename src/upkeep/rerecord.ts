@@ -81,7 +81,9 @@ export async function rerecordWith(
     );
   }
 
-  const all = surveys.map((survey) => new DeckPlan(survey, selection)).filter((plan) => plan.chosen.length > 0);
+  const everyPlan = surveys.map((survey) => new DeckPlan(survey, selection));
+  if (!options.dryRun) for (const plan of everyPlan) plan.finishEarlier();
+  const all = everyPlan.filter((plan) => plan.chosen.length > 0);
   const plans = all.filter(({ survey }) => survey.replay);
   const commands = all.flatMap(({ survey }) =>
     hasEntry(survey.manifest?.run) ? [] : (ownCommand(survey, options) ?? []),

@@ -148,3 +148,13 @@ test("accept refuses an output that no longer passes, and then changes no tape",
   await expect(accepting).rejects.toThrow("its output no longer passes its checks: present: it is empty");
   expect(project.tree("tapes")).toEqual(before);
 });
+
+test("a recording that was killed after its last tape is finished for nothing", async () => {
+  const { project, launched, at } = await pipeline();
+  const whole = project.readJson("tapes/docs/deck.json");
+  project.write({ "tapes/docs/deck.json": { ...whole, complete: false, run: { ...whole.run, ok: undefined } } });
+  await rerecord("tapes", { ...at, dryRun: true });
+  expect(project.readJson("tapes/docs/deck.json").complete).toBe(false);
+  expect(await rerecord("tapes", at)).toMatchObject({ ok: true, ran: false });
+  expect([project.readJson("tapes/docs/deck.json"), launched()]).toEqual([whole, []]);
+});
