@@ -3,9 +3,8 @@ import type { AcceptOptions } from "../../src/upkeep/accept.ts";
 import { repeated, withDecks } from "../flags.ts";
 import { respond } from "../respond.ts";
 
-export function addAccept(program: Command): void {
-  withDecks(program.command("accept"))
-    .description("declare an edit harmless: the tape takes today's fingerprint without a launch")
+export function define(command: Command): void {
+  withDecks(command)
     .requiredOption("--key <key>", "the changed tape; repeats", repeated)
     .requiredOption("--reason <text>", "why the edit is harmless; the tape keeps it")
     .action((directory: string | undefined, { json, ...options }: AcceptOptions & { json?: boolean }) =>

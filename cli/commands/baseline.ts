@@ -2,8 +2,7 @@ import type { Command } from "commander";
 import { print, printJson, reserveStdoutForJson } from "../output.ts";
 import { type CaseFlags, loadRunner, withCaseFlags } from "./test.ts";
 
-export function addBaseline(program: Command): void {
-  const command = program.command("baseline").description("run cases, and store their calls, tokens, cost and time");
+export function define(command: Command): void {
   withCaseFlags(command).action(baseline);
 }
 

@@ -1,19 +1,10 @@
 import type { Command } from "commander";
-import type { CheckOptions, CheckReport } from "../../src/run/check/index.ts";
+import type { CheckOptions } from "../../src/run/check/index.ts";
 import { withJson } from "../flags.ts";
 import { printJson, reserveStdoutForJson } from "../output.ts";
 
-type Findings = Partial<Pick<CheckReport, "problems" | "warnings">>;
-
-/** Checks of what lies beside a flow. Each is given the flow's own report, and its findings join that. */
-const FURTHER_CHECKS: ((flow: string, report: CheckReport, options: CheckOptions) => Promise<Findings>)[] = [
-  async (...given) => (await import("../../src/suite/check-cases.ts")).checkCases(...given),
-];
-
-export function addCheck(program: Command): void {
-  const command = program
-    .command("check")
-    .description("find a flow's mistakes without starting a task or writing a file")
+export function define(command: Command): void {
+  command
     .argument("<flow>", "the flow, as file.ts:export")
     .option("--kwargs <json>", "the flow's argument, or @file (default: the deck's)")
     .option("--config <file>", "default: the deck's, or flowtape.config.ts, .js, .json or .toml")
@@ -36,11 +27,10 @@ async function run(flow: string, { kwargs, json, ...options }: CheckOptions & { 
   const report = await check(flow, readKwargs(kwargs), options);
   const { strayProblem } = await import("../../src/run/check/report.ts");
   report.problems.push(...strays.map(strayProblem));
-  for (const further of FURTHER_CHECKS) {
-    const { problems = [], warnings = [] } = await further(flow, report, options);
-    report.problems.push(...problems);
-    report.warnings.push(...warnings);
-  }
+  const { checkCases } = await import("../../src/suite/check-cases.ts");
+  const ofCases = checkCases(flow, report, options);
+  report.problems.push(...ofCases.problems);
+  report.warnings.push(...ofCases.warnings);
   report.ok = report.problems.length === 0;
   process.stdout.write(describeCheck(report));
   if (json) await printJson(report);

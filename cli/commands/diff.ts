@@ -3,9 +3,8 @@ import { plural } from "../../src/core/text.ts";
 import { withJson } from "../flags.ts";
 import { respond } from "../respond.ts";
 
-export function addDiff(program: Command): void {
-  withJson(program.command("diff"))
-    .description("compare two decks, or a deck with a git revision")
+export function define(command: Command): void {
+  withJson(command)
     .argument("[old]", "a deck, or a directory of decks (default: tapes)")
     .argument("[new]", "what to compare it with")
     .option("--against <revision>", "compare this git revision with the first directory")

@@ -8,11 +8,8 @@ import { print, printJson } from "../output.ts";
 /** From dist/cli/commands. */
 const PAGES = new URL("../../../docs/", import.meta.url);
 
-export function addDocs(program: Command): void {
-  const command = program
-    .command("docs")
-    .description("print a page of the manual, or list the topics")
-    .argument("[topic]", "such as flows, replay or dry-runs");
+export function define(command: Command): void {
+  command.argument("[topic]", "such as flows, replay or dry-runs");
   withJson(command).action(docs);
 }
 

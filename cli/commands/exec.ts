@@ -5,10 +5,8 @@ import type { ExecOptions, ExecReport } from "../../src/run/exec.ts";
 import { amount, repeated, withJson, withSpendingLimits } from "../flags.ts";
 import { complain, paint, printJson, reserveStdoutForJson } from "../output.ts";
 
-export function addExec(program: Command): void {
-  const command = program
-    .command("exec")
-    .description("run any command with its model traffic recorded or replayed")
+export function define(command: Command): void {
+  command
     .usage("[options] -- <command...>")
     .argument("<command...>", "the program and its arguments, after --")
     .option("--record <dir>", "forward each request, and keep its answer in this deck")

@@ -5,9 +5,8 @@ import { respond } from "../respond.ts";
 
 type Flags = FreshnessOptions & { json?: boolean; format: "text" | "markdown" | "github" };
 
-export function addFreshness(program: Command): void {
-  withMaxAge(withDecks(program.command("freshness")))
-    .description("say which tapes went stale, and why; spends nothing")
+export function define(command: Command): void {
+  withMaxAge(withDecks(command))
     .option("--fail-on <statuses>", "exit 1 on these (default: changed,missing,unplayable,corrupt)", repeated)
     .addOption(
       new Option("--format <format>", "markdown for a pull request, github for annotations")

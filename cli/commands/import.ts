@@ -3,9 +3,8 @@ import { plural } from "../../src/core/text.ts";
 import { withJson } from "../flags.ts";
 import { respond } from "../respond.ts";
 
-export function addImport(program: Command): void {
-  withJson(program.command("import"))
-    .description("make tapes of a run directory, or of a nock, Polly, HAR, undici or vcrpy recording")
+export function define(command: Command): void {
+  withJson(command)
     .argument("<source>", "a run directory, or another tool's file or folder")
     .argument("<dir>", "the deck")
     .option("--name <name>", "the name that withTape plays it by (default: the file's base name)")

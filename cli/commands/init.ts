@@ -8,9 +8,8 @@ next:
   npx flowtape run flow.ts:hello --record    once, on the real agent; then commit tapes/
   npx flowtape run flow.ts:hello --replay    from then on, with no key`;
 
-export function addInit(program: Command): void {
-  withJson(program.command("init"))
-    .description("write a config, a first flow and a GitHub Actions workflow; overwrites nothing")
+export function define(command: Command): void {
+  withJson(command)
     .argument("[dir]", "the project (default: here)")
     .action((directory: string | undefined, { json }: { json?: boolean }) =>
       respond(

@@ -3,9 +3,8 @@ import { plural } from "../../src/core/text.ts";
 import { withJson } from "../flags.ts";
 import { respond } from "../respond.ts";
 
-export function addPromote(program: Command): void {
-  withJson(program.command("promote"))
-    .description("make a passing live run the golden deck, after a trial strict replay")
+export function define(command: Command): void {
+  withJson(command)
     .argument("<run-dir>", "the run's directory")
     .argument("<dir>", "the deck")
     .action((run: string, directory: string, { json }: { json?: boolean }) =>

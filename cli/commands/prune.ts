@@ -4,9 +4,8 @@ import type { PruneOptions, PruneReport } from "../../src/upkeep/prune.ts";
 import { withDecks } from "../flags.ts";
 import { respond } from "../respond.ts";
 
-export function addPrune(program: Command): void {
-  withDecks(program.command("prune"))
-    .description("list unused tapes and orphan blobs, and delete them with --yes")
+export function define(command: Command): void {
+  withDecks(command)
     .option("-y, --yes", "delete them")
     .option("--exchanges", "also those exchanges that a command's last run, which had no filter, did not make")
     .action((directory: string | undefined, { json, ...options }: PruneOptions & { json?: boolean }) =>

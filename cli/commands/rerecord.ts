@@ -9,9 +9,8 @@ import { respond } from "../respond.ts";
 
 type Flags = RerecordOptions & { json?: boolean; yes?: boolean };
 
-export function addRerecord(program: Command): void {
-  const command = withMaxAge(withDecks(program.command("rerecord")))
-    .description("record again only the tapes that need it")
+export function define(command: Command): void {
+  withMaxAge(withDecks(command))
     .option("--key <key>", "this tape, fresh or not; repeats", repeated)
     .option("--kind <kind>", "every tape of this kind; repeats", repeated)
     .option("-y, --yes", "do not ask; needed without a terminal")

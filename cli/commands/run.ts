@@ -4,10 +4,8 @@ import type { RunOptions } from "../../src/run/options.ts";
 import { amount, repeated, withJson, withRecordingFlags, withSpendingLimits } from "../flags.ts";
 import { print, printJson, reserveStdoutForJson } from "../output.ts";
 
-export function addRun(program: Command): void {
-  const command = program
-    .command("run")
-    .description("run a flow: live, recording its tapes, or replaying them")
+export function define(command: Command): void {
+  command
     .usage("[options] <flow>")
     .argument("[flow]", "the flow, as file.ts:export")
     .option("--kwargs <json>", "the flow's argument, or @file (default: the deck's)")

@@ -2,9 +2,8 @@ import type { Command } from "commander";
 import { repeated, withJson } from "../flags.ts";
 import { respond } from "../respond.ts";
 
-export function addShow(program: Command): void {
-  withJson(program.command("show"))
-    .description("print a deck, or a tape with its attempts, output, file diffs and transcript")
+export function define(command: Command): void {
+  withJson(command)
     .argument("[path]", "a tape's file, a deck, a directory of decks, or a run directory (default: tapes)")
     .argument("[key...]", "the tapes to print whole")
     .option("--key <key>", "the same, as a flag; repeats", repeated)

@@ -7,8 +7,7 @@ import { openInBrowser, serveUntilStopped, type ViewerFlags, withViewerFlags, wr
 
 export type CaseFlags = CaseOptions & { json?: boolean };
 
-export function addTest(program: Command): void {
-  const command = program.command("test").description("run cases: scenarios, goldens, contracts and probes");
+export function define(command: Command): void {
   withCaseFlags(command)
     .option("--accept", "rewrite each expected directory from its run, and show the differences")
     .option("--guard <ref>", "fail if a case was weakened since this git revision")

@@ -3,9 +3,8 @@ import { plural } from "../../src/core/text.ts";
 import { withJson } from "../flags.ts";
 import { respond } from "../respond.ts";
 
-export function addVerify(program: Command): void {
-  withJson(program.command("verify"))
-    .description("check decks as files: format, blobs, lineage, secrets, names; only reads")
+export function define(command: Command): void {
+  withJson(command)
     .argument("[dir]", "a deck, or a directory of decks (default: tapes)")
     .action((directory: string | undefined, { json }: { json?: boolean }) =>
       respond(

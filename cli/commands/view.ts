@@ -4,9 +4,8 @@ import { amount, withJson } from "../flags.ts";
 import { printJson, reserveStdoutForJson } from "../output.ts";
 import { serveUntilStopped, type ViewerFlags, withViewerFlags, writePage } from "../viewer.ts";
 
-export function addView(program: Command): void {
-  const command = withViewerFlags(program.command("view"))
-    .description("see decks, runs and tapes in a browser")
+export function define(command: Command): void {
+  withViewerFlags(command)
     .argument("[dir]", "a deck, a directory of decks, or a run (default: tapes)")
     .option("--against <revision>", "compare the tapes with this git revision (default: HEAD)")
     .option("--no-freshness", "do not replay the decks' flows to find what is stale")

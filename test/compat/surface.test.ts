@@ -41,6 +41,8 @@ test("the arguments and flags of every command", async () => {
     ...command.options.map(({ flags, argChoices = [] }) => `  ${[flags, ...argChoices].join(" ")}`).sort(),
   ];
   const [program] = parse.mock.contexts;
+  for (const command of program.commands)
+    (await import(join(dirname(CLI), `commands/${command.name()}.js`))).define(command);
   const commands = program.commands.toSorted((a, b) => (a.name() < b.name() ? -1 : 1));
   await expect(`${[program, ...commands].flatMap(describe).join("\n")}\n`).toMatchFileSnapshot("flags.txt");
 });
