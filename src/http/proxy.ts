@@ -2,16 +2,15 @@ import { randomBytes, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import type { Dispatcher } from "undici";
 import { realImmediate } from "../core/clock.ts";
 import { processState } from "../core/context.ts";
 import { messageOf, UsageError } from "../core/errors.ts";
 import type { Relay, RelayRequest } from "../core/relay.ts";
-import { collect } from "./body.ts";
+import { MAX_BODY_BYTES } from "./body.ts";
 import { type Reply, refusal } from "./call.ts";
-import { groupHeaders, type Header, mayHaveBody, pairHeaders, withoutHeaders } from "./exchange.ts";
-import { forwardedHeaders, sendThrough } from "./forward.ts";
-import { addressOf, isLoopback, parseUrl, reconnected } from "./hosts.ts";
+import { groupHeaders, mayHaveBody, pairHeaders, withoutHeaders } from "./exchange.ts";
+import { parseUrl, reconnected } from "./hosts.ts";
+import { type Network, openNetwork } from "./network.ts";
 import type { Owner } from "./traffic.ts";
 
 /**
@@ -33,7 +32,7 @@ export async function startProxy(launch: RelayRequest, owner: Owner, sealed: boo
     if (!upstream || !url) return refusal("this proxy serves only the command that it was started for", 403);
     if (/websocket/i.test(request.headers.upgrade ?? "")) return refusal("WebSockets cannot be taped; use HTTP", 426);
     const method = request.method ?? "GET";
-    const body = await collect(request.iterator({ destroyOnReturn: false }));
+    const body = await bodyOf(request);
     return owner.answer({
       method,
       url: `$${upstream.name}${rest}`,
@@ -78,6 +77,23 @@ export async function startProxy(launch: RelayRequest, owner: Owner, sealed: boo
   };
 }
 
+/** Past the limit it stops, and gives what it has: the owner refuses that by its size. */
+function bodyOf(request: IncomingMessage): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const finish = () => resolve(Buffer.concat(chunks.splice(0)));
+    request.on("end", finish).on("error", reject);
+    request.on("data", (chunk: Buffer) => {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size <= MAX_BODY_BYTES) return;
+      request.pause();
+      finish();
+    });
+  });
+}
+
 function upstreamUrl(name: string, given: string): URL {
   const url = parseUrl(reconnected(given));
   if (url && /^https?:$/.test(url.protocol)) return url;
@@ -90,7 +106,7 @@ function within(base: URL, rest: string): URL | undefined {
   const url = parseUrl(`${base.origin}${root}${rest}`);
   if (url?.origin !== base.origin || !`${url.pathname}/`.startsWith(`${root}/`)) return undefined;
   if (base.search) url.search = [base.search, url.search.slice(1)].filter(Boolean).join("&");
-  return Object.assign(url, { username: base.username, password: base.password });
+  return base.username ? Object.assign(url, { username: base.username, password: base.password }) : url;
 }
 
 function unreachable(error: unknown): Reply {
@@ -120,35 +136,4 @@ async function respond(reply: Reply, method: string, response: ServerResponse): 
     throw error;
   }
   response.end();
-}
-
-interface Network {
-  send(url: URL, method: string, headers: Header[], body: Uint8Array, signal: AbortSignal): Promise<Reply>;
-  close(): Promise<unknown>;
-}
-
-async function openNetwork(): Promise<Network> {
-  const { Agent, EnvHttpProxyAgent } = await import("undici");
-  // A model may think for longer than undici's five minutes; the client has its own limit.
-  const patient = { headersTimeout: 0, bodyTimeout: 0 };
-  const direct = new Agent(patient);
-  const hasProxy = ["HTTPS_PROXY", "HTTP_PROXY"].some((name) => process.env[name] || process.env[name.toLowerCase()]);
-  const remote: Dispatcher = hasProxy ? new EnvHttpProxyAgent(patient) : direct;
-  return {
-    async send(url, method, given, body, signal) {
-      const headers = withoutHeaders(forwardedHeaders(given), /^(host|proxy-authorization|http2-settings)$/);
-      if (url.username && !headers.some(([name]) => name === "authorization")) {
-        const login = decodeURIComponent(`${url.username}:${url.password}`);
-        headers.push(["authorization", `Basic ${Buffer.from(login).toString("base64")}`]);
-      }
-      const dispatcher = isLoopback(addressOf(url).host) ? direct : remote;
-      const request = { origin: url.origin, path: url.pathname + url.search, method, headers: headers.flat() };
-      return sendThrough(
-        dispatcher.dispatch.bind(dispatcher),
-        { ...request, body: body.length > 0 ? body : null },
-        signal,
-      );
-    },
-    close: () => Promise.all([...new Set([direct, remote])].map((dispatcher) => dispatcher.destroy())),
-  };
 }

@@ -3,7 +3,8 @@ import { once } from "node:events";
 import http from "node:http";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { chatDelta, json, serve, stream } from "./support/servers.ts";
+import { createProject } from "../support/project.ts";
+import { chatDelta, json, serve, stream, testCertificate } from "./support/servers.ts";
 import { exchange, record, replay, store } from "./support/taping.ts";
 
 const PYTHON = `
@@ -83,4 +84,22 @@ test("it ends with its owner, and refuses an upstream that is no URL", async () 
     return (await traffic.relay({ upstreams: { A: "https://model.invalid" } })).urls.A;
   });
   await expect(statusOf(value, "/")).rejects.toMatchObject({ code: "ECONNREFUSED" });
+});
+
+test("it waits for a model that thinks for longer than an idle connection lasts", async () => {
+  const upstream = await serve((_, response) => setTimeout(() => json(response, { late: true }), 4500));
+  const { value } = await record(python({ upstreams: { OPENAI_BASE_URL: upstream.url } }, {}));
+  expect(value).toBe('{"late":true}');
+});
+
+test("it reaches an upstream over TLS, and only one whose certificate is trusted", async () => {
+  const upstream = await serve((_, response) => json(response, { safe: true }), { tls: testCertificate() });
+  const project = createProject({ "ca.pem": testCertificate().cert, "ask.py": PYTHON });
+  const run = (NODE_EXTRA_CA_CERTS) =>
+    project.cli("exec --record tapes/ask -- python3 ask.py {}", {
+      env: { OPENAI_BASE_URL: upstream.url, NODE_EXTRA_CA_CERTS },
+    });
+  expect(await run(undefined)).toMatchObject({ code: 1, stderr: expect.stringContaining("502") });
+  expect(upstream.requests).toEqual([]);
+  expect(await run(project.path("ca.pem"))).toMatchObject({ code: 0, stdout: '{"safe":true}' });
 });
