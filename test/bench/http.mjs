@@ -3,6 +3,7 @@
  * Each figure is the median of `FLOWTAPE_BENCH_ROUNDS` fresh processes (3; more for the short runs),
  * with the tools taking turns.
  */
+import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
@@ -35,11 +36,14 @@ function megabytes(directory) {
 function replays(workload, count, rounds) {
   const setups = Object.keys(TOOLS).map((tool, index) => {
     const setup = { tool, workload, count, directory: join(root, `${workload}-${count}-${index}`) };
-    return { ...setup, port: measure("client.mjs", JSON.stringify(setup)).port };
+    const { port, chunks } = measure("client.mjs", JSON.stringify(setup));
+    return { ...setup, port, recordedChunks: chunks };
   });
   const runs = Array.from({ length: rounds }, () =>
     setups.map((setup) => measure("client.mjs", JSON.stringify(setup))),
   );
+  // Two events may reach the client as one while it records. A replay must cut them just as they came.
+  for (const [own] of runs) assert.equal(own.chunks, setups[0].recordedChunks);
   return Object.fromEntries(
     setups.map(({ tool, directory }, index) => {
       const median = (name) => [name, runs.map((run) => run[index][name]).sort((a, b) => a - b)[rounds >> 1]];
