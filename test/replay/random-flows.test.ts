@@ -5,8 +5,8 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { counted, createWorkspace, fail, inTurn } from "../support/runs.ts";
 
-const SEED = Number(process.env.FLOWTAPE_SEED ?? 20_260_101);
-const RUNS = Number(process.env.FLOWTAPE_RUNS ?? 30);
+const SEED = Number(process.env.FLOWTAPE_STRESS_SEED ?? 20_260_101);
+const RUNS = Math.ceil(Number(process.env.FLOWTAPE_FUZZ_RUNS ?? 150) / 5);
 const config = { defaults: { backoffMs: 0 } };
 
 const step = fc.record({

@@ -7,6 +7,8 @@ import { nestsTooDeep } from "../../src/core/json.ts";
 import { Places } from "../../src/core/places.ts";
 import { fitsRedacted, Redactor } from "../../src/core/redactor.ts";
 import { jsonIn } from "../../src/flow/agent-output.ts";
+import { parseExactJson } from "../../src/http/body.ts";
+import { cleanBody } from "../../src/http/clean-body.ts";
 import { gitDamage } from "../../src/tape/damage.ts";
 import { portableName, splitId } from "../../src/tape/names.ts";
 import { isPlainPath } from "../../src/workspace/confine.ts";
@@ -97,5 +99,14 @@ test("a tape's text, names and paths are judged", () => {
     splitId(`${text}!`);
     isPlainPath(`a${text}\n!`);
     return !nestsTooDeep(text) && gitDamage(text) === undefined && portableName(text).length < 64;
+  });
+});
+
+test("a reply is cleaned around megabytes of escapes and digits", () => {
+  const cleaner = { redactor: new Redactor([], { DEMO_TOKEN: SECRET }), hide: (text) => text };
+  each(hostile(["\n", '"', "1"], []), (text) => {
+    const body = Buffer.from(`{ "text": ${JSON.stringify(text)}, "key": "${SECRET}", "n": ${"1".repeat(SIZE)} }`);
+    const clean = Buffer.from(cleanBody({ body, chunks: [body.length] }, cleaner).body).toString();
+    return clean === body.toString().replace(SECRET, "[REDACTED:DEMO_TOKEN]") && parseExactJson(clean) === undefined;
   });
 });

@@ -11,7 +11,7 @@ const FUZZERS = readdirSync(join(ROOT, "test"), { withFileTypes: true })
   .flatMap(({ name }) =>
     readdirSync(join(ROOT, "test", name), { recursive: true }).map((path) => `test/${name}/${path}`),
   )
-  .filter((path) => path.endsWith(".test.ts") && readFileSync(join(ROOT, path), "utf8").includes("FLOWTAPE_FUZZ_RUNS"));
+  .filter((path) => path.endsWith(".test.ts") && readFileSync(join(ROOT, path), "utf8").includes('from "fast-check"'));
 
 const isShort = process.env.FLOWTAPE_STRESS === "short";
 

@@ -1,6 +1,6 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
-import { expect, vi } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 import { Deck } from "../../src/tape/deck.ts";
 import { ANTHROPIC_STREAM } from "../http/support/model-streams.ts";
 import { serve, stream } from "../http/support/servers.ts";
@@ -45,6 +45,8 @@ export function startViewer(project, ...args) {
 
 export async function untilServing(started) {
   const { output } = started;
+  // A process that is killed outright leaves no count of the lines that it ran.
+  onTestFinished(() => started.child.kill("SIGTERM") && started.ended);
   await vi.waitFor(() => expect(output.stdout + output.stderr).toContain("the viewer is at"), { timeout: 60_000 });
   const [, url] = /the viewer is at (\S+)/.exec(output.stdout + output.stderr);
   const get = async (address) => (await fetch(new URL(`api/${address}`, url))).json();

@@ -25,11 +25,7 @@ export const SCENARIOS = {
       expect(renewed).toEqual(expect.arrayContaining(site.finished));
       const { recorded } = await site.succeed("rerecord --yes");
       expect(recorded.map(({ key }) => key)).toEqual(IDS.filter((id) => !renewed.includes(id)).map(keyOf));
-      if (recorded.length === 0) {
-        // Every tape was stored, so rerecord has nothing to do, and only the manifest may be left to finish.
-        const { tasks } = await site.succeed(`${RUN} --record-missing --scratch`);
-        expect(tasks.filter(({ source }) => source !== "played")).toEqual([]);
-      }
+      expect(site.deck.manifest()).toMatchObject({ complete: true, order: IDS });
       expect(site.tree()).toEqual(workspace);
       await expectReplay(site, "new");
     };
@@ -56,15 +52,14 @@ export const SCENARIOS = {
     const before = site.wholeTapes();
     const restore = site.checkpoint();
     expect((await site.succeed("prune --yes")).tapes).toHaveLength(4);
-    const files = () => Object.entries(site.tree(DECK)).filter(([, content]) => content !== "(empty directory)");
-    const pruned = files();
+    const pruned = site.tree(DECK);
     restore();
     const check = async () => {
       const left = site.wholeTapes();
       expect(before).toMatchObject(left);
       expect(Object.keys(left)).toEqual(expect.arrayContaining(IDS.slice(0, 2)));
       await site.succeed("prune --yes");
-      expect(files()).toEqual(pruned);
+      expect(site.tree(DECK)).toEqual(pruned);
     };
     return { command: "prune --yes", check };
   },

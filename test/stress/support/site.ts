@@ -90,7 +90,7 @@ class Site extends Project {
     deck.manifest();
     deck.undeclared();
     for (const hash of deck.blobs.list()) deck.blobs.get(hash);
-    for (const id of deck.ids()) for (const hash of tapeBlobs(deck.read(id), deck.blobs)) deck.blobs.get(hash);
+    for (const id of deck.ids()) for (const hash of tapeBlobs(deck.read(id))) deck.blobs.get(hash);
     return Object.fromEntries(deck.ids().map((id) => [id, readFileSync(deck.pathOf(id), "utf8")]));
   }
 
