@@ -10,6 +10,12 @@ export function pathWithin(root: string, path: string): string | undefined {
   return way === ".." || way.startsWith("../") || isAbsolute(way) ? undefined : way;
 }
 
+/** The directories above a `/`-separated relative path, from the root, which is `""`, down. */
+export function ancestorsOf(path: string): string[] {
+  const segments = path === "" ? [] : path.split("/");
+  return segments.map((_, count) => segments.slice(0, count).join("/"));
+}
+
 let userDirectory: string | undefined;
 
 /** For a process that runs in a scratch copy: its messages are for someone who stands in the original. */

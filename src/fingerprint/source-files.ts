@@ -1,6 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
+import { isLibraryFile } from "../core/own-files.ts";
 import { decodeText } from "../core/typed-file.ts";
 
 /** A file as it was when its tasks were declared; an edit during a long run must not pass for the code that ran. */
@@ -42,14 +43,12 @@ export function callerFrames(callee: (...args: never[]) => unknown): CallerFrame
     const name = site.getFileName();
     if (!name) continue;
     const path = name.startsWith("file:") ? fileURLToPath(name) : name;
-    const isForeign = /[\\/]node_modules[\\/]/.test(path) || path.startsWith(OWN_SOURCE) || site.isAsync();
+    const isForeign = isLibraryFile(path) || site.isAsync();
     if (!isAbsolute(path) || (frames.length > 0 && isForeign)) break;
     frames.push({ path, line: site.getLineNumber() ?? 1, within: site.getEnclosingLineNumber() ?? 1 });
   }
   return frames;
 }
-
-const OWN_SOURCE = fileURLToPath(new URL("..", import.meta.url));
 
 export function declarationSite(declare: (...args: never[]) => unknown): DeclarationSite {
   const frames = callerFrames(declare);

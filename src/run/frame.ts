@@ -2,6 +2,7 @@ import { fileURLToPath } from "node:url";
 import { currentScope, withScope } from "../core/context.ts";
 import { FlowtapeError, messageOf, TaskError } from "../core/errors.ts";
 import type { TaskEvent } from "../core/events.ts";
+import { isLibraryFile } from "../core/own-files.ts";
 import { shownPath } from "../core/paths.ts";
 import { whenAborted } from "../core/signals.ts";
 import type { FlowFrame } from "../flow/host.ts";
@@ -80,15 +81,12 @@ export function describeThrow(thrown: unknown): NonNullable<RunReport["error"]> 
   return thrown instanceof FlowtapeError ? { name, message } : { name, message, at: userFrame(thrown) };
 }
 
-const OWN_SOURCE = fileURLToPath(new URL("..", import.meta.url));
-
 /** The `file:line` in the user's code that is nearest to a throw. */
 export function userFrame(thrown: unknown, from?: string): string | undefined {
   const stack = thrown instanceof Object && "stack" in thrown ? String(thrown.stack) : "";
   for (const [, place = "", line] of stack.matchAll(/^\s+at (?:.*? \()?(?:async )?(.+?):(\d+):\d+\)?$/gm)) {
     const path = place.startsWith("file:") ? fileURLToPath(place) : place;
-    if (!/^node:|[\\/]node_modules[\\/]/.test(path) && !path.startsWith(OWN_SOURCE))
-      return `${shownPath(path, from)}:${line}`;
+    if (!path.startsWith("node:") && !isLibraryFile(path)) return `${shownPath(path, from)}:${line}`;
   }
   return undefined;
 }

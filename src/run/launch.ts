@@ -1,7 +1,7 @@
 import { fork } from "node:child_process";
-import { fileURLToPath } from "node:url";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
+import { builtProgram } from "../core/own-files.ts";
 import { showPathsFrom } from "../core/paths.ts";
 import { makeRepository } from "../workspace/repository.ts";
 import { copyFixture, copyProject, type Scratch } from "../workspace/scratch.ts";
@@ -53,20 +53,12 @@ function moveInto(scratch: Scratch): void {
   process.once("exit", scratch.remove);
 }
 
-/** From the sources, as under a test runner, the child is still the built one. */
-function childProgram(): string {
-  const isSource = import.meta.url.endsWith(".ts");
-  return fileURLToPath(
-    new URL(isSource ? "../../dist/src/run/scratch-child.js" : "./scratch-child.js", import.meta.url),
-  );
-}
-
 function inChild(
   plan: Plan,
   cwd: string,
   { signal, onEvent = printWarnings, output }: LaunchHooks,
 ): Promise<RunResult> {
-  const child = fork(childProgram(), {
+  const child = fork(builtProgram("run/scratch-child.js"), {
     cwd,
     env: { ...process.env, PWD: cwd },
     execArgv: [],

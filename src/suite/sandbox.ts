@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { deserialize, serialize } from "node:v8";
 import { collectText, type Environment, startProgram } from "../core/child-process.ts";
 import { sleep } from "../core/clock.ts";
+import { builtProgram } from "../core/own-files.ts";
 import { isAlive, ProcessTree } from "../core/process-tree.ts";
 import { makeTemporaryDirectory } from "../core/temporary-directory.ts";
 import { formatDuration } from "../core/text.ts";
@@ -74,7 +74,11 @@ export class Sandbox {
     const job: Job = { subject, plan: this.#plan, mark, userDirectory: process.cwd() };
     writeFileSync(join(exchange, JOB_FILE), serialize(job));
     const env = { ...this.#environment(join(exchange, "home"), limits.passEnv), FLOWTAPE_CASE: mark };
-    const child = await startProgram({ command: [process.execPath, childProgram(), exchange], cwd: this.root, env });
+    const child = await startProgram({
+      command: [process.execPath, builtProgram("suite/case-child.js"), exchange],
+      cwd: this.root,
+      env,
+    });
     const tree = new ProcessTree(child.pid, mark);
     const printed = [child.stdout, child.stderr].map((stream) => collectText(stream, 2 ** 20));
     child.stdin.end();
@@ -127,12 +131,6 @@ export class Sandbox {
     }
     return !existsSync(this.root);
   }
-}
-
-/** From the sources, as under a test runner, the child is still the built one. */
-function childProgram(): string {
-  const built = import.meta.url.endsWith(".ts") ? "../../dist/src/suite/case-child.js" : "./case-child.js";
-  return fileURLToPath(new URL(built, import.meta.url));
 }
 
 function interrupt(pid: number): void {

@@ -1,4 +1,4 @@
-import { fileURLToPath } from "node:url";
+import { builtProgram } from "../core/own-files.ts";
 
 export interface AcpChildOptions {
   /** The file that `complete` writes. Default: `acp-child.txt`. */
@@ -13,11 +13,9 @@ export function acpChild(
   scenario: "complete" | "token-limit" | "wait" = "complete",
   options: AcpChildOptions = {},
 ): { type: "acp"; command: string[] } {
-  // From the sources, as under a test runner, the child is still the built one.
-  const built = import.meta.url.endsWith(".ts") ? "../../dist/src/testing/acp-child.js" : "./acp-child.js";
   const flags = Object.entries(options).flatMap(([name, value]) => (value === undefined ? [] : `--${name}=${value}`));
   return {
     type: "acp",
-    command: [process.execPath, fileURLToPath(new URL(built, import.meta.url)), scenario, ...flags],
+    command: [process.execPath, builtProgram("testing/acp-child.js"), scenario, ...flags],
   };
 }

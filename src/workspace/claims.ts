@@ -1,3 +1,4 @@
+import { ancestorsOf } from "../core/paths.ts";
 import type { Pattern, Patterns } from "./patterns.ts";
 
 export interface Claim {
@@ -34,21 +35,16 @@ class HolderIndex {
   #places({ pattern: { base } }: Holder): [Map<string, Set<Holder>>, string][] {
     return [
       [this.#at, base],
-      ...ancestors(base).map((above): [Map<string, Set<Holder>>, string] => [this.#below, above]),
+      ...ancestorsOf(base).map((above): [Map<string, Set<Holder>>, string] => [this.#below, above]),
     ];
   }
 
   overlapping(pattern: Pattern): Holder[] {
-    const groups = [...ancestors(pattern.base), pattern.base].map((base) => this.#at.get(base));
+    const groups = [...ancestorsOf(pattern.base), pattern.base].map((base) => this.#at.get(base));
     return [...groups, this.#below.get(pattern.base)]
       .flatMap((group) => [...(group ?? [])])
       .filter((holder) => holder.pattern.canOverlap(pattern));
   }
-}
-
-function ancestors(path: string): string[] {
-  const segments = path === "" ? [] : path.split("/");
-  return segments.map((_, count) => segments.slice(0, count).join("/"));
 }
 
 /**

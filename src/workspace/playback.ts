@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { FlowtapeError, writeFailure } from "../core/errors.ts";
-import { byCodeUnit, shownPath } from "../core/paths.ts";
+import { ancestorsOf, byCodeUnit, shownPath } from "../core/paths.ts";
 import { type BlobSource, isIntact } from "../tape/blobs.ts";
 import { blobOf } from "../tape/contents.ts";
 import type { FileChange, FileState } from "../tape/format.ts";
@@ -170,11 +170,6 @@ export class Playback {
     }
     return paths;
   }
-}
-
-function ancestorsOf(path: string): string[] {
-  const parent = dirname(path);
-  return parent === "." ? [] : [...ancestorsOf(parent), parent];
 }
 
 /** Removals first, from the leaves up; then the rest, from the root down. */
