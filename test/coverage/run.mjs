@@ -16,18 +16,18 @@ function run(command, args, env = {}) {
   if (status !== 0) process.exit(status ?? 1);
 }
 
-run("npm", ["run", "build"]);
-run("npx", ["tsc", "--inlineSourceMap"]);
 const own = [
   "enabled",
   "reporter=lcovonly",
   "reportsDirectory=coverage/own",
   "include={src,cli}/**/*.ts",
-  "exclude=src/view/client",
+  "exclude=**/src/view/client/**",
 ];
-run("npx", ["vitest", "run", ...own.map((setting) => `--coverage.${setting}`), ...process.argv.slice(2)], {
+run("npm", ["test", "--", ...own.map((setting) => `--coverage.${setting}`), ...process.argv.slice(2)], {
   FLOWTAPE_CHILD_COVERAGE: counts,
 });
+// A map goes at the end of its file, so the counted offsets still hold.
+run("npx", ["tsc", "--inlineSourceMap"]);
 run("npx", [
   "c8",
   "report",
