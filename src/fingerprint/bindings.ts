@@ -55,7 +55,7 @@ function hoistVars(node: SyntaxNode, names: Map<string, Binding>): void {
 }
 
 /** The variables that a pattern declares, or that an assignment's target starts from. */
-function patternNames(wrapped: SyntaxNode): string[] {
+export function patternNames(wrapped: SyntaxNode): string[] {
   const node = unwrap(wrapped);
   if (node.type === "Identifier") return [node.name as string];
   const targets = /^(id|left|argument|elements|properties|value|declarations|parameter|object|callee|expression)$/;
@@ -72,52 +72,4 @@ export function freeNames(node: SyntaxNode): Set<string> {
   }
   for (const name of declaredIn(node)?.keys() ?? []) names.delete(name);
   return names;
-}
-
-const MUTATOR = /^(push|unshift|pop|shift|splice|sort|reverse|fill|set|add|delete|clear|use|register\w*|configure)$/;
-
-/** The statements of `scope` that give `name` another value or fill it in, such as `RULES.push(…)`. */
-export function statementsChanging(scope: SyntaxNode, name: string): SyntaxNode[] {
-  const entered = new Set<SyntaxNode>();
-  const callChanges = (called: SyntaxNode | undefined): boolean => {
-    if (!called || entered.has(called) || declaredIn(called)?.has(name)) return false;
-    entered.add(called);
-    return changes(called);
-  };
-  const changes = (node: SyntaxNode): boolean => {
-    if (changedBy(node).includes(name) || callChanges(calledFunction(node, scope))) return true;
-    return [...children(node)].some(([field, child]) => {
-      if (declaredIn(child)?.has(name)) return false;
-      // A function's body runs later, unless it is the callback of a loop.
-      return (!isFunction(child) || (field === "arguments" && methodName(node) === "forEach")) && changes(child);
-    });
-  };
-  return [...children(scope)]
-    .map(([, statement]) => statement)
-    .filter((statement) => {
-      entered.clear();
-      return !isFunction(statement) && changes(statement);
-    });
-}
-
-/** The function that a call runs at once, where it stands in the call or `scope` declares it: `addRule("a")`. */
-function calledFunction(node: SyntaxNode, scope: SyntaxNode): SyntaxNode | undefined {
-  if (node.type !== "CallExpression") return undefined;
-  const callee = unwrap(node.callee as SyntaxNode);
-  const declared = callee.type === "Identifier" ? declaredIn(scope)?.get(callee.name as string)?.node : callee;
-  const value = declared && isNode(declared.init) ? unwrap(declared.init) : declared;
-  return value && isFunction(value) ? value : undefined;
-}
-
-function changedBy(node: SyntaxNode): string[] {
-  if (node.type === "AssignmentExpression") return patternNames(node.left as SyntaxNode);
-  if (node.type === "UpdateExpression" || node.operator === "delete") return patternNames(node.argument as SyntaxNode);
-  const method = methodName(node);
-  if (method === "assign") return (node.arguments as SyntaxNode[]).slice(0, 1).flatMap(patternNames);
-  return method !== undefined && MUTATOR.test(method) ? patternNames(node.callee as SyntaxNode) : [];
-}
-
-function methodName(node: SyntaxNode): string | undefined {
-  const property = node.type === "CallExpression" ? (node.callee as SyntaxNode).property : undefined;
-  return isNode(property) ? (property.name as string | undefined) : undefined;
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { mcpServerSchema } from "../core/agent-config.ts";
+import { currentScope } from "../core/context.ts";
 import { UsageError } from "../core/errors.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { STOPS } from "../core/task-result.ts";
@@ -15,6 +16,8 @@ export type AgentDefinition = { type: "agent"; options: AgentTaskOptions<AnySche
 export type Definition = (FunctionDefinition | AgentDefinition) & {
   kind: string;
   site: DeclarationSite;
+  /** A running flow or test declared it, and not a module as it loaded. */
+  isLate: boolean;
   /** What is wrong with its options. Its calls fail with these; declaring does not, so that `check` sees them all. */
   problems: string[];
 };
@@ -84,5 +87,6 @@ export function define(type: Definition["type"], kind: string, options: unknown,
   const schema = OPTION_SCHEMAS[type];
   const { error } = schema.safeParse(options, { jitless: true });
   const problems = error ? schemaProblems(schema, error) : [];
-  return { type, kind, options: options ?? {}, site, problems } as Definition;
+  const isLate = currentScope()?.isUnderWay?.() === true;
+  return { type, kind, options: options ?? {}, site, isLate, problems } as Definition;
 }

@@ -16,6 +16,7 @@ import type { Host } from "./host.ts";
 import type { CallContext } from "./options.ts";
 import type { Brief, Prepared } from "./prepare.ts";
 import { resolveGlobs } from "./templates.ts";
+import { unseenValuesWarning } from "./unseen-values.ts";
 
 const NO_SOURCES = { sources: new Map<string, string>() };
 const fingerprinters = new WeakMap<Host, WeakMap<Definition, (call: CallMaterial) => Fingerprinted>>();
@@ -80,6 +81,8 @@ function fingerprinterOf(host: Host, definition: Definition, brief: Brief | unde
     };
     const { params: paramsSchema, output: outputSchema, version } = options;
     const source = version === undefined ? codeOf(definition, host) : undefined;
+    const unseen = source && unseenValuesWarning(definition);
+    if (unseen) host.warn(unseen);
     made = fingerprinter({ kind, paramsSchema, outputSchema, version, source, agent }, host.codec);
     ofHost.set(definition, made);
   }

@@ -193,6 +193,7 @@ export class Session {
       playback?.rewind();
       const scope = {
         sealed: !spends(plan.mode),
+        isUnderWay: () => this.#begun || plan.subject.type !== "flow",
         group,
         traffic: own.traffic,
         run: {

@@ -4,11 +4,14 @@ import { suggest } from "../core/nearest.ts";
 import { shownPath } from "../core/paths.ts";
 import { shellCommand, shellQuote } from "../core/shell.ts";
 import { plural } from "../core/text.ts";
+import { isUnseenValuesWarning } from "../flow/unseen-values.ts";
 import { flag } from "../run/remedies.ts";
 import { hashOnlyFiles } from "../tape/contents.ts";
+import { FETCH_COMMAND } from "../tape/damage.ts";
 import { requireDecks } from "./decks.ts";
+import { needsFetching, needsRecording } from "./needs.ts";
 import { whySpared } from "./prune.ts";
-import { FAILING, NEEDS_RECORDING, STATUSES, type Status } from "./statuses.ts";
+import { FAILING, STATUSES, type Status } from "./statuses.ts";
 import {
   type Finding,
   followers,
@@ -75,7 +78,7 @@ export async function freshness(directory?: string, options: FreshnessOptions = 
   const sum = (field: keyof Coverage) => decks.reduce((total, deck) => total + deck.coverage[field], 0);
   return {
     ok: !isBroken && !tapes.some(({ status }) => (failOn ?? FAILING).includes(status)),
-    commands: surveys.flatMap((survey) => commandsOf(survey, options)),
+    commands: [...new Set(surveys.flatMap((survey) => commandsOf(survey, options)))],
     tapes,
     decks,
     coverage: { playable: sum("playable"), total: sum("total") },
@@ -108,7 +111,7 @@ function tapesOf(survey: Survey, options: SurveyOptions): TapeFreshness[] {
     .map((finding) => {
       const { id, key, kind, status, ageDays, costUsd, why, problem } = finding;
       const follows = following.get(finding)?.key;
-      const command = NEEDS_RECORDING.includes(status) ? recordingCommand(survey, [finding], options) : undefined;
+      const command = needsRecording(finding) ? recordingCommand(survey, [finding], options) : undefined;
       return {
         deck: shown,
         id,
@@ -162,14 +165,15 @@ function recordingCommand(survey: Survey, findings: Finding[], options: SurveyOp
 }
 
 function commandsOf(survey: Survey, options: SurveyOptions): string[] {
-  const due = survey.findings.filter(({ status }) => NEEDS_RECORDING.includes(status));
+  if (survey.findings.some(needsFetching)) return [FETCH_COMMAND];
+  const due = survey.findings.filter(needsRecording);
   const recording = due.length > 0 ? recordingCommand(survey, due, options) : undefined;
   const canPrune = survey.findings.some(({ status }) => status === "unused") && whySpared(survey) === undefined;
   return [...(recording ? [recording] : []), ...(canPrune ? [shellCommand("flowtape", "prune", survey.shown)] : [])];
 }
 
-function warningsOf({ shown, manifest, findings }: Survey): string[] {
-  const warnings = new Map<string, string>();
+function warningsOf({ shown, manifest, findings, replay }: Survey): string[] {
+  const warnings = new Map(replay?.report.warnings.filter(isUnseenValuesWarning).map((text) => [text, text]));
   // An inner run's deck is checked by the run or the test around it.
   if (manifest?.type === "flow" && !hasEntry(manifest.run) && !/\/_runs\/[^/]+$/.test(shown)) {
     warnings.set(

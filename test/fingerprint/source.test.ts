@@ -1,6 +1,6 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are source code
 import { describe, expect, test } from "vitest";
-import { declarationLine, sourcePieces } from "../../src/fingerprint/source.ts";
+import { declarationLine, sourcePieces, unseenVariables } from "../../src/fingerprint/source.ts";
 
 const FLOW = `import { task, task as declare } from "flowtape";
 import { imported, spare } from "./helpers.ts";
@@ -137,4 +137,57 @@ function apart(RULES) { RULES.push(1); } apart(["z"]);
 task("job", { run: () => RULES });`;
   expect(changedBy('"b"', '"c"', text)).not.toEqual([]);
   expect(changedBy('"z"', '"y"', text)).toEqual([]);
+});
+
+test.each([
+  ["a helper's parameter", "function fill(into) { into.v = 20; } fill(TABLE);"],
+  [
+    "two helpers' parameters",
+    "const put = (t, v) => t.list.push(v); const fill = (t) => put(t, 20); const n = fill(TABLE);",
+  ],
+  ["an alias", "const alias = TABLE; alias.v = 20;"],
+  ["an alias of an alias of a part", "const { list } = TABLE; const same = list; same.push(20);"],
+  ["a loop's variable", "for (const row of TABLE.list) row.v = 20;"],
+  ["a callback's parameter", "TABLE.list.forEach((row) => { row.v = 20; });"],
+  ["an imported function", "merge(TABLE, { v: 20 });"],
+  ["a method of any name", "TABLE.define(20);"],
+  ["the flow's body", "export function flow() { TABLE.v = 20; return job(); }"],
+  ["a constant in the flow's body", "export function flow() { const v = 20; TABLE.list.push(v); return job(); }"],
+  ["another task", 'task("other", { run() { TABLE = { v: 20 }; } });'],
+])("a change that is made through %s counts", (_, change) => {
+  const text = `let TABLE = { list: [] }; ${change} const far = 1; task("job", { run: () => TABLE });`;
+  expect(changedBy("20", "99", text)).not.toEqual([]);
+  expect(changedBy("far = 1", "far = 2", text)).toEqual([]);
+});
+
+test.each([
+  ["a helper that only reads", "function look(at) { return at.v + 20; } look(TABLE);"],
+  ["an alias that is only read", "const alias = TABLE; const sum = alias.v + 20;"],
+  ["printing it", "console.log(TABLE, 20);"],
+  ["a call whose result is kept", "const schema = z.object(TABLE, 20);"],
+  ["a variable of the same name", "function other() { let TABLE = {}; TABLE.v = 20; }"],
+  ["another writer of a list that the task only adds to", "function flow() { SEEN.push(20); }"],
+])("%s does not count", (_, code) => {
+  const text = `const TABLE = {}, SEEN = []; ${code} task("job", { run() { SEEN.push(1); return TABLE; } });`;
+  expect(changedBy("20", "99", text)).toEqual([]);
+});
+
+test.each([
+  ['({ n }) => task("job", { run: () => n });', ["n"], []],
+  ['(n) => { const twice = n * 2; task("job", { validators: { v: () => twice } }); }', ["n"], []],
+  ['async () => { const got = await get(); task("job", { run: () => got }); }', ["got"], []],
+  ['async () => { const all = []; all.push(await get()); task("job", { run: () => all }); }', ["all"], []],
+  ['() => { for (let at = 0; at < 2; at++) task("job", { run: () => at }); }', ["at"], []],
+  ["(n) => task(`job-${n}`, { run: () => n });", ["n"], []],
+  ['let rate; task("job", { run: () => rate }); (given) => { rate = given; };', [], ["rate"]],
+  ['const all = []; task("job", { run: () => all }); async () => all.push(await get());', [], ["all"]],
+  ['(n) => task("job", { run: ({ params: n }) => n });', [], []],
+  ['async () => { const fs = await import("fs"), k = 1; task("job", { run: () => fs[k] }); }', [], []],
+  [
+    'let memo; const load = async (path) => (memo ??= await read(path)); task("job", { run: () => load("a") });',
+    [],
+    [],
+  ],
+])("the values that only a run gives are named: %s", (text, enclosed, assigned) => {
+  expect(unseenVariables("job", { files: [file(text)] })).toEqual({ enclosed, assigned });
 });

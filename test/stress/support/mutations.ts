@@ -170,11 +170,26 @@ export const MUTATIONS = [
     "fingerprint/source",
     SOURCE,
     {
-      "a helper beside it counts": ["[...freeNames(node)].sort()", "[]"],
-      "what fills a constant in counts": [", ...statementsChanging(scope, used)", ""],
       "validators count": ['"run", "validators", ', '"run", '],
       "an unrelated edit does not": ["if (singled) return", "if (false) return"],
       "a factory's whole file counts": ["if (dependsOnParameter) return undefined;", ""],
+    },
+  ],
+  [
+    "fingerprint/used-code",
+    SOURCE,
+    {
+      "a helper beside it counts": ["[...freeNames(node)].sort()", "[]"],
+      "what fills a constant in counts": [", ...statementsChanging(scope, used)", ""],
+      "what another function assigns counts": ["binding.specifier ? [] : changesOf(name)", "[]"],
+    },
+  ],
+  [
+    "fingerprint/changes",
+    SOURCE,
+    {
+      "a change through an alias counts": [" || this.#byAlias(node, name)", ""],
+      "a change through a call counts": [" || this.#byCall(node, name)", ""],
     },
   ],
   [

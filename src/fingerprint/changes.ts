@@ -1,0 +1,114 @@
+/** Which code gives a variable another value, or fills it in. */
+import { declaredIn, patternNames } from "./bindings.ts";
+import { children, isFunction, isNode, type SyntaxNode, unwrap } from "./syntax.ts";
+
+const MUTATOR = /^(push|unshift|pop|shift|splice|sort|reverse|fill|set|add|delete|clear|use|register\w*|configure)$/;
+/** Calls that are made for an effect, but never on what they are given. */
+const OBSERVER = /^(console|assert|expect|process|test|it|describe)$/;
+
+/** The statements of `scope` that change `name`, such as `RULES.push(…)`, also through a helper or an alias. */
+export function statementsChanging(scope: SyntaxNode, name: string): SyntaxNode[] {
+  return [...children(scope)]
+    .map(([, statement]) => statement)
+    .filter((statement) => !isFunction(statement) && new ChangeSearch(scope).within(statement, name));
+}
+
+/** The variables that this very node changes. */
+export function changedBy(node: SyntaxNode): string[] {
+  if (node.type === "AssignmentExpression") return patternNames(node.left as SyntaxNode);
+  if (node.type === "UpdateExpression" || node.operator === "delete") return patternNames(node.argument as SyntaxNode);
+  const method = methodName(node);
+  if (method === "assign") return (node.arguments as SyntaxNode[]).slice(0, 1).flatMap(patternNames);
+  return method !== undefined && MUTATOR.test(method) ? patternNames(node.callee as SyntaxNode) : [];
+}
+
+/** Whether `node` uses the value of `name`, and does not only add to it. */
+export function reads(node: SyntaxNode, name: string): boolean {
+  if (node.type === "Identifier") return node.name === name;
+  if (node.type === "ExpressionStatement" && changedBy(unwrap(node.expression as SyntaxNode)).includes(name))
+    return false;
+  return [...children(node)].some(([, child]) => reads(child, name));
+}
+
+class ChangeSearch {
+  readonly #scope: SyntaxNode;
+  readonly #entered = new Set<string>();
+
+  constructor(scope: SyntaxNode) {
+    this.#scope = scope;
+  }
+
+  /** Whether running `node` changes `name`. */
+  within(node: SyntaxNode, name: string): boolean {
+    if (changedBy(node).includes(name) || this.#byCall(node, name) || this.#byAlias(node, name)) return true;
+    return [...children(node)].some(([field, child]) => {
+      if (declaredIn(child)?.has(name)) return false;
+      // A function's body runs later, unless it is the callback of a loop.
+      const runsNow = !isFunction(child) || (field === "arguments" && methodName(node) === "forEach");
+      return runsNow && this.within(child, name);
+    });
+  }
+
+  #once(node: SyntaxNode, name: string): boolean {
+    const key = `${node.start} ${node.end} ${name}`;
+    if (this.#entered.has(key)) return false;
+    this.#entered.add(key);
+    return this.within(node, name);
+  }
+
+  #byCall(node: SyntaxNode, name: string): boolean {
+    if (node.type === "ExpressionStatement") return this.#mayBeItsEffect(unwrap(node.expression as SyntaxNode), name);
+    const called = this.#calledFunction(node);
+    if (!called) return false;
+    if (!declaredIn(called)?.has(name) && this.#once(called, name)) return true;
+    return (node.arguments as SyntaxNode[]).some((argument, index) => {
+      const parameter = (called.params as SyntaxNode[])[index];
+      return rootOf(argument) === name && parameter && patternNames(parameter).some((own) => this.#once(called, own));
+    });
+  }
+
+  /** The file does not show what an import or a method does; one whose result is dropped is called for some effect. */
+  #mayBeItsEffect(call: SyntaxNode, name: string): boolean {
+    if (call.type !== "CallExpression" || this.#calledFunction(call)) return false;
+    const callee = unwrap(call.callee as SyntaxNode);
+    if (patternNames(callee).some((root) => OBSERVER.test(root))) return false;
+    if (methodName(call) === "forEach") return false;
+    if (isNode(callee.object) && rootOf(callee.object) === name) return true;
+    const { init } = declaredIn(this.#scope)?.get(name)?.node ?? { init: undefined };
+    const holdsObject = isNode(init) && /^(Object|Array|New)Expression$/.test(unwrap(init).type);
+    return holdsObject && (call.arguments as SyntaxNode[]).some((argument) => rootOf(argument) === name);
+  }
+
+  /** `const first = RULES[0]`, `for (const rule of RULES)` and `RULES.forEach((rule) => …)` give its parts other names. */
+  #byAlias(node: SyntaxNode, name: string): boolean {
+    const changes = (code: SyntaxNode, pattern: unknown) =>
+      isNode(pattern) && patternNames(pattern).some((alias) => this.#once(code, alias));
+    if (node.type === "VariableDeclarator") return rootOf(node.init) === name && changes(this.#scope, node.id);
+    if (node.type === "ForOfStatement") return rootOf(node.right) === name && changes(node, node.left);
+    if (methodName(node) !== "forEach" || rootOf(node.callee) !== name) return false;
+    const [callback] = node.arguments as SyntaxNode[];
+    return callback !== undefined && isFunction(callback) && changes(callback, (callback.params as unknown[])[0]);
+  }
+
+  /** The function that a call runs at once, where it stands in the call or the scope declares it: `addRule("a")`. */
+  #calledFunction(node: SyntaxNode): SyntaxNode | undefined {
+    if (node.type !== "CallExpression") return undefined;
+    const callee = unwrap(node.callee as SyntaxNode);
+    const declared = callee.type === "Identifier" ? declaredIn(this.#scope)?.get(callee.name as string)?.node : callee;
+    const value = declared && isNode(declared.init) ? unwrap(declared.init) : declared;
+    return value && isFunction(value) ? value : undefined;
+  }
+}
+
+/** The variable that `a`, `a.b[c]` or `a?.b` starts from. */
+function rootOf(wrapped: unknown): string | undefined {
+  if (!isNode(wrapped)) return undefined;
+  const node = unwrap(wrapped);
+  if (node.type === "Identifier") return node.name as string;
+  return rootOf(node.type === "ChainExpression" ? node.expression : node.object);
+}
+
+function methodName(node: SyntaxNode): string | undefined {
+  const property = node.type === "CallExpression" ? (node.callee as SyntaxNode).property : undefined;
+  return isNode(property) ? (property.name as string | undefined) : undefined;
+}
