@@ -9,7 +9,8 @@ import { sumUsage } from "../core/task-result.ts";
 import { busyWith } from "../tape/deck-lock.ts";
 import { readStored } from "../tape/stored-json.ts";
 import { makeIgnoredDirectory, STATE_DIRECTORY } from "../workspace/workspace.ts";
-import { FAILING, NEEDS_RECORDING, type Status } from "./statuses.ts";
+import { needsRecording } from "./needs.ts";
+import { FAILING, type Status } from "./statuses.ts";
 import { type Finding, followers, type Survey } from "./survey.ts";
 
 export interface PlannedTape {
@@ -63,19 +64,19 @@ export class DeckPlan {
     );
     const isNarrowed = keys.length + kinds.length > 0;
     const isNamed = ({ key, kind }: Finding) => keys.includes(key) || kinds.includes(kind);
-    const isDue = ({ status }: Finding) => NEEDS_RECORDING.includes(status);
+
     const read = isNarrowed ? orError(() => readStored(this.#note, unfinishedSchema)) : undefined;
     const earlier = unlessError(read);
-    const others = findings.filter((finding) => isNarrowed && isDue(finding) && !isNamed(finding));
+    const others = findings.filter((finding) => isNarrowed && needsRecording(finding) && !isNamed(finding));
     const spared = others.flatMap(({ calls }) => calls.map((call) => call.fingerprint));
     this.#unfinished = earlier ?? { since: timestamp(), spared };
     const isSpared = new Set(this.#unfinished.spared);
     const isPaidFor = (finding: Finding) =>
-      earlier && !isDue(finding) && (finding.tape?.recordedAt ?? "") >= earlier.since;
+      earlier && !needsRecording(finding) && (finding.tape?.recordedAt ?? "") >= earlier.since;
     this.chosen = findings.filter((finding) => {
       if (isNamed(finding)) return finding.status !== "unused" && !isPaidFor(finding);
       return (
-        isDue(finding) &&
+        needsRecording(finding) &&
         !finding.calls.some((call) => isSpared.has(call.fingerprint)) &&
         (!isNarrowed || finding.calls.length > 0)
       );

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { UsageError } from "../core/errors.ts";
+import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { type LaunchHooks, launch } from "../run/launch.ts";
 import type { RunOptions } from "../run/options.ts";
 import type { RunReport } from "../run/report.ts";
@@ -7,6 +7,7 @@ import type { DeckRun } from "../tape/format.ts";
 import { requireDecks } from "./decks.ts";
 import { diffTapes, type TapeDiff } from "./diff.ts";
 import { ownCommand } from "./freshness.ts";
+import { needsFetching } from "./needs.ts";
 import { DeckPlan, describePlans, type RerecordPlan, totalCost } from "./rerecord-plan.ts";
 import { listOf, requireKnown } from "./selection.ts";
 import { snapshotOf } from "./snapshot.ts";
@@ -56,6 +57,8 @@ export async function rerecordWith(
   for (const deck of requireDecks(directory, options)) surveys.push(await surveyDeck(deck, options));
   const selection = { keys: listOf(options.key), kinds: listOf(options.kind) };
   const findings = surveys.flatMap((survey) => survey.findings);
+  const unfetched = findings.find(needsFetching);
+  if (unfetched) throw new FlowtapeError("not_fetched", `nothing was recorded: ${unfetched.problem}`);
   const problems = surveys.flatMap(({ shown, problem, replay }) =>
     problem === undefined || (replay && selection.keys.length > 0) ? [] : [`${shown}: ${problem}`],
   );

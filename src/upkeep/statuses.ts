@@ -14,6 +14,5 @@ export type Status = (typeof STATUSES)[number];
 
 /** A replay of these fails, or is not true to today's code. */
 export const FAILING: readonly Status[] = ["changed", "missing", "unplayable", "corrupt"];
-export const NEEDS_RECORDING: readonly Status[] = [...FAILING, "expired"];
 
 export const DEFAULT_MAX_AGE_DAYS = 30;

@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { accept, freshness, rerecord } from "../../src/index.ts";
 import { CLI } from "../support/project.ts";
-import { pipeline, script, statuses } from "./pipeline.ts";
+import { blobPath, pipeline, script, statuses } from "./pipeline.ts";
 
 const quiet = { onEvent: () => {} };
 
@@ -157,4 +157,15 @@ test("a recording that was killed after its last tape is finished for nothing", 
   expect(project.readJson("tapes/docs/deck.json").complete).toBe(false);
   expect(await rerecord("tapes", at)).toMatchObject({ ok: true, ran: false });
   expect([project.readJson("tapes/docs/deck.json"), launched()]).toEqual([whole, []]);
+});
+
+test("a Git LFS pointer is to be fetched, and is never paid for again", async () => {
+  const { project, launched } = await pipeline();
+  project.write({ [blobPath(project, "summarize/summarize-alpha")]: "version https://git-lfs.github.com/spec/v1\n" });
+  expect((await project.cli("freshness --json")).json).toMatchObject({ ok: false, commands: ["git lfs pull"] });
+  expect(await project.cli("rerecord --yes")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("git lfs pull"),
+  });
+  expect(launched()).toEqual([]);
 });
