@@ -10,9 +10,10 @@ import { spends } from "../flow/run-format.ts";
 import { finalAttempt } from "../tape/contents.ts";
 import { Deck } from "../tape/deck.ts";
 import type { StoredCall } from "../tape/exchange.ts";
+import type { Tape } from "../tape/format.ts";
 import { trafficId } from "../tape/names.ts";
 import { makeIgnoredDirectory, STATE_DIRECTORY } from "../workspace/workspace.ts";
-import { openingManifest } from "./deck-place.ts";
+import { openingManifest, refuseOccupied } from "./deck-place.ts";
 import type { Plan, ScopedSubject } from "./plan.ts";
 import type { RunResult } from "./report.ts";
 import { writeUsage } from "./usage.ts";
@@ -36,8 +37,16 @@ export class CommandDeck {
     this.#isDecksOwn = isDecksOwn;
   }
 
+  #tape(): Tape | undefined {
+    return unlessError(this.#deck.tryRead(trafficId(this.#subject.scope)));
+  }
+
+  get isImported(): boolean {
+    return this.#tape()?.imported !== undefined;
+  }
+
   #calls(): StoredCall[] {
-    const tape = unlessError(this.#deck.tryRead(trafficId(this.#subject.scope)));
+    const tape = this.#tape();
     return (tape && finalAttempt(tape).exchanges?.calls) ?? [];
   }
 
@@ -50,7 +59,9 @@ export class CommandDeck {
   begin(): void {
     const { project, mode, runsDirectory } = this.#plan;
     const { directory } = this.#deck;
-    if (openingManifest(directory, project, mode)?.type === "flow") {
+    const manifest = openingManifest(directory, project, mode);
+    if (!manifest) refuseOccupied(directory, { writes: spends(mode) });
+    if (manifest?.type === "flow") {
       throw new UsageError(
         "bad_deck",
         `${shownPath(directory)} is a flow's deck\n  give the command a deck of its own`,

@@ -1,7 +1,9 @@
 import { UsageError } from "../core/errors.ts";
 import { ownEntry } from "../core/json.ts";
-import { PROVIDER_URLS } from "../core/relay.ts";
-import { parseUrl } from "../http/hosts.ts";
+import { type Normalizers, PROVIDER_URLS } from "../core/relay.ts";
+import { escapeRegExp } from "../core/text.ts";
+import { parseUrl, tapedUrl } from "../http/hosts.ts";
+import { providerUrl } from "../http/providers.ts";
 
 /** A replay forwards nothing, so its upstreams need no address. */
 const NOWHERE = "http://replay.flowtape.invalid";
@@ -37,6 +39,17 @@ export function upstreamsOf(
       throw new UsageError("bad_upstream", `${name} ${cause}\n  say where it leads: --upstream ${name}=URL`);
     }),
   );
+}
+
+/** Another tool's recording holds real addresses, so a variable's requests must match those where it leads today. */
+export function realAddresses(given: ReadonlyMap<string, string | undefined>, names: readonly string[]): Normalizers {
+  const replace = names.flatMap((name) => {
+    const url = given.get(name) ?? process.env[name]?.trim();
+    if (!url || !isWebAddress(url)) return [];
+    const base = tapedUrl(url).replace(/\/*(\?.*)?$/, "");
+    return { pattern: `^${escapeRegExp(providerUrl(`$${name}`))}(?=[/?]|$)`, with: base.replaceAll("$", "$$$$") };
+  });
+  return { replace };
 }
 
 function isWebAddress(url: string): boolean {

@@ -3,12 +3,13 @@ import { z } from "zod";
 import { currentScope } from "../core/context.ts";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { shownPath } from "../core/paths.ts";
+import type { RelayRequest } from "../core/relay.ts";
 import { shellCommand } from "../core/shell.ts";
 import { spends } from "../flow/run-format.ts";
 import type { Traffic } from "../http/traffic-contract.ts";
 import { CommandDeck } from "./exec-deck.ts";
 import { type CommandExit, outlastSignals, type ProcessOptions, requireProgram, runCommand } from "./exec-process.ts";
-import { parseUpstreams, upstreamsOf } from "./exec-upstreams.ts";
+import { parseUpstreams, realAddresses, upstreamsOf } from "./exec-upstreams.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "./options.ts";
 import { askedMode, type Plan, projectOf, type ScopedSubject } from "./plan.ts";
 import { flag } from "./remedies.ts";
@@ -70,7 +71,13 @@ export async function exec(command: readonly string[], options: ExecOptions): Pr
   requireProgram(command, plan.project);
   deck.begin();
 
-  const { result, exit } = await runTaped(command, options, { plan, subject, deck, upstreams });
+  const normalizers = deck.isImported ? realAddresses(given, Object.keys(upstreams)) : undefined;
+  const { result, exit } = await runTaped(command, options, {
+    plan,
+    subject,
+    deck,
+    request: { upstreams, normalizers },
+  });
   const { report, traffic } = result;
   const problems = [...report.problems];
   if (traffic.played + traffic.sent + problems.length === 0 && !options.allowEmpty) {
@@ -93,14 +100,14 @@ export async function exec(command: readonly string[], options: ExecOptions): Pr
 async function runTaped(
   command: readonly string[],
   options: ExecOptions,
-  parts: { plan: Plan; subject: ScopedSubject; deck: CommandDeck; upstreams: Record<string, string> },
+  parts: { plan: Plan; subject: ScopedSubject; deck: CommandDeck; request: RelayRequest },
 ): Promise<{ result: RunResult; exit: CommandExit }> {
-  const { plan, subject, deck, upstreams } = parts;
+  const { plan, subject, deck, request } = parts;
   let restoreSignals: (() => void) | undefined;
   try {
     // The signal ends the command and not the session, which must still store what was paid for.
     const result = await runSession(plan, { onEvent: options.onEvent }, async ({ stage }) => {
-      const relay = await (currentScope() as { traffic: Traffic }).traffic.relay({ upstreams });
+      const relay = await (currentScope() as { traffic: Traffic }).traffic.relay(request);
       if (options.forwardSignals) restoreSignals = outlastSignals();
       const exit = await runCommand(command, { ...options, cwd: plan.project, variables: relay.urls });
       await relay.close();

@@ -106,3 +106,20 @@ test("an imported recording holds no secret, and plays under withTape and exec",
   expect(played).toMatchObject({ code: 0, stdout: "echo [REDACTED:key]\n" });
   expect((await project.cli("prune --json")).json.tapes).toEqual([]);
 });
+
+test.each(["http://127.0.0.1:9/v1", "https://gateway.invalid/api/v1/"])(
+  "under exec, an imported recording plays where the variable leads to its address: %s",
+  async (base) => {
+    const url = `${base.replace(/\/$/, "")}/chat/completions`;
+    const project = createProject({
+      "chat.har": WRITERS.har({ url, sent: { q: 1 }, headers: {}, body: Buffer.from("answer") }),
+      "ask.js": `const reply = await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body: '{"q":1}' });
+        console.log(await reply.text());`,
+    });
+    await project.cli("import chat.har tapes/old");
+    const play = (flags, env) => project.cli(`exec --replay tapes/old --name chat ${flags}-- node ask.js`, { env });
+    expect(await play("", { OPENAI_BASE_URL: base })).toMatchObject({ code: 0, stdout: "answer\n" });
+    expect(await play(`--upstream OPENAI_BASE_URL=${base} `)).toMatchObject({ code: 0, stdout: "answer\n" });
+    expect(await play("")).toMatchObject({ code: 1, stderr: expect.stringContaining("only the address differs") });
+  },
+);
