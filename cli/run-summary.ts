@@ -35,7 +35,7 @@ export function summarize(report: RunReport): string {
   const tally = (label: string, count: number) => (count > 0 ? [`${count} ${label}`] : []);
   const counts = [
     ...["live", "played", "executed", "stub"].flatMap((source) =>
-      tally(source, tasks.filter((task) => task.source === source).length),
+      tally(source, tasks.filter((task) => task.source === source && (source !== "played" || task.tape)).length),
     ),
     ...tally("stale", tasks.filter((task) => task.stale && task.source === "played").length),
     ...tally("borrowed", tasks.filter((task) => task.borrowed).length),

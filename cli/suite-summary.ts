@@ -21,7 +21,7 @@ export function printCase(report: CaseReport): void {
   const details = [
     ...(status === "fail" ? [`${report.file}:${report.line}`] : []),
     ...report.failures,
-    ...report.accepted.map((text) => `accepted: ${text}`),
+    ...report.accepted.map((text) => `accepted this difference: ${text}`),
     ...report.warnings.map((text) => `warning: ${text}`),
     ...report.advice.map((text) => `advice: ${text}`),
     ...(report.diagnostics === null ? [] : [`diagnostics: ${report.diagnostics}`]),

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { pathWithin, shownPath } from "../core/paths.ts";
@@ -6,6 +6,7 @@ import type { Mode } from "../flow/run-format.ts";
 import { spends } from "../flow/run-format.ts";
 import { Deck, isDeck, MANIFEST_FILE } from "../tape/deck.ts";
 import type { Manifest } from "../tape/format.ts";
+import { type Entry, parseEntry } from "./entry.ts";
 
 /** Whether a directory that the user named can serve as a deck. */
 
@@ -46,4 +47,15 @@ export function refuseOccupied(directory: string, { writes = true } = {}): void 
     ? `it holds other decks\n  name one, such as ${shownPath(join(directory, inner))}`
     : `it holds other files, such as ${others[0]}\n  name a directory of its own, such as tapes/<flow>`;
   throw new UsageError("bad_deck", `${shownPath(directory)} cannot be a deck: ${next}`);
+}
+
+/** Flows of two files can share a name, and so a default deck, in which one's tapes would replace the other's. */
+export function refuseOtherFlow(directory: string, recorded: string, entry: Entry, project: string): void {
+  const { file } = parseEntry(recorded, project);
+  if (!existsSync(file) || !existsSync(entry.file) || realpathSync(file) === realpathSync(entry.file)) return;
+  const deck = shownPath(directory);
+  throw new UsageError(
+    "bad_deck",
+    `${deck} is the deck of ${recorded}, another flow of this name\n  name a deck for this one, as in --record tapes/NAME; to replace that run, name ${deck}`,
+  );
 }

@@ -11,7 +11,7 @@ import { spends } from "../flow/run-format.ts";
 import { Deck } from "../tape/deck.ts";
 import type { DeckRun, Tape } from "../tape/format.ts";
 import { pinFixture } from "../workspace/scratch.ts";
-import { openingManifest, refuseOccupied } from "./deck-place.ts";
+import { openingManifest, refuseOccupied, refuseOtherFlow } from "./deck-place.ts";
 import type { Entry } from "./entry.ts";
 import type { RunOptions } from "./options.ts";
 
@@ -142,6 +142,9 @@ export function planFlow(name: string, project: string, subject: FlowSubject, op
   const manifest = deck === undefined ? undefined : openingManifest(deck, project, mode);
   if (deck !== undefined && !manifest) refuseOccupied(deck, { writes: spends(mode) });
   const recorded = manifest?.run;
+  if (deck !== undefined && named === undefined && spends(mode) && recorded?.entry && subject.entry) {
+    refuseOtherFlow(deck, recorded.entry, subject.entry, project);
+  }
   const remembered = mode === "record" ? undefined : recorded;
   // A recording keeps the fixture too: without it, its tasks would write to the project itself.
   const fixture = options.workspace ?? recorded?.workspace ?? undefined;

@@ -124,7 +124,7 @@ export class Recording {
     const guessed =
       this.#run.entry === null && this.#run.kwargs !== undefined ? guessEntry(plan.name, candidates) : undefined;
     const run = { ...this.#run, ...(guessed && { entry: entryText(guessed, plan.project) }), ok: end.ok };
-    const isVoid = !end.ok && !end.interrupted && recorder.recorded.tapes.length === 0;
+    const isVoid = !end.ok && recorder.recorded.tapes.length === 0;
     const isReverted = isVoid && keeper?.revert(this.#parts.say);
     if (keeper && !isReverted && (keeper.isRecording || (end.ok && keeper.isOutdatedBy(run, recorder.order)))) {
       this.#openDeck();

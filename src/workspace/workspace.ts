@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, realpathSync, type Stats, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { TEMPORARY_FILE } from "../core/atomic-write.ts";
-import { codeOf, writeFailure } from "../core/errors.ts";
+import { codeOf, FlowtapeError, writeFailure } from "../core/errors.ts";
 import { pathWithin, shownPath } from "../core/paths.ts";
 import { isDeck, MANIFEST_FILE } from "../tape/deck.ts";
 import { copyEntry } from "./copy.ts";
@@ -138,7 +138,14 @@ export class Workspace {
     const origin = this.#origin;
     if (origin === undefined) return;
     for (const [path, stats] of this.list(patterns, { follow: true, root: origin })) {
-      if (this.#settled.has(path) || !stats.isFile() || path.split("/").includes("..")) continue;
+      if (this.#settled.has(path) || !stats.isFile()) continue;
+      if (path.split("/").includes("..")) {
+        if (lookAt(this.absolute(path))) continue;
+        throw new FlowtapeError(
+          "outside_copy",
+          `${path} lies outside the project and git does not track it, so a scratch copy lacks it, as a clone would\n  move it into the project, or add it to the repository`,
+        );
+      }
       this.#settled.add(path);
       if (!lookAt(this.absolute(path))) copyEntry(realpathSync(join(origin, path)), this.absolute(path));
     }

@@ -72,3 +72,60 @@ test("a miss by the host alone points at the base URL", () => {
   expect(explain("https://api.openai.com/v1/models")).toContain("another base URL");
   expect(explain("http://localhost/v1/files")).not.toContain("another base URL");
 });
+
+const WORK = (answer) => `import { task } from "flowtape";
+const work = task("work", { run: () => "${answer}" });
+export const main = () => work();`;
+
+test("a flow does not record into the default deck of another file's flow of the same name", async () => {
+  const project = createProject({ "a.ts": WORK("a"), "b.ts": WORK("b") });
+  await project.cli("run a.ts:main --record");
+  const deck = project.tree("tapes");
+  for (const flag of ["--record", "--record-missing"]) {
+    const stderr = expect.stringContaining("tapes/main is the deck of a.ts:main");
+    expect(await project.cli(`run b.ts:main ${flag}`)).toMatchObject({ code: 2, stderr });
+  }
+  expect(project.tree("tapes")).toEqual(deck);
+  expect((await project.cli("run b.ts:main --record tapes/main")).code).toBe(0);
+  expect((await project.remove("b.ts").cli("run a.ts:main --record")).code).toBe(0);
+});
+
+test("Ctrl-C before the first tape leaves a deck its earlier run", async () => {
+  const project = createProject({
+    "flow.ts": `import { setTimeout } from "node:timers/promises";
+import { task } from "flowtape";
+const wait = task("wait", { run: ({ params, signal }) => setTimeout(params.ms, 1, { signal }) });
+export const waits = (kwargs) => wait(kwargs);`,
+  });
+  await project.cli('run flow.ts:waits --record --kwargs {"ms":1}');
+  const deck = project.tree("tapes");
+  const { child, output, ended } = project.startCli('run flow.ts:waits --record --kwargs {"ms":100000}');
+  await expect.poll(() => output.stderr, { timeout: 60_000 }).toContain("running");
+  child.kill("SIGINT");
+  expect((await ended).stderr).toContain("keeps its earlier run");
+  expect(project.tree("tapes")).toEqual(deck);
+});
+
+test("an input that a scratch copy cannot hold is refused there, and never recorded as absent", async () => {
+  const flow = WORK("a").replace("{ run", '{ inputs: ["../outside.txt"], run');
+  const project = createProject({ "outside.txt": "one", "app/flow.ts": flow });
+  expect((await project.cli("run flow.ts:main --record", { cwd: "app" })).code).toBe(0);
+  const deck = project.tree("app/tapes");
+  for (const command of ["freshness", "rerecord --yes"]) {
+    const { code, stdout, stderr } = await project.cli(command, { cwd: "app" });
+    expect([code, stdout + stderr]).toEqual([1, expect.stringContaining("../outside.txt lies outside the project")]);
+  }
+  expect(project.tree("app/tapes")).toEqual(deck);
+  expect((await project.commit().cli("freshness", { cwd: "app" })).code).toBe(0);
+});
+
+test("a command is not recorded among the user's own files", async () => {
+  const project = createProject({ "mine/notes.txt": "mine" });
+  const stderr = expect.stringContaining("it holds other files, such as notes.txt");
+  expect(await project.cli("exec --record mine -- node -e 0")).toMatchObject({ code: 2, stderr });
+});
+
+test("a task that has no tape is not counted as played", async () => {
+  const { stdout, stderr } = await createProject({ "a.ts": WORK("a") }).cli("run a.ts:main --replay");
+  expect(stdout + stderr).toContain("1 task (1 failed)");
+});
