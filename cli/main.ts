@@ -40,7 +40,7 @@ const named = process.argv.slice(2).find((word) => Object.hasOwn(COMMANDS, word)
 for (const [name, description] of Object.entries(COMMANDS)) {
   const command = program.command(name).description(description);
   command.showHelpAfterError(`  see its flags: flowtape ${name} --help`);
-  if (name === named) (await import(`./commands/${name}.js`)).define(command);
+  if (name === named) (await import(/* @vite-ignore */ `./commands/${name}.js`)).define(command);
 }
 
 try {
