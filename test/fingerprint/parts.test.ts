@@ -54,6 +54,9 @@ const COUNTS = {
 const DOES_NOT_COUNT = {
   "the workspace's path": {},
   "T1: the line ends of text": { files: { "src/a.txt": "one\r\ntwo\r\n", "prompts/style.md": "Be brief.\r\n" } },
+  "the line ends of the instructions": {
+    options: { instructions: (context) => OPTIONS.instructions(context).replaceAll("\n", "\r\n") },
+  },
   "the order of keys and globs": {
     params: { id: 7, tags: ["a"], depth: 1 },
     options: { changes: ["./log.txt", "out/{key}.md"] },
@@ -71,6 +74,15 @@ test.each(Object.entries(COUNTS))("a fingerprint holds %s", async (_, change) =>
 
 test.each(Object.entries(DOES_NOT_COUNT))("a fingerprint leaves out %s", async (_, change) => {
   expect(await fingerprintOf(change)).toBe(await fingerprintOf());
+});
+
+test("a value counts without the workspace's path, and without the order in which a map or a set was filled", async () => {
+  const holding = (...items) =>
+    fingerprintOf({
+      options: { outsideState: ({ cwd }) => [cwd, new Set(items), new Map(items.map((item) => [item, 1]))] },
+    });
+  expect(await holding("a", "b")).toBe(await holding("b", "a"));
+  expect(await holding("a", "b")).not.toBe(await holding("a", "c"));
 });
 
 test("T2: a file name in NFC and in NFD hash alike, by a wildcard or by name", async () => {

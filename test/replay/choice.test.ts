@@ -121,6 +121,13 @@ test("a replay of a deck that does not exist makes none", async () => {
   expect([workspace.exists("tapes"), ask.runs]).toEqual([false, []]);
 });
 
+test("a first call never borrows a later call's tape", async () => {
+  const { workspace, record, replay } = family();
+  await record("ab");
+  workspace.remove("tapes/demo/ask/ask-u.json");
+  expect((await replay("a")).tasks[0].reason).toBe("no tape for ask-u");
+});
+
 test("an imported tape needs its own key and fingerprint, and is never borrowed", async () => {
   const { workspace, record, replay } = family();
   await record("ab");
