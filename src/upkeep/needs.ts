@@ -8,6 +8,6 @@ export function needsRecording(standing: Standing): boolean {
 }
 
 /** A Git LFS pointer stands for content that has been paid for already. */
-export function needsFetching({ problem }: Standing): boolean {
-  return problem?.includes(FETCH_COMMAND) === true;
+export function needsFetching({ status, problem }: Standing): boolean {
+  return status === "corrupt" && problem?.includes(FETCH_COMMAND) === true;
 }

@@ -169,3 +169,11 @@ test("a Git LFS pointer is to be fetched, and is never paid for again", async ()
   });
   expect(launched()).toEqual([]);
 });
+
+test("a validator that speaks of Git LFS does not pass for a pointer", async () => {
+  const { project } = await pipeline();
+  project.edit("flow.ts", '"it is empty"', '"git lfs pull"').edit("flow.ts", "retries: 1,", "retries: 1, version: 1,");
+  expect((await project.cli("rerecord --yes")).code).toBe(0);
+  project.edit("flow.ts", "length > 0", "length > 99");
+  expect((await project.cli("freshness --json")).json.commands).toEqual([expect.stringContaining("flowtape rerecord")]);
+});
