@@ -1,6 +1,5 @@
 import { basename } from "node:path";
 import { sha256 } from "../core/hash.ts";
-
 import { declaredIn } from "./bindings.ts";
 import { changedBy } from "./changes.ts";
 import type { DeclarationSite, SourceFile } from "./source-files.ts";
@@ -51,9 +50,10 @@ export function sourcePieces(kind: string, site: DeclarationSite): SourcePieces 
 
 /** The variables that a kind's code uses, and that get their values only as the program runs. See `UsedCode`. */
 export function unseenVariables(kind: string, { files }: DeclarationSite): Record<"enclosed" | "assigned", string[]> {
-  const file = files.find((one) => declarationsOf(kind, one).length > 0);
-  const holder = file ?? files[0];
-  const codes = holder ? declarationsOf(file && kind, holder).map((one) => codeOf(one, holder)) : [];
+  const naming = files.find((one) => declarationsOf(kind, one).length > 0);
+  // Where no file names the kind, it is computed in the nearest.
+  const [file, literal] = naming ? [naming, kind] : [files[0], undefined];
+  const codes = file ? declarationsOf(literal, file).map((one) => codeOf(one, file)) : [];
   // Of several declarations, it is not known which one is meant.
   const inEach = (which: "enclosed" | "assigned") =>
     codes.every((code) => code[which].size > 0) ? codes.flatMap((code) => [...code[which]]) : [];

@@ -11,7 +11,6 @@ import { routeOf } from "./route.ts";
 
 export function interceptNodeHttp(): Undo {
   // Importing `node:http` as an ES module would load undici too, on Node 22 and later.
-
   const undos = ["http", "https"].flatMap((scheme) => {
     const module = onDemand<Record<"request" | "get", Request>>(`node:${scheme}`)();
     const { request } = module;

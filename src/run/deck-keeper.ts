@@ -48,7 +48,6 @@ export class DeckKeeper {
     }
     this.trafficId = trafficId(scope ?? "flow");
     this.traffic = this.deck.tryRead(this.trafficId);
-
     this.order = (scope === undefined ? this.manifest?.order : unlessError(this.traffic)?.order) ?? [];
   }
 

@@ -41,18 +41,11 @@ export class CommandDeck {
     return unlessError(this.#deck.tryRead(trafficId(this.#subject.scope)));
   }
 
-  get isImported(): boolean {
-    return this.#tape()?.imported !== undefined;
-  }
-
-  #calls(): StoredCall[] {
+  /** How the tape's requests were made: through which variables, and whether under another tool. */
+  origin(): { variables: string[]; isImported: boolean } {
     const tape = this.#tape();
-    return (tape && finalAttempt(tape).exchanges?.calls) ?? [];
-  }
-
-  /** The variables through which the tape's requests were made. */
-  variables(): string[] {
-    return [...new Set(this.#calls().flatMap(({ request }) => /^\$(\w+)/.exec(request.url)?.[1] ?? []))];
+    const variables = callsOf(tape).flatMap(({ request }) => /^\$(\w+)/.exec(request.url)?.[1] ?? []);
+    return { variables: [...new Set(variables)], isImported: tape?.imported !== undefined };
   }
 
   /** Refuses a deck that could not take the recording, before anything is paid for. */
@@ -113,7 +106,7 @@ export class CommandDeck {
     const mine = wordsOf(this.#subject.command);
     let command = manifest?.type === "command" && this.#isDecksOwn ? manifest.command : undefined;
     if (manifest?.type === "command" && traffic.sent > 0) {
-      if (this.#isDecksOwn && used.length === this.#calls().length) command = this.#subject.command;
+      if (this.#isDecksOwn && used.length === callsOf(this.#tape()).length) command = this.#subject.command;
       else if (!isWithin(wordsOf(command), mine)) command = undefined;
       if (JSON.stringify(command) !== JSON.stringify(manifest.command))
         this.#deck.writeManifest({ ...manifest, command });
@@ -123,6 +116,10 @@ export class CommandDeck {
     const tapes = used.length > 0 ? [traffic.id] : [];
     writeUsage(this.#deck.directory, this.#plan.runsDirectory, { whole, tapes, exchanges: { [traffic.id]: used } });
   }
+}
+
+function callsOf(tape: Tape | undefined): StoredCall[] {
+  return (tape && finalAttempt(tape).exchanges?.calls) ?? [];
 }
 
 function isLeftOver(lock: string): boolean {

@@ -31,9 +31,7 @@ export function upstreamsOf(
   const names = new Set([...Object.keys(PROVIDER_URLS), ...given.keys(), ...recorded]);
   return Object.fromEntries(
     [...names].map((name) => {
-      const url = forwards
-        ? (given.get(name) ?? (process.env[name]?.trim() || ownEntry(PROVIDER_URLS, name)))
-        : NOWHERE;
+      const url = forwards ? (chosenAddress(given, name) ?? ownEntry(PROVIDER_URLS, name)) : NOWHERE;
       if (url !== undefined && isWebAddress(url)) return [name, url];
       const cause = url === undefined ? "is not set" : "is not a URL that starts with http:// or https://";
       throw new UsageError("bad_upstream", `${name} ${cause}\n  say where it leads: --upstream ${name}=URL`);
@@ -44,12 +42,16 @@ export function upstreamsOf(
 /** Another tool's recording holds real addresses, so a variable's requests must match those where it leads today. */
 export function realAddresses(given: ReadonlyMap<string, string | undefined>, names: readonly string[]): Normalizers {
   const replace = names.flatMap((name) => {
-    const url = given.get(name) ?? process.env[name]?.trim();
+    const url = chosenAddress(given, name);
     if (!url || !isWebAddress(url)) return [];
     const base = tapedUrl(url).replace(/\/*(\?.*)?$/, "");
     return { pattern: `^${escapeRegExp(providerUrl(`$${name}`))}(?=[/?]|$)`, with: base.replaceAll("$", "$$$$") };
   });
   return { replace };
+}
+
+function chosenAddress(given: ReadonlyMap<string, string | undefined>, name: string): string | undefined {
+  return given.get(name) ?? (process.env[name]?.trim() || undefined);
 }
 
 function isWebAddress(url: string): boolean {

@@ -67,11 +67,12 @@ const execOptionsSchema = z.strictObject({
 export async function exec(command: readonly string[], options: ExecOptions): Promise<ExecReport> {
   const { plan, subject, given } = planExec(command, options);
   const deck = new CommandDeck(plan, subject, options.name === undefined);
-  const upstreams = upstreamsOf(given, deck.variables(), spends(plan.mode));
+  const { variables, isImported } = deck.origin();
+  const upstreams = upstreamsOf(given, variables, spends(plan.mode));
   requireProgram(command, plan.project);
   deck.begin();
 
-  const normalizers = deck.isImported ? realAddresses(given, Object.keys(upstreams)) : undefined;
+  const normalizers = isImported ? realAddresses(given, Object.keys(upstreams)) : undefined;
   const { result, exit } = await runTaped(command, options, {
     plan,
     subject,

@@ -57,9 +57,7 @@ export async function runJoined(flow: Flow<unknown>, kwargs: unknown, options: R
     ...describeEnding(ending),
     costUsd: sumUsage(spent)?.costUsd ?? null,
     tasks: tasks.map(taskReport),
-
     interrupted: "aborted" in ending,
-
     problems: refused.map((task) => `${task.key}: ${task.reason}`),
     warnings: [],
     launches: (outer?.budget.launches ?? 0) - launchesBefore,

@@ -64,7 +64,6 @@ export class DeckPlan {
     );
     const isNarrowed = keys.length + kinds.length > 0;
     const isNamed = ({ key, kind }: Finding) => keys.includes(key) || kinds.includes(kind);
-
     const read = isNarrowed ? orError(() => readStored(this.#note, unfinishedSchema)) : undefined;
     const earlier = unlessError(read);
     const others = findings.filter((finding) => isNarrowed && needsRecording(finding) && !isNamed(finding));

@@ -49,7 +49,7 @@ export class Revisions {
       read instanceof FlowtapeError && read.code === "not_shown" ? undefined : read,
     ];
     if (stored.every((tape) => tape === undefined)) throw notShown(`The tape ${id}`);
-    const [old, current] = stored.map((tape) => unlessError(tape));
+    const [old, current] = stored.map(unlessError);
     const comparison: Comparison = {
       key: keyOf(id, stored[1] ?? stored[0]),
       before: sideOf(stored[0]),
