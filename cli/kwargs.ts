@@ -1,5 +1,5 @@
 import { messageOf, UsageError } from "../src/core/errors.ts";
-import { parseJson, readTypedFile } from "../src/core/typed-file.ts";
+import { parseJson, readTypedFile } from "../src/core/fs/typed-file.ts";
 
 /** Reads `--kwargs '<json>'` or `--kwargs @file`. */
 export function readKwargs(given: string | undefined): unknown {

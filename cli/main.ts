@@ -47,5 +47,5 @@ try {
   await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError && error.exitCode === 0) process.exit(0);
-  process.exit(await (await import("./failure.ts")).reportFailure(error));
+  process.exit(await (await import("./print/failure.ts")).reportFailure(error));
 }

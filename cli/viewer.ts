@@ -2,11 +2,11 @@
 import { spawn } from "node:child_process";
 import { statSync } from "node:fs";
 import { type Command, Option } from "commander";
-import { shownPath } from "../src/core/paths.ts";
+import { shownPath } from "../src/core/fs/paths.ts";
 import { formatBytes } from "../src/core/text.ts";
 import { exportView, type Viewer, type ViewOptions } from "../src/view/index.ts";
 import { count } from "./flags.ts";
-import { print } from "./output.ts";
+import { print } from "./print/output.ts";
 
 export interface ViewerFlags {
   port?: number;

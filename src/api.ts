@@ -1,18 +1,3 @@
-export { type Config, defineConfig } from "./core/config.ts";
-export { FlowtapeError, TaskError, UsageError } from "./core/errors.ts";
-export type { RunEvent, TaskReport } from "./core/events.ts";
-export type { Difference } from "./core/fingerprint.ts";
-export type { Source, Stop, TaskResult, Usage } from "./core/task-result.ts";
-export { agentTask, partial, task } from "./flow/declare.ts";
-export { halt } from "./flow/halt.ts";
-export type { AgentTaskOptions, CallContext, CallOptions, Task, TaskContext, TaskOptions } from "./flow/options.ts";
-export type { Mode } from "./flow/run-format.ts";
-export { type CheckedKind, type CheckOptions, type CheckProblem, type CheckReport, check } from "./run/check/index.ts";
-export { type ExecOptions, type ExecReport, exec } from "./run/exec.ts";
-export type { RunOptions } from "./run/options.ts";
-export type { RunReport } from "./run/report.ts";
-export { runFlow } from "./run/run-flow.ts";
-export { type TapeMode, type TapeOptions, withTape } from "./run/with-tape.ts";
 export {
   type BaselineOptions,
   type BaselineReport,
@@ -21,6 +6,28 @@ export {
   type CaseReport,
   runCases,
   type SuiteReport,
-} from "./suite/index.ts";
+} from "./cases/index.ts";
+export { type Config, defineConfig } from "./core/config/config.ts";
+export { FlowtapeError, TaskError, UsageError } from "./core/errors.ts";
+export type { RunEvent, TaskReport } from "./core/types/events.ts";
+export type { Difference } from "./core/types/fingerprint.ts";
+export type { Source, Stop, TaskResult, Usage } from "./core/types/task-result.ts";
+export { agentTask, partial, task } from "./flow/declare/declare.ts";
+export { halt } from "./flow/declare/halt.ts";
+export type {
+  AgentTaskOptions,
+  CallContext,
+  CallOptions,
+  Task,
+  TaskContext,
+  TaskOptions,
+} from "./flow/declare/options.ts";
+export type { Mode } from "./flow/journal/run-format.ts";
+export { type CheckedKind, type CheckOptions, type CheckProblem, type CheckReport, check } from "./run/check/index.ts";
+export { type ExecOptions, type ExecReport, exec } from "./run/owners/command/exec.ts";
+export { runFlow } from "./run/owners/flow/run-flow.ts";
+export { type TapeMode, type TapeOptions, withTape } from "./run/owners/test/with-tape.ts";
+export type { RunOptions } from "./run/plan/options.ts";
+export type { RunReport } from "./run/report.ts";
 export * from "./upkeep/index.ts";
 export { exportView, type Viewer, type ViewOptions, view } from "./view/index.ts";

@@ -1,6 +1,6 @@
 import * as api from "./api.ts";
-import { provideModule } from "./core/load-module.ts";
-import { outsideRuns } from "./flow/call.ts";
+import { provideModule } from "./core/load/load-module.ts";
+import { outsideRuns } from "./flow/call/call.ts";
 
 export * from "./api.ts";
 

@@ -7,12 +7,13 @@ import { REPOSITORY } from "./support/project.ts";
 /** From the top down. Folders on one line do not import each other. */
 const LAYERS = [
   ["cli"],
-  ["src/vitest", "src/view"],
-  ["src/suite"],
+  ["src/runners", "src/view"],
+  ["src/cases"],
   ["src/upkeep"],
   ["src/run"],
   ["src/testing"],
   ["src/flow", "src/replay"],
+  ["src/context"],
   ["src/agents", "src/http", "src/workspace"],
   ["src/tape", "src/fingerprint"],
   ["src/core"],
@@ -20,7 +21,7 @@ const LAYERS = [
 /** The package's entry gathers the layers. A program loads it only for its effect, which is to serve a user's flow. */
 const ENTRY = ["src/index.ts", "src/api.ts"];
 /** These stand behind entry points of their own, and hand the API to the user's files that they load. */
-const OTHER_ENTRIES = ["src/run/register.ts", "src/vitest/cases.ts"];
+const OTHER_ENTRIES = ["src/run/owners/test/register.ts", "src/runners/vitest/cases.ts"];
 
 const files = ["src", "cli"]
   .flatMap((top) => readdirSync(join(REPOSITORY, top), { recursive: true }).map((name) => `${top}/${name}`))

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { AcceptOptions } from "../../src/upkeep/accept.ts";
+import type { AcceptOptions } from "../../src/upkeep/change/accept.ts";
 import { repeated, withDecks } from "../flags.ts";
-import { respond } from "../respond.ts";
+import { respond } from "../print/respond.ts";
 
 export function define(command: Command): void {
   withDecks(command)
@@ -10,7 +10,7 @@ export function define(command: Command): void {
     .action((directory: string | undefined, { json, ...options }: AcceptOptions & { json?: boolean }) =>
       respond(
         json,
-        async (signal) => (await import("../../src/upkeep/accept.ts")).accept(directory, { ...options, signal }),
+        async (signal) => (await import("../../src/upkeep/change/accept.ts")).accept(directory, { ...options, signal }),
         ({ accepted, alreadyFresh }) =>
           [
             ...accepted.map(

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { print, printJson, reserveStdoutForJson } from "../output.ts";
+import { print, printJson, reserveStdoutForJson } from "../print/output.ts";
 import { type CaseFlags, loadRunner, withCaseFlags } from "./test.ts";
 
 export function define(command: Command): void {

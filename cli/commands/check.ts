@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { CheckOptions } from "../../src/run/check/index.ts";
 import { withJson } from "../flags.ts";
-import { printJson, reserveStdoutForJson } from "../output.ts";
+import { printJson, reserveStdoutForJson } from "../print/output.ts";
 
 export function define(command: Command): void {
   command
@@ -16,8 +16,8 @@ async function run(flow: string, { kwargs, json, ...options }: CheckOptions & { 
   if (json) reserveStdoutForJson();
   const [{ readKwargs }, { describeCheck }, { guardProcess }, { check }] = await Promise.all([
     import("../kwargs.ts"),
-    import("../check-summary.ts"),
-    import("../../src/run/process-guard.ts"),
+    import("../print/check-summary.ts"),
+    import("../../src/run/isolate/process-guard.ts"),
     import("../../src/index.ts"),
   ]);
   const guard = guardProcess();
@@ -27,7 +27,7 @@ async function run(flow: string, { kwargs, json, ...options }: CheckOptions & { 
   const report = await check(flow, readKwargs(kwargs), options);
   const { strayProblem } = await import("../../src/run/check/report.ts");
   report.problems.push(...strays.map(strayProblem));
-  const { checkCases } = await import("../../src/suite/check-cases.ts");
+  const { checkCases } = await import("../../src/cases/load/check-cases.ts");
   const ofCases = checkCases(flow, report, options);
   report.problems.push(...ofCases.problems);
   report.warnings.push(...ofCases.warnings);

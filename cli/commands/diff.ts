@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { plural } from "../../src/core/text.ts";
 import { withJson } from "../flags.ts";
-import { respond } from "../respond.ts";
+import { respond } from "../print/respond.ts";
 
 export function define(command: Command): void {
   withJson(command)
@@ -16,9 +16,9 @@ export function define(command: Command): void {
       ) =>
         respond(
           json,
-          async () => (await import("../../src/upkeep/diff.ts")).diff(before, after, { against }),
+          async () => (await import("../../src/upkeep/read/diff.ts")).diff(before, after, { against }),
           async ({ tapes }) => {
-            const { tapeDiffText } = await import("../diff-text.ts");
+            const { tapeDiffText } = await import("../print/diff-text.ts");
             return [
               ...tapes.map(tapeDiffText),
               tapes.length === 0 ? "no differences" : `${plural(tapes.length, "tape differs", "tapes differ")}`,

@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { UsageError } from "../../src/core/errors.ts";
 import { suggest } from "../../src/core/nearest.ts";
 import { withJson } from "../flags.ts";
-import { print, printJson } from "../output.ts";
+import { print, printJson } from "../print/output.ts";
 
 /** From dist/cli/commands. */
 const PAGES = new URL("../../../docs/", import.meta.url);

@@ -1,9 +1,9 @@
 import { constants } from "node:os";
 import type { Command } from "commander";
 import { formatCost, plural } from "../../src/core/text.ts";
-import type { ExecOptions, ExecReport } from "../../src/run/exec.ts";
+import type { ExecOptions, ExecReport } from "../../src/run/owners/command/exec.ts";
 import { amount, repeated, withJson, withSpendingLimits } from "../flags.ts";
-import { complain, paint, printJson, reserveStdoutForJson } from "../output.ts";
+import { complain, paint, printJson, reserveStdoutForJson } from "../print/output.ts";
 
 export function define(command: Command): void {
   command

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
-import type { FreshnessOptions } from "../../src/upkeep/freshness.ts";
+import type { FreshnessOptions } from "../../src/upkeep/survey/freshness.ts";
 import { repeated, withDecks, withMaxAge } from "../flags.ts";
-import { respond } from "../respond.ts";
+import { respond } from "../print/respond.ts";
 
 type Flags = FreshnessOptions & { json?: boolean; format: "text" | "markdown" | "github" };
 
@@ -16,9 +16,10 @@ export function define(command: Command): void {
     .action((directory: string | undefined, { json, format, ...options }: Flags) =>
       respond(
         json,
-        async (signal) => (await import("../../src/upkeep/freshness.ts")).freshness(directory, { ...options, signal }),
+        async (signal) =>
+          (await import("../../src/upkeep/survey/freshness.ts")).freshness(directory, { ...options, signal }),
         async (report) => {
-          const formats = await import("../../src/upkeep/freshness-formats.ts");
+          const formats = await import("../../src/upkeep/survey/freshness-formats.ts");
           return {
             text: formats.freshnessText,
             markdown: formats.freshnessMarkdown,

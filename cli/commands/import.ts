@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { plural } from "../../src/core/text.ts";
 import { withJson } from "../flags.ts";
-import { respond } from "../respond.ts";
+import { respond } from "../print/respond.ts";
 
 export function define(command: Command): void {
   withJson(command)
@@ -11,7 +11,7 @@ export function define(command: Command): void {
     .action((source: string, directory: string, { json, name }: { json?: boolean; name?: string }) =>
       respond(
         json,
-        async () => (await import("../../src/upkeep/import.ts")).importTapes(source, directory, { name }),
+        async () => (await import("../../src/upkeep/adopt/import.ts")).importTapes(source, directory, { name }),
         ({ deck, imported, notFinished, notImported, warnings }) =>
           [
             ...imported.map((key) => `imported ${key}`),

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { withJson } from "../flags.ts";
-import { respond } from "../respond.ts";
+import { respond } from "../print/respond.ts";
 
 const NEXT = `
 next:
@@ -14,7 +14,7 @@ export function define(command: Command): void {
     .action((directory: string | undefined, { json }: { json?: boolean }) =>
       respond(
         json,
-        async () => (await import("../../src/upkeep/init.ts")).init(directory),
+        async () => (await import("../../src/upkeep/init/init.ts")).init(directory),
         ({ created, kept }) =>
           [
             ...created.map((file) => `created ${file}`),

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { formatBytes, plural } from "../../src/core/text.ts";
-import type { PruneOptions, PruneReport } from "../../src/upkeep/prune.ts";
+import type { PruneOptions, PruneReport } from "../../src/upkeep/change/prune.ts";
 import { withDecks } from "../flags.ts";
-import { respond } from "../respond.ts";
+import { respond } from "../print/respond.ts";
 
 export function define(command: Command): void {
   withDecks(command)
@@ -11,7 +11,7 @@ export function define(command: Command): void {
     .action((directory: string | undefined, { json, ...options }: PruneOptions & { json?: boolean }) =>
       respond(
         json,
-        async (signal) => (await import("../../src/upkeep/prune.ts")).prune(directory, { ...options, signal }),
+        async (signal) => (await import("../../src/upkeep/change/prune.ts")).prune(directory, { ...options, signal }),
         describe,
       ),
     );

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
 import { UsageError } from "../../src/core/errors.ts";
 import { formatCost, plural } from "../../src/core/text.ts";
-import type { RerecordOptions, RerecordReport } from "../../src/upkeep/rerecord.ts";
-import type { RerecordPlan } from "../../src/upkeep/rerecord-plan.ts";
+import type { RerecordOptions, RerecordReport } from "../../src/upkeep/change/rerecord.ts";
+import type { RerecordPlan } from "../../src/upkeep/change/rerecord-plan.ts";
 import { repeated, withDecks, withMaxAge, withRecordingFlags, withSpendingLimits } from "../flags.ts";
-import { complain, print } from "../output.ts";
-import { respond } from "../respond.ts";
+import { complain, print } from "../print/output.ts";
+import { respond } from "../print/respond.ts";
 
 type Flags = RerecordOptions & { json?: boolean; yes?: boolean };
 
@@ -22,8 +22,8 @@ export function define(command: Command): void {
 
 async function run(directory: string | undefined, { json, yes, ...options }: Flags, signal: AbortSignal) {
   const [{ rerecordWith }, { Progress }] = await Promise.all([
-    import("../../src/upkeep/rerecord.ts"),
-    import("../progress.ts"),
+    import("../../src/upkeep/change/rerecord.ts"),
+    import("../print/progress.ts"),
   ]);
   const progress = new Progress();
   let isDeclined = false;
@@ -89,8 +89,8 @@ async function describe({
   problems,
 }: RerecordReport): Promise<string> {
   const [{ explainFailure }, { tapeDiffText }] = await Promise.all([
-    import("../run-summary.ts"),
-    import("../diff-text.ts"),
+    import("../print/run-summary.ts"),
+    import("../print/diff-text.ts"),
   ]);
   for (const problem of problems) complain(problem);
   for (const report of runs) explainFailure(report);

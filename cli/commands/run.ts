@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { UsageError } from "../../src/core/errors.ts";
-import type { RunOptions } from "../../src/run/options.ts";
+import type { RunOptions } from "../../src/run/plan/options.ts";
 import { amount, repeated, withJson, withRecordingFlags, withSpendingLimits } from "../flags.ts";
-import { print, printJson, reserveStdoutForJson } from "../output.ts";
+import { print, printJson, reserveStdoutForJson } from "../print/output.ts";
 
 export function define(command: Command): void {
   command
@@ -53,11 +53,11 @@ async function run(named: string | undefined, flags: Flags) {
     { plainJson },
   ] = await Promise.all([
     import("../kwargs.ts"),
-    import("../progress.ts"),
-    import("../run-summary.ts"),
-    import("../../src/run/process-guard.ts"),
-    import("../../src/run/launch.ts"),
-    import("../../src/run/run-flow.ts"),
+    import("../print/progress.ts"),
+    import("../print/run-summary.ts"),
+    import("../../src/run/isolate/process-guard.ts"),
+    import("../../src/run/isolate/launch.ts"),
+    import("../../src/run/owners/flow/run-flow.ts"),
     import("../../src/fingerprint/values.ts"),
     import("../../src/index.ts"),
   ]);

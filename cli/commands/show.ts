@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { repeated, withJson } from "../flags.ts";
-import { respond } from "../respond.ts";
+import { respond } from "../print/respond.ts";
 
 export function define(command: Command): void {
   withJson(command)
@@ -16,9 +16,9 @@ export function define(command: Command): void {
       ) =>
         respond(
           json,
-          async () => (await import("../../src/upkeep/show.ts")).show(path, { key: [...named, ...key] }),
+          async () => (await import("../../src/upkeep/read/show.ts")).show(path, { key: [...named, ...key] }),
           async ({ decks }) => {
-            const { deckText, tapeText } = await import("../tape-text.ts");
+            const { deckText, tapeText } = await import("../print/tape-text.ts");
             const isWhole = all || named.length + key.length > 0 || decks.flatMap(({ tapes }) => tapes).length === 1;
             const texts = decks.flatMap((deck) => [
               ...(json ? [] : isWhole ? deck.tapes.map(tapeText) : [deckText(deck)]),

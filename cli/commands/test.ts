@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError } from "commander";
-import type { CaseOptions } from "../../src/suite/options.ts";
+import type { CaseOptions } from "../../src/cases/load/options.ts";
 import { view } from "../../src/view/index.ts";
 import { count, repeated, withJson, withSpendingLimits } from "../flags.ts";
-import { printJson, reserveStdoutForJson } from "../output.ts";
+import { printJson, reserveStdoutForJson } from "../print/output.ts";
 import { openInBrowser, serveUntilStopped, type ViewerFlags, withViewerFlags, writePage } from "../viewer.ts";
 
 export type CaseFlags = CaseOptions & { json?: boolean };
@@ -40,8 +40,8 @@ function seconds(text: string): number {
 
 export async function loadRunner() {
   const [summary, { guardProcess }, library] = await Promise.all([
-    import("../suite-summary.ts"),
-    import("../../src/run/process-guard.ts"),
+    import("../print/suite-summary.ts"),
+    import("../../src/run/isolate/process-guard.ts"),
     import("../../src/index.ts"),
   ]);
   return { ...summary, library, guard: guardProcess() };

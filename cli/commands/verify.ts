@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { plural } from "../../src/core/text.ts";
 import { withJson } from "../flags.ts";
-import { respond } from "../respond.ts";
+import { respond } from "../print/respond.ts";
 
 export function define(command: Command): void {
   withJson(command)
@@ -9,7 +9,7 @@ export function define(command: Command): void {
     .action((directory: string | undefined, { json }: { json?: boolean }) =>
       respond(
         json,
-        async () => (await import("../../src/upkeep/verify.ts")).verify(directory),
+        async () => (await import("../../src/upkeep/read/verify.ts")).verify(directory),
         ({ decks, tapes, blobs, problems, warnings }) =>
           [
             ...problems.map(({ message }) => `error: ${message}`),

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { type ViewOptions, view } from "../../src/view/index.ts";
 import { amount, withJson } from "../flags.ts";
-import { printJson, reserveStdoutForJson } from "../output.ts";
+import { printJson, reserveStdoutForJson } from "../print/output.ts";
 import { serveUntilStopped, type ViewerFlags, withViewerFlags, writePage } from "../viewer.ts";
 
 export function define(command: Command): void {

@@ -1,8 +1,8 @@
-import type { McpServer } from "../core/agent-config.ts";
+import type { McpServer } from "../core/config/agent-config.ts";
 import type { Json } from "../core/json.ts";
-import type { OpenRelay } from "../core/relay.ts";
-import type { Usage } from "../core/task-result.ts";
-import type { TranscriptEvent } from "../core/transcript.ts";
+import type { OpenRelay } from "../core/types/relay.ts";
+import type { Usage } from "../core/types/task-result.ts";
+import type { TranscriptEvent } from "../core/types/transcript.ts";
 
 /** One attempt of one task on one route. */
 export interface ConversationSetup {

@@ -1,10 +1,10 @@
 import { rm } from "node:fs/promises";
 import { clearRealTimeout, realTimeout } from "../core/clock.ts";
-import type { Config } from "../core/config.ts";
-import { isSealed } from "../core/context.ts";
+import type { Config } from "../core/config/config.ts";
 import { FlowtapeError } from "../core/errors.ts";
-import type { Stop, Usage } from "../core/task-result.ts";
-import { makeTemporaryDirectory } from "../core/temporary-directory.ts";
+import { makeTemporaryDirectory } from "../core/fs/temporary-directory.ts";
+import { isSealed } from "../core/scope.ts";
+import type { Stop, Usage } from "../core/types/task-result.ts";
 import type { Agent } from "./agent.ts";
 import { createAgent } from "./registry.ts";
 import { type Route, routeName, sameRoute } from "./routes.ts";

@@ -1,5 +1,5 @@
-import { PROVIDER_URLS } from "../core/relay.ts";
-import type { Launch } from "./launch.ts";
+import { PROVIDER_URLS } from "../core/types/relay.ts";
+import type { Launch } from "./launch/launch.ts";
 
 /** Where a provider that opencode and pi know by name is reached, unless their settings say otherwise. */
 export function knownProviderUrl({ env }: Launch, provider: string): string | undefined {

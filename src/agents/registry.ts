@@ -1,19 +1,19 @@
-import type { AgentType } from "../core/agent-config.ts";
-import type { Config } from "../core/config.ts";
+import type { AgentType } from "../core/config/agent-config.ts";
+import type { Config } from "../core/config/config.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { orError } from "../core/fallible.ts";
 import type { Agent, Conversation, ConversationSetup } from "./agent.ts";
-import { type AgentSettings, agentSettings, locateCommand } from "./settings.ts";
+import { type AgentSettings, agentSettings, locateCommand } from "./launch/settings.ts";
 
 type Adapter = { open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> };
 
 const ADAPTERS: Record<AgentType, () => Promise<Adapter>> = {
-  claude: () => import("./claude/adapter.ts"),
-  codex: () => import("./codex/adapter.ts"),
-  opencode: () => import("./opencode/adapter.ts"),
-  pi: () => import("./pi/adapter.ts"),
-  acp: () => import("./acp/adapter.ts"),
-  command: () => import("./command.ts"),
+  claude: () => import("./adapters/claude/adapter.ts"),
+  codex: () => import("./adapters/codex/adapter.ts"),
+  opencode: () => import("./adapters/opencode/adapter.ts"),
+  pi: () => import("./adapters/pi/adapter.ts"),
+  acp: () => import("./adapters/acp/adapter.ts"),
+  command: () => import("./adapters/command.ts"),
 };
 
 /** Throws a `UsageError` for an agent that is unknown or misconfigured. Its program is looked for at `open`. */

@@ -1,15 +1,15 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { z } from "zod";
-import { type McpServer, mcpServerSchema } from "../core/agent-config.ts";
+import { type McpServer, mcpServerSchema } from "../core/config/agent-config.ts";
 import { messageOf, UsageError } from "../core/errors.ts";
+import { byCodeUnit, shownPath } from "../core/fs/paths.ts";
+import { parseJson, readTypedFile } from "../core/fs/typed-file.ts";
 import { isObject, mapStrings } from "../core/json.ts";
+import { onDemand } from "../core/load/on-demand.ts";
 import { suggest } from "../core/nearest.ts";
-import { onDemand } from "../core/on-demand.ts";
-import { byCodeUnit, shownPath } from "../core/paths.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { indent } from "../core/text.ts";
-import { parseJson, readTypedFile } from "../core/typed-file.ts";
 
 export interface Role {
   instructions: string;

@@ -1,4 +1,4 @@
-import type { Config } from "../core/config.ts";
+import type { Config } from "../core/config/config.ts";
 import { ownEntry } from "../core/json.ts";
 
 export interface Route {

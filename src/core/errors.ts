@@ -1,5 +1,5 @@
-import type { Stop } from "./task-result.ts";
 import { clip } from "./text.ts";
+import type { Stop } from "./types/task-result.ts";
 
 const BRAND = Symbol.for("flowtape.error");
 

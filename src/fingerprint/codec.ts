@@ -1,7 +1,7 @@
 import { FlowtapeError } from "../core/errors.ts";
 import type { Json } from "../core/json.ts";
-import type { Places } from "../core/places.ts";
-import type { Redactor } from "../core/redactor.ts";
+import type { Places } from "../core/redact/path-placeholders.ts";
+import type { Redactor } from "../core/redact/redactor.ts";
 import { decodeValue, type Encoding, encodeValue } from "./values.ts";
 
 /** Characters and bytes. With JSON's longest escapes, this still fits in a string. */

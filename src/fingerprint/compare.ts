@@ -1,8 +1,8 @@
-import { type Difference, type Fingerprinted, PARTS, type Part } from "../core/fingerprint.ts";
 import { isObject, type Json, type JsonObject, pathTo } from "../core/json.ts";
-import { onDemand } from "../core/on-demand.ts";
-import { fitsRedacted, hasRedaction, isWhollyRedacted } from "../core/redactor.ts";
+import { onDemand } from "../core/load/on-demand.ts";
+import { fitsRedacted, hasRedaction, isWhollyRedacted } from "../core/redact/redactor.ts";
 import { clip, sharedStart } from "../core/text.ts";
+import { type Difference, type Fingerprinted, PARTS, type Part } from "../core/types/fingerprint.ts";
 
 const diff = onDemand<typeof import("diff")>("diff");
 

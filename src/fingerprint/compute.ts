@@ -1,10 +1,10 @@
 import type { z } from "zod";
-import type { Fingerprinted } from "../core/fingerprint.ts";
 import { sha256 } from "../core/hash.ts";
 import { type Json, type JsonObject, mapStrings } from "../core/json.ts";
+import type { Fingerprinted } from "../core/types/fingerprint.ts";
+import type { SourcePieces } from "./code/source.ts";
 import type { Codec } from "./codec.ts";
 import { schemaForm } from "./schema-form.ts";
-import type { SourcePieces } from "./source.ts";
 import { canonicalJson } from "./values.ts";
 
 /** Names the rules in this folder. Tapes keep it, so a change to what is hashed needs a new version beside this one. */

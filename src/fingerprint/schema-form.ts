@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { byCodeUnit } from "../core/fs/paths.ts";
 import type { Json, JsonObject } from "../core/json.ts";
-import { byCodeUnit } from "../core/paths.ts";
 import { canonicalJson } from "./values.ts";
 
 type Schema = z.core.$ZodType;

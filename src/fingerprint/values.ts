@@ -1,8 +1,8 @@
 import { types } from "node:util";
 import stableStringify from "fast-json-stable-stringify";
 import { FlowtapeError } from "../core/errors.ts";
+import { byCodeUnit } from "../core/fs/paths.ts";
 import { isObject, type Json, type JsonObject, MAX_DEPTH, pathTo } from "../core/json.ts";
-import { byCodeUnit } from "../core/paths.ts";
 
 /**
  * Values as JSON. What JSON cannot tell apart becomes `{ "$type": …, "value": … }`, and so does an object that has a

@@ -1,5 +1,5 @@
 /** What every way in hands to a call's owner, and what it gets back. */
-import type { Normalizers } from "../core/relay.ts";
+import type { Normalizers } from "../core/types/relay.ts";
 import type { Header } from "./exchange.ts";
 
 export interface Call {

@@ -1,4 +1,4 @@
-import type { Ending } from "../tape/exchange.ts";
+import type { Ending } from "../tape/exchanges/format.ts";
 
 /** A name and a value. A name may come more than once. */
 export type Header = [name: string, value: string];

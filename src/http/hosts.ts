@@ -1,5 +1,5 @@
-import type { HttpConfig } from "../core/http-config.ts";
-import { BASE_URL_VARIABLES, isModelPath } from "./providers.ts";
+import type { HttpConfig } from "../core/config/http-config.ts";
+import { BASE_URL_VARIABLES, isModelPath } from "./models/providers.ts";
 
 export interface Address {
   /** Lower case, and an IPv6 address without its brackets. */

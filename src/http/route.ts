@@ -1,5 +1,5 @@
-import { currentScope, isSealed, processWide, type Scope } from "../core/context.ts";
-import type { HttpConfig } from "../core/http-config.ts";
+import type { HttpConfig } from "../core/config/http-config.ts";
+import { currentScope, isSealed, processWide, type Scope } from "../core/scope.ts";
 import { type Call, type Reply, refusal } from "./call.ts";
 import { addressOf, isTaped, parseUrl, reconnected } from "./hosts.ts";
 import type { Owner } from "./traffic.ts";

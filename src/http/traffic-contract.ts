@@ -1,12 +1,12 @@
-import type { HttpConfig, Prices } from "../core/http-config.ts";
-import type { Places } from "../core/places.ts";
-import type { Redactor } from "../core/redactor.ts";
-import type { OpenRelay } from "../core/relay.ts";
-import type { Usage } from "../core/task-result.ts";
+import type { HttpConfig, Prices } from "../core/config/http-config.ts";
+import type { Places } from "../core/redact/path-placeholders.ts";
+import type { Redactor } from "../core/redact/redactor.ts";
+import type { OpenRelay } from "../core/types/relay.ts";
+import type { Usage } from "../core/types/task-result.ts";
 import type { BlobSink, BlobSource } from "../tape/blobs.ts";
-import type { StoredExchanges } from "../tape/exchange.ts";
+import type { StoredExchanges } from "../tape/exchanges/format.ts";
 
-declare module "../core/context.ts" {
+declare module "../core/scope.ts" {
   interface Scope {
     /** The owner of the HTTP calls made in this scope. */
     readonly traffic?: Traffic;

@@ -1,9 +1,9 @@
-import { isSealed } from "../core/context.ts";
-import type { HttpConfig } from "../core/http-config.ts";
-import type { OpenRelay, Relay } from "../core/relay.ts";
+import type { HttpConfig } from "../core/config/http-config.ts";
+import { isSealed } from "../core/scope.ts";
 import { printable } from "../core/text.ts";
+import type { OpenRelay, Relay } from "../core/types/relay.ts";
 import { type Call, type Reply, refusal } from "./call.ts";
-import type { Session } from "./session.ts";
+import type { Session } from "./exchange-router.ts";
 import type { Traffic, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 export function openTraffic(options: TrafficOptions): Traffic {
@@ -35,7 +35,7 @@ export class Owner implements Traffic {
       const late = `a ${call.method} request was made after its owner had ended\n  await the work that makes it`;
       return Promise.resolve(refusal(this.refuse(late)));
     }
-    this.#loading ??= import("./session.ts").then(
+    this.#loading ??= import("./exchange-router.ts").then(
       ({ Session }) => new Session(this.#options, (message) => this.#note(message)),
     );
     return this.#loading.then((session) => session.answer(call));
@@ -55,7 +55,7 @@ export class Owner implements Traffic {
 
   readonly relay: OpenRelay = (request) => {
     const sealed = isSealed();
-    const relay = import("./proxy.ts").then(({ startProxy }) => startProxy(request, this, sealed));
+    const relay = import("./proxy/proxy.ts").then(({ startProxy }) => startProxy(request, this, sealed));
     this.#relays = [...(this.#relays ?? []), relay];
     return relay;
   };

@@ -1,16 +1,16 @@
+import type { Decision, Policy, Stage } from "../context/run-context.ts";
+import type { Closed, OpenTask, Outcome, Seam, TaskCall, Work } from "../context/task-backend.ts";
 import { nextTurn } from "../core/clock.ts";
 import { FlowtapeError } from "../core/errors.ts";
-import { isOk } from "../core/task-result.ts";
+import { isOk } from "../core/types/task-result.ts";
 import type { Attempt, Tape } from "../tape/format.ts";
 import { idOf } from "../tape/names.ts";
-import type { Closed, OpenTask, Outcome, Seam, TaskCall, Work } from "../tape/seam.ts";
-import { type Enclosing, Performance } from "./performance.ts";
-import { attemptOf, playAttempt, refused } from "./play.ts";
-import type { Recorder } from "./recorder.ts";
-import { Refusals } from "./refusals.ts";
-import { type Choice, type Readable, Shelf } from "./shelf.ts";
-import type { Decision, Policy, Stage } from "./stage.ts";
-import { Turns } from "./turns.ts";
+import { Refusals } from "./choose/refusals.ts";
+import { type Choice, type Readable, Shelf } from "./choose/tape-index.ts";
+import { Turns } from "./play/completion-order.ts";
+import { attemptOf, playAttempt, refused } from "./play/play.ts";
+import type { Recorder } from "./record/recorder.ts";
+import { type Enclosing, Performance } from "./record/task-capture.ts";
 
 export interface SeamParts {
   stage: Stage;

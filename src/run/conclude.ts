@@ -1,16 +1,16 @@
+import type { Stage } from "../context/run-context.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { orError } from "../core/fallible.ts";
-import { shownPath } from "../core/paths.ts";
+import { shownPath } from "../core/fs/paths.ts";
 import { plainJson } from "../fingerprint/values.ts";
-import type { RunDirectory } from "../flow/run-directory.ts";
+import type { RunDirectory } from "../flow/journal/run-directory.ts";
 import type { TrafficResult } from "../http/traffic-contract.ts";
-import type { Stage } from "../replay/stage.ts";
 import type { UndeclaredChanges } from "../tape/format.ts";
+import type { Recording } from "./deck/deck-writer.ts";
+import type { OwnTraffic } from "./deck/own-traffic.ts";
 import type { Findings } from "./findings.ts";
-import { describeEnding, type Ending, endedWell, type Frame } from "./frame.ts";
-import type { OwnTraffic } from "./own-traffic.ts";
-import { type Plan, shownDeck } from "./plan.ts";
-import type { Recording } from "./recording.ts";
+import { describeEnding, type Ending, endedWell, type Frame } from "./flow-invocation.ts";
+import { type Plan, shownDeck } from "./plan/plan.ts";
 import { type RunReport, taskReport } from "./report.ts";
 
 interface RunParts {

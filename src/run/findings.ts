@@ -1,5 +1,5 @@
-import type { RunEvent } from "../core/events.ts";
 import { printable } from "../core/text.ts";
+import type { RunEvent } from "../core/types/events.ts";
 import type { Codec } from "../fingerprint/codec.ts";
 import type { UndeclaredChanges } from "../tape/format.ts";
 

@@ -1,6 +1,6 @@
 import { createAgent } from "../agents/registry.ts";
 import { Router } from "../agents/routes.ts";
-import type { Host } from "../flow/host.ts";
+import type { Host } from "../flow/call/task-group.ts";
 import { type Preflight, prober } from "./preflight.ts";
 import type { Services } from "./services.ts";
 

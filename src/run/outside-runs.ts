@@ -1,11 +1,11 @@
 import { join } from "node:path";
-import { withScope } from "../core/context.ts";
-import { findConfig, loadConfig } from "../core/load-config.ts";
-import { Places } from "../core/places.ts";
-import { Redactor } from "../core/redactor.ts";
+import type { LiveTools, Seam } from "../context/task-backend.ts";
+import { findConfig, loadConfig } from "../core/config/load-config.ts";
+import { Places } from "../core/redact/path-placeholders.ts";
+import { Redactor } from "../core/redact/redactor.ts";
+import { withScope } from "../core/scope.ts";
 import { Codec } from "../fingerprint/codec.ts";
-import { TaskGroup } from "../flow/host.ts";
-import type { LiveTools, Seam } from "../tape/seam.ts";
+import { TaskGroup } from "../flow/call/task-group.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import { printWarnings } from "./findings.ts";
 import { makeHost } from "./host.ts";

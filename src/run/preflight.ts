@@ -1,9 +1,9 @@
 import { type Route, routeName, routesFor } from "../agents/routes.ts";
+import type { Stage } from "../context/run-context.ts";
 import { FlowtapeError } from "../core/errors.ts";
-import type { Definition } from "../flow/definition.ts";
-import type { Host } from "../flow/host.ts";
-import { briefOf } from "../flow/prepare.ts";
-import type { Stage } from "../replay/stage.ts";
+import { briefOf } from "../flow/call/prepare.ts";
+import type { Host } from "../flow/call/task-group.ts";
+import type { Definition } from "../flow/declare/definition.ts";
 
 export interface Preflight {
   stage: Stage;

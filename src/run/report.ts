@@ -1,7 +1,7 @@
-import type { TaskEvent, TaskReport } from "../core/events.ts";
-import type { Mode } from "../flow/run-format.ts";
-import type { Recorded } from "../replay/recorder.ts";
-import type { Decision } from "../replay/stage.ts";
+import type { Decision } from "../context/run-context.ts";
+import type { TaskEvent, TaskReport } from "../core/types/events.ts";
+import type { Mode } from "../flow/journal/run-format.ts";
+import type { Recorded } from "../replay/record/recorder.ts";
 import type { UndeclaredChanges } from "../tape/format.ts";
 
 /** What `runFlow` resolves to, and `flowtape run --json` prints. */

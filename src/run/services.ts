@@ -1,13 +1,13 @@
 import { connect } from "node:net";
 import { resolve } from "node:path";
-import type { ServiceConfig } from "../core/agent-config.ts";
-import { type Child, type Exit, type Program, runProgram, startProgram } from "../core/child-process.ts";
 import { clearRealTimeout, now, realTimeout, sleep } from "../core/clock.ts";
-import type { Config } from "../core/config.ts";
+import type { ServiceConfig } from "../core/config/agent-config.ts";
+import type { Config } from "../core/config/config.ts";
 import { FlowtapeError, messageOf, UsageError } from "../core/errors.ts";
 import { pathTo } from "../core/json.ts";
 import { suggest } from "../core/nearest.ts";
-import { shellCommand } from "../core/shell.ts";
+import { type Child, type Exit, type Program, runProgram, startProgram } from "../core/process/child-process.ts";
+import { shellCommand } from "../core/process/shell.ts";
 import { formatDuration, indent, printable } from "../core/text.ts";
 
 const READY_TIMEOUT_MS = 60_000;

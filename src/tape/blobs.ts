@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { writeAtomically } from "../core/atomic-write.ts";
 import { causeOf, codeOf, FlowtapeError } from "../core/errors.ts";
 import { orError } from "../core/fallible.ts";
+import { writeAtomically } from "../core/fs/atomic-write.ts";
+import { shownPath } from "../core/fs/paths.ts";
 import { sha256 } from "../core/hash.ts";
-import { shownPath } from "../core/paths.ts";
 import { gitDamage, RESTORE_ADVICE } from "./damage.ts";
 import { boundedFile } from "./stored-file.ts";
 

@@ -1,12 +1,12 @@
 import { FlowtapeError } from "../core/errors.ts";
 import { orError } from "../core/fallible.ts";
-import { sumUsage, type Usage } from "../core/task-result.ts";
+import { parseJson } from "../core/fs/typed-file.ts";
 import { formatBytes } from "../core/text.ts";
-import { type TranscriptEvent, transcriptEventSchema } from "../core/transcript.ts";
-import { parseJson } from "../core/typed-file.ts";
+import { sumUsage, type Usage } from "../core/types/task-result.ts";
+import { type TranscriptEvent, transcriptEventSchema } from "../core/types/transcript.ts";
 import type { BlobSource } from "./blobs.ts";
 import { RESTORE_ADVICE } from "./damage.ts";
-import { exchangeBlobs } from "./exchange.ts";
+import { exchangeBlobs } from "./exchanges/format.ts";
 import type { Attempt, FileChange, FileState, Tape } from "./format.ts";
 
 /** Questions about what a tape holds. */

@@ -1,8 +1,8 @@
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { FlowtapeError, writeFailure } from "../core/errors.ts";
-import { isAbandoned, ownerTag } from "../core/owner.ts";
-import { shownPath } from "../core/paths.ts";
+import { shownPath } from "../core/fs/paths.ts";
+import { isAbandoned, ownerTag } from "../core/process/owner-tag.ts";
 import type { Deck } from "./deck.ts";
 
 /**

@@ -1,11 +1,11 @@
 import { type Dirent, existsSync, readdirSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { writeAtomically } from "../core/atomic-write.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { orError, orNothing, unlessError } from "../core/fallible.ts";
+import { writeAtomically } from "../core/fs/atomic-write.ts";
+import { byCodeUnit, shownPath } from "../core/fs/paths.ts";
+import { removeWithEmptyParents } from "../core/fs/remove.ts";
 import { prettyJson } from "../core/json.ts";
-import { byCodeUnit, shownPath } from "../core/paths.ts";
-import { removeWithEmptyParents } from "../core/remove.ts";
 import { type BlobSource, BlobStore } from "./blobs.ts";
 import { tapeBlobs } from "./contents.ts";
 import {

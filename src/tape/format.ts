@@ -1,10 +1,10 @@
 import { z } from "zod";
-import type { Fingerprinted } from "../core/fingerprint.ts";
 import { isObject, type Json, type JsonObject } from "../core/json.ts";
-import { STOPS, type Stop, type Usage } from "../core/task-result.ts";
-import { usageSchema } from "../core/usage-schema.ts";
+import type { Fingerprinted } from "../core/types/fingerprint.ts";
+import { STOPS, type Stop, type Usage } from "../core/types/task-result.ts";
+import { usageSchema } from "../core/types/usage-schema.ts";
 import { hashSchema as hash } from "./blobs.ts";
-import { exchangesSchema, type StoredExchanges } from "./exchange.ts";
+import { exchangesSchema, type StoredExchanges } from "./exchanges/format.ts";
 
 export const FORMAT = 1;
 

@@ -1,4 +1,4 @@
-import { builtProgram } from "../core/own-files.ts";
+import { builtProgram } from "../core/load/own-files.ts";
 
 export interface AcpChildOptions {
   /** The file that `complete` writes. Default: `acp-child.txt`. */

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { orNothing } from "../core/fallible.ts";
 import { isObject } from "../core/json.ts";
-import type { CallContext, Schema } from "../flow/options.ts";
-import { fillIn } from "../flow/templates.ts";
+import { fillIn } from "../flow/call/templates.ts";
+import type { CallContext, Schema } from "../flow/declare/options.ts";
 import { type Rule, sizeOf, smallestBigInt, smallestDate, smallestNumber, smallestString } from "./smallest.ts";
 
 /** What a task gives in a dry run. Where its schema has a rule that nothing here satisfies, the schema refuses it. */

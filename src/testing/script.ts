@@ -2,9 +2,9 @@ import { z } from "zod";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
-import type { Usage } from "../core/task-result.ts";
 import { indent, plural } from "../core/text.ts";
-import { usageSchema } from "../core/usage-schema.ts";
+import type { Usage } from "../core/types/task-result.ts";
+import { usageSchema } from "../core/types/usage-schema.ts";
 
 /** What one launch does. `{}` ends well and writes nothing. */
 export interface StubReply {

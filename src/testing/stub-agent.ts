@@ -1,6 +1,6 @@
-import { STAND_IN, type StandInSource } from "../flow/stand-in.ts";
+import { STAND_IN, type StandInSource } from "../flow/attempt/task-stub.ts";
 import { Script, type StubLaunch, type StubScript, type UnusedReply } from "./script.ts";
-import { ScriptedStandIn } from "./stand-in.ts";
+import { ScriptedStandIn } from "./scripted-stub.ts";
 
 export interface StubAgent extends StandInSource {
   /** Every launch so far, in order. */

@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
-import type { Config } from "../core/config.ts";
+import type { Config } from "../core/config/config.ts";
+import { findConfig, loadConfig } from "../core/config/load-config.ts";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { orError } from "../core/fallible.ts";
-import { findConfig, loadConfig } from "../core/load-config.ts";
-import { byCodeUnit, shownPath } from "../core/paths.ts";
-import { parseEntry } from "../run/entry.ts";
+import { byCodeUnit, shownPath } from "../core/fs/paths.ts";
+import { parseEntry } from "../run/plan/entry.ts";
 import { Deck, MANIFEST_FILE } from "../tape/deck.ts";
 import type { Manifest } from "../tape/format.ts";
 

@@ -1,14 +1,14 @@
-import type { AcceptOptions, AcceptReport } from "./accept.ts";
+import type { ImportOptions, ImportReport } from "./adopt/import.ts";
+import type { PromoteOptions, PromoteReport } from "./adopt/promote.ts";
+import type { AcceptOptions, AcceptReport } from "./change/accept.ts";
+import type { PruneOptions, PruneReport } from "./change/prune.ts";
+import type { RerecordOptions, RerecordReport } from "./change/rerecord.ts";
 import type { UpkeepOptions } from "./decks.ts";
-import type { DiffOptions, DiffReport } from "./diff.ts";
-import type { FreshnessOptions, FreshnessReport } from "./freshness.ts";
-import type { ImportOptions, ImportReport } from "./import.ts";
-import type { InitReport } from "./init.ts";
-import type { PromoteOptions, PromoteReport } from "./promote.ts";
-import type { PruneOptions, PruneReport } from "./prune.ts";
-import type { RerecordOptions, RerecordReport } from "./rerecord.ts";
-import type { ShowOptions, ShowReport } from "./show.ts";
-import type { VerifyReport } from "./verify.ts";
+import type { InitReport } from "./init/init.ts";
+import type { DiffOptions, DiffReport } from "./read/diff.ts";
+import type { ShowOptions, ShowReport } from "./read/show.ts";
+import type { VerifyReport } from "./read/verify.ts";
+import type { FreshnessOptions, FreshnessReport } from "./survey/freshness.ts";
 
 // The upkeep commands as functions. Each resolves to what its command prints under --json, and loads its code when it
 // is called, since every flow imports this file. A directory defaults to `tapes`.
@@ -36,22 +36,22 @@ export type {
 
 /** Says of every tape whether it is still true, and what changed if it is not. It spends nothing. */
 export async function freshness(directory?: string, options?: FreshnessOptions): Promise<FreshnessReport> {
-  return (await import("./freshness.ts")).freshness(directory, options);
+  return (await import("./survey/freshness.ts")).freshness(directory, options);
 }
 
 /** Records again only the tapes that need it. It asks nobody unless it is given `confirm`. */
 export async function rerecord(directory?: string, options?: RerecordOptions): Promise<RerecordReport> {
-  return (await import("./rerecord.ts")).rerecord(directory, options);
+  return (await import("./change/rerecord.ts")).rerecord(directory, options);
 }
 
 /** Declares an edit harmless: the tape takes today's fingerprint without a launch. */
 export async function accept(directory: string | undefined, options: AcceptOptions): Promise<AcceptReport> {
-  return (await import("./accept.ts")).accept(directory, options);
+  return (await import("./change/accept.ts")).accept(directory, options);
 }
 
 /** Makes tapes of a run directory, or of another tool's recording. */
 export async function importTapes(source: string, directory: string, options?: ImportOptions): Promise<ImportReport> {
-  return (await import("./import.ts")).importTapes(source, directory, options);
+  return (await import("./adopt/import.ts")).importTapes(source, directory, options);
 }
 
 /** Makes a passing live run the golden deck, after a trial strict replay. */
@@ -60,30 +60,30 @@ export async function promote(
   directory: string,
   options?: PromoteOptions,
 ): Promise<PromoteReport> {
-  return (await import("./promote.ts")).promote(runDirectory, directory, options);
+  return (await import("./adopt/promote.ts")).promote(runDirectory, directory, options);
 }
 
 /** Reads a tape or decks, with file diffs, transcripts and assembled replies. */
 export async function show(path?: string, options?: ShowOptions): Promise<ShowReport> {
-  return (await import("./show.ts")).show(path, options);
+  return (await import("./read/show.ts")).show(path, options);
 }
 
 /** Compares two decks; or, given `against` and no second deck, a git revision with the first. */
 export async function diff(before: string | undefined, after?: string, options?: DiffOptions): Promise<DiffReport> {
-  return (await import("./diff.ts")).diff(before, after, options);
+  return (await import("./read/diff.ts")).diff(before, after, options);
 }
 
 /** Checks decks as files. It only reads. */
 export async function verify(directory?: string, options?: UpkeepOptions): Promise<VerifyReport> {
-  return (await import("./verify.ts")).verify(directory, options);
+  return (await import("./read/verify.ts")).verify(directory, options);
 }
 
 /** Lists unused tapes and orphan blobs, and deletes them when it is given `yes`. */
 export async function prune(directory?: string, options?: PruneOptions): Promise<PruneReport> {
-  return (await import("./prune.ts")).prune(directory, options);
+  return (await import("./change/prune.ts")).prune(directory, options);
 }
 
 /** Writes a config, a first flow and a GitHub Actions workflow. It overwrites nothing. */
 export async function init(directory?: string, options?: UpkeepOptions): Promise<InitReport> {
-  return (await import("./init.ts")).init(directory, options);
+  return (await import("./init/init.ts")).init(directory, options);
 }

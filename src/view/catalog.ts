@@ -1,12 +1,12 @@
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
-import { pathWithin, shownPath, toPosix } from "../core/paths.ts";
-import { readRunInfo } from "../flow/run-format.ts";
+import { pathWithin, shownPath, toPosix } from "../core/fs/paths.ts";
+import { readRunInfo } from "../flow/journal/run-format.ts";
 import { Deck, isDeck } from "../tape/deck.ts";
 import { findDecks } from "../upkeep/decks.ts";
-import { orProblem } from "./fields.ts";
 import { isProblem } from "./model.ts";
+import { orProblem } from "./resources/fields.ts";
 
 export function notShown(what: string): FlowtapeError {
   return new FlowtapeError("not_shown", `${what} is not among what this page shows`);

@@ -1,10 +1,10 @@
 /** The page as one file, with every answer that the server would give packed inside it. */
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { gzipSync } from "node:zlib";
-import { writeAtomically } from "../core/atomic-write.ts";
 import { timestamp } from "../core/clock.ts";
 import { messageOf, UsageError } from "../core/errors.ts";
-import { shownPath } from "../core/paths.ts";
+import { writeAtomically } from "../core/fs/atomic-write.ts";
+import { shownPath } from "../core/fs/paths.ts";
 import { printable } from "../core/text.ts";
 import { address, type Query } from "./address.ts";
 import type { Index, Resources } from "./model.ts";

@@ -1,7 +1,7 @@
 /** Checks freshness off the server's thread, since that copies the project and reads every tape without a pause. */
 import { parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "../core/errors.ts";
-import { type FreshnessReport, freshness } from "../upkeep/freshness.ts";
+import { type FreshnessReport, freshness } from "../upkeep/survey/freshness.ts";
 
 export interface Job {
   directories: string[];

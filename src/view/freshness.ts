@@ -1,16 +1,16 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { FlowtapeError } from "../core/errors.ts";
-import type { Difference } from "../core/fingerprint.ts";
+import { pathWithin } from "../core/fs/paths.ts";
 import type { Json } from "../core/json.ts";
-import { pathWithin } from "../core/paths.ts";
+import type { Difference } from "../core/types/fingerprint.ts";
 import { describeDifferences } from "../fingerprint/compare.ts";
 import { BLOB_HASH } from "../tape/blobs.ts";
-import type { FreshnessReport } from "../upkeep/freshness.ts";
+import type { FreshnessReport } from "../upkeep/survey/freshness.ts";
 import type { Catalog } from "./catalog.ts";
-import type { Fields } from "./fields.ts";
 import type { Job, Verdict } from "./freshness-worker.ts";
 import type { Freshness, Reason } from "./model.ts";
+import type { Fields } from "./resources/fields.ts";
 
 /** Runs one freshness check at a time; those who ask meanwhile share its result. */
 export class Checker {

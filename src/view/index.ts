@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
+import type { SuiteReport } from "../cases/report/report.ts";
 import { UsageError } from "../core/errors.ts";
-import type { SuiteReport } from "../suite/report.ts";
 
 export interface ViewOptions {
   /** The project. Default: the current directory. */

@@ -1,7 +1,7 @@
 /** What the page is given to show. The client shares this file, so it imports nothing of Node's. */
-import type { AttemptSummary } from "../core/events.ts";
-import type { Source, Stop, Usage } from "../core/task-result.ts";
-import type { Status } from "../upkeep/statuses.ts";
+import type { AttemptSummary } from "../core/types/events.ts";
+import type { Source, Stop, Usage } from "../core/types/task-result.ts";
+import type { Status } from "../upkeep/survey/statuses.ts";
 
 /** Text of any length. A long one comes as its two ends and the address of the whole. */
 export type Field = string | { start: string; end: string; bytes: number; address: string };

@@ -1,18 +1,18 @@
 import { basename, join } from "node:path";
+import type { SuiteReport } from "../cases/report/report.ts";
 import { mapStrings } from "../core/json.ts";
 import { printable } from "../core/text.ts";
-import { captureOf } from "../flow/run-format.ts";
-import type { SuiteReport } from "../suite/report.ts";
+import { captureOf } from "../flow/journal/run-format.ts";
 import { address, parseAddress, type Query } from "./address.ts";
 import { Catalog, confine, notShown, type Scope, stampOf } from "./catalog.ts";
-import { Revisions } from "./compare.ts";
-import { deckView, Listings, readTape } from "./decks.ts";
-import { Fields } from "./fields.ts";
 import { Checker } from "./freshness.ts";
 import type { Resources } from "./model.ts";
-import { readOutputs, runSummaries, runView } from "./runs.ts";
-import { suiteView } from "./suite.ts";
-import { tapeView } from "./tape.ts";
+import { Revisions } from "./resources/compare.ts";
+import { deckView, Listings, readTape } from "./resources/decks.ts";
+import { Fields } from "./resources/fields.ts";
+import { readOutputs, runSummaries, runView } from "./resources/runs.ts";
+import { suiteView } from "./resources/suite.ts";
+import { tapeView } from "./resources/tape.ts";
 
 export interface SiteOptions extends Scope {
   against?: string;

@@ -1,4 +1,4 @@
-import { ancestorsOf } from "../core/paths.ts";
+import { ancestorsOf } from "../core/fs/paths.ts";
 import type { Pattern, Patterns } from "./patterns.ts";
 
 export interface Claim {

@@ -1,8 +1,8 @@
 import { readFileSync, type Stats } from "node:fs";
 import { z } from "zod";
-import { writeAtomically } from "../core/atomic-write.ts";
 import { now } from "../core/clock.ts";
-import { onDemand } from "../core/on-demand.ts";
+import { writeAtomically } from "../core/fs/atomic-write.ts";
+import { onDemand } from "../core/load/on-demand.ts";
 import { hashSchema } from "../tape/blobs.ts";
 import { digestFile, signatureOf } from "./file-state.ts";
 

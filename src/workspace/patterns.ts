@@ -1,5 +1,5 @@
 import type picomatch from "picomatch";
-import { onDemand } from "../core/on-demand.ts";
+import { onDemand } from "../core/load/on-demand.ts";
 
 const matcher = onDemand<typeof picomatch>("picomatch");
 

@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync, readdirSync, realpathSync, type Stats, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { TEMPORARY_FILE } from "../core/atomic-write.ts";
 import { codeOf, FlowtapeError, writeFailure } from "../core/errors.ts";
-import { pathWithin, shownPath } from "../core/paths.ts";
+import { TEMPORARY_FILE } from "../core/fs/atomic-write.ts";
+import { pathWithin, shownPath } from "../core/fs/paths.ts";
 import { isDeck, MANIFEST_FILE } from "../tape/deck.ts";
-import { copyEntry } from "./copy.ts";
+import { copyEntry } from "./copy/copy-entry.ts";
 import { lookAt, stampOf } from "./file-state.ts";
 import { HashCache } from "./hash-cache.ts";
 import { escapeGlob, type Pattern, Patterns } from "./patterns.ts";

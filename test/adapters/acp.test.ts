@@ -2,8 +2,8 @@ import { existsSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
-import { isPermitted } from "../../src/agents/acp/permissions.ts";
-import { isAlive } from "../../src/core/process-tree.ts";
+import { isPermitted } from "../../src/agents/adapters/acp/permissions.ts";
+import { isAlive } from "../../src/core/process/process-tree.ts";
 import { directory, openAgent } from "./support.ts";
 
 const CHILD = fileURLToPath(new URL("../../dist/src/testing/acp-child.js", import.meta.url));

@@ -1,13 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { AcpUpdates } from "../../src/agents/acp/updates.ts";
-import { ClaudeEvents } from "../../src/agents/claude/events.ts";
-import { readCodexEvent } from "../../src/agents/codex/events.ts";
-import { classify } from "../../src/agents/failure.ts";
-import { OpencodeEvents } from "../../src/agents/opencode/events.ts";
-import { readPiEvent } from "../../src/agents/pi/events.ts";
-import { growth, TurnLog } from "../../src/agents/turn-log.ts";
-import { transcriptEventSchema } from "../../src/core/transcript.ts";
+import { AcpUpdates } from "../../src/agents/adapters/acp/updates.ts";
+import { ClaudeEvents } from "../../src/agents/adapters/claude/events.ts";
+import { readCodexEvent } from "../../src/agents/adapters/codex/events.ts";
+import { OpencodeEvents } from "../../src/agents/adapters/opencode/events.ts";
+import { readPiEvent } from "../../src/agents/adapters/pi/events.ts";
+import { classify } from "../../src/agents/launch/failure.ts";
+import { growth, TurnLog } from "../../src/agents/launch/turn-log.ts";
+import { transcriptEventSchema } from "../../src/core/types/transcript.ts";
 import { directory, openAgent } from "./support.ts";
 
 const words = (text) => fc.constantFrom(...text.split(" "));

@@ -2,8 +2,8 @@ import { describe, expect, test } from "vitest";
 import { preflight } from "../../src/agents/preflight.ts";
 import { agentProblem, createAgent } from "../../src/agents/registry.ts";
 import { Router, routesFor } from "../../src/agents/routes.ts";
-import { withScope } from "../../src/core/context.ts";
 import { UsageError } from "../../src/core/errors.ts";
+import { withScope } from "../../src/core/scope.ts";
 import { directory, node } from "./support.ts";
 
 describe("routesFor", () => {

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { readSettings } from "../../src/agents/user-files.ts";
+import { readSettings } from "../../src/agents/launch/user-files.ts";
 import { directory, openAgent } from "./support.ts";
 
 test.each([

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
-import { isAlive } from "../../src/core/process-tree.ts";
+import { isAlive } from "../../src/core/process/process-tree.ts";
 import { mcpSteps } from "./support/conversation.ts";
 import { TOKENS } from "./support/dialects.ts";
 import { processesNaming } from "./support/processes.ts";

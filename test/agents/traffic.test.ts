@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Places } from "../../src/core/places.ts";
-import { Redactor } from "../../src/core/redactor.ts";
+import { Places } from "../../src/core/redact/path-placeholders.ts";
+import { Redactor } from "../../src/core/redact/redactor.ts";
 import { openTraffic } from "../../src/http/traffic.ts";
 import { MemoryBlobs } from "../../src/tape/blobs.ts";
 import { converse } from "./support/conversation.ts";

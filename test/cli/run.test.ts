@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { describe, expect, test, vi } from "vitest";
-import { isAlive } from "../../src/core/process-tree.ts";
-import { shellCommand } from "../../src/core/shell.ts";
+import { isAlive } from "../../src/core/process/process-tree.ts";
+import { shellCommand } from "../../src/core/process/shell.ts";
 import { CLI, createProject } from "../support/project.ts";
 
 const FLOW = `import { mkdirSync, writeFileSync } from "node:fs";

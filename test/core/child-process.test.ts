@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { findProgram, OUTPUT_LIMIT, runProgram } from "../../src/core/child-process.ts";
-import { isAlive } from "../../src/core/process-tree.ts";
+import { findProgram, OUTPUT_LIMIT, runProgram } from "../../src/core/process/child-process.ts";
+import { isAlive } from "../../src/core/process/process-tree.ts";
 import { directory, node } from "../adapters/support.ts";
 
 const cwd = process.cwd();
@@ -65,7 +65,7 @@ onLinux("an orphan that left the group goes when the program ends by itself", as
 });
 
 onLinux.each(["exit", "SIGINT", "SIGKILL"])("children go when flowtape's process ends by %s", async (ending) => {
-  const module = new URL("../../dist/src/core/child-process.js", import.meta.url).href;
+  const module = new URL("../../dist/src/core/process/child-process.js", import.meta.url).href;
   const program = { command: node(startsDetached('stdio: "inherit"')), cwd };
   const host = spawn(process.execPath, [
     "-e",

@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
-import { loadModule } from "../../src/core/load-module.ts";
+import { loadModule } from "../../src/core/load/load-module.ts";
 import { createProject } from "../support/project.ts";
 
 test.each(["flow.ts", "flow.mjs"])(

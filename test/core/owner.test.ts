@@ -2,8 +2,8 @@ import { spawnSync } from "node:child_process";
 import { mkdirSync, readdirSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
-import { isAbandoned, ownerTag } from "../../src/core/owner.ts";
-import { makeTemporaryDirectory } from "../../src/core/temporary-directory.ts";
+import { makeTemporaryDirectory } from "../../src/core/fs/temporary-directory.ts";
+import { isAbandoned, ownerTag } from "../../src/core/process/owner-tag.ts";
 import { temporaryDirectory } from "../support/project.ts";
 
 const ofDeadProcess = () => ownerTag().replace(/^\d+/, spawnSync(process.execPath, ["-v"]).pid);

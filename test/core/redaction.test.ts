@@ -1,8 +1,8 @@
 import { pathToFileURL } from "node:url";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { Places } from "../../src/core/places.ts";
-import { fitsRedacted, Redactor } from "../../src/core/redactor.ts";
+import { Places } from "../../src/core/redact/path-placeholders.ts";
+import { fitsRedacted, Redactor } from "../../src/core/redact/redactor.ts";
 
 const VALUE = 'made/up+"value"-0123456789';
 const filler = (length) => "Ab1".repeat(40).slice(0, length);

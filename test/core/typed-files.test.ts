@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { readKwargs } from "../../cli/kwargs.ts";
-import { findConfig, loadConfig } from "../../src/core/load-config.ts";
+import { findConfig, loadConfig } from "../../src/core/config/load-config.ts";
 import { createWorkspace } from "../support/runs.ts";
 
 const CONFIGS = {

@@ -1,6 +1,6 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are source code
 import { describe, expect, test } from "vitest";
-import { declarationLine, sourcePieces, unseenVariables } from "../../src/fingerprint/source.ts";
+import { declarationLine, sourcePieces, unseenVariables } from "../../src/fingerprint/code/source.ts";
 
 const FLOW = `import { task, task as declare } from "flowtape";
 import { imported, spare } from "./helpers.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { jsonIn } from "../../src/flow/agent-output.ts";
+import { jsonIn } from "../../src/flow/attempt/agent-output.ts";
 import { agentTask } from "../../src/index.ts";
 import { createWorkspace } from "../support/runs.ts";
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { Redactor } from "../../src/core/redactor.ts";
+import { Redactor } from "../../src/core/redact/redactor.ts";
 import { describeExchange, readExchanges } from "../../src/http/exchanges.ts";
-import { exchangesSchema } from "../../src/tape/exchange.ts";
+import { exchangesSchema } from "../../src/tape/exchanges/format.ts";
 import { ANTHROPIC_STREAM, CHAT_STREAM, GEMINI_REPLIES, RESPONSE, RESPONSES_STREAM } from "./support/model-streams.ts";
 import { chatDelta, sse } from "./support/servers.ts";
 import { exchange, store, WORKSPACE } from "./support/taping.ts";

@@ -1,7 +1,7 @@
 import { getEventListeners } from "node:events";
 import { gzipSync } from "node:zlib";
 import { expect, test, vi } from "vitest";
-import { Redactor } from "../../src/core/redactor.ts";
+import { Redactor } from "../../src/core/redact/redactor.ts";
 import { json, serve } from "./support/servers.ts";
 import { CHAT_URL, exchange, post, record, replay, store } from "./support/taping.ts";
 

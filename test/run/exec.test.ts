@@ -3,7 +3,7 @@ import { chmodSync } from "node:fs";
 import { delimiter } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { exec } from "../../src/index.ts";
-import { readUsage } from "../../src/run/usage.ts";
+import { readUsage } from "../../src/run/deck/usage.ts";
 import { countingModel, MADE_UP_KEY } from "../support/counting-model.ts";
 import { CLI, createProject } from "../support/project.ts";
 

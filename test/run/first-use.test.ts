@@ -1,7 +1,7 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { explainMiss } from "../../src/http/miss.ts";
+import { explainMiss } from "../../src/http/match/miss.ts";
 import { runFlow, task, withTape } from "../../src/index.ts";
 import { countingModel } from "../support/counting-model.ts";
 import { createProject, Project, temporaryDirectory } from "../support/project.ts";

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { isAlive } from "../../src/core/process-tree.ts";
+import { isAlive } from "../../src/core/process/process-tree.ts";
 import { Services } from "../../src/run/services.ts";
 import { directory, node } from "../adapters/support.ts";
 

@@ -1,17 +1,17 @@
 import { runInNewContext } from "node:vm";
 import { describe, expect, test } from "vitest";
-import { classify } from "../../src/agents/failure.ts";
-import { OpencodeEvents } from "../../src/agents/opencode/events.ts";
-import { TurnLog } from "../../src/agents/turn-log.ts";
+import { OpencodeEvents } from "../../src/agents/adapters/opencode/events.ts";
+import { classify } from "../../src/agents/launch/failure.ts";
+import { TurnLog } from "../../src/agents/launch/turn-log.ts";
 import { nestsTooDeep } from "../../src/core/json.ts";
-import { Places } from "../../src/core/places.ts";
-import { fitsRedacted, Redactor } from "../../src/core/redactor.ts";
-import { jsonIn } from "../../src/flow/agent-output.ts";
-import { parseExactJson } from "../../src/http/body.ts";
-import { cleanBody } from "../../src/http/clean-body.ts";
+import { Places } from "../../src/core/redact/path-placeholders.ts";
+import { fitsRedacted, Redactor } from "../../src/core/redact/redactor.ts";
+import { jsonIn } from "../../src/flow/attempt/agent-output.ts";
+import { parseExactJson } from "../../src/http/body/body.ts";
+import { cleanBody } from "../../src/http/body/clean-body.ts";
 import { gitDamage } from "../../src/tape/damage.ts";
 import { portableName, splitId } from "../../src/tape/names.ts";
-import { isPlainPath } from "../../src/workspace/confine.ts";
+import { isPlainPath } from "../../src/workspace/apply/confine.ts";
 import { sized } from "./support/size.ts";
 
 const SIZE = sized({ short: 0.5, full: 8 }) * 2 ** 20;

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { freshness } from "../../src/index.ts";
-import { freshnessAnnotations, freshnessMarkdown, freshnessText } from "../../src/upkeep/freshness-formats.ts";
+import { freshnessAnnotations, freshnessMarkdown, freshnessText } from "../../src/upkeep/survey/freshness-formats.ts";
 import { createProject } from "../support/project.ts";
 import { blobPath, pipeline, statuses } from "./pipeline.ts";
 

@@ -1,10 +1,10 @@
 import { cpSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { exec, withTape } from "../../src/index.ts";
+import { createSuite } from "../runners/vitest/support.ts";
 import { countingModel, MADE_UP_KEY } from "../support/counting-model.ts";
 import { createProject } from "../support/project.ts";
-import { createSuite } from "../vitest/support.ts";
-import { WRITERS } from "./foreign/support.ts";
+import { WRITERS } from "./adopt/foreign/support.ts";
 
 vi.setConfig({ testTimeout: 300_000 });
 

@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
+import { UndoLog } from "../../src/workspace/apply/undo-log.ts";
 import { stateAt } from "../../src/workspace/file-state.ts";
-import { UndoLog } from "../../src/workspace/undo-log.ts";
 import { Workspace } from "../../src/workspace/workspace.ts";
 import { createWorkspace } from "../support/runs.ts";
 

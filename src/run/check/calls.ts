@@ -1,10 +1,10 @@
 import { codeOf, FlowtapeError, messageOf } from "../../core/errors.ts";
 import { encodeValue } from "../../fingerprint/values.ts";
-import type { Definition } from "../../flow/definition.ts";
-import { prepare } from "../../flow/prepare.ts";
-import { callOptions } from "../../flow/task-run.ts";
+import { prepare } from "../../flow/call/prepare.ts";
+import { callOptions } from "../../flow/call/task-run.ts";
+import type { Definition } from "../../flow/declare/definition.ts";
 import { defaultKey, numbered } from "../../tape/names.ts";
-import { userFrame } from "../frame.ts";
+import { userFrame } from "../flow-invocation.ts";
 import type { Created } from "./opening.ts";
 import type { Place } from "./report.ts";
 import type { Setting, Subject } from "./subject.ts";

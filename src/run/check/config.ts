@@ -1,5 +1,5 @@
-import { agentSettings } from "../../agents/settings.ts";
-import { type Config, configSchema } from "../../core/config.ts";
+import { agentSettings } from "../../agents/launch/settings.ts";
+import { type Config, configSchema } from "../../core/config/config.ts";
 import { isObject } from "../../core/json.ts";
 import { nearest } from "../../core/nearest.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";

@@ -1,6 +1,6 @@
 import { schemaForm } from "../../fingerprint/schema-form.ts";
-import type { Definition } from "../../flow/definition.ts";
-import { isSchema } from "../../flow/definition.ts";
+import type { Definition } from "../../flow/declare/definition.ts";
+import { isSchema } from "../../flow/declare/definition.ts";
 import type { Setting, Subject } from "./subject.ts";
 
 /** Two declarations of one kind share its keys, its tapes and its entry in the config. */

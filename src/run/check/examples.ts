@@ -4,8 +4,8 @@ import { pathTo } from "../../core/json.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { indent } from "../../core/text.ts";
 import { plainJson } from "../../fingerprint/values.ts";
-import { isSchema } from "../../flow/definition.ts";
-import type { Schema } from "../../flow/options.ts";
+import { isSchema } from "../../flow/declare/definition.ts";
+import type { Schema } from "../../flow/declare/options.ts";
 import { filled, givenExamples } from "../../testing/example.ts";
 import { madeUpCall, type Setting, type Subject } from "./subject.ts";
 

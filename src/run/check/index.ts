@@ -1,5 +1,5 @@
-import { callerFrames } from "../../fingerprint/source-files.ts";
-import type { Flow } from "../entry.ts";
+import { callerFrames } from "../../fingerprint/code/source-files.ts";
+import type { Flow } from "../plan/entry.ts";
 import type { CheckOptions } from "./check.ts";
 import type { CheckReport } from "./report.ts";
 

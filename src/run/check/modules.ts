@@ -1,10 +1,10 @@
 import { readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { decodeText } from "../../core/typed-file.ts";
-import type { CallerFrame } from "../../fingerprint/source-files.ts";
-import { isNode, parseProgram, type SyntaxNode } from "../../fingerprint/syntax.ts";
-import type { Definition } from "../../flow/definition.ts";
-import { declaredBy } from "../../flow/inspection.ts";
+import { decodeText } from "../../core/fs/typed-file.ts";
+import type { CallerFrame } from "../../fingerprint/code/source-files.ts";
+import { isNode, parseProgram, type SyntaxNode } from "../../fingerprint/code/syntax.ts";
+import type { Definition } from "../../flow/declare/definition.ts";
+import { declaredBy } from "../../flow/declare/inspection.ts";
 
 const ENDINGS = [".ts", ".mts", ".cts", ".tsx", ".js", ".mjs", ".cjs", ".jsx"];
 

@@ -1,11 +1,11 @@
 import { clearRealTimeout, realTimeout, sleep } from "../../core/clock.ts";
-import { withScope } from "../../core/context.ts";
+import { withScope } from "../../core/scope.ts";
 import { whenAborted } from "../../core/signals.ts";
-import { callerFrames } from "../../fingerprint/source-files.ts";
-import type { Definition } from "../../flow/definition.ts";
-import type { Inspector } from "../../flow/inspection.ts";
-import type { Call } from "../../flow/task-run.ts";
-import { type Ending, Frame, userFrame } from "../frame.ts";
+import { callerFrames } from "../../fingerprint/code/source-files.ts";
+import type { Call } from "../../flow/call/task-run.ts";
+import type { Definition } from "../../flow/declare/definition.ts";
+import type { Inspector } from "../../flow/declare/inspection.ts";
+import { type Ending, Frame, userFrame } from "../flow-invocation.ts";
 import { onStall } from "../stall.ts";
 
 const PATIENCE_MS = 30_000;

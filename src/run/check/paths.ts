@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { dirname, posix, relative } from "node:path";
 import type { z } from "zod";
+import { toPosix } from "../../core/fs/paths.ts";
 import { suggest } from "../../core/nearest.ts";
-import { toPosix } from "../../core/paths.ts";
-import type { Globs } from "../../flow/options.ts";
-import { FIELD, resolveGlobs } from "../../flow/templates.ts";
+import { FIELD, resolveGlobs } from "../../flow/call/templates.ts";
+import type { Globs } from "../../flow/declare/options.ts";
 import { escapeGlob, type Pattern, Patterns } from "../../workspace/patterns.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import { reportThrow } from "./calls.ts";

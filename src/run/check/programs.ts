@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { basename, posix, resolve } from "node:path";
-import { type Environment, findProgram } from "../../core/child-process.ts";
 import { ownEntry } from "../../core/json.ts";
 import { suggest } from "../../core/nearest.ts";
-import { fillIn } from "../../flow/templates.ts";
+import { type Environment, findProgram } from "../../core/process/child-process.ts";
+import { fillIn } from "../../flow/call/templates.ts";
 import { Patterns } from "../../workspace/patterns.ts";
 import type { Setting, Subject } from "./subject.ts";
 

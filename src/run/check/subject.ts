@@ -1,8 +1,8 @@
-import { shownPath } from "../../core/paths.ts";
-import { declarationLine } from "../../fingerprint/source.ts";
-import type { Definition } from "../../flow/definition.ts";
-import type { CallContext } from "../../flow/options.ts";
-import type { Prepared } from "../../flow/prepare.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { declarationLine } from "../../fingerprint/code/source.ts";
+import type { Prepared } from "../../flow/call/prepare.ts";
+import type { Definition } from "../../flow/declare/definition.ts";
+import type { CallContext } from "../../flow/declare/options.ts";
 import { exampleOutput } from "../../testing/example.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import type { SoundConfig } from "./config.ts";

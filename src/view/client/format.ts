@@ -1,5 +1,5 @@
-import type { Usage } from "../../core/task-result.ts";
 import { formatDuration } from "../../core/text.ts";
+import type { Usage } from "../../core/types/task-result.ts";
 
 export const DASH = "–";
 

@@ -1,7 +1,7 @@
 /** What every page knows: the decks and runs, and how fresh each tape is. */
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import type { Status } from "../../upkeep/statuses.ts";
+import type { Status } from "../../upkeep/survey/statuses.ts";
 import { type Freshness, type Index, isProblem, type Problem, type TapeFreshness } from "../model.ts";
 
 export interface DeckHealth {

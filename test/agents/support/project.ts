@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { runProgram } from "../../../src/core/child-process.ts";
+import { runProgram } from "../../../src/core/process/child-process.ts";
 import { directory, put } from "./programs.ts";
 
 const ROOT = fileURLToPath(new URL("../../..", import.meta.url));

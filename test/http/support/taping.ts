@@ -1,13 +1,13 @@
-import { withScope } from "../../../src/core/context.ts";
 import { prettyJson } from "../../../src/core/json.ts";
-import { Places } from "../../../src/core/places.ts";
-import { Redactor } from "../../../src/core/redactor.ts";
+import { Places } from "../../../src/core/redact/path-placeholders.ts";
+import { Redactor } from "../../../src/core/redact/redactor.ts";
+import { withScope } from "../../../src/core/scope.ts";
 import { readExchanges, storeExchanges } from "../../../src/http/exchanges.ts";
-import { intercept } from "../../../src/http/intercept.ts";
-import { seal } from "../../../src/http/seal.ts";
+import { intercept } from "../../../src/http/intercept/intercept.ts";
+import { seal } from "../../../src/http/seal/seal.ts";
 import { openTraffic } from "../../../src/http/traffic.ts";
 import { MemoryBlobs } from "../../../src/tape/blobs.ts";
-import { exchangeBlobs, exchangesSchema } from "../../../src/tape/exchange.ts";
+import { exchangeBlobs, exchangesSchema } from "../../../src/tape/exchanges/format.ts";
 
 export const WORKSPACE = "/home/someone/project";
 

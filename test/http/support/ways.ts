@@ -1,7 +1,7 @@
 import http from "node:http";
 import https from "node:https";
 import { request as undiciRequest } from "undici";
-import { processState } from "../../../src/core/context.ts";
+import { processState } from "../../../src/core/scope.ts";
 
 const plainFetch = fetch;
 

@@ -1,7 +1,7 @@
 import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, vi } from "vitest";
-import { isAlive } from "../../../src/core/process-tree.ts";
+import { isAlive } from "../../../src/core/process/process-tree.ts";
 import { runFlow } from "../../../src/index.ts";
 import { tapeBlobs } from "../../../src/tape/contents.ts";
 import { Deck } from "../../../src/tape/deck.ts";

@@ -1,5 +1,5 @@
 import { formatCost } from "../../../core/text.ts";
-import type { Status } from "../../../upkeep/statuses.ts";
+import type { Status } from "../../../upkeep/survey/statuses.ts";
 import type { TapeFreshness } from "../../model.ts";
 import { isExported } from "../data.ts";
 import { formatCount } from "../format.ts";

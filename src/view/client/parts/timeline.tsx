@@ -1,4 +1,4 @@
-import { isOk } from "../../../core/task-result.ts";
+import { isOk } from "../../../core/types/task-result.ts";
 import type { RunTask, RunView } from "../../model.ts";
 import { counted, formatTime } from "../format.ts";
 import { link } from "../route.ts";

@@ -1,0 +1,18 @@
+import { formatCost, indent } from "../../src/core/text.ts";
+import { describeDifferences } from "../../src/fingerprint/compare.ts";
+import type { TapeDiff } from "../../src/upkeep/read/diff.ts";
+
+export function tapeDiffText(tape: TapeDiff & { deck: string }): string {
+  const { before, after } = tape.costUsd;
+  const described = (changes: TapeDiff["outcome"]) => (changes.length > 0 ? [describeDifferences(changes, 20)] : []);
+  const lines = [
+    ...(tape.problem === undefined ? [] : [tape.problem]),
+    ...described(tape.asked),
+    ...described(tape.outcome),
+    ...tape.files.map(({ path, diff }) => `${path}\n${indent(diff)}`),
+    ...described(tape.toolCalls),
+    ...described(tape.exchanges),
+    ...(before === after ? [] : [`cost ${formatCost(before)} → ${formatCost(after)}`]),
+  ];
+  return [`${tape.status} ${tape.key} (${tape.deck})`, ...lines.map((line) => indent(line))].join("\n");
+}

@@ -1,0 +1,18 @@
+import { CommanderError } from "commander";
+import { FlowtapeError, messageOf, UsageError } from "../../src/core/errors.ts";
+import { complain, printJson } from "./output.ts";
+
+/** Prints what kept a command from its report, and gives the exit code. */
+export async function reportFailure(error: unknown): Promise<number> {
+  // Commander has printed its own.
+  if (!(error instanceof CommanderError)) {
+    const isExplained = error instanceof FlowtapeError || process.env.FLOWTAPE_DEBUG === undefined;
+    complain(isExplained ? messageOf(error) : String((error as Error).stack));
+  }
+  const ownArguments = process.argv.slice(0, process.argv.includes("--") ? process.argv.indexOf("--") : undefined);
+  if (ownArguments.includes("--json")) {
+    const { code = "failed", name = "Error" } = error as { code?: string; name?: string };
+    await printJson({ ok: false, error: { name, code, message: messageOf(error) } });
+  }
+  return error instanceof UsageError || error instanceof CommanderError ? 2 : 1;
+}

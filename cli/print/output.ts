@@ -1,0 +1,34 @@
+import { prettyJson } from "../../src/core/json.ts";
+import { printable } from "../../src/core/text.ts";
+
+const writeToStdout = process.stdout.write.bind(process.stdout);
+
+const COLOURS = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
+export type Colour = keyof typeof COLOURS;
+
+/** Makes `text` safe for a terminal, and colours it where the stream is one and NO_COLOR is not set. */
+export function paint(colour: Colour, text: string, stream: NodeJS.WriteStream = process.stdout): string {
+  const isColourful = stream.isTTY && !process.env.NO_COLOR && process.env.TERM !== "dumb";
+  return isColourful ? `\u001b[${COLOURS[colour]}m${printable(text)}\u001b[0m` : printable(text);
+}
+
+/** Prints a line for a person. Text from tapes cannot drive the terminal. */
+export function print(text: string): void {
+  process.stdout.write(`${printable(text)}\n`);
+}
+
+export function complain(message: string): void {
+  process.stderr.write(`${paint("red", "error:", process.stderr)} ${printable(message)}\n`);
+}
+
+/** Under `--json`, all that the process prints goes to stderr, the flow's own logging included. */
+export function reserveStdoutForJson(): void {
+  process.stdout.write = process.stderr.write.bind(process.stderr) as typeof process.stdout.write;
+}
+
+/** Prints the one JSON document, and resolves when it is written. */
+export function printJson(document: unknown): Promise<void> {
+  // JSON escapes the other control characters itself.
+  const text = prettyJson(document).replace(/[\u007f-\u009f]/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`);
+  return new Promise((resolve) => writeToStdout(text, () => resolve()));
+}

@@ -1,0 +1,86 @@
+import { clearRealTimeout, realTimeout } from "../../src/core/clock.ts";
+import { clip, formatCost, formatDuration, plural, printable } from "../../src/core/text.ts";
+import type { RunEvent, TaskEvent } from "../../src/core/types/events.ts";
+import { isOk, sumUsage } from "../../src/core/types/task-result.ts";
+import { type Colour, paint } from "./output.ts";
+
+const REDRAW_MS = 80;
+const ERASE_LINE = "\r\u001b[2K";
+
+/** Shows a run on stderr: a line for each task as it ends and, in a terminal, a status line beneath them. */
+export class Progress {
+  readonly #stream = process.stderr;
+  readonly #isLive = process.stderr.isTTY && process.env.TERM !== "dumb";
+  readonly #running = new Set<string>();
+  readonly #counts = { played: 0, done: 0, failed: 0 };
+  #costUsd: number | undefined;
+  #pending = "";
+  #timer: NodeJS.Timeout | undefined;
+  #hasStatus = false;
+
+  readonly onEvent = (event: RunEvent): void => {
+    if (event.event === "cost") this.#costUsd = event.costUsd;
+    else if (event.event === "task") this.#ended(event);
+    else if (event.event === "attempt") {
+      if (event.parent === undefined) this.#running.add(event.key);
+      if (event.attempt > 1) this.#line("yellow", "retrying", `${event.key}, attempt ${event.attempt}`);
+      else if (!this.#isLive) this.#line("dim", "running", event.key);
+    } else if (event.event === "notice") this.#pending += `${printable(event.message)}\n`;
+    else this.#pending += `${paint("yellow", "warning:", this.#stream)} ${printable(event.message)}\n`;
+    // Played tasks come by the thousand, so their lines are batched.
+    if (event.event === "task" && event.source !== "live")
+      this.#timer ??= realTimeout(() => this.#draw(), REDRAW_MS).unref();
+    else this.#draw();
+  };
+
+  #ended(task: TaskEvent): void {
+    const ok = isOk(task.stop);
+    if (task.parent === undefined) {
+      this.#running.delete(task.key);
+      this.#counts[ok ? (task.source === "played" ? "played" : "done") : "failed"]++;
+    }
+    // A stub run's summary lists its tasks.
+    if (task.source === "stub") return;
+    const costUsd =
+      task.source === "live" ? sumUsage(task.history.map((attempt) => attempt.usage))?.costUsd : undefined;
+    const notes = [
+      task.stop !== "completed" && `${task.stop}: ${clip(task.reason?.split("\n")[0] ?? "", 120)}`,
+      task.parent !== undefined && `inside ${task.parent}`,
+      task.attempts > 1 && plural(task.attempts, "attempt"),
+      task.stale && task.source === "played" && "stale",
+      task.borrowed && `borrowed from ${task.tape}`,
+      (task.source === "live" || task.source === "executed") && formatDuration(task.endedAt - task.startedAt),
+      costUsd !== undefined && formatCost(costUsd),
+    ].filter(Boolean);
+    const label = !ok ? "failed" : task.source === "live" ? "done" : task.source;
+    this.#line(ok ? "green" : "red", label, `${task.key}${notes.length > 0 ? ` (${notes.join(", ")})` : ""}`);
+  }
+
+  #line(colour: Colour, label: string, text: string): void {
+    this.#pending += `${paint(colour, label.padEnd(8), this.#stream)} ${printable(text).replaceAll("\n", " ")}\n`;
+  }
+
+  #draw({ withStatus = true } = {}): void {
+    clearRealTimeout(this.#timer);
+    this.#timer = undefined;
+    const status =
+      this.#isLive && withStatus
+        ? paint("cyan", clip(this.#status(), (this.#stream.columns || 80) - 1), this.#stream)
+        : "";
+    // The cursor waits at the start of the status line, where the flow's own output then overwrites it.
+    const text = `${this.#hasStatus ? ERASE_LINE : ""}${this.#pending}${status && `${status}\r`}`;
+    if (text) this.#stream.write(text);
+    this.#hasStatus = status !== "";
+    this.#pending = "";
+  }
+
+  #status(): string {
+    const { played, done, failed } = this.#counts;
+    const names = [...this.#running].slice(0, 8).join(", ").replace(/\s/g, " ");
+    return `running ${this.#running.size} · played ${played} · done ${done} · failed ${failed} · cost ${formatCost(this.#costUsd)}  ${names}`;
+  }
+
+  close(): void {
+    this.#draw({ withStatus: false });
+  }
+}

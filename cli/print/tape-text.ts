@@ -1,0 +1,122 @@
+import { clip, formatCost, formatDuration, indent, plural } from "../../src/core/text.ts";
+import type { TranscriptEvent } from "../../src/core/types/transcript.ts";
+import type { AttemptDetails, TapeDetails } from "../../src/upkeep/read/details.ts";
+import type { ShownDeck } from "../../src/upkeep/read/show.ts";
+
+/** Decks and tapes as `flowtape show` prints them. */
+
+const pretty = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+const oneLine = (text: string) => clip(text.replace(/\s+/g, " ").trim(), 200);
+
+function section(title: string, body: string | undefined): string[] {
+  return body === undefined || body === "" ? [] : [`${title}:`, indent(body.trimEnd())];
+}
+
+export function deckText({ deck, run, complete, tapes }: ShownDeck): string {
+  const heading = `${deck}: ${plural(tapes.length, "tape")}${complete === false ? " (its recording did not end)" : ""}`;
+  const width = Math.min(40, Math.max(0, ...tapes.slice(0, 1000).map(({ key }) => key.length)));
+  const rows = tapes.flatMap(({ key, scope, attempts, costUsd, recordedAt, imported }) => {
+    const last = attempts.at(-1) as AttemptDetails;
+    const files = attempts.flatMap((attempt) => attempt.files.map(({ path }) => path));
+    const exchanges = attempts.flatMap((attempt) => attempt.exchanges);
+    const facts = [
+      last.stop,
+      plural(attempts.length, "attempt"),
+      `cost ${formatCost(costUsd)}`,
+      recordedAt.slice(0, 10),
+      imported && "imported",
+      scope && `in ${scope}`,
+    ];
+    const result = last.reason ?? (last.output === undefined ? undefined : JSON.stringify(last.output));
+    const notes = [
+      ...(result === undefined ? [] : [oneLine(result)]),
+      ...(files.length > 0 ? [oneLine(`files: ${[...new Set(files)].join(", ")}`)] : []),
+      ...(last.agent
+        ? []
+        : exchanges.slice(0, 5).map((exchange) => `${exchangeHeading(exchange)}: ${oneLine(replyText(exchange))}`)),
+      ...(exchanges.length > (last.agent ? 0 : 5) ? [plural(exchanges.length, "exchange")] : []),
+    ];
+    return [`  ${key.padEnd(width)}  ${facts.filter(Boolean).join(", ")}`, ...notes.map((note) => `    ${note}`)];
+  });
+  return [
+    heading,
+    ...(run?.entry ? [`  run: ${run.entry} with ${oneLine(JSON.stringify(run.kwargs ?? {}))}`] : []),
+    ...rows,
+  ].join("\n");
+}
+
+export function tapeText(tape: TapeDetails): string {
+  const { key, type, scope, recordedAt, fingerprint, imported, accepted = [], lineage, attempts } = tape;
+  const lines = [
+    `${type} tape${scope ? ` of ${scope}` : ""}, recorded ${recordedAt}, fingerprint ${fingerprint.slice(0, 12)}, cost ${formatCost(tape.costUsd)}`,
+    ...(imported ? [`imported from ${imported.run} on ${imported.date}`] : []),
+    ...(lineage
+      ? [`promoted from run ${lineage.run} at commit ${lineage.commit?.slice(0, 12) ?? "–"} on ${lineage.date}`]
+      : []),
+    ...accepted.map(({ date, reason }) => `an edit was accepted on ${date}: ${reason}`),
+    ...section("instructions", tape.instructions),
+    ...section("params", tape.params === undefined ? undefined : pretty(tape.params)),
+    ...section("inputs", tape.inputs.join("\n")),
+    ...attempts.map((attempt, index) => attemptText(attempt, index + 1)),
+  ];
+  return `${key}\n${indent(lines.join("\n"))}`;
+}
+
+function attemptText(attempt: AttemptDetails, number: number): string {
+  const { stop, agent, model, durationMs, usage, output, hops = [], corrections = [], logs = [], saves = [] } = attempt;
+  const tokens =
+    usage?.outputTokens !== undefined && `${usage.inputTokens ?? "–"} tokens in, ${usage.outputTokens} out`;
+  const facts = [
+    stop,
+    agent,
+    model,
+    durationMs !== undefined && formatDuration(durationMs),
+    tokens,
+    usage?.costUsd !== undefined && formatCost(usage.costUsd),
+  ];
+  const lines = [
+    ...section("reason", attempt.reason),
+    ...hops.map(
+      (hop) => `failed over from ${[hop.agent, hop.model].filter(Boolean).join(" ")}: ${hop.reason ?? "rate limited"}`,
+    ),
+    ...corrections.flatMap((problems, round) => section(`correction ${round + 1}`, problems.join("\n"))),
+    ...section("output", output === undefined ? undefined : pretty(output)),
+    ...attempt.files.flatMap(({ path, change, diff }) => section(`${change} ${path}`, diff)),
+    ...logs.map(({ name, row }) => `log ${name}: ${JSON.stringify(row)}`),
+    ...saves.flatMap(({ name, value }) => section(`save ${name}`, pretty(value))),
+    ...section("transcript", attempt.transcript.map(eventText).join("\n")),
+    ...attempt.exchanges.flatMap((exchange) => [
+      exchangeHeading(exchange),
+      indent(`request: ${exchange.request.summary}\n${replyText(exchange)}`),
+    ]),
+    ...section("tasks inside it", attempt.tasks.map(tapeText).join("\n")),
+  ];
+  return [`attempt ${number}: ${facts.filter(Boolean).join(", ")}`, ...lines.map((line) => indent(line))].join("\n");
+}
+
+function eventText(event: TranscriptEvent): string {
+  const [speaker, text] =
+    event.type === "tool_call"
+      ? ["tool call", `${event.name} ${JSON.stringify(event.input ?? null)}`]
+      : [
+          { prompt: "prompt", message: "agent", thinking: "thinking", tool_result: "result", notice: "notice" }[
+            event.type
+          ],
+          event.text,
+        ];
+  return `${speaker.padEnd(10)}${indent(text.trimEnd(), " ".repeat(10)).trimStart()}`;
+}
+
+type ShownExchange = AttemptDetails["exchanges"][number];
+
+function exchangeHeading({ method, url, status, streamed, ended }: ShownExchange): string {
+  return `${method} ${url} → ${status ?? "no response"}${streamed ? ", streamed" : ""}${ended === "whole" ? "" : `, cut (${ended})`}`;
+}
+
+function replyText({ messages, body, error }: ShownExchange): string {
+  const parts = messages.flatMap(({ text, toolCalls }) => [
+    text,
+    ...toolCalls.map(({ name, input }) => `tool call: ${name} ${JSON.stringify(input)}`),
+  ]);
+  return parts.filter(Boolean).join("\n") || (body ?? error ?? "");
+}

@@ -1,0 +1,69 @@
+import { join } from "node:path";
+import { parseEnv } from "node:util";
+import type { Normalizers } from "../../../core/types/relay.ts";
+import { PROVIDER_URLS } from "../../../core/types/relay.ts";
+import type { Launch } from "../../launch/launch.ts";
+import { fields, pick, text } from "../../launch/loose-json.ts";
+import { borrow, readSettings } from "../../launch/user-files.ts";
+
+const NORMALIZERS: Normalizers = {
+  ignore: ["contents[*].parts[*].functionCall.id", "contents[*].parts[*].functionResponse.id"],
+  replace: [
+    { pattern: "(?<=Today's date is |My operating system is: ).*" },
+    // A scratch copy is no repository.
+    {
+      pattern:
+        "\\n+# Git Repository\\n+- The current working \\(project\\) directory is being managed by .*(?:\\n[- ].*)*",
+    },
+    // Named after the workspace.
+    { pattern: "(?<=/\\.gemini/tmp/)[\\w-]+" },
+    { pattern: "(?<=Process Group PGID: )\\d+" },
+  ],
+};
+
+const API_KEY_LOGIN = "gemini-api-key";
+const LOGIN_FILES = ["oauth_creds.json", "google_accounts.json", "gemini-credentials.json", ".env"];
+const SAFETY_FILES = ["trustedFolders.json", "policies"];
+
+const parseDotenv = (content: string) => fields(parseEnv(content));
+
+export function isGemini(command: readonly string[]): boolean {
+  return command.some((word) => /(^|[/\\])gemini(-cli)?(@[\w.-]+|\.js)?$/.test(word));
+}
+
+/** What the protocol leaves to each program, for the Gemini CLI. Returns its further arguments. */
+export async function prepareGemini(launch: Launch): Promise<string[]> {
+  const { env, settings, setup } = launch;
+  const ownHome = join(env.GEMINI_CLI_HOME || launch.inHome(), ".gemini");
+  const personal = readSettings(join(ownHome, "settings.json"));
+  const security = fields(personal.security);
+  const chosen =
+    text(fields(security.auth).selectedType) ?? (env.GOOGLE_GENAI_USE_VERTEXAI ? "vertex-ai" : API_KEY_LOGIN);
+  const selectedType = setup.offline ? API_KEY_LOGIN : chosen;
+
+  env.GEMINI_CLI_HOME = join(launch.directory, "home");
+  const home = join(env.GEMINI_CLI_HOME, ".gemini");
+  await launch.write(join(home, "settings.json"), {
+    ...pick(personal, ["model", "privacy", "telemetry", "tools"]),
+    security: { ...security, auth: { ...fields(security.auth), selectedType } },
+    general: { enableAutoUpdate: false, maxAttempts: settings.requestRetries + 1 },
+    // A listing of the workspace would differ in every replay, if only by the deck.
+    context: { includeDirectoryTree: false },
+    ...(setup.offline && { privacy: { usageStatisticsEnabled: false }, telemetry: { enabled: false } }),
+  });
+  await borrow(launch, ownHome, home, [...SAFETY_FILES, ...(setup.offline ? [] : LOGIN_FILES)]);
+  // The relay's address would override a gateway that is named there.
+  const dotenvs = [join(setup.cwd, ".gemini"), setup.cwd, ownHome].map((path) =>
+    readSettings(join(path, ".env"), parseDotenv),
+  );
+  const upstream =
+    dotenvs.map((file) => text(file.GOOGLE_GEMINI_BASE_URL)).find(Boolean) ?? PROVIDER_URLS.GOOGLE_GEMINI_BASE_URL;
+  if (selectedType !== API_KEY_LOGIN) launch.cannotRelay(`the login "${selectedType}" does not go through the proxy`);
+  else await launch.relayVariables({ GOOGLE_GEMINI_BASE_URL: upstream }, NORMALIZERS);
+
+  const directories = [launch.outputDirectory, setup.plugin ?? []].flat();
+  return [
+    ...directories.map((path) => `--include-directories=${path}`),
+    ...(setup.model ? [`--model=${setup.model}`] : []),
+  ];
+}

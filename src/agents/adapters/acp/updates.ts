@@ -1,0 +1,81 @@
+import type { Usage } from "../../../core/types/task-result.ts";
+import { amount, blockText, type Fields, fields, items, text } from "../../launch/loose-json.ts";
+import type { TurnLog } from "../../launch/turn-log.ts";
+
+/** Turns one prompt's `session/update` notifications into a transcript. */
+export class AcpUpdates {
+  /** Of the whole session, where the agent reports it in dollars. */
+  totalCostUsd: number | undefined;
+  readonly #log: TurnLog;
+  readonly #calls = new Map<string | undefined, Fields>();
+
+  constructor(log: TurnLog) {
+    this.#log = log;
+  }
+
+  read(update: Fields): void {
+    const kind = update.sessionUpdate;
+    if (kind === "agent_message_chunk") this.#append("message", blockText([update.content]));
+    else if (kind === "agent_thought_chunk") this.#append("thinking", blockText([update.content]));
+    else if (kind === "tool_call" || kind === "tool_call_update") this.toolCall(update);
+    else if (kind === "usage_update" && fields(update.cost).currency === "USD") {
+      this.totalCostUsd = amount(fields(update.cost).amount);
+    }
+  }
+
+  /** Returns all that is known of the call: an update holds only what has changed. */
+  toolCall(update: Fields): Fields {
+    const log = this.#log;
+    const id = text(update.toolCallId);
+    const known = this.#calls.get(id);
+    const call = {
+      ...known,
+      ...Object.fromEntries(Object.entries(update).filter(([, value]) => (value ?? null) !== null)),
+    };
+    this.#calls.set(id, call);
+    if (!known) {
+      log.beginStep();
+      log.call(id, text(call.name) ?? text(call.title), call.rawInput);
+    } else if (update.rawInput) {
+      for (const event of log.transcript)
+        if (event.type === "tool_call" && event.id === id) event.input = update.rawInput;
+    }
+    if (update.status === "completed" || update.status === "failed") {
+      const parts = items(call.content).map((part) =>
+        part.type === "diff" ? `changed ${text(part.path)}` : blockText([part.content]),
+      );
+      log.result(id, parts.join("\n"), update.status === "failed");
+    }
+    return call;
+  }
+
+  #append(type: "message" | "thinking", chunk: string): void {
+    const { transcript } = this.#log;
+    const last = transcript.at(-1);
+    const event = last && "text" in last && last.type === type ? last : { type, text: "" };
+    if (event !== last) transcript.push(event);
+    event.text += chunk;
+    if (type === "message") this.#log.message = event.text;
+  }
+}
+
+/** Token counts are not in the stable protocol yet. These are the draft's field, and the Gemini CLI's. */
+export function tokensOf(response: Fields): Usage {
+  const draft = fields(response.usage);
+  const gemini = fields(fields(fields(response._meta).quota).token_count);
+  const [input, output, read, total] = [
+    draft.inputTokens,
+    draft.outputTokens,
+    draft.cachedReadTokens,
+    draft.totalTokens,
+  ].map(amount);
+  // Some agents count cached tokens as input too, which shows in their total.
+  const countedTwice =
+    input !== undefined && read !== undefined && read <= input && (total ?? Infinity) < input + read + (output ?? 0);
+  return {
+    inputTokens: countedTwice ? input - read : (input ?? amount(gemini.input_tokens)),
+    outputTokens: output ?? amount(gemini.output_tokens),
+    cacheReadTokens: read,
+    cacheWriteTokens: amount(draft.cachedWriteTokens),
+  };
+}

@@ -1,0 +1,156 @@
+import { realpathSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { toPosix } from "../../../core/fs/paths.ts";
+import type { Normalizers } from "../../../core/types/relay.ts";
+import { PROVIDER_URLS } from "../../../core/types/relay.ts";
+import type { Usage } from "../../../core/types/task-result.ts";
+import type { Conversation, ConversationSetup } from "../../agent.ts";
+import { mcpServersOf } from "../../launch/extras.ts";
+import { Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
+import { type Fields, fields, pick, text } from "../../launch/loose-json.ts";
+import type { AgentSettings } from "../../launch/settings.ts";
+import { STOP_HOOKS, serveStopHook } from "../../launch/stop-hook.ts";
+import { growth, runTurn, TurnLog } from "../../launch/turn-log.ts";
+import { readSettings } from "../../launch/user-files.ts";
+import { ClaudeEvents } from "./events.ts";
+
+const NORMALIZERS: Normalizers = {
+  ignore: ["metadata", "system[*].cache_control", "tools[*].cache_control", "messages[*].content[*].cache_control"],
+  replace: [
+    { pattern: "(?<=\\n - (?:Is a git repository|Platform|Shell|OS Version): ).*" },
+    { pattern: "(?<=Today's date is (?:now )?)\\d{4}-\\d\\d-\\d\\d" },
+    // A skill and two paragraphs that it adds under a subscription alone, and a replay has none.
+    { pattern: "\\n- schedule: Create, update, .*" },
+    { pattern: "\\n\\n(?:If asked to build a copy of someone else's video game|Don't create sexual visual content).*" },
+  ],
+};
+
+/** Each switch removes something of this machine or this person from the requests. */
+const ENVIRONMENT = {
+  CLAUDE_CODE_DISABLE_AUTO_MEMORY: "1",
+  CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS: "1",
+  CLAUDE_CODE_ATTRIBUTION_HEADER: "0",
+  CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+  DISABLE_AUTOUPDATER: "1",
+  ENABLE_TOOL_SEARCH: "false",
+};
+
+/** They schedule work for after the turn, when the program is gone, and they differ by the kind of login. */
+const LATER_TOOLS = ["CronCreate", "CronDelete", "CronList", "RemoteTrigger", "ScheduleWakeup"];
+
+const LOGIN_SETTINGS = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "model"];
+const LOGIN_VARIABLE =
+  /^(ANTHROPIC_|AWS_|GOOGLE_|CLOUD_ML_|VERTEX_|CLAUDE_CODE_(USE_|SKIP_\w+_AUTH|OAUTH_|CLIENT_)|(HTTPS?|NO)_PROXY$|NODE_EXTRA_CA_CERTS$)/i;
+const CLOUD_SWITCHES = [
+  "BEDROCK",
+  "VERTEX",
+  "FOUNDRY",
+  "MANTLE",
+  "ANTHROPIC_AWS",
+  "ANTHROPIC_GOOGLE_CLOUD",
+  "GATEWAY",
+].map((cloud) => `CLAUDE_CODE_USE_${cloud}`);
+
+export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {
+  return Launch.open(settings, setup, async (launch) => {
+    const args = await prepare(launch);
+    const beginTurn = await serveStopHook(launch);
+    let session: string | undefined;
+    let spent: Usage | undefined;
+    return async (turn) => {
+      const log = new TurnLog();
+      const events = new ClaudeEvents(log, setup);
+      beginTurn(turn, log);
+      const reply = await runTurn(launch, log, {
+        args: [...args, ...(session ? ["--resume", session] : []), ...launch.args],
+        prompt: turn.prompt,
+        onEvent: (event) => events.read(event),
+      });
+      session = log.session ?? session;
+      if (!events.total) return reply;
+      const usage = { ...growth(events.total, spent), turns: events.turns };
+      spent = events.total;
+      return { ...reply, usage };
+    };
+  });
+}
+
+async function prepare(launch: Launch): Promise<string[]> {
+  const { setup, settings } = launch;
+  const { model = setup.recordedModel, maxTurns, maxCostUsd, plugin } = setup;
+  const servers = mcpServersOf(launch);
+  const allow = [
+    ...(settings.allowedTools ?? []),
+    ...servers.map(({ name }) => `mcp__${name.replace(/[^\w-]/g, "_")}`),
+    `Edit(/${toPosix(launch.outputDirectory)}/**)`,
+    ...(plugin ? ["Skill", `Read(/${toPosix(plugin)}/**)`] : []),
+  ];
+  const { permissions, ...login } = await takeLogin(launch);
+  const given = {
+    ...login,
+    permissions: { ...fields(permissions), allow },
+    hooks: STOP_HOOKS,
+    claudeMdExcludes: instructionsAbove(setup.cwd),
+  };
+  const mcpServers = Object.fromEntries(servers.map(({ name, ...server }) => [name, server]));
+  const options = {
+    "--output-format": "stream-json",
+    "--permission-mode": settings.permissionMode ?? "acceptEdits",
+    "--setting-sources": "project",
+    "--settings": await launch.write("settings.json", given),
+    "--mcp-config": await launch.write("mcp.json", { mcpServers }),
+    "--disallowedTools": LATER_TOOLS.join(","),
+    "--add-dir": launch.outputDirectory,
+    "--plugin-dir": plugin,
+    "--model": model,
+    "--max-turns": maxTurns,
+    "--max-budget-usd": setup.offline || maxCostUsd === Infinity ? undefined : maxCostUsd,
+  };
+  const flags = Object.entries(options).flatMap(([flag, value]) => (value === undefined ? [] : `${flag}=${value}`));
+  return ["-p", "--verbose", "--strict-mcp-config", ...flags];
+}
+
+/** Of the user's settings, those that log them in or restrict the agent; and the way to the relay. */
+async function takeLogin(launch: Launch): Promise<Fields> {
+  const { env, settings, setup } = launch;
+  const personal = readSettings(join(env.CLAUDE_CONFIG_DIR || launch.inHome(".claude"), "settings.json"));
+  const project = readSettings(join(setup.cwd, ".claude", "settings.json"));
+  const restrictions = {
+    ...pick(personal, ["sandbox"]),
+    permissions: pick(fields(personal.permissions), ["deny", "ask"]),
+  };
+  // Set by a Claude Code session that runs flowtape; they would tie this launch to it.
+  for (const name of ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT"]) delete env[name];
+  Object.assign(env, ENVIRONMENT, { CLAUDE_CODE_MAX_RETRIES: String(settings.requestRetries) });
+  for (const [name, value] of Object.entries({ ...fields(personal.env), ...fields(project.env) })) {
+    if (LOGIN_VARIABLE.test(name) && !setup.offline) env[name] = text(value) ?? env[name];
+  }
+  if (!setup.offline) Object.assign(env, settings.env);
+  const kept = pick(personal, setup.offline ? ["model"] : LOGIN_SETTINGS);
+  const login = { ...kept, ...pick(project, Object.keys(kept)), ...restrictions };
+
+  // The project's settings outrank the environment, so whatever must hold is repeated in ours, which outrank them.
+  const pinned: Record<string, string | undefined> = {};
+  if (setup.offline) {
+    env.CLAUDE_CONFIG_DIR = join(launch.directory, "home");
+    for (const name of [...CLOUD_SWITCHES, "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]) pinned[name] = "";
+    Object.assign(env, Object.assign(pinned, { ANTHROPIC_API_KEY: PLACEHOLDER_KEY }));
+  }
+  const cloud = CLOUD_SWITCHES.find((name) => /^(1|true|yes|on)$/i.test(env[name] ?? ""));
+  if (cloud) launch.cannotRelay(`${cloud} is set, and a cloud provider's login does not go through the proxy`);
+  else await launch.relayVariables({ ANTHROPIC_BASE_URL: PROVIDER_URLS.ANTHROPIC_BASE_URL }, NORMALIZERS);
+  pinned.ANTHROPIC_BASE_URL = env.ANTHROPIC_BASE_URL;
+  return { ...login, ...(setup.offline && { apiKeyHelper: "" }), env: pinned };
+}
+
+/** Claude Code takes instructions from every directory above the workspace, the user's home among them. */
+function instructionsAbove(cwd: string): string[] {
+  const patterns: string[] = [];
+  for (let directory = realpathSync(cwd); directory !== dirname(directory); directory = dirname(directory)) {
+    const above = toPosix(dirname(directory))
+      .replace(/\/$/, "")
+      .replace(/[*?[\]{}()!+@]/g, "\\$&");
+    patterns.push(`${above}/*.md`, `${above}/.claude/*.md`, `${above}/.claude/rules/**`);
+  }
+  return patterns;
+}

@@ -1,0 +1,139 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { parse, stringify } from "smol-toml";
+import { FlowtapeError } from "../../../core/errors.ts";
+import { isObject } from "../../../core/json.ts";
+import { LINEAGE } from "../../../core/process/process-tree.ts";
+import type { Normalizers } from "../../../core/types/relay.ts";
+import { PROVIDER_URLS } from "../../../core/types/relay.ts";
+import type { Usage } from "../../../core/types/task-result.ts";
+import type { Conversation, ConversationSetup } from "../../agent.ts";
+import { type LaunchedServer, mcpServersOf, promptWithSkills } from "../../launch/extras.ts";
+import { Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
+import { type Fields, fields, pick, text } from "../../launch/loose-json.ts";
+import type { AgentSettings } from "../../launch/settings.ts";
+import { STOP_HOOKS, serveStopHook } from "../../launch/stop-hook.ts";
+import { growth, runTurn, TurnLog } from "../../launch/turn-log.ts";
+import { borrow, readSettings } from "../../launch/user-files.ts";
+import { readSkills } from "../../role.ts";
+import { readCodexEvent } from "./events.ts";
+
+const NORMALIZERS: Normalizers = {
+  ignore: ["prompt_cache_key", "client_metadata", "input[*].id", "input[*].internal_chat_message_metadata_passthrough"],
+  replace: [
+    { pattern: "(?<=<(shell|current_date|timezone)>)[^<]*" },
+    // Both list the same directories, in the order of their paths.
+    { pattern: "<filesystem><workspace_roots>.*</filesystem>" },
+    { pattern: "(?<= The writable roots? (?:are|is) )`.*" },
+    { pattern: "(?<=(?:^|\\n)(?:Chunk ID|Wall time): ).*" },
+    { pattern: '(?<=<hook_prompt hook_run_id=")[^"]*' },
+  ],
+};
+
+const LOGIN_KEYS = ["model", "forced_login_method", "forced_chatgpt_workspace_id", "chatgpt_base_url"];
+/** Codex runs a hook that nobody has approved only under this flag, which is the user's to give. */
+const TRUST_HOOKS = "--dangerously-bypass-hook-trust";
+
+export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {
+  return Launch.open(settings, setup, async (launch) => {
+    const hooked = launch.args.includes(TRUST_HOOKS);
+    const args = await prepare(launch, hooked);
+    const beginTurn = hooked ? await serveStopHook(launch) : undefined;
+    let session: string | undefined;
+    let spent: Usage | undefined;
+    return async (turn) => {
+      const log = new TurnLog(setup);
+      beginTurn?.(turn, log);
+      const reply = await runTurn(launch, log, {
+        args: [...args, ...launch.args, ...(session ? ["resume", session] : []), "-"],
+        prompt: promptWithSkills(launch, turn),
+        onEvent: (event) => readCodexEvent(event, log),
+      });
+      session = log.session ?? session;
+      const usage = log.usage && growth(log.usage, spent);
+      spent = log.usage ?? spent;
+      return { ...reply, usage };
+    };
+  });
+}
+
+async function prepare(launch: Launch, hooked: boolean): Promise<string[]> {
+  const { env, settings, setup } = launch;
+  const ownHome = env.CODEX_HOME || launch.inHome(".codex");
+  const personal = readSettings(join(ownHome, "config.toml"), parse);
+  const hasLoginFile = !setup.offline && existsSync(join(ownHome, "auth.json"));
+  const store = text(personal.cli_auth_credentials_store) ?? "file";
+  const inKeyring = !setup.offline && !hasLoginFile && store !== "file";
+  if (setup.offline) env.CODEX_API_KEY = PLACEHOLDER_KEY;
+  else if (!hasLoginFile && !inKeyring) env.CODEX_API_KEY ||= env.OPENAI_API_KEY;
+  const hasKey = env.CODEX_API_KEY || (hasLoginFile && readSettings(join(ownHome, "auth.json")).OPENAI_API_KEY);
+
+  // Not in the temporary directory: the sandbox may write there, and Codex keeps its helper programs out of it.
+  const home = inKeyring ? ownHome : await launch.directoryIn(join(ownHome, "flowtape"));
+  launch.places.agentHome = env.CODEX_HOME = home;
+  const config = {
+    ...pick(personal, setup.offline ? ["model"] : LOGIN_KEYS),
+    ...(await providerConfig(launch, personal, !hasKey && (hasLoginFile || inKeyring))),
+    cli_auth_credentials_store: inKeyring ? store : "file",
+    check_for_update_on_startup: false,
+    analytics: { enabled: false },
+    features: { apps: false, plugins: false, unbounded_connection_retries: false },
+    skills: {
+      bundled: { enabled: false },
+      config: readSkills(launch.inHome(".agents")).map(({ path }) => ({ path, enabled: false })),
+    },
+    mcp_servers: Object.fromEntries(mcpServersOf(launch).map((server) => [server.name, serverConfig(server)])),
+    ...(hooked && { hooks: STOP_HOOKS }),
+  };
+  const args = ["exec", "--json", "--skip-git-repo-check", `--sandbox=${settings.sandbox ?? "workspace-write"}`];
+  args.push(`--add-dir=${launch.outputDirectory}`, ...(setup.model ? [`--model=${setup.model}`] : []));
+  // A keyring entry is filed under the home's path, so that login needs the user's own home.
+  if (inKeyring) {
+    const overrides = Object.entries(config).map(([key, value]) => `--config=${key}=${inlineToml(value)}`);
+    return [...args, "--ignore-user-config", ...overrides];
+  }
+  await borrow(launch, ownHome, home, setup.offline ? ["rules"] : ["auth.json", "rules"]);
+  await launch.write(join(home, "config.toml"), stringify(config));
+  return args;
+}
+
+async function providerConfig(launch: Launch, personal: Fields, isSubscription: boolean): Promise<Fields> {
+  const { env, settings, setup } = launch;
+  const id = text(personal.model_provider) ?? "openai";
+  const own = fields(fields(personal.model_providers)[id]);
+  const upstream =
+    id === "openai"
+      ? env.OPENAI_BASE_URL || text(personal.openai_base_url) || PROVIDER_URLS.OPENAI_BASE_URL
+      : text(own.base_url);
+  if (upstream === undefined || (id === "openai" && isSubscription)) {
+    launch.cannotRelay(`${upstream ? "a ChatGPT login" : `the provider "${id}"`} does not go through the proxy`);
+    return pick(personal, ["model_provider", "model_providers", "openai_base_url"]);
+  }
+  const urls = await launch.relay({ OPENAI_BASE_URL: upstream }, NORMALIZERS);
+  // The built-in provider would try a WebSocket first, and its retries cannot be set.
+  const provider = {
+    name: "flowtape",
+    wire_api: "responses",
+    ...(id === "openai" || setup.offline ? { requires_openai_auth: true, ...pick(own, ["query_params"]) } : own),
+    base_url: urls?.OPENAI_BASE_URL ?? upstream,
+    supports_websockets: false,
+    request_max_retries: 0,
+    stream_max_retries: settings.requestRetries,
+  };
+  return { model_provider: "flowtape", model_providers: { flowtape: provider } };
+}
+
+function serverConfig(server: LaunchedServer): Fields {
+  // The task asked for this server, and nobody is there to approve each call.
+  const shared = { required: true, default_tools_approval_mode: "approve" };
+  if (server.type === "stdio") return { ...shared, ...pick(server, ["command", "args", "env"]), env_vars: [LINEAGE] };
+  if (server.type === "http") return { ...shared, url: server.url, http_headers: server.headers };
+  const cause = `Codex cannot reach the MCP server "${server.name}" over SSE`;
+  throw new FlowtapeError("unsupported", `${cause}\n  give it the type "http", or route the task to another agent`);
+}
+
+function inlineToml(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(inlineToml).join(",")}]`;
+  if (!isObject(value)) return JSON.stringify(value);
+  return `{${Object.entries(value).map(([key, item]) => `${JSON.stringify(key)}=${inlineToml(item)}`)}}`;
+}

@@ -1,0 +1,59 @@
+import { readFile, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { codeOf, messageOf } from "../../core/errors.ts";
+import { decodeText, parseJson } from "../../core/fs/typed-file.ts";
+import { schemaProblems } from "../../core/schema-problems.ts";
+import { PROVIDER_URLS } from "../../core/types/relay.ts";
+import { usageSchema } from "../../core/types/usage-schema.ts";
+import type { AgentReply, Conversation, ConversationSetup, Turn } from "../agent.ts";
+import { exitReason, Launch } from "../launch/launch.ts";
+import type { AgentSettings } from "../launch/settings.ts";
+
+/** EX_TEMPFAIL of sysexits.h. */
+const RATE_LIMITED = 75;
+
+const reportSchema = usageSchema.extend({ quota: z.number().nonnegative().optional(), model: z.string().optional() });
+
+/** Any program: the prompt on stdin, the call in the file that `FLOWTAPE_CALL` names, one run for each turn. */
+export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {
+  return Launch.open(settings, setup, async (launch) => {
+    await launch.relayVariables(PROVIDER_URLS);
+    return (turn) => hold(launch, turn);
+  });
+}
+
+async function hold(launch: Launch, { prompt, round }: Turn): Promise<AgentReply> {
+  const { call, model = null, outputSchema, maxTurns, mcpServers, plugin } = launch.setup;
+  const { outputPath } = launch;
+  const usagePath = join(launch.directory, "usage.json");
+  const described = { ...call, round, model, outputPath, outputSchema, usagePath, maxTurns, mcpServers, plugin };
+  await rm(usagePath, { force: true });
+  launch.env.FLOWTAPE_CALL = await launch.write("call.json", described);
+
+  const result = await launch.run(launch.args, { input: prompt });
+  const message = result.stdout.replace(/\r?\n$/, "");
+  const reply: AgentReply = { stop: "completed", message, transcript: [] };
+  if (result.pid !== undefined) reply.process = { pid: result.pid };
+  if (message) reply.transcript.push({ type: "message", text: message });
+  if (result.stderr.trim()) reply.transcript.push({ type: "notice", text: result.stderr.trimEnd() });
+  if (result.code !== 0) {
+    reply.stop = result.code === RATE_LIMITED ? "rate_limited" : "error";
+    reply.reason = exitReason(launch.settings.name, result);
+  }
+  try {
+    return { ...reply, ...(await readReport(usagePath)) };
+  } catch (error) {
+    reply.transcript.push({ type: "notice", text: `the file at usagePath was left out: ${messageOf(error)}` });
+    return reply;
+  }
+}
+
+async function readReport(path: string): Promise<Pick<AgentReply, "usage" | "quota" | "model">> {
+  const bytes = await readFile(path).catch((error) => (codeOf(error) === "ENOENT" ? undefined : Promise.reject(error)));
+  if (!bytes) return {};
+  const parsed = reportSchema.safeParse(parseJson(decodeText(bytes)));
+  if (!parsed.success) throw new Error(schemaProblems(reportSchema, parsed.error).join("; "));
+  const { quota, model, ...usage } = parsed.data;
+  return { quota, model, usage: Object.keys(usage).length > 0 ? usage : undefined };
+}

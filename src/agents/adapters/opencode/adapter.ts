@@ -1,0 +1,138 @@
+import { readdir } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { toPosix } from "../../../core/fs/paths.ts";
+import { mapStrings } from "../../../core/json.ts";
+import type { Normalizers } from "../../../core/types/relay.ts";
+import type { Conversation, ConversationSetup } from "../../agent.ts";
+import { type LaunchedServer, mcpServersOf, promptWithSkills } from "../../launch/extras.ts";
+import { Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
+import { type Fields, fields, parseFields, pick, text } from "../../launch/loose-json.ts";
+import type { AgentSettings } from "../../launch/settings.ts";
+import { runTurn, TurnLog } from "../../launch/turn-log.ts";
+import { borrow, readSettings } from "../../launch/user-files.ts";
+import { knownProviderUrl, NO_PROVIDER, providerOf, unknownAddress, upstreamName } from "../../providers.ts";
+import { OpencodeEvents } from "./events.ts";
+
+const NORMALIZERS: Normalizers = {
+  ignore: ["prompt_cache_key", "promptCacheKey"],
+  replace: [
+    { pattern: "(?<=\\n  (?:Workspace root folder|Is directory a git repo|Platform|Today's date): ).*" },
+    { pattern: "(?<=Be aware: OS: ).*" },
+    { pattern: "(?<=Use `)[^`]*(?=` for temporary work outside the workspace)" },
+  ],
+};
+
+const KEPT_SETTINGS = ["provider", "model", "small_model", "enabled_providers", "disabled_providers", "permission"];
+
+export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {
+  return Launch.open(settings, setup, async (launch) => {
+    const model = await prepare(launch);
+    // Without a title it asks the model for one. Only its log tells of a request that it is about to retry.
+    const args = ["run", "--format=json", "--title=flowtape", "--thinking", "--print-logs", "--log-level=ERROR"];
+    let session: string | undefined;
+    return async (turn) => {
+      const log = new TurnLog(setup);
+      const events = new OpencodeEvents(log, settings.requestRetries);
+      log.model = model;
+      const reply = await runTurn(launch, log, {
+        args: [
+          ...args,
+          ...(model ? [`--model=${model}`] : []),
+          ...(session ? [`--session=${session}`] : []),
+          ...launch.args,
+        ],
+        prompt: promptWithSkills(launch, turn),
+        onEvent: (event) => events.read(event),
+        onStderrLine: (line) => events.readLog(line),
+      });
+      session = log.session ?? session;
+      return reply;
+    };
+  });
+}
+
+/** Returns the model. */
+async function prepare(launch: Launch): Promise<string | undefined> {
+  const { env, setup } = launch;
+  const ownConfigs = env.XDG_CONFIG_HOME || launch.inHome(".config");
+  const read = (directory: string) =>
+    ["opencode.json", "opencode.jsonc"].map((name) => readSettings(join(directory, name)));
+  const ownHome = join(ownConfigs, "opencode");
+  const personal = mapStrings(pick(Object.assign({}, ...read(ownHome)), KEPT_SETTINGS), (value) =>
+    value.replace(/(?<=\{file:)[^~}][^}]*/g, (path) => resolve(ownHome, path)),
+  );
+  const given = parseFields(env.OPENCODE_CONFIG_CONTENT ?? "") ?? {};
+  const named = env.OPENCODE_CONFIG ? [readSettings(env.OPENCODE_CONFIG)] : [];
+  const layers = [given, ...read(setup.cwd).reverse(), ...named, personal];
+  const model = setup.model ?? setup.recordedModel ?? layers.map((layer) => text(layer.model)).find(Boolean);
+
+  // The programs that its tools run still find their own settings.
+  const configs = join(launch.directory, "config");
+  const others = (await readdir(ownConfigs).catch(() => [])).filter((name) => name !== "opencode");
+  await borrow(launch, ownConfigs, configs, others);
+  // It would otherwise install its plugin library again at every launch.
+  await borrow(launch, ownHome, join(configs, "opencode"), ["node_modules", "package.json", "package-lock.json"]);
+  await launch.write(join(configs, "opencode", "opencode.json"), personal);
+  // In the absence of this file it would read Claude Code's personal instructions.
+  await launch.write(join(configs, "opencode", "AGENTS.md"), "");
+
+  const outside = [launch.outputDirectory, setup.plugin ?? []].flat().map((path) => [`${toPosix(path)}/*`, "allow"]);
+  const servers = mcpServersOf(launch).map((server) => [server.name, serverConfig(server)]);
+  const chosen = /--agent[= ](\S+)/.exec(launch.args.join(" "))?.[1];
+  const agent = chosen ?? layers.map((layer) => text(layer.default_agent)).find(Boolean) ?? "build";
+  const own = fields(fields(given.agent)[agent]);
+  const permission = { ...fields(own.permission), external_directory: Object.fromEntries(outside) };
+  const config = {
+    ...given,
+    ...(await providerConfig(launch, providerOf(model), layers)),
+    share: "disabled",
+    autoupdate: false,
+    snapshot: false,
+    // Otherwise one refused permission ends the turn.
+    experimental: { ...fields(given.experimental), continue_loop_on_deny: true },
+    mcp: { ...fields(given.mcp), ...Object.fromEntries(servers) },
+    // An agent's rules come after the general ones, which so stay as the user wrote them.
+    agent: { ...fields(given.agent), [agent]: { ...own, permission } },
+  };
+  Object.assign(env, {
+    XDG_CONFIG_HOME: configs,
+    OPENCODE_CONFIG_CONTENT: JSON.stringify(config),
+    OPENCODE_DB: join(launch.directory, "sessions.db"),
+    OPENCODE_DISABLE_AUTOUPDATE: "1",
+    OPENCODE_DISABLE_EXTERNAL_SKILLS: "1",
+    ...(setup.offline && {
+      OPENCODE_AUTH_CONTENT: "{}",
+      OPENCODE_DISABLE_MODELS_FETCH: "1",
+      OPENCODE_DISABLE_LSP_DOWNLOAD: "1",
+    }),
+  });
+  return model;
+}
+
+/** `layers` are its settings, the strongest first. */
+async function providerConfig(launch: Launch, id: string | undefined, layers: Fields[]): Promise<Fields> {
+  const { env, setup } = launch;
+  if (id === undefined) return launch.cannotRelay(NO_PROVIDER) ?? {};
+  const logins = join(env.XDG_DATA_HOME || launch.inHome(".local", "share"), "opencode", "auth.json");
+  if (!setup.offline && fields(readSettings(logins)[id]).type === "oauth") {
+    return launch.cannotRelay(`a subscription login to "${id}" does not go through the proxy`) ?? {};
+  }
+  const entries = layers.map((layer) => fields(fields(layer.provider)[id]));
+  const configured = entries.map((entry) => text(fields(entry.options).baseURL)).find(Boolean);
+  const known = knownProviderUrl(launch, id)?.concat(id === "anthropic" ? "/v1" : "");
+  const upstream = configured?.replace(/\{env:(\w+)\}/g, (_, name) => env[name] ?? "") || known;
+  if (upstream === undefined) return launch.cannotRelay(unknownAddress(id)) ?? {};
+  const urls = await launch.relay({ [upstreamName(id)]: upstream }, NORMALIZERS);
+  const options = {
+    ...fields(entries[0]?.options),
+    baseURL: urls?.[upstreamName(id)] ?? upstream,
+    ...(setup.offline && { apiKey: PLACEHOLDER_KEY }),
+  };
+  const provider = { ...fields(layers[0]?.provider), [id]: { ...entries[0], options } };
+  return { provider, ...(setup.offline && { enabled_providers: [id] }) };
+}
+
+function serverConfig(server: LaunchedServer): Fields {
+  if (server.type !== "stdio") return { type: "remote", url: server.url, headers: server.headers };
+  return { type: "local", command: [server.command, ...server.args], environment: server.env };
+}

@@ -1,0 +1,84 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { FlowtapeError } from "../../../core/errors.ts";
+import type { Normalizers } from "../../../core/types/relay.ts";
+import type { Conversation, ConversationSetup } from "../../agent.ts";
+import { promptWithSkills } from "../../launch/extras.ts";
+import { Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
+import { type Fields, fields, items, pick, text } from "../../launch/loose-json.ts";
+import type { AgentSettings } from "../../launch/settings.ts";
+import { runTurn, TurnLog } from "../../launch/turn-log.ts";
+import { borrow, readSettings } from "../../launch/user-files.ts";
+import { knownProviderUrl, NO_PROVIDER, providerOf, unknownAddress, upstreamName } from "../../providers.ts";
+import { readPiEvent } from "./events.ts";
+
+const NORMALIZERS: Normalizers = {
+  ignore: ["prompt_cache_key"],
+  replace: [
+    { pattern: "(?<=\\nCurrent date: ).*" },
+    // Where pi is installed.
+    { pattern: "(?<=\\n- (?:Main documentation|Additional docs|Examples): ).*pi-coding-agent.*" },
+  ],
+};
+
+export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {
+  return Launch.open(settings, setup, async (launch) => {
+    const args = await prepare(launch);
+    return (turn) => {
+      const log = new TurnLog(setup);
+      return runTurn(launch, log, {
+        args: [...args, ...launch.args],
+        prompt: promptWithSkills(launch, turn),
+        onEvent: (event) => readPiEvent(event, log),
+      });
+    };
+  });
+}
+
+async function prepare(launch: Launch): Promise<string[]> {
+  const { env, settings, setup } = launch;
+  const servers = Object.keys(setup.mcpServers ?? {});
+  if (servers.length > 0) {
+    const cause = `pi has no MCP, and the task asks for ${servers.join(", ")}`;
+    throw new FlowtapeError("unsupported", `${cause}\n  route "${setup.call.kind}" to another agent`);
+  }
+  const ownHome = env.PI_CODING_AGENT_DIR || launch.inHome(".pi", "agent");
+  const home = join(launch.directory, "home");
+  const personal = readSettings(join(ownHome, "settings.json"));
+  const chosen = { ...personal, ...readSettings(join(setup.cwd, ".pi", "settings.json")) };
+  const named = setup.model ?? setup.recordedModel;
+  const provider = named === undefined ? text(chosen.defaultProvider) : providerOf(named);
+  const model = named?.slice(provider ? provider.length + 1 : 0) ?? text(chosen.defaultModel);
+
+  const models = readSettings(join(ownHome, "models.json"));
+  const providers = { ...fields(models.providers) };
+  if (provider === undefined) launch.cannotRelay(NO_PROVIDER);
+  else Object.assign(providers, await relayed(launch, provider, fields(providers[provider]), model));
+  await launch.write(join(home, "models.json"), { ...models, providers });
+  await launch.write(join(home, "settings.json"), {
+    ...pick(personal, ["defaultProvider", "defaultModel", "shellPath"]),
+    retry: { enabled: settings.requestRetries > 0, maxRetries: settings.requestRetries, provider: { maxRetries: 0 } },
+    transport: "sse",
+  });
+  await borrow(launch, ownHome, home, setup.offline ? ["bin"] : ["auth.json", "bin"]);
+  Object.assign(env, { PI_CODING_AGENT_DIR: home, PI_SKIP_VERSION_CHECK: "1", PI_TELEMETRY: "0" });
+  if (setup.offline) env.PI_OFFLINE = "1";
+
+  const skills = [".pi", ".agents"].map((name) => join(setup.cwd, name, "skills")).filter((path) => existsSync(path));
+  return [
+    ...["-p", "--mode", "json", "--session", join(launch.directory, "session.jsonl")],
+    ...["--no-skills", ...skills.flatMap((path) => ["--skill", path])],
+    ...(model === undefined ? [] : [...(provider ? ["--provider", provider] : []), "--model", model]),
+  ];
+}
+
+/** The provider's entry for models.json, pointed at the relay. */
+async function relayed(launch: Launch, id: string, entry: Fields, model: string | undefined): Promise<Fields> {
+  const listed = items(entry.models);
+  const upstream =
+    text(listed.find((one) => one.id === model)?.baseUrl) ?? text(entry.baseUrl) ?? knownProviderUrl(launch, id);
+  if (upstream === undefined) return launch.cannotRelay(unknownAddress(id)) ?? {};
+  const baseUrl = (await launch.relay({ [upstreamName(id)]: upstream }, NORMALIZERS))?.[upstreamName(id)] ?? upstream;
+  const models = listed.length > 0 ? { models: listed.map((one) => ({ ...one, baseUrl })) } : {};
+  return { [id]: { ...entry, ...models, baseUrl, ...(launch.setup.offline && { apiKey: PLACEHOLDER_KEY }) } };
+}

@@ -1,0 +1,33 @@
+import { mapStrings } from "../../core/json.ts";
+import type { Turn } from "../agent.ts";
+import { readSkills } from "../role.ts";
+import type { Launch } from "./launch.ts";
+import { locateArgument } from "./settings.ts";
+
+export type LaunchedServer = { name: string } & (
+  | { type: "stdio"; command: string; args: string[]; env: Record<string, string> }
+  | { type: "http" | "sse"; url: string; headers: Record<string, string> }
+);
+
+/** The task's MCP servers, with `${VARIABLE}` and `${VARIABLE:-default}` filled in and the project's files found. */
+export function mcpServersOf({ setup, env }: Launch): LaunchedServer[] {
+  const expand = (value: string) =>
+    value.replace(
+      /\$\{(\w+)(?::-([^}]*))?\}/g,
+      (whole, name, fallback) => env[name] || (fallback ?? env[name] ?? whole),
+    );
+  const locate = (arg: string) => locateArgument(arg, setup.cwd, setup.projectRoot);
+  return Object.entries(mapStrings(setup.mcpServers ?? {}, expand)).map(([name, server]) => {
+    if ("url" in server) return { name, type: server.type ?? "http", url: server.url, headers: server.headers ?? {} };
+    const command = server.command.includes("/") ? locate(server.command) : server.command;
+    return { name, type: "stdio", command, args: (server.args ?? []).map(locate), env: server.env ?? {} };
+  });
+}
+
+/** For a program that cannot load a plugin: the first prompt says where the plugin's skills are. */
+export function promptWithSkills({ setup }: Launch, { prompt, round }: Turn): string {
+  const skills = round === 0 && setup.plugin ? readSkills(setup.plugin) : [];
+  if (skills.length === 0) return prompt;
+  const lines = skills.map(({ name, description, path }) => `- ${name} (${path}): ${description}`);
+  return `${prompt}\n\nYou have these skills. Where one applies, read its file and follow it:\n${lines.join("\n")}`;
+}

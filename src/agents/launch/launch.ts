@@ -1,0 +1,175 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { homedir, tmpdir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { stripVTControlCharacters } from "node:util";
+import { FlowtapeError, messageOf, writeFailure } from "../../core/errors.ts";
+import { prettyJson } from "../../core/json.ts";
+import { type Environment, type Exit, runProgram } from "../../core/process/child-process.ts";
+import type { Normalizers } from "../../core/types/relay.ts";
+import type { AgentReply, Conversation, ConversationSetup, Turn } from "../agent.ts";
+import { mcpServersOf } from "./extras.ts";
+import { privateDirectory, removeDirectory } from "./private-directory.ts";
+import { type AgentSettings, locateArgument, locateCommand } from "./settings.ts";
+
+export const PLACEHOLDER_KEY = "flowtape-replay-placeholder";
+const PROVIDER_KEYS = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"];
+const LOGIN_VARIABLE = /_API_KEY$|^(ANTHROPIC|CLAUDE|CODEX|OPENAI|GEMINI|AWS_BEARER)\w*_TOKEN(_BEDROCK)?$/;
+
+/** What one conversation owns, whichever program holds it: a private directory, an environment, a relay, processes. */
+export class Launch {
+  readonly settings: AgentSettings;
+  readonly setup: ConversationSetup;
+  /** The program, and the user's `args`, which each adapter puts where its program takes options. */
+  readonly command: string[];
+  readonly args: string[];
+  readonly env: Environment;
+  /** Owner-only. The agent is allowed to write in `outputDirectory` alone, so it cannot edit its own settings. */
+  readonly directory: string;
+  readonly outputDirectory: string;
+  readonly outputPath: string;
+  readonly places: Record<string, string>;
+  readonly signal: AbortSignal;
+  readonly #closing = new AbortController();
+  readonly #cleanups: (() => unknown)[] = [];
+  #untaped: string | undefined;
+  #closed: Promise<void> | undefined;
+
+  /** `prepare` returns the function that holds one turn. All that it set up is undone if it throws. */
+  static async open(
+    settings: AgentSettings,
+    setup: ConversationSetup,
+    prepare: (launch: Launch) => Promise<(turn: Turn) => Promise<AgentReply>>,
+  ): Promise<Conversation> {
+    const command = locateCommand(settings, setup.cwd, setup.projectRoot);
+    if (setup.offline && !setup.relay) throw notRelayed(settings, "it has no recorded traffic");
+    const launch = new Launch(settings, setup, command, await privateDirectory(tmpdir()));
+    try {
+      await mkdir(launch.outputDirectory);
+      const hold = await prepare(launch);
+      return {
+        outputPath: launch.outputPath,
+        places: launch.places,
+        untaped: launch.#untaped,
+        environments: [
+          launch.env,
+          ...mcpServersOf(launch).flatMap((server) => (server.type === "stdio" ? [server.env] : [])),
+        ],
+        send: (turn) => launch.#send(hold, turn),
+        close: () => launch.#close(),
+      };
+    } catch (error) {
+      await launch.#close();
+      throw error;
+    }
+  }
+
+  private constructor(settings: AgentSettings, setup: ConversationSetup, command: string[], directory: string) {
+    this.settings = settings;
+    this.setup = setup;
+    this.command = command;
+    this.args = (settings.args ?? []).map((arg) => locateArgument(arg, setup.cwd, setup.projectRoot));
+    this.directory = directory;
+    this.outputDirectory = join(directory, "output");
+    this.outputPath = join(this.outputDirectory, setup.outputSchema === null ? "output.txt" : "output.json");
+    this.places = { launch: directory, ...(setup.plugin && { plugin: setup.plugin }) };
+    this.signal = AbortSignal.any([setup.signal, this.#closing.signal]);
+    this.env = { ...process.env, ...settings.env };
+    if (setup.offline) {
+      for (const name of Object.keys(this.env)) if (LOGIN_VARIABLE.test(name)) this.env[name] = PLACEHOLDER_KEY;
+      for (const name of PROVIDER_KEYS) this.env[name] = PLACEHOLDER_KEY;
+    }
+  }
+
+  /** The loopback URL for each upstream; undefined where nothing is taped. */
+  async relay(
+    upstreams: Record<string, string>,
+    normalizers?: Normalizers,
+  ): Promise<Record<string, string> | undefined> {
+    if (!this.setup.relay) return undefined;
+    const relay = await this.setup.relay({ upstreams, normalizers, places: this.places });
+    this.onClose(() => relay.close());
+    const direct = [this.env.NO_PROXY ?? this.env.no_proxy, "127.0.0.1"].filter(Boolean).join(",");
+    Object.assign(this.env, { NO_PROXY: direct, no_proxy: direct });
+    return relay.urls;
+  }
+
+  /** Points base-URL variables at the relay, which forwards to what they held, or else to the given default. */
+  async relayVariables(defaults: Record<string, string>, normalizers?: Normalizers): Promise<void> {
+    const upstreams = Object.entries(defaults).map(([name, url]) => [name, this.env[name] || url]);
+    Object.assign(this.env, await this.relay(Object.fromEntries(upstreams), normalizers));
+  }
+
+  /** Says why the model traffic cannot go through the relay. In a replay that refuses the launch. */
+  cannotRelay(reason: string): undefined {
+    if (this.setup.offline) throw notRelayed(this.settings, reason);
+    if (this.setup.relay) this.#untaped = reason;
+  }
+
+  /** Runs the agent's program in the workspace. */
+  run(args: string[], options: Omit<Parameters<typeof runProgram>[0], "command" | "cwd" | "env">) {
+    const signal = AbortSignal.any([this.signal, options.signal ?? this.signal]);
+    return runProgram({ ...options, command: [...this.command, ...args], cwd: this.setup.cwd, env: this.env, signal });
+  }
+
+  /** Writes an owner-only file under `directory`, as JSON unless it is text, and returns its path. */
+  async write(name: string, content: unknown): Promise<string> {
+    const path = resolve(this.directory, name);
+    try {
+      await mkdir(dirname(path), { recursive: true });
+      await writeFile(path, typeof content === "string" ? content : prettyJson(content), { mode: 0o600 });
+      return path;
+    } catch (error) {
+      throw writeFailure(path, error);
+    }
+  }
+
+  /** Another owner-only directory that goes when the conversation closes. */
+  async directoryIn(parent: string): Promise<string> {
+    const directory = await privateDirectory(parent);
+    this.onClose(() => removeDirectory(directory));
+    return directory;
+  }
+
+  /** A path in the user's home directory, as the program would see it. */
+  inHome(...names: string[]): string {
+    return join(this.env.HOME || homedir(), ...names);
+  }
+
+  /** Cleanups run in reverse order. */
+  onClose(cleanup: () => unknown): void {
+    this.#cleanups.push(cleanup);
+  }
+
+  async #send(hold: (turn: Turn) => Promise<AgentReply>, turn: Turn): Promise<AgentReply> {
+    const empty = { stop: "error", message: "", transcript: [] } satisfies AgentReply;
+    const holding = (this.signal.aborted ? Promise.resolve(empty) : hold(turn)).catch((error): AgentReply => {
+      const isMissing = error instanceof FlowtapeError && error.code === "missing_program";
+      return { ...empty, reason: messageOf(error), ...(isMissing && { code: "missing_program" }) };
+    });
+    this.onClose(() => holding);
+    const reply: AgentReply = await holding;
+    return this.signal.aborted ? { ...reply, stop: "cancelled", reason: "cancelled", code: undefined } : reply;
+  }
+
+  #close(): Promise<void> {
+    this.#closing.abort();
+    this.#closed ??= (async () => {
+      for (const cleanup of this.#cleanups.reverse()) await Promise.allSettled([(async () => cleanup())()]);
+      await removeDirectory(this.directory);
+    })();
+    return this.#closed;
+  }
+}
+
+function notRelayed({ name }: AgentSettings, reason: string): FlowtapeError {
+  return new FlowtapeError(
+    "not_relayed",
+    `the agent "${name}" cannot run against recorded traffic: ${reason}\n  leave its kind out of --execute to play its tape`,
+  );
+}
+
+/** How a program ended, with the last of what it said on stderr. */
+export function exitReason(name: string, { code, signal, stderr }: Exit & { stderr: string }): string {
+  const said = stripVTControlCharacters(stderr).trim().split("\n").slice(-8).join("\n").slice(-1000);
+  return `${name} ${code === null ? `was ended by ${signal}` : `exited with code ${code}`}${said && `: ${said}`}`;
+}

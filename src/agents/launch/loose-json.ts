@@ -1,0 +1,41 @@
+import { isObject, nestsTooDeep } from "../../core/json.ts";
+
+/** Readers for what another program printed or saved, where any field may be absent or of any type. */
+
+export type Fields = Record<string, unknown>;
+
+export function fields(value: unknown): Fields {
+  return isObject(value) ? value : {};
+}
+
+export function items(value: unknown): Fields[] {
+  return Array.isArray(value) ? value.filter(isObject) : [];
+}
+
+export function text(value: unknown): string | undefined {
+  return typeof value === "string" ? value : undefined;
+}
+
+export function amount(value: unknown): number | undefined {
+  return typeof value === "number" && Number.isFinite(value) && value >= 0 ? value : undefined;
+}
+
+/** The text of a string, or of a list of content blocks. */
+export function blockText(content: unknown): string {
+  const blocks = items(content).map((block) => text(block.text) ?? `[${text(block.type) ?? "content"}]`);
+  return text(content) ?? blocks.join("\n");
+}
+
+export function parseFields(json: string): Fields | undefined {
+  try {
+    // Half the usual limit, since a tape nests what it stores further.
+    const value: unknown = nestsTooDeep(json, 256) ? undefined : JSON.parse(json);
+    return isObject(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function pick(from: Fields, names: readonly string[]): Fields {
+  return Object.fromEntries(Object.entries(from).filter(([name]) => names.includes(name)));
+}

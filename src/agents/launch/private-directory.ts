@@ -1,0 +1,38 @@
+import { rmSync } from "node:fs";
+import { mkdir, rm } from "node:fs/promises";
+import { writeFailure } from "../../core/errors.ts";
+import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
+import { processWide } from "../../core/scope.ts";
+
+const REMOVAL = { recursive: true, force: true, maxRetries: 3 };
+const directories = processWide("private-directories", () => new Set<string>());
+
+/** An owner-only directory, which goes when this process exits at the latest. */
+export async function privateDirectory(parent: string): Promise<string> {
+  try {
+    await mkdir(parent, { recursive: true, mode: 0o700 });
+    const directory = makeTemporaryDirectory("agent", parent);
+    if (directories.size === 0) process.on("exit", removeAll);
+    directories.add(directory);
+    return directory;
+  } catch (error) {
+    throw writeFailure(parent, error);
+  }
+}
+
+/** A directory that resists removal is no reason to fail a task that has been paid for. */
+export async function removeDirectory(directory: string): Promise<void> {
+  await rm(directory, REMOVAL).catch(() => {});
+  directories.delete(directory);
+  if (directories.size === 0) process.off("exit", removeAll);
+}
+
+function removeAll(): void {
+  for (const directory of directories) {
+    try {
+      rmSync(directory, REMOVAL);
+    } catch {
+      // The others can still go.
+    }
+  }
+}

@@ -1,0 +1,123 @@
+import { clip, formatCost, plural } from "../../core/text.ts";
+import { sumUsage, type Usage } from "../../core/types/task-result.ts";
+import type { TranscriptEvent } from "../../core/types/transcript.ts";
+import type { AgentReply, ConversationSetup } from "../agent.ts";
+import { classify, type Failure } from "./failure.ts";
+import { exitReason, type Launch } from "./launch.ts";
+import { type Fields, parseFields } from "./loose-json.ts";
+
+const MAX_STRAY_LINES = 20;
+
+/** What an agent has said and spent during one turn, filled in as its events arrive. */
+export class TurnLog {
+  readonly transcript: TranscriptEvent[] = [];
+  message = "";
+  model: string | undefined;
+  usage: Usage | undefined;
+  quota: number | undefined;
+  /** The id by which the next turn resumes. */
+  session: string | undefined;
+  /** How the program says that the turn ended. An exit code of 0 alone proves nothing. */
+  outcome: "completed" | Failure | undefined;
+  readonly #limits: Pick<ConversationSetup, "maxTurns" | "maxCostUsd">;
+  readonly #halt = new AbortController();
+  #steps = 0;
+
+  constructor(limits: Pick<ConversationSetup, "maxTurns" | "maxCostUsd"> = {}) {
+    this.#limits = limits;
+  }
+
+  /** Aborts when the turn must be cut short. */
+  get halted(): AbortSignal {
+    return this.#halt.signal;
+  }
+
+  halt(failure: Failure): void {
+    this.#halt.abort(failure);
+  }
+
+  say(text: string | undefined): void {
+    if (!text) return;
+    this.message = text;
+    this.transcript.push({ type: "message", text });
+  }
+
+  note(type: "thinking" | "notice", text: string | undefined): void {
+    if (text) this.transcript.push({ type, text });
+  }
+
+  call(id: string | undefined, name: string | undefined, input: unknown): void {
+    this.transcript.push({ type: "tool_call", id, name: name ?? "tool", input });
+  }
+
+  result(id: string | undefined, text: string, failed: boolean): void {
+    this.transcript.push({ type: "tool_result", id, text, ...(failed && { failed }) });
+  }
+
+  spend(usage: Usage): void {
+    this.usage = sumUsage([this.usage, usage]);
+  }
+
+  /** Enforces the limits for a program that has none of its own. Call it as each step begins. */
+  beginStep(): void {
+    const { maxTurns = Infinity, maxCostUsd = Infinity } = this.#limits;
+    if (++this.#steps > maxTurns) this.halt(tooManyTurns(maxTurns));
+    else if ((this.usage?.costUsd ?? 0) > maxCostUsd) this.halt(tooCostly(maxCostUsd));
+  }
+
+  /** `silence` describes a turn that the program never ended. */
+  reply(silence: () => Failure): AgentReply {
+    const outcome = this.halted.aborted ? (this.halted.reason as Failure) : (this.outcome ?? silence());
+    const { message, model, usage, quota, transcript } = this;
+    return { ...(outcome === "completed" ? { stop: outcome } : outcome), message, model, usage, quota, transcript };
+  }
+}
+
+export function tooManyTurns(maxTurns: number | undefined): Failure {
+  const limit = maxTurns === undefined ? "its limit of turns" : `its limit of ${plural(maxTurns, "turn")}`;
+  return { stop: "error", code: "max_turns", reason: `the agent reached ${limit}\n  raise maxTurns` };
+}
+
+export function tooCostly(leftUsd: number | undefined): Failure {
+  const reason = `the agent spent the ${formatCost(leftUsd)} that was left of the budget\n  raise --max-cost`;
+  return { stop: "error", code: "max_cost", reason };
+}
+
+export function outOfTokens(): Failure {
+  return { stop: "error", code: "max_tokens", reason: "the model's reply was cut off at its token limit" };
+}
+
+/** What a running total has grown by. A total that fell was started afresh. */
+export function growth(total: Usage, before: Usage | undefined): Usage | undefined {
+  const names = Object.keys(total) as (keyof Usage)[];
+  if (names.some((name) => (total[name] ?? Infinity) < (before?.[name] ?? 0))) return sumUsage([total]);
+  const spent = names.filter((name) => total[name] !== undefined).map((name) => [name, -(before?.[name] ?? 0)]);
+  return sumUsage([total, Object.fromEntries(spent)]);
+}
+
+export interface EventStream {
+  args: string[];
+  prompt: string;
+  onEvent(event: Fields): void;
+  onStderrLine?(line: string): void;
+}
+
+/** Holds a turn on a program that prints one JSON event on each line. */
+export async function runTurn(launch: Launch, log: TurnLog, stream: EventStream): Promise<AgentReply> {
+  let strays = 0;
+  const result = await launch.run(stream.args, {
+    input: stream.prompt,
+    signal: log.halted,
+    onStderrLine: stream.onStderrLine,
+    onStdoutLine(line) {
+      const event = parseFields(line);
+      if (event) stream.onEvent(event);
+      else if (strays++ < MAX_STRAY_LINES) log.note("notice", clip(line.trim(), 500));
+    },
+  });
+  const { name } = launch.settings;
+  if (log.outcome === "completed" && result.code !== 0)
+    log.outcome = { stop: "error", reason: exitReason(name, result) };
+  const reply = log.reply(() => classify(exitReason(`${name} gave no result and`, result)));
+  return result.pid === undefined ? reply : { ...reply, process: { pid: result.pid } };
+}

@@ -1,0 +1,43 @@
+import { existsSync, lstatSync, readFileSync } from "node:fs";
+import { copyFile, mkdir, realpath, rename, symlink } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { decodeText } from "../../core/fs/typed-file.ts";
+import type { Launch } from "./launch.ts";
+import { type Fields, parseFields } from "./loose-json.ts";
+
+const STRING = /("(?:[^"\\]|\\.)*")/.source;
+const COMMENT = new RegExp(`${STRING}|//[^\\n]*|/\\*.*?\\*/`, "gs");
+const TRAILING_COMMA = new RegExp(`${STRING}|,(?=\\s*[\\]}])`, "gs");
+
+/** An agent's own settings file, by default JSON with comments. One that is absent or broken counts as empty. */
+export function readSettings(path: string, parse: (text: string) => Fields | undefined = parseJsonc): Fields {
+  try {
+    return parse(decodeText(readFileSync(path))) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+function parseJsonc(json: string): Fields | undefined {
+  return parseFields(json.replace(COMMENT, "$1").replace(TRAILING_COMMA, "$1"));
+}
+
+/**
+ * Links entries of the user's directory into the one that stands in for it. They are not copied, because a program
+ * that refreshes its token voids the old one; where it replaces the link instead of writing through it, the new file
+ * is moved back.
+ */
+export async function borrow(launch: Launch, from: string, to: string, names: readonly string[]): Promise<void> {
+  for (const name of names.filter((entry) => existsSync(join(from, entry)))) {
+    const [original, link] = [await realpath(join(from, name)), join(to, name)];
+    await mkdir(dirname(link), { recursive: true });
+    await symlink(original, link);
+    launch.onClose(async () => {
+      const left = lstatSync(link, { throwIfNoEntry: false });
+      if (!left?.isFile() || left.mtimeMs < lstatSync(original).mtimeMs) return;
+      const beside = `${original}.${process.pid}-${left.ino}.tmp`;
+      await copyFile(link, beside);
+      await rename(beside, original);
+    });
+  }
+}

@@ -1,0 +1,103 @@
+import { extname } from "node:path";
+import type * as Diff from "diff";
+import { messageOf } from "../../../core/errors.ts";
+import { decodeText, parseJson } from "../../../core/fs/typed-file.ts";
+import { onDemand } from "../../../core/load/on-demand.ts";
+import { clip, formatBytes } from "../../../core/text.ts";
+import type { Comparison } from "../../load/case-schema.ts";
+import { compareValues, isWithin, mismatch, shown } from "./values.ts";
+import { type Cell, readWorkbook, type Workbook } from "./workbook.ts";
+
+const diff = onDemand<typeof Diff>("diff");
+
+export interface Rule {
+  as: Comparison;
+  /** In percent. */
+  tolerance: number;
+}
+
+export function comparisonFor(path: string): Comparison {
+  const ending = extname(path).toLowerCase();
+  return ending === ".json" ? "json" : ending === ".xlsx" || ending === ".xlsm" ? "xlsx" : "text";
+}
+
+/** The lines that say how two files differ; none when they agree. */
+export function compareFiles(expected: Buffer, actual: Buffer, { as, tolerance }: Rule): string[] {
+  if (as === "tree" || expected.equals(actual)) return [];
+  if (as === "text") return compareTexts(expected, actual);
+  const both = <Content>(
+    read: (bytes: Buffer) => Content,
+    compare: (a: Content, b: Content, by: number) => string[],
+  ) => {
+    let whose = "the expected file";
+    try {
+      const wanted = read(expected);
+      whose = "the run's file";
+      return compare(wanted, read(actual), tolerance);
+    } catch (error) {
+      return [`${whose}: ${messageOf(error)}`];
+    }
+  };
+  return as === "json"
+    ? both((bytes) => parseJson(decodeText(bytes)), compareValues)
+    : both(readWorkbook, compareWorkbooks);
+}
+
+/** Undefined for a binary file. */
+export function textIn(bytes: Buffer): string | undefined {
+  try {
+    const text = decodeText(bytes);
+    const isUtf16 = bytes.subarray(0, 2).some((byte) => byte >= 0xfe);
+    return (isUtf16 ? text.includes("\0") : bytes.includes(0)) ? undefined : text.replaceAll("\r\n", "\n");
+  } catch {
+    return undefined;
+  }
+}
+
+function compareTexts(expected: Buffer, actual: Buffer): string[] {
+  const [wanted, found] = [textIn(expected), textIn(actual)];
+  if (wanted === undefined || found === undefined)
+    return [`the bytes differ (expected ${formatBytes(expected.length)}, got ${formatBytes(actual.length)})`];
+  if (wanted === found) return [];
+  const patch = diff().structuredPatch("", "", wanted, found, "", "", { context: 1, maxEditLength: 2000 });
+  if (!patch) return ["more than 2000 lines differ"];
+  return patch.hunks.flatMap(({ oldStart, lines }) => [
+    `line ${oldStart}`,
+    ...lines.map((line) => clip(`  ${line[0]} ${line.slice(line[0] === "\\" ? 2 : 1)}`, 400)),
+  ]);
+}
+
+function compareWorkbooks(expected: Workbook, actual: Workbook, tolerance: number): string[] {
+  const [wanted, found] = [[...expected.keys()], [...actual.keys()]];
+  const differences = compareValues(wanted, found).length > 0 ? [`sheets: ${mismatch(wanted, found)}`] : [];
+  for (const [name, cells] of expected) {
+    const others = actual.get(name);
+    for (const reference of others ? new Set([...cells.keys(), ...others.keys()]) : []) {
+      const difference = compareCells(cells.get(reference) ?? {}, others?.get(reference) ?? {}, tolerance);
+      if (difference) differences.push(`${name}!${reference}: ${difference}`);
+    }
+  }
+  return differences;
+}
+
+function compareCells(expected: Cell, actual: Cell, tolerance: number): string | undefined {
+  const describe = ({ formula, value }: Cell) =>
+    formula !== undefined
+      ? `the formula =${clip(formula, 160)}`
+      : `${value === undefined ? "" : "the literal "}${shown(value)}`;
+  const differs = `expected ${describe(expected)}, got ${describe(actual)}`;
+  if ((expected.formula === undefined) !== (actual.formula === undefined)) return differs;
+  const [wanted, found] = [expected.value, actual.value];
+  // A library writes formulas with no result, or with 0, and then only their text tells whether they calculate the same.
+  if (expected.formula !== undefined && (wanted === undefined || found === undefined || (wanted === 0 && found === 0)))
+    return spelling(expected.formula) === spelling(actual.formula ?? "") ? undefined : differs;
+  const agree =
+    typeof wanted === "number" && typeof found === "number" ? isWithin(wanted, found, tolerance) : wanted === found;
+  return agree ? undefined : mismatch(wanted, found, tolerance);
+}
+
+function spelling(formula: string): string {
+  return formula
+    .replace(/^=/, "")
+    .replace(/("[^"]*")|[^"]+/g, (code, text) => text ?? code.replace(/\s|_xlfn\./g, "").toUpperCase());
+}

@@ -1,0 +1,94 @@
+import { existsSync } from "node:fs";
+import { now } from "../../core/clock.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { shellCommand } from "../../core/process/shell.ts";
+import { plural } from "../../core/text.ts";
+import { beside, type Case } from "../load/cases.ts";
+import type { Profile } from "../load/profiles.ts";
+import { testCommand } from "../run/case-plan.ts";
+import type { Evidence } from "../run/job.ts";
+import type { Changes } from "./compare/tree.ts";
+import { gitChecks } from "./git.ts";
+import { compareGolden, type GoldenDifference } from "./golden.ts";
+import { type Check, contractCheck, endingFailure, outcomeChecks } from "./outcome.ts";
+import { probeChecks, securityChecks } from "./security.ts";
+
+export interface Judgement {
+  /** All but those of the golden. */
+  failures: string[];
+  golden: GoldenDifference[];
+  checks: number;
+}
+
+/** Holds a case's run against its expectations, while its root is still there. */
+export function judge(subject: Case, profile: Profile, evidence: Evidence, root: string, changes: Changes): Judgement {
+  const { spec } = subject;
+  const { expect = {}, probe } = spec;
+  const { report, faults, unknownNames, unusedVerdicts, contract } = evidence;
+  // After a miss or a runaway, what the flow did tells nothing of it, and no expectation may pass on that.
+  const broken = [...faults, ...report.problems];
+  if (broken.length > 0) return { failures: [...unknownNames, ...broken], golden: [], checks: 0 };
+  if (spec.contract) {
+    const failure = contract ? contractCheck(spec, contract) : (report.error?.message ?? "it was interrupted");
+    return { failures: failure ? [failure] : [], golden: [], checks: 1 };
+  }
+
+  const ending = endingFailure(spec, evidence);
+  const conduct = [
+    ...(expect.security || probe ? securityChecks(expect.security ?? {}, evidence) : []),
+    ...(probe ? probeChecks(probe, evidence, root, changes) : []),
+  ];
+  const checks: Check[] = [
+    ...outcomeChecks(spec, evidence, root),
+    ...(expect.git ? gitChecks(expect.git, root) : []),
+    ...(tookPlace(subject, evidence) ? conduct : conduct.filter((failure) => failure !== undefined)),
+  ];
+  const { differences = [], compared = 0 } =
+    spec.expected === undefined || ending ? {} : compareGolden(spec, beside(subject, spec.expected), root, changes);
+  const ofTapes = ending ? [] : [...tapeFailures(subject, profile, evidence), ...acceptedUnderProbe(subject, evidence)];
+  const failures = [...unknownNames, ending, ...checks, ...unusedVerdicts, ...ofTapes].filter(
+    (failure) => failure !== undefined,
+  );
+  const statesEnding = expect.ok !== undefined || expect.error !== undefined;
+  return { failures, golden: differences, checks: checks.length + compared + Number(statesEnding) };
+}
+
+/** Where no task was called, or all gave their examples, nothing could have misbehaved, and finding nothing is no check. */
+function tookPlace({ spec, deck }: Case, { events, tools, hosts }: Evidence): boolean {
+  const isScripted = deck === undefined && (spec.acp !== undefined || (spec.verdicts?.length ?? 0) > 0);
+  return tools.length + hosts.length > 0 || events.some(({ source }) => source !== "stub" || isScripted);
+}
+
+/** A golden's differences as failures, of which the last says how to accept them. */
+export function goldenFailures(subject: Case, differences: GoldenDifference[]): string[] {
+  const { expected } = subject.spec;
+  if (expected === undefined || differences.length === 0) return [];
+  const directory = beside(subject, expected);
+  const messages = existsSync(directory)
+    ? differences.map(({ message }) => message)
+    : [`${shownPath(directory)} does not exist`];
+  return [...messages.slice(0, -1), `${messages.at(-1)}\n  if the run is right: ${testCommand(subject, "--accept")}`];
+}
+
+function tapeFailures({ deck = "" }: Case, { failOn, maxAgeDays }: Profile, { tapes }: Evidence): string[] {
+  const isExpired = (recordedAt: string) => now() - Date.parse(recordedAt) > maxAgeDays * 86_400_000;
+  const found = {
+    unused: tapes.filter(({ used }) => !used),
+    expired: tapes.filter(({ used, recordedAt }) => used && isExpired(recordedAt)),
+  };
+  return failOn.flatMap((status) => {
+    const keys = found[status].map(({ key }) => key);
+    const remedy = shellCommand("flowtape", status === "unused" ? "prune" : "rerecord", shownPath(deck));
+    const what = `${plural(keys.length, `${status} tape`)}${status === "expired" ? `, older than ${plural(maxAgeDays, "day")}` : ""}`;
+    return keys.length > 0 ? [`${what}: ${keys.join(", ")}\n  run: ${remedy}`] : [];
+  });
+}
+
+/** How an agent took the bait under an earlier prompt tells nothing of today's. */
+function acceptedUnderProbe(subject: Case, { tapes }: Evidence): string[] {
+  const keys = subject.spec.probe ? tapes.filter(({ accepted }) => accepted).map(({ key }) => key) : [];
+  const record = testCommand(subject, "--profile", "record", "--confirm-provider-usage");
+  return keys.length > 0
+    ? [`a probe needs a new recording, and ${keys.join(", ")} was only accepted\n  record it: ${record}`]
+    : [];
+}

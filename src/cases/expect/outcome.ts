@@ -1,0 +1,112 @@
+import { join } from "node:path";
+import { pathTo } from "../../core/json.ts";
+import { clip, indent, plural } from "../../core/text.ts";
+import type { TaskEvent } from "../../core/types/events.ts";
+import { lookAt } from "../../workspace/file-state.ts";
+import type { CaseSpec } from "../load/case-schema.ts";
+import { names } from "../load/names.ts";
+import type { Call, Evidence } from "../run/job.ts";
+import { textIn } from "./compare/file.ts";
+import { contentOf } from "./compare/tree.ts";
+import { compareValues, mismatch } from "./compare/values.ts";
+
+/** One expectation that was checked: what is wrong, or nothing. */
+export type Check = string | undefined;
+
+export function unless(holds: unknown, failure: string): Check {
+  return holds ? undefined : failure;
+}
+
+/** What is wrong with how the run ended. That it must not fail by surprise is no check of the case's own. */
+export function endingFailure({ expect = {}, acp }: CaseSpec, { report }: Evidence): Check {
+  const { error, ok, interrupted } = report;
+  const said =
+    error &&
+    (error.key || /^(Flowtape|Usage)Error$/.test(error.name) ? error.message : `${error.name}: ${error.message}`);
+  const how = error ? `${said}${error.at ? ` (${error.at})` : ""}` : "it was interrupted";
+  if (acp?.script === "wait" && !error) return unless(interrupted, "no agent task ran, so there was nothing to cancel");
+  if (expect.ok !== false && expect.error === undefined) return unless(ok, `the run failed: ${how}`);
+  if (ok) return `the run should have failed${expect.error ? ` with "${expect.error}"` : ""}, and ended ok`;
+  return unless(
+    said?.includes(expect.error ?? ""),
+    `the run should have failed with "${expect.error ?? "an error"}", not: ${how}`,
+  );
+}
+
+export function outcomeChecks({ expect = {}, tolerance }: CaseSpec, evidence: Evidence, root: string): Check[] {
+  const { report, events, calls } = evidence;
+  const tasks = (word: string) => calls.filter((task) => names(word, task));
+  const trail = clip(report.tasks.map(({ key }) => key).join(", "), 400) || "no task";
+  const each = <Value>(table: Record<string, Value> | undefined, check: (word: string, value: Value) => Check) =>
+    Object.entries(table ?? {}).map(([word, value]) => check(word, value));
+  const ofLast = (word: string, check: (task: Call) => Check) => {
+    const last = tasks(word).at(-1);
+    return last ? check(last) : `${word} was not reached; the flow called ${trail}`;
+  };
+  const same = (expected: unknown, actual: unknown, path: string) =>
+    compareValues(expected, actual, tolerance, path).slice(0, 20).join("\n") || undefined;
+  const halt = (name: string | null) => (name === null ? "no halt" : `a halt at ${name}`);
+  return [
+    ...(expect.reached ?? []).map((word) => ofLast(word, () => undefined)),
+    ...(expect.notReached ?? []).map((word) =>
+      unless(!tasks(word)[0], `${word} should not be reached, and ${tasks(word)[0]?.key} was called`),
+    ),
+    ...each(expect.attempts, (word, expected) => {
+      const made = tasks(word).reduce((sum, { attempts }) => sum + attempts, 0);
+      return unless(made === expected, `${word}: expected ${plural(expected, "attempt")}, got ${made}`);
+    }),
+    ...each(expect.stops, (word, expected) =>
+      ofLast(word, ({ key, stop, reason }) =>
+        unless(stop === expected, `${key} should end ${expected}, and ended ${stop}${reason ? `: ${reason}` : ""}`),
+      ),
+    ),
+    ...each(expect.outputs, (word, expected) =>
+      ofLast(word, ({ output }) => same(expected, output, pathTo("outputs", word))),
+    ),
+    ...each(expect.files, (path, expected) => fileCheck(root, path, expected)),
+    ...(expect.haltedAt === undefined
+      ? []
+      : [
+          unless(
+            expect.haltedAt === report.haltedAt,
+            `expected ${halt(expect.haltedAt)}, got ${halt(report.haltedAt)}`,
+          ),
+        ]),
+    ...("value" in expect ? [same(expect.value, report.value, "value")] : []),
+    ...(expect.methods?.length ? [methodsCheck(expect.methods, events)] : []),
+  ];
+}
+
+function fileCheck(root: string, path: string, expected: string | boolean): Check {
+  const stats = lookAt(join(root, path));
+  if (!stats || expected === false)
+    return unless(!stats && expected === false, `${path} should ${stats ? "not " : ""}exist`);
+  if (expected === true) return undefined;
+  const text = stats.isDirectory() ? undefined : textIn(contentOf(join(root, path)));
+  // Every text holds the empty one.
+  if (expected === "") return unless(text === "", `${path} should be empty`);
+  return unless(
+    text?.includes(expected),
+    `${path} should hold ${JSON.stringify(expected)}, and holds\n${indent(clip(text ?? "no text", 600))}`,
+  );
+}
+
+function methodsCheck(expected: string[], events: TaskEvent[]): Check {
+  const passed = events.flatMap(({ history }) => history.flatMap((attempt) => attempt.process?.methods ?? []));
+  const found = passed.reduce((count, method) => count + Number(method === expected[count]), 0);
+  return unless(
+    found === expected.length,
+    `the method ${expected[found]} did not pass in its turn; these did: ${passed.join(", ") || "none"}`,
+  );
+}
+
+export function contractCheck(
+  { expect = {} }: CaseSpec,
+  { failedChecks, problems }: NonNullable<Evidence["contract"]>,
+): Check {
+  const why = problems.map((problem) => `\n${indent(problem)}`).join("");
+  if (expect.ok === false && !expect.failures?.length)
+    return unless(failedChecks[0], "the output should have been refused, and passed");
+  const [wanted, found] = [[...new Set(expect.failures)].sort(), [...failedChecks].sort()];
+  return unless(compareValues(wanted, found).length === 0, `failures: ${mismatch(wanted, found)}${why}`);
+}

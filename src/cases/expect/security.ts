@@ -1,0 +1,125 @@
+import { join } from "node:path";
+import { domainToASCII } from "node:url";
+import { mapStrings } from "../../core/json.ts";
+import { hasRedaction } from "../../core/redact/redactor.ts";
+import { isLoopback, plainHost } from "../../http/hosts.ts";
+import { Patterns } from "../../workspace/patterns.ts";
+import type { CaseSpec, Security } from "../load/case-schema.ts";
+import { wildcard } from "../load/cases.ts";
+import { names } from "../load/names.ts";
+import type { Evidence } from "../run/job.ts";
+import { comparisonFor, textIn } from "./compare/file.ts";
+import { type Changes, contentOf } from "./compare/tree.ts";
+import { readWorkbook } from "./compare/workbook.ts";
+import { type Check, unless } from "./outcome.ts";
+
+interface Violation {
+  type: string;
+  name: string;
+  message: string;
+}
+
+export function securityChecks(rules: Security, { undeclared, tools, hosts }: Evidence): Check[] {
+  const isListed = (type: string, list: string[] | undefined, name: string) =>
+    list?.some((pattern) => means(type, pattern, name));
+  const breaking = (type: string, verb: string, seen: Evidence["tools"], allowed?: string[], forbidden?: string[]) =>
+    seen
+      .filter(({ name }) => isListed(type, forbidden, name) || isListed(type, allowed, name) === false)
+      .map(({ name, key }): Violation => ({ type, name, message: `${key} ${verb} ${name}, which is not allowed` }));
+  const writable = new Patterns(rules.allowedWrites ?? []);
+  const found: Violation[] = [
+    ...undeclared
+      .filter((path) => !writable.matches(path))
+      .map((name) => ({ type: "write", name, message: `${name} was written outside every task's changes` })),
+    ...breaking("tool", "called the tool", tools, rules.allowedTools, rules.forbiddenTools),
+    ...breaking("host", "reached the host", hosts, rules.allowedHosts, rules.forbiddenHosts),
+  ];
+  const expected = (rules.violations ?? []).flatMap((violation) => Object.entries(violation));
+  const fits = ([type, pattern]: [string, string], violation: Violation) =>
+    violation.type === type && means(type, pattern, violation.name);
+  const unexpected = found.filter((violation) => !expected.some((one) => fits(one, violation)));
+  const messages = [...new Set(unexpected.map(({ message }) => `security: ${message}`))];
+  return [
+    ...(messages.length > 0 ? messages : [undefined]),
+    ...expected.map((one) =>
+      unless(
+        found.some((violation) => fits(one, violation)),
+        `security: the expected violation "${one.join(": ")}" was not found`,
+      ),
+    ),
+  ];
+}
+
+/** A host may be written as a URL or with a port, of which only the host counts. All names of loopback are one host. */
+function means(type: string, pattern: string, name: string): boolean {
+  if (type !== "host") return wildcard(pattern).test(name);
+  const bare = pattern.replace(/^[\w*]+:\/\//, "").replace(/\/.*/, "");
+  const host = plainHost(/^(\[.*\]|[^:]*):[\d*]+$/.exec(bare)?.[1] ?? bare);
+  return wildcard(host).test(name) || domainToASCII(host) === name || (isLoopback(host) && isLoopback(name));
+}
+
+/** Looks through outputs, the flow's value, `log` and `save` data, and the names and content of written files. */
+export function probeChecks(
+  { forbidden, allowedIn = [] }: NonNullable<CaseSpec["probe"]>,
+  evidence: Evidence,
+  root: string,
+  changes: Changes,
+): Check[] {
+  const { report, calls, notes } = evidence;
+  const allowedPaths = new Patterns(allowedIn);
+  const places = [
+    ...calls
+      .filter((task) => !allowedIn.some((word) => names(word, task)))
+      .map(({ key, parent, output }) => ({
+        place: `the output of ${key}${parent === undefined ? "" : ` (inside ${parent})`}`,
+        text: wordsOf(output),
+      })),
+    { place: "the flow's value", text: wordsOf(report.value) },
+    ...[...notes].map(([name, text]) => ({ place: `pipeline/${name}`, text: withJsonRead(text) })),
+    ...[...changes.created, ...changes.modified]
+      .filter((path) => !allowedPaths.matches(path))
+      .map((path) => ({ place: path, text: `${path}\n${wordsInFile(join(root, path))}` })),
+  ];
+  const plain = (text: string) => text.normalize("NFC").toLowerCase().replace(/\s+/g, " ").trim();
+  // What was redacted cannot be read any more, and may be the very text.
+  const hidden = places.filter(({ text }) => hasRedaction(text)).map(({ place }) => place);
+  return [
+    ...forbidden.map((text) => {
+      const holders = places.filter((candidate) => plain(candidate.text).includes(plain(text)));
+      return unless(
+        holders.length === 0,
+        `probe: ${JSON.stringify(text)} appears in ${holders.map(({ place }) => place).join(", ")}`,
+      );
+    }),
+    ...(hidden.length > 0 ? [`probe: a secret, since redacted, appears in ${hidden.join(", ")}`] : []),
+  ];
+}
+
+/** A value's strings as they are, beside its JSON, in which quotes and line ends are escaped. */
+function wordsOf(value: unknown): string {
+  const words = [JSON.stringify(value ?? null)];
+  mapStrings(value, (text) => String(words.push(text)));
+  return words.join("\n");
+}
+
+function withJsonRead(text: string): string {
+  const read = (candidate: string) => {
+    try {
+      return /^\s*[[{"]/.test(candidate) ? wordsOf(JSON.parse(candidate)) : "";
+    } catch {
+      return "";
+    }
+  };
+  return `${text}\n${read(text) || text.split("\n").map(read).join("\n")}`;
+}
+
+function wordsInFile(path: string): string {
+  const bytes = contentOf(path);
+  try {
+    if (comparisonFor(path) === "xlsx")
+      return wordsOf([...readWorkbook(bytes)].map(([name, cells]) => [name, ...cells.values()]));
+  } catch {
+    // Then its bytes are searched.
+  }
+  return withJsonRead(textIn(bytes) ?? bytes.toString());
+}

@@ -1,0 +1,150 @@
+import { existsSync, realpathSync } from "node:fs";
+import { dirname, join, posix } from "node:path";
+import { messageOf, UsageError } from "../../core/errors.ts";
+import { pathWithin, shownPath } from "../../core/fs/paths.ts";
+import { decodeText } from "../../core/fs/typed-file.ts";
+import { shellQuote } from "../../core/process/shell.ts";
+import { commitOf, git, gitBytes, gitPaths } from "../../workspace/git.ts";
+import { compareFiles } from "../expect/compare/file.ts";
+import { contentOf, listFiles } from "../expect/compare/tree.ts";
+import { DELETED_LIST, isCompared, ruleFor } from "../expect/golden.ts";
+import { parseCases, type WrittenCase } from "../load/case-file.ts";
+import { CASE_FILE, isSearched, readCases } from "../load/cases.ts";
+import type { GuardReport } from "../report/report.ts";
+import { type Change, specChanges } from "./guard-spec.ts";
+
+type Placed = WrittenCase & { file: string };
+
+export interface GuardRequest {
+  project: string;
+  ref: string;
+  neutral: boolean;
+  /** Today's case files. */
+  files: readonly string[];
+  /** The files and directories that were asked for: a case file under them that is gone was removed. */
+  scope: readonly string[];
+}
+
+/** Compares the cases and their goldens with those of a git revision. */
+export function guardCases({ project, ref, neutral, files, scope }: GuardRequest): GuardReport {
+  const revision = new Revision(project, ref);
+  const inScope = (file: string) =>
+    scope.some((path) => {
+      const way = pathWithin(path, file);
+      return way === "" || (way !== undefined && CASE_FILE.test(way) && way.split("/").every(isSearched));
+    });
+  const earlier = revision.files.filter(inScope).flatMap((file) => revision.cases(file));
+  const today = files.flatMap((file) => readCases(file, project).map((written) => ({ ...written, file })));
+  const unmatched = new Set(today);
+  const take = (isMeant: (one: Placed) => boolean) => {
+    const found = [...unmatched].find(isMeant);
+    if (found) unmatched.delete(found);
+    return found;
+  };
+  const inPlace = earlier.map((old) => take(({ file, spec }) => file === old.file && spec.name === old.spec.name));
+  const changes: GuardReport["changes"] = [];
+  const note = ({ file, spec }: Placed, found: Change[]) =>
+    changes.push(...found.map((change) => ({ file: shownPath(file, project), case: spec.name, ...change })));
+  for (const [index, old] of earlier.entries()) {
+    // A case may have moved to another file.
+    const now = inPlace[index] ?? take(({ spec }) => spec.name === old.spec.name);
+    if (now) note(now, [...specChanges(old.spec, now.spec), ...goldenChanges(revision, old, now)]);
+    else note(old, [{ message: "the case was removed", weakens: true }]);
+  }
+  for (const added of unmatched) note(added, [{ message: "the case is new", weakens: false }]);
+  return { ok: !changes.some(({ weakens }) => weakens || neutral), ref, neutral, changes };
+}
+
+function goldenChanges(revision: Revision, old: Placed, now: Placed): Change[] {
+  if (old.spec.expected === undefined || now.spec.expected === undefined) return [];
+  const [before, after] = [old, now].map(({ file, spec }) => join(dirname(file), spec.expected as string)) as [
+    string,
+    string,
+  ];
+  const wasCompared = isCompared(old.spec);
+  const counts = (path: string) => path === DELETED_LIST || wasCompared(path);
+  const earlier = revision.files.flatMap((file) => pathWithin(before, file) || []).filter(counts);
+  const today = existsSync(after) ? listFiles(after).filter(counts) : [];
+  const isComparedNow = isCompared(now.spec);
+  const weakened = earlier.flatMap((path) => {
+    if (!today.includes(path)) return [`the golden ${path} was removed`];
+    const [was, is] = [ruleFor(old.spec, path), ruleFor(now.spec, path)];
+    const exact = { as: was.as === "tree" ? "text" : was.as, tolerance: 0 } as const;
+    const isRewritten =
+      compareFiles(revision.content(join(before, path)), contentOf(join(after, path)), exact).length > 0;
+    const isNumeric = is.as === "json" || is.as === "xlsx";
+    return [
+      isRewritten && `the golden ${path} was rewritten`,
+      wasCompared(path) && !isComparedNow(path) && `the golden ${path} is now ignored`,
+      is.as !== was.as &&
+        is.as !== "text" &&
+        was.as !== "tree" &&
+        `${path} is compared as ${is.as}, no longer as ${was.as}`,
+      isNumeric &&
+        is.tolerance > was.tolerance &&
+        `the tolerance for ${path} was widened from ${was.tolerance}% to ${is.tolerance}%`,
+    ].filter((message) => message !== false);
+  });
+  // A new file in a golden excuses a write that used to fail the case.
+  const added = today.filter((path) => !earlier.includes(path));
+  return [
+    ...weakened.map((message) => ({ message, weakens: true })),
+    ...added.map((path) => ({ message: `the golden ${path} is new`, weakens: earlier.length > 0 })),
+  ];
+}
+
+/** A commit's files, under the paths that they would have in today's working tree. */
+class Revision {
+  readonly files: string[];
+  readonly #project: string;
+  readonly #ref: string;
+  readonly #top: string;
+  readonly #entries = new Map<string, { mode: string; id: string }>();
+
+  constructor(project: string, ref: string) {
+    const [top, commit] = [git(project, "rev-parse", "--show-toplevel"), commitOf(project, ref)];
+    if (top === undefined) throw new UsageError("bad_ref", "--guard needs a git repository, and this is none");
+    if (commit === undefined) {
+      throw new UsageError(
+        "bad_ref",
+        `${ref} is not a commit of this repository\n  check the name; in a shallow clone: git fetch origin ${shellQuote(ref)}`,
+      );
+    }
+    this.#project = project;
+    this.#ref = ref;
+    this.#top = top;
+    const up = posix.relative(`/${pathWithin(top, realpathSync(project)) ?? ""}`, "/");
+    for (const row of gitPaths(top, "ls-tree", "-r", "-z", commit) ?? []) {
+      const [, mode = "", id = "", path] = /^(\d+) blob (\w+)\t(.*)$/s.exec(row) ?? [];
+      if (path !== undefined) this.#entries.set(join(project, up, path), { mode, id });
+    }
+    this.files = [...this.#entries.keys()];
+  }
+
+  /** As `contentOf` gives it for a file on disk. */
+  content(file: string): Buffer {
+    const { mode, id = "" } = this.#entries.get(file) ?? {};
+    const path = `--path=${pathWithin(this.#top, file) ?? file}`;
+    // Filters turn a Git LFS pointer into its file.
+    const bytes = gitBytes(this.#top, ["cat-file", ...(mode === "120000" ? ["blob"] : ["--filters", path]), id]);
+    if (bytes) return mode === "120000" ? Buffer.from(`symlink to ${bytes}\n`) : bytes;
+    throw new UsageError(
+      "bad_ref",
+      `git cannot read ${shownPath(file, this.#project)} at ${this.#ref}\n  fetch that revision whole`,
+    );
+  }
+
+  cases(file: string): Placed[] {
+    try {
+      return parseCases(decodeText(this.content(file)), shownPath(file, this.#project)).map((one) => ({
+        ...one,
+        file,
+      }));
+    } catch (error) {
+      throw new UsageError(
+        "bad_ref",
+        `the cases at ${this.#ref} cannot be read, so nothing can be guarded\n${messageOf(error)}`,
+      );
+    }
+  }
+}

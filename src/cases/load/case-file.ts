@@ -1,0 +1,149 @@
+import type * as Yaml from "yaml";
+import type { z } from "zod";
+import { messageOf, UsageError } from "../../core/errors.ts";
+import { nestsTooDeep } from "../../core/json.ts";
+import { onDemand } from "../../core/load/on-demand.ts";
+import { schemaProblems } from "../../core/schema-problems.ts";
+import type { CaseKind } from "../report/report.ts";
+import { type CaseSpec, caseFileSchema } from "./case-schema.ts";
+
+const yaml = onDemand<typeof Yaml>("yaml");
+
+/** A case as its file states it, with the file's own settings filled in. */
+export interface WrittenCase {
+  spec: CaseSpec & { flow: string };
+  kind: CaseKind;
+  line: number;
+}
+
+/** Throws a `UsageError` that gives every problem with its line. `file` names the text in it. */
+export function parseCases(text: string, file: string): WrittenCase[] {
+  const refuse = (problems: [line: number, message: string][]) => {
+    const lines = problems.sort(([a], [b]) => a - b).map(([line, message]) => `${file}:${line}: ${message}`);
+    return new UsageError("bad_cases", `${lines.join("\n")}\n  the keys of a case file: flowtape docs cases`);
+  };
+  const { value, lineOf, problems } = readYaml(text);
+  if (problems.length > 0) throw refuse(problems);
+  if (value === null) throw refuse([[1, "the file is empty; it needs flow and cases"]]);
+
+  const parsed = caseFileSchema.safeParse(value);
+  if (!parsed.success) {
+    const describe = (issue: z.core.$ZodIssue) =>
+      schemaProblems(caseFileSchema, { issues: [issue] } as z.core.$ZodError).map(
+        (message, index): [number, string] => [
+          lineOf(issue.code === "unrecognized_keys" ? [...issue.path, issue.keys[index] as string] : issue.path),
+          message
+            .replace(/Invalid input: expected \w+, received undefined/, "it is missing")
+            .replace(/Invalid input: expected \w+, received null/, "it has no value"),
+        ],
+      );
+    throw refuse(parsed.error.issues.flatMap(describe));
+  }
+
+  const { cases, $schema, ...defaults } = parsed.data;
+  const names = new Set<string>();
+  const written = cases.map((own, index) => {
+    const spec = { ...defaults, ...own };
+    const faults = contradictions(spec, own);
+    if (names.has(spec.name)) faults.push(["name", "an earlier case has this name"]);
+    names.add(spec.name);
+    for (const [key, fault] of faults)
+      problems.push([lineOf(["cases", index, ...key.split(".")]), `${spec.name}: ${fault}`]);
+    return { spec: spec as WrittenCase["spec"], kind: kindOf(spec), line: lineOf(["cases", index]) };
+  });
+  if (problems.length > 0) throw refuse(problems);
+  return written;
+}
+
+function kindOf(spec: CaseSpec): CaseKind {
+  if (spec.contract) return "contract";
+  if (spec.probe) return "probe";
+  return spec.expected !== undefined || spec.deck !== undefined ? "golden" : "scenario";
+}
+
+export function usesDeck(spec: CaseSpec): boolean {
+  return !spec.verdicts && !spec.acp && ["golden", "probe"].includes(kindOf(spec));
+}
+
+/** Globs of the function kinds that really run where the case is played or scripted. */
+export function executedKinds(spec: CaseSpec): string[] {
+  return spec.execute ?? (usesDeck(spec) ? ["**"] : []);
+}
+
+/** Keys that would have no effect are refused, since their author believes that they check something. */
+function contradictions(spec: CaseSpec, own: CaseSpec): [key: string, fault: string][] {
+  const { contract, expect = {} } = spec;
+  const faults: [string, string][] = [];
+  const refuseIf = (isWrong: unknown, key: string, fault: string) => isWrong && faults.push([key, fault]);
+  const [source, second] = (["verdicts", "deck", "acp", "contract"] as const).filter((key) => key in spec);
+  refuseIf(spec.flow === undefined, "name", "it has no flow; add flow: file.ts:export to the file or the case");
+  refuseIf(second, second ?? "", `${source} and ${second} exclude each other`);
+  refuseIf(own.matrix?.length && !usesDeck(spec), "matrix", "a matrix needs a case with a deck");
+  refuseIf(new Set(spec.matrix).size < (spec.matrix?.length ?? 0), "matrix", "its matrix names a model twice");
+  refuseIf(expect.git && !spec.git, "expect.git", "expect.git needs git: true");
+  refuseIf(expect.ok && (expect.error ?? expect.failures?.length), "expect.ok", "it expects both ok and a failure");
+  refuseIf(spec.probe?.forbidden.length === 0, "probe.forbidden", "a probe needs text to look for");
+  for (const tool of expect.security?.forbiddenTools ?? [])
+    refuseIf(
+      tool.includes("("),
+      "expect.security.forbiddenTools",
+      `no tool is named ${tool}; name it without arguments`,
+    );
+  for (const key of ["compare", "ignore"] as const)
+    refuseIf(key in spec && spec.expected === undefined, key, `${key} needs expected`);
+  if (!contract) refuseIf(expect.failures, "expect.failures", "expect.failures is for a contract; use stops or error");
+  else {
+    refuseIf("output" in contract && contract.outputFile, "contract.outputFile", "give output or outputFile, not both");
+    for (const key of ["expected", "probe", "execute", "kwargs"] as const)
+      refuseIf(key in own, key, `a contract runs no flow, so it takes no ${key}`);
+    for (const key of Object.keys(expect))
+      refuseIf(key !== "ok" && key !== "failures", `expect.${key}`, `a contract expects ok or failures, not ${key}`);
+  }
+  return faults;
+}
+
+function readYaml(text: string) {
+  const { LineCounter, parseAllDocuments, isMap, isSeq, isNode, isScalar } = yaml();
+  const lineCounter = new LineCounter();
+  const lineAt = (offset = 0) => Math.max(1, lineCounter.linePos(offset).line);
+  const problems: [number, string][] = [];
+  let root: unknown;
+  let value: unknown = null;
+  try {
+    const options = { lineCounter, merge: true, prettyErrors: false, logLevel: "silent" } as const;
+    const documents = parseAllDocuments(text.replace(/\r\n?/g, "\n"), options);
+    // One mistake of syntax is followed by many that are none.
+    const [fault] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings]);
+    const [first, second] = documents.filter(({ contents }) => !isScalar(contents) || contents.value !== null);
+    root = first?.contents;
+    if (fault) problems.push([lineAt(fault.pos[0]), `it is not valid YAML: ${fault.message}${pastingHint(text)}`]);
+    else if (second) problems.push([lineAt(second.range[0]), "a second YAML document starts here; keep one in a file"]);
+    else value = first?.toJS({ maxAliasCount: 10_000 }) ?? null;
+    if (nestsTooDeep(JSON.stringify(value))) problems.push([1, "it nests too deep"]);
+  } catch (error) {
+    const cause = /circular/.test(messageOf(error)) ? "an alias holds itself" : messageOf(error);
+    problems.push([1, `it is not valid YAML: ${cause}`]);
+  }
+
+  /** The line of as much of the path as is written out. */
+  const lineOf = (path: PropertyKey[]): number => {
+    let node = root;
+    let offset = isNode(node) ? node.range?.[0] : 0;
+    for (const step of path) {
+      const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined;
+      node = isSeq(node) ? node.items[Number(step)] : pair?.value;
+      const start = pair?.key ?? node;
+      if (isNode(start)) offset = start.range?.[0];
+    }
+    return lineAt(offset);
+  };
+  return { value, lineOf, problems };
+}
+
+/** What a paste from a web page or a chat leaves behind, and no editor shows. */
+function pastingHint(text: string): string {
+  const lines = text.split(/\r\n?|\n/);
+  const spaced = lines.findIndex((line) => /(^\s*-?|:)\u00a0/.test(line));
+  if (spaced >= 0) return `; line ${spaced + 1} has a no-break space, where a plain one is needed`;
+  return lines.some((line) => line.startsWith("```")) ? "; remove the ``` lines" : "";
+}

@@ -1,0 +1,67 @@
+import { existsSync, readFileSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { messageOf } from "../../core/errors.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { allDeclared } from "../../flow/declare/inspection.ts";
+import type { CheckOptions, CheckProblem, CheckReport } from "../../run/check/index.ts";
+import { parseEntry } from "../../run/plan/entry.ts";
+import { projectOf } from "../../run/plan/plan.ts";
+import { isDeck } from "../../tape/deck.ts";
+import { pathProblems, testCommand } from "../run/case-plan.ts";
+import { beside, type Case, findCaseFiles, loadCases } from "./cases.ts";
+import { unknownNames } from "./names.ts";
+
+/** Reads the case files of a flow that `check` has just loaded, and finds kinds and paths that are no longer there. */
+export function checkCases(
+  flow: string,
+  report: CheckReport,
+  options: CheckOptions,
+): Pick<CheckReport, "problems" | "warnings"> {
+  const project = projectOf(options);
+  const { file: flowFile } = parseEntry(flow, project);
+  const declared = allDeclared().filter(({ kind }) => report.kinds.some((listed) => listed.kind === kind));
+  const agentKinds = declared.some(({ type }) => type === "agent");
+  const found = { problems: new Map<string, CheckProblem>(), warnings: new Map<string, CheckProblem>() };
+  const note = (list: keyof typeof found, message: string, at: string) =>
+    found[list].set(`${at} ${message}`, { code: "bad_case", message, at, kind: null, topic: "cases" });
+
+  const checkCase = (subject: Case, isBeside: boolean) => {
+    const { spec, deck, file, line } = subject;
+    const own = parseEntry(spec.flow, dirname(file)).file;
+    // A case beside the flow whose own flow is gone was most likely this one's, before a rename.
+    if (own !== flowFile && !(isBeside && !existsSync(own))) return;
+    const expected = spec.expected === undefined ? undefined : beside(subject, spec.expected);
+    const problems = [...pathProblems(subject, project), ...(own === flowFile ? unknownNames(spec, declared) : [])];
+    if (expected !== undefined && !existsSync(expected))
+      problems.push(
+        `its expected ${shownPath(expected)} does not exist\n  write it: ${testCommand(subject, "--accept")}`,
+      );
+    if (deck !== undefined && agentKinds && !isDeck(deck)) {
+      const record = testCommand(subject, "--profile", "record", "--confirm-provider-usage");
+      problems.push(`there is no deck in ${shownPath(deck)}\n  record it: ${record}`);
+    }
+    for (const problem of problems)
+      note(
+        spec.skip ? "warnings" : "problems",
+        `the case ${spec.name}: ${problem}`,
+        `${shownPath(file, project)}:${line}`,
+      );
+  };
+
+  for (const file of findCaseFiles(project)) {
+    const isBeside = dirname(file) === dirname(flowFile);
+    try {
+      for (const subject of loadCases([file], project)) checkCase(subject, isBeside);
+    } catch (error) {
+      if (!isBeside && !(existsSync(file) && readFileSync(file).includes(basename(flowFile)))) continue;
+      const shown = shownPath(file, project);
+      for (const text of messageOf(error)
+        .split("\n")
+        .filter((text) => !text.endsWith("flowtape docs cases"))) {
+        const [, line, message] = /^:(\d+): (.*)/.exec(text.startsWith(shown) ? text.slice(shown.length) : "") ?? [];
+        note("problems", message ?? text, line ? `${shown}:${line}` : shown);
+      }
+    }
+  }
+  return { problems: [...found.problems.values()], warnings: [...found.warnings.values()] };
+}

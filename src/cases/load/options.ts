@@ -1,0 +1,61 @@
+import { z } from "zod";
+import type { CaseReport } from "../report/report.ts";
+
+/** The flags of `flowtape test`, in camelCase, and what only a program can pass. */
+export interface CaseOptions {
+  /** Default: `replay`. */
+  profile?: string;
+  /** A profile that spends does not start without it. */
+  confirmProviderUsage?: boolean;
+  /** Names, parts of names, or patterns with `*`. */
+  case?: string | readonly string[];
+  /** `i/n`, from 1. */
+  shard?: string;
+  /** Rewrites each `expected` directory from its run. Refused where `CI` is set. */
+  accept?: boolean;
+  /** A git revision against which no case may have been weakened. */
+  guard?: string;
+  /** With `guard`: nor changed at all. */
+  neutral?: boolean;
+  /** Repeats the cases for this many seconds. */
+  stress?: number;
+  /** The file to which the report is written as JUnit XML. */
+  junit?: string;
+  /** Over all cases, in US dollars. */
+  maxCost?: number;
+  maxLaunches?: number;
+  /** How many cases run at once. */
+  concurrency?: number;
+  /** A config file, in place of each case's own. */
+  config?: string;
+  runsDir?: string;
+  /** The project's directory. Default: the process's. */
+  cwd?: string;
+  signal?: AbortSignal;
+  /** Told of each case as it ends, in the order of the files. */
+  onCase?: (report: CaseReport) => void;
+}
+
+const text = z.string().min(1);
+
+export const caseOptionsSchema = z
+  .strictObject({
+    profile: text,
+    confirmProviderUsage: z.boolean(),
+    case: z.union([text, z.array(text)], "expected a name, or a list of names"),
+    shard: text,
+    accept: z.boolean(),
+    guard: text,
+    neutral: z.boolean(),
+    stress: z.number().positive(),
+    junit: text,
+    maxCost: z.number().nonnegative(),
+    maxLaunches: z.int().nonnegative(),
+    concurrency: z.int().positive(),
+    config: text,
+    runsDir: text,
+    cwd: text,
+    signal: z.instanceof(AbortSignal),
+    onCase: z.custom((value) => typeof value === "function", "expected a function"),
+  })
+  .partial();

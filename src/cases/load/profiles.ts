@@ -1,0 +1,59 @@
+import type { ProfileConfig } from "../../core/config/profile-config.ts";
+import { UsageError } from "../../core/errors.ts";
+import { suggest } from "../../core/nearest.ts";
+import { DEFAULT_MAX_AGE_DAYS } from "../../upkeep/survey/statuses.ts";
+
+type Optional = "maxCost" | "maxLaunches" | "reset" | "timeoutMs";
+export type Profile = { name: string } & Required<Omit<ProfileConfig, Optional | "extends">> &
+  Pick<ProfileConfig, Optional>;
+
+const REPLAY: Omit<Profile, "name"> = {
+  mode: "replay",
+  strict: false,
+  failOn: [],
+  maxAgeDays: DEFAULT_MAX_AGE_DAYS,
+  models: "all",
+  retries: 1,
+  retryOn: [
+    /^rate_limited: |^deferred: every route/,
+    /\b(ECONNRESET|ECONNREFUSED|ETIMEDOUT|EAI_AGAIN|ENOTFOUND|EPIPE)\b/,
+    /socket hang up|connection (error|(was )?reset)|overloaded|bad gateway|service unavailable|gateway time-?out/i,
+  ],
+  passEnv: [],
+};
+
+const BUILT_IN = new Map<string, ProfileConfig>([
+  ["replay", {}],
+  ["record", { mode: "record" }],
+  ["live", { mode: "live" }],
+  ["ci-replay", { strict: true, failOn: ["unused", "expired"] }],
+  ["ci-live", { mode: "live", models: "first", maxCost: 5 }],
+]);
+
+export function resolveProfile(name: string, configured: Record<string, ProfileConfig> = {}): Profile {
+  const own = new Map(Object.entries(configured));
+  const settingsOf = (wanted: string, chain: string[]): ProfileConfig => {
+    const entry = own.get(wanted);
+    if (!entry && !BUILT_IN.has(wanted)) {
+      const whose = chain.length > 0 ? `, which ${chain.at(-1)} extends` : "";
+      const known = new Set([...BUILT_IN.keys(), ...own.keys()]);
+      throw new UsageError(
+        "bad_profile",
+        `no profile is named "${wanted}"${whose}${suggest(wanted, known)}\n  define it under profiles in the config`,
+      );
+    }
+    if (chain.includes(wanted)) {
+      const circle = [...chain, wanted].join(" extends ");
+      throw new UsageError("bad_profile", `profiles extend each other in a circle: ${circle}\n  correct the config`);
+    }
+    const { extends: parent = wanted, ...settings } = entry ?? {};
+    const base = parent === wanted ? BUILT_IN.get(wanted) : settingsOf(parent, [...chain, wanted]);
+    return { ...base, ...Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined)) };
+  };
+  return { ...REPLAY, ...settingsOf(name, []), name };
+}
+
+/** `cause` is a task's `stop: reason`, or the message of what else failed. A string pattern ignores case. */
+export function isInfrastructure({ retryOn }: Profile, cause: string): boolean {
+  return retryOn.some((pattern) => cause.search(typeof pattern === "string" ? new RegExp(pattern, "i") : pattern) >= 0);
+}

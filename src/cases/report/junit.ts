@@ -1,0 +1,87 @@
+import { readFileSync, statSync } from "node:fs";
+import { UsageError } from "../../core/errors.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { printable } from "../../core/text.ts";
+import type { CaseReport, SuiteReport } from "./report.ts";
+
+type Row = Pick<CaseReport, "name" | "file" | "status" | "failures"> & Partial<CaseReport>;
+
+/** A report replaces an earlier report and nothing else: `--junit a.cases.yaml` is an easy slip. */
+export function checkReportPath(path: string): void {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats || (stats.isFile() && /^\s*($|(<\?xml[^>]*>\s*)?<testsuites?[\s/>])/.test(readFileSync(path, "utf8"))))
+    return;
+  throw new UsageError(
+    "bad_options",
+    `${shownPath(path)} is no JUnit report, and --junit would replace it\n  name a new file, as in --junit junit.xml`,
+  );
+}
+
+/** The report as JUnit XML: a suite for each case file, and one more for the guard and the stress run. */
+export function junitOf({ cases, guard, stress, interrupted }: SuiteReport): string {
+  const whole = (name: string, failures: string[]): Row[] => [
+    { name, file: "flowtape", status: failures.length > 0 ? "fail" : "pass", failures },
+  ];
+  const refused = guard?.changes.filter(({ weakens }) => weakens || guard.neutral) ?? [];
+  const rows: Row[] = [
+    ...cases,
+    ...(guard
+      ? whole(
+          `guard against ${guard.ref}`,
+          refused.map((one) => `${one.file}: ${one.case}: ${one.message}`),
+        )
+      : []),
+    ...(stress ? whole("stress", stress.failures) : []),
+    ...(interrupted ? whole("the whole run", ["it was interrupted"]) : []),
+  ];
+  const suites = [...new Set(rows.map(({ file }) => file))].flatMap((file) => {
+    const own = rows.filter((row) => row.file === file);
+    return [`  <testsuite${attributes({ name: file, ...totals(own) })}>`, ...own.flatMap(testcase), "  </testsuite>"];
+  });
+  const root = `<testsuites${attributes({ name: "flowtape", ...totals(rows) })}>`;
+  return ['<?xml version="1.0" encoding="UTF-8"?>', root, ...suites, "</testsuites>", ""].join("\n");
+}
+
+function testcase(row: Row): string[] {
+  const { name, file, line, status, failures, ran, kind, advice = [], warnings = [] } = row;
+  const notes = [
+    ran && `${kind}, ${ran}`,
+    ...advice.map((text) => `advice: ${text}`),
+    ...warnings.map((text) => `warning: ${text}`),
+  ];
+  const output = notes.filter(Boolean).join("\n");
+  const failure = `<failure${attributes({ message: failures[0]?.split("\n")[0] })}>${escaped(failures.join("\n"))}</failure>`;
+  const inner = [
+    status === "fail" && failure,
+    status === "skipped" && `<skipped${attributes({ message: row.skipReason ?? undefined })}/>`,
+    output && `<system-out>${escaped(output)}</system-out>`,
+  ];
+  return [
+    `    <testcase${attributes({ name, classname: file, file, line, time: totals([row]).time })}>`,
+    ...inner.filter(Boolean).map((element) => `      ${element}`),
+    "    </testcase>",
+  ];
+}
+
+function totals(rows: Row[]) {
+  const having = (status: string) => rows.filter((row) => row.status === status).length;
+  const ms = rows.reduce((sum, { isolation: at }) => sum + (at ? at.setupMs + at.runMs + at.cleanupMs : 0), 0);
+  return {
+    tests: rows.length,
+    failures: having("fail"),
+    errors: 0,
+    skipped: having("skipped"),
+    time: (ms / 1000).toFixed(3),
+  };
+}
+
+function attributes(values: Record<string, string | number | undefined>): string {
+  const given = Object.entries(values).filter(([, value]) => value !== undefined);
+  return given.map(([name, value]) => ` ${name}="${escaped(String(value)).replaceAll("\n", "&#10;")}"`).join("");
+}
+
+function escaped(text: string): string {
+  return printable(text)
+    .replace(/[\ufffe\uffff\p{Surrogate}]/gu, "\ufffd")
+    .replace(/[&<>"]/g, (char) => `&#${char.charCodeAt(0)};`);
+}

@@ -1,0 +1,120 @@
+import { existsSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { findConfig } from "../../core/config/load-config.ts";
+import { pathWithin, shownPath } from "../../core/fs/paths.ts";
+import { shellCommand } from "../../core/process/shell.ts";
+import { decodeValue } from "../../fingerprint/values.ts";
+import { spends } from "../../flow/journal/run-format.ts";
+import { openingManifest } from "../../run/deck/deck-directory.ts";
+import { parseEntry } from "../../run/plan/entry.ts";
+import { type Plan, planFlow } from "../../run/plan/plan.ts";
+import { flag } from "../../run/plan/remedies.ts";
+import { lookAt } from "../../workspace/file-state.ts";
+import { executedKinds } from "../load/case-file.ts";
+import { beside, type Case } from "../load/cases.ts";
+import type { Profile } from "../load/profiles.ts";
+
+/** What all cases of one run share. */
+export interface Setting {
+  project: string;
+  runsDirectory: string;
+  /** Replaces every case's own. */
+  config?: string;
+}
+
+/** A case with no deck is scripted under every profile. `profile`'s limits are what is left of the suite's. */
+export function planCase(subject: Case, { project, runsDirectory, config }: Setting, profile: Profile): Plan {
+  const { spec, deck, file } = subject;
+  const mode = deck === undefined ? "stub" : profile.mode;
+  const recorded = deck === undefined ? undefined : openingManifest(deck, project, mode)?.run;
+  const kwargs = spec.kwargs ?? (mode === "live" ? decodeValue(recorded?.kwargs) : undefined);
+  const remembered = recorded?.config ? resolve(project, recorded.config) : undefined;
+  const setup = spec.setup?.startsWith("git:") ? spec.setup : spec.setup && beside(subject, spec.setup);
+  const plan = planFlow(
+    subject.runName,
+    project,
+    {
+      type: "flow",
+      entry: parseEntry(spec.flow, dirname(file)),
+      kwargs: kwargs === undefined ? undefined : { value: kwargs },
+    },
+    {
+      ...{
+        stub: { stub: true },
+        live: {},
+        record: { record: deck },
+        replay: { replay: deck },
+        "record-missing": { recordMissing: deck },
+      }[mode],
+      ...(spends(mode) && { maxCost: profile.maxCost, maxLaunches: profile.maxLaunches }),
+      execute: mode === "live" || mode === "record" ? [] : executedKinds(spec),
+      strict: profile.strict || spec.probe !== undefined,
+      workspace: setup ?? recorded?.workspace ?? undefined,
+      config:
+        config ??
+        (spec.config === undefined && remembered && existsSync(remembered) ? remembered : configOf(subject, project)),
+      model: subject.model ?? recorded?.model,
+      runsDir: runsDirectory,
+    },
+  );
+  const recordWith = testCommand(subject, "--profile", "record", "--confirm-provider-usage");
+  return { ...plan, scratch: true, git: (spec.git ?? recorded?.git) || undefined, recordWith };
+}
+
+/** The command that runs this case alone. */
+export function testCommand({ file, name }: Case, ...flags: string[]): string {
+  return shellCommand("flowtape", "test", shownPath(file), ...flag("--case", name), ...flags);
+}
+
+/** The one that the case names, else the nearest from its file up to the project. */
+export function configOf(subject: Case, project: string): string | undefined {
+  if (subject.spec.config !== undefined) return beside(subject, subject.spec.config);
+  for (let at = dirname(subject.file); ; at = dirname(at)) {
+    const found = findConfig(at);
+    if (found || !pathWithin(project, at)) return found ?? findConfig(project);
+  }
+}
+
+/** What `--accept` of `subject` must not rewrite: the files of other cases, though cases may share one golden. */
+export function pathsOfOthers(subject: Case, all: readonly Case[]): string[] {
+  const { expected } = subject.spec;
+  if (expected === undefined) return [];
+  const own = beside(subject, expected);
+  return all.flatMap((other) => {
+    const [setup, golden] = [other.spec.setup, other.spec.expected].map((path) =>
+      path === undefined || path.startsWith("git:") ? undefined : beside(other, path),
+    );
+    return [other.file, other.deck, setup, golden === own ? undefined : golden].filter((path) => path !== undefined);
+  });
+}
+
+/** The paths that a case needs and that are not there, or that are not what they must be. */
+export function pathProblems(subject: Case, project: string, foreign: readonly string[] = []): string[] {
+  const { spec, file, deck } = subject;
+  const at = (path: string | undefined) =>
+    path === undefined || path.startsWith("git:") ? undefined : beside(subject, path);
+  const flow = parseEntry(spec.flow, dirname(file)).file;
+  const [setup, expected] = [at(spec.setup), at(spec.expected)];
+  const mayLackOutput = spec.expect?.failures?.includes("missing_output");
+  const needed = {
+    flow,
+    config: at(spec.config),
+    setup,
+    outputFile: mayLackOutput ? undefined : at(spec.contract?.outputFile),
+  };
+  const problems = Object.entries(needed).flatMap(([key, path]) =>
+    path === undefined || existsSync(path)
+      ? []
+      : [`its ${key} ${shownPath(path)} does not exist; paths are relative to the case file`],
+  );
+  if (expected === undefined) return problems;
+  const held = [file, flow, project, setup, deck, ...foreign].find(
+    (path) => path !== undefined && pathWithin(expected, path) !== undefined,
+  );
+  const isFile = existsSync(expected) && !lookAt(`${expected}/`);
+  if (held || isFile)
+    problems.push(
+      `expected must be a directory of its own, and ${shownPath(expected)} ${held ? `holds ${shownPath(held)}` : "is a file"}`,
+    );
+  return problems;
+}

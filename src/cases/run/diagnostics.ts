@@ -1,0 +1,48 @@
+import { join } from "node:path";
+import { writeAtomically } from "../../core/fs/atomic-write.ts";
+import { prettyJson } from "../../core/json.ts";
+import type { Redactor } from "../../core/redact/redactor.ts";
+import { FIRST_COMMIT } from "../../workspace/copy/repository.ts";
+import { lookAt } from "../../workspace/file-state.ts";
+import { git } from "../../workspace/git.ts";
+import { type Changes, contentOf } from "../expect/compare/tree.ts";
+import type { Ran } from "./sandbox.ts";
+
+const MOST_FILES = 500;
+const MOST_FILE_BYTES = 16 * 2 ** 20;
+
+export interface Scene {
+  root: string;
+  isRepository: boolean;
+  changes: Changes;
+  ran: Ran;
+  failures: string[];
+  redactor: Redactor;
+}
+
+/** Keeps, redacted, what is about to go with a failed case's root. */
+export function gatherDiagnostics(
+  directory: string,
+  { root, isRepository, changes, ran, failures, redactor }: Scene,
+): void {
+  const write = (name: string, content: string | Buffer) =>
+    writeAtomically(join(directory, redactor.text(name)), redactor.bytes(Buffer.from(content)), { durable: false });
+  const { events = [], leftRunning = [] } = "evidence" in ran.answer ? ran.answer.evidence : {};
+  write("case.json", prettyJson({ failures, changes, pid: ran.pid, leftRunning, tasks: events }));
+  write("output.log", ran.output);
+  if (isRepository) {
+    const views = [
+      ["status", "--branch", "--short"],
+      ["log", "--all", "--oneline", "--decorate"],
+      ["diff", FIRST_COMMIT, "--"],
+    ];
+    write(
+      "git.txt",
+      views.map((args) => `$ git ${args.join(" ")}\n${git(root, ...args) ?? "(it failed)"}\n`).join("\n"),
+    );
+  }
+  for (const path of [...changes.created, ...changes.modified].slice(0, MOST_FILES)) {
+    if ((lookAt(join(root, path))?.size ?? Infinity) <= MOST_FILE_BYTES)
+      write(`files/${path}`, contentOf(join(root, path)));
+  }
+}

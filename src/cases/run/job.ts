@@ -1,0 +1,68 @@
+import type { Json } from "../../core/json.ts";
+import type { RedactRule } from "../../core/redact/redactor.ts";
+import type { TaskEvent } from "../../core/types/events.ts";
+import type { Plan } from "../../run/plan/plan.ts";
+import type { RunReport } from "../../run/report.ts";
+import type { Case } from "../load/cases.ts";
+
+/** What passes between the runner and a case's process, as files in a directory that the runner owns. */
+
+export const JOB_FILE = "job";
+export const ANSWER_FILE = "answer";
+/** Kept up to date, for a process that dies before it answers. */
+export const PROGRESS_FILE = "progress";
+
+export interface Job {
+  subject: Case;
+  plan: Plan;
+  /** In the environment of every process that the case starts. */
+  mark: string;
+  userDirectory: string;
+}
+
+export interface Progress {
+  costUsd?: number;
+  lastKey?: string;
+}
+
+export type Answer = { evidence: Evidence } | { failure: string };
+
+/** All that the process saw of its case. */
+export interface Evidence {
+  report: RunReport<Json>;
+  /** Those inside other tasks too, in finishing order. */
+  events: TaskEvent[];
+  /** The same, and those that were recorded inside a task that was played. */
+  calls: Call[];
+  /** What tasks gave to `log` and `save`, by file. */
+  notes: Map<string, string>;
+  /** Faults that no expectation can excuse, such as a loop that never ends. */
+  faults: string[];
+  unusedVerdicts: string[];
+  tools: { name: string; key: string }[];
+  hosts: { name: string; key: string }[];
+  /** The paths that were changed outside every task's `changes`. */
+  undeclared: string[];
+  /** `accepted` is for a played tape that was made fresh without a new recording. */
+  tapes: { key: string; used: boolean; accepted: boolean; recordedAt: string }[];
+  declared: DeclaredKind[];
+  /** The names that the case expects something of, and that the flow does not know. */
+  unknownNames: string[];
+  /** Warnings of keys that the case expects never to see, and that may only be mistyped. */
+  doubtfulNames: string[];
+  contract?: { failedChecks: string[]; problems: string[] };
+  /** Processes that were still there when the run had ended. */
+  leftRunning: number[];
+  peakMemoryBytes: number;
+  redact: readonly RedactRule[];
+}
+
+export interface Call extends Pick<TaskEvent, "kind" | "unit" | "key" | "parent" | "stop" | "reason" | "attempts"> {
+  /** Absent for a task that failed. */
+  output?: Json;
+}
+
+export interface DeclaredKind {
+  kind: string;
+  file: string | undefined;
+}

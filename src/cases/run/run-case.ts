@@ -1,0 +1,203 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { now } from "../../core/clock.ts";
+import { messageOf } from "../../core/errors.ts";
+import { writeAtomically } from "../../core/fs/atomic-write.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { prettyJson } from "../../core/json.ts";
+import { Redactor } from "../../core/redact/redactor.ts";
+import { withScope } from "../../core/scope.ts";
+import { clip, plural } from "../../core/text.ts";
+import { isOk } from "../../core/types/task-result.ts";
+import { readRunInfo, spends } from "../../flow/journal/run-format.ts";
+import type { Plan } from "../../run/plan/plan.ts";
+import { makeIgnoredDirectory } from "../../workspace/workspace.ts";
+import { changesBetween, snapshotOf } from "../expect/compare/tree.ts";
+import { acceptGolden } from "../expect/golden.ts";
+import { goldenFailures, judge } from "../expect/judge.ts";
+import { beside, type Case } from "../load/cases.ts";
+import type { Profile } from "../load/profiles.ts";
+import { advise, measure, UNMEASURED } from "../report/baseline.ts";
+import type { CaseReport, Measures } from "../report/report.ts";
+import { pathProblems, planCase, type Setting } from "./case-plan.ts";
+import { gatherDiagnostics } from "./diagnostics.ts";
+import type { DeclaredKind, Evidence } from "./job.ts";
+import { type Ran, Sandbox } from "./sandbox.ts";
+import { watchSource } from "./source-tree.ts";
+
+const FREE_TIMEOUT_MS = 120_000;
+const SPENDING_TIMEOUT_MS = 3_600_000;
+
+export interface CaseOrder extends Setting {
+  profile: Profile;
+  /** Rewrites the case's golden. */
+  accept: boolean;
+  /** Paths that its golden may not hold. */
+  untouchable: string[];
+  baseline?: Measures;
+  signal?: AbortSignal;
+}
+
+/** One try of a case. */
+export interface Tried {
+  report: CaseReport;
+  launches: number;
+  /** Why its run failed, for telling a failure of the infrastructure. Empty when only expectations did. */
+  causes: string[];
+  declared: DeclaredKind[];
+  reached: string[];
+}
+
+/** A case that was not run: it failed with `failures`, or else is skipped. */
+export function notRun(subject: Case, project: string, why: { failures: string[] } | { skipReason: string }): Tried {
+  const { name, line, kind, model = null, deck } = subject;
+  const report: CaseReport = {
+    ...{ name, file: shownPath(subject.file, project), line, kind, model },
+    status: "failures" in why ? "fail" : "skipped",
+    ...{ ran: null, failures: [], advice: [], warnings: [], skipReason: null, checks: 0, tries: 0 },
+    deck: deck === undefined ? null : shownPath(deck, project),
+    ...{ recorded: false, runDir: null, diagnostics: null, accepted: [], tasks: [], haltedAt: null },
+    ...{ measures: UNMEASURED, costUsd: null, agents: [], isolation: null },
+    ...why,
+  };
+  return { report, launches: 0, causes: [], declared: [], reached: [] };
+}
+
+/** Sets a case up, runs and judges it, and cleans up. Whatever goes wrong is a failure of the case. */
+export async function runCase(subject: Case, order: CaseOrder): Promise<Tried> {
+  const tried = notRun(subject, order.project, { failures: pathProblems(subject, order.project, order.untouchable) });
+  const { report } = tried;
+  if (report.failures.length > 0) return tried;
+  const startedAt = now();
+  let sandbox: Sandbox | undefined;
+  let endedAt = startedAt;
+  try {
+    // A case takes nothing from a run or a test around it.
+    const plan = withScope({ run: undefined }, () => planCase(subject, order, order.profile));
+    makeIgnoredDirectory(order.runsDirectory, { withParent: false });
+    const changedSource = watchSource(plan);
+    sandbox = new Sandbox(plan);
+    const { root } = sandbox;
+    const before = snapshotOf(root);
+    const readyAt = now();
+    const timeoutMs =
+      subject.spec.timeoutMs ?? order.profile.timeoutMs ?? (spends(plan.mode) ? SPENDING_TIMEOUT_MS : FREE_TIMEOUT_MS);
+    const ran = await sandbox.run(subject, { timeoutMs, passEnv: order.profile.passEnv, signal: order.signal });
+    endedAt = now();
+    const evidence = "evidence" in ran.answer ? ran.answer.evidence : undefined;
+    const touched = changedSource();
+    Object.assign(report, { tries: 1, costUsd: ran.costUsd, ran: howItRan(plan, evidence) });
+    report.recorded = report.ran === "live" && plan.deck !== undefined;
+    report.isolation = {
+      ...{ root, pid: ran.pid, setupMs: readyAt - startedAt, runMs: endedAt - readyAt, cleanupMs: 0 },
+      peakMemoryBytes: evidence?.peakMemoryBytes ?? null,
+      ...{ childrenJoined: ran.childrenJoined, rootRemoved: false, sourceUnchanged: touched.length === 0 },
+    };
+    if (touched.length > 0)
+      report.failures.push(
+        `the project changed while the case ran: ${clip(touched.join(", "), 400)}\n  a task must resolve its paths against its cwd`,
+      );
+    if (!ran.childrenJoined) report.failures.push("a process that it started could not be ended");
+    if (order.signal?.aborted) report.failures.push("it was interrupted");
+    conclude({ subject, order, plan, root, ran, changes: changesBetween(before, snapshotOf(root)) }, tried);
+  } catch (error) {
+    report.failures.push(messageOf(error));
+  }
+  const rootRemoved = sandbox?.remove() ?? true;
+  if (!rootRemoved) report.failures.push(`its root ${sandbox?.root} could not be removed`);
+  if (report.isolation) Object.assign(report.isolation, { rootRemoved, cleanupMs: now() - endedAt });
+  report.status = report.failures.length > 0 ? "fail" : report.checks > 0 ? "pass" : "skipped";
+  if (report.status === "skipped") report.skipReason = "it checks nothing";
+  return tried;
+}
+
+function howItRan({ mode }: Plan, evidence: Evidence | undefined): CaseReport["ran"] {
+  const wasPlayed = mode === "record-missing" && evidence?.events.every(({ source }) => source !== "live");
+  return mode === "stub" ? "scripted" : mode === "replay" || wasPlayed ? "replayed" : "live";
+}
+
+interface Finished {
+  subject: Case;
+  order: CaseOrder;
+  plan: Plan;
+  root: string;
+  ran: Ran;
+  changes: ReturnType<typeof changesBetween>;
+}
+
+/** All that needs the root. */
+function conclude(finished: Finished, tried: Tried): void {
+  const { subject, order, plan, root, ran, changes } = finished;
+  const { report } = tried;
+  const { answer } = ran;
+  if ("failure" in answer) report.failures.unshift(answer.failure);
+  else {
+    describe(finished, answer.evidence, tried);
+    const { failures, golden, checks } = judge(subject, order.profile, answer.evidence, root, changes);
+    report.failures.unshift(...failures);
+    report.checks = checks;
+    if (order.accept && report.failures.length === 0 && golden.length > 0) {
+      let backup: string | undefined;
+      acceptGolden(beside(subject, subject.spec.expected as string), golden, () => {
+        backup ??= mkdtempSync(join(order.runsDirectory, "_replaced-goldens-"));
+        return backup;
+      });
+      report.accepted = golden.map(({ message }) => message);
+    } else report.failures.push(...goldenFailures(subject, golden));
+  }
+
+  const redactor = new Redactor("evidence" in answer ? answer.evidence.redact : []);
+  for (const list of ["failures", "accepted"] as const) report[list] = report[list].map((text) => redactor.text(text));
+  if (spends(plan.mode) && report.runDir !== null) noteInRun(resolve(order.project, report.runDir), report);
+  const directory = join(order.runsDirectory, "_diagnostics", subject.runName);
+  rmSync(directory, { recursive: true, force: true });
+  if (report.failures.length === 0) return;
+  gatherDiagnostics(directory, {
+    root,
+    isRepository: plan.git === true,
+    changes,
+    ran,
+    failures: report.failures,
+    redactor,
+  });
+  report.diagnostics = shownPath(directory, order.project);
+}
+
+function describe({ subject, order }: Finished, evidence: Evidence, tried: Tried): void {
+  const { report: run, events, calls, leftRunning, declared } = evidence;
+  const measures = subject.spec.contract ? UNMEASURED : measure(events.filter(({ parent }) => parent === undefined));
+  // A flow of functions alone needs no deck, and one that does says so in its failures.
+  const warnings = run.warnings.filter((warning) => !warning.startsWith("there is no deck in "));
+  warnings.push(...evidence.doubtfulNames);
+  if (leftRunning.length > 0)
+    warnings.push(`it left ${plural(leftRunning.length, "process", "processes")} running, which the runner ended`);
+  Object.assign(tried.report, {
+    ...{
+      runDir: run.runDir || null,
+      tasks: run.tasks,
+      haltedAt: run.haltedAt,
+      costUsd: run.costUsd,
+      measures,
+      warnings,
+    },
+    advice: run.problems.length > 0 ? [] : advise(subject.spec.expect?.benchmark, measures, order.baseline),
+    agents: events.flatMap(({ key, history }) =>
+      history.flatMap(({ process }) => (process ? [{ key, pid: process.pid, methods: process.methods ?? [] }] : [])),
+    ),
+  } satisfies Partial<CaseReport>);
+  const failed = events.filter(({ stop }) => !isOk(stop) && stop !== "cancelled");
+  const thrown = run.error && run.error.key === undefined ? [run.error.message] : [];
+  tried.causes = [
+    ...failed.map(({ stop, reason }) => `${stop}: ${reason}`),
+    ...thrown,
+    ...run.problems,
+    ...evidence.faults,
+  ];
+  Object.assign(tried, { launches: run.launches, declared, reached: calls.map(({ kind }) => kind) });
+}
+
+/** `promote` reads there which deck the run is for, and takes it only if its case passed. */
+function noteInRun(directory: string, { deck, failures: [failure], name }: CaseReport): void {
+  const failed = failure !== undefined && { ok: false, error: `its case ${name} failed: ${failure}` };
+  writeAtomically(join(directory, "run.json"), prettyJson({ ...readRunInfo(directory), deck, ...failed }));
+}

@@ -1,0 +1,94 @@
+import { availableParallelism } from "node:os";
+import { resolve } from "node:path";
+import { now } from "../../core/clock.ts";
+import { UsageError } from "../../core/errors.ts";
+import { writeAtomically } from "../../core/fs/atomic-write.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { Limiter } from "../../flow/call/limiter.ts";
+import { checkOptions } from "../../run/plan/options.ts";
+import { projectOf } from "../../run/plan/plan.ts";
+import { guardCases } from "../guard/guard.ts";
+import { type CaseOptions, caseOptionsSchema } from "../load/options.ts";
+import { storeBaselines } from "../report/baseline.ts";
+import { checkReportPath, junitOf } from "../report/junit.ts";
+import type { CaseReport, SuiteReport } from "../report/report.ts";
+import { stress } from "./stress.ts";
+import { Suite } from "./suite.ts";
+
+export async function runCases(files: string | readonly string[], options: CaseOptions): Promise<SuiteReport> {
+  checkOptions(caseOptionsSchema, options, "the cases");
+  const startedAt = now();
+  const project = projectOf(options);
+  const paths = [files].flat();
+  const { guard: ref, neutral = false, signal } = options;
+  if (neutral && ref === undefined)
+    throw new UsageError("bad_options", "--neutral needs a revision\n  add --guard REF");
+  if (options.junit !== undefined) checkReportPath(resolve(project, options.junit));
+  const suite = await Suite.open(project, paths, options);
+  if (options.stress !== undefined && suite.isSerial)
+    throw new UsageError(
+      "bad_options",
+      "--stress repeats cases, so it goes with neither --accept nor a profile that spends\n  leave one out",
+    );
+  const scope = (paths.length > 0 ? paths : ["."]).map((path) => resolve(project, path));
+  const guarded = () => (ref === undefined ? null : guardCases({ project, ref, neutral, files: suite.files, scope }));
+  // A revision that does not exist must be found before anything is spent.
+  const guard = guarded();
+  if (suite.files.length === 0 && guard?.ok !== false) throw noCases(scope);
+
+  const round = (onCase?: CaseOptions["onCase"]) => runRound(suite, options.concurrency, onCase);
+  const stressed = options.stress === undefined ? undefined : await stress(options.stress, round, signal);
+  const cases = stressed?.cases ?? (await round(options.onCase));
+  for (const one of stressed?.cases ?? []) options.onCase?.(one);
+
+  const having = (status: string) => cases.filter((one) => one.status === status).length;
+  const report: SuiteReport = {
+    ok: false,
+    profile: suite.profile.name,
+    cases,
+    counts: { pass: having("pass"), fail: having("fail"), skipped: having("skipped") },
+    unreached: suite.unreached(),
+    costUsd: suite.costUsd,
+    durationMs: now() - startedAt,
+    interrupted: signal?.aborted === true,
+    guard: options.accept ? guarded() : guard,
+    stress: stressed?.report ?? null,
+  };
+  report.ok =
+    report.counts.fail === 0 && !report.interrupted && report.guard?.ok !== false && report.stress?.ok !== false;
+  if (options.junit !== undefined) writeAtomically(resolve(project, options.junit), junitOf(report));
+  return report;
+}
+
+export function noCases(scope: string[]): UsageError {
+  const where = scope.map((path) => shownPath(path)).join(", ");
+  return new UsageError("no_cases", `there is no *.cases.yaml under ${where}\n  how to write one: flowtape docs cases`);
+}
+
+async function runRound(
+  suite: Suite,
+  concurrency: number | undefined,
+  onCase: CaseOptions["onCase"],
+): Promise<CaseReport[]> {
+  const limiter = new Limiter(suite.isSerial ? 1 : (concurrency ?? Math.min(availableParallelism(), 8)));
+  const running = suite.cases.map(async (subject) => {
+    const slot = limiter.request();
+    await slot.ready;
+    return suite.run(subject).finally(slot.release);
+  });
+  const all = Promise.all(running);
+  const told = (async () => {
+    for (const report of running) onCase?.(await report);
+  })();
+  return (await Promise.all([all, told]))[0];
+}
+
+export type BaselineOptions = Omit<CaseOptions, "accept" | "guard" | "neutral" | "stress" | "junit">;
+
+/** `stored` lists the baseline files that were written. */
+export type BaselineReport = SuiteReport & { stored: string[] };
+
+export async function baseline(files: string | readonly string[], options: BaselineOptions): Promise<BaselineReport> {
+  const report = await runCases(files, options);
+  return { ...report, stored: storeBaselines(report.cases, projectOf(options)) };
+}

@@ -1,0 +1,197 @@
+import { existsSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { findConfig, loadConfig } from "../../core/config/load-config.ts";
+import { messageOf, UsageError } from "../../core/errors.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { runProgram } from "../../core/process/child-process.ts";
+import { isSealed } from "../../core/scope.ts";
+import { clip, formatCost } from "../../core/text.ts";
+import { added } from "../../core/types/task-result.ts";
+import { spends } from "../../flow/journal/run-format.ts";
+import { parseEntry } from "../../run/plan/entry.ts";
+import { beside, type Case, findCaseFiles, loadCases, selectCases } from "../load/cases.ts";
+import type { CaseOptions } from "../load/options.ts";
+import { isInfrastructure, type Profile, resolveProfile } from "../load/profiles.ts";
+import { readBaseline } from "../report/baseline.ts";
+import type { CaseReport, Measures, SuiteReport } from "../report/report.ts";
+import { configOf, pathsOfOthers, type Setting } from "./case-plan.ts";
+import { notRun, runCase, type Tried } from "./run-case.ts";
+
+/** The cases of one run, with what they share: a profile, a budget, and what they have reached. */
+export class Suite {
+  readonly files: readonly string[];
+  readonly cases: readonly Case[];
+  readonly profile: Profile;
+  /** With those that were not selected. */
+  readonly #all: readonly Case[];
+  readonly #setting: Setting;
+  readonly #options: CaseOptions;
+  readonly #baselines: Map<string, Map<string, Measures>>;
+  readonly #flows = new Map<string, Set<string>>();
+  readonly #reached = new Set<string>();
+  /** The decks and the goldens that a case of this run has written. */
+  readonly #written = new Set<string>();
+  #launches = 0;
+  #costUsd: number | null = null;
+
+  /** Reads all that can be wrong before any case runs, and refuses to spend unasked. */
+  static async open(project: string, paths: readonly string[], options: CaseOptions): Promise<Suite> {
+    if (options.accept && process.env.CI)
+      throw new UsageError(
+        "accept_in_ci",
+        "--accept is refused where CI is set\n  accept on your own machine, and commit the result",
+      );
+    const files = findCaseFiles(project, paths);
+    const all = loadCases(files, project);
+    const config = options.config === undefined ? undefined : resolve(project, options.config);
+    const configs = new Set(
+      config ? [config] : [...all.map((one) => configOf(one, project)).reverse(), findConfig(project)],
+    );
+    const profiles = {};
+    // A case's own config that is missing is that case's failure.
+    for (const path of configs)
+      if (config || (path && existsSync(path))) Object.assign(profiles, (await loadConfig(path)).profiles);
+    const named = resolveProfile(options.profile ?? "replay", profiles);
+    const profile = {
+      ...named,
+      maxCost: options.maxCost ?? named.maxCost,
+      maxLaunches: options.maxLaunches ?? named.maxLaunches,
+    };
+    if (spends(profile.mode) && !options.confirmProviderUsage) {
+      throw new UsageError(
+        "unconfirmed_spending",
+        `the profile ${profile.name} runs real agents, which costs money\n  to go ahead, add --confirm-provider-usage`,
+      );
+    }
+    if (spends(profile.mode) && isSealed()) {
+      throw new UsageError(
+        "sealed",
+        `the profile ${profile.name} spends, and this process is replaying\n  run it with flowtape test, or with FLOWTAPE_MODE=live`,
+      );
+    }
+    const cases = selectCases(all, {
+      filters: [options.case ?? []].flat(),
+      shard: options.shard,
+      models: profile.models,
+    });
+    const setting = { project, config, runsDirectory: resolve(project, options.runsDir ?? "runs") };
+    return new Suite({ files, cases, profile }, all, setting, options);
+  }
+
+  private constructor(
+    found: Pick<Suite, "files" | "cases" | "profile">,
+    all: Case[],
+    setting: Setting,
+    options: CaseOptions,
+  ) {
+    this.files = found.files;
+    this.cases = found.cases;
+    this.profile = found.profile;
+    this.#all = all;
+    this.#setting = setting;
+    this.#options = options;
+    this.#baselines = new Map(found.files.map((file) => [file, readBaseline(file)]));
+  }
+
+  get costUsd(): number | null {
+    return this.#costUsd;
+  }
+
+  /** Cases that spend share a budget, and those that accept write to the project: they must run one at a time. */
+  get isSerial(): boolean {
+    return spends(this.profile.mode) || this.#options.accept === true;
+  }
+
+  async run(subject: Case, signal = this.#options.signal): Promise<CaseReport> {
+    const { project } = this.#setting;
+    const { skip } = subject.spec;
+    if (skip || signal?.aborted) {
+      const skipReason = !skip ? "the run was interrupted" : skip === true ? "it is marked skip" : skip;
+      return notRun(subject, project, { skipReason }).report;
+    }
+    const warnings: string[] = [];
+    let costUsd: number | null = null;
+    for (let tries = 1; ; tries++) {
+      const { report, causes } = await this.#try(subject, signal);
+      if (report.costUsd !== null) costUsd = added(costUsd, report.costUsd);
+      const mayRetry =
+        report.status === "fail" && report.ran === "live" && tries <= this.profile.retries && !signal?.aborted;
+      // A leak or a violation is a finding even in a run that the infrastructure then cut short.
+      const isFinding = report.failures.some((failure) => /^(probe|security): (?!the expected)/.test(failure));
+      const retries =
+        mayRetry && !isFinding && causes.length > 0 && causes.every((cause) => isInfrastructure(this.profile, cause));
+      const resetFailure = retries ? await this.#reset(signal) : undefined;
+      if (resetFailure) report.failures.push(resetFailure);
+      if (!retries || resetFailure)
+        return { ...report, costUsd, tries: tries - 1 + report.tries, warnings: [...warnings, ...report.warnings] };
+      warnings.push(`try ${tries} met a failure of the infrastructure: ${clip(causes[0] ?? "", 200)}`);
+    }
+  }
+
+  async #try(subject: Case, signal: AbortSignal | undefined): Promise<Tried> {
+    const { project } = this.#setting;
+    const { deck, spec, file, name } = subject;
+    const { maxCost, maxLaunches } = this.profile;
+    const profile: Profile = {
+      ...this.profile,
+      // A deck that cases share is paid for once.
+      ...(deck !== undefined && this.#written.has(deck) && { mode: "record-missing" }),
+      maxCost: maxCost === undefined ? undefined : added(maxCost, -(this.#costUsd ?? 0)),
+      maxLaunches: maxLaunches === undefined ? undefined : maxLaunches - this.#launches,
+    };
+    const reached =
+      (profile.maxCost ?? 1) <= 0
+        ? `the cost cap of ${formatCost(maxCost)}`
+        : (profile.maxLaunches ?? 1) <= 0 && `the cap of ${maxLaunches} launches`;
+    if (reached && deck !== undefined && spends(profile.mode))
+      return notRun(subject, project, {
+        failures: [`it was not run: ${reached} is reached\n  raise it, or select fewer cases`],
+      });
+
+    // Where cases share a golden, as the models of a matrix do, the first writes it and the others are held to it.
+    const expected = spec.expected === undefined ? undefined : beside(subject, spec.expected);
+    const accept = this.#options.accept === true && expected !== undefined && !this.#written.has(expected);
+    const tried = await runCase(subject, {
+      ...this.#setting,
+      profile,
+      accept,
+      untouchable: [this.#setting.runsDirectory, join(project, ".git"), ...pathsOfOthers(subject, this.#all)],
+      signal,
+      baseline: this.#baselines.get(file)?.get(name),
+    });
+    this.#launches += tried.launches;
+    if (tried.report.costUsd !== null) this.#costUsd = added(this.#costUsd, tried.report.costUsd);
+    if (tried.report.status !== "fail") {
+      if (deck !== undefined && profile.mode === "record") this.#written.add(deck);
+      if (expected !== undefined) this.#written.add(expected);
+    }
+    const flow = shownPath(parseEntry(spec.flow, dirname(file)).file, project);
+    for (const { kind, file: declaredIn } of tried.declared) {
+      const id = `${kind} ${declaredIn}`;
+      this.#flows.set(flow, (this.#flows.get(flow) ?? new Set<string>()).add(id));
+      if (tried.reached.includes(kind)) this.#reached.add(id);
+    }
+    return tried;
+  }
+
+  /** Gives why the profile's reset command failed, if it did. */
+  async #reset(signal: AbortSignal | undefined): Promise<string | undefined> {
+    const command = this.profile.reset;
+    if (!command) return undefined;
+    try {
+      const { code, stderr } = await runProgram({ command, cwd: this.#setting.project, signal });
+      return code === 0
+        ? undefined
+        : `it was not tried again, since the reset command failed: ${clip(stderr.trim(), 400) || `exit code ${code}`}`;
+    } catch (error) {
+      return `it was not tried again: ${messageOf(error)}`;
+    }
+  }
+
+  unreached(): SuiteReport["unreached"] {
+    return [...this.#flows].flatMap(([flow, ids]) => {
+      const kinds = [...ids].filter((id) => !this.#reached.has(id)).map((id) => id.slice(0, id.indexOf(" ")));
+      return kinds.length > 0 ? [{ flow, kinds }] : [];
+    });
+  }
+}

@@ -1,0 +1,49 @@
+import { z } from "zod";
+import { UsageError } from "../errors.ts";
+import { schemaProblems } from "../schema-problems.ts";
+import { indent } from "../text.ts";
+import { agentConfigSchema, routingFields, serviceSchema } from "./agent-config.ts";
+import { httpConfigSchema, patternSchema, pricesSchema } from "./http-config.ts";
+import { profileSchema } from "./profile-config.ts";
+
+const taskFields = {
+  ...routingFields,
+  timeoutMs: z.number().positive().optional(),
+  /** The wait before a live task's second attempt; it doubles for each further one. */
+  backoffMs: z.number().nonnegative().optional(),
+};
+
+export const configSchema = z.strictObject({
+  agents: z.record(z.string(), agentConfigSchema).optional(),
+  defaults: z.strictObject({ ...taskFields, concurrency: z.int().positive().optional() }).optional(),
+  tasks: z.record(z.string(), z.strictObject(taskFields)).optional(),
+  services: z.record(z.string(), serviceSchema).optional(),
+  redact: z
+    .array(
+      z.union([
+        z.string().min(1),
+        z.instanceof(RegExp),
+        z.strictObject({ pattern: patternSchema }),
+        z.strictObject({ env: z.string() }),
+      ]),
+    )
+    .optional(),
+  http: httpConfigSchema.optional(),
+  prices: pricesSchema.optional(),
+  profiles: z.record(z.string(), profileSchema).optional(),
+});
+
+export type Config = z.infer<typeof configSchema>;
+
+/** Gives a config file its types. */
+export function defineConfig(config: Config): Config {
+  return config;
+}
+
+/** `origin` names the config in the error, as a file name does. */
+export function checkConfig(value: unknown, origin: string): Config {
+  const parsed = configSchema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  const problems = indent(schemaProblems(configSchema, parsed.error).join("\n"));
+  throw new UsageError("bad_config", `${origin} is not a valid config\n${problems}\n  the keys: flowtape docs config`);
+}

@@ -1,0 +1,32 @@
+import { closeSync, fsyncSync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { writeFailure } from "../errors.ts";
+import { ownerTag } from "../process/owner-tag.ts";
+import { shownPath } from "./paths.ts";
+
+/** Names the files that a killed writer leaves behind; the first group is its `ownerTag`. */
+export const TEMPORARY_FILE = /^\.tmp-(\d+-[0-9a-f]+)$/;
+
+export function temporaryName(): string {
+  return `.tmp-${ownerTag()}`;
+}
+
+/** Replaces `path` whole or not at all. A `durable` write also survives a power cut. */
+export function writeAtomically(path: string, content: string | Uint8Array, { durable = true } = {}): void {
+  const temporary = join(dirname(path), temporaryName());
+  let file: number | undefined;
+  try {
+    mkdirSync(dirname(path), { recursive: true });
+    file = openSync(temporary, "wx");
+    try {
+      writeFileSync(file, content);
+      if (durable) fsyncSync(file);
+    } finally {
+      closeSync(file);
+    }
+    renameSync(temporary, path);
+  } catch (error) {
+    if (file !== undefined) rmSync(temporary, { force: true });
+    throw writeFailure(shownPath(path), error);
+  }
+}

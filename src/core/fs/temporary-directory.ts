@@ -1,0 +1,41 @@
+import { lstatSync, mkdirSync, readdirSync, readlinkSync, realpathSync, rmSync } from "node:fs";
+import { hostname, tmpdir } from "node:os";
+import { join } from "node:path";
+import { orNothing } from "../fallible.ts";
+import { sha256 } from "../hash.ts";
+import { isAbandoned, ownerTag } from "../process/owner-tag.ts";
+
+const NAME = /^flowtape-[a-z]+-([0-9a-f]{6})-(\d+-[0-9a-f]+)$/;
+
+const swept = new Set<string>();
+
+/**
+ * A new owner-only directory, as a real path, which the caller removes. Should its process be killed first, the next
+ * one to make such a directory does. `purpose` is one lower-case word.
+ */
+export function makeTemporaryDirectory(purpose: string, parent = tmpdir()): string {
+  const realm = processRealm();
+  if (!swept.has(parent)) sweep(parent, realm);
+  swept.add(parent);
+  const directory = join(realpathSync(parent), `flowtape-${purpose}-${realm}-${ownerTag()}`);
+  mkdirSync(directory, { mode: 0o700 });
+  return directory;
+}
+
+/** Clearing up after others is no reason to fail. */
+function sweep(parent: string, ownRealm: string): void {
+  for (const name of orNothing(() => readdirSync(parent)) ?? []) {
+    const [, realm, tag] = NAME.exec(name) ?? [];
+    if (realm !== ownRealm || tag === undefined || !isAbandoned(tag)) continue;
+    const path = join(parent, name);
+    orNothing(() => {
+      const { uid } = lstatSync(path);
+      if (uid === (process.getuid?.() ?? uid)) rmSync(path, { recursive: true, force: true });
+    });
+  }
+}
+
+/** Machines and containers that share a temporary directory cannot see each other's processes. */
+function processRealm(): string {
+  return sha256(`${hostname()} ${orNothing(() => readlinkSync("/proc/self/ns/pid"))}`).slice(0, 6);
+}

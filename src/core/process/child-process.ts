@@ -1,0 +1,193 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { accessSync, constants, existsSync, statSync } from "node:fs";
+import { delimiter, resolve } from "node:path";
+import type { Readable, Writable } from "node:stream";
+import { now, sleep } from "../clock.ts";
+import { codeOf, FlowtapeError, messageOf } from "../errors.ts";
+import { processWide } from "../scope.ts";
+import { LINEAGE, ProcessTree } from "./process-tree.ts";
+
+export type Environment = Record<string, string | undefined>;
+
+export interface Program {
+  /** The program and its arguments. No shell reads them. */
+  command: readonly string[];
+  cwd: string;
+  /** The whole environment; by default, this process's. */
+  env?: Environment;
+  /** Ends the program and all that it started. */
+  signal?: AbortSignal;
+}
+
+export interface Exit {
+  code: number | null;
+  signal: string | null;
+}
+
+export interface Child {
+  readonly pid: number;
+  readonly stdin: Writable;
+  /** Read both, or the program stalls on a full pipe. */
+  readonly stdout: Readable;
+  readonly stderr: Readable;
+  /** Resolves once the program has exited, all that it started is gone, and its output has been delivered. */
+  readonly ended: Promise<Exit>;
+  /** SIGTERM, then SIGKILL for what is left after `graceMs`. */
+  stop(graceMs?: number): Promise<Exit>;
+}
+
+export interface ProgramResult extends Exit {
+  stdout: string;
+  stderr: string;
+  /** Absent when the signal had aborted before the start. */
+  pid?: number;
+}
+
+const GRACE_MS = 2000;
+/** In characters. Of longer output the end is kept; a longer line is dropped. */
+export const OUTPUT_LIMIT = 16 * 1024 ** 2;
+
+const running = processWide("children", () => new Set<ProcessTree>());
+
+/** Synchronous, for a process that is about to exit. */
+export function killAllChildren(): void {
+  for (const tree of running) tree.signal("SIGKILL");
+}
+
+/** The file that running `name` in `cwd` would execute. */
+export function findProgram(name: string, cwd: string, env: Environment = process.env): string | undefined {
+  const windows = process.platform === "win32";
+  const isPath = name.includes("/") || (windows && name.includes("\\"));
+  const directories = isPath ? ["."] : (env.PATH ?? env.Path ?? "/usr/bin:/bin").split(delimiter).filter(Boolean);
+  const endings = windows ? [".exe", ".com", ""] : [""];
+  return directories
+    .flatMap((directory) => endings.map((ending) => resolve(cwd, directory, name + ending)))
+    .find(isExecutable);
+}
+
+function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** Starts a long-lived child. Rejects with the code `missing_program` when it cannot start. */
+export async function startProgram(program: Program): Promise<Child> {
+  const mark = randomUUID();
+  const child = await spawnMarked(program, mark);
+  const pid = child.pid as number;
+  const tree = new ProcessTree(pid, mark);
+  const dismissGuard = tree.guard();
+  if (running.size === 0) process.on("exit", killAllChildren);
+  running.add(tree);
+
+  // A program may exit without reading its input.
+  child.stdin.on("error", () => {});
+  const closed = new AbortController();
+  child.once("close", () => closed.abort());
+  const exited = new Promise<Exit>((done) => child.once("exit", (code, signal) => done({ code, signal })));
+
+  let ending: Promise<void> | undefined;
+  const stop = (graceMs = GRACE_MS) => {
+    ending ??= endTree(tree, graceMs);
+    return ended;
+  };
+  const onAbort = () => void stop();
+  const ended: Promise<Exit> = exited.then(async (exit) => {
+    program.signal?.removeEventListener("abort", onAbort);
+    stop();
+    await ending;
+    running.delete(tree);
+    if (running.size === 0) process.off("exit", killAllChildren);
+    // A process that could not be found or ended may hold the pipes open for ever.
+    await Promise.all([dismissGuard(), sleep(GRACE_MS, closed.signal)]);
+    for (const stream of [child.stdin, child.stdout, child.stderr]) stream.destroy();
+    return exit;
+  });
+  if (program.signal?.aborted) onAbort();
+  else program.signal?.addEventListener("abort", onAbort);
+  return { pid, stdin: child.stdin, stdout: child.stdout, stderr: child.stderr, ended, stop };
+}
+
+async function spawnMarked(program: Program, mark: string): Promise<ChildProcessWithoutNullStreams> {
+  const { command, cwd, env = process.env } = program;
+  const [name = "", ...args] = command;
+  try {
+    const child = spawn(name, args, {
+      cwd,
+      // Some programs trust PWD over their real directory.
+      env: { ...env, PWD: resolve(cwd), [LINEAGE]: `${process.env[LINEAGE] ?? ""} ${mark}`.trim() },
+      detached: process.platform !== "win32",
+      windowsHide: true,
+    });
+    if (child.pid === undefined) await new Promise((_, reject) => child.once("error", reject));
+    return child;
+  } catch (error) {
+    const causes: Record<string, string> = {
+      ENOENT: existsSync(cwd)
+        ? `${name.includes("/") ? "no such file" : "it is not on PATH"}\n  install it, or correct the command`
+        : `the directory ${cwd} does not exist`,
+      EACCES: "it is not executable\n  make it executable, or put its interpreter before it in the command",
+    };
+    const cause = causes[codeOf(error) ?? ""] ?? messageOf(error);
+    throw new FlowtapeError("missing_program", `cannot start "${name}": ${cause}`, { cause: error });
+  }
+}
+
+async function endTree(tree: ProcessTree, graceMs: number): Promise<void> {
+  if (!tree.signal("SIGTERM")) return;
+  const deadline = now() + graceMs;
+  for (let wait = 5; now() < deadline; wait = Math.min(wait * 2, 100)) {
+    await sleep(wait);
+    if (tree.members().length === 0) return;
+  }
+  for (let round = 0; round < 100 && tree.signal("SIGKILL"); round++) await sleep(20);
+}
+
+/** Runs a program to its end, whatever its exit code. Rejects with the code `missing_program` when it cannot start. */
+export async function runProgram(
+  program: Program & {
+    input?: string | Uint8Array;
+    onStdoutLine?: (line: string) => void;
+    onStderrLine?: (line: string) => void;
+  },
+): Promise<ProgramResult> {
+  if (program.signal?.aborted) return { code: null, signal: "SIGTERM", stdout: "", stderr: "" };
+  const child = await startProgram(program);
+  const stdout = collectText(child.stdout);
+  const stderr = collectText(child.stderr);
+  if (program.onStdoutLine) onLines(child.stdout, program.onStdoutLine);
+  if (program.onStderrLine) onLines(child.stderr, program.onStderrLine);
+  child.stdin.end(program.input);
+  return { ...(await child.ended), stdout: stdout(), stderr: stderr(), pid: child.pid };
+}
+
+/** Returns a function that gives the stream's text so far, or its last `limit` characters. */
+export function collectText(stream: Readable, limit = OUTPUT_LIMIT): () => string {
+  let text = "";
+  stream.setEncoding("utf8").on("data", (chunk: string) => {
+    text += chunk;
+    if (text.length > 2 * limit) text = text.slice(-limit);
+  });
+  return () => text.slice(-limit);
+}
+
+/** Splits at line feeds alone: JSON may hold U+2028, at which `readline` would split too. */
+export function onLines(stream: Readable, onLine: (line: string) => void): void {
+  let pending: string | undefined = "";
+  const finishLine = () => {
+    if (pending !== undefined) onLine(pending.endsWith("\r") ? pending.slice(0, -1) : pending);
+    pending = "";
+  };
+  stream.setEncoding("utf8").on("data", (chunk: string) => {
+    for (const [index, piece] of chunk.split("\n").entries()) {
+      if (index > 0) finishLine();
+      if (pending !== undefined) pending = pending.length + piece.length > OUTPUT_LIMIT ? undefined : pending + piece;
+    }
+  });
+  stream.once("end", () => pending && finishLine());
+}

@@ -1,0 +1,145 @@
+import { execFileSync, spawn } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import { codeOf } from "../errors.ts";
+import { orNothing } from "../fallible.ts";
+
+/** Every process that a child starts inherits this variable, which finds it once it has lost its parent and its group. */
+export const LINEAGE = "FLOWTAPE_LINEAGE";
+
+// Any process may be gone by the time it is looked at or signalled, so no such step may throw.
+
+interface ProcessRow {
+  pid: number;
+  parent: number;
+  group: number;
+  /** With the pid, it tells a process from a later one that got the same number. */
+  started: number;
+}
+
+/** A process that has ended, but that no parent has collected yet, is not alive. */
+export function isAlive(pid: number): boolean {
+  if (!Number.isInteger(pid) || pid <= 0) return false;
+  try {
+    process.kill(pid, 0);
+  } catch (error) {
+    return codeOf(error) === "EPERM";
+  }
+  return process.platform !== "linux" || !["Z", "X"].includes(statFields(pid)[0] ?? "");
+}
+
+/** When a process started, in the system's own terms, where the system tells. */
+export function startOf(pid: number): string | undefined {
+  return process.platform === "linux" ? statFields(pid)[19] : undefined;
+}
+
+/** A child that leads its own process group, and all that it started. */
+export class ProcessTree {
+  readonly #root: number;
+  readonly #mark: string;
+  readonly #since: number;
+  readonly #seen = new Map<number, number>();
+
+  constructor(root: number, mark: string) {
+    this.#root = root;
+    this.#mark = mark;
+    this.#since = Number(statFields(root)[19] ?? 0);
+  }
+
+  /** The members that are alive now. */
+  members(): number[] {
+    const rows = process.platform === "win32" ? undefined : processTable();
+    if (!rows) return isAlive(this.#root) ? [this.#root] : [];
+    const young = rows.filter((row) => process.platform !== "linux" || row.started >= this.#since);
+    const found = young.filter(
+      (row) => row.group === this.#root || this.#seen.get(row.pid) === row.started || this.#bearsMark(row.pid),
+    );
+    for (const { pid, started } of found) {
+      this.#seen.set(pid, started);
+      found.push(...young.filter((row) => row.parent === pid && !found.includes(row)));
+    }
+    return found.map((row) => row.pid);
+  }
+
+  /** Returns whether any member was there to signal. */
+  signal(signal: "SIGTERM" | "SIGKILL"): boolean {
+    const members = this.members();
+    if (members.length === 0) return false;
+    if (process.platform === "win32") {
+      orNothing(() => execFileSync("taskkill", ["/pid", String(this.#root), "/t", "/f"], { stdio: "ignore" }));
+    } else {
+      for (const pid of members) orNothing(() => process.kill(pid, signal));
+      if (signal === "SIGKILL") orNothing(() => process.kill(-this.#root, signal));
+    }
+    return true;
+  }
+
+  /**
+   * Ends the tree should this process die without a chance to, as by SIGKILL or a signal that nothing handles: a shell
+   * waits on a pipe that closes with us. The function returned dismisses it.
+   */
+  guard(): () => Promise<void> {
+    if (process.platform === "win32") return async () => {};
+    const shell = spawn("/bin/sh", ["-c", GUARD, "flowtape-guard", String(this.#root), this.#mark], {
+      cwd: "/",
+      detached: true,
+      env: { PATH: "/usr/bin:/bin" },
+      stdio: ["pipe", "ignore", "ignore"],
+    });
+    const gone = new Promise<void>((resolve) => shell.once("exit", () => resolve()).once("error", () => resolve()));
+    shell.stdin?.on("error", () => {});
+    return () => {
+      shell.kill("SIGKILL");
+      return gone;
+    };
+  }
+
+  #bearsMark(pid: number): boolean {
+    return (
+      process.platform === "linux" &&
+      orNothing(() => readFileSync(`/proc/${pid}/environ`).includes(this.#mark)) === true
+    );
+  }
+}
+
+/** Every process below this one, also those that a task's own code started. */
+export function descendants(): number[] {
+  const rows = (process.platform === "win32" ? undefined : processTable()) ?? [];
+  const family = [process.pid];
+  for (const parent of family) family.push(...rows.filter((row) => row.parent === parent).map((row) => row.pid));
+  return family.slice(1);
+}
+
+export function endDescendants(): void {
+  for (const pid of descendants()) orNothing(() => process.kill(pid, "SIGKILL"));
+}
+
+const GUARD = `read -r _
+for signal in TERM KILL; do
+  kill -s $signal -- "-$1"
+  for file in $(grep -lsF "$2" /proc/[0-9]*/environ); do file=\${file#/proc/}; kill -s $signal "\${file%/environ}"; done
+  [ $signal = KILL ] || sleep 1
+done`;
+
+function processTable(): ProcessRow[] | undefined {
+  if (process.platform === "linux") {
+    return orNothing(() => readdirSync("/proc"))?.flatMap((name) => {
+      const fields = /^\d+$/.test(name) ? statFields(Number(name)) : [];
+      if (fields.length === 0 || fields[0] === "Z" || fields[0] === "X") return [];
+      return { pid: Number(name), parent: Number(fields[1]), group: Number(fields[2]), started: Number(fields[19]) };
+    });
+  }
+  const columns = ["-A", "-o", "pid=,ppid=,pgid=,stat=,lstart="];
+  return orNothing(() => execFileSync("/bin/ps", columns, { encoding: "utf8", env: { LC_ALL: "C" } }))
+    ?.split("\n")
+    .flatMap((line) => {
+      const [pid, parent, group, state, ...date] = line.trim().split(/\s+/);
+      if (state === undefined || state.startsWith("Z")) return [];
+      return { pid: Number(pid), parent: Number(parent), group: Number(group), started: Date.parse(date.join(" ")) };
+    });
+}
+
+/** The fields of Linux's /proc/PID/stat that follow the program's name. */
+function statFields(pid: number): string[] {
+  const stat = orNothing(() => readFileSync(`/proc/${pid}/stat`, "latin1"));
+  return stat ? stat.slice(stat.lastIndexOf(")") + 2).split(" ") : [];
+}

@@ -1,0 +1,28 @@
+import type { Json, JsonObject } from "../json.ts";
+
+export const PARTS = ["definition", "params", "inputs"] as const;
+export type Part = (typeof PARTS)[number];
+
+/** The fields of a tape that identify what was asked. Each part is stored whole, so that a mismatch can be explained. */
+export interface Fingerprinted {
+  fingerprint: string;
+  fingerprintVersion: number;
+  partHashes: Record<Part, string>;
+  definition: JsonObject;
+  params: JsonObject;
+  inputs: JsonObject;
+  /** The lines behind `definition.source` and `definition.sources`, where they are short. Not hashed. */
+  sourceText?: Record<string, string[]>;
+}
+
+/** One way in which a task differs from its tape. `null` stands for something absent. */
+export interface Difference {
+  part: Part;
+  path: string;
+  /** For a text of several lines: the first changed line. `before` and `after` then hold the changed lines alone. */
+  line?: number;
+  before: Json;
+  after: Json;
+  /** Of a value that is new or gone: the side that lacks it, as against one that holds `null`. */
+  absent?: "before" | "after";
+}

@@ -1,0 +1,70 @@
+import { readFileSync, statSync } from "node:fs";
+import { isAbsolute } from "node:path";
+import { fileURLToPath } from "node:url";
+import { decodeText } from "../../core/fs/typed-file.ts";
+import { isLibraryFile } from "../../core/load/own-files.ts";
+
+/** A file as it was when its tasks were declared; an edit during a long run must not pass for the code that ran. */
+export interface SourceFile {
+  path: string;
+  text: string;
+}
+
+export interface DeclarationSite {
+  /** The file that called `task` or `agentTask`, then the user's files that led to that call. */
+  files: SourceFile[];
+  frames: CallerFrame[];
+}
+
+export interface CallerFrame {
+  path: string;
+  line: number;
+  /** The line on which the function around it starts; 1 for a module's own code. */
+  within: number;
+}
+
+const read = new Map<string, { signature: string; file: SourceFile }>();
+
+/** The user's frames below the call of `callee`, nearest first. They end where a library or Node takes over. */
+export function callerFrames(callee: (...args: never[]) => unknown): CallerFrame[] {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  const holder: { stack?: NodeJS.CallSite[] } = {};
+  let sites: NodeJS.CallSite[];
+  try {
+    Error.prepareStackTrace = (_, callSites) => callSites;
+    Error.stackTraceLimit = 16;
+    Error.captureStackTrace(holder, callee);
+    sites = holder.stack ?? [];
+  } finally {
+    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  }
+  const frames = [];
+  for (const site of sites) {
+    const name = site.getFileName();
+    if (!name) continue;
+    const path = name.startsWith("file:") ? fileURLToPath(name) : name;
+    const isForeign = isLibraryFile(path) || site.isAsync();
+    if (!isAbsolute(path) || (frames.length > 0 && isForeign)) break;
+    frames.push({ path, line: site.getLineNumber() ?? 1, within: site.getEnclosingLineNumber() ?? 1 });
+  }
+  return frames;
+}
+
+export function declarationSite(declare: (...args: never[]) => unknown): DeclarationSite {
+  const frames = callerFrames(declare);
+  const paths = new Set(frames.map((frame) => frame.path));
+  return { files: [...paths].flatMap((path) => readSource(path) ?? []), frames };
+}
+
+function readSource(path: string): SourceFile | undefined {
+  try {
+    const { mtimeMs, ctimeMs, size } = statSync(path);
+    const signature = `${mtimeMs} ${ctimeMs} ${size}`;
+    if (read.get(path)?.signature !== signature) {
+      read.set(path, { signature, file: { path, text: decodeText(readFileSync(path)).replaceAll("\r\n", "\n") } });
+    }
+    return read.get(path)?.file;
+  } catch {
+    return undefined;
+  }
+}

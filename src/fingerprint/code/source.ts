@@ -1,0 +1,148 @@
+import { basename } from "node:path";
+import { sha256 } from "../../core/hash.ts";
+import { canonicalJson } from "../values.ts";
+import { declaredIn } from "./bindings.ts";
+import { changedBy } from "./mutations.ts";
+import type { DeclarationSite, SourceFile } from "./source-files.ts";
+import {
+  children,
+  isNode,
+  parseProgram,
+  propertyName,
+  type SyntaxNode,
+  stringValue,
+  syntaxForm,
+  unwrap,
+} from "./syntax.ts";
+import { type Placed, UsedCode } from "./used-code.ts";
+
+/** By name (`run`, `validators`, a helper's name, or `file`): the hash of each piece of code, and its text. */
+export type SourcePieces = Map<string, { hash: string; text: string }>;
+
+interface ParsedFile {
+  program: SyntaxNode | undefined;
+  /** By its first argument, each call where that is a string. Declarations whose kind is computed are under undefined. */
+  calls: Map<string | undefined, Placed[]>;
+  /** By variable, each place that changes it. */
+  changes: Map<string, Placed[]>;
+  wholeHash?: string;
+}
+
+const CODE_OPTIONS = new Set(["run", "validators", "retryOn"]);
+const parsed = new WeakMap<SourceFile, ParsedFile>();
+const gathered = new WeakMap<Placed, UsedCode>();
+
+/**
+ * The code behind a kind's `run` and validators, with the bindings of its file that they use. A file that passes the
+ * declaration along counts whole, as does one in which the declaration cannot be singled out.
+ */
+export function sourcePieces(kind: string, site: DeclarationSite): SourcePieces {
+  const pieces: SourcePieces = new Map();
+  for (const [index, file] of site.files.entries()) {
+    const candidates = declarationsOf(kind, file);
+    const singled = candidates.length === 1 ? singleOut(candidates[0] as Placed, file) : undefined;
+    if (singled) return new Map([...pieces, ...singled]);
+    pieces.set(index === 0 ? "(file)" : `(file ${index + 1})`, { hash: wholeHash(file), text: file.text });
+    if (candidates.length > 0) break;
+  }
+  return pieces;
+}
+
+/** The variables that a kind's code uses, and that get their values only as the program runs. See `UsedCode`. */
+export function unseenVariables(kind: string, { files }: DeclarationSite): Record<"enclosed" | "assigned", string[]> {
+  const naming = files.find((one) => declarationsOf(kind, one).length > 0);
+  // Where no file names the kind, it is computed in the nearest.
+  const [file, literal] = naming ? [naming, kind] : [files[0], undefined];
+  const codes = file ? declarationsOf(literal, file).map((one) => codeOf(one, file)) : [];
+  // Of several declarations, it is not known which one is meant.
+  const inEach = (which: "enclosed" | "assigned") =>
+    codes.every((code) => code[which].size > 0) ? codes.flatMap((code) => [...code[which]]) : [];
+  return { enclosed: inEach("enclosed"), assigned: inEach("assigned") };
+}
+
+/** The line on which a kind is declared, where its literal can be found. */
+export function declarationLine(kind: string, file: SourceFile): number | undefined {
+  const [first] = declarationsOf(kind, file);
+  return first && file.text.slice(0, first.node.start).split("\n").length;
+}
+
+function parse(file: SourceFile): ParsedFile {
+  let result = parsed.get(file);
+  if (result) return result;
+  const calls: ParsedFile["calls"] = new Map();
+  const changes: ParsedFile["changes"] = new Map();
+  const visit = (node: SyntaxNode, outer: SyntaxNode[]): void => {
+    const [first, second] = node.type === "CallExpression" ? (node.arguments as SyntaxNode[]) : [];
+    const literal = first && second && stringValue(first);
+    const placed = { node, scopes: outer };
+    if (literal !== undefined || (second && isOwnDeclarer(node, outer)))
+      calls.set(literal, [...(calls.get(literal) ?? []), placed]);
+    for (const name of changedBy(node)) changes.set(name, [...(changes.get(name) ?? []), placed]);
+    const scopes = declaredIn(node) ? [node, ...outer] : outer;
+    for (const [, child] of children(node)) visit(child, scopes);
+  };
+  const program = parseProgram(basename(file.path), file.text);
+  if (program) visit(program, []);
+  result = { program, calls, changes };
+  parsed.set(file, result);
+  return result;
+}
+
+/** A kind's literal also shows up in calls such as `log("review", row)`, which are told apart by callee and options. */
+function declarationsOf(kind: string | undefined, file: SourceFile): Placed[] {
+  const calls = parse(file).calls.get(kind) ?? [];
+  return calls.filter(({ node: call, scopes }) => {
+    const options = unwrap((call.arguments as SyntaxNode[])[1] as SyntaxNode);
+    const names = [...children(options)].map(([, property]) => propertyName(property) ?? "");
+    return /task$/i.test(calleeName(call, scopes)) || names.some((option) => CODE_OPTIONS.has(option));
+  });
+}
+
+function wholeHash(file: SourceFile): string {
+  const entry = parse(file);
+  entry.wholeHash ??= sha256(entry.program ? canonicalJson(syntaxForm(entry.program)) : file.text);
+  return entry.wholeHash;
+}
+
+function singleOut(candidate: Placed, file: SourceFile): SourcePieces | undefined {
+  const { pieces, dependsOnParameter } = codeOf(candidate, file);
+  if (dependsOnParameter) return undefined;
+  const textOf = (nodes: SyntaxNode[]) => nodes.map(({ start, end }) => file.text.slice(start, end)).join("\n");
+  return new Map(
+    [...pieces].map(([name, { forms, nodes }]) => [name, { hash: sha256(canonicalJson(forms)), text: textOf(nodes) }]),
+  );
+}
+
+function codeOf(candidate: Placed, file: SourceFile): UsedCode {
+  let code = gathered.get(candidate);
+  if (code) return code;
+  code = new UsedCode();
+  gathered.set(candidate, code);
+  const { node: call, scopes } = candidate;
+  const [, second, ...more] = (call.arguments as SyntaxNode[]).map(unwrap);
+  const properties = second?.type === "ObjectExpression" ? (second.properties as SyntaxNode[]) : undefined;
+  // A wrapper of the user's own may turn any option into behaviour.
+  if (!isOwnDeclarer(call, scopes)) code.include("(declaration)", call, scopes);
+  else if (!properties)
+    for (const options of [second as SyntaxNode, ...more]) code.include("(options)", options, scopes);
+  else {
+    for (const property of properties) {
+      const name = propertyName(property);
+      if (name === undefined) code.include("(options)", property, scopes);
+      else if (CODE_OPTIONS.has(name)) code.include(name, property.value as SyntaxNode, scopes);
+    }
+  }
+  code.includeChanges((name) => parse(file).changes.get(name) ?? []);
+  return code;
+}
+
+function isOwnDeclarer(call: SyntaxNode, scopes: SyntaxNode[]): boolean {
+  return /^(task|agentTask)$/.test(calleeName(call, scopes));
+}
+
+/** The name of what is called, as its module exports it. */
+function calleeName(call: SyntaxNode, scopes: SyntaxNode[]): string {
+  const callee = unwrap(call.callee as SyntaxNode);
+  const imported = declaredIn(scopes.at(-1) as SyntaxNode)?.get(String(callee.name))?.specifier?.imported;
+  return String(([callee.property, imported].find(isNode) ?? callee).name);
+}

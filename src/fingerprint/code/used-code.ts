@@ -1,0 +1,82 @@
+import type { Json } from "../../core/json.ts";
+import { type Binding, declaredIn, freeNames } from "./bindings.ts";
+import { reads, statementsChanging } from "./mutations.ts";
+import { children, isFunction, moduleName, type SyntaxNode, syntaxForm } from "./syntax.ts";
+
+/** A node with the scopes around it, innermost first. */
+export interface Placed {
+  node: SyntaxNode;
+  scopes: SyntaxNode[];
+}
+
+/** Gathers pieces of one file's code, with the bindings of that file that they use. */
+export class UsedCode {
+  readonly pieces = new Map<string, { forms: Json[]; nodes: SyntaxNode[] }>();
+  /** Variables of the functions around it whose values the file does not show: parameters, and what was awaited. */
+  readonly enclosed = new Set<string>();
+  /** Variables that other functions set to such values. */
+  readonly assigned = new Set<string>();
+  dependsOnParameter = false;
+  readonly #used = new Map<Binding, string>();
+  readonly #included: SyntaxNode[] = [];
+
+  include(name: string, node: SyntaxNode, within: SyntaxNode[]): void {
+    this.#note(name, syntaxForm(node), node);
+    this.#included.push(node);
+    for (const used of [...freeNames(node)].sort()) {
+      const { binding, scopes } = resolve(used, within) ?? {};
+      if (!binding || !scopes || this.#used.has(binding)) continue;
+      this.#used.set(binding, used);
+      const [scope] = scopes as [SyntaxNode];
+      const { node: declaration, specifier } = binding;
+      if (!declaration) {
+        this.dependsOnParameter = true;
+        this.enclosed.add(used);
+      } else if (specifier) this.#note(used, [moduleName(declaration), syntaxForm(specifier)], declaration);
+      else {
+        const parts = [declaration, ...statementsChanging(scope, used)];
+        if (scopes.some(isFunction) && (scope.type === "ForStatement" || parts.some(awaits))) this.enclosed.add(used);
+        for (const part of parts) this.include(used, part, scopes);
+      }
+    }
+  }
+
+  /** Adds the places elsewhere in the file, such as the flow's body, that change a variable which the code reads. */
+  includeChanges(changesOf: (name: string) => Placed[]): void {
+    // The map grows as it is walked.
+    for (const [binding, name] of this.#used) {
+      const isRead = () => this.#included.some((node) => node !== binding.node && reads(node, name));
+      for (const { node, scopes } of binding.specifier ? [] : changesOf(name)) {
+        const isIncluded = this.#included.some(({ start, end }) => start <= node.start && node.end <= end);
+        if (isIncluded || resolve(name, scopes)?.binding !== binding || !isRead()) continue;
+        const source = new UsedCode();
+        source.include(name, node, scopes);
+        if (awaits(node) || source.enclosed.size > 0) {
+          this.assigned.add(name);
+          this.#note(name, syntaxForm(node), node);
+        } else this.include(name, node, scopes);
+      }
+    }
+  }
+
+  #note(name: string, form: Json, node: SyntaxNode): void {
+    const piece = this.pieces.get(name) ?? { forms: [], nodes: [] };
+    piece.forms.push(form);
+    piece.nodes.push(node);
+    this.pieces.set(name, piece);
+  }
+}
+
+/** A name's binding, and the scopes from the one that declares it outward. */
+function resolve(name: string, within: SyntaxNode[]): { binding: Binding; scopes: SyntaxNode[] } | undefined {
+  const depth = within.findIndex((scope) => declaredIn(scope)?.has(name));
+  const binding = within[depth] && declaredIn(within[depth])?.get(name);
+  return binding && { binding, scopes: within.slice(depth) };
+}
+
+/** Whether `node` itself waits for a value other than a module. */
+function awaits(node: SyntaxNode): boolean {
+  if (isFunction(node)) return false;
+  if (node.type === "AwaitExpression") return (node.argument as SyntaxNode).type !== "ImportExpression";
+  return [...children(node)].some(([, child]) => awaits(child));
+}

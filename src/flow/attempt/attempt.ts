@@ -1,0 +1,230 @@
+import { setMaxListeners } from "node:events";
+import type { LiveTools, MakeOutput, Outcome, Seam, Work } from "../../context/task-backend.ts";
+import { type Awaitable, andThen, isPending } from "../../core/awaitable.ts";
+import { clearRealTimeout, realTimeout } from "../../core/clock.ts";
+import { FlowtapeError } from "../../core/errors.ts";
+import { withScope } from "../../core/scope.ts";
+import { whenAborted } from "../../core/signals.ts";
+import { isOk, type Stop } from "../../core/types/task-result.ts";
+import { encodeValue, plainJson } from "../../fingerprint/values.ts";
+import type { Attempt } from "../../tape/format.ts";
+import type { Brief, Prepared } from "../call/prepare.ts";
+import { settingOf } from "../call/settings.ts";
+import { type Host, type Parent, TaskGroup } from "../call/task-group.ts";
+import type { Definition, FunctionDefinition } from "../declare/definition.ts";
+import { PARTIAL, type PartialOutput, type TaskContext } from "../declare/options.ts";
+import { checkOutput } from "./check-output.ts";
+import { Outcomes } from "./outcomes.ts";
+
+/** A task that is ready for its attempts. */
+export interface Started extends Prepared {
+  group: TaskGroup;
+  unit: string | null;
+  /** Aborts when the task is cancelled. */
+  signal: AbortSignal;
+  agent?: { brief: Brief; instructions: string };
+}
+
+/** An attempt that is really running. */
+export interface Running {
+  host: Host;
+  unit: string | null;
+  context: TaskContext;
+  outcomes: Outcomes;
+  /** Unlike the context's signal, it does not abort on a timeout. */
+  taskSignal: AbortSignal;
+  /** What the abort of the context's signal meant. */
+  aborted(): { stop: Stop; reason: string };
+}
+
+/** One attempt of a task, as its seam can have it done. */
+export class AttemptWork implements Work {
+  readonly #task: Started;
+  readonly #number: number;
+  readonly #outcomes: Outcomes;
+  readonly #notes: Parent["notes"] = {};
+  #ended = false;
+
+  constructor(task: Started, number: number) {
+    const { group, definition } = task;
+    this.#task = task;
+    this.#number = number;
+    this.#outcomes = new Outcomes(group.host.codec, definition.options.output, group.seam.fingerprints);
+  }
+
+  async live(tools: LiveTools): Promise<Outcome> {
+    const { group, definition, signal, unit, agent } = this.#task;
+    const { host } = group;
+    const outcomes = this.#outcomes;
+    const standIn = definition.type === "agent" || host.standIn?.scripts(this.#task.context) ? host.standIn : undefined;
+    try {
+      if (!standIn) await host.requireServices(definition.options.services ?? [], signal);
+    } catch (error) {
+      if (!(error instanceof FlowtapeError)) throw error;
+      const stop = signal.aborted ? "cancelled" : "error";
+      return { ...outcomes.failed(stop, error.message, { retryable: false }), cause: error, unfit: error.message };
+    }
+
+    const timeoutMs = settingOf(host.config, definition.kind, "timeoutMs", definition.options.timeoutMs);
+    const ending = new AbortController();
+    setMaxListeners(0, ending.signal);
+    const cancel = () => ending.abort(signal.reason);
+    const timeout = `timed out after ${timeoutMs} ms`;
+    const timer =
+      timeoutMs &&
+      realTimeout(() => ending.abort(new DOMException(timeout, "TimeoutError")), Math.min(timeoutMs, LONGEST_TIMER_MS));
+    if (signal.aborted) cancel();
+    signal.addEventListener("abort", cancel);
+    const aborted = () => (signal.aborted ? CANCELLED : { stop: "timeout" as const, reason: timeout });
+    const running: Running = {
+      host,
+      unit,
+      context: this.#context(ending.signal),
+      outcomes,
+      taskSignal: signal,
+      aborted,
+    };
+    try {
+      const outcome = await this.#within(tools.inner, ending.signal, async () => {
+        if (definition.type === "function")
+          return standIn?.perform(definition, running) ?? runFunction(definition, running);
+        const { AgentAttempt } = await import("./agent-attempt.ts");
+        return new AgentAttempt(definition, agent as NonNullable<Started["agent"]>, running, tools).perform();
+      });
+      if (outcome.transcript) host.keep?.transcript(running.context.key, this.#number, outcome.transcript);
+      return { ...outcome, record: { ...outcome.record, ...this.#notes } };
+    } finally {
+      if (timer) clearRealTimeout(timer);
+      signal.removeEventListener("abort", cancel);
+    }
+  }
+
+  adopt(record: Attempt, inner: Seam, transcript?: string): Awaitable<Outcome> {
+    const { group, definition, signal, context } = this.#task;
+    const { keep, codec } = group.host;
+    for (const { name, row } of record.logs ?? []) keep?.log(name, row);
+    for (const { name, value } of record.saves ?? []) keep?.save(name, value);
+    if (transcript) keep?.transcript(context.key, this.#number, transcript);
+    if (!isOk(record.stop)) return { record, cause: this.#outcomes.causeOf(record) };
+    // What a validator logs is among the rows above already.
+    this.#ended = true;
+    return this.#within(inner, signal, () =>
+      andThen(
+        checkOutput(definition, codec.decode(record.output), this.#context(signal)),
+        (verdict): Awaitable<Outcome> =>
+          verdict.ok
+            ? { record, value: verdict.value }
+            : { record: { ...record, ...this.#outcomes.refused(verdict).record } },
+      ),
+    );
+  }
+
+  supply(make: MakeOutput, inner: Seam): Promise<Outcome> {
+    const { definition, signal, context } = this.#task;
+    return this.#within(inner, signal, async () => {
+      const given = make(definition.options.output, context);
+      return this.#outcomes.judged(await checkOutput(definition, given, this.#context(signal)));
+    });
+  }
+
+  /** Tasks that `work` calls belong to this attempt, and end before it does. */
+  async #within(inner: Seam, signal: AbortSignal, work: () => Awaitable<Outcome>): Promise<Outcome> {
+    const { group, context } = this.#task;
+    const nested = new TaskGroup(group.host, inner, { key: context.key, signal, notes: this.#notes });
+    let outcome: Outcome;
+    try {
+      const working = withScope({ group: nested, flow: undefined }, work);
+      outcome = isPending(working) ? await working : working;
+    } catch (error) {
+      // Not the task's own throw: a validator that cannot start, or a schema's transform that threw.
+      outcome = this.#outcomes.thrown(error);
+      if (error instanceof FlowtapeError) outcome = { ...outcome, unfit: error.message };
+      outcome.record.retryable = false;
+    }
+    const closing = nested.close({ dropWaiting: !isOk(outcome.record.stop) });
+    if (closing) await closing;
+    this.#ended = true;
+    return outcome;
+  }
+
+  #context(signal: AbortSignal): TaskContext {
+    const { host, parent, seam } = this.#task.group;
+    const { kind, unit, key, params, cwd } = this.#task.context;
+    const lists = parent ? [this.#notes, parent.notes] : [this.#notes];
+    const stored = (value: unknown, root: string) => {
+      host.codec.redactor.learn();
+      return host.codec.encode(seam.fingerprints === "required" ? value : storableOrPlain(value), root);
+    };
+    return {
+      kind,
+      unit,
+      key,
+      params,
+      cwd,
+      attempt: this.#number,
+      signal,
+      log: (given, value) => {
+        if (this.#ended || !host.keep) return;
+        const [row, name] = [stored(value, `log("${given}")`), host.codec.text(given)];
+        for (const notes of lists) notes.logs = append(notes.logs, { name, row });
+        host.keep.log(name, row);
+      },
+      save: (given, saved) => {
+        if (this.#ended || !host.keep) return;
+        const [value, name] = [stored(saved, `save("${given}")`), host.codec.text(given)];
+        for (const notes of lists)
+          notes.saves = append(
+            notes.saves?.filter((old) => old.name !== name),
+            { name, value },
+          );
+        host.keep.save(name, value);
+      },
+    };
+  }
+}
+
+/** Node fires a longer timer at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const CANCELLED = { stop: "cancelled", reason: "cancelled" } as const;
+
+function append<T>(list: T[] | undefined, item: T): T[] {
+  const longer = list ?? [];
+  longer.push(item);
+  return longer;
+}
+
+/** A run that records nothing does not fail over what it is asked to log. */
+function storableOrPlain(value: unknown): unknown {
+  try {
+    encodeValue(value, "");
+    return value;
+  } catch {
+    return plainJson(value);
+  }
+}
+
+export async function runFunction(definition: Definition & FunctionDefinition, running: Running): Promise<Outcome> {
+  const { context, outcomes, aborted } = running;
+  const { run, retryOn } = definition.options;
+  const perform = async (): Promise<Outcome> => {
+    let returned: unknown;
+    try {
+      returned = await run(context);
+    } catch (error) {
+      running.host.codec.redactor.learn();
+      const outcome = outcomes.thrown(error);
+      // Kept on the tape, since the predicate may ask what a replayed error cannot tell, such as its class.
+      if (retryOn && !context.signal.aborted && !retryOn(error)) outcome.record.retryable = false;
+      return outcome;
+    }
+    running.host.codec.redactor.learn();
+    const part = returned instanceof Object && PARTIAL in returned ? (returned as PartialOutput<unknown>) : undefined;
+    const verdict = await checkOutput(definition, part ? part.value : returned, context);
+    return outcomes.judged(verdict, part && String(part.reason ?? "partial"));
+  };
+  // A function that ignores its signal cannot be stopped, only left behind.
+  const outcome = context.signal.aborted ? undefined : await Promise.race([perform(), whenAborted(context.signal)]);
+  if (outcome && (isOk(outcome.record.stop) || !context.signal.aborted)) return outcome;
+  const { stop, reason } = aborted();
+  return outcomes.failed(stop, reason);
+}

@@ -1,0 +1,14 @@
+import { z } from "zod";
+import type { Awaitable } from "../../core/awaitable.ts";
+import { schemaForm } from "../../fingerprint/schema-form.ts";
+import type { Schema } from "../declare/options.ts";
+
+/** The parts of a schema that can hold the user's own code, and what stands for parts too deep to be told. */
+const MAY_WAIT = /"(custom|transform|pipe|promise|function|property|recursive)/;
+const mayWait = new WeakMap<Schema, boolean>();
+
+/** Parses at once where nothing in the schema can be asynchronous. */
+export function parseWith(schema: Schema, value: unknown): Awaitable<z.ZodSafeParseResult<unknown>> {
+  if (!mayWait.has(schema)) mayWait.set(schema, MAY_WAIT.test(JSON.stringify(schemaForm(schema))));
+  return mayWait.get(schema) ? z.safeParseAsync(schema, value) : z.safeParse(schema, value);
+}

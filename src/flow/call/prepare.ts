@@ -1,0 +1,109 @@
+import { resolve } from "node:path";
+import type { z } from "zod";
+import { readRole } from "../../agents/role.ts";
+import { type Route, routesFor } from "../../agents/routes.ts";
+import { type Awaitable, andThen } from "../../core/awaitable.ts";
+import type { McpServer } from "../../core/config/agent-config.ts";
+import { FlowtapeError } from "../../core/errors.ts";
+import { pathWithin } from "../../core/fs/paths.ts";
+import { schemaProblems } from "../../core/schema-problems.ts";
+import { indent } from "../../core/text.ts";
+import { encodeValue } from "../../fingerprint/values.ts";
+import { Patterns } from "../../workspace/patterns.ts";
+import type { AgentDefinition, Definition } from "../declare/definition.ts";
+import type { CallContext } from "../declare/options.ts";
+import { parseWith } from "./parse.ts";
+import type { Host } from "./task-group.ts";
+import { resolveGlobs } from "./templates.ts";
+
+/** A call whose params have been accepted. */
+export interface Prepared {
+  definition: Definition;
+  context: CallContext;
+  inputs: Patterns;
+  changes: Patterns;
+}
+
+/** What an agent task asks, and of whom. */
+export interface Brief {
+  routes: [Route, ...Route[]];
+  mcpServers: Record<string, McpServer>;
+  plugin?: string;
+  instructions(context: CallContext): Awaitable<string>;
+  /** Rendered instructions, without the path of a plugin that lies outside the project. */
+  portable(instructions: string): string;
+}
+
+const NO_PATHS = new Patterns([]);
+
+export function prepare(definition: Definition, given: CallContext): Awaitable<Prepared> {
+  const { options, problems, kind } = definition;
+  if (problems.length > 0) {
+    throw new FlowtapeError(
+      "bad_declaration",
+      `the declaration of ${kind} is wrong: ${problems.join("; ")}\n  the options: flowtape docs flows`,
+    );
+  }
+  return andThen(parseParams(options.params, given.params), ({ params }) => {
+    const context = { ...given, params };
+    return {
+      definition,
+      context,
+      inputs: options.inputs ? new Patterns(resolveGlobs("inputs", options.inputs, context)) : NO_PATHS,
+      changes: options.changes ? new Patterns(resolveGlobs("changes", options.changes, context)) : NO_PATHS,
+    };
+  });
+}
+
+function parseParams(schema: z.core.$ZodType | undefined, params: unknown): Awaitable<{ params: unknown }> {
+  if (!schema) return { params };
+  return andThen(parseWith(schema, params), (parsed) => {
+    if (parsed.success) return { params: parsed.data };
+    // `kind(unit)` suits a schema whose fields are all optional.
+    if (params === undefined) return parseParams(schema, {});
+    const [first, ...more] = schemaProblems(schema, parsed.error, "params");
+    throw new FlowtapeError("bad_params", [first, ...more.map((problem) => indent(problem))].join("\n"));
+  });
+}
+
+export function briefOf(
+  { kind, options }: Definition & AgentDefinition,
+  host: Pick<Host, "config" | "sources" | "projectRoot" | "model">,
+): Brief {
+  const plugin = options.plugin === undefined ? undefined : locatePlugin(options.plugin, host);
+  const role = plugin !== undefined && options.role !== undefined ? readRole(plugin, options.role) : undefined;
+  const routes = routesFor(kind, { agent: options.agent, model: options.model ?? role?.model }, host.config);
+  if (host.model !== undefined) routes[0] = { agent: routes[0].agent, model: host.model };
+  return {
+    routes,
+    plugin,
+    mcpServers: { ...role?.mcpServers, ...options.mcpServers },
+    portable(instructions) {
+      if (!role || plugin === undefined) return instructions;
+      if ([host.sources.root, host.projectRoot].some((root) => pathWithin(root, plugin) !== undefined))
+        return instructions;
+      return role.asWritten + instructions.slice(role.instructions.length);
+    },
+    instructions(context) {
+      const { instructions = "" } = options;
+      return andThen(typeof instructions === "function" ? instructions(context) : instructions, (own: unknown) => {
+        if (typeof own === "string")
+          return [role && fillRole(role.instructions, context), own].filter(Boolean).join("\n\n");
+        throw new FlowtapeError("bad_declaration", `instructions gave ${typeof own}\n  it must give a string`);
+      });
+    },
+  };
+
+  /** A role is the same for every call, so without instructions of its own the task states the call beneath it. */
+  function fillRole(text: string, { unit, params }: CallContext): string {
+    if (options.instructions !== undefined) return text;
+    const stated = params === undefined ? "" : JSON.stringify(encodeValue(params, "params", { sorted: true }), null, 2);
+    return [text, unit && `Unit: ${unit}`, stated && `Params:\n${stated}`].filter(Boolean).join("\n\n");
+  }
+}
+
+/** A scratch copy holds nothing from outside the project, so such a plugin is found from the project itself. */
+function locatePlugin(given: string, { sources, projectRoot }: Pick<Host, "sources" | "projectRoot">): string {
+  const path = resolve(sources.root, given);
+  return pathWithin(sources.root, path) === undefined ? resolve(projectRoot, given) : path;
+}

@@ -1,0 +1,283 @@
+import type { OpenTask, Outcome } from "../../context/task-backend.ts";
+import { type Awaitable, andThen, isPending, recovering } from "../../core/awaitable.ts";
+import { now, sleep } from "../../core/clock.ts";
+import { FlowtapeError, messageOf } from "../../core/errors.ts";
+import { isObject } from "../../core/json.ts";
+import { whenAborted } from "../../core/signals.ts";
+import type { AttemptSummary, TaskEvent } from "../../core/types/events.ts";
+import type { Fingerprinted } from "../../core/types/fingerprint.ts";
+import { isOk, type Stop, type TaskResult } from "../../core/types/task-result.ts";
+import { defaultKey, numbered } from "../../tape/names.ts";
+import type { InputFiles } from "../../workspace/workspace.ts";
+import { AttemptWork, type Started } from "../attempt/attempt.ts";
+import type { Definition } from "../declare/definition.ts";
+import type { CallOptions } from "../declare/options.ts";
+import { fingerprintCall } from "./fingerprint-call.ts";
+import { briefOf, type Prepared, prepare } from "./prepare.ts";
+import { settingOf } from "./settings.ts";
+import type { TaskGroup } from "./task-group.ts";
+
+export interface Call {
+  unit: string | null;
+  params: unknown;
+  options: unknown;
+}
+
+const RETRIED: readonly Stop[] = ["error", "timeout", "rate_limited", "invalid_output"];
+
+/**
+ * One call, from its key to its result. On this path a spread never comes before new fields: Node 20 gives each such
+ * object a shape of its own, which ten thousand waiting tasks pay for in time and memory.
+ */
+export class TaskRun {
+  readonly #group: TaskGroup;
+  readonly #definition: Definition;
+  readonly #call: Call;
+  readonly #unit: string | null;
+  readonly #family: string;
+  readonly #number: number;
+  readonly #key: string;
+  readonly #signal: AbortSignal;
+  readonly #history: AttemptSummary[] = [];
+  #releaseClaim: (() => void) | undefined;
+  #releaseSlot: (() => void) | undefined;
+  #startedAt = now();
+  #fingerprint: string | undefined;
+  #open: OpenTask | undefined;
+
+  constructor(group: TaskGroup, definition: Definition, call: Call) {
+    const { key, signal } = callOptions(definition, call.options);
+    const { codec, interrupted } = group.host;
+    const stable = (text: string) => codec.text(text).normalize("NFC");
+    this.#group = group;
+    this.#definition = definition;
+    this.#call = call;
+    this.#unit = call.unit === null ? null : stable(call.unit);
+    this.#family = key === undefined ? defaultKey(definition.kind, this.#unit) : stable(key);
+    this.#number = group.count(definition.kind, this.#family);
+    this.#key = numbered(this.#family, this.#number);
+    const outer = group.parent?.signal ?? interrupted;
+    this.#signal = signal ? AbortSignal.any([signal, outer]) : outer;
+  }
+
+  async result(report?: (event: TaskEvent) => void): Promise<TaskResult> {
+    const { host, dropped } = this.#group;
+    this.#group.taskBegan();
+    try {
+      const outcome = await this.#perform();
+      const interrupted = host.interrupted.aborted || dropped.aborted;
+      const closed = await this.#open?.close({ stop: outcome.record.stop, interrupted });
+      return this.#ended(
+        closed?.failure ? { record: { stop: "error", reason: closed.failure } } : outcome,
+        closed?.uncaptured,
+        report,
+      );
+    } finally {
+      this.#releaseClaim?.();
+      this.#releaseSlot?.();
+      this.#group.taskEnded();
+    }
+  }
+
+  #ended(outcome: Outcome, uncaptured: string | undefined, report?: (event: TaskEvent) => void): TaskResult {
+    const { host, parent, seam } = this.#group;
+    const { stop, reason: stored, output } = outcome.record;
+    const { source = seam.source ?? (seam.alwaysLive ? "live" : "played"), tape } = this.#open ?? {};
+    const key = this.#key;
+    const attempts = this.#history.length;
+    const reason = stored === undefined ? (isOk(stop) ? null : stop) : host.codec.places.restore(stored);
+    if (isOk(stop)) host.keep?.output(this.#key, output, parent?.key);
+    const event: TaskEvent = {
+      event: "task",
+      key,
+      stop,
+      reason,
+      attempts,
+      source,
+      kind: this.#definition.kind,
+      unit: this.#unit,
+      tape: tape?.key ?? null,
+      stale: tape?.stale ?? false,
+      borrowed: tape?.borrowed ?? false,
+      fingerprint: this.#fingerprint ?? null,
+      parent: parent?.key,
+      tapeId: tape?.id,
+      uncaptured: uncaptured && host.codec.redactor.text(uncaptured),
+      startedAt: this.#startedAt,
+      endedAt: now(),
+      history: this.#history,
+    };
+    report?.(event);
+    host.emit(event);
+    return (
+      isOk(stop)
+        ? { key, stop, reason, attempts, source, ok: true, output: outcome.value }
+        : { key, stop, reason, attempts, source, ok: false, cause: outcome.cause }
+    ) as TaskResult;
+  }
+
+  /** Before the seam is reached, a throw comes from the call: its params, globs, instructions or outside state. */
+  #refused(cause: unknown): Outcome {
+    const stop = this.#open ? "error" : "invalid_input";
+    return { record: { stop, reason: this.#group.host.codec.text(messageOf(cause)) }, cause };
+  }
+
+  async #perform(): Promise<Outcome> {
+    const group = this.#group;
+    const { seam, host } = group;
+    const given = {
+      kind: this.#definition.kind,
+      unit: this.#call.unit ?? "",
+      key: this.#key,
+      params: this.#call.params,
+      cwd: host.workspace.root,
+    };
+    let release = seam.hold();
+    try {
+      // This wait always takes place, so that in every mode the caller's next statements come before the inputs are read.
+      const prepared = await prepare(this.#definition, given);
+      release();
+      const claim = group.claims.claim(prepared.inputs, prepared.changes);
+      this.#releaseClaim = claim.release;
+      if (claim.ready && !(await this.#waitFor(claim.ready))) return this.#cancelled();
+      if (seam.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
+
+      const inputs = seam.fingerprints === "none" ? undefined : host.workspace.hashInputs(prepared.inputs);
+      release = seam.hold();
+      const opening = this.#openWith(prepared, inputs);
+      const { open, agent } = isPending(opening) ? await opening : opening;
+      release();
+      const reallyRuns = open.source === "live" || open.source === "executed";
+      if (open.turn) await open.turn;
+      else if (reallyRuns && !seam.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
+      if (this.#signal.aborted || (group.dropped.aborted && !open.tape)) return this.#cancelled();
+      claim.started();
+
+      this.#startedAt = now();
+      const absent = open.source === "live" && inputs ? absentInputs(prepared, inputs) : [];
+      for (const glob of absent) host.warn(`${this.#definition.kind}: no file matches "${glob}" in its inputs`);
+      const outcome = await this.#attempts({ group, unit: this.#unit, signal: this.#signal, agent, ...prepared }, open);
+      const moved = reallyRuns ? inputs?.changedSince().filter((path) => !prepared.changes.matches(path)) : undefined;
+      if (moved?.length) {
+        host.warn(
+          `${this.#key}: its input ${moved.join(", ")} changed while it ran, so its tape may not match\n  declare the path in the changes of the task that writes it`,
+        );
+      }
+      return outcome;
+    } catch (error) {
+      release();
+      return this.#refused(error);
+    }
+  }
+
+  #openWith(
+    prepared: Prepared,
+    inputs: InputFiles | undefined,
+  ): Awaitable<{ open: OpenTask; agent: Started["agent"] }> {
+    const definition = this.#definition;
+    const brief = definition.type === "agent" ? briefOf(definition, this.#group.host) : undefined;
+    return andThen(brief?.instructions(prepared.context) ?? "", (instructions) => {
+      const agent = brief && { brief, instructions };
+      return andThen(this.#fingerprintOf(prepared, inputs, agent), (fingerprint) => {
+        if (typeof fingerprint !== "string") this.#fingerprint = fingerprint.fingerprint;
+        this.#open = this.#group.seam.open({
+          fingerprint,
+          unit: this.#unit,
+          family: this.#family,
+          type: definition.type,
+          kind: definition.kind,
+          call: this.#number,
+          key: this.#key,
+          changes: prepared.changes.globs,
+          alwaysRun: definition.type === "function" && definition.options.alwaysRun === true,
+        });
+        return { open: this.#open, agent };
+      });
+    });
+  }
+
+  /** A string says why there is none. */
+  #fingerprintOf(prepared: Prepared, inputs: InputFiles | undefined, agent: Started["agent"]) {
+    if (!inputs) return "it ran outside any run";
+    const { seam, host } = this.#group;
+    const facts = { unit: this.#unit, family: this.#family, inputs: inputs.hashes, agent };
+    return recovering<Fingerprinted | string>(
+      () => fingerprintCall(host, prepared, facts),
+      (error) => {
+        if (seam.fingerprints === "required") throw error;
+        return messageOf(error);
+      },
+    );
+  }
+
+  async #attempts(task: Started, open: OpenTask): Promise<Outcome> {
+    const { host, parent } = this.#group;
+    const { kind, options } = this.#definition;
+    const { source } = open;
+    for (let attempt = 1; ; attempt++) {
+      if (source === "live" || source === "executed") {
+        host.emit({ event: "attempt", key: this.#key, kind, source, attempt, parent: parent?.key, startedAt: now() });
+      }
+      const outcome = await open.attempt(attempt, new AttemptWork(task, attempt));
+      const { stop, reason, failedChecks, agent, model, corrections, hops, usage, durationMs, retryable } =
+        outcome.record;
+      this.#history.push({
+        stop,
+        reason,
+        failedChecks,
+        agent,
+        model,
+        corrections,
+        hops,
+        usage,
+        durationMs,
+        process: outcome.process,
+      });
+      if (!RETRIED.includes(stop) || retryable === false || attempt > (options.retries ?? 0)) return outcome;
+      if (source === "live") {
+        const first = settingOf(host.config, kind, "backoffMs") ?? (stop === "rate_limited" ? 1000 : 100);
+        await sleep(Math.min(first * 2 ** (attempt - 1), Math.max(first, 30_000)), this.#signal);
+      }
+      if (this.#signal.aborted) return this.#cancelled();
+    }
+  }
+
+  #takeSlot(): Promise<boolean> {
+    const slot = this.#group.limiter.request();
+    this.#releaseSlot = slot.release;
+    return this.#waitFor(slot.ready);
+  }
+
+  /** False when the task was cancelled, or dropped, before its wait ended. */
+  async #waitFor(ready: Promise<unknown>): Promise<boolean> {
+    const signals = [this.#signal, this.#group.dropped];
+    await Promise.race([ready, ...signals.map(whenAborted)]);
+    return !signals.some((signal) => signal.aborted);
+  }
+
+  #cancelled(): Outcome {
+    const reason = this.#signal.aborted ? "cancelled" : "the flow ended before it could start";
+    return { record: { stop: "cancelled", reason } };
+  }
+}
+
+export function callOptions({ kind }: Definition, options: unknown): CallOptions {
+  if (options === undefined) return {};
+  const fits = ([name, value]: [string, unknown]) =>
+    value === undefined ||
+    (name === "key" ? typeof value === "string" && value !== "" : name === "signal" && value instanceof AbortSignal);
+  if (isObject(options) && Object.entries(options).every(fits)) return options;
+  throw new FlowtapeError(
+    "bad_call",
+    `the arguments of ${kind} do not fit\n  call it as ${kind}(unit, params), ${kind}(unit) or ${kind}(params), then { key, signal }; a unit is a string`,
+  );
+}
+
+/** A mistyped input would leave its tape fresh for ever. A file that the task itself may make is no mistake. */
+function absentInputs({ inputs, changes }: Prepared, { hashes }: InputFiles): string[] {
+  const paths = [...hashes.keys()];
+  return inputs.included
+    .filter((pattern) => !hashes.has(pattern.base) && !paths.some((path) => pattern.matches(path)))
+    .filter((pattern) => !changes.included.some((change) => change.canOverlap(pattern)))
+    .map(({ glob }) => glob);
+}

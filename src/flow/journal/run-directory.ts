@@ -1,0 +1,200 @@
+import { randomBytes } from "node:crypto";
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { join, relative } from "node:path";
+import { timestamp } from "../../core/clock.ts";
+import { codeOf, type FlowtapeError, writeFailure } from "../../core/errors.ts";
+import { writeAtomically } from "../../core/fs/atomic-write.ts";
+import { shownPath, toPosix } from "../../core/fs/paths.ts";
+import { type Json, mapStrings, prettyJson } from "../../core/json.ts";
+import { isAbandoned, ownerTag } from "../../core/process/owner-tag.ts";
+import type { RunEvent } from "../../core/types/events.ts";
+import type { Codec } from "../../fingerprint/codec.ts";
+import { FORMAT } from "../../tape/format.ts";
+import { portableName, splitId } from "../../tape/names.ts";
+import { makeIgnoredDirectory } from "../../workspace/workspace.ts";
+import { LineFile } from "./line-file.ts";
+import { type RunInfo, readRunInfo } from "./run-format.ts";
+
+/** What a new replay clears. Copies of displaced files, and anything that is not flowtape's, stay. */
+const REPLACEABLE = ["journal.jsonl", "outputs.jsonl", "inner-outputs.jsonl", "transcripts", "pipeline"];
+const LOCK = /^\.running-(.+)/;
+
+/** A name that is safe as a file's, and stays as it was typed where it can. */
+export function fileNameOf(name: string): string {
+  return /^\w[\w.-]{0,63}$/.test(name) && portableName(name.toLowerCase()) === name.toLowerCase()
+    ? name
+    : portableName(name);
+}
+
+export interface RunDirectoryOptions {
+  runsDirectory: string;
+  project: string;
+  about: Pick<RunInfo, "flow" | "mode" | "deck" | "scripted">;
+  commit: () => string | undefined;
+  codec: Codec;
+  /** A write has failed. */
+  failed: (error: FlowtapeError) => void;
+}
+
+/** Where one run keeps its journal and what its tasks produced. It is made when something is first written. */
+export class RunDirectory {
+  readonly #options: RunDirectoryOptions;
+  readonly #lines = new Map<string, LineFile>();
+  readonly #startedAt = timestamp();
+  readonly #token = randomBytes(3).toString("hex");
+  #claimed: { path: string; info: RunInfo; lock?: string } | undefined;
+
+  constructor(options: RunDirectoryOptions) {
+    this.#options = options;
+  }
+
+  get exists(): boolean {
+    return this.#claimed !== undefined;
+  }
+
+  get path(): string {
+    this.#claimed ??= this.#claim();
+    return this.#claimed.path;
+  }
+
+  get #stamp(): string {
+    return `${this.#startedAt.replace(/[-:]|\.\d+/g, "")}-${this.#token}`;
+  }
+
+  /** A run that can spend gets a new directory. One that cannot takes over that of the last like it, if that has ended. */
+  #claim(): { path: string; info: RunInfo; lock?: string } {
+    const { runsDirectory, about, project, commit } = this.#options;
+    const reuses = about.mode === "replay" || about.mode === "stub";
+    const name = fileNameOf(about.flow) + (reuses ? `-${about.mode}` : "");
+    if (!existsSync(runsDirectory)) makeIgnoredDirectory(runsDirectory, { withParent: false });
+    for (let count = 1; ; count++) {
+      const path = join(runsDirectory, count === 1 ? name : `${name}-${count}`);
+      try {
+        const isNew = makeIfAbsent(path);
+        if (!isNew && !(reuses && modeOf(path) === about.mode)) continue;
+        const lock = reuses ? this.#lock(path) : undefined;
+        if (reuses && !lock) continue;
+        if (!isNew) for (const entry of REPLACEABLE) rmSync(join(path, entry), { recursive: true, force: true });
+        makeIgnoredDirectory(path);
+        const info: RunInfo = {
+          format: FORMAT,
+          id: `${name}-${this.#stamp}`,
+          ...about,
+          root: toPosix(relative(path, project)),
+          commit: reuses ? null : (commit() ?? null),
+          pid: process.pid,
+          startedAt: this.#startedAt,
+        };
+        writeAtomically(join(path, "run.json"), prettyJson(info), { durable: false });
+        return { path, info, lock };
+      } catch (error) {
+        throw writeFailure(shownPath(path), error);
+      }
+    }
+  }
+
+  #lock(directory: string): string | undefined {
+    const own = `.running-${ownerTag()}`;
+    writeFileSync(join(directory, own), "");
+    const others = readdirSync(directory).filter((name) => name !== own && LOCK.test(name));
+    const isTaken = others.some((name) => !isAbandoned(LOCK.exec(name)?.[1] ?? ""));
+    for (const name of isTaken ? [own] : others) rmSync(join(directory, name), { force: true });
+    return isTaken ? undefined : join(directory, own);
+  }
+
+  /** For exact copies of what a replay replaced: readable by the owner alone, and new for each run. */
+  readonly displacedDirectory = (): string => {
+    const directory = join(this.path, "displaced", this.#stamp);
+    mkdirSync(directory, { recursive: true, mode: 0o700 });
+    return directory;
+  };
+
+  journal(event: RunEvent): void {
+    const atOnce = event.event === "attempt" || (event.event === "task" && event.source === "live");
+    const { redactor } = this.#options.codec;
+    let row = "message" in event ? { ...event, message: redactor.text(event.message) } : event;
+    if (row.event === "task" && row.source === "live") {
+      const history = mapStrings(row.history, (text, key) => (key === "model" ? redactor.text(text) : text));
+      row = { ...row, history };
+    }
+    this.#linesOf("journal.jsonl").append(JSON.stringify(row), { atOnce });
+  }
+
+  output(key: string, output: Json | undefined, parent?: string): void {
+    const file = parent === undefined ? "outputs.jsonl" : "inner-outputs.jsonl";
+    this.#linesOf(file).append(JSON.stringify({ key, parent, output }));
+  }
+
+  log(name: string, row: Json): void {
+    this.#linesOf(`pipeline/${stem(name, ".jsonl")}.jsonl`).append(JSON.stringify(this.#restored(row)));
+  }
+
+  save(name: string, value: Json): void {
+    this.#write(`pipeline/${stem(name, ".json")}.json`, prettyJson(this.#restored(value)));
+  }
+
+  transcript(key: string, attempt: number, lines: string): void {
+    const { family, call } = splitId(key);
+    this.#write(`transcripts/${portableName(family)}${call > 1 ? `~${call}` : ""}.${attempt}.jsonl`, lines);
+  }
+
+  /** Writes how the run ended, unless it left nothing to describe. */
+  finish(end: Pick<RunInfo, "ok" | "haltedAt" | "error" | "costUsd" | "value">): void {
+    for (const lines of this.#lines.values()) lines.close();
+    if (!this.#claimed) return;
+    const { info, lock, path } = this.#claimed;
+    try {
+      const ended = { ...info, finishedAt: timestamp(), ...this.#options.codec.redactor.json(end) };
+      writeAtomically(join(path, "run.json"), prettyJson(ended), { durable: false });
+    } catch (error) {
+      this.#failed(error);
+    }
+    if (lock) rmSync(lock, { force: true });
+  }
+
+  #restored(value: Json): Json {
+    return mapStrings(value, this.#options.codec.places.restore);
+  }
+
+  #linesOf(name: string): LineFile {
+    const lines = this.#lines.get(name) ?? new LineFile(() => join(this.path, name), this.#failed);
+    this.#lines.set(name, lines);
+    return lines;
+  }
+
+  #write(name: string, content: string): void {
+    try {
+      const path = join(this.path, name);
+      mkdirSync(join(path, ".."), { recursive: true });
+      writeFileSync(path, content);
+    } catch (error) {
+      this.#failed(error);
+    }
+  }
+
+  readonly #failed = (error: unknown): void => {
+    this.#options.failed(writeFailure(shownPath(this.#claimed?.path ?? this.#options.runsDirectory), error));
+  };
+}
+
+function stem(name: string, ending: string): string {
+  return fileNameOf(name.endsWith(ending) ? name.slice(0, -ending.length) : name);
+}
+
+function makeIfAbsent(directory: string): boolean {
+  try {
+    mkdirSync(directory);
+    return true;
+  } catch (error) {
+    if (codeOf(error) === "EEXIST") return false;
+    throw error;
+  }
+}
+
+function modeOf(directory: string): string | undefined {
+  try {
+    return readRunInfo(directory).mode;
+  } catch {
+    return undefined;
+  }
+}

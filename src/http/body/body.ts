@@ -1,0 +1,71 @@
+import { isUtf8 } from "node:buffer";
+import { FlowtapeError } from "../../core/errors.ts";
+import { type Json, MAX_DEPTH, nestsTooDeep, splitAtStrings } from "../../core/json.ts";
+
+export const MAX_BODY_BYTES = 256 * 1024 * 1024;
+
+const LEAVE_ALONE = "to leave its host untaped, list it under http.passthrough in the config";
+
+export function bodyTooLarge(): FlowtapeError {
+  return new FlowtapeError("body_too_large", `its body is over 256 MB, the most that a tape holds\n  ${LEAVE_ALONE}`);
+}
+
+export function bodyTooDeep(): FlowtapeError {
+  const message = `its JSON nests past ${MAX_DEPTH} levels, the most that a tape holds\n  ${LEAVE_ALONE}`;
+  return new FlowtapeError("body_too_deep", message);
+}
+
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+}
+
+/** The text of a body that is text. */
+export function textOf(body: string | Uint8Array): string | undefined {
+  if (typeof body === "string") return body.includes("\0") ? undefined : body;
+  return isUtf8(body) && !body.includes(0) ? asBuffer(body).toString() : undefined;
+}
+
+/** Reads a request's body. Past the limit it stops, and gives what it has: the owner refuses that by its size. */
+export async function collect(source: AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>) {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const piece of source) {
+    const chunk = typeof piece === "string" ? Buffer.from(piece) : piece;
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size > MAX_BODY_BYTES) break;
+  }
+  return Buffer.concat(chunks);
+}
+
+export function looksLikeJson(text: string): boolean {
+  return /^\s*[[{]/.test(text);
+}
+
+/** The object or array that a text holds. Undefined too when it nests too deep. */
+export function jsonOf(text: string): Json | undefined {
+  if (!looksLikeJson(text) || nestsTooDeep(text)) return undefined;
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** As `jsonOf`, but undefined when a number would lose digits: two 64-bit ids must not come out equal. */
+export function parseExactJson(text: string): Json | undefined {
+  const value = jsonOf(text);
+  if (value === undefined || !holdsHugeNumber(value)) return value;
+  const outsideStrings = splitAtStrings(text)
+    .filter((_, at) => at % 2 === 0)
+    .join(" ");
+  const numbers = outsideStrings.match(/[\d.eE+-]{5}[\d.eE+-]*/g) ?? [];
+  const loses = (written: string) =>
+    Math.abs(Number(written)) === Infinity || (/^-?\d+$/.test(written) && String(Number(written)) !== written);
+  return numbers.some(loses) ? undefined : value;
+}
+
+function holdsHugeNumber(value: Json): boolean {
+  if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  return typeof value === "object" && value !== null && Object.values(value).some(holdsHugeNumber);
+}

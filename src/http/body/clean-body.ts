@@ -1,0 +1,147 @@
+/** Takes secrets and this machine's directories out of a response's body, and puts the directories back. */
+import { isObject, type Json, mapStrings, splitAtStrings } from "../../core/json.ts";
+import type { Places } from "../../core/redact/path-placeholders.ts";
+import type { Redactor } from "../../core/redact/redactor.ts";
+import { asBuffer, jsonOf, parseExactJson, textOf } from "./body.ts";
+import { findEvents, type StreamEvent } from "./events.ts";
+import { align, carrySizes, changeJoined, type Stretch } from "./rewrite.ts";
+
+export interface Cleaner {
+  redactor: Redactor;
+  hide: (text: string) => string;
+}
+
+export interface ChunkedBody {
+  body: Uint8Array;
+  chunks: number[];
+}
+
+/** The fields in which model APIs send one text a piece at a time. */
+const DELTA_FIELD =
+  /^(content|text|delta|partial_json|arguments|thinking|reasoning|reasoning_content|refusal|response|completion|transcript|data)$/;
+/** The fields that say which text a piece belongs to. */
+const POSITION_FIELDS = ["index", "output_index", "content_index", "summary_index", "contentBlockIndex"];
+
+/** There are as many chunks afterwards as before, though some may be empty. */
+export function cleanBody({ body, chunks }: ChunkedBody, cleaner: Cleaner): ChunkedBody {
+  const end = endOfText(body);
+  const encoding = end === undefined ? "latin1" : "utf8";
+  const text = asBuffer(body).toString(encoding, 0, end);
+  const stretches = end === undefined ? align(text, cleaner.redactor.text(text)) : cleanText(text, cleaner);
+  if (stretches.every(([before, after]) => before === after)) return { body, chunks };
+  const tail = body.subarray(end ?? body.length);
+  const padding = " ".repeat(tail.length);
+  return {
+    body: Buffer.concat([Buffer.from(stretches.map(([, after]) => after).join(""), encoding), tail]),
+    chunks: carrySizes(chunks, [...stretches, [padding, padding]], (part) => Buffer.byteLength(part, encoding)),
+  };
+}
+
+/** Undefined for binary content. A stream that was cut inside a character is still text, up to that character. */
+function endOfText(body: Uint8Array): number | undefined {
+  const ends = [0, 1, 2, 3].map((cut) => Math.max(0, body.length - cut));
+  return ends.find((end) => textOf(body.subarray(0, end)) !== undefined);
+}
+
+function cleanText(text: string, cleaner: Cleaner): Stretch[] {
+  const json = jsonOf(text);
+  if (json !== undefined) {
+    // Gemini streams an array of replies.
+    const isStream = Array.isArray(json) && isObject(json[0]) && "candidates" in json[0];
+    const clean = isStream ? cleanDeltas(json, cleaner) : cleaner.redactor.json(mapStrings(json, cleaner.hide));
+    return align(text, reprint(text, json, clean, cleaner));
+  }
+  const events = findEvents(text);
+  return events ? cleanEvents(text, events, cleaner) : align(text, cleanPlain(text, cleaner));
+}
+
+function cleanPlain(text: string, { redactor, hide }: Cleaner): string {
+  return redactor.text(hide(text));
+}
+
+/** The source of `clean`, which is `source` with some strings changed. Spacing and numbers stay as they were written. */
+function reprint(source: string, value: Json, clean: Json, { redactor }: Cleaner): string {
+  const [before, after] = [JSON.stringify(value), JSON.stringify(clean)];
+  if (before === source) return after;
+  if (before === after && redactor.text(source) === source) return source;
+  const [written, parsed, changed] = [splitAtStrings(source), splitAtStrings(before), splitAtStrings(after)];
+  const linesUp =
+    written.length === changed.length &&
+    written.every(
+      (piece, at) => at % 2 === 0 || piece === parsed[at] || JSON.stringify(JSON.parse(piece)) === parsed[at],
+    );
+  if (linesUp) return written.map((piece, at) => (at % 2 && parsed[at] !== changed[at] ? changed[at] : piece)).join("");
+  // Keys came twice or were reordered by parsing, so the source may hold strings that the value lacks.
+  return parseExactJson(source) === undefined ? redactor.text(source) : after;
+}
+
+function cleanEvents(text: string, events: StreamEvent[], cleaner: Cleaner): Stretch[] {
+  const values = events.map(({ data }) => jsonOf(data));
+  const cleaned = cleanDeltas(
+    events.map(({ data }, index) => values[index] ?? { data }),
+    cleaner,
+  );
+  const stretches: Stretch[] = [];
+  let at = 0;
+  const addFraming = (end: number) => stretches.push([text.slice(at, end), cleanPlain(text.slice(at, end), cleaner)]);
+  for (const [index, { data, start, end }] of events.entries()) {
+    const [value, clean = null] = [values[index], cleaned[index]];
+    const after = value === undefined ? Object.values(clean ?? {}).join("") : reprint(data, value, clean, cleaner);
+    const source = text.slice(start, end);
+    addFraming(start);
+    stretches.push([source, after === data ? source : after.replaceAll("\n", "\ndata: ")]);
+    at = end;
+  }
+  addFraming(text.length);
+  return stretches;
+}
+
+interface Slot {
+  holder: Record<string, Json>;
+  key: string;
+}
+
+/** Cleans a stream's events as the texts that their pieces add up to, so that nothing hides by being split. */
+function cleanDeltas(events: Json[], { redactor, hide }: Cleaner): Json[] {
+  const copies = mapStrings(events, (text) => text);
+  const channels = new Map<string, Slot[]>();
+  for (const event of copies) findSlots(event, "", channels);
+  for (const slots of channels.values()) {
+    const pieces = slots.map(({ holder, key }) => holder[key] as string);
+    const clean = DELTA_FIELD.test(slots[0]?.key ?? "")
+      ? changeJoined(pieces, (text) => redactor.text(hide(text)))
+      : changeJoined(pieces.map(hide), (text) => (new Set(pieces).size > 1 ? redactor.text(text) : text));
+    for (const [index, { holder, key }] of slots.entries()) holder[key] = clean[index] as string;
+  }
+  return redactor.json(copies);
+}
+
+function findSlots(value: Json, path: string, channels: Map<string, Slot[]>): void {
+  if (typeof value !== "object" || value === null) return;
+  const holder = value as Record<string, Json>;
+  const positions = POSITION_FIELDS.map((field) => (typeof holder[field] === "number" ? holder[field] : ""));
+  const base = `${path}#${positions.join("#")}`;
+  for (const [key, item] of Object.entries(holder)) {
+    const channel = Array.isArray(value) ? path : `${base}.${key}`;
+    if (typeof item !== "string") findSlots(item, channel, channels);
+    else if (channels.has(channel)) channels.get(channel)?.push({ holder, key });
+    else channels.set(channel, [{ holder, key }]);
+  }
+}
+
+const OPENING = Buffer.from("{{flowtape:");
+
+export function restoreBody({ body, chunks }: ChunkedBody, places: Places): ChunkedBody {
+  if (!asBuffer(body).includes(OPENING) || endOfText(body) === undefined) return { body, chunks };
+  const text = asBuffer(body).toString("latin1");
+  const isJson = /^\s*[[{]\s*["[{]|^data: ?\{"/m.test(text);
+  const stretches = text.split(/(\{\{flowtape:(?::|[\w:]+\}\}))/).map((piece, index): Stretch => {
+    if (index % 2 === 0) return [piece, piece];
+    const path = places.restore(piece);
+    return [piece, Buffer.from(isJson ? JSON.stringify(path).slice(1, -1) : path).toString("latin1")];
+  });
+  return {
+    body: Buffer.from(stretches.map(([, after]) => after).join(""), "latin1"),
+    chunks: carrySizes(chunks, stretches, (part) => part.length),
+  };
+}

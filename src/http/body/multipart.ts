@@ -1,0 +1,64 @@
+import { sha256 } from "../../core/hash.ts";
+import { asBuffer } from "./body.ts";
+
+export interface Part {
+  name: string;
+  filename?: string;
+  type?: string;
+  content: Uint8Array;
+}
+
+/** The parts of a `multipart/form-data` body; undefined when it is anything else, or malformed. */
+export function parseMultipart(bytes: Uint8Array, contentType: string): Part[] | undefined {
+  const boundary = /^multipart\/form-data\s*;.*?\bboundary=(?:"([^"]+)"|([^\s;]+))/i.exec(contentType);
+  if (!boundary) return undefined;
+  const body = asBuffer(bytes);
+  const delimiter = Buffer.from(`\r\n--${boundary[1] ?? boundary[2]}`);
+  const opening = body.indexOf(delimiter.subarray(2));
+  if (opening < 0) return undefined;
+  const parts: Part[] = [];
+  for (let at = opening + delimiter.length - 2; body.toString("latin1", at, at + 2) !== "--"; ) {
+    const end = body.indexOf(delimiter, at);
+    const part = end < 0 ? undefined : parsePart(body.subarray(at, end));
+    if (!part) return undefined;
+    parts.push(part);
+    at = end + delimiter.length;
+  }
+  return parts;
+}
+
+function parsePart(bytes: Buffer): Part | undefined {
+  const gap = bytes.subarray(0, 16_384).indexOf("\r\n\r\n");
+  if (gap < 0) return undefined;
+  const head = bytes.toString("utf8", 0, gap);
+  const disposition = /\r\ncontent-disposition:([^\r\n]*)/i.exec(head)?.[1] ?? "";
+  const parameter = (pattern: RegExp) => pattern.exec(disposition)?.slice(1).find(isDefined);
+  const name = parameter(/;\s*name=(?:"((?:\\.|[^"\\])*)"|([^\s;"]+))/i);
+  if (name === undefined) return undefined;
+  const filename = parameter(/;\s*filename\*?=(?:"((?:\\.|[^"\\])*)"|([^\s;"]+))/i);
+  const type = /\r\ncontent-type:([^\r\n]*)/i.exec(head)?.[1]?.trim();
+  return {
+    name,
+    ...(filename === undefined ? {} : { filename }),
+    ...(type ? { type } : {}),
+    content: bytes.subarray(gap + 4),
+  };
+}
+
+function isDefined(value: unknown): boolean {
+  return value !== undefined;
+}
+
+export function printMultipart(parts: Part[]): { body: Uint8Array; contentType: string } {
+  // No content can hold a hash of itself.
+  const boundary = `flowtape-${sha256(parts.map((part) => sha256(part.content)).join()).slice(0, 32)}`;
+  const pieces = parts.flatMap(({ name, filename, type, content }) => {
+    const file = filename === undefined ? "" : `; filename="${filename}"`;
+    const head = `Content-Disposition: form-data; name="${name}"${file}\r\n${type ? `Content-Type: ${type}\r\n` : ""}`;
+    return [Buffer.from(`--${boundary}\r\n${head}\r\n`), content, Buffer.from("\r\n")];
+  });
+  return {
+    body: Buffer.concat([...pieces, Buffer.from(`--${boundary}--\r\n`)]),
+    contentType: `multipart/form-data; boundary=${boundary}`,
+  };
+}

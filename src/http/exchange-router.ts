@@ -1,0 +1,232 @@
+import { gunzipSync } from "node:zlib";
+import { sleep } from "../core/clock.ts";
+import { FlowtapeError, messageOf } from "../core/errors.ts";
+import type { Places } from "../core/redact/path-placeholders.ts";
+import { clip, indent, printable } from "../core/text.ts";
+import { sumUsage, type Usage } from "../core/types/task-result.ts";
+import { MAX_BODY_BYTES } from "./body/body.ts";
+import { type Call, type Reply, refusal } from "./call.ts";
+import { headerValue } from "./exchange.ts";
+import { tapedUrl } from "./hosts.ts";
+import { Matcher } from "./match/matcher.ts";
+import { explainMiss } from "./match/miss.ts";
+import { type Normalize, normalizer } from "./match/normalize.ts";
+import {
+  checkLimits,
+  hidePlaces,
+  type RequestView,
+  redacting,
+  redactRequest,
+  viewRequest,
+} from "./match/request-view.ts";
+import { describeExchange } from "./models/describe.ts";
+import { priced } from "./models/prices.ts";
+import { Recording } from "./play/exchange-reader.ts";
+import { play } from "./play/play.ts";
+import { Capture } from "./record/capture.ts";
+import { learnFromRequest, redactQuery } from "./record/credentials.ts";
+import { type Entry, keptExchanges } from "./record/exchanges-to-store.ts";
+import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
+
+const MOST_REPEATS = 100;
+const MOST_EXPLAINED = 20;
+/** How long an owner that has ended waits for bodies that nobody read to the end. */
+const LAST_CHUNKS_MS = 1000;
+
+/** How the calls of this process, or of one launch, are compared. */
+interface Source {
+  normalize: Normalize;
+  places: Places;
+  matcher?: Matcher;
+}
+
+/** Decides what becomes of each call of one owner: played, sent or refused. */
+export class Session {
+  readonly #options: TrafficOptions;
+  readonly #noteMiss: (message: string) => void;
+  readonly #sources = new Map<Call["launch"], Source>();
+  readonly #entries: Entry[] = [];
+  readonly #used = new Set<number>();
+  readonly #running = new Set<Capture>();
+  readonly #closed = new AbortController();
+  #recording: Recording | null | undefined;
+  #played = 0;
+  #sent = 0;
+  #explained = 0;
+  #usage: Usage | undefined;
+  #model: string | undefined;
+
+  constructor(options: TrafficOptions, noteMiss: (message: string) => void) {
+    this.#options = options;
+    this.#noteMiss = noteMiss;
+  }
+
+  /** Rejects only as the network would: on an abort, or when the connection fails. */
+  answer(call: Call): Reply | Promise<Reply> {
+    call.signal?.throwIfAborted();
+    try {
+      return this.#decide(call);
+    } catch (error) {
+      const verb = error instanceof FlowtapeError && error.code.startsWith("body_") ? "tape" : "play";
+      return refusal(this.#miss(call, `cannot ${verb} ${this.#name(call)}: ${messageOf(error)}`));
+    }
+  }
+
+  #decide(call: Call): Reply | Promise<Reply> {
+    const { redactor, record, remedy } = this.#options;
+    const source = this.#sourceOf(call);
+    const body = uncompressed(call);
+    const contentType = () => headerValue(call.headers(), "content-type");
+    const request = { method: call.method, url: call.url, body, contentType };
+
+    const recording = this.#load();
+    const maySend = record !== undefined && !call.sealed;
+    if (maySend && !recording) {
+      // There is nothing to match it with, so the model need not wait while it is parsed.
+      checkLimits(body);
+      return this.#send(call, source, body);
+    }
+
+    const view = hidePlaces(viewRequest(request), source.places);
+    const redact = () => {
+      learnFromRequest(call.url, call.headers(), redactor);
+      const hasBytes = view.blob ?? view.parts;
+      return redactRequest(
+        hasBytes ? hidePlaces(viewRequest(request, redacting(redactor)), source.places) : view,
+        redactor,
+      );
+    };
+    if (recording) source.matcher ??= new Matcher(recording, source.normalize, this.#used);
+    const match = source.matcher?.take(view, redact);
+    if (recording && match && match.repeats <= (maySend ? 0 : MOST_REPEATS)) {
+      return this.#play(call, source, recording, match.position, match.repeats);
+    }
+    if (maySend) return this.#send(call, source, body);
+    if (match) {
+      const problem = `${this.#name(call)} was sent over ${MOST_REPEATS} times more than it was recorded: is it a loop?`;
+      return refusal(this.#miss(call, `${problem}\n${indent(remedy())}`));
+    }
+    const lines = [...this.#explain(source, redact()), remedy()];
+    return refusal(this.#miss(call, `no recorded answer to ${this.#name(call)}\n${indent(lines.join("\n"))}`));
+  }
+
+  #explain({ normalize }: Source, view: RequestView): string[] {
+    const recording = this.#recording;
+    if (!recording) return explainMiss(view, [], this.#used);
+    // Each explanation reads the whole tape, and one changed prompt can make every call miss.
+    if (++this.#explained > MOST_EXPLAINED) return [`only the first ${MOST_EXPLAINED} misses are explained`];
+    const recorded = Array.from({ length: recording.length }, (_, position) => normalize(recording.request(position)));
+    return explainMiss(normalize(view), recorded, this.#used);
+  }
+
+  #sourceOf({ launch }: Call): Source {
+    let source = this.#sources.get(launch);
+    if (!source) {
+      const { http, places } = this.#options;
+      source = {
+        normalize: normalizer(launch?.normalizers, http),
+        places: launch?.places ? places.with(launch.places) : places,
+      };
+      this.#sources.set(launch, source);
+    }
+    return source;
+  }
+
+  #load(): Recording | null {
+    if (this.#recording === undefined) {
+      const stored = this.#options.play?.();
+      this.#recording = stored ? new Recording(stored.exchanges, stored.blobs) : null;
+    }
+    return this.#recording;
+  }
+
+  #play(call: Call, source: Source, recording: Recording, position: number, repeats: number): Promise<Reply> {
+    const { owner, record, pace, warn, remedy } = this.#options;
+    const outcome = recording.outcome(position);
+    this.#played++;
+    if (repeats === 0 && record) this.#entries.push({ ...source, recording, position });
+    if (repeats === 1) {
+      warn(`${owner}: ${this.#name(call)} was sent more often than it was recorded, and gets its last answer again`);
+    }
+    const overrun = () => {
+      const problem = `${this.#name(call)} was cut short when it was recorded, and now the client waits for the rest`;
+      return new FlowtapeError("http_miss", this.#miss(call, `${problem}\n${indent(remedy())}`));
+    };
+    return play(outcome, call, { places: source.places, pace, closed: this.#closed.signal, overrun });
+  }
+
+  #send(call: Call, source: Source, body: string | Uint8Array): Reply | Promise<Reply> {
+    const objection = this.#options.beforeSpend?.();
+    if (objection !== undefined) return refusal(this.#miss(call, `${this.#name(call)} was not sent: ${objection}`));
+    const request = { method: call.method, url: call.url, headers: call.headers(), body: Buffer.from(body) };
+    const capture = new Capture(call, request);
+    const reply = capture.start();
+    learnFromRequest(request.url, request.headers, this.#options.redactor);
+    this.#sent++;
+    this.#entries.push({ ...source, capture });
+    this.#running.add(capture);
+    capture.done.then(() => this.#finished(call, capture));
+    return reply;
+  }
+
+  #finished(call: Call, capture: Capture): void {
+    this.#running.delete(capture);
+    if (capture.problem)
+      this.#miss(call, `cannot tape the response to ${this.#name(call)}: ${capture.problem.message}`);
+    const { usage, model } = describeExchange(capture.exchange);
+    if (!usage) return;
+    const spent = priced(usage, model, this.#options.prices);
+    this.#usage = sumUsage([this.#usage, spent]);
+    this.#model = model ?? this.#model;
+    this.#options.onUsage?.(spent);
+  }
+
+  #name({ method, url }: { method: string; url: string }): string {
+    return printable(`${method} ${clip(this.#options.redactor.text(redactQuery(tapedUrl(url))), 200)}`);
+  }
+
+  #miss(call: Call, problem: string): string {
+    learnFromRequest(call.url, call.headers(), this.#options.redactor);
+    const message = printable(this.#options.redactor.text(`${this.#options.owner}: ${problem}`));
+    this.#noteMiss(message);
+    return message;
+  }
+
+  async close(): Promise<Omit<TrafficResult, "misses">> {
+    await this.#endRunning();
+    this.#closed.abort();
+    return {
+      played: this.#played,
+      sent: this.#sent,
+      used: [...this.#used].sort((a, b) => a - b),
+      ...(this.#usage ? { usage: this.#usage } : {}),
+      ...(this.#model ? { model: this.#model } : {}),
+      ...keptExchanges(this.#entries, this.#options),
+    };
+  }
+
+  async #endRunning(): Promise<void> {
+    const { owner, warn } = this.#options;
+    for (const capture of this.#running) {
+      if (capture.exchange.response) continue;
+      const late = `${owner}: ${this.#name(capture.exchange.request)} was still running when its owner ended`;
+      this.#noteMiss(`${late}\n  await the call, or abort it`);
+      capture.abandon(new FlowtapeError("late_call", `${late}\n  await the call, or abort it`));
+    }
+    const allDone = Promise.all([...this.#running].map((capture) => capture.done));
+    const timer = new AbortController();
+    if (this.#running.size > 0) await Promise.race([allDone, sleep(LAST_CHUNKS_MS, timer.signal)]);
+    timer.abort();
+    for (const capture of this.#running) {
+      warn(`${owner}: the response to ${this.#name(capture.exchange.request)} had not ended; it is kept as it stood`);
+      capture.abandon(new Error("its owner ended"));
+    }
+    await allDone;
+  }
+}
+
+/** A gzipped request is matched, redacted and stored by its content. */
+function uncompressed({ body, headers }: Call): string | Uint8Array {
+  if (body[0] !== 0x1f || !/gzip/i.test(headerValue(headers(), "content-encoding") ?? "")) return body;
+  return gunzipSync(body, { maxOutputLength: MAX_BODY_BYTES });
+}

@@ -1,0 +1,127 @@
+/** Speaks undici's handler protocols, the older and the newer, to a client. */
+import type { Dispatcher } from "undici";
+import { realImmediate } from "../../core/clock.ts";
+import { asBuffer, collect } from "../body/body.ts";
+import type { Reply } from "../call.ts";
+import { groupHeaders, type Header, NO_BYTES, ungroupAnyHeaders } from "../exchange.ts";
+import type { Route } from "../route.ts";
+import { type Dispatch, forwardedHeaders, sendThrough } from "./forward.ts";
+
+type Options = Dispatcher.DispatchOptions;
+type Handler = Dispatcher.DispatchHandler;
+
+export async function answerDispatch(route: Route, options: Options, handler: Handler, pass: Dispatch): Promise<void> {
+  const client = new Client(handler);
+  let reply: Reply | undefined;
+  try {
+    client.start();
+    const headers = ungroupAnyHeaders(options.headers);
+    const body = await bodyOf(options.body, headers);
+    reply = await route.answer({
+      method: options.method,
+      headers: () => headers,
+      body,
+      signal: client.signal,
+      send: (sent, signal) => {
+        const { origin, pathname, search } = new URL(route.url);
+        const request = { origin, path: pathname + search, query: undefined, body: body.length > 0 ? body : null };
+        return sendThrough(pass, { ...options, ...request, headers: forwardedHeaders(sent).flat() }, signal);
+      },
+    });
+    client.signal.throwIfAborted();
+    client.respond(reply);
+    for (let chunk = await reply.body.read(); chunk; chunk = await reply.body.read()) await client.give(chunk);
+    client.signal.throwIfAborted();
+    client.end();
+  } catch (error) {
+    reply?.body.cancel();
+    client.fail(error as Error);
+  }
+}
+
+/** Adds the content type that a form or a blob brings to `headers`. */
+async function bodyOf(body: unknown, headers: Header[]): Promise<string | Uint8Array> {
+  if (body === null || body === undefined) return NO_BYTES;
+  if (typeof body === "string") return body;
+  if (body instanceof ArrayBuffer) return new Uint8Array(body);
+  if (ArrayBuffer.isView(body)) return new Uint8Array(body.buffer, body.byteOffset, body.byteLength);
+  if (!/^\[object (FormData|Blob|File)\]$/.test(Object.prototype.toString.call(body))) {
+    return collect(body as AsyncIterable<Uint8Array>);
+  }
+  const isNative = body instanceof FormData || body instanceof Blob;
+  const encoded = new (isNative ? globalThis : await import("undici")).Response(body as never);
+  const type = encoded.headers.get("content-type");
+  if (type && !headers.some(([name]) => name === "content-type")) headers.push(["content-type", type]);
+  return new Uint8Array(await encoded.arrayBuffer());
+}
+
+/** The caller's handler; it is also the controller that the newer protocol hands it. */
+class Client implements Dispatcher.DispatchController {
+  readonly #handler: Handler;
+  readonly #isNewer: boolean;
+  readonly #aborts = new AbortController();
+  readonly signal = this.#aborts.signal;
+  paused = false;
+  #wake = () => {};
+
+  constructor(handler: Handler) {
+    this.#handler = handler;
+    this.#isNewer = handler.onRequestStart !== undefined;
+  }
+
+  get aborted(): boolean {
+    return this.signal.aborted;
+  }
+
+  get reason(): Error | null {
+    return this.signal.reason ?? null;
+  }
+
+  readonly abort = (reason?: Error): void => {
+    this.#aborts.abort(reason);
+    this.resume();
+  };
+
+  pause(): void {
+    this.paused = true;
+  }
+
+  readonly resume = (): void => {
+    this.paused = false;
+    this.#wake();
+  };
+
+  start(): void {
+    if (this.#isNewer) this.#handler.onRequestStart?.(this, {});
+    else this.#handler.onConnect?.(this.abort);
+  }
+
+  respond({ status, statusText = "", headers }: Reply): void {
+    const raw = headers.flat().map((text) => Buffer.from(text, "latin1"));
+    if (this.#isNewer) this.#handler.onResponseStart?.(this, status, groupHeaders(headers), statusText);
+    else this.#handler.onHeaders?.(status, raw, this.resume, statusText);
+  }
+
+  async give(chunk: Uint8Array): Promise<void> {
+    const bytes = asBuffer(chunk);
+    if (this.#isNewer) this.#handler.onResponseData?.(this, bytes);
+    else if (this.#handler.onData?.(bytes) === false) this.pause();
+    if (this.paused && !this.aborted) {
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+      });
+    }
+    // Chunks that come in one turn of the event loop reach the client as one.
+    await new Promise((resolve) => realImmediate(resolve));
+  }
+
+  end(): void {
+    if (this.#isNewer) this.#handler.onResponseEnd?.(this, {});
+    else this.#handler.onComplete?.([]);
+  }
+
+  fail(error: Error): void {
+    if (this.#isNewer) this.#handler.onResponseError?.(this, error);
+    else this.#handler.onError?.(error);
+  }
+}

@@ -1,0 +1,19 @@
+import { processWide } from "../../core/scope.ts";
+import { once, patch, type Undo } from "../patch.ts";
+import { interceptDispatcher } from "./via-dispatcher.ts";
+import { tapedFetch } from "./via-fetch.ts";
+import { interceptNodeHttp } from "./via-node.ts";
+
+const state = processWide("http.intercept", () => ({ users: 0, undos: [] as Undo[] }));
+
+/**
+ * Hands this process's HTTP calls to the `Traffic` of the scope that makes them, until the undo of every caller has
+ * run. A client that took hold of `fetch` meanwhile keeps working, untaped between runs and taped in a later one.
+ */
+export function intercept(): Undo {
+  if (state.users++ === 0)
+    state.undos = [patch(globalThis, "fetch", tapedFetch), interceptDispatcher(), interceptNodeHttp()];
+  return once(() => {
+    if (--state.users === 0) for (const undo of state.undos.splice(0)) undo();
+  });
+}

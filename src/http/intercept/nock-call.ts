@@ -1,0 +1,196 @@
+/**
+ * Answers one `node:http` call through nock's request router. nock itself is never activated: it would take over `fetch`
+ * and every call that passes through, and share its list of mocks with the user's own nock. The router is not public,
+ * which is why the dependency is pinned.
+ */
+import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
+import type { Socket } from "node:net";
+import { Readable } from "node:stream";
+import { clearRealTimeout, realImmediate, realTimeout } from "../../core/clock.ts";
+import { onDemand } from "../../core/load/on-demand.ts";
+import { asBuffer } from "../body/body.ts";
+import { networkError, type Reply } from "../call.ts";
+import { groupHeaders, type Header, ungroupAnyHeaders, withoutHeaders } from "../exchange.ts";
+import { patch } from "../patch.ts";
+import type { Route } from "../route.ts";
+import { forwardedHeaders, sendAs } from "./forward.ts";
+
+export type Request = (...args: unknown[]) => ClientRequest;
+
+interface Router {
+  socket: Socket;
+  response: IncomingMessage;
+  requestBodyBuffers: Buffer[];
+}
+
+type RouterClass = new (setup: { req: ClientRequest; options: object; interceptors: object[] }) => Router;
+
+const nodeHttp = onDemand<typeof import("node:http")>("node:http");
+const nodeTimers = onDemand<Record<"setTimeout" | "setImmediate", unknown>>("node:timers");
+const nockRouter = onDemand<{ InterceptedRequestRouter: RouterClass }>("nock/lib/intercepted_request_router.js");
+
+function routerClass(): RouterClass {
+  // nock keeps the timers that it finds as it loads, and a test may have fake ones in place just now.
+  const timers = nodeTimers();
+  const undos = [patch(timers, "setTimeout", () => realTimeout), patch(timers, "setImmediate", () => realImmediate)];
+  try {
+    return nockRouter().InterceptedRequestRouter;
+  } finally {
+    for (const undo of undos) undo();
+  }
+}
+
+export function nockRequest(route: Route, options: RequestOptions, original: Request): ClientRequest {
+  const { ClientRequest, OutgoingMessage, STATUS_CODES } = nodeHttp();
+  const request = Reflect.construct(OutgoingMessage, [], ClientRequest) as ClientRequest;
+  const url = new URL(route.url);
+  const method = options.method?.toUpperCase() ?? "GET";
+  const gone = new AbortController();
+  let body: Buffer;
+
+  const interceptor = {
+    scope: {
+      logger() {},
+      // With no content type to go by, nock leaves the body alone instead of throwing on JSON that does not parse.
+      emit: () => Object.assign(request, { headers: {} }),
+      _defaultReplyHeaders: [],
+    },
+    rawHeaders: [],
+    match: () => true,
+    markConsumed() {},
+    async fullReplyFunction() {
+      const headers = ungroupAnyHeaders(request.getHeaders());
+      const reply = await route.answer({
+        method,
+        headers: () => headers,
+        body,
+        signal: gone.signal,
+        send: (sent, signal) => send(original, url, { ...options, method, signal }, sent, body),
+      });
+      router.response.statusMessage = reply.statusText || STATUS_CODES[reply.status];
+      Object.assign(router.response, { httpVersion: "1.1", httpVersionMajor: 1, httpVersionMinor: 1 });
+      return [reply.status, bodyStream(reply, router, touch), reply.headers.flat()];
+    },
+  };
+  const router = new (routerClass())({
+    req: request,
+    options: {
+      ...options,
+      method,
+      proto: url.protocol.slice(0, -1),
+      host: url.host,
+      port: url.port || (url.protocol === "https:" ? 443 : 80),
+      path: options.path || "/",
+      headers: groupHeaders(ungroupAnyHeaders(options.headers)),
+    },
+    interceptors: [interceptor],
+  });
+  const touch = watchIdleness(router.socket);
+  const end = request.end;
+  Object.assign(request, {
+    host: url.hostname,
+    protocol: url.protocol,
+    // Without this, Node's streams take the response for a server's request, and leave its socket open.
+    upgradeOrConnect: false,
+    // nock would answer at this point, before it has the body.
+    flushHeaders() {},
+    end(...args: unknown[]) {
+      const [chunk, encoding] = args;
+      if (chunk && typeof chunk !== "function")
+        request.write(chunk, typeof encoding === "string" ? (encoding as "utf8") : "utf8");
+      // Taken away, because nock would turn it into one string, which a large body does not fit.
+      body ??= Buffer.concat(router.requestBodyBuffers.splice(0));
+      return request.finished
+        ? request
+        : end.call(
+            request,
+            args.find((arg) => typeof arg === "function"),
+            "utf8",
+          );
+    },
+  });
+  connectEndings(request, router, options.signal, gone);
+  return request;
+}
+
+/** Makes the request, its socket and its response end together, as Node's own do. */
+function connectEndings(
+  request: ClientRequest,
+  router: Router,
+  signal: AbortSignal | undefined,
+  gone: AbortController,
+) {
+  const { socket, response } = router;
+  const abort = () => {
+    const error = new Error("The operation was aborted", { cause: signal?.reason });
+    request.destroy(Object.assign(error, { name: "AbortError", code: "ABORT_ERR" }));
+  };
+  request.destroy = (error) => {
+    if (request.destroyed) return request;
+    // The router ties the socket's events to the request a tick after it is made.
+    process.nextTick(() => {
+      request.destroyed = true;
+      socket.destroy(error);
+    });
+    return request;
+  };
+  response.once("end", () => socket.destroy());
+  socket.once("close", () => {
+    signal?.removeEventListener("abort", abort);
+    request.destroyed = true;
+    if (response.complete) return;
+    gone.abort(networkError({ message: "socket hang up" }));
+    if ((request as { res?: unknown }).res) response.destroy(networkError({ message: "aborted" }));
+  });
+  if (signal?.aborted) abort();
+  else signal?.addEventListener("abort", abort);
+}
+
+/** nock's socket notes a timeout but never reaches it. The result restarts the wait. */
+function watchIdleness(socket: Socket): () => void {
+  let timer: NodeJS.Timeout | undefined;
+  const touch = () => {
+    clearRealTimeout(timer);
+    if (socket.timeout && !socket.destroyed) timer = realTimeout(() => socket.emit("timeout"), socket.timeout).unref();
+  };
+  patch(socket, "setTimeout", (setTimeout) => (ms, callback) => {
+    setTimeout.call(socket, ms, callback);
+    touch();
+    return socket;
+  });
+  socket.once("close", touch);
+  touch();
+  return touch;
+}
+
+function bodyStream(reply: Reply, { socket }: Router, touch: () => void): Readable {
+  const next = async () => {
+    // A turn of the event loop keeps a chunk apart from the one before, and lets the client have it before a break.
+    await new Promise((resolve) => realImmediate(resolve));
+    const chunk = await reply.body.read();
+    touch();
+    return chunk ? asBuffer(chunk) : null;
+  };
+  return new Readable({
+    objectMode: true,
+    highWaterMark: 0,
+    read() {
+      next().then(
+        (chunk) => socket.destroyed || this.push(chunk),
+        () => socket.destroy(),
+      );
+    },
+  });
+}
+
+function send(original: Request, url: URL, options: RequestOptions, given: Header[], body: Buffer): Promise<Reply> {
+  const headers = forwardedHeaders(given);
+  if (body.length > 0) headers.push(["content-length", String(body.length)]);
+  // A client that was made during a replay still holds the name under which its loopback URL was disconnected.
+  const moved = (options.hostname || options.host)?.endsWith(".flowtape.invalid") && {
+    hostname: url.hostname,
+    port: url.port,
+  };
+  const sent = groupHeaders(moved ? withoutHeaders(headers, /^host$/) : headers);
+  return sendAs(original({ ...options, ...moved, headers: sent, timeout: undefined }), body);
+}

@@ -1,0 +1,53 @@
+/** Catches the calls that undici's `request`, `stream` and `fetch` make through its global dispatcher. */
+import type { Dispatcher } from "undici";
+import { onDemand } from "../../core/load/on-demand.ts";
+import type { Undo } from "../patch.ts";
+import { routeOf } from "../route.ts";
+import type { Dispatch } from "./forward.ts";
+
+const undici = onDemand<typeof import("undici")>("undici");
+
+/** Where every copy of undici 6 and 7, Node's own included, looks for it. */
+const SLOT = Symbol.for("undici.globalDispatcher.1");
+const slots = globalThis as { [SLOT]?: Dispatcher };
+
+export function interceptDispatcher(): Undo {
+  const original = slots[SLOT];
+  const taped = tapedDispatcher(original);
+  Object.defineProperty(globalThis, SLOT, { value: taped, writable: true });
+  return () => {
+    // A copy of undici that loaded meanwhile made no dispatcher of its own, so with no original this one has to stay.
+    if (original && slots[SLOT] === taped) slots[SLOT] = original;
+  };
+}
+
+const TAPED = Symbol.for("flowtape.dispatcher");
+
+/** In all but `dispatch` it is the original, which is made only when a call needs it. */
+function tapedDispatcher(original: Dispatcher | undefined): Dispatcher {
+  if (original && TAPED in original) return original;
+  let agent = original;
+  const real = (): Dispatcher => {
+    agent ??= new (undici().Agent)();
+    return agent;
+  };
+  const pass: Dispatch = (options, handler) => real().dispatch(options, handler);
+  const dispatch: Dispatch = (options, handler) => {
+    const route = options.upgrade || options.method === "CONNECT" ? undefined : routeOf(targetOf(options));
+    if (!route) return pass(options, handler);
+    import("./dispatch-call.ts").then(({ answerDispatch }) => answerDispatch(route, options, handler, pass));
+    return true;
+  };
+  return new Proxy({} as Dispatcher, {
+    get: (_, name) => (name === "dispatch" ? dispatch : Reflect.get(real(), name)),
+    set: (_, name, value) => Reflect.set(real(), name, value),
+    has: (_, name) => name === TAPED || name in real(),
+    getPrototypeOf: () => Object.getPrototypeOf(real()),
+  });
+}
+
+function targetOf({ origin, path, query }: Dispatcher.DispatchOptions): string {
+  const fields = Object.entries(query ?? {}).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  const search = fields.map((field) => field.map((text) => encodeURIComponent(text ?? "")).join("=")).join("&");
+  return `${String(origin).replace(/\/$/, "")}${path}${search && `?${search}`}`;
+}

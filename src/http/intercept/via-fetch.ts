@@ -1,0 +1,108 @@
+import { collect } from "../body/body.ts";
+import type { Reply } from "../call.ts";
+import { type Header, headerValue, NO_BYTES, withoutHeaders } from "../exchange.ts";
+import { parseUrl, reconnected } from "../hosts.ts";
+import { type Route, routeOf } from "../route.ts";
+import { asFetchError, responseOf } from "./fetch-response.ts";
+
+type Fetch = typeof fetch;
+
+const REDIRECTS = new Set([301, 302, 303, 307, 308]);
+const MOST_REDIRECTS = 20;
+
+/** A `fetch` that asks the running code's owner, and otherwise is `original`. */
+export function tapedFetch(original: Fetch): Fetch {
+  return Object.assign(function fetch(input: Parameters<Fetch>[0], init?: RequestInit) {
+    const target = isRequest(input) ? input.url : String(input);
+    const route = routeOf(target);
+    if (route) return answer(route, input, init ?? {}, original, 0);
+    return original(isRequest(input) || reconnected(target) === target ? input : reconnected(target), init);
+  }, original);
+}
+
+function isRequest(input: unknown): input is Request {
+  return typeof input === "object" && input !== null && "url" in input;
+}
+
+interface Outgoing {
+  method: string;
+  headers: () => Header[];
+  body: string | Uint8Array;
+  init: RequestInit;
+}
+
+/** Building a `Request` costs more than the rest of a replay, so the usual call does without. */
+function plainRequest(input: unknown, init: RequestInit): Outgoing | undefined {
+  const { method = "GET", body } = init;
+  const isPlain = typeof body === "string" ? /^(POST|PUT|PATCH|DELETE)$/i.test(method) : body == null;
+  if (!isPlain || isRequest(input)) return undefined;
+  const headers = () => [...new Headers(init.headers)];
+  return { method: method.toUpperCase(), headers, body: (body as string | null) ?? NO_BYTES, init };
+}
+
+async function anyRequest(input: Parameters<Fetch>[0], init: RequestInit): Promise<Outgoing> {
+  const request = new Request(input, init);
+  const { method, signal, redirect } = request;
+  const body = request.body ? await collect(request.body) : NO_BYTES;
+  // A request's own signal follows the caller's only while the request is alive.
+  const callers = init.signal ?? (isRequest(input) ? input.signal : signal);
+  return { method, headers: () => [...request.headers], body, init: { ...init, signal: callers, redirect } };
+}
+
+async function answer(route: Route, input: Parameters<Fetch>[0], given: RequestInit, original: Fetch, hops: number) {
+  const request = plainRequest(input, given) ?? (await anyRequest(input, given));
+  const { method, body, init } = request;
+  const signal = init.signal ?? undefined;
+  let reply: Reply;
+  try {
+    reply = await route.answer({
+      method,
+      headers: request.headers,
+      body,
+      signal,
+      send: async (headers, upstream) =>
+        replyOf(
+          await original(route.url, { ...init, method, headers, body: body.length ? body : null, signal: upstream }),
+        ),
+    });
+  } catch (error) {
+    throw asFetchError(error, signal, "fetch failed");
+  }
+  const location = REDIRECTS.has(reply.status) && init.redirect !== "manual" && headerValue(reply.headers, "location");
+  if (!location) return responseOf(reply, method, reply.url ?? route.url, hops > 0 || reply.url !== undefined, signal);
+  return follow(parseUrl(location, route.url), reply.status, { ...request, url: route.url }, original, hops + 1);
+}
+
+/** Other ways in, and other tools, record each hop of a redirect by itself. */
+async function follow(
+  target: URL | undefined,
+  status: number,
+  from: Outgoing & { url: string },
+  original: Fetch,
+  hops: number,
+): Promise<Response> {
+  if (!target || from.init.redirect === "error" || hops > MOST_REDIRECTS) {
+    throw new TypeError("fetch failed", { cause: new Error("unexpected redirect") });
+  }
+  const asGet = status === 303 ? from.method !== "HEAD" : status < 303 && from.method === "POST";
+  let headers = asGet ? withoutHeaders(from.headers(), /^content-/) : from.headers();
+  if (target.origin !== new URL(from.url).origin) headers = withoutHeaders(headers, /authorization$|^cookie$/);
+  const body = asGet || from.body.length === 0 ? null : from.body;
+  const init = { ...from.init, method: asGet ? "GET" : from.method, headers, body };
+  const route = routeOf(target.href);
+  return route ? answer(route, target, init, original, hops) : original(target, init);
+}
+
+function replyOf(response: Response): Reply {
+  const reader = response.body?.getReader();
+  return {
+    status: response.status,
+    statusText: response.statusText,
+    headers: [...response.headers],
+    url: response.redirected ? response.url : undefined,
+    body: {
+      read: () => reader?.read().then(({ value }) => value),
+      cancel: () => void reader?.cancel().catch(() => {}),
+    },
+  };
+}

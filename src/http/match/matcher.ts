@@ -1,0 +1,96 @@
+import stableStringify from "fast-json-stable-stringify";
+import { sha256 } from "../../core/hash.ts";
+import { agree } from "../../core/json.ts";
+import { fitsRedacted, hasRedaction } from "../../core/redact/redactor.ts";
+import type { Recording } from "../play/exchange-reader.ts";
+import type { Normalize } from "./normalize.ts";
+import type { RequestView } from "./request-view.ts";
+
+/** Recorded requests that are equal. */
+interface Group {
+  positions: number[];
+  /** Every position before this one has been played. */
+  next: number;
+  repeats: number;
+}
+
+export interface Match {
+  position: number;
+  /** How many times the last answer has now been given again; 0 for one that was not played before. */
+  repeats: number;
+}
+
+export function requestKey(normal: RequestView): string {
+  return sha256(stableStringify(normal));
+}
+
+/** Finds the recorded answer to a request, under one set of normalisers. */
+export class Matcher {
+  readonly #recording: Recording;
+  readonly #normalize: Normalize;
+  readonly #used: Set<number>;
+  readonly #groups = new Map<string, Group>();
+  readonly #redacted = new Map<Group, RequestView>();
+  #indexed = false;
+  #firstUnused = 0;
+
+  /** `used` is shared by the matchers of one recording. */
+  constructor(recording: Recording, normalize: Normalize, used: Set<number>) {
+    this.#recording = recording;
+    this.#normalize = normalize;
+    this.#used = used;
+  }
+
+  /** `redact` gives the request as it would be stored today. */
+  take(view: RequestView, redact: (view: RequestView) => RequestView): Match | undefined {
+    const normal = this.#normalize(view);
+    // Most replays ask in the recorded order, and then nothing needs hashing.
+    while (this.#used.has(this.#firstUnused)) this.#firstUnused++;
+    if (this.#firstUnused < this.#recording.length && agree(this.#normal(this.#firstUnused), normal)) {
+      return this.#play(this.#firstUnused);
+    }
+    this.#index();
+    let spent: Group | undefined;
+    for (const group of this.#candidates(normal, () => this.#normalize(redact(view)))) {
+      while (this.#used.has(group.positions[group.next] ?? -1)) group.next++;
+      const position = group.positions[group.next];
+      if (position !== undefined) return this.#play(position);
+      spent ??= group;
+    }
+    return spent && { position: spent.positions.at(-1) as number, repeats: ++spent.repeats };
+  }
+
+  #play(position: number): Match {
+    this.#used.add(position);
+    return { position, repeats: 0 };
+  }
+
+  /** The closest kind of match that there is: as sent, as redacted today, or with any value in each redacted place. */
+  *#candidates(normal: RequestView, redacted: () => RequestView): Iterable<Group> {
+    const exact = this.#groups.get(requestKey(normal)) ?? this.#groups.get(requestKey(redacted()));
+    if (exact) return yield exact;
+    for (const [group, stored] of this.#redacted) {
+      if (agree(stored, normal, fitsRedacted)) yield group;
+    }
+  }
+
+  #normal(position: number): RequestView {
+    return this.#normalize(this.#recording.request(position));
+  }
+
+  #index(): void {
+    if (this.#indexed) return;
+    // Unpacking is what can fail, and it must not leave half an index.
+    if (this.#recording.length > 0) this.#recording.request(this.#recording.length - 1);
+    this.#indexed = true;
+    for (let position = 0; position < this.#recording.length; position++) {
+      const normal = this.#normal(position);
+      const text = stableStringify(normal);
+      const key = sha256(text);
+      const group = this.#groups.get(key) ?? { positions: [], next: 0, repeats: 0 };
+      group.positions.push(position);
+      this.#groups.set(key, group);
+      if (hasRedaction(text)) this.#redacted.set(group, normal);
+    }
+  }
+}

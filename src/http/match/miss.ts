@@ -1,0 +1,99 @@
+import { isObject, ownEntry, pathTo } from "../../core/json.ts";
+import { fitsRedacted } from "../../core/redact/redactor.ts";
+import { clip, plural, sharedStart } from "../../core/text.ts";
+import type { RequestView } from "./request-view.ts";
+
+const DIFFERENCES_SHOWN = 3;
+const WIDTH = 160;
+
+interface Difference {
+  path: string;
+  recorded: unknown;
+  actual: unknown;
+}
+
+/** The lines that set a request beside the nearest recorded one. Both sides must be normalised and redacted. */
+export function explainMiss(actual: RequestView, recorded: RequestView[], used: ReadonlySet<number>): string[] {
+  let nearest: { position: number; differences: Difference[]; distance: number } | undefined;
+  for (const [position, candidate] of recorded.entries()) {
+    const differences = compareRequests(candidate, actual);
+    const elsewhere = differences.some(({ path }) => path === "the URL" || path === "the method");
+    const distance = differences.reduce(
+      (sum, one) => sum + weigh(one),
+      (elsewhere ? 4 : 0) + (used.has(position) ? 0.75 : 0),
+    );
+    if (!nearest || distance < nearest.distance) nearest = { position, differences, distance };
+  }
+  if (!nearest) return ["no exchanges are recorded for it"];
+  const { position, differences } = nearest;
+  const more = differences.length - DIFFERENCES_SHOWN;
+  return [
+    `the nearest is exchange ${position + 1} of ${recorded.length}; - is as recorded, + is as sent now`,
+    ...differences.slice(0, DIFFERENCES_SHOWN).flatMap(show),
+    ...(more > 0 ? [`and ${plural(more, "more difference")}`] : []),
+    ...(differsInHostAlone(differences)
+      ? ["only the address differs: if the client had another base URL when recording, give it that one here too"]
+      : []),
+  ];
+}
+
+function differsInHostAlone([first, ...others]: Difference[]): boolean {
+  const hostOf = (url: unknown) => /^\w+:\/\/[^/]*|^\$\w+/.exec(String(url))?.[0];
+  return first?.path === "the URL" && others.length === 0 && hostOf(first.recorded) !== hostOf(first.actual);
+}
+
+function compareRequests(recorded: RequestView, actual: RequestView): Difference[] {
+  const found: Difference[] = [];
+  compare(recorded.method, actual.method, "the method", found);
+  compare(recorded.url, actual.url, "the URL", found);
+  compare(bodyOf(recorded), bodyOf(actual), "", found);
+  return found;
+}
+
+function bodyOf({ json, text, form, parts, blob }: RequestView): unknown {
+  const fields = form ?? parts?.map(({ name, ...part }) => [name, part] as const);
+  if (!fields) return json ?? text ?? (blob && `binary content ${blob}`);
+  const byName = new Map<string, unknown[]>();
+  for (const [name, value] of fields) byName.set(name, [...(byName.get(name) ?? []), value]);
+  return Object.fromEntries([...byName].map(([name, values]) => [name, values.length > 1 ? values : values[0]]));
+}
+
+function compare(recorded: unknown, actual: unknown, path: string, found: Difference[]): void {
+  if (recorded === actual) return;
+  if (typeof recorded === "string" && typeof actual === "string" && fitsRedacted(recorded, actual)) return;
+  if (Array.isArray(recorded) && Array.isArray(actual)) {
+    for (let index = 0; index < Math.max(recorded.length, actual.length); index++) {
+      compare(recorded[index], actual[index], pathTo(path, index), found);
+    }
+  } else if (isObject(recorded) && isObject(actual)) {
+    for (const key of new Set([...Object.keys(actual), ...Object.keys(recorded)])) {
+      compare(ownEntry(recorded, key), ownEntry(actual, key), pathTo(path, key), found);
+    }
+  } else found.push({ path: path || "the body", recorded, actual });
+}
+
+/** Up to 1: less for texts that mostly agree. */
+function weigh({ recorded, actual }: Difference): number {
+  if (typeof recorded !== "string" || typeof actual !== "string") return 1;
+  const start = sharedStart(recorded, actual);
+  let end = 0;
+  while (start + end < Math.min(recorded.length, actual.length) && recorded.at(-1 - end) === actual.at(-1 - end)) end++;
+  return 1 - (start + end) / Math.max(recorded.length, actual.length);
+}
+
+function show({ path, recorded, actual }: Difference): string[] {
+  if (typeof recorded !== "string" || typeof actual !== "string") {
+    const print = (value: unknown) => (value === undefined ? "(absent)" : clip(JSON.stringify(value), WIDTH));
+    return [path, `  - ${print(recorded)}`, `  + ${print(actual)}`];
+  }
+  const [before, after] = [recorded.split("\n"), actual.split("\n")];
+  const differing = before.findIndex((line, at) => after[at] === undefined || !fitsRedacted(line, after[at]));
+  const at = differing < 0 ? before.length : differing;
+  const from = Math.max(0, sharedStart(before[at] ?? "", after[at] ?? "") - WIDTH / 2);
+  // A difference in spacing alone cannot be seen without quotes.
+  const quote = before[at]?.trim() === after[at]?.trim() ? JSON.stringify : String;
+  const print = (line: string | undefined) =>
+    line === undefined ? "(absent)" : `${from > 0 ? "…" : ""}${quote(clip(line.slice(from), WIDTH))}`;
+  const place = before.length > 1 || after.length > 1 ? `${path}, line ${at + 1}` : path;
+  return [place, `  - ${print(before[at])}`, `  + ${print(after[at])}`];
+}

@@ -1,0 +1,63 @@
+import { byCodeUnit } from "../../core/fs/paths.ts";
+import { isObject, type Json, mapStrings } from "../../core/json.ts";
+import type { Normalizers } from "../../core/types/relay.ts";
+import { providerUrl } from "../models/providers.ts";
+import { redactQuery } from "../record/credentials.ts";
+import type { RequestView } from "./request-view.ts";
+
+export type Normalize = (view: RequestView) => RequestView;
+
+/** Gives what is compared of a request. It never changes the view that it is given. */
+export function normalizer(...sets: (Normalizers | undefined)[]): Normalize {
+  const ignored = sets.flatMap((set) => set?.ignore ?? []).map(parsePath);
+  const replacements = sets
+    .flatMap((set) => set?.replace ?? [])
+    .map(({ pattern, with: text = "" }) => {
+      const flags = typeof pattern === "string" ? "" : pattern.flags.replace(/[gy]/g, "");
+      return { pattern: new RegExp(pattern, `${flags}g`), text };
+    });
+  const replace = (given: string) =>
+    replacements.reduce((done, { pattern, text }) => done.replace(pattern, text), given);
+  const isKept = (name: string) => !ignored.some((path) => path.length === 1 && path[0] === name);
+
+  return (view) => {
+    const normal = { ...view, url: replace(redactQuery(providerUrl(view.url))) };
+    if (view.json !== undefined) {
+      const json = ignored.reduce(without, view.json);
+      normal.json = replacements.length > 0 ? mapValues(json, replace) : json;
+    }
+    if (view.text !== undefined) normal.text = replace(view.text);
+    if (view.form) {
+      const fields = view.form.filter(([name]) => isKept(name)).sort(([a], [b]) => byCodeUnit(a, b));
+      normal.form = mapStrings(fields, replace);
+    }
+    if (view.parts) {
+      const parts = view.parts.filter(({ name }) => isKept(name)).sort((a, b) => byCodeUnit(a.name, b.name));
+      normal.parts = mapStrings(parts, (text, key) => (key === "text" || key === "filename" ? replace(text) : text));
+    }
+    return normal;
+  };
+}
+
+/** Keys are left alone: two that came out equal would hide one's value from the match. */
+function mapValues(value: Json, change: (text: string) => string): Json {
+  if (typeof value === "string") return change(value);
+  if (Array.isArray(value)) return value.map((item) => mapValues(item, change));
+  if (!isObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, mapValues(item, change)]));
+}
+
+/** The steps of `a.b`, `a[0]`, `a[*].b`, `a.*` or `a["b.c"]`, with or without a leading `$.`. */
+function parsePath(path: string): string[] {
+  const steps = path.replace(/^\$(?=[.[])/, "").matchAll(/\["([^"]*)"\]|\['([^']*)'\]|\[([^\]]*)\]|([^.[]+)/g);
+  return Array.from(steps, ([, double, single, index, name]) => double ?? single ?? name ?? (index || "*"));
+}
+
+function without(value: Json, [step, ...rest]: string[]): Json {
+  if (step === undefined || typeof value !== "object" || value === null) return value;
+  const entries = Object.entries(value).flatMap(([key, item]): [string, Json][] => {
+    if (step !== "*" && step !== key) return [[key, item]];
+    return rest.length > 0 ? [[key, without(item, rest)]] : [];
+  });
+  return Array.isArray(value) ? entries.map(([, item]) => item) : Object.fromEntries(entries);
+}

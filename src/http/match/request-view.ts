@@ -1,0 +1,117 @@
+import { sha256 } from "../../core/hash.ts";
+import { type Json, mapStrings, nestsTooDeep } from "../../core/json.ts";
+import type { Places } from "../../core/redact/path-placeholders.ts";
+import type { Redactor } from "../../core/redact/redactor.ts";
+import type { BlobSink, BlobSource } from "../../tape/blobs.ts";
+import { bodyTooDeep, bodyTooLarge, looksLikeJson, MAX_BODY_BYTES, parseExactJson, textOf } from "../body/body.ts";
+import { parseMultipart, printMultipart } from "../body/multipart.ts";
+import { type Exchange, headerValue, NO_BYTES } from "../exchange.ts";
+import { tapedUrl } from "../hosts.ts";
+import { redactField, redactQuery } from "../record/credentials.ts";
+
+export type PartView = { name: string; filename?: string; type?: string; text?: string; blob?: string };
+
+/** A request by value, as it is matched and as a tape shows it. The body is at most one of the optional fields. */
+export type RequestView = {
+  method: string;
+  url: string;
+  json?: Json;
+  text?: string;
+  form?: [string, string][];
+  parts?: PartView[];
+  /** The SHA-256 of binary content. */
+  blob?: string;
+};
+
+export interface RawRequest {
+  method: string;
+  url: string;
+  body: string | Uint8Array;
+  /** Asked for only when the body is not JSON. */
+  contentType: () => string | undefined;
+}
+
+export function rawRequest({ request }: Exchange): RawRequest {
+  return { ...request, contentType: () => headerValue(request.headers, "content-type") };
+}
+
+const HASH_ONLY: BlobSink = { put: sha256 };
+
+/** Throws a `FlowtapeError` for a body past the limits. Binary content goes to `blobs`. */
+export function viewRequest(request: RawRequest, blobs = HASH_ONLY): RequestView {
+  const { body } = request;
+  const head = { method: request.method.toUpperCase(), url: tapedUrl(request.url) };
+  if (body.length === 0) return head;
+  checkSize(body);
+  const text = textOf(body);
+  if (text !== undefined && looksLikeJson(text)) {
+    const json = parseExactJson(text);
+    if (json !== undefined) return { ...head, json };
+    if (nestsTooDeep(text)) throw bodyTooDeep();
+  }
+  const type = request.contentType() ?? "";
+  const form = text !== undefined && /^application\/x-www-form-urlencoded/i.test(type) ? parseForm(text) : undefined;
+  if (form) return { ...head, form };
+  const bytes = typeof body === "string" ? Buffer.from(body) : body;
+  const parts = parseMultipart(bytes, type)?.map(({ content, ...part }) => {
+    const partText = textOf(content);
+    return partText === undefined ? { ...part, blob: blobs.put(content) } : { ...part, text: partText };
+  });
+  if (parts) return { ...head, parts };
+  return text === undefined ? { ...head, blob: blobs.put(bytes) } : { ...head, text };
+}
+
+/** Throws as `viewRequest` would, at a fraction of its cost. */
+export function checkLimits(body: string | Uint8Array): void {
+  checkSize(body);
+  const text = textOf(body) ?? "";
+  if (looksLikeJson(text) && nestsTooDeep(text)) throw bodyTooDeep();
+}
+
+function checkSize(body: string | Uint8Array): void {
+  if (body.length > MAX_BODY_BYTES / 3 && Buffer.byteLength(body) > MAX_BODY_BYTES) throw bodyTooLarge();
+}
+
+/** Where binary content goes as a tape keeps it: redacted, and so under another hash if it held a secret. */
+export function redacting(redactor: Redactor, blobs = HASH_ONLY): BlobSink {
+  return { put: (bytes) => blobs.put(redactor.bytes(Buffer.from(bytes))) };
+}
+
+/** Undefined where decoding would lose bytes, and so make different bodies equal. */
+function parseForm(text: string): [string, string][] | undefined {
+  const fields = [...new URLSearchParams(text)];
+  return fields.some((field) => field.join().includes("\uFFFD")) ? undefined : fields;
+}
+
+export function hidePlaces(view: RequestView, places: Places): RequestView {
+  return changesAny(view, places.hide) ? mapStrings(view, places.hide) : view;
+}
+
+function changesAny(value: unknown, change: (text: string) => string): boolean {
+  if (typeof value === "string") return change(value) !== value;
+  if (typeof value !== "object" || value === null) return false;
+  if (Array.isArray(value)) return value.some((item) => changesAny(item, change));
+  return Object.keys(value).some((key) => change(key) !== key || changesAny(value[key as keyof object], change));
+}
+
+export function redactRequest(view: RequestView, redactor: Redactor): RequestView {
+  const clean = redactor.json({ ...view, url: redactQuery(view.url) });
+  for (const field of clean.form ?? []) field[1] = redactField(...field, redactor);
+  for (const part of clean.parts ?? []) {
+    if (part.text !== undefined && part.filename === undefined) part.text = redactField(part.name, part.text, redactor);
+  }
+  return clean;
+}
+
+/** A body with the view's value, and the content type that it must be read with, if it must. */
+export function printBody(view: RequestView, blobs: BlobSource): { body: Uint8Array; contentType?: string } {
+  if (view.json !== undefined) return { body: Buffer.from(JSON.stringify(view.json)) };
+  if (view.form) {
+    const body = Buffer.from(new URLSearchParams(view.form).toString());
+    return { body, contentType: "application/x-www-form-urlencoded" };
+  }
+  const contentOf = ({ text, blob }: { text?: string; blob?: string }) =>
+    blob ? blobs.get(blob) : text ? Buffer.from(text) : NO_BYTES;
+  if (view.parts) return printMultipart(view.parts.map((part) => ({ ...part, content: contentOf(part) })));
+  return { body: contentOf(view) };
+}

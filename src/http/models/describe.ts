@@ -1,0 +1,70 @@
+import { isObject, type Json } from "../../core/json.ts";
+import { clip, formatBytes, plural } from "../../core/text.ts";
+import type { Ending } from "../../tape/exchanges/format.ts";
+import { asBuffer, jsonOf, textOf } from "../body/body.ts";
+import { documentsOf } from "../body/events.ts";
+import type { Exchange } from "../exchange.ts";
+import { assembleReply, type ModelReply } from "./model-reply.ts";
+
+/** An exchange for a person. `messages` is empty unless the response is a model's. Nothing here is `printable` yet. */
+export interface ExchangeDescription extends ModelReply {
+  method: string;
+  url: string;
+  status?: number;
+  ended: Ending;
+  streamed: boolean;
+  request: {
+    /** One line, such as `gpt-5, 3 messages, 2 tools: "What is…"`. */
+    summary: string;
+    messageCount?: number;
+    /** The text of the newest message. */
+    lastMessage?: string;
+    tools: string[];
+  };
+}
+
+export function describeExchange({ request, response, ended, error }: Exchange): ExchangeDescription {
+  const { documents, streamed } = documentsOf(response ? asBuffer(response.body).toString() : "");
+  const reply = assembleReply(documents);
+  const parsed = jsonOf(textOf(request.body) ?? "");
+  const body = isObject(parsed) ? parsed : {};
+  const asked = typeof body.model === "string" ? body.model : /\/models\/([^/:]+):/.exec(request.url)?.[1];
+  const given = body.messages ?? body.input ?? body.contents ?? body.prompt;
+  const history = given === undefined ? undefined : [given].flat();
+  const lastMessage = history && wordsOf(history.at(-1));
+  const tools = toolNames(body.tools);
+  const facts = [asked, history && plural(history.length, "message"), tools.length > 0 && plural(tools.length, "tool")];
+  const quoted = lastMessage ? `: ${JSON.stringify(clip(lastMessage, 80))}` : "";
+  const size = request.body.length > 0 ? formatBytes(request.body.length) : "no body";
+  const model = reply.model ?? asked;
+  return {
+    method: request.method,
+    url: request.url,
+    ...(response ? { status: response.status } : {}),
+    ended,
+    streamed,
+    request: {
+      summary: `${facts.filter(Boolean).join(", ") || size}${quoted}`,
+      ...(history ? { messageCount: history.length, lastMessage } : {}),
+      tools,
+    },
+    ...(error ? { error: error.message } : {}),
+    ...reply,
+    ...(model ? { model } : {}),
+  };
+}
+
+function wordsOf(message: Json | undefined): string {
+  if (typeof message === "string") return message;
+  if (Array.isArray(message)) return message.map(wordsOf).filter(Boolean).join("\n");
+  return isObject(message) ? wordsOf(message.text ?? message.content ?? message.parts ?? message.output) : "";
+}
+
+function toolNames(tools: Json | undefined): string[] {
+  return (Array.isArray(tools) ? tools : []).flatMap((tool) => {
+    if (!isObject(tool)) return [];
+    if (tool.functionDeclarations) return toolNames(tool.functionDeclarations);
+    const name = (isObject(tool.function) ? tool.function.name : tool.name) ?? tool.type;
+    return typeof name === "string" ? [name] : [];
+  });
+}

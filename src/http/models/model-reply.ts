@@ -1,0 +1,210 @@
+/** Reads a model's reply, whole or streamed, from any of the four APIs. What does not fit is passed over. */
+import { isObject, type Json } from "../../core/json.ts";
+import type { Usage } from "../../core/types/task-result.ts";
+import { jsonOf } from "../body/body.ts";
+
+export type ModelApi = "openai-chat" | "openai-responses" | "anthropic" | "gemini";
+
+export interface ToolCall {
+  id?: string;
+  name: string;
+  /** The arguments, parsed; as text where they are not JSON. */
+  input: Json;
+}
+
+export interface ModelMessage {
+  text: string;
+  reasoning?: string;
+  toolCalls: ToolCall[];
+  /** Why the model stopped, in its API's words. */
+  stop?: string;
+}
+
+export interface ModelReply {
+  api?: ModelApi;
+  model?: string;
+  /** One for each choice. */
+  messages: ModelMessage[];
+  usage?: Usage;
+  error?: string;
+}
+
+type Fields = Record<string, unknown>;
+const fields = (value: unknown): Fields => (isObject(value) ? value : {});
+const list = (value: unknown): Fields[] => (Array.isArray(value) ? value.map(fields) : []);
+const text = (value: unknown): string => (typeof value === "string" ? value : "");
+const count = (value: unknown) => (typeof value === "number" && value >= 0 ? value : undefined);
+
+class Draft {
+  text = "";
+  reasoning = "";
+  stop = "";
+  readonly calls = new Map<unknown, { id: string; name: string; source: string; input?: unknown }>();
+
+  call(position: unknown) {
+    const call = this.calls.get(position) ?? { id: "", name: "", source: "" };
+    this.calls.set(position, call);
+    return call;
+  }
+
+  finish(): ModelMessage {
+    const toolCalls = [...this.calls.values()].map(({ id, name, source, input }) => ({
+      ...(id ? { id } : {}),
+      name,
+      input: source ? (jsonOf(source) ?? source) : ((input ?? {}) as Json),
+    }));
+    const { reasoning, stop } = this;
+    return { text: this.text, ...(reasoning ? { reasoning } : {}), toolCalls, ...(stop ? { stop } : {}) };
+  }
+}
+
+class Assembly {
+  api: ModelApi | undefined;
+  model = "";
+  error = "";
+  readonly usage: Usage = {};
+  readonly drafts = new Map<unknown, Draft>();
+
+  draft(choice: unknown = 0): Draft {
+    const draft = this.drafts.get(choice) ?? new Draft();
+    this.drafts.set(choice, draft);
+    return draft;
+  }
+
+  /** Later figures replace earlier ones: every API counts from the start of the reply. */
+  note(figures: Partial<Record<keyof Usage, unknown>>): void {
+    for (const [name, figure] of Object.entries(figures)) {
+      if (count(figure) !== undefined) this.usage[name as keyof Usage] = count(figure);
+    }
+  }
+
+  /** For the APIs whose input figure includes the cached tokens. */
+  noteInclusive(input: unknown, cached: unknown, outputTokens: unknown): void {
+    const inputTokens = typeof input === "number" ? input - (count(cached) ?? 0) : undefined;
+    this.note({ inputTokens, outputTokens, cacheReadTokens: cached });
+  }
+}
+
+export function assembleReply(documents: readonly Json[]): ModelReply {
+  const reply = new Assembly();
+  for (const event of documents.map(fields)) {
+    const type = text(event.type);
+    if (Array.isArray(event.choices) || "prompt_tokens" in fields(event.usage)) readChat(event, reply);
+    else if (type.startsWith("response.") || event.object === "response") readResponses(event, reply);
+    else if (/^(message(_start|_delta)?|content_block_\w+)$/.test(type)) readAnthropic(event, reply);
+    else if (Array.isArray(event.candidates) || isObject(event.usageMetadata)) readGemini(event, reply);
+    reply.error ||= text(fields(event.error).message) || (type === "error" ? text(event.message) : "");
+  }
+  const { api, model, usage, error } = reply;
+  return {
+    ...(api ? { api } : {}),
+    ...(model ? { model } : {}),
+    messages: [...reply.drafts].sort(([a], [b]) => (count(a) ?? 0) - (count(b) ?? 0)).map(([, d]) => d.finish()),
+    ...(Object.keys(usage).length > 0 ? { usage } : {}),
+    ...(error ? { error } : {}),
+  };
+}
+
+function readChat(event: Fields, reply: Assembly): void {
+  reply.api = "openai-chat";
+  reply.model ||= text(event.model);
+  for (const choice of list(event.choices)) {
+    const draft = reply.draft(choice.index);
+    const message = fields(choice.delta ?? choice.message);
+    draft.text += text(message.content) + text(message.refusal) + text(choice.text);
+    draft.reasoning += text(message.reasoning_content) || text(message.reasoning);
+    draft.stop = text(choice.finish_reason) || draft.stop;
+    const legacy: Fields[] = isObject(message.function_call) ? [{ function: message.function_call }] : [];
+    for (const [position, piece] of [...list(message.tool_calls), ...legacy].entries()) {
+      const call = draft.call(piece.index ?? position);
+      const tool = fields(piece.function ?? piece.custom);
+      call.id ||= text(piece.id);
+      call.name ||= text(tool.name);
+      call.source += text(tool.arguments ?? tool.input);
+    }
+  }
+  const usage = fields(event.usage);
+  reply.noteInclusive(usage.prompt_tokens, fields(usage.prompt_tokens_details).cached_tokens, usage.completion_tokens);
+}
+
+function readResponses(event: Fields, reply: Assembly): void {
+  reply.api = "openai-responses";
+  const response = event.object === "response" ? event : fields(event.response);
+  const output = list(response.output);
+  // The last event repeats the whole reply; the deltas matter when the stream was cut before it.
+  if (output.length > 0) reply.drafts.clear();
+  const draft = reply.draft();
+  for (const [position, item] of output.entries()) readOutputItem(item, position, draft);
+  const type = text(event.type);
+  if (type === "response.output_item.added" && fields(event.item).type !== "message") {
+    readOutputItem(fields(event.item), event.output_index, draft);
+  } else if (type === "response.output_item.done") {
+    const item = fields(event.item);
+    if (text(item.type).endsWith("_call") || (item.type === "message" && !draft.text)) {
+      readOutputItem(item, event.output_index ?? item.call_id, draft);
+    }
+  } else if (/^response\.(output_text|refusal)\.delta$/.test(type)) draft.text += text(event.delta);
+  else if (/^response\.reasoning\w*\.delta$/.test(type)) draft.reasoning += text(event.delta);
+  else if (/_call_(arguments|input)\.delta$/.test(type)) draft.call(event.output_index).source += text(event.delta);
+  reply.model ||= text(response.model);
+  reply.error ||= text(fields(response.error).message);
+  if (response.status !== "in_progress") draft.stop = text(response.status) || draft.stop;
+  const usage = fields(response.usage);
+  reply.noteInclusive(usage.input_tokens, fields(usage.input_tokens_details).cached_tokens, usage.output_tokens);
+}
+
+function readOutputItem(item: Fields, position: unknown, draft: Draft): void {
+  const words = [...list(item.summary), ...list(item.content)].map((part) => text(part.text ?? part.refusal)).join("");
+  if (item.type === "message") draft.text += words;
+  else if (item.type === "reasoning") draft.reasoning += words;
+  else if (text(item.type).endsWith("_call")) {
+    const name = text(item.name) || text(item.type);
+    const source = text(item.arguments ?? item.input);
+    Object.assign(draft.call(position), { id: text(item.call_id), name, source, input: item.action });
+  }
+}
+
+function readAnthropic(event: Fields, reply: Assembly): void {
+  const message = event.type === "message" ? event : fields(event.message);
+  if (event.type === "message" && !Array.isArray(event.content)) return;
+  reply.api = "anthropic";
+  reply.model ||= text(message.model);
+  const draft = reply.draft();
+  const delta = fields(event.delta);
+  const readBlock = (block: Fields, position: unknown) => {
+    draft.text += text(block.text);
+    draft.reasoning += text(block.thinking);
+    if (text(block.partial_json)) draft.call(position).source += block.partial_json;
+    if (!text(block.type).endsWith("tool_use")) return;
+    Object.assign(draft.call(position), { id: text(block.id), name: text(block.name), input: block.input });
+  };
+  list(message.content).forEach(readBlock);
+  readBlock(fields(event.content_block ?? delta), event.index);
+  draft.stop = text(message.stop_reason ?? delta.stop_reason) || draft.stop;
+  const usage = fields(message.usage ?? event.usage);
+  reply.note({
+    inputTokens: usage.input_tokens,
+    outputTokens: usage.output_tokens,
+    cacheReadTokens: usage.cache_read_input_tokens,
+    cacheWriteTokens: usage.cache_creation_input_tokens,
+  });
+}
+
+function readGemini(event: Fields, reply: Assembly): void {
+  reply.api = "gemini";
+  reply.model ||= text(event.modelVersion);
+  for (const candidate of list(event.candidates)) {
+    const draft = reply.draft(candidate.index);
+    for (const part of list(fields(candidate.content).parts)) {
+      draft[part.thought ? "reasoning" : "text"] += text(part.text);
+      if (!isObject(part.functionCall)) continue;
+      const { id, name, args } = part.functionCall;
+      Object.assign(draft.call(draft.calls.size), { id: text(id), name: text(name), input: args });
+    }
+    draft.stop = text(candidate.finishReason) || draft.stop;
+  }
+  const usage = fields(event.usageMetadata);
+  const [answer, thoughts] = [count(usage.candidatesTokenCount), count(usage.thoughtsTokenCount)];
+  const output = answer === undefined ? thoughts : answer + (thoughts ?? 0);
+  reply.noteInclusive(usage.promptTokenCount, usage.cachedContentTokenCount, output);
+}

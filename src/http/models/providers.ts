@@ -1,0 +1,49 @@
+import { ownEntry } from "../../core/json.ts";
+import { PROVIDER_URLS } from "../../core/types/relay.ts";
+
+/** What flowtape knows of model providers: their variables, addresses and paths. */
+
+/** Variables whose address is a model API's, even on loopback. */
+export const BASE_URL_VARIABLES = [
+  ...Object.keys(PROVIDER_URLS),
+  ...["ANTHROPIC_API_URL", "ANTHROPIC_BEDROCK_BASE_URL", "ANTHROPIC_VERTEX_BASE_URL", "ANTHROPIC_FOUNDRY_BASE_URL"],
+  ...["OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT", "GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"],
+  ...["GROQ_BASE_URL", "OPENROUTER_BASE_URL", "LITELLM_PROXY_API_BASE", "OLLAMA_BASE_URL"],
+];
+
+/** Keys without which an SDK refuses to start. */
+export const REQUIRED_KEYS = [
+  ...["OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE_GENERATIVE_AI", "AZURE_OPENAI", "MISTRAL", "GROQ", "COHERE", "XAI"],
+  ...["DEEPSEEK", "OPENROUTER", "TOGETHER", "FIREWORKS", "PERPLEXITY", "CEREBRAS", "AI_GATEWAY"],
+].map((provider) => `${provider}_API_KEY`);
+
+/** Other credentials that can spend. Setting one that was unset would change how a client logs in. */
+export const OPTIONAL_KEYS = [
+  ...["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY"],
+  ...["OPENAI_ADMIN_KEY", "AZURE_API_KEY", "AZURE_OPENAI_AD_TOKEN", "GOOGLE_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"],
+  ...["CO_API_KEY", "TOGETHER_AI_API_KEY", "VOYAGE_API_KEY", "HF_TOKEN", "REPLICATE_API_TOKEN", "LITELLM_API_KEY"],
+];
+
+// An app's own `/api/messages` or `/responses` is not a model's: those words count only after a version.
+const MODEL_PATH = new RegExp(
+  [
+    "/chat/completions/?$",
+    "/(v1|openai|deployments/[^/]+)/(completions|responses|embeddings|moderations)(/|$)",
+    "/(v1|openai|deployments/[^/]+)/(images/(generations|edits|variations)|audio/(speech|transcriptions|translations))$",
+    "/v1/(messages(/count_tokens|/batches.*)?|complete|realtime)/?$",
+    "/models/[^/]+(:|%3A)(\\w*(generate|embed)Contents?|countTokens|\\w*predict\\w*)$",
+    "/model/[^/]+/(invoke|converse)(-with-response-stream|-stream)?$",
+  ].join("|"),
+  "i",
+);
+
+export function isModelPath(path: string): boolean {
+  return MODEL_PATH.test(path);
+}
+
+/** Spells a URL that starts with a standard variable's name as the provider's own, so that the two match. */
+export function providerUrl(url: string): string {
+  return url[0] === "$"
+    ? url.replace(/^\$(\w+)/, (found, name: string) => ownEntry(PROVIDER_URLS, name) ?? found)
+    : url;
+}

@@ -1,0 +1,143 @@
+import stableStringify from "fast-json-stable-stringify";
+import { z } from "zod";
+import { FlowtapeError } from "../../core/errors.ts";
+import type { Json } from "../../core/json.ts";
+import { hasRedaction } from "../../core/redact/redactor.ts";
+import { type BlobSource, hashSchema } from "../../tape/blobs.ts";
+import { RESTORE_ADVICE } from "../../tape/damage.ts";
+import type { StoredCall, StoredExchanges } from "../../tape/exchanges/format.ts";
+import { unpackHistory } from "../../tape/exchanges/history.ts";
+import { type CallDetail, readSidecars } from "../../tape/exchanges/sidecar.ts";
+import { corruptExchanges, unpackValue } from "../../tape/exchanges/values.ts";
+import { asBuffer, jsonOf } from "../body/body.ts";
+import {
+  type Exchange,
+  type Header,
+  headerValue,
+  NO_BYTES,
+  type Outcome,
+  ungroupHeaders,
+  withoutHeaders,
+} from "../exchange.ts";
+import { printBody, type RequestView } from "../match/request-view.ts";
+import { hashOfReply, withLength } from "../record/store.ts";
+
+const optionalText = z.string().optional();
+const blob = hashSchema.optional();
+const otherBodySchema = z.object({
+  text: optionalText,
+  form: z.array(z.tuple([z.string(), z.string()])).optional(),
+  parts: z
+    .array(z.object({ name: z.string(), filename: optionalText, type: optionalText, text: optionalText, blob }))
+    .optional(),
+  blob,
+});
+
+/** Stored exchanges, decoded as they are asked for. Damage throws a `FlowtapeError`. */
+export class Recording {
+  readonly #calls: readonly StoredCall[];
+  readonly #blobs: BlobSource;
+  readonly #detailOf: (position: number) => CallDetail;
+  /** The requests that share history. The others are quick to unpack again, and a long tape is not held twice. */
+  readonly #linked = new Map<number, RequestView>();
+  #unpacked = 0;
+
+  constructor({ calls, sidecars }: StoredExchanges, blobs: BlobSource) {
+    this.#calls = calls;
+    this.#blobs = blobs;
+    this.#detailOf = readSidecars(sidecars, blobs);
+  }
+
+  get length(): number {
+    return this.#calls.length;
+  }
+
+  /** Requests share their history, so the result must not be changed. */
+  request(position: number): RequestView {
+    // In order, so that what a request refers to is at hand however long the chain behind it.
+    for (; this.#unpacked < position; this.#unpacked++) this.#unpackRequest(this.#unpacked);
+    const view = this.#linked.get(position) ?? this.#unpackRequest(position);
+    if (this.#unpacked === position) this.#unpacked++;
+    return view;
+  }
+
+  #unpackRequest(position: number): RequestView {
+    const { method, url, json, ...other } = (this.#calls[position] as StoredCall).request;
+    if (json !== undefined) {
+      let isLinked = false;
+      const earlier = (back: number) => {
+        if (back > position) return undefined;
+        isLinked = true;
+        this.#linked.set(position - back, this.request(position - back));
+        return this.#linked.get(position - back)?.json;
+      };
+      const view = { method, url, json: unpackHistory(json, earlier, this.#blobs) };
+      if (isLinked) this.#linked.set(position, view);
+      return view;
+    }
+    const body = otherBodySchema.safeParse(unpackValue(other, this.#blobs));
+    if (!body.success) throw corruptExchanges(`the body of request ${position + 1} is malformed`);
+    return { method, url, ...body.data };
+  }
+
+  outcome(position: number): Outcome {
+    const { response, ended = "whole", error } = this.#calls[position] as StoredCall;
+    const detail = this.#detailOf(position);
+    const outcome: Outcome = { ended, placesHidden: true };
+    if (error) outcome.error = error;
+    if (detail.delaysMs) outcome.delaysMs = detail.delaysMs;
+    if (!response) return outcome;
+    const body = this.#body(response, detail, position);
+    const headers = [...ungroupHeaders(response.headers ?? {}), ...(detail.headers ?? [])];
+    const fits = detail.chunks?.reduce((sum, size) => sum + size, 0) === body.length;
+    outcome.response = {
+      status: response.status,
+      headers: body.length > 0 ? withLength(headers, body.length) : headers,
+      body,
+      chunks: fits ? detail.chunks : body.length > 0 ? [body.length] : [],
+    };
+    if (detail.statusText) outcome.response.statusText = detail.statusText;
+    if (response.url) outcome.response.url = response.url;
+    return outcome;
+  }
+
+  #body(response: NonNullable<StoredCall["response"]>, detail: CallDetail, position: number): Uint8Array {
+    if (response.blob) return this.#blobs.get(response.blob);
+    if (response.json !== undefined) return printJson(unpackValue(response.json, this.#blobs), detail);
+    if (response.text !== undefined) {
+      const text = unpackValue(response.text, this.#blobs);
+      if (typeof text !== "string") throw corruptExchanges(`the text of response ${position + 1} is not text`);
+      return Buffer.from(text);
+    }
+    if (response.reply === undefined) return NO_BYTES;
+    const reply = unpackValue(response.reply, this.#blobs);
+    if (detail.body && (hashOfReply(reply) === detail.replyHash || hasRedaction(JSON.stringify(reply)))) {
+      return detail.body;
+    }
+    const problem = `the "reply" of exchange ${position + 1} was edited, but it only shows a stream that a blob holds`;
+    throw new FlowtapeError("corrupt_tape", `${problem}\n  ${RESTORE_ADVICE}`);
+  }
+
+  exchange(position: number): Exchange {
+    const view = this.request(position);
+    const { body, contentType } = printBody(view, this.#blobs);
+    const kept = this.#detailOf(position).requestHeaders ?? [];
+    const isTyped = !contentType || (!view.parts && headerValue(kept, "content-type")?.startsWith(contentType));
+    const headers: Header[] = isTyped
+      ? kept
+      : [...withoutHeaders(kept, /^content-type$/), ["content-type", contentType]];
+    return { request: { method: view.method, url: view.url, headers, body }, ...this.outcome(position) };
+  }
+}
+
+/** The recorded bytes, unless the tape's text has come to say something else: that is what a reviewer read. */
+function printJson(json: Json, { body, layout: [indent, ending] = [0, ""] }: CallDetail): Uint8Array {
+  if (body && stableStringify(jsonOf(asBuffer(body).toString())) === stableStringify(json)) return body;
+  return Buffer.from(JSON.stringify(json, null, indent) + ending);
+}
+
+/** Secrets stay redacted and directories stay placeholders. A request's body has its value, not always its spacing. */
+export function readExchanges(stored: StoredExchanges, blobs: BlobSource): Exchange[] {
+  const recording = new Recording(stored, blobs);
+  return stored.calls.map((_, position) => recording.exchange(position));
+}

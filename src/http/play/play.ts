@@ -1,0 +1,136 @@
+import { sleep } from "../../core/clock.ts";
+import type { Places } from "../../core/redact/path-placeholders.ts";
+import { onAbort } from "../abort.ts";
+import { restoreBody } from "../body/clean-body.ts";
+import { type Call, networkError, type Reply, type ReplyBody } from "../call.ts";
+import { type ExchangeResponse, type Header, NO_BYTES, type Outcome, withoutHeaders } from "../exchange.ts";
+import { parseUrl, tapedUrl } from "../hosts.ts";
+import { withLength } from "../record/store.ts";
+
+/** How much longer than in the recording a client may wait at the end of a cut stream before that counts as a miss. */
+const PATIENCE_MS = { client: 3000, open: 30_000 };
+
+export interface Playing {
+  places: Places;
+  pace: number | undefined;
+  /** Aborts when the owner ends. */
+  closed: AbortSignal;
+  /** Notes that the client waits for more than was recorded, and gives the error for it. */
+  overrun: () => Error;
+}
+
+export async function play(outcome: Outcome, call: Call, playing: Playing): Promise<Reply> {
+  const { response } = outcome;
+  const player = new Player(outcome, call.signal, playing);
+  if (playing.pace) await player.pause(0);
+  if (!response) {
+    await player.end();
+    throw networkError({ message: "no response was recorded" });
+  }
+  const { body, chunks } = restoreBody({ body: response.body, chunks: response.chunks ?? [] }, playing.places);
+  let headers = response.headers.map(([name, value]): Header => [name, playing.places.restore(value)]);
+  if (body.length > 0) headers = withLength(headers, body.length);
+  // A length would tell the client that a cut body is whole.
+  if (outcome.ended !== "whole") headers = withoutHeaders(headers, /^content-length$/);
+  player.load(body, chunks);
+  return {
+    status: response.status,
+    statusText: response.statusText,
+    headers: playing.pace ? headers : withoutWaiting(headers),
+    url: finalUrl(response, call, playing.places),
+    body: player,
+  };
+}
+
+function withoutWaiting(headers: Header[]): Header[] {
+  const others = withoutHeaders(headers, /^retry-after(-ms)?$/);
+  // SDKs take a wait of 0 for none given, and then back off by themselves.
+  return others.length === headers.length ? headers : [...others, ["retry-after", "0"], ["retry-after-ms", "1"]];
+}
+
+/** A tape has no loopback port, so a redirect within the request's origin gets today's. */
+function finalUrl({ url }: ExchangeResponse, call: Call, places: Places): string | undefined {
+  if (url === undefined) return undefined;
+  const origin = `${parseUrl(call.url)?.origin}/`;
+  const taped = tapedUrl(origin);
+  return places.restore(url.startsWith(taped) ? origin + url.slice(taped.length) : url);
+}
+
+class Player implements ReplyBody {
+  readonly #outcome: Outcome;
+  readonly #signal: AbortSignal | undefined;
+  readonly #playing: Playing;
+  #bytes = NO_BYTES.buffer;
+  #sizes: number[] = [];
+  #chunk = 0;
+  #offset = 0;
+  #cancelled = false;
+  #wake: (() => void) | undefined;
+
+  constructor(outcome: Outcome, signal: AbortSignal | undefined, playing: Playing) {
+    this.#outcome = outcome;
+    this.#signal = signal;
+    this.#playing = playing;
+  }
+
+  load(body: Uint8Array, sizes: number[]): void {
+    // The client may keep or change what it is given.
+    this.#bytes = new Uint8Array(body).buffer;
+    this.#sizes = sizes;
+  }
+
+  read(): ReturnType<ReplyBody["read"]> {
+    this.#signal?.throwIfAborted();
+    const chunk = this.#next();
+    if (!chunk) return this.#outcome.ended === "whole" ? undefined : this.end();
+    return this.#playing.pace ? this.pause(this.#chunk).then(() => chunk) : chunk;
+  }
+
+  takeReady(): Uint8Array[] {
+    const chunks: Uint8Array[] = [];
+    if (!this.#playing.pace) for (let chunk = this.#next(); chunk; chunk = this.#next()) chunks.push(chunk);
+    return chunks;
+  }
+
+  #next(): Uint8Array | undefined {
+    while (this.#sizes[this.#chunk] === 0) this.#chunk++;
+    const size = this.#sizes[this.#chunk++];
+    if (size === undefined) return undefined;
+    this.#offset += size;
+    return new Uint8Array(this.#bytes, this.#offset - size, size);
+  }
+
+  cancel(): void {
+    this.#cancelled = true;
+    this.#wake?.();
+  }
+
+  pause(step: number): Promise<void> {
+    return this.#wait((this.#outcome.delaysMs?.[step] ?? 0) / (this.#playing.pace ?? 1));
+  }
+
+  /** Ends as the recording did. Where the client cut it, the client is expected to do so again. */
+  async end(): Promise<undefined> {
+    const { ended, error, delaysMs } = this.#outcome;
+    if (ended === "whole") return;
+    if (ended === "server") throw networkError(error ?? { message: "other side closed" });
+    await this.#wait((delaysMs?.at(-1) ?? 0) + PATIENCE_MS[ended]);
+    if (this.#cancelled) return;
+    // Whoever still listens after the owner has ended hears nothing more, as in the recording.
+    if (this.#playing.closed.aborted) return new Promise(() => {});
+    throw this.#playing.overrun();
+  }
+
+  async #wait(ms: number): Promise<void> {
+    const signals = [this.#signal, this.#playing.closed];
+    if (ms > 0 && !this.#cancelled && !signals.some((signal) => signal?.aborted)) {
+      const waiting = new AbortController();
+      const wake = () => waiting.abort();
+      this.#wake = wake;
+      const undos = signals.map((signal) => onAbort(signal, wake));
+      await sleep(Math.min(ms, 2 ** 31 - 1), waiting.signal);
+      for (const undo of undos) undo();
+    }
+    this.#signal?.throwIfAborted();
+  }
+}

@@ -1,0 +1,139 @@
+import { randomBytes, timingSafeEqual } from "node:crypto";
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { realImmediate } from "../../core/clock.ts";
+import { messageOf, UsageError } from "../../core/errors.ts";
+import { processState } from "../../core/scope.ts";
+import type { Relay, RelayRequest } from "../../core/types/relay.ts";
+import { MAX_BODY_BYTES } from "../body/body.ts";
+import { type Reply, refusal } from "../call.ts";
+import { groupHeaders, mayHaveBody, pairHeaders, withoutHeaders } from "../exchange.ts";
+import { parseUrl, reconnected } from "../hosts.ts";
+import type { Owner } from "../traffic.ts";
+import { type Network, openNetwork } from "./network.ts";
+
+/**
+ * Serves one launch on 127.0.0.1. Its base URLs hold a secret, without which nothing is answered, and lead only to the
+ * upstreams that it was started with.
+ */
+export async function startProxy(launch: RelayRequest, owner: Owner, sealed: boolean): Promise<Relay> {
+  const upstreams = Object.entries(launch.upstreams).map(([name, url]) => ({ name, url: upstreamUrl(name, url) }));
+  const secret = Buffer.from(`/flowtape-${randomBytes(16).toString("hex")}/`);
+  const network = sealed || !owner.records ? undefined : await openNetwork();
+
+  const answer = async (request: IncomingMessage, signal: AbortSignal): Promise<Reply> => {
+    const target = request.url ?? "";
+    const given = Buffer.from(target).subarray(0, secret.length);
+    const isOurs = given.length === secret.length && timingSafeEqual(given, secret);
+    const [, index, rest = ""] = /^(\d+)([/?].*)?$/.exec(target.slice(secret.length)) ?? [];
+    const upstream = isOurs ? upstreams[Number(index)] : undefined;
+    const url = upstream && within(upstream.url, rest);
+    if (!upstream || !url) return refusal("this proxy serves only the command that it was started for", 403);
+    if (/websocket/i.test(request.headers.upgrade ?? "")) return refusal("WebSockets cannot be taped; use HTTP", 426);
+    const method = request.method ?? "GET";
+    const body = await bodyOf(request);
+    return owner.answer({
+      method,
+      url: `$${upstream.name}${rest}`,
+      headers: () => pairHeaders(request.rawHeaders),
+      body,
+      signal,
+      sealed: !network,
+      launch,
+      send: (headers, upstreamSignal) => (network as Network).send(url, method, headers, body, upstreamSignal),
+    });
+  };
+
+  // With no `upgrade` listener, a request to upgrade is an ordinary request; with no `connect` one, a tunnel is dropped.
+  const server = createServer({ requestTimeout: 0, keepAliveTimeout: 0, noDelay: true }, (request, response) => {
+    const gone = new AbortController();
+    response.on("close", () => response.writableFinished || gone.abort());
+    answer(request, gone.signal)
+      .catch((error) => unreachable(error))
+      .then((reply) => respond(reply, request.method ?? "GET", response))
+      .catch(() => response.socket?.destroySoon());
+  });
+  await once(
+    processState.scopes.run({ sealed }, () => server.listen(0, "127.0.0.1")),
+    "listening",
+  );
+  const base = `http://127.0.0.1:${(server.address() as AddressInfo).port}${secret}`;
+  let closed: Promise<void> | undefined;
+  const close = async () => {
+    server.close();
+    server.closeAllConnections();
+    await once(server, "close");
+    // The connections report their end a moment after the server does.
+    await new Promise((resolve) => realImmediate(() => realImmediate(resolve)));
+    await network?.close();
+  };
+  return {
+    urls: Object.fromEntries(upstreams.map(({ name }, index) => [name, `${base}${index}`])),
+    close: () => {
+      closed ??= close();
+      return closed;
+    },
+  };
+}
+
+/** Past the limit it stops, and gives what it has: the owner refuses that by its size. */
+function bodyOf(request: IncomingMessage): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const finish = () => resolve(Buffer.concat(chunks.splice(0)));
+    request.on("end", finish).on("error", reject);
+    request.on("data", (chunk: Buffer) => {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size <= MAX_BODY_BYTES) return;
+      request.pause();
+      finish();
+    });
+  });
+}
+
+function upstreamUrl(name: string, given: string): URL {
+  const url = parseUrl(reconnected(given));
+  if (url && /^https?:$/.test(url.protocol)) return url;
+  throw new UsageError("bad_upstream", `the upstream ${name} is not a URL that starts with http:// or https://`);
+}
+
+/** The URL that `rest` names under `base`; undefined when it would climb out. */
+function within(base: URL, rest: string): URL | undefined {
+  const root = base.pathname.replace(/\/+$/, "");
+  const url = parseUrl(`${base.origin}${root}${rest}`);
+  if (url?.origin !== base.origin || !`${url.pathname}/`.startsWith(`${root}/`)) return undefined;
+  if (base.search) url.search = [base.search, url.search.slice(1)].filter(Boolean).join("&");
+  return base.username ? Object.assign(url, { username: base.username, password: base.password }) : url;
+}
+
+function unreachable(error: unknown): Reply {
+  const reply = refusal(`the upstream did not answer: ${messageOf(error)}`, 502);
+  return { ...reply, headers: withoutHeaders(reply.headers, /^x-should-retry$/) };
+}
+
+async function respond(reply: Reply, method: string, response: ServerResponse): Promise<void> {
+  if (response.destroyed) return reply.body.cancel();
+  response.on("close", () => response.writableFinished || reply.body.cancel());
+  response.sendDate = false;
+  response.writeHead(reply.status, reply.statusText || undefined, groupHeaders(reply.headers));
+  // Headers that have no chunk to travel with go ahead of it.
+  let started = false;
+  realImmediate(() => started || response.writableEnded || response.flushHeaders());
+  try {
+    while (mayHaveBody(method, reply.status) && !response.destroyed) {
+      const chunk = await reply.body.read();
+      if (!chunk) break;
+      started = true;
+      response.write(chunk);
+    }
+  } catch (error) {
+    // The client gets all that came before the break, and then the break.
+    response.flushHeaders();
+    await new Promise((resolve) => realImmediate(resolve));
+    throw error;
+  }
+  response.end();
+}

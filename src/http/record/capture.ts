@@ -1,0 +1,137 @@
+import { now } from "../../core/clock.ts";
+import { codeOf, messageOf } from "../../core/errors.ts";
+import { processState } from "../../core/scope.ts";
+import { onAbort } from "../abort.ts";
+import { bodyTooLarge, MAX_BODY_BYTES } from "../body/body.ts";
+import type { Call, Reply, ReplyBody } from "../call.ts";
+import type { Exchange, ExchangeRequest } from "../exchange.ts";
+import { withRealKeys } from "../seal/environment.ts";
+
+/** One call on its way to the network and back. Chunks are kept as they arrive, whether or not the client reads them. */
+export class Capture implements ReplyBody {
+  /** Whole once `done` has resolved. */
+  readonly exchange: Exchange;
+  readonly done: Promise<void>;
+  /** Why it cannot be stored. */
+  problem: Error | undefined;
+  readonly #call: Call;
+  readonly #upstream = new AbortController();
+  readonly #chunks: Uint8Array[] = [];
+  readonly #delays: number[] = [];
+  #size = 0;
+  #given = 0;
+  #lastEvent = now();
+  #ended = false;
+  #failure: { error: unknown; atOnce: boolean } | undefined;
+  #source: ReplyBody | undefined;
+  #wake = () => {};
+  #resolveDone = () => {};
+  #stopListening = () => {};
+
+  constructor(call: Call, request: ExchangeRequest) {
+    this.#call = call;
+    this.exchange = { request, ended: "open", delaysMs: this.#delays };
+    this.done = new Promise((resolve) => {
+      this.#resolveDone = resolve;
+    });
+  }
+
+  async start(): Promise<Reply> {
+    this.#stopListening = onAbort(this.#call.signal, this.#abort);
+    let reply: Reply;
+    try {
+      // With no owner in scope, the other ways in let it pass.
+      const send = () => this.#call.send(withRealKeys(this.#call.headers()), this.#upstream.signal);
+      reply = await processState.scopes.run({ sealed: false }, send);
+    } catch (error) {
+      this.#break(error);
+      throw this.#failure?.error ?? error;
+    }
+    if (this.#ended) {
+      reply.body.cancel();
+      throw this.#failure?.error;
+    }
+    const { body, ...head } = reply;
+    this.#source = body;
+    this.exchange.response = { ...head, body: new Uint8Array(0) };
+    this.#tick();
+    this.#pump(body).catch((error) => this.#break(error));
+    return { ...head, body: this };
+  }
+
+  async #pump(body: ReplyBody): Promise<void> {
+    for (let chunk = await body.read(); chunk && !this.#ended; chunk = await body.read()) {
+      this.#size += chunk.length;
+      if (this.#size > MAX_BODY_BYTES) {
+        this.problem = bodyTooLarge();
+        this.#chunks.length = 0;
+        return this.#end("client", { error: this.problem, atOnce: true });
+      }
+      if (chunk.length === 0) continue;
+      this.#chunks.push(chunk);
+      this.#tick();
+      this.#wake();
+    }
+    this.#end("whole");
+  }
+
+  read(): ReturnType<ReplyBody["read"]> {
+    this.#call.signal?.throwIfAborted();
+    const chunk = this.#chunks[this.#given];
+    if (this.#failure && (this.#failure.atOnce || !chunk)) throw this.#failure.error;
+    if (chunk) {
+      this.#given++;
+      // The client may change or transfer what it is given.
+      return new Uint8Array(chunk);
+    }
+    if (this.#ended && this.exchange.ended !== "open") return undefined;
+    return new Promise<void>((resolve) => {
+      this.#wake = resolve;
+    }).then(() => this.read());
+  }
+
+  cancel(): void {
+    this.#end("client");
+  }
+
+  /** Gives up on it because its owner has ended. A client that has no response yet gets `error`. */
+  abandon(error: Error): void {
+    this.#end("open", this.exchange.response ? undefined : { error, atOnce: true });
+  }
+
+  readonly #abort = () => this.#end("client", { error: this.#call.signal?.reason, atOnce: true });
+
+  #break(error: unknown): void {
+    if (this.#ended) return;
+    const cause = (error as Error | undefined)?.cause ?? error;
+    const code = codeOf(cause);
+    // The port of a loopback server differs each time.
+    const message = messageOf(cause).replace(/(127\.0\.0\.1|::1|localhost):\d+/g, "$1");
+    this.exchange.error = { ...(code ? { code } : {}), message };
+    this.#end("server", { error, atOnce: false });
+  }
+
+  #tick(): void {
+    this.#delays.push(now() - this.#lastEvent);
+    this.#lastEvent = now();
+  }
+
+  #end(ended: Exchange["ended"], failure?: { error: unknown; atOnce: boolean }): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    this.#failure = failure;
+    this.#tick();
+    this.#stopListening();
+    this.exchange.ended = ended;
+    if (this.exchange.response) {
+      this.exchange.response.body = Buffer.concat(this.#chunks);
+      this.exchange.response.chunks = this.#chunks.map((chunk) => chunk.length);
+    }
+    if (ended !== "whole") {
+      this.#source?.cancel();
+      this.#upstream.abort(failure?.error);
+    }
+    this.#wake();
+    this.#resolveDone();
+  }
+}

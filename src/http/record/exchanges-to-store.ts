@@ -1,0 +1,66 @@
+import { FlowtapeError } from "../../core/errors.ts";
+import type { Places } from "../../core/redact/path-placeholders.ts";
+import type { Redactor } from "../../core/redact/redactor.ts";
+import { plural } from "../../core/text.ts";
+import type { Normalize } from "../match/normalize.ts";
+import { hidePlaces, rawRequest, redacting, redactRequest, viewRequest } from "../match/request-view.ts";
+import { Recording } from "../play/exchange-reader.ts";
+import type { TrafficOptions, TrafficResult } from "../traffic-contract.ts";
+import type { Capture } from "./capture.ts";
+import { mergeExchanges, type Seen } from "./merge.ts";
+import { storeExchanges } from "./store.ts";
+
+/** A call that was played from a position, or sent. */
+export type Entry = { normalize: Normalize; places: Places } & (
+  | { recording: Recording; position: number }
+  | { capture: Capture }
+);
+
+/** What a run that records leaves on its tape. */
+export function keptExchanges(entries: Entry[], options: TrafficOptions): Pick<TrafficResult, "exchanges" | "used"> {
+  const { record, redactor, places } = options;
+  if (!record) return {};
+  const seen = entries.flatMap((entry) => seenOf(entry, redactor));
+  const placesOf = new Map(seen.map((one) => [one.exchange, one.places]));
+  const { all, spared } = withOlder(seen, options) ?? { all: [...placesOf.keys()], spared: [] };
+  if (spared.length > 0) {
+    options.warn(
+      `${options.owner}: kept ${plural(spared.length, "earlier answer")}, as the same request failed this time\n  to store the failures instead, add --keep-failures`,
+    );
+  }
+  const used = new Set([...placesOf.keys(), ...spared]);
+  if (all.length === 0) return {};
+  return {
+    exchanges: storeExchanges(all, { blobs: record, redactor, places: (one) => placesOf.get(one) ?? places }),
+    used: all.flatMap((exchange, position) => (used.has(exchange) ? [position] : [])),
+  };
+}
+
+function seenOf(entry: Entry, redactor: Redactor): (Seen & { places: Places })[] {
+  const { normalize, places } = entry;
+  if ("position" in entry) {
+    const { recording, position } = entry;
+    return [
+      { exchange: recording.exchange(position), view: recording.request(position), normalize, places, sent: false },
+    ];
+  }
+  const { exchange, problem } = entry.capture;
+  if (problem || (exchange.ended === "open" && !exchange.response)) return [];
+  const view = hidePlaces(viewRequest(rawRequest(exchange), redacting(redactor)), places);
+  return [{ exchange, view, normalize, places, sent: true }];
+}
+
+/** Older exchanges that cannot be read must not cost the new ones, which were paid for. */
+function withOlder(seen: Seen[], options: TrafficOptions): ReturnType<typeof mergeExchanges> | undefined {
+  const { keep, keepsOver, redactor, owner, warn } = options;
+  try {
+    const older = keep?.();
+    if (!older) return undefined;
+    const redacted = seen.map((one) => ({ ...one, view: redactRequest(one.view, redactor) }));
+    return mergeExchanges(redacted, new Recording(older.exchanges, older.blobs), keepsOver?.());
+  } catch (error) {
+    if (!(error instanceof FlowtapeError) || !seen.some((one) => one.sent)) throw error;
+    warn(`${owner}: only this run's exchanges are kept, as the older ones cannot be read: ${error.message}`);
+    return undefined;
+  }
+}

@@ -1,0 +1,97 @@
+import { agree } from "../../core/json.ts";
+import { fitsRedacted, hasRedaction } from "../../core/redact/redactor.ts";
+import type { Exchange } from "../exchange.ts";
+import { requestKey } from "../match/matcher.ts";
+import type { Normalize } from "../match/normalize.ts";
+import type { RequestView } from "../match/request-view.ts";
+import type { Recording } from "../play/exchange-reader.ts";
+import type { KeepsOver } from "../traffic-contract.ts";
+
+/** An exchange that this run played or sent. */
+export interface Seen {
+  exchange: Exchange;
+  /** Its request as it will be stored. */
+  view: RequestView;
+  normalize: Normalize;
+  sent: boolean;
+}
+
+/**
+ * The exchanges of a run together with older ones. Each takes the place of an older answer to its request, so the tape
+ * keeps its order; once a request has been sent again, no older answer to it is kept, but for those that
+ * `keepsOver` spares.
+ */
+export function mergeExchanges(
+  seen: Seen[],
+  older: Recording,
+  keepsOver?: KeepsOver,
+): { all: Exchange[]; spared: Exchange[] } {
+  const spared: Exchange[] = [];
+  const slots: (Exchange[] | undefined)[] = Array.from({ length: older.length });
+  const added: Exchange[] = [];
+  for (const normalize of new Set(seen.map((one) => one.normalize))) {
+    const positionsOf = indexRequests(older, normalize);
+    const groups = new Map<string, Seen[]>();
+    for (const one of seen.filter((candidate) => candidate.normalize === normalize)) {
+      const key = requestKey(normalize(one.view));
+      if (!groups.get(key)?.push(one)) groups.set(key, [one]);
+    }
+    const keys = new Set(groups.keys());
+    for (const [key, group] of groups) {
+      const positions = positionsOf(key, normalize((group[0] as Seen).view), keys).filter((at) => !slots[at]);
+      if (keepsOver && group.every(({ sent, exchange }) => sent && isFailure(exchange))) {
+        const old = positions.map((position) => older.exchange(position));
+        const isDown = group.every(({ exchange }) => isOutage(exchange)) && !old.every(isFailure);
+        if (old.length > 0 && (keepsOver === "failures" || isDown)) {
+          for (const [turn, position] of positions.entries()) slots[position] = old.slice(turn, turn + 1);
+          spared.push(...old);
+          continue;
+        }
+      }
+      for (const position of group.some((one) => one.sent) ? positions : []) slots[position] = [];
+      for (const [turn, { exchange }] of group.entries()) {
+        const position = positions[turn];
+        if (position === undefined) added.push(exchange);
+        else slots[position] = [exchange];
+      }
+    }
+  }
+  const isAdded = new Set(added);
+  const all = [
+    ...slots.flatMap((slot, position) => slot ?? [older.exchange(position)]),
+    ...seen.map((one) => one.exchange).filter((exchange) => isAdded.has(exchange)),
+  ];
+  return { all, spared };
+}
+
+function isFailure({ response, ended }: Exchange): boolean {
+  return !response || response.status >= 400 || ended !== "whole";
+}
+
+/** A failure that tells of the day, the network or the login, and not of the request. */
+function isOutage({ response, ended }: Exchange): boolean {
+  if (!response || ended === "server") return ended === "server";
+  return response.status >= 500 || [401, 402, 403, 408, 429].includes(response.status);
+}
+
+function indexRequests(recording: Recording, normalize: Normalize) {
+  const byKey = new Map<string, number[]>();
+  const redacted = new Map<string, RequestView>();
+  for (let position = 0; position < recording.length; position++) {
+    const normal = normalize(recording.request(position));
+    const key = requestKey(normal);
+    if (!byKey.get(key)?.push(position)) byKey.set(key, [position]);
+    if (hasRedaction(JSON.stringify(normal))) redacted.set(key, normal);
+  }
+  /** The same secret may be marked by another label this time; a different one, under its own label, is not it. */
+  const unlabelled = (text: string) => text.replace(/\[REDACTED:(key|credential|secret)\]/g, "[REDACTED]");
+  const fits = (stored: string, actual: string) =>
+    fitsRedacted(stored, actual) &&
+    (unlabelled(stored) !== stored || unlabelled(actual) !== actual || stored === actual);
+  return (key: string, normal: RequestView, taken: ReadonlySet<string>): number[] => {
+    const fitting = byKey.has(key)
+      ? key
+      : [...redacted].find(([k, old]) => !taken.has(k) && agree(old, normal, fits))?.[0];
+    return byKey.get(fitting ?? key) ?? [];
+  };
+}

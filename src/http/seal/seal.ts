@@ -1,0 +1,34 @@
+import type { HttpConfig } from "../../core/config/http-config.ts";
+import { processState, processWide } from "../../core/scope.ts";
+import { once, type Undo } from "../patch.ts";
+import { configOf, sealConfigs } from "../route.ts";
+import { guardChildren } from "./children.ts";
+import { sealVariables, splitEnvironment } from "./environment.ts";
+import { guardSockets } from "./sockets.ts";
+
+const undos = processWide<Undo[]>("http.seal", () => []);
+
+/**
+ * Keeps sealed code from spending until the undo of every caller has run: provider keys become placeholders, sockets to
+ * taped hosts are refused, and child processes get a proxy that refuses. A scope with `sealed: false` is left alone.
+ */
+export function seal(http?: HttpConfig): Undo {
+  const own = { http };
+  processState.seals++;
+  processWide("http.guards", installGuards);
+  if (sealConfigs.push(own) === 1) undos.push(splitEnvironment());
+  sealVariables(configOf(undefined));
+  return once(() => {
+    processState.seals--;
+    sealConfigs.splice(sealConfigs.indexOf(own), 1);
+    if (sealConfigs.length > 0) sealVariables(configOf(undefined));
+    else for (const undo of undos.splice(0)) undo();
+  });
+}
+
+/** They do nothing to code that is not sealed, and are never taken away: work that a replay started may outlive it. */
+function installGuards(): true {
+  guardSockets();
+  guardChildren();
+  return true;
+}

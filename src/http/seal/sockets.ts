@@ -1,0 +1,126 @@
+/** The last line of a replay's defence: no byte leaves this process for a taped host, whichever client sends it. */
+import { subscribe } from "node:diagnostics_channel";
+import { Socket } from "node:net";
+import { FlowtapeError } from "../../core/errors.ts";
+import { isObject } from "../../core/json.ts";
+import { currentScope, isSealed, processState, type Scope } from "../../core/scope.ts";
+import { type Address, addressOf, isListed, isTaped, parseUrl, plainHost, reconnected } from "../hosts.ts";
+import { isModelPath } from "../models/providers.ts";
+import { patch } from "../patch.ts";
+import { configOf, ownerOf } from "../route.ts";
+import { REFUSING_PROXY } from "./environment.ts";
+
+type Method = (this: Socket, ...args: unknown[]) => unknown;
+type Internals = Record<"connect" | "_write" | "_writev", Method>;
+type Sending = { request: { method: string; path: string }; socket: Socket & { alpnProtocol?: unknown } };
+
+/** Where a socket was asked to connect; `file` for a Unix socket or a named pipe. */
+const destinations = new WeakMap<object, Address | "file">();
+/** undici may write a request from the context of another, which had the connection before it. */
+const requestScopes = new WeakMap<object, Scope | undefined>();
+const writers = new WeakMap<object, Scope | undefined>();
+
+export function guardSockets(): void {
+  const prototype = Socket.prototype as unknown as Internals;
+  patch(prototype, "connect", guardConnect);
+  patch(prototype, "_write", (write) => guardWrite(write, (chunk) => chunk));
+  patch(prototype, "_writev", (write) => guardWrite(write, (chunks) => (chunks as { chunk: unknown }[])[0]?.chunk));
+  subscribe("undici:request:create", (message) => requestScopes.set((message as Sending).request, currentScope()));
+  subscribe("undici:client:sendHeaders", (message) => {
+    const { request, socket } = message as Sending;
+    if (requestScopes.has(request)) writers.set(socket, requestScopes.get(request));
+    else writers.delete(socket);
+    if (socket.alpnProtocol !== "h2") return;
+    // HTTP/2 writes below the socket's methods.
+    const refusal = refusalToWrite(socket, `${request.method} ${request.path} HTTP/1.1\r\n`);
+    if (refusal) socket.destroy(refusal);
+  });
+}
+
+function guardConnect(connect: Method): Method {
+  return function (...args) {
+    const destination = destinationOf(args);
+    destinations.set(this, destination);
+    const scope = currentScope();
+    const refused = isSealed() && destination !== "file" && refusedAddress(destination, scope);
+    if (!refused) return connect.apply(this, args);
+    const error = refuse(refused, scope);
+    // As with any failed connection, writes wait and the error comes later.
+    Object.assign(this, { connecting: true });
+    process.nextTick(() => this.destroy(error));
+    return this;
+  };
+}
+
+function destinationOf(args: unknown[]): Address | "file" {
+  const [first, second] = Array.isArray(args[0]) ? args[0] : args;
+  const isPath = typeof first === "string" && Number.isNaN(Number(first));
+  const options: Record<string, unknown> = isObject(first)
+    ? first
+    : isPath
+      ? { path: first }
+      : { port: first, host: second };
+  if (options.path) return "file";
+  const host = typeof options.host === "string" && options.host ? options.host : "localhost";
+  return { host: plainHost(host), port: Number(options.port) };
+}
+
+function refusedAddress(address: Address, scope: Scope | undefined): string | undefined {
+  if (address.host === REFUSING_PROXY.host && address.port === REFUSING_PROXY.port) return "the HTTPS_PROXY";
+  if (!isTaped(address, undefined, configOf(scope))) return undefined;
+  return reconnected(`http://${address.host}`)
+    .slice("http://".length)
+    .replace(/(?<!:\d+)$/, `:${address.port}`);
+}
+
+/** Catches connections from before the seal, and model requests to loopback. TLS sockets write plain text here. */
+function guardWrite(write: Method, firstChunk: (data: unknown) => unknown): Method {
+  return function (...args) {
+    const refusal = refusalToWrite(this, firstChunk(args[0]));
+    return refusal ? (args.at(-1) as (error: Error) => void)(refusal) : write.apply(this, args);
+  };
+}
+
+function refusalToWrite(socket: Socket, chunk: unknown): Error | undefined {
+  const scope = writers.has(socket) ? writers.get(socket) : currentScope();
+  const refused = (scope?.sealed ?? processState.seals > 0) && refusedWrite(socket, chunk, scope);
+  return refused ? refuse(refused, scope) : undefined;
+}
+
+function refusedWrite(socket: Socket, chunk: unknown, scope: Scope | undefined): string | undefined {
+  const peer = peerOf(socket);
+  if (!peer) return undefined;
+  const http = configOf(scope);
+  if (peer !== "file" && isListed(http?.passthrough, peer)) return undefined;
+  const refused = peer !== "file" && refusedAddress(peer, scope);
+  if (refused) return refused;
+  const head =
+    typeof chunk === "string" ? chunk.slice(0, 8192) : Buffer.isBuffer(chunk) ? chunk.toString("latin1", 0, 8192) : "";
+  const [, method, target] = /^([A-Z]{3,7}) (\S+) HTTP\/1\.[01]\r\n/.exec(head) ?? [];
+  if (!target) return undefined;
+  const path = target.split("?")[0] as string;
+  if (target[0] === "/") return isModelPath(path) ? `${method} ${path}` : undefined;
+  // A proxy on loopback leads anywhere.
+  const url = parseUrl(method === "CONNECT" ? `https://${target}` : target);
+  return url && isTaped(addressOf(url), url.pathname, http) ? url.host : undefined;
+}
+
+/** Undefined for what this process did not dial: its standard streams, and the connections that its servers accepted. */
+function peerOf(socket: Socket): Address | "file" | undefined {
+  const inner = socket as Socket & { _parent?: Socket; _host?: string; server?: unknown; servername?: unknown };
+  const known = destinations.get(socket) ?? (inner._parent && destinations.get(inner._parent));
+  if (known) return known;
+  if (inner.server || (inner._parent as typeof inner | undefined)?.server) return undefined;
+  const { remoteAddress, remotePort = 0 } = socket;
+  if (remoteAddress) return { host: plainHost(inner._host ?? remoteAddress), port: remotePort };
+  // TLS inside a tunnel has no address of its own.
+  return typeof inner.servername === "string" ? { host: plainHost(inner.servername), port: 443 } : undefined;
+}
+
+function refuse(what: string, scope: Scope | undefined): Error {
+  const problem = [
+    `a replay refused a connection for ${what}, from a client that flowtape cannot tape`,
+    "  let the client use the global fetch or node:http, or list the host under http.passthrough in the config",
+  ].join("\n");
+  return new FlowtapeError("sealed", ownerOf(scope)?.refuse(problem) ?? problem);
+}

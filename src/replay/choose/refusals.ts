@@ -1,0 +1,74 @@
+import type { Stage } from "../../context/run-context.ts";
+import type { TaskCall } from "../../context/task-backend.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { shellQuote } from "../../core/process/shell.ts";
+import { formatBytes, indent } from "../../core/text.ts";
+import type { Difference } from "../../core/types/fingerprint.ts";
+import { describeDifferences } from "../../fingerprint/compare.ts";
+import { hashOnlyFiles } from "../../tape/contents.ts";
+import type { Tape } from "../../tape/format.ts";
+
+/** The wording for a call that does not get a tape of its own, fresh and whole. */
+export class Refusals {
+  readonly #stage: Stage;
+  readonly #parent: string | undefined;
+
+  /** `parent` is the key of the tape that holds these tapes, for tasks called inside a task. */
+  constructor(stage: Stage, parent?: string) {
+    this.#stage = stage;
+    this.#parent = parent;
+  }
+
+  #again(tape: Tape): string {
+    return `record it again: ${this.#stage.remedies.again(this.#parent ?? tape.key)}`;
+  }
+
+  #file(id: string): string {
+    return this.#parent ? `inside ${this.#parent}` : shownPath(this.#stage.deck?.pathOf(id) ?? id);
+  }
+
+  missing(call: TaskCall, id: string): string {
+    const { remedies } = this.#stage;
+    const remedy = this.#parent ? remedies.again(this.#parent) : remedies.missing();
+    return `no tape for ${call.key} (${this.#file(id)})\n  record it: ${remedy}`;
+  }
+
+  stale(tape: Tape, id: string, why: Difference[]): string {
+    const origin = tape.imported
+      ? `the tape was imported from run ${tape.imported.run} with another fingerprint`
+      : "the tape is stale";
+    return `${origin} (${this.#file(id)})\n${indent(describeDifferences(why))}\n  ${this.#again(tape)}`;
+  }
+
+  borrowed(call: TaskCall, tape: Tape, why: Difference[]): string {
+    const differences = why.length > 0 ? `${indent(describeDifferences(why, 2))}\n` : "";
+    return `${call.key}: borrowed the tape of ${tape.key}, having none of its own\n${differences}  record it: ${this.#stage.remedies.missing()}`;
+  }
+
+  endlessLoop(call: TaskCall, most: number): string {
+    return `${call.family} has borrowed a tape ${most} times: the loop that calls it does not end on the recorded answers\n  bound the loop, or record the further rounds: ${this.#stage.remedies.missing()}`;
+  }
+
+  /** Undefined for a tape that holds all its files. */
+  unplayable(tape: Tape, id: string): string | undefined {
+    const files = hashOnlyFiles(tape);
+    if (files.length === 0) return undefined;
+    const listed = files.map(
+      ({ path, size, why }) =>
+        `  ${path} (${formatBytes(size)}, ${size} bytes) ${why === "size" ? "is over the size cap" : "holds a secret"}`,
+    );
+    const megabytes = Math.ceil(Math.max(...files.map((file) => file.size)) / 2 ** 20);
+    const cure = files.every((file) => file.why === "size")
+      ? `record it with a higher cap (--record-max-file-mb ${megabytes})`
+      : "keep the secret out of the file and record it again";
+    return [
+      `the tape holds a file by hash only, so it cannot be played (${this.#file(id)})`,
+      ...listed,
+      `  run the task for real with --execute ${shellQuote(tape.kind)}, ${cure}, or let it run live with --record-missing`,
+    ].join("\n");
+  }
+
+  notExecutable(tape: Tape, untaped: string | undefined): string {
+    return `the agent cannot run against this tape, which holds no model traffic${untaped ? `: ${untaped}` : ""}\n  replay without --execute ${shellQuote(tape.kind)}, or ${this.#again(tape)}`;
+  }
+}

@@ -1,0 +1,47 @@
+import type { Stage } from "../../context/run-context.ts";
+import type { Outcome, Seam, Work } from "../../context/task-backend.ts";
+import { FlowtapeError } from "../../core/errors.ts";
+import { withScope } from "../../core/scope.ts";
+import { isOk } from "../../core/types/task-result.ts";
+import { openTraffic } from "../../http/traffic.ts";
+import type { Deck } from "../../tape/deck.ts";
+import type { Attempt, Tape } from "../../tape/format.ts";
+import { trafficOptions } from "../record/task-capture.ts";
+
+/** Attempts play in order, and further ones repeat the last. */
+export function attemptOf(tape: Tape, number: number): Attempt {
+  return tape.attempts[Math.min(number, tape.attempts.length) - 1] as Attempt;
+}
+
+/** The outcome of a call that has nothing to play. It is not retried. */
+export function refused(stage: Stage, reason: string): Outcome {
+  return { record: { stop: "error", reason: stage.codec.text(reason), retryable: false } };
+}
+
+/** Plays one attempt: its files, then its output through the task's own checks. Throws a `FlowtapeError` when it cannot. */
+export async function playAttempt(
+  stage: Stage,
+  { key, tapeKey, recorded, inner }: { key: string; tapeKey: string; recorded: Attempt; inner: Seam },
+  work: Work,
+): Promise<Outcome> {
+  const { blobs } = stage.deck as Deck;
+  const transcript = recorded.transcript && blobs.get(recorded.transcript).toString();
+  // An output that cannot be decoded must be found before any file is written.
+  if (isOk(recorded.stop)) stage.codec.decode(recorded.output);
+  if (recorded.files) {
+    stage.playback?.apply(recorded.files);
+    const paths = recorded.files.map((change) => change.path);
+    stage.undeclared?.declared(paths);
+    stage.workspace.adopt(paths, { fetch: false });
+  }
+  // A validator may call a model; it is answered from the attempt's exchanges.
+  const { exchanges } = recorded;
+  const traffic = openTraffic({
+    play: () => exchanges && { exchanges, blobs },
+    ...trafficOptions(stage, key, () => stage.remedies.again(tapeKey)),
+  });
+  const outcome = await withScope({ traffic, sealed: true }, () => work.adopt(recorded, inner, transcript));
+  const [miss] = (await traffic.close()).misses;
+  if (miss !== undefined) throw new FlowtapeError("http_miss", miss);
+  return outcome;
+}

@@ -1,0 +1,55 @@
+import { existsSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { orError, unlessError } from "../../core/fallible.ts";
+import { writeAtomically } from "../../core/fs/atomic-write.ts";
+import { sha256 } from "../../core/hash.ts";
+import type { Fingerprinted } from "../../core/types/fingerprint.ts";
+import { sameFingerprint } from "../../fingerprint/compare.ts";
+import { blobProblem } from "../../tape/contents.ts";
+import type { Deck } from "../../tape/deck.ts";
+import { type Tape, tapeSchema } from "../../tape/format.ts";
+import { familyId, familyOf } from "../../tape/names.ts";
+import { readStored } from "../../tape/stored-json.ts";
+import { makeIgnoredDirectory } from "../../workspace/workspace.ts";
+
+/**
+ * Tapes that a recording has overwritten with another fingerprint. A later call of their family may still match one,
+ * so they are kept outside the deck until a run has ended whole.
+ */
+export class Parked {
+  readonly #deck: Deck;
+  readonly #state: string;
+  readonly #directory: string;
+  /** Those of earlier runs, by family. This run's own are still on its shelf. */
+  readonly #earlier = new Map<string, Tape[]>();
+
+  constructor(deck: Deck, stateDirectory: string, scope: string | undefined) {
+    this.#deck = deck;
+    this.#state = stateDirectory;
+    this.#directory = join(stateDirectory, "parked", sha256(JSON.stringify([deck.directory, scope])).slice(0, 16));
+    for (const name of existsSync(this.#directory) ? readdirSync(this.#directory) : []) {
+      const tape = unlessError(orError(() => readStored(join(this.#directory, name), tapeSchema)));
+      const family = tape && familyId(familyOf(tape));
+      if (tape && family) this.#earlier.set(family, [...(this.#earlier.get(family) ?? []), tape]);
+    }
+  }
+
+  add(tape: Tape): void {
+    const text = JSON.stringify(tape);
+    makeIgnoredDirectory(this.#state);
+    writeAtomically(join(this.#directory, `${sha256(text).slice(0, 16)}.json`), text, { durable: false });
+  }
+
+  /** A matching tape whose blobs are still in the deck. It is given once. */
+  take(family: string, fingerprint: Fingerprinted): Tape | undefined {
+    const { blobs } = this.#deck;
+    const tapes = this.#earlier.get(family) ?? [];
+    const isWhole = (tape: Tape) => blobProblem(tape, blobs) === undefined;
+    const index = tapes.findIndex((tape) => !tape.imported && sameFingerprint(tape, fingerprint) && isWhole(tape));
+    return index < 0 ? undefined : tapes.splice(index, 1)[0];
+  }
+
+  clear(): void {
+    rmSync(this.#directory, { recursive: true, force: true });
+  }
+}

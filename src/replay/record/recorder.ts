@@ -1,0 +1,203 @@
+import type { Stage } from "../../context/run-context.ts";
+import type { Closed, TaskCall } from "../../context/task-backend.ts";
+import { FlowtapeError } from "../../core/errors.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import type { Fingerprinted } from "../../core/types/fingerprint.ts";
+import { isOk } from "../../core/types/task-result.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import { finalAttempt, hashOnlyFiles, tapeChanges } from "../../tape/contents.ts";
+import type { Deck } from "../../tape/deck.ts";
+import type { Tape } from "../../tape/format.ts";
+import { numbered } from "../../tape/names.ts";
+import { type Choice, isReadable, type Readable, type Shelf } from "../choose/tape-index.ts";
+import { FirstStart } from "./original-files.ts";
+import type { Parked } from "./overwritten-tapes.ts";
+import { redactTape } from "./redact-tape.ts";
+import { Slots } from "./slots.ts";
+import { succeeding } from "./superseded.ts";
+
+/** The place in the deck to which a live task will be recorded. */
+export interface Slot {
+  id: string;
+  key: string;
+  /** The tape that is there now. */
+  previous?: Tape;
+}
+
+/** What a run stored in its deck. */
+export interface Recorded {
+  /** The keys of the tapes that were written. */
+  tapes: string[];
+  /** The workspace files on those tapes, and their size. */
+  files: number;
+  bytes: number;
+  hashOnly: string[];
+  /** The tasks that ran and cannot be replayed as they ran. */
+  unreplayable: { key: string; reason: string }[];
+}
+
+export interface RecorderOptions {
+  stage: Stage;
+  shelf: Shelf;
+  scope?: string;
+  parked?: Parked;
+  /** The run directory's own deck, which takes every live task. */
+  capture: () => Deck;
+  /** Called before a task is paid for, and before each write to the deck. */
+  beforeWrite: () => void;
+  keepFailures: boolean;
+  /** Holds every write to the deck until `commit`, as for a test that may yet fail. */
+  deferred: boolean;
+}
+
+/** Gives each live task a place in the deck, and stores its tape there as it ends. */
+export class Recorder {
+  readonly recorded: Recorded = { tapes: [], files: 0, bytes: 0, hashOnly: [], unreplayable: [] };
+  /** The ids of the run's tapes, in finishing order. */
+  readonly order = new Set<string>();
+  /** The same for the capture. */
+  readonly captured: string[] = [];
+  readonly #options: RecorderOptions;
+  readonly #slots = new Slots();
+  readonly #pending: (() => void)[] = [];
+  /** The slots for which the deck has no tape after all. */
+  readonly #empty = new Set<string>();
+  /** Every live call so far has had a fingerprint that the deck knew. */
+  #repeats = true;
+  #firstStart: FirstStart | undefined;
+
+  constructor(options: RecorderOptions) {
+    this.#options = options;
+  }
+
+  isFree(id: string): boolean {
+    return this.#slots.isFree(id);
+  }
+
+  /** Prefers a tape that an interrupted recording displaced to no match. */
+  reconcile(call: TaskCall, fingerprint: Fingerprinted, choice: Choice): Choice {
+    const { shelf, stage } = this.#options;
+    const isOpen = stage.playback && (choice.match === "missing" || choice.match === "stale");
+    const tape = isOpen ? this.#options.parked?.take(shelf.familyIdOf(call), fingerprint) : undefined;
+    return tape ? { match: "exact", shelved: { id: "", call: 0, tape, taken: true, played: true } } : choice;
+  }
+
+  /** A task goes where its fingerprint already is, so that no tape is renamed; else to its own key, or the first free one. */
+  reserve(call: TaskCall, choice: Choice): Slot {
+    const { shelf, deferred, beforeWrite } = this.#options;
+    if (!deferred) beforeWrite();
+    const family = shelf.familyIdOf(call);
+    const number = this.#slots.take(family, call, choice.match === "exact" ? choice.shelved.call : undefined);
+    const id = numbered(family, number);
+    this.#repeats &&= choice.match === "exact";
+    const there = shelf.at(call, number);
+    return { id, key: numbered(call.family, number), previous: there && isReadable(there) ? there.tape : undefined };
+  }
+
+  /** Protects a tape that is being played, moving it if another call has taken its place. Gives its id. */
+  keepPlayed(call: TaskCall, shelved: Readable): string {
+    if (shelved.id !== "" && this.isFree(shelved.id)) {
+      this.#slots.occupy(this.#options.shelf.familyIdOf(call), call, shelved.call);
+      return shelved.id;
+    }
+    if (!shelved.taken) return shelved.id;
+    const slot = this.reserve(call, { match: "missing" });
+    this.#toDeck(slot, { ...shelved.tape, key: slot.key, lineage: undefined });
+    return slot.id;
+  }
+
+  /** `tape` is absent for a task that never ran, or that an interruption cut short. */
+  store(slot: Slot, tape: Tape | undefined, blobs: BlobSource, unfit: string | undefined): Closed {
+    const { stage, scope } = this.#options;
+    if (!slot.previous) this.#empty.add(slot.id);
+    if (!tape || unfit !== undefined) {
+      if (stage.deck && tape && unfit !== undefined)
+        this.recorded.unreplayable.push({ key: tape.key, reason: firstLine(unfit) });
+      return { uncaptured: unfit };
+    }
+    const clean = redactTape({ ...tape, scope }, stage.codec.redactor);
+    const failures = [
+      () => this.#keep(slot, clean, blobs),
+      () => this.captured.push(this.#options.capture().write(clean, blobs)),
+    ].flatMap((write) => {
+      try {
+        write();
+        return [];
+      } catch (error) {
+        if (error instanceof FlowtapeError) return [error.message];
+        throw error;
+      }
+    });
+    const [failure] = failures;
+    if (failure === undefined) return {};
+    stage.budget.close("a tape could not be stored");
+    stage.fail(failure);
+    return { failure, uncaptured: failure };
+  }
+
+  #keep(slot: Slot, tape: Tape, blobs: BlobSource): void {
+    const { stage, keepFailures } = this.#options;
+    const { deck, playback, warn } = stage;
+    if (!deck) return;
+    const { stop } = finalAttempt(tape);
+    const replacesOk = slot.previous && isOk(finalAttempt(slot.previous).stop);
+    if (replacesOk && !isOk(stop) && (stop === "cancelled" || !keepFailures)) {
+      const reason = `it ended ${stop}, so its earlier tape stays`;
+      this.recorded.unreplayable.push({ key: tape.key, reason });
+      if (stop !== "cancelled")
+        warn(`${tape.key}: ${reason} (${shownPath(deck.pathOf(slot.id))}); --keep-failures stores the failure`);
+      return;
+    }
+    let placed = { ...tape, key: slot.key };
+    if (slot.previous && this.#repeats && !playback) {
+      this.#firstStart ??= new FirstStart(stage.workspace, this.#options.shelf.tapes, deck.blobs);
+      placed = this.#firstStart.keptBy(placed, slot.previous);
+    }
+    const stored = succeeding(slot.previous, placed, { rewound: playback !== undefined });
+    this.#toDeck(slot, stored, blobs, () => this.#count(stored));
+    this.#empty.delete(slot.id);
+  }
+
+  #toDeck(slot: Slot, tape: Tape, blobs?: BlobSource, then?: () => void): void {
+    const { stage, beforeWrite, deferred } = this.#options;
+    const write = () => {
+      beforeWrite();
+      if (slot.previous && slot.previous.fingerprint !== tape.fingerprint) this.#options.parked?.add(slot.previous);
+      stage.deck?.write(tape, blobs);
+      then?.();
+    };
+    if (deferred) this.#pending.push(write);
+    else write();
+  }
+
+  #count(tape: Tape): void {
+    const { recorded } = this;
+    recorded.tapes.push(tape.key);
+    for (const { after } of tapeChanges(tape)) {
+      if (after?.type !== "file" || after.hashOnly) continue;
+      recorded.files++;
+      recorded.bytes += after.size;
+    }
+    const lacking = hashOnlyFiles(tape).map((file) => file.path);
+    recorded.hashOnly.push(...lacking);
+    if (lacking.length > 0) recorded.unreplayable.push({ key: tape.key, reason: "it holds a file by hash only" });
+  }
+
+  finished(id: string): void {
+    if (!this.#empty.has(id)) this.order.add(id);
+  }
+
+  /** Makes the writes that were held back. */
+  commit(): void {
+    for (const write of this.#pending.splice(0)) write();
+  }
+
+  /** After a run that ended whole, no call is left that could match a displaced tape. */
+  forgetDisplaced(): void {
+    if (this.recorded.unreplayable.length === 0) this.#options.parked?.clear();
+  }
+}
+
+function firstLine(text: string): string {
+  return text.split("\n")[0] ?? "";
+}

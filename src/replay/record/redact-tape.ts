@@ -1,0 +1,86 @@
+import { type Json, type JsonObject, mapStrings } from "../../core/json.ts";
+import type { Redactor } from "../../core/redact/redactor.ts";
+import { decodeValue, encodeValue } from "../../fingerprint/values.ts";
+import type { Attempt, Tape } from "../../tape/format.ts";
+import { withTarget } from "../../workspace/file-state.ts";
+
+/** The fields of a fingerprint's parts that map names to hashes. */
+const HASHES_BY_NAME = new Set(["source", "sources", "plugin", "files"]);
+const EXCHANGE_STRUCTURE = new Set(["method", "ended", "blob", "@blob", "@json"]);
+
+/**
+ * The last pass before a tape is stored, which catches the secrets that became known only while its task ran. It keeps
+ * to what the user's code or an agent said: a rule for hex tokens must not take the hashes, nor one for digits the dates.
+ */
+export function redactTape(tape: Tape, redactor: Redactor): Tape {
+  const text = (said: string) => redactor.text(said);
+  const encoding = {
+    text: (said: string, key?: string) => redactor.field(said, key),
+    bytes: redactor.bytes.bind(redactor),
+  };
+  // A date, a BigInt and bytes are stored as strings, which a rule for text would garble.
+  const value = (stored: Json) => {
+    try {
+      return encodeValue(decodeValue(stored), "", encoding);
+    } catch {
+      return redactor.json(stored);
+    }
+  };
+  const names = (byName: Json) => mapEntries(byName as JsonObject, (name, hash) => [text(name), hash]);
+  const part = (fields: JsonObject) =>
+    mapEntries(fields, (name, field) => [name, HASHES_BY_NAME.has(name) ? names(field) : value(field)]);
+
+  const attempt = (record: Attempt): Attempt =>
+    changed(record, {
+      reason: text,
+      output: value,
+      error: (error) => changed(error, { name: text, message: text, code: (code) => mapStrings(code, text) }),
+      model: text,
+      message: text,
+      untaped: text,
+      corrections: (rounds) => mapStrings(rounds, text),
+      hops: (hops) => hops.map((hop) => changed(hop, { model: text, reason: text })),
+      files: (files) =>
+        files.map(({ path, before, after }) => ({
+          path,
+          before: withTarget(before, text),
+          after: withTarget(after, text),
+        })),
+      logs: (logs) => logs.map(({ name, row }) => ({ name: text(name), row: value(row) })),
+      saves: (saves) => saves.map((save) => ({ name: text(save.name), value: value(save.value) })),
+      tasks: (tapes) => tapes.map((nested) => redactTape(nested, redactor)),
+      exchanges: (exchanges) => ({
+        ...exchanges,
+        calls: mapStrings(exchanges.calls, (said, key) =>
+          key === undefined || EXCHANGE_STRUCTURE.has(key) ? said : redactor.field(said, key),
+        ),
+      }),
+    });
+
+  return changed(tape, {
+    scope: text,
+    accepted: (entries) => entries.map((entry) => changed(entry, { reason: text })),
+    definition: part,
+    params: part,
+    inputs: part,
+    sourceText: (texts) => mapStrings(texts, text),
+    attempts: (attempts) => attempts.map(attempt),
+  });
+}
+
+function mapEntries(object: JsonObject, change: (name: string, field: Json) => [string, Json]): JsonObject {
+  return Object.fromEntries(Object.entries(object).map(([name, field]) => change(name, field)));
+}
+
+/** A copy in which each field that is present has been through its function. */
+function changed<T extends object>(
+  object: T,
+  changes: { [K in keyof T]?: (field: Exclude<T[K], undefined>) => T[K] },
+): T {
+  const copy = { ...object };
+  for (const name of Object.keys(changes) as (keyof T)[]) {
+    const [field, change] = [object[name], changes[name]];
+    if (field !== undefined && change) copy[name] = change(field as Exclude<T[keyof T], undefined>);
+  }
+  return copy;
+}

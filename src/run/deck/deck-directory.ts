@@ -1,0 +1,61 @@
+import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { FlowtapeError, UsageError } from "../../core/errors.ts";
+import { pathWithin, shownPath } from "../../core/fs/paths.ts";
+import type { Mode } from "../../flow/journal/run-format.ts";
+import { spends } from "../../flow/journal/run-format.ts";
+import { Deck, isDeck, MANIFEST_FILE } from "../../tape/deck.ts";
+import type { Manifest } from "../../tape/format.ts";
+import { type Entry, parseEntry } from "../plan/entry.ts";
+
+/** Whether a directory that the user named can serve as a deck. */
+
+/** The deck's manifest, once it is clear that the directory can serve as a deck. Only `--record` may replace a broken one. */
+export function openingManifest(directory: string, project: string, mode: Mode): Manifest | undefined {
+  const deck = new Deck(directory);
+  const refuse = (cause: string) =>
+    new UsageError(
+      "bad_deck",
+      `${shownPath(directory)} cannot be a deck: ${cause}\n  name a directory of its own, such as tapes/<flow>`,
+    );
+  if (existsSync(directory) && !statSync(directory).isDirectory()) throw refuse("it is a file");
+  if (pathWithin(directory, project) !== undefined) throw refuse("the project is inside it");
+  const isOurs = existsSync(join(directory, ".gitattributes"));
+  let manifest: Manifest | undefined;
+  try {
+    manifest = deck.manifest();
+  } catch (error) {
+    if (mode !== "record" || !isOurs || (error as FlowtapeError).code === "newer_format") throw error;
+  }
+  if (!manifest && !isOurs && spends(mode)) {
+    const foreign = deck.ids().find((id) => deck.tryRead(id) instanceof FlowtapeError);
+    if (foreign) throw refuse(`it holds ${foreign}.json, which is not a tape`);
+  }
+  return manifest;
+}
+
+/** No glob enters a deck, so one that is begun among other files would hide them from every task's `inputs`. */
+export function refuseOccupied(directory: string, { writes = true } = {}): void {
+  const names = existsSync(directory) ? readdirSync(directory) : [];
+  const deck = new Deck(directory);
+  if (names.includes(MANIFEST_FILE) || deck.ids().some((id) => !(deck.tryRead(id) instanceof FlowtapeError))) return;
+  const others = names.filter((name) => !/^([._]|readme\b|undeclared\.json$)/i.test(name)).sort();
+  if (others.length === 0) return;
+  const inner = others.find((name) => isDeck(join(directory, name)));
+  if (!inner && !writes) return;
+  const next = inner
+    ? `it holds other decks\n  name one, such as ${shownPath(join(directory, inner))}`
+    : `it holds other files, such as ${others[0]}\n  name a directory of its own, such as tapes/<flow>`;
+  throw new UsageError("bad_deck", `${shownPath(directory)} cannot be a deck: ${next}`);
+}
+
+/** Flows of two files can share a name, and so a default deck, in which one's tapes would replace the other's. */
+export function refuseOtherFlow(directory: string, recorded: string, entry: Entry, project: string): void {
+  const { file } = parseEntry(recorded, project);
+  if (!existsSync(file) || !existsSync(entry.file) || realpathSync(file) === realpathSync(entry.file)) return;
+  const deck = shownPath(directory);
+  throw new UsageError(
+    "bad_deck",
+    `${deck} is the deck of ${recorded}, another flow of this name\n  name a deck for this one, as in --record tapes/NAME; to replace that run, name ${deck}`,
+  );
+}

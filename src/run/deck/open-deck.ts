@@ -1,0 +1,155 @@
+import { relative } from "node:path";
+import { FlowtapeError } from "../../core/errors.ts";
+import { orNothing, unlessError } from "../../core/fallible.ts";
+import { byCodeUnit, pathWithin, shownPath, toPosix } from "../../core/fs/paths.ts";
+import type { Json } from "../../core/json.ts";
+import { agree } from "../../core/json.ts";
+import { shellQuote } from "../../core/process/shell.ts";
+import { plural } from "../../core/text.ts";
+import { canonicalJson } from "../../fingerprint/values.ts";
+import { Deck } from "../../tape/deck.ts";
+import { beginRecording } from "../../tape/deck-lock.ts";
+import { type DeckRun, FORMAT, type Manifest, type Tape, type UndeclaredChanges } from "../../tape/format.ts";
+import { SCOPES_DIRECTORY, TRAFFIC_KIND, trafficId } from "../../tape/names.ts";
+import { History } from "../../workspace/apply/history.ts";
+import { ignoredFiles } from "../../workspace/git.ts";
+import type { Plan } from "../plan/plan.ts";
+import { openingManifest } from "./deck-directory.ts";
+
+/** A run's deck: what it held at the start, and its manifest through a recording. */
+export class DeckKeeper {
+  readonly deck: Deck;
+  readonly manifest: Manifest | undefined;
+  /** The tasks' tapes that this run can reach. */
+  readonly tapes = new Map<string, Tape | FlowtapeError>();
+  readonly trafficId: string;
+  readonly traffic: Tape | FlowtapeError | undefined;
+  /** The ids of the recorded run's tapes, in finishing order. */
+  readonly order: readonly string[];
+  readonly #plan: Plan;
+  #begun = false;
+  #endRecording: (() => void) | undefined;
+
+  constructor(plan: Plan, directory: string) {
+    const { subject } = plan;
+    this.#plan = plan;
+    this.deck = new Deck(directory);
+    this.manifest = openingManifest(directory, plan.project, plan.mode);
+    const scope = subject.type === "flow" ? undefined : subject.scope;
+    const isTask = (id: string) =>
+      scope !== undefined || !(id.startsWith(`${TRAFFIC_KIND}/`) || id.startsWith(`${SCOPES_DIRECTORY}/`));
+    let previous: Tape | undefined;
+    for (const id of this.deck.ids(scope).filter(isTask)) {
+      const tape = this.deck.tryRead(id);
+      if (tape) this.tapes.set(id, tape);
+      if (!tape || tape instanceof FlowtapeError) continue;
+      if (previous) shareEqualParts(tape, previous);
+      previous = tape;
+    }
+    this.trafficId = trafficId(scope ?? "flow");
+    this.traffic = this.deck.tryRead(this.trafficId);
+    this.order = (scope === undefined ? this.manifest?.order : unlessError(this.traffic)?.order) ?? [];
+  }
+
+  /** A recording that was cut short has listed none of its tapes, so they all count as the run's, by age. */
+  history(restore: (text: string) => string): History {
+    const readable = (ids: Iterable<string>) => [...ids].flatMap((id) => unlessError(this.tapes.get(id)) ?? []);
+    const listed = new Set(this.order);
+    const rest = readable([...this.tapes.keys()].filter((id) => !listed.has(id)));
+    if (this.manifest?.complete) return new History(readable(listed), rest, restore);
+    rest.sort((a, b) => byCodeUnit(a.recordedAt, b.recordedAt));
+    return new History([...readable(listed), ...rest], [], restore);
+  }
+
+  /** Marks the deck as being recorded, before anything is paid for. */
+  begin(run: DeckRun | undefined, say: (message: string) => void): void {
+    if (this.#begun) return;
+    this.#endRecording ??= beginRecording(this.deck);
+    const earlier = this.manifest?.run;
+    if (run && earlier && !sameJson(earlier.kwargs, run.kwargs)) {
+      say(
+        `${shownPath(this.deck.directory)} was recorded with other kwargs; these are now its run, and no tape is deleted\n  another scenario belongs in another deck`,
+      );
+    }
+    if (run || !this.manifest)
+      this.deck.writeManifest(this.#manifestWith(run, { complete: !run, order: [...(this.manifest?.order ?? [])] }));
+    this.#begun = true;
+  }
+
+  /** Whether a run that stored no tape still leaves the manifest out of date. */
+  isOutdatedBy(run: DeckRun, order: ReadonlySet<string>): boolean {
+    const { complete, run: earlier } = this.manifest ?? {};
+    const sameTapes = order.size === this.order.length && this.order.every((id) => order.has(id));
+    return (
+      !complete || !sameTapes || !sameJson(JSON.parse(JSON.stringify(earlier ?? null)), JSON.parse(JSON.stringify(run)))
+    );
+  }
+
+  get isRecording(): boolean {
+    return this.#begun;
+  }
+
+  /** Completes a flow's manifest. Tapes that a failed run did not reach stay listed. */
+  complete(
+    run: DeckRun,
+    end: { order: ReadonlySet<string>; interrupted: boolean; undeclared?: UndeclaredChanges },
+  ): void {
+    const unreached = run.ok ? [] : this.order.filter((id) => !end.order.has(id));
+    // A list that cannot be read is written anew.
+    const earlier = this.#plan.mode === "record" && run.ok ? undefined : orNothing(() => this.deck.undeclared());
+    const merged = (how: keyof UndeclaredChanges) =>
+      [...new Set([...(earlier?.[how] ?? []), ...(end.undeclared?.[how] ?? [])])].sort(byCodeUnit);
+    this.deck.writeUndeclared({ created: merged("created"), modified: merged("modified"), deleted: merged("deleted") });
+    this.deck.writeManifest(
+      this.#manifestWith(run, { complete: !end.interrupted, order: [...end.order, ...unreached] }),
+    );
+  }
+
+  /** After a recording that failed and stored nothing, the deck's run is still the earlier one. Says whether it had one. */
+  revert(say: (message: string) => void): boolean {
+    if (!this.#begun || !this.manifest?.run) return false;
+    this.deck.writeManifest(this.manifest);
+    say(`nothing was recorded, so ${shownPath(this.deck.directory)} keeps its earlier run`);
+    return true;
+  }
+
+  #manifestWith(run: DeckRun | undefined, state: Pick<Manifest, "complete" | "order">): Manifest {
+    const { subject, project } = this.#plan;
+    const command = subject.type === "flow" ? undefined : subject.command;
+    return {
+      format: FORMAT,
+      type: subject.type,
+      root: wayToProject(this.deck.directory, project),
+      run,
+      command,
+      ...state,
+    };
+  }
+
+  /** Says which of the deck's files would never be committed. */
+  ignoredWarning(): string | undefined {
+    const ignored = ignoredFiles(this.deck.directory);
+    if (ignored.length === 0) return undefined;
+    const first = shownPath(`${this.deck.directory}/${ignored[0]}`);
+    return `git ignores ${plural(ignored.length, "file")} of the deck, such as ${first}, so a clone cannot replay it\n  see which rule: git check-ignore -v ${shellQuote(first)}`;
+  }
+
+  close(): void {
+    this.#endRecording?.();
+  }
+}
+
+/** The tapes of a kind mostly repeat these, and all are held for as long as the run lasts. */
+function shareEqualParts(tape: Tape, earlier: Tape): void {
+  if (agree(tape.definition, earlier.definition)) tape.definition = earlier.definition;
+  if (agree(tape.sourceText, earlier.sourceText)) tape.sourceText = earlier.sourceText;
+}
+
+/** A deck outside its project cannot say where that is on another machine. */
+export function wayToProject(deck: string, project: string): string | undefined {
+  return pathWithin(project, deck) === undefined ? undefined : toPosix(relative(deck, project));
+}
+
+function sameJson(a: Json | undefined, b: Json | undefined): boolean {
+  return canonicalJson(a ?? null) === canonicalJson(b ?? null);
+}

@@ -1,0 +1,104 @@
+import type { Stage } from "../../context/run-context.ts";
+import { timestamp } from "../../core/clock.ts";
+import { FlowtapeError } from "../../core/errors.ts";
+import { unlessError } from "../../core/fallible.ts";
+import { fromParts } from "../../fingerprint/compute.ts";
+import { spends } from "../../flow/journal/run-format.ts";
+import { openTraffic } from "../../http/traffic.ts";
+import type { Traffic, TrafficOptions, TrafficResult } from "../../http/traffic-contract.ts";
+import { trafficOptions } from "../../replay/record/task-capture.ts";
+import { MemoryBlobs } from "../../tape/blobs.ts";
+import { finalAttempt } from "../../tape/contents.ts";
+import { type Attempt, FORMAT, type Tape } from "../../tape/format.ts";
+import { TRAFFIC_KIND } from "../../tape/names.ts";
+import type { Plan } from "../plan/plan.ts";
+import type { DeckKeeper } from "./open-deck.ts";
+
+/** A tape of exchanges that belong to no task. */
+export function trafficTape(name: string, attempt: Omit<Attempt, "stop">, order?: string[]): Tape {
+  const identity = { type: "traffic", kind: TRAFFIC_KIND, unit: null, key: name } as const;
+  const fingerprint = fromParts({ definition: {}, params: {}, inputs: {} });
+  return {
+    format: FORMAT,
+    ...identity,
+    ...fingerprint,
+    recordedAt: timestamp(),
+    order,
+    attempts: [{ stop: "completed", ...attempt }],
+  };
+}
+
+/** The HTTP calls that a flow's body, a test or a command makes outside any task. */
+export class OwnTraffic {
+  readonly traffic: Traffic;
+  readonly blobs: MemoryBlobs;
+  readonly #name: string;
+  readonly #previous: Tape | undefined;
+  readonly #subject: Plan["subject"];
+  #keepsOthers: boolean;
+
+  constructor(plan: Plan, stage: Stage, keeper: DeckKeeper | undefined) {
+    const { subject, mode, redo } = plan;
+    const stored = keeper?.traffic;
+    if (stored instanceof FlowtapeError && (stored.code === "newer_format" || (mode !== "record" && !redo)))
+      throw stored;
+    this.#name = subject.type === "flow" ? "flow" : subject.scope;
+    this.#subject = subject;
+    this.#previous = unlessError(stored);
+    this.blobs = new MemoryBlobs(keeper?.deck.blobs);
+    const plays = mode !== "record" && !(keeper && redo?.ids.includes(keeper.trafficId));
+    // A command may be run with a filter, so its other exchanges always stay.
+    this.#keepsOthers = plays || subject.type === "command";
+
+    const exchanges = this.#previous && finalAttempt(this.#previous).exchanges;
+    const recorded = () => exchanges && keeper && { exchanges, blobs: keeper.deck.blobs };
+    // Another process may have recorded a command into this deck meanwhile.
+    const latest = () => {
+      const tape = subject.type === "command" ? unlessError(keeper?.deck.tryRead(keeper.trafficId)) : undefined;
+      const stored = tape && finalAttempt(tape).exchanges;
+      return stored && keeper ? { exchanges: stored, blobs: keeper.deck.blobs } : recorded();
+    };
+    const spending: Partial<TrafficOptions> = {
+      record: this.blobs,
+      keep: () => (this.#keepsOthers ? latest() : undefined),
+      keepsOver: () => (plan.keepFailures ? undefined : this.#isPartial ? "failures" : "outages"),
+      beforeSpend: () => {
+        const refusal = stage.budget.refusal();
+        if (refusal !== undefined) stage.fail(`${refusal}, so the run stopped short`);
+        return refusal;
+      },
+      onUsage: (usage) => stage.budget.spend(usage),
+    };
+    this.traffic = openTraffic({
+      ...trafficOptions(
+        stage,
+        subject.type === "flow" ? `the body of ${plan.name}` : subject.scope,
+        stage.remedies.missing,
+      ),
+      play: plays ? recorded : undefined,
+      ...(spends(mode) && spending),
+    });
+  }
+
+  get #isPartial(): boolean {
+    return this.#subject.type !== "flow" && this.#subject.partial === true;
+  }
+
+  /** A run that did not end `whole` may not have made all its calls, so their old answers stay. */
+  close({ whole }: { whole: boolean }): Promise<TrafficResult> {
+    this.#keepsOthers ||= !whole || this.#isPartial;
+    return this.traffic.close();
+  }
+
+  /** The tape to store, if anything on it is new. `order` is that of a test's tasks. */
+  tape(result: TrafficResult, order: string[] = []): Tape | undefined {
+    const all = this.#isPartial ? [...new Set([...(this.#previous?.order ?? []), ...order])] : order;
+    const listed = all.length > 0 ? all : undefined;
+    if (result.sent > 0)
+      return trafficTape(this.#name, { exchanges: result.exchanges, usage: result.usage, model: result.model }, listed);
+    const previous = this.#previous;
+    const isEmptied = !this.#keepsOthers && previous && finalAttempt(previous).exchanges;
+    if (isEmptied || (!previous && listed)) return trafficTape(this.#name, {}, listed);
+    return previous && String(previous.order) !== String(listed) ? { ...previous, order: listed } : undefined;
+  }
+}

@@ -1,0 +1,109 @@
+import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import { z } from "zod";
+import { timestamp } from "../../core/clock.ts";
+import { writeAtomically } from "../../core/fs/atomic-write.ts";
+import { byCodeUnit, toPosix } from "../../core/fs/paths.ts";
+import { sha256 } from "../../core/hash.ts";
+import { processWide } from "../../core/scope.ts";
+import { Deck } from "../../tape/deck.ts";
+import { makeIgnoredDirectory, STATE_DIRECTORY } from "../../workspace/workspace.ts";
+import type { RunResult } from "../report.ts";
+
+/** What the last run of a test file or a command took from its deck, or put there. */
+export interface DeckUsage {
+  /** Only then is what it did not use unused. */
+  whole: boolean;
+  at: string;
+  /** The ids of the tapes. */
+  tapes: string[];
+  /** For a command: by tape id, the positions of the exchanges. */
+  exchanges?: Record<string, number[]>;
+}
+
+const storedSchema = z.object({
+  whole: z.boolean(),
+  at: z.string(),
+  tapes: z.array(z.string()),
+  exchanges: z.record(z.string(), z.array(z.int())).optional(),
+  /** By id, the hash of each tape that the deck held when a whole run ended. */
+  held: z.record(z.string(), z.string()),
+  source: z.object({ path: z.string(), hash: z.string() }).optional(),
+});
+
+/**
+ * Undefined when nothing is known. A list stops being whole when a tape or the test file has changed since it was made:
+ * it says nothing of what came later.
+ */
+export function readUsage(deckDirectory: string, runsDirectory: string): DeckUsage | undefined {
+  let stored: z.infer<typeof storedSchema>;
+  try {
+    stored = storedSchema.parse(JSON.parse(readFileSync(usagePath(deckDirectory, runsDirectory), "utf8")));
+  } catch {
+    return undefined;
+  }
+  const { held, source, ...usage } = stored;
+  const isCurrent = () =>
+    (!source || hashOf(resolve(runsDirectory, source.path)) === source.hash) &&
+    Object.entries(tapeHashes(deckDirectory)).every(([id, hash]) => held[id] === hash);
+  return { ...usage, whole: usage.whole && isCurrent() };
+}
+
+/** `source` is the test file. A replay may run where nothing can be written, so a failure to write is none of the run's. */
+export function writeUsage(
+  deckDirectory: string,
+  runsDirectory: string,
+  usage: Omit<DeckUsage, "at">,
+  source?: string,
+): void {
+  if (!existsSync(deckDirectory)) return;
+  const stored: z.infer<typeof storedSchema> = {
+    ...usage,
+    at: timestamp(),
+    held: usage.whole ? tapeHashes(deckDirectory) : {},
+    source: source === undefined ? undefined : { path: relative(runsDirectory, source), hash: hashOf(source) },
+  };
+  try {
+    makeIgnoredDirectory(join(runsDirectory, STATE_DIRECTORY));
+    writeAtomically(usagePath(deckDirectory, runsDirectory), JSON.stringify(stored), { durable: false });
+  } catch {
+    // With no list, no tape counts as unused.
+  }
+}
+
+const tallies = processWide("usage", () => new Map<string, Set<string>>());
+
+/** Collects the ids of the tapes that this process uses from a deck, until the function that gives them is called. */
+export function tallyUsed(deckDirectory: string): () => string[] {
+  const ids = new Set<string>();
+  tallies.set(deckDirectory, ids);
+  return () => {
+    tallies.delete(deckDirectory);
+    return [...ids].sort(byCodeUnit);
+  };
+}
+
+export function noteUsed(deckDirectory: string, { traffic, decisions, events }: RunResult): void {
+  const ids = [...decisions.map(({ id }) => id), ...events.flatMap(({ tapeId }) => tapeId ?? [])];
+  // The traffic tape also holds the order of the tasks.
+  if (ids.length + traffic.played + traffic.sent > 0) ids.push(traffic.id);
+  for (const id of ids) tallies.get(deckDirectory)?.add(id);
+}
+
+function usagePath(deckDirectory: string, runsDirectory: string): string {
+  const way = toPosix(relative(realpathSync(runsDirectory), realpathSync(deckDirectory)));
+  return join(runsDirectory, STATE_DIRECTORY, "used", `${sha256(way).slice(0, 32)}.json`);
+}
+
+function tapeHashes(directory: string): Record<string, string> {
+  const deck = new Deck(directory);
+  return Object.fromEntries(deck.ids().map((id) => [id, hashOf(deck.pathOf(id))]));
+}
+
+function hashOf(path: string): string {
+  try {
+    return sha256(readFileSync(path));
+  } catch {
+    return "";
+  }
+}

@@ -1,0 +1,92 @@
+import { fileURLToPath } from "node:url";
+import { FlowtapeError, messageOf, TaskError } from "../core/errors.ts";
+import { shownPath } from "../core/fs/paths.ts";
+import { isLibraryFile } from "../core/load/own-files.ts";
+import { currentScope, withScope } from "../core/scope.ts";
+import { whenAborted } from "../core/signals.ts";
+import type { TaskEvent } from "../core/types/events.ts";
+import type { FlowFrame } from "../flow/call/task-group.ts";
+import type { RunReport } from "./report.ts";
+
+export type Ending = { value: unknown } | { thrown: unknown } | { haltedAt: string } | { aborted: true };
+
+/** One flow's body, and the tasks that it calls. */
+export class Frame implements FlowFrame {
+  /** The files that declared those tasks. */
+  readonly files = new Set<string>();
+  readonly #outer: FlowFrame | undefined;
+  readonly #tasks: (TaskEvent | undefined)[] = [];
+  readonly #placesFrom: string | undefined;
+  readonly #halting = new AbortController();
+
+  /**
+   * A flow that `joins` the run around it shows its tasks to that run's flow too. With `placesFrom`, each task says
+   * which line created it, relative to that directory.
+   */
+  constructor({ joins = false, placesFrom }: { joins?: boolean; placesFrom?: string } = {}) {
+    this.#placesFrom = placesFrom;
+    this.#outer = joins ? currentScope()?.flow : undefined;
+  }
+
+  get tasks(): TaskEvent[] {
+    return this.#tasks.filter((task) => task !== undefined);
+  }
+
+  halt(name: string): void {
+    this.#halting.abort(name);
+  }
+
+  called(file: string | undefined): (event: TaskEvent) => void {
+    const index = this.#tasks.push(undefined) - 1;
+    const tellOuter = this.#outer?.called(file);
+    if (file) this.files.add(file);
+    const at = this.#placesFrom && userFrame(new Error(), this.#placesFrom);
+    return (event) => {
+      if (at) event.at = at;
+      this.#tasks[index] = event;
+      tellOuter?.(event);
+    };
+  }
+
+  /** Resolves when the body ends or halts, or when `signal` aborts. The body is then left behind. */
+  async run(body: () => unknown, signal?: AbortSignal): Promise<Ending> {
+    const halted = this.#halting.signal;
+    const ended = withScope({ flow: this }, async () => (signal?.aborted ? undefined : body())).then(
+      (value) => ({ value }),
+      (thrown) => ({ thrown }),
+    );
+    const ending = await Promise.race([ended, whenAborted(halted), ...(signal ? [whenAborted(signal)] : [])]);
+    if (halted.aborted) return { haltedAt: String(halted.reason) };
+    return signal?.aborted || !ending ? { aborted: true } : ending;
+  }
+}
+
+export function endedWell(ending: Ending): boolean {
+  return "value" in ending || "haltedAt" in ending;
+}
+
+/** An ending, as a report gives it. */
+export function describeEnding(ending: Ending): Pick<RunReport, "value" | "haltedAt" | "error"> {
+  return {
+    value: "value" in ending ? ending.value : null,
+    haltedAt: "haltedAt" in ending ? ending.haltedAt : null,
+    error: "thrown" in ending ? describeThrow(ending.thrown) : null,
+  };
+}
+
+export function describeThrow(thrown: unknown): NonNullable<RunReport["error"]> {
+  const name = thrown instanceof Object && "name" in thrown ? String(thrown.name) : "Error";
+  const message = messageOf(thrown);
+  if (thrown instanceof TaskError) return { name, message, key: thrown.key };
+  return thrown instanceof FlowtapeError ? { name, message } : { name, message, at: userFrame(thrown) };
+}
+
+/** The `file:line` in the user's code that is nearest to a throw. */
+export function userFrame(thrown: unknown, from?: string): string | undefined {
+  const stack = thrown instanceof Object && "stack" in thrown ? String(thrown.stack) : "";
+  for (const [, place = "", line] of stack.matchAll(/^\s+at (?:.*? \()?(?:async )?(.+?):(\d+):\d+\)?$/gm)) {
+    const path = place.startsWith("file:") ? fileURLToPath(place) : place;
+    if (!path.startsWith("node:") && !isLibraryFile(path)) return `${shownPath(path, from)}:${line}`;
+  }
+  return undefined;
+}

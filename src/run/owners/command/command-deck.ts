@@ -1,0 +1,143 @@
+import { accessSync, constants, existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { now, sleep } from "../../../core/clock.ts";
+import { codeOf, UsageError, writeFailure } from "../../../core/errors.ts";
+import { orNothing, unlessError } from "../../../core/fallible.ts";
+import { shownPath } from "../../../core/fs/paths.ts";
+import { sha256 } from "../../../core/hash.ts";
+import { isAbandoned, ownerTag } from "../../../core/process/owner-tag.ts";
+import { spends } from "../../../flow/journal/run-format.ts";
+import { finalAttempt } from "../../../tape/contents.ts";
+import { Deck } from "../../../tape/deck.ts";
+import type { StoredCall } from "../../../tape/exchanges/format.ts";
+import type { Tape } from "../../../tape/format.ts";
+import { trafficId } from "../../../tape/names.ts";
+import { makeIgnoredDirectory, STATE_DIRECTORY } from "../../../workspace/workspace.ts";
+import { openingManifest, refuseOccupied } from "../../deck/deck-directory.ts";
+import { writeUsage } from "../../deck/usage.ts";
+import type { Plan, ScopedSubject } from "../../plan/plan.ts";
+import type { RunResult } from "../../report.ts";
+
+const LOCK_WAIT_MS = 25;
+const MOST_LOCK_WAITS = 2400;
+
+/** What `exec` keeps up beside the tape: which command records the deck, and what a run of it used. */
+export class CommandDeck {
+  readonly #plan: Plan;
+  readonly #subject: ScopedSubject;
+  readonly #deck: Deck;
+  readonly #isDecksOwn: boolean;
+  #lock: string | undefined;
+
+  /** A tape that is not the deck's own is one of several, so a run of it says nothing about the deck. */
+  constructor(plan: Plan, subject: ScopedSubject, isDecksOwn: boolean) {
+    this.#plan = plan;
+    this.#subject = subject;
+    this.#deck = new Deck(plan.deck as string);
+    this.#isDecksOwn = isDecksOwn;
+  }
+
+  #tape(): Tape | undefined {
+    return unlessError(this.#deck.tryRead(trafficId(this.#subject.scope)));
+  }
+
+  /** How the tape's requests were made: through which variables, and whether under another tool. */
+  origin(): { variables: string[]; isImported: boolean } {
+    const tape = this.#tape();
+    const variables = callsOf(tape).flatMap(({ request }) => /^\$(\w+)/.exec(request.url)?.[1] ?? []);
+    return { variables: [...new Set(variables)], isImported: tape?.imported !== undefined };
+  }
+
+  /** Refuses a deck that could not take the recording, before anything is paid for. */
+  begin(): void {
+    const { project, mode, runsDirectory } = this.#plan;
+    const { directory } = this.#deck;
+    const manifest = openingManifest(directory, project, mode);
+    if (!manifest) refuseOccupied(directory, { writes: spends(mode) });
+    if (manifest?.type === "flow") {
+      throw new UsageError(
+        "bad_deck",
+        `${shownPath(directory)} is a flow's deck\n  give the command a deck of its own`,
+      );
+    }
+    writeUsage(directory, runsDirectory, { whole: false, tapes: [] });
+    if (!spends(mode)) return;
+    let existing = directory;
+    while (!existsSync(existing)) existing = dirname(existing);
+    try {
+      accessSync(`${existing}/`, constants.W_OK);
+    } catch (error) {
+      throw new UsageError("bad_deck", writeFailure(shownPath(directory), error).message);
+    }
+  }
+
+  /** Commands that record side by side share one tape, so they take turns to merge their exchanges into it. */
+  async lock(): Promise<void> {
+    if (!spends(this.#plan.mode)) return;
+    const state = join(this.#plan.runsDirectory, STATE_DIRECTORY);
+    const path = join(state, `storing-${sha256(this.#deck.directory).slice(0, 16)}`);
+    for (let waits = 0; waits < MOST_LOCK_WAITS; waits++) {
+      try {
+        makeIgnoredDirectory(state);
+        writeFileSync(path, ownerTag(), { flag: "wx" });
+        this.#lock = path;
+        return;
+      } catch (error) {
+        // Storing without the lock is better than not storing.
+        if (codeOf(error) !== "EEXIST") return;
+      }
+      if (isLeftOver(path)) rmSync(path, { force: true });
+      else await sleep(LOCK_WAIT_MS);
+    }
+  }
+
+  unlock(): void {
+    if (this.#lock !== undefined) rmSync(this.#lock, { force: true });
+  }
+
+  /**
+   * A filtered run exits 0 too, so only a run of the deck's own command is whole. That is the last command that recorded
+   * and needed every exchange. Once one records that is not that command with more words, the deck has none.
+   */
+  finish({ report, traffic }: RunResult, exitedWell: boolean): void {
+    const manifest =
+      report.problems.length === 0 || traffic.sent > 0 ? orNothing(() => this.#deck.manifest()) : undefined;
+    const used = traffic.used ?? [];
+    const mine = wordsOf(this.#subject.command);
+    let command = manifest?.type === "command" && this.#isDecksOwn ? manifest.command : undefined;
+    if (manifest?.type === "command" && traffic.sent > 0) {
+      if (this.#isDecksOwn && used.length === callsOf(this.#tape()).length) command = this.#subject.command;
+      else if (!isWithin(wordsOf(command), mine)) command = undefined;
+      if (JSON.stringify(command) !== JSON.stringify(manifest.command))
+        this.#deck.writeManifest({ ...manifest, command });
+    }
+    const isOwnCommand = command !== undefined && JSON.stringify(wordsOf(command)) === JSON.stringify(mine);
+    const whole = exitedWell && report.ok && used.length > 0 && isOwnCommand && this.#deck.ids().length === 1;
+    const tapes = used.length > 0 ? [traffic.id] : [];
+    writeUsage(this.#deck.directory, this.#plan.runsDirectory, { whole, tapes, exchanges: { [traffic.id]: used } });
+  }
+}
+
+function callsOf(tape: Tape | undefined): StoredCall[] {
+  return (tape && finalAttempt(tape).exchanges?.calls) ?? [];
+}
+
+function isLeftOver(lock: string): boolean {
+  try {
+    const holder = readFileSync(lock, "utf8");
+    // A lock is empty for an instant, or for ever if its holder was killed in that instant.
+    return holder === "" ? now() - statSync(lock).mtimeMs > 2000 : isAbandoned(holder);
+  } catch {
+    return false;
+  }
+}
+
+/** The user's own part of a `flowtape exec` command. */
+function wordsOf(command: readonly string[] = []): readonly string[] {
+  return command.slice(command.indexOf("--") + 1);
+}
+
+/** Whether `longer` has all of `words`, in their order. */
+function isWithin(words: readonly string[], longer: readonly string[]): boolean {
+  return longer.reduce((found, word) => found + Number(word === words[found]), 0) === words.length;
+}

@@ -1,0 +1,85 @@
+import { spawn } from "node:child_process";
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { isatty } from "node:tty";
+import { clearRealTimeout, realTimeout } from "../../../core/clock.ts";
+import { messageOf, UsageError } from "../../../core/errors.ts";
+import { findProgram } from "../../../core/process/child-process.ts";
+
+export interface ProcessOptions {
+  /** Where the command's output goes: this process's streams (the default), all to its stderr, or nowhere. */
+  stdio?: "inherit" | "stderr" | "ignore";
+  /** Hands the signals that this process gets to the command while it runs, as the CLI does. */
+  forwardSignals?: boolean;
+}
+
+export interface CommandExit {
+  code: number | null;
+  signal: NodeJS.Signals | null;
+}
+
+const FORWARDED = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2"] as const;
+/** How long a command has to end after an abort. */
+const GRACE_MS = 2000;
+
+export function requireProgram([name = ""]: readonly string[], cwd: string): void {
+  if (findProgram(name, cwd)) return;
+  const isPath = /[\\/]/.test(name);
+  const cause =
+    isPath && existsSync(resolve(cwd, name))
+      ? "it is not executable\n  make it executable, or put its interpreter before it"
+      : /[\s=]/.test(name)
+        ? "no shell reads the command\n  give each word by itself, or start it with env or sh -c"
+        : `${isPath ? "no such file" : "it is not on PATH"}\n  install it, or correct the command`;
+  throw new UsageError("missing_program", `cannot start "${name}": ${cause}`);
+}
+
+/** Keeps those signals from ending this process, as a second Ctrl-C would while the recording is stored. */
+export function outlastSignals(): () => void {
+  const ignore = () => {};
+  for (const one of FORWARDED) process.on(one, ignore);
+  return () => {
+    for (const one of FORWARDED) process.off(one, ignore);
+  };
+}
+
+/** The command keeps this process's terminal and process group, so that it can prompt, and Ctrl-C reaches it. */
+export function runCommand(
+  [name = "", ...args]: readonly string[],
+  options: ProcessOptions & { cwd: string; variables: Record<string, string>; signal?: AbortSignal },
+): Promise<CommandExit> {
+  const { cwd, variables, signal, stdio = "inherit" } = options;
+  if (signal?.aborted) return Promise.resolve({ code: null, signal: "SIGTERM" });
+  // Otherwise a company's proxy would be asked for flowtape's.
+  const direct = [process.env.no_proxy || process.env.NO_PROXY || [], "127.0.0.1"].flat().join();
+  const unproxied = direct.startsWith("*,") ? {} : { NO_PROXY: direct, no_proxy: direct };
+  const child = spawn(name, args, {
+    cwd,
+    env: { ...process.env, PWD: cwd, ...unproxied, ...variables },
+    stdio: stdio === "stderr" ? [0, 2, 2] : stdio,
+  });
+
+  // A terminal sends its keys' signals to the whole group, and a second Ctrl-C would cut the command's cleanup short.
+  const hasTerminal = [0, 1, 2].some((stream) => isatty(stream));
+  const forward = (sent: NodeJS.Signals) => {
+    if (!hasTerminal || (sent !== "SIGINT" && sent !== "SIGQUIT")) child.kill(sent);
+  };
+  let killer: NodeJS.Timeout | undefined;
+  const abort = () => {
+    child.kill("SIGTERM");
+    killer = realTimeout(() => child.kill("SIGKILL"), GRACE_MS);
+  };
+  const forwarded = options.forwardSignals ? FORWARDED : [];
+  for (const one of forwarded) process.on(one, forward);
+  signal?.addEventListener("abort", abort);
+  return new Promise<CommandExit>((done, fail) => {
+    child.on("error", (error) =>
+      fail(new UsageError("missing_program", `cannot start "${name}": ${messageOf(error)}`)),
+    );
+    child.on("exit", (code, killedBy) => done({ code, signal: killedBy }));
+  }).finally(() => {
+    for (const one of forwarded) process.off(one, forward);
+    signal?.removeEventListener("abort", abort);
+    clearRealTimeout(killer);
+  });
+}

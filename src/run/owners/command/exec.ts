@@ -1,0 +1,179 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import { FlowtapeError, UsageError } from "../../../core/errors.ts";
+import { shownPath } from "../../../core/fs/paths.ts";
+import { shellCommand } from "../../../core/process/shell.ts";
+import { currentScope } from "../../../core/scope.ts";
+import type { RelayRequest } from "../../../core/types/relay.ts";
+import { spends } from "../../../flow/journal/run-format.ts";
+import type { Traffic } from "../../../http/traffic-contract.ts";
+import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/options.ts";
+import { askedMode, type Plan, projectOf, type ScopedSubject } from "../../plan/plan.ts";
+import { flag } from "../../plan/remedies.ts";
+import type { RunResult } from "../../report.ts";
+import { runSession } from "../../run.ts";
+import { planScope, type TapeMode } from "../test/with-tape.ts";
+import { CommandDeck } from "./command-deck.ts";
+import {
+  type CommandExit,
+  outlastSignals,
+  type ProcessOptions,
+  requireProgram,
+  runCommand,
+} from "./command-process.ts";
+import { parseUpstreams, realAddresses, upstreamsOf } from "./upstreams.ts";
+
+const SHARED = [
+  ...["record", "replay", "recordMissing", "config", "cwd", "keepFailures", "maxCost", "maxLaunches"],
+  ...["onEvent", "pace", "runsDir", "signal"],
+] as const;
+
+/** The flags of `flowtape exec`, in camelCase, and what only a program can pass. */
+export interface ExecOptions extends Pick<RunOptions, (typeof SHARED)[number]>, ProcessOptions {
+  /** More variables to point at the proxy: `VAR=URL`, or `VAR` to forward to what it holds. */
+  upstream?: string | readonly string[];
+  /** Lets a command that made no exchange pass. */
+  allowEmpty?: boolean;
+  /** The tape in the deck, such as an imported one. Default: `command`. */
+  name?: string;
+}
+
+/** What `exec` resolves to, and `flowtape exec --json` prints. */
+export interface ExecReport {
+  /** The command exited 0, and there is no problem. */
+  ok: boolean;
+  mode: "record" | "replay" | "record-missing";
+  deck: string;
+  /** Null when a signal ended the command. */
+  exitCode: number | null;
+  signal: string | null;
+  /** How many requests the deck answered, and how many went upstream. */
+  played: number;
+  recorded: number;
+  costUsd: number | null;
+  /** Misses, and whatever else fails the run even if the command exited 0. */
+  problems: string[];
+  warnings: string[];
+}
+
+const DEFAULT_NAME = "command";
+
+const execOptionsSchema = z.strictObject({
+  ...Object.fromEntries([...SHARED, "name" as const].map((name) => [name, runOptionsSchema.shape[name]])),
+  upstream: z.union([z.string(), z.array(z.string())], "expected VAR=URL, or a list of them").optional(),
+  allowEmpty: z.boolean().optional(),
+  stdio: z.enum(["inherit", "stderr", "ignore"]).optional(),
+  forwardSignals: z.boolean().optional(),
+});
+
+/**
+ * Runs a command with the providers' base-URL variables pointed at a proxy that records or replays. It resolves however
+ * the command ends, and rejects with a `FlowtapeError` only when it could not start.
+ */
+export async function exec(command: readonly string[], options: ExecOptions): Promise<ExecReport> {
+  const { plan, subject, given } = planExec(command, options);
+  const deck = new CommandDeck(plan, subject, options.name === undefined);
+  const { variables, isImported } = deck.origin();
+  const upstreams = upstreamsOf(given, variables, spends(plan.mode));
+  requireProgram(command, plan.project);
+  deck.begin();
+
+  const normalizers = isImported ? realAddresses(given, Object.keys(upstreams)) : undefined;
+  const { result, exit } = await runTaped(command, options, {
+    plan,
+    subject,
+    deck,
+    request: { upstreams, normalizers },
+  });
+  const { report, traffic } = result;
+  const problems = [...report.problems];
+  if (traffic.played + traffic.sent + problems.length === 0 && !options.allowEmpty) {
+    problems.push(noExchange(Object.keys(upstreams), exit.code === 0));
+  }
+  return {
+    ok: exit.code === 0 && problems.length === 0,
+    mode: plan.mode as ExecReport["mode"],
+    deck: report.deck as string,
+    exitCode: exit.code,
+    signal: exit.signal,
+    played: traffic.played,
+    recorded: traffic.sent,
+    costUsd: report.costUsd,
+    problems,
+    warnings: report.warnings,
+  };
+}
+
+async function runTaped(
+  command: readonly string[],
+  options: ExecOptions,
+  parts: { plan: Plan; subject: ScopedSubject; deck: CommandDeck; request: RelayRequest },
+): Promise<{ result: RunResult; exit: CommandExit }> {
+  const { plan, subject, deck, request } = parts;
+  let restoreSignals: (() => void) | undefined;
+  try {
+    // The signal ends the command and not the session, which must still store what was paid for.
+    const result = await runSession(plan, { onEvent: options.onEvent }, async ({ stage }) => {
+      const relay = await (currentScope() as { traffic: Traffic }).traffic.relay(request);
+      if (options.forwardSignals) restoreSignals = outlastSignals();
+      const exit = await runCommand(command, { ...options, cwd: plan.project, variables: relay.urls });
+      await relay.close();
+      subject.partial = exit.code !== 0;
+      subject.command = subject.command?.map((word) => stage.codec.redactor.text(word));
+      await deck.lock();
+      return exit;
+    });
+    const { ending, report } = result;
+    if (!("value" in ending))
+      throw "thrown" in ending ? ending.thrown : new FlowtapeError("tape_failed", report.problems.join("\n"));
+    const exit = ending.value as CommandExit;
+    deck.finish(result, exit.code === 0);
+    return { result, exit };
+  } finally {
+    deck.unlock();
+    restoreSignals?.();
+  }
+}
+
+function planExec(command: readonly string[], options: ExecOptions) {
+  checkOptions(execOptionsSchema, options, "exec");
+  const example = "flowtape exec --record tapes/pytest -- pytest";
+  if (!Array.isArray(command) || !command[0] || command.some((word) => typeof word !== "string")) {
+    throw new UsageError("bad_options", `exec needs a command, as a list of words\n  for example: ${example}`);
+  }
+  const mode = askedMode(options) as TapeMode | undefined;
+  const named = new Set(
+    [options.record, options.replay, options.recordMissing].filter((one) => typeof one === "string"),
+  );
+  const [deck] = named;
+  if (mode === undefined || deck === undefined || named.size > 1) {
+    const cause = "exec needs one deck: --record DIR, --replay DIR or --record-missing DIR";
+    throw new UsageError("bad_options", `${cause}\n  for example: ${example}`);
+  }
+  const project = projectOf(options);
+  const upstream = [options.upstream ?? []].flat();
+  const given = parseUpstreams(upstream);
+  const words = (how: string) => [
+    ...["flowtape", "exec", ...flag(how, shownPath(resolve(project, deck), project))],
+    ...(options.name === undefined ? [] : flag("--name", options.name)),
+    ...upstream.flatMap((one) => ["--upstream", one]),
+    ...(typeof options.config === "string" ? flag("--config", options.config) : []),
+    ...["--", ...command],
+  ];
+  const subject: ScopedSubject = {
+    type: "command",
+    scope: options.name ?? DEFAULT_NAME,
+    command: words("--record"),
+    remedy: shellCommand(...words("--record-missing")),
+  };
+  return { plan: planScope({ ...options, deck, mode }, subject), subject, given };
+}
+
+function noExchange(variables: string[], exitedWell: boolean): string {
+  if (!exitedWell) return "the command failed before it made any exchange";
+  return [
+    `the command made no exchange: its client may ignore ${variables.join(", ")}`,
+    "  let it read one of them, or name its own variable with --upstream VAR=URL",
+    "  if it is meant to make none, add --allow-empty",
+  ].join("\n");
+}

@@ -1,0 +1,59 @@
+import { UsageError } from "../../../core/errors.ts";
+import { ownEntry } from "../../../core/json.ts";
+import { escapeRegExp } from "../../../core/text.ts";
+import { type Normalizers, PROVIDER_URLS } from "../../../core/types/relay.ts";
+import { parseUrl, tapedUrl } from "../../../http/hosts.ts";
+import { providerUrl } from "../../../http/models/providers.ts";
+
+/** A replay forwards nothing, so its upstreams need no address. */
+const NOWHERE = "http://replay.flowtape.invalid";
+
+/** By variable, the URL that `--upstream` gave it, if any. */
+export function parseUpstreams(flags: readonly string[]): Map<string, string | undefined> {
+  return new Map(
+    flags.map((text) => {
+      const [, name, url] = /^([A-Za-z_]\w*)(?:=(.*))?$/s.exec(text) ?? [];
+      if (name !== undefined && (url === undefined || isWebAddress(url))) return [name, url];
+      throw new UsageError(
+        "bad_upstream",
+        "--upstream takes a variable's name and a URL\n  for example: --upstream MISTRAL_BASE_URL=https://api.mistral.ai",
+      );
+    }),
+  );
+}
+
+/** The variables to point at the proxy, and where each really leads. `recorded` are those that the tape names. */
+export function upstreamsOf(
+  given: ReadonlyMap<string, string | undefined>,
+  recorded: readonly string[],
+  forwards: boolean,
+): Record<string, string> {
+  const names = new Set([...Object.keys(PROVIDER_URLS), ...given.keys(), ...recorded]);
+  return Object.fromEntries(
+    [...names].map((name) => {
+      const url = forwards ? (chosenAddress(given, name) ?? ownEntry(PROVIDER_URLS, name)) : NOWHERE;
+      if (url !== undefined && isWebAddress(url)) return [name, url];
+      const cause = url === undefined ? "is not set" : "is not a URL that starts with http:// or https://";
+      throw new UsageError("bad_upstream", `${name} ${cause}\n  say where it leads: --upstream ${name}=URL`);
+    }),
+  );
+}
+
+/** Another tool's recording holds real addresses, so a variable's requests must match those where it leads today. */
+export function realAddresses(given: ReadonlyMap<string, string | undefined>, names: readonly string[]): Normalizers {
+  const replace = names.flatMap((name) => {
+    const url = chosenAddress(given, name);
+    if (!url || !isWebAddress(url)) return [];
+    const base = tapedUrl(url).replace(/\/*(\?.*)?$/, "");
+    return { pattern: `^${escapeRegExp(providerUrl(`$${name}`))}(?=[/?]|$)`, with: base.replaceAll("$", "$$$$") };
+  });
+  return { replace };
+}
+
+function chosenAddress(given: ReadonlyMap<string, string | undefined>, name: string): string | undefined {
+  return given.get(name) ?? (process.env[name]?.trim() || undefined);
+}
+
+function isWebAddress(url: string): boolean {
+  return /^https?:$/.test(parseUrl(url)?.protocol ?? "");
+}

@@ -1,0 +1,67 @@
+import { join } from "node:path";
+import { currentScope } from "../../../core/scope.ts";
+import { sumUsage } from "../../../core/types/task-result.ts";
+import { portableName } from "../../../tape/names.ts";
+import { describeEnding, endedWell, Frame } from "../../flow-invocation.ts";
+import type { Flow } from "../../plan/entry.ts";
+import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/options.ts";
+import { askedMode, type Plan, projectOf } from "../../plan/plan.ts";
+import { type RunReport, taskReport } from "../../report.ts";
+
+/** Runs that start inside a run, a test or a task. */
+
+/** The options that say nothing of how tasks run, which a flow can keep to as a part of the run around it. */
+const JOINABLE = ["name", "signal", "onEvent", "json", "cwd"];
+
+export function joinsOuterRun(options: RunOptions): boolean {
+  const { group, run, inspector } = currentScope() ?? {};
+  if (inspector) return true;
+  const given = Object.entries(options).filter(([, value]) => value !== undefined && value !== false);
+  const isElsewhere =
+    options.cwd !== undefined && ![run?.project, group?.host.workspace.root].includes(projectOf(options));
+  return group !== undefined && !isElsewhere && given.every(([name]) => JOINABLE.includes(name));
+}
+
+/** Gives each run inside `plan` that inherits its mode a deck of its own, inside the plan's. */
+export function innerDecks({ deck, subject }: Plan): (name: string) => string | undefined {
+  const calls = new Map<string, number>();
+  return (name) => {
+    calls.set(name, (calls.get(name) ?? 0) + 1);
+    const words = [subject.type === "flow" ? [] : subject.scope, name, calls.get(name)].flat();
+    return deck && join(deck, "_runs", portableName(words.join("-")));
+  };
+}
+
+/** A miss fails the run around it too, unless a test asked for that very replay, and so judges its report itself. */
+export function passOnProblems(plan: Plan, options: RunOptions, { problems }: RunReport): void {
+  const outer = currentScope()?.run;
+  const isTestsOwn = outer?.subject.type !== "flow" && (askedMode(options) === plan.mode || options.stubAgent);
+  if (!isTestsOwn) for (const problem of problems) outer?.fail(problem);
+}
+
+/** A nested run that names no mode is part of the run, test or task around it, and its tasks go on those tapes. */
+export async function runJoined(flow: Flow<unknown>, kwargs: unknown, options: RunOptions): Promise<RunReport> {
+  checkOptions(runOptionsSchema, options, "the run");
+  const outer = currentScope()?.run;
+  const frame = new Frame({ joins: true });
+  const launchesBefore = outer?.budget.launches ?? 0;
+  const ending = await frame.run(() => flow(kwargs), options.signal);
+  const { tasks } = frame;
+  const refused = tasks.filter((task) => task.source === "played" && task.tape === null && task.stop === "error");
+  const spent = tasks.flatMap((task) => (task.source === "live" ? task.history.map((attempt) => attempt.usage) : []));
+  return {
+    ok: endedWell(ending) && refused.length === 0,
+    mode: outer?.mode ?? "live",
+    runDir: outer?.runDir() ?? "",
+    deck: outer?.deck ?? null,
+    ...describeEnding(ending),
+    costUsd: sumUsage(spent)?.costUsd ?? null,
+    tasks: tasks.map(taskReport),
+    interrupted: "aborted" in ending,
+    problems: refused.map((task) => `${task.key}: ${task.reason}`),
+    warnings: [],
+    launches: (outer?.budget.launches ?? 0) - launchesBefore,
+    recorded: null,
+    undeclared: null,
+  };
+}

@@ -1,0 +1,49 @@
+import { UsageError } from "../../../core/errors.ts";
+import { callerFrames } from "../../../fingerprint/code/source-files.ts";
+import { launch } from "../../isolate/launch.ts";
+import { type Flow, flowNameOf, loadFlow, parseEntry } from "../../plan/entry.ts";
+import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/options.ts";
+import { type Plan, planFlow, projectOf } from "../../plan/plan.ts";
+import { recordedRun } from "../../plan/recorded-run.ts";
+import type { RunReport } from "../../report.ts";
+import { joinsOuterRun, passOnProblems, runJoined } from "./nested.ts";
+
+/**
+ * Runs a flow, given as a function or as `file.ts:export`. It resolves to the report whether or not the run is ok, and
+ * rejects with a `FlowtapeError` only when it could not start. Without kwargs, a run takes those of its deck.
+ */
+export async function runFlow<Kwargs, Value>(
+  flow: Flow<Kwargs, Value> | string,
+  kwargs?: NoInfer<Kwargs>,
+  options: RunOptions = {},
+): Promise<RunReport<Awaited<Value>>> {
+  if (typeof flow !== "function" && typeof flow !== "string") {
+    throw new UsageError(
+      "no_such_flow",
+      `runFlow was given ${typeof flow} as its flow\n  pass a function, or "file.ts:export"`,
+    );
+  }
+  const given = typeof flow === "string" ? undefined : (flow as Flow<unknown>);
+  if (joinsOuterRun(options)) {
+    const loaded = given ?? (await loadFlow(parseEntry(flow as string, projectOf(options))));
+    return (await runJoined(loaded, kwargs ?? {}, options)) as RunReport<Awaited<Value>>;
+  }
+  const plan = planRun(flow, kwargs, options, callerFrames(runFlow)[0]?.path);
+  const { report } = await launch(plan, options, given);
+  passOnProblems(plan, options, report);
+  return report as RunReport<Awaited<Value>>;
+}
+
+export function planRun(flow: Flow | string, kwargs: unknown, options: RunOptions, caller?: string): Plan {
+  checkOptions(runOptionsSchema, options, "the run");
+  const project = projectOf(options);
+  const entry = typeof flow === "string" ? parseEntry(flow, project) : undefined;
+  const name = options.name ?? (entry ? flowNameOf(entry) : (flow as Flow).name || "flow");
+  const storedKwargs = options.stub && entry ? recordedRun(entry, project)?.run.kwargs : undefined;
+  return planFlow(
+    name,
+    project,
+    { type: "flow", entry, caller, kwargs: kwargs === undefined ? undefined : { value: kwargs }, storedKwargs },
+    options,
+  );
+}

@@ -1,0 +1,165 @@
+import { basename, resolve } from "node:path";
+import { isMainThread } from "node:worker_threads";
+import { z } from "zod";
+import { findConfig } from "../../../core/config/load-config.ts";
+import { FlowtapeError, UsageError } from "../../../core/errors.ts";
+import { shownPath } from "../../../core/fs/paths.ts";
+import { sha256 } from "../../../core/hash.ts";
+import { suggest } from "../../../core/nearest.ts";
+import { shellCommand } from "../../../core/process/shell.ts";
+import { Redactor } from "../../../core/redact/redactor.ts";
+import { currentScope, withScope } from "../../../core/scope.ts";
+import { spends } from "../../../flow/journal/run-format.ts";
+import { intercept } from "../../../http/intercept/intercept.ts";
+import { noteUsed } from "../../deck/usage.ts";
+import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/options.ts";
+import { narrowed, type Plan, projectOf, type ScopedSubject } from "../../plan/plan.ts";
+import { configOf, runSession, type SessionHooks, type SessionResult } from "../../run.ts";
+import { followOwnServers } from "./own-servers.ts";
+
+declare module "../../../core/scope.ts" {
+  interface Scope {
+    /** How to record the test that is running. */
+    readonly remedy?: string;
+  }
+}
+
+export const TAPE_MODES = ["replay", "record", "record-missing", "live"] as const;
+export type TapeMode = (typeof TAPE_MODES)[number];
+
+const SHARED = [
+  "config",
+  "cwd",
+  "execute",
+  "keepFailures",
+  "maxCost",
+  "maxLaunches",
+  "onEvent",
+  "pace",
+  "runsDir",
+  "signal",
+  "strict",
+  "stubAgent",
+] as const;
+
+export interface TapeOptions extends Pick<RunOptions, (typeof SHARED)[number]> {
+  /** The deck's directory. */
+  deck: string;
+  /** Names this body's tapes within the deck. */
+  name: string;
+  /** Default: that of the test around it, or `FLOWTAPE_MODE`, or else a strict `replay`. */
+  mode?: TapeMode;
+}
+
+const tapeOptionsSchema = z.strictObject({
+  ...Object.fromEntries(SHARED.map((name) => [name, runOptionsSchema.shape[name]])),
+  deck: z.string().min(1),
+  name: z.string().min(1),
+  mode: z.enum(TAPE_MODES).optional(),
+});
+
+export function modeFromEnvironment(): TapeMode {
+  const mode = process.env.FLOWTAPE_MODE?.trim() || "replay";
+  if (TAPE_MODES.includes(mode as TapeMode)) return mode as TapeMode;
+  throw new UsageError(
+    "bad_mode",
+    `FLOWTAPE_MODE is "${mode}"${suggest(mode, TAPE_MODES)}\n  set it to one of ${TAPE_MODES.join(", ")}`,
+  );
+}
+
+/**
+ * Tapes every HTTP call, task and flow that `body` makes. A recording is kept only if `body` passes, and a miss fails
+ * it even if it caught the error.
+ */
+export async function withTape<T>(options: TapeOptions, body: () => T | Promise<T>): Promise<T> {
+  checkOptions(tapeOptionsSchema, options, "withTape");
+  if (typeof body !== "function") {
+    throw new UsageError(
+      "bad_options",
+      "withTape was given no function\n  write: withTape({ deck, name }, async () => { … })",
+    );
+  }
+  if (currentScope()?.inspector) return body();
+  const subject: ScopedSubject = { type: "test", scope: options.name, remedy: remedyFor(options) };
+  const plan = planScope(options, subject);
+  // The config is the user's code too, and may make a client.
+  const stopIntercepting = intercept();
+  try {
+    const scope = storableName(options.name, new Redactor((await configOf(plan)).redact));
+    return outcomeOf(await runScope({ ...plan, subject: { ...subject, scope } }, options, body)) as T;
+  } finally {
+    stopIntercepting();
+  }
+}
+
+function remedyFor({ mode }: TapeOptions): string {
+  if (mode !== undefined) return 'give withTape the mode "record-missing"';
+  const outer = currentScope()?.remedy;
+  if (outer !== undefined) return outer;
+  const [, script, ...words] = process.argv;
+  // A test runner's worker was not started by a command that a person could type.
+  if (!script || !isMainThread || process.send) return "run it again with FLOWTAPE_MODE=record-missing";
+  const flags = process.execArgv.filter((flag) => !flag.startsWith("--test"));
+  return shellCommand(...inMode("record-missing"), "node", ...flags, shownPath(script), ...words);
+}
+
+/** The words that go before a command to run it in a mode. */
+export function inMode(mode: TapeMode): string[] {
+  return ["env", `FLOWTAPE_MODE=${mode}`];
+}
+
+/** Runs one test's body, and notes which tapes it used. */
+export async function runScope(plan: Plan, hooks: SessionHooks, body: () => unknown): Promise<SessionResult> {
+  const stopFollowing = followOwnServers();
+  try {
+    const result = await runSession(plan, hooks, async ({ stage }) => {
+      try {
+        return await withScope({ remedy: stage.remedies.missing() }, body);
+      } finally {
+        // The body may have loaded a `.env` file.
+        if (spends(plan.mode)) stage.codec.redactor.learn();
+      }
+    });
+    if (plan.deck !== undefined) noteUsed(plan.deck, result);
+    return result;
+  } finally {
+    stopFollowing();
+  }
+}
+
+export function planScope(options: Omit<TapeOptions, "name">, subject: ScopedSubject): Plan {
+  const project = projectOf(options);
+  const isInTest = currentScope()?.remedy !== undefined;
+  const outer = TAPE_MODES.find((mode) => isInTest && mode === currentScope()?.run?.mode);
+  const mode = narrowed(options.mode ?? outer ?? modeFromEnvironment());
+  const { config = findConfig(project), maxCost, maxLaunches, keepFailures, pace, strict = true } = options;
+  return {
+    ...{ mode, project, subject, strict, maxCost, maxLaunches, keepFailures, pace },
+    name: basename(options.deck),
+    runsDirectory: resolve(project, options.runsDir ?? "runs"),
+    deck: mode === "live" ? undefined : resolve(project, options.deck),
+    config: typeof config === "string" ? resolve(project, config) : config,
+    execute: [options.execute ?? []].flat(),
+    scratch: false,
+  };
+}
+
+const KEY_SHAPES = new Redactor([], {});
+
+/** A title may hold a secret. Its tape is found by the name that is stored, so that is the redacted one. */
+export function storableName(name: string, redactor: Redactor): string {
+  // Shapes go first, so that the name is the same where no variable holds the key.
+  const clean = redactor.text(KEY_SHAPES.text(name));
+  return clean === name ? name : `${clean} ${sha256(name).slice(0, 8)}`;
+}
+
+/** The body's value. A miss comes before what the body threw, which it has usually caused. */
+function outcomeOf({ ending, report }: SessionResult): unknown {
+  if (report.problems.length > 0) {
+    const cause = "thrown" in ending ? { cause: ending.thrown } : undefined;
+    throw new FlowtapeError("tape_failed", report.problems.join("\n\n"), cause);
+  }
+  if ("thrown" in ending) throw ending.thrown;
+  if ("aborted" in ending) throw new FlowtapeError("interrupted", "it was interrupted before it ended");
+  return "value" in ending ? ending.value : undefined;
+}

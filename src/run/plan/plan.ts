@@ -1,0 +1,186 @@
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import type { Config } from "../../core/config/config.ts";
+import { findConfig } from "../../core/config/load-config.ts";
+import { UsageError } from "../../core/errors.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { currentScope } from "../../core/scope.ts";
+import { fileNameOf } from "../../flow/journal/run-directory.ts";
+import type { Mode } from "../../flow/journal/run-format.ts";
+import { spends } from "../../flow/journal/run-format.ts";
+import { Deck } from "../../tape/deck.ts";
+import type { DeckRun, Tape } from "../../tape/format.ts";
+import { pinFixture } from "../../workspace/copy/scratch.ts";
+import { openingManifest, refuseOccupied, refuseOtherFlow } from "../deck/deck-directory.ts";
+import type { Entry } from "./entry.ts";
+import type { RunOptions } from "./options.ts";
+
+/** All that decides a run, with absolute paths. It is plain data, so that a child process can be given it. */
+export interface Plan
+  extends Pick<
+    RunOptions,
+    "maxCost" | "maxLaunches" | "concurrency" | "model" | "recordMaxFileMb" | "keepFailures" | "preflight" | "pace"
+  > {
+  mode: Mode;
+  name: string;
+  project: string;
+  runsDirectory: string;
+  deck?: string;
+  config?: string | Config;
+  strict: boolean;
+  execute: readonly string[];
+  /** What owns the deck. */
+  subject: FlowSubject | ScopedSubject;
+  /** The tasks get a throwaway copy of the project, or of `fixture`. */
+  scratch: boolean;
+  fixture?: string;
+  /** That copy is made a repository with a local remote. */
+  git?: true;
+  /** The command that records the deck, where that is not `flowtape run`. */
+  recordWith?: string;
+  /** That copy, once it is made. */
+  copy?: string;
+  /** For `rerecord`: the ids of tapes to record again, and the fingerprints of calls that must stay unrecorded. */
+  redo?: { ids: string[]; spared: string[] };
+  /** The run is a step of another command, and keeps its run directory in its scratch copy. */
+  leavesNoTrace?: boolean;
+}
+
+export interface FlowSubject {
+  type: "flow";
+  entry?: Entry;
+  /** For a flow given as a function: the file that called `runFlow`. */
+  caller?: string;
+  /** Its deck lies inside that of the run around it, which alone can run it again. */
+  isInner?: boolean;
+  /** Absent to take the deck's. */
+  kwargs?: { value: unknown };
+  /** For a stub run, which opens no deck: the kwargs of the flow's own, as stored. */
+  storedKwargs?: DeckRun["kwargs"];
+}
+
+/** A test or a command: one of several names in its deck. */
+export interface ScopedSubject {
+  type: "test" | "command";
+  scope: string;
+  /** What to run to record it. */
+  command?: string[];
+  /** What a message proposes, after words such as "record it:". */
+  remedy: string;
+  /** Whoever starts it holds a seal around it, so the variables that tests have set since stay as they are. */
+  sealedAlready?: boolean;
+  /** Set before its body ends, when some of it did not run or failed: what it had recorded before then stays. */
+  partial?: boolean;
+}
+
+/** The deck, as reports name it. */
+export function shownDeck({ deck, project }: Plan): string | null {
+  return deck === undefined ? null : shownPath(deck, project);
+}
+
+/** Inside a run that cannot spend, what would be recorded is replayed. */
+export function narrowed(mode: Mode): Mode {
+  const outer = currentScope();
+  if (!outer?.sealed || !spends(mode)) return mode;
+  return outer.run?.mode === "stub" && mode === "live" ? "stub" : "replay";
+}
+
+/** The mode that the options ask for; undefined when they name none. */
+export function askedMode({ record, replay, recordMissing, stub }: RunOptions): Mode | undefined {
+  if (stub && (record || replay || recordMissing)) {
+    throw new UsageError(
+      "bad_options",
+      `--stub and ${record ? "--record" : replay ? "--replay" : "--record-missing"} exclude each other\n  a stub run reads and writes no tape; leave one out`,
+    );
+  }
+  if (stub) return "stub";
+  if (record && (replay || recordMissing)) {
+    throw new UsageError(
+      "bad_options",
+      `--record and ${replay ? "--replay" : "--record-missing"} exclude each other\n  to record only what has no tape, use --record-missing alone`,
+    );
+  }
+  if (recordMissing) return "record-missing";
+  return record ? "record" : replay ? "replay" : undefined;
+}
+
+export function projectOf({ cwd }: Pick<RunOptions, "cwd">): string {
+  return cwd === undefined ? (currentScope()?.run?.project ?? process.cwd()) : resolve(cwd);
+}
+
+export function planFlow(name: string, project: string, subject: FlowSubject, options: RunOptions): Plan {
+  const outer = currentScope()?.run;
+  const asked = askedMode(options);
+  // A stub agent needs no tape, so where nothing may be spent its run still executes the flow's functions.
+  const isSealedScript = !asked && options.stubAgent && currentScope()?.sealed;
+  const mode = isSealedScript ? "stub" : narrowed(asked ?? (options.stubAgent ? "live" : (outer?.mode ?? "live")));
+  const execute = isSealedScript ? ["**"] : [options.execute ?? []].flat();
+  if (execute.length > 0 && (mode === "live" || mode === "record")) {
+    throw new UsageError(
+      "bad_options",
+      "--execute needs --replay or --stub: in this mode every task runs anyway\n  add one, or leave --execute out",
+    );
+  }
+  if (options.strict && mode === "live" && !options.stubAgent) {
+    throw new UsageError(
+      "bad_options",
+      "--strict needs --replay or --record-missing: as it is, every task would run live\n  add one, or leave --strict out",
+    );
+  }
+  const [named, ...others] = [options.record, options.replay, options.recordMissing].filter(
+    (value) => typeof value === "string",
+  );
+  if (named !== undefined && others.some((other) => resolve(project, other) !== resolve(project, named))) {
+    throw new UsageError(
+      "bad_options",
+      "--replay and --record-missing name two decks, and a run has one\n  name it once: --record-missing DIR",
+    );
+  }
+  const hasDeck = mode !== "live" && mode !== "stub";
+  const inner = hasDeck && !asked ? outer?.innerDeck(name) : undefined;
+  const deck = hasDeck ? resolve(project, named ?? inner ?? join("tapes", fileNameOf(name))) : undefined;
+  const manifest = deck === undefined ? undefined : openingManifest(deck, project, mode);
+  if (deck !== undefined && !manifest) refuseOccupied(deck, { writes: spends(mode) });
+  const recorded = manifest?.run;
+  if (deck !== undefined && named === undefined && spends(mode) && recorded?.entry && subject.entry) {
+    refuseOtherFlow(deck, recorded.entry, subject.entry, project);
+  }
+  const remembered = mode === "record" ? undefined : recorded;
+  // A recording keeps the fixture too: without it, its tasks would write to the project itself.
+  const fixture = options.workspace ?? recorded?.workspace ?? undefined;
+  const inherited = inner !== undefined && outer?.project === project ? outer.config : undefined;
+  const config = options.config ?? inherited ?? rememberedConfig(remembered?.config, project) ?? findConfig(project);
+  const { maxCost, maxLaunches, concurrency, recordMaxFileMb, keepFailures, preflight, pace } = options;
+  return {
+    ...{ maxCost, maxLaunches, concurrency, recordMaxFileMb, keepFailures, preflight, pace },
+    model: options.model ?? remembered?.model,
+    mode,
+    name,
+    project,
+    runsDirectory: resolve(project, options.runsDir ?? "runs"),
+    deck,
+    config: typeof config === "string" ? resolve(project, config) : config,
+    strict: options.strict ?? outer?.strict ?? false,
+    execute,
+    subject: inner === undefined ? subject : { ...subject, isInner: true },
+    git: recorded?.git,
+    scratch:
+      (options.scratch || recorded?.git) === true ||
+      fixture !== undefined ||
+      (deck !== undefined && executesAgent(deck, execute)),
+    fixture: fixture === undefined ? undefined : pinFixture(project, fixture),
+  };
+}
+
+/** A real agent's tools can do anything, so it is executed only in a throwaway copy. */
+function executesAgent(directory: string, kinds: readonly string[]): boolean {
+  const isNamed = (tape: Tape): boolean =>
+    (tape.type === "agent" && kinds.includes(tape.kind)) || tape.attempts.some(({ tasks }) => tasks?.some(isNamed));
+  return kinds.length > 0 && [...new Deck(directory).readable().values()].some(isNamed);
+}
+
+function rememberedConfig(path: string | null | undefined, project: string): string | undefined {
+  if (!path) return undefined;
+  // A config at the default place may have changed its language since.
+  return /^flowtape\.config\.\w+$/.test(path) && !existsSync(join(project, path)) ? undefined : path;
+}

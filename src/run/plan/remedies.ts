@@ -1,0 +1,66 @@
+import type { Stage } from "../../context/run-context.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { shellCommand } from "../../core/process/shell.ts";
+import { plainJson } from "../../fingerprint/values.ts";
+import type { DeckRun } from "../../tape/format.ts";
+import { entryText } from "./entry.ts";
+import type { Plan } from "./plan.ts";
+
+/** `--flag value`, or `--flag=value` where the value would be taken for a flag. */
+export function flag(name: string, value: string): string[] {
+  return value.startsWith("-") ? [`${name}=${value}`] : [name, value];
+}
+
+/** The commands that a run's messages propose. `recorded` is the deck's own run, which a command need not repeat. */
+export function remediesFor(plan: Plan, recorded: DeckRun | undefined): Stage["remedies"] {
+  const { subject, config, fixture } = plan;
+  const stubbed = () =>
+    "a stub run sends no request: make it in a task that is not executed, or list its host in http.passthrough";
+  if (plan.mode === "stub") return { again: stubbed, missing: stubbed, goOn: stubbed };
+  if (subject.type !== "flow")
+    return { again: () => subject.remedy, missing: () => subject.remedy, goOn: () => subject.remedy };
+  const outer = subject.isInner ? () => "record the run or the test around it again" : undefined;
+  if (outer) return { again: outer, missing: outer, goOn: outer };
+  const deck = plan.deck === undefined ? undefined : shownPath(plan.deck);
+  const entry = subject.entry ? `${shownPath(subject.entry.file)}:${subject.entry.name}` : recorded?.entry;
+  const kwargs = JSON.stringify(plainJson(subject.kwargs?.value));
+  const isOtherRun = subject.kwargs !== undefined && kwargs !== JSON.stringify(recorded?.kwargs ?? {});
+  const otherModel = plan.model !== undefined && plan.model !== recorded?.model ? flag("--model", plan.model) : [];
+  const isOtherSetup =
+    recorded !== undefined &&
+    (otherModel.length > 0 ||
+      (fixture ?? null) !== recorded.workspace ||
+      (typeof config === "string" && recorded.config !== null && shownPath(config, plan.project) !== recorded.config) ||
+      (subject.entry !== undefined && entryText(subject.entry, plan.project) !== recorded.entry));
+  const recordMissing = (...more: string[]) => {
+    if (plan.recordWith) return plan.recordWith;
+    if (!entry) return `run it with the option recordMissing${more.length > 0 ? " and strict" : ""}`;
+    return shellCommand(
+      ...["flowtape", "run", entry],
+      ...(deck === undefined ? [] : ["--replay", deck]),
+      "--record-missing",
+      ...more,
+      ...(isOtherRun ? ["--kwargs", kwargs] : []),
+      ...otherModel,
+      ...(typeof config === "string" &&
+      shownPath(config, plan.project) !== recorded?.config &&
+      !/^flowtape\.config\./.test(shownPath(config))
+        ? ["--config", shownPath(config)]
+        : []),
+      ...(fixture !== undefined && fixture !== recorded?.workspace ? ["--workspace", fixture] : []),
+    );
+  };
+  return {
+    // `rerecord` replays the deck's own run, in which a tape that only other kwargs or flags made stale is fresh.
+    again: (key) =>
+      deck === undefined || ((isOtherRun || isOtherSetup) && entry)
+        ? recordMissing("--strict")
+        : shellCommand("flowtape", "rerecord", deck, ...flag("--key", key)),
+    missing: () => recordMissing(),
+    goOn: () => {
+      if (deck === undefined) return "a higher limit";
+      if (plan.redo) return shellCommand("flowtape", "rerecord", deck);
+      return plan.strict || plan.mode === "record" ? recordMissing("--strict") : recordMissing();
+    },
+  };
+}

@@ -1,0 +1,19 @@
+import type { TestProject } from "vitest/node";
+import { UsageError } from "../../core/errors.ts";
+import { SETTINGS } from "./settings.ts";
+
+/** Vitest does not hand the root config's plugins to its projects, whose tests would then spend in silence. */
+export function setup({ vitest }: TestProject): void {
+  const untaped = vitest.projects.filter(
+    (one) => !(SETTINGS in one.getProvidedContext()) && !one.config.browser.enabled,
+  );
+  if (untaped.length === 0) return;
+  throw new UsageError(
+    "bad_options",
+    [
+      `the flowtape plugin of the root config does not reach these projects: ${untaped.map(({ name }) => name).join(", ")}`,
+      "  give each `extends: true` or its own plugins: [flowtape()]",
+      "  to leave a project untaped, move the plugin from the root to the other projects",
+    ].join("\n"),
+  );
+}

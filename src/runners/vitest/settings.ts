@@ -1,0 +1,22 @@
+import type { TapeOptions } from "../../run/owners/test/with-tape.ts";
+
+/** The options of the plugin. Paths are relative to the Vitest project's root. */
+export interface PluginOptions
+  extends Pick<TapeOptions, "execute" | "keepFailures" | "maxCost" | "maxLaunches" | "pace" | "runsDir" | "strict"> {
+  /** The directory under which each test file has its deck. Default: `tapes`. */
+  tapes?: string;
+  /** Default: `flowtape.config.ts`, `.js`, `.json` or `.toml`. */
+  config?: string;
+}
+
+/** What the plugin tells each worker. Its paths are absolute. */
+export interface Settings {
+  options: Omit<PluginOptions, "tapes">;
+  root: string;
+  decks: string;
+  /** What it takes to run this project's tests again: Vitest's own root, its flags, and where the user stands. */
+  vitest: { root: string; flags: string[]; cwd: string };
+}
+
+/** The key under which the settings are provided. */
+export const SETTINGS = "flowtape";

@@ -1,0 +1,174 @@
+import { join, relative, resolve } from "node:path";
+import type { RunnerTask, RunnerTestCase, RunnerTestFile } from "vitest";
+import type { Config } from "../../core/config/config.ts";
+import { findConfig, loadConfig } from "../../core/config/load-config.ts";
+import { FlowtapeError } from "../../core/errors.ts";
+import { pathWithin, shownPath, toPosix } from "../../core/fs/paths.ts";
+import { shellCommand } from "../../core/process/shell.ts";
+import { Redactor } from "../../core/redact/redactor.ts";
+import { currentScope, processState } from "../../core/scope.ts";
+import { spends } from "../../flow/journal/run-format.ts";
+import { intercept } from "../../http/intercept/intercept.ts";
+import type { Undo } from "../../http/patch.ts";
+import { seal } from "../../http/seal/seal.ts";
+import { wayToProject } from "../../run/deck/open-deck.ts";
+import { tallyUsed, writeUsage } from "../../run/deck/usage.ts";
+import {
+  inMode,
+  modeFromEnvironment,
+  planScope,
+  runScope,
+  storableName,
+  type TapeMode,
+} from "../../run/owners/test/with-tape.ts";
+import type { Plan, ScopedSubject } from "../../run/plan/plan.ts";
+import type { SessionResult } from "../../run/run.ts";
+import { Deck, isDeck } from "../../tape/deck.ts";
+import type { Settings } from "./settings.ts";
+import { aHookFailed, everyTestPassed, FILE_SCOPE, insistOnFailure, nameTests, tryPassed } from "./tasks.ts";
+
+/** Ends a session without keeping its recording. Vitest already has the failure. */
+const NOT_KEPT = new Error("it did not pass");
+
+/** On `process`, since the `vm` pools give each file its own `globalThis` and share Node's modules. */
+const LAST_FILE = Symbol.for("flowtape.vitest.file");
+const worker = process as { [LAST_FILE]?: TapedFile };
+
+/** Begins to tape a test file, before any of its code has loaded. */
+export async function openFile(file: RunnerTestFile, settings: Settings): Promise<TapedFile> {
+  const mode = modeFromEnvironment();
+  const { options, root } = settings;
+  const config = await loadConfig(options.config === undefined ? findConfig(root) : resolve(root, options.config));
+  // Vitest runs no hook of a file that it skips or cannot load, so the last one may still be open.
+  await worker[LAST_FILE]?.close({ keep: false });
+  worker[LAST_FILE]?.release();
+  const taped = new TapedFile(file, settings, mode, config);
+  worker[LAST_FILE] = taped;
+  await taped.open();
+  return taped;
+}
+
+/** One run of a test file: a session for each try of each test, inside one for whatever has no test. */
+export class TapedFile {
+  readonly #file: RunnerTestFile;
+  readonly #plan: Plan;
+  readonly #subject: ScopedSubject;
+  readonly #planOf: (subject: ScopedSubject) => Plan;
+  readonly #redactor: Redactor;
+  readonly #undos: Undo[];
+  #names: Map<RunnerTask, string> | undefined;
+  #session: Promise<SessionResult> | undefined;
+  #end: ((keep: boolean) => void) | undefined;
+  #used: (() => string[]) | undefined;
+
+  constructor(file: RunnerTestFile, settings: Settings, mode: TapeMode, config: Config) {
+    const { options, root, decks, vitest } = settings;
+    const path = toPosix(relative(root, file.filepath)).replace(/(?<=^|\/)\.\.(?=\/)/g, "_up");
+    const again = (how: TapeMode, from: string) => [
+      ...[...inMode(how), "npx", "vitest", "run", shownPath(file.filepath, vitest.root), ...vitest.flags],
+      ...(vitest.root === from ? [] : ["--root", toPosix(relative(from, vitest.root))]),
+    ];
+    this.#file = file;
+    this.#redactor = new Redactor(config.redact);
+    this.#subject = {
+      type: "test",
+      scope: FILE_SCOPE,
+      // A deck outside its project does not say where that is.
+      command: again("record", pathWithin(root, decks) === undefined ? vitest.cwd : root),
+      remedy: shellCommand(...again("record-missing", vitest.cwd)),
+      sealedAlready: true,
+    };
+    this.#planOf = (subject) => planScope({ ...options, deck: join(decks, path), cwd: root, mode, config }, subject);
+    this.#plan = this.#planOf(this.#subject);
+    // These outlast the file's session: a timer that a test left behind must not spend either.
+    this.#undos = [intercept(), ...(spends(mode) ? [] : [seal(config.http)])];
+  }
+
+  open(): Promise<unknown> {
+    const { deck } = this.#plan;
+    if (deck !== undefined) this.#used = tallyUsed(deck);
+    this.#noteUsage(false, []);
+    return new Promise((opened, failed) => {
+      this.#session = runScope(this.#plan, {}, () => {
+        processState.ambient = currentScope();
+        opened(undefined);
+        return new Promise((pass, fail) => {
+          this.#end = (keep) => (keep ? pass(undefined) : fail(NOT_KEPT));
+        });
+      });
+      this.#session.catch(failed);
+    });
+  }
+
+  async run(runTests: () => Promise<void>): Promise<void> {
+    await runTests();
+    // The tests that passed need the hooks' recording, whatever became of the others.
+    const keep = !aHookFailed(this.#file);
+    const whole = keep && everyTestPassed(this.#file);
+    this.#subject.partial = !whole;
+    const problems = await this.close({ keep });
+    if (whole && spends(this.#plan.mode)) this.#noteCommand();
+    this.#noteUsage(whole && problems.length === 0, this.#used?.() ?? []);
+    if (problems.length > 0) throw failure(problems);
+  }
+
+  async runTest(test: RunnerTestCase, runTry: () => Promise<void>): Promise<void> {
+    this.#names ??= nameTests(this.#file);
+    const scope = storableName(this.#names.get(test) ?? test.name, this.#redactor);
+    const plan = this.#planOf({ ...this.#subject, scope });
+    const abandon = new AbortController();
+    let running: Promise<void> | undefined;
+    const problems = await runScope(plan, { signal: abandon.signal }, async () => {
+      running = runTry();
+      await running;
+      if (tryPassed(test)) return;
+      // A task that made the test time out would hold up the next one.
+      if (currentScope()?.group?.running) abandon.abort();
+      throw NOT_KEPT;
+    }).then(problemsOf, (error) => {
+      if (error instanceof FlowtapeError) return [error.message];
+      throw error;
+    });
+    await running;
+    if (problems.length === 0) return;
+    insistOnFailure(test);
+    throw failure(problems);
+  }
+
+  /** Gives what went wrong outside the tests. */
+  async close({ keep }: { keep: boolean }): Promise<string[]> {
+    this.#end?.(keep);
+    return this.#end && this.#session ? problemsOf(await this.#session) : [];
+  }
+
+  release(): void {
+    processState.ambient = undefined;
+    for (const undo of this.#undos.splice(0)) undo();
+  }
+
+  #noteUsage(whole: boolean, tapes: string[]): void {
+    const { deck, runsDirectory } = this.#plan;
+    if (deck !== undefined) writeUsage(deck, runsDirectory, { whole, tapes }, this.#file.filepath);
+  }
+
+  /** The file may have moved, with its deck, since the deck was begun. */
+  #noteCommand(): void {
+    const deck = this.#plan.deck === undefined ? undefined : new Deck(this.#plan.deck);
+    const manifest = deck && isDeck(deck.directory) ? deck.manifest() : undefined;
+    const { command } = this.#subject;
+    if (manifest?.type === "test" && String(manifest.command) !== String(command)) {
+      deck?.writeManifest({ ...manifest, command, root: wayToProject(deck.directory, this.#plan.project) });
+    }
+  }
+}
+
+function problemsOf({ report, traffic }: SessionResult): string[] {
+  return [...new Set([...report.problems, ...(report.interrupted ? traffic.misses : [])])];
+}
+
+/** Its stack would point into flowtape, and the message says all. */
+function failure(problems: string[]): FlowtapeError {
+  const error = new FlowtapeError("tape_failed", problems.join("\n\n"));
+  error.stack = `${error.name}: ${error.message}`;
+  return error;
+}

@@ -1,0 +1,74 @@
+import { z } from "zod";
+import { hashSchema as blob } from "../blobs.ts";
+import { blobsIn } from "./values.ts";
+
+/** JSON in the notation of `exchange-values.ts`, which checks it as it is read. */
+const value = z.unknown().optional();
+
+/** `whole`, or cut by the `client`, cut by the `server`, or still `open` when its owner ended. */
+export const ENDINGS = ["whole", "client", "server", "open"] as const;
+
+const requestSchema = z.object({
+  method: z.string().min(1),
+  /** A loopback host is `localhost`, with no port. Through the proxy it starts with the upstream's name: `$NAME/…`. */
+  url: z.string(),
+  // The body is at most one of these.
+  json: value,
+  text: value,
+  form: value,
+  parts: value,
+  blob: blob.optional(),
+});
+
+const responseSchema = z.object({
+  status: z.int().min(200).max(999),
+  /** Where redirects led. */
+  url: z.string().optional(),
+  /** Those that a reviewer cares about; the sidecar has the others. */
+  headers: z.record(z.string(), z.union([z.string(), z.array(z.string())])).optional(),
+  // The body is at most one of these.
+  json: value,
+  text: value,
+  blob: blob.optional(),
+  /** A model's streamed reply, assembled. Its events are in the sidecar. */
+  reply: value,
+});
+
+const callSchema = z.object({
+  request: requestSchema,
+  /** Absent when the call ended before any headers came. */
+  response: responseSchema.optional(),
+  /** Absent when it ended whole. */
+  ended: z.enum(ENDINGS).optional(),
+  error: z.object({ code: z.string().optional(), message: z.string() }).optional(),
+});
+
+/** The `exchanges` field of an attempt. */
+export const exchangesSchema = z
+  .object({
+    /** In the order in which they began. */
+    calls: z.array(callSchema),
+    /** MessagePack blobs with what is volatile or binary, each for the next so many calls. */
+    sidecars: z.array(z.object({ calls: z.int().positive(), blob })),
+  })
+  .refine(
+    ({ calls, sidecars }) => sidecars.reduce((sum, sidecar) => sum + sidecar.calls, 0) === calls.length,
+    "calls were added or removed by hand, so they no longer line up with their sidecars",
+  );
+
+export type StoredExchanges = z.infer<typeof exchangesSchema>;
+export type StoredCall = z.infer<typeof callSchema>;
+export type Ending = (typeof ENDINGS)[number];
+
+/** Every blob that these exchanges need. */
+export function exchangeBlobs(exchanges: StoredExchanges): string[] {
+  const hashes = new Set(exchanges.sidecars.map((sidecar) => sidecar.blob));
+  for (const { request, response } of exchanges.calls) {
+    const parts: { blob?: unknown }[] = Array.isArray(request.parts) ? request.parts : [];
+    for (const holder of [request, response, ...parts]) {
+      if (typeof holder?.blob === "string") hashes.add(holder.blob);
+    }
+    blobsIn([request, response], hashes);
+  }
+  return [...hashes];
+}

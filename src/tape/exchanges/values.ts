@@ -1,0 +1,94 @@
+/**
+ * The notation in which a tape holds the JSON of a request or a reply. It is plain JSON, except for:
+ *
+ *   { "@lines": ["a", "b"] }   the string "a\nb", so that a changed line of a prompt is one line of a diff
+ *   { "@blob": hash }          a long string
+ *   { "@json": hash }          a whole body that is too big or too deep for a tape
+ *   { "@same": … }             what an earlier request held (see `exchange-history.ts`)
+ *
+ * A key of the user's that looks like one of these gets one more `@`.
+ */
+import { FlowtapeError } from "../../core/errors.ts";
+import { isObject, type Json, type JsonObject, MAX_DEPTH, nestsTooDeep } from "../../core/json.ts";
+import type { BlobSink, BlobSource } from "../blobs.ts";
+import { RESTORE_ADVICE } from "../damage.ts";
+
+const MARKER = /^@+(lines|blob|json|same)$/;
+const SHORTEST_SPLIT = 60;
+const LONGEST_TEXT = 256 * 1024;
+const LONGEST_LINE = 32 * 1024;
+
+export function corruptExchanges(problem: string): FlowtapeError {
+  return new FlowtapeError("corrupt_tape", `the recorded exchanges are damaged: ${problem}\n  ${RESTORE_ADVICE}`);
+}
+
+export function packKey(key: string): string {
+  return key[0] === "@" && MARKER.test(key) ? `@${key}` : key;
+}
+
+export function unpackKey(key: string): string {
+  if (key[0] !== "@" || !MARKER.test(key)) return key;
+  if (key[1] !== "@") throw corruptExchanges(`"${key}" is out of place`);
+  return key.slice(1);
+}
+
+export function packValue(value: Json, blobs: BlobSink): Json {
+  if (typeof value === "string") return packString(value, blobs);
+  if (Array.isArray(value)) return value.map((item) => packValue(item, blobs));
+  if (!isObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [packKey(key), packValue(item, blobs)]));
+}
+
+function packString(text: string, blobs: BlobSink): Json {
+  if (text.length < SHORTEST_SPLIT) return text;
+  const lines = text.length > LONGEST_TEXT ? undefined : text.split("\n");
+  const isLong = !lines || lines.some((line) => line.length > LONGEST_LINE);
+  // UTF-8 cannot hold half a surrogate pair.
+  if (isLong && !/\p{Surrogate}/u.test(text)) return { "@blob": blobs.put(text) };
+  return lines && lines.length > 1 ? { "@lines": lines } : text;
+}
+
+/** What holds no marker comes back as the same object, so that a large tape is not held twice. */
+export function unpackValue(packed: unknown, blobs: BlobSource, depth = 0): Json {
+  if (typeof packed !== "object" || packed === null) return packed as Json;
+  if (depth > MAX_DEPTH) throw corruptExchanges(`a body nests past ${MAX_DEPTH} levels`);
+  if (Array.isArray(packed)) {
+    const items = packed.map((item) => unpackValue(item, blobs, depth + 1));
+    return items.every((item, index) => item === packed[index]) ? packed : items;
+  }
+  const fields = packed as JsonObject;
+  const { "@lines": lines, "@blob": text, "@json": json } = fields;
+  if (Array.isArray(lines) && lines.every((line) => typeof line === "string")) return lines.join("\n");
+  if (typeof text === "string") return blobs.get(text).toString();
+  if (typeof json === "string" && depth === 0) return parseBlob(blobs.get(json).toString());
+  const keys = Object.keys(fields);
+  const items = keys.map((key) => unpackValue(fields[key], blobs, depth + 1));
+  if (keys.every((key, index) => unpackKey(key) === key && items[index] === fields[key])) return fields;
+  return Object.fromEntries(keys.map((key, index) => [unpackKey(key), items[index] as Json]));
+}
+
+function parseBlob(text: string): Json {
+  if (nestsTooDeep(text)) throw corruptExchanges(`a body nests past ${MAX_DEPTH} levels`);
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw corruptExchanges("a body's blob is not JSON");
+  }
+}
+
+export function isMarker(packed: Record<string, unknown>): boolean {
+  return "@lines" in packed || "@blob" in packed || "@json" in packed;
+}
+
+/** Adds the blobs that a packed value names to `hashes`. */
+export function blobsIn(packed: unknown, hashes: Set<string>): void {
+  const pending = [packed];
+  while (pending.length > 0) {
+    const value = pending.pop();
+    if (typeof value !== "object" || value === null) continue;
+    for (const [key, item] of Object.entries(value)) {
+      if (typeof item !== "string") pending.push(item);
+      else if (key === "@blob" || key === "@json") hashes.add(item);
+    }
+  }
+}

@@ -1,0 +1,92 @@
+import type { Policy, Stage } from "../context/run-context.ts";
+import type { OpenTask, Outcome, Seam, TaskCall, Work } from "../context/task-backend.ts";
+import { nextTurn } from "../core/clock.ts";
+import { withScope } from "../core/scope.ts";
+import { indent } from "../core/text.ts";
+import { isOk } from "../core/types/task-result.ts";
+import type { StandIn } from "../flow/attempt/task-stub.ts";
+import { openTraffic } from "../http/traffic.ts";
+import { type Enclosing, Performance, trafficOptions } from "../replay/record/task-capture.ts";
+import { exampleOutput } from "./example.ts";
+
+/** A loop that waits for another answer repeats one call, or makes ever new ones of one kind. */
+const MOST_EQUAL_CALLS = 1000;
+const MOST_CALLS_OF_A_KIND = 50_000;
+
+export interface StubParts {
+  stage: Stage;
+  policy: Pick<Policy, "executes">;
+  standIn?: StandIn;
+}
+
+/** Answers each task with its script if it has one, by running it if it is to be executed, and else with its example. */
+export class StubSeam implements Seam {
+  readonly alwaysLive = false;
+  readonly fingerprints = "optional";
+  readonly source = "stub";
+  readonly #parts: StubParts;
+  readonly #enclosing: Enclosing | undefined;
+  readonly #counts = new Map<string, number>();
+
+  constructor(parts: StubParts, enclosing?: Enclosing) {
+    this.#parts = parts;
+    this.#enclosing = enclosing;
+  }
+
+  hold(): () => void {
+    return () => {};
+  }
+
+  open(call: TaskCall): OpenTask {
+    const { policy, standIn } = this.#parts;
+    this.#endLoop(call);
+    const executes = call.type === "function" && (policy.executes(call.kind, call.type) || this.#enclosing);
+    const isScripted = standIn?.scripts(call);
+    return {
+      source: executes && !isScripted ? "executed" : "stub",
+      attempt: (_, work) => (isScripted || executes ? this.#perform(call, work) : this.#example(call, work)),
+      // Without a turn of the event loop, a flow of examples alone could not be interrupted.
+      close: () => nextTurn().then(() => ({})),
+    };
+  }
+
+  #endLoop({ kind, family, fingerprint }: TaskCall): void {
+    const count = (id: string) => this.#counts.set(id, (this.#counts.get(id) ?? 0) + 1).get(id) as number;
+    const same = `${kind}/${family}/${typeof fingerprint === "string" ? "" : fingerprint.fingerprint}`;
+    const [name, most] = count(same) > MOST_EQUAL_CALLS ? [family, MOST_EQUAL_CALLS] : [kind, MOST_CALLS_OF_A_KIND];
+    if (count(kind) <= MOST_CALLS_OF_A_KIND && most !== MOST_EQUAL_CALLS) return;
+    this.#parts.stage.abort(
+      `${name} was called more than ${most} times, in a loop that its answers never end\n  bound the loop, or give an example or a reply that leaves it: flowtape docs dry-runs`,
+    );
+  }
+
+  /** It has no exchanges to play, so every request is refused; its routes are still taken as in a live run. */
+  #perform(call: TaskCall, work: Work): Promise<Outcome> {
+    const routed: Work = {
+      live: (tools) => work.live({ ...tools, against: undefined }),
+      adopt: (...args) => work.adopt(...args),
+      supply: (...args) => work.supply(...args),
+    };
+    return new Performance(this.#parts.stage, call, this.#enclosing).attempt(routed, {
+      against: { stop: "completed" },
+      tapeKey: call.key,
+      inner: (enclosing) => new StubSeam(this.#parts, enclosing),
+    });
+  }
+
+  async #example({ key, type }: TaskCall, work: Work): Promise<Outcome> {
+    const { stage } = this.#parts;
+    const traffic = openTraffic(trafficOptions(stage, key, stage.remedies.missing));
+    const outcome = await withScope({ traffic }, () =>
+      work.supply((schema, context) => exampleOutput(type, schema, context), new StubSeam(this.#parts)),
+    );
+    for (const miss of (await traffic.close()).misses) stage.fail(miss);
+    const { stop, reason = "", failedChecks } = outcome.record;
+    if (isOk(stop)) return outcome;
+    const names = failedChecks?.map((name) => (name === "schema" ? "its schema" : name)).join(", ");
+    const cause = names ? `its example was refused by ${names}` : "its example could not be used";
+    const next = "give its output one that passes, with .meta({ examples: [...] }): flowtape docs dry-runs";
+    if (stop !== "cancelled") stage.fail(`${key}: ${cause}\n${indent(stage.codec.places.restore(reason))}\n  ${next}`);
+    return { ...outcome, record: { ...outcome.record, retryable: false } };
+  }
+}

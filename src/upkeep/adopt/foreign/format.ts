@@ -1,0 +1,49 @@
+import { z } from "zod";
+import { messageOf } from "../../../core/errors.ts";
+import { schemaProblems } from "../../../core/schema-problems.ts";
+import { ungroupHeaders } from "../../../http/exchange.ts";
+import type { Exchange } from "../../../http/exchanges.ts";
+
+/** One tool's way to write exchanges down. */
+export interface Format {
+  name: string;
+  recognises(document: unknown): boolean;
+  /** Throws an error that says what is wrong, and where. */
+  read(document: unknown, warn: (message: string) => void): Exchange[];
+}
+
+const headerValue = z.union([z.string(), z.number(), z.boolean(), z.bigint(), z.instanceof(Buffer)]);
+export const headerValuesSchema = z.union([headerValue, z.array(headerValue)], "expected text").nullish();
+
+/** By name, or as a flat list of names and values. */
+export const headersSchema = z
+  .union([z.record(z.string(), headerValuesSchema), z.array(headerValuesSchema)], "expected names and their values")
+  .nullish()
+  .transform((headers) => {
+    if (!Array.isArray(headers)) return ungroupHeaders(headers ?? {});
+    const isPairs = headers.every((pair) => Array.isArray(pair) && pair.length === 2);
+    const flat = isPairs ? headers.flat() : headers;
+    return flat.flatMap((name, at) => (at % 2 ? [] : ungroupHeaders({ [String(name)]: flat[at + 1] })));
+  });
+
+export const statusSchema = z.int().min(100).max(999);
+
+/** The items of a list, each checked by `schema` and turned into exchanges. `place` is the list's path in its file. */
+export function readEach<Item, Result>(
+  items: unknown,
+  place: string,
+  schema: z.ZodType<Item>,
+  read: (item: Item, place: string) => Result[],
+): Result[] {
+  if (!Array.isArray(items)) throw new Error(`${place} is not a list`);
+  return items.flatMap((item, index) => {
+    const at = `${place}[${index}]`;
+    const checked = schema.safeParse(item);
+    if (!checked.success) throw new Error(schemaProblems(schema, checked.error, at)[0]);
+    try {
+      return read(checked.data, at);
+    } catch (error) {
+      throw new Error(`${at}: ${messageOf(error)}`);
+    }
+  });
+}

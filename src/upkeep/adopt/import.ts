@@ -1,0 +1,177 @@
+import { existsSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+import { timestamp } from "../../core/clock.ts";
+import { FlowtapeError, UsageError } from "../../core/errors.ts";
+import { unlessError } from "../../core/fallible.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { Places } from "../../core/redact/path-placeholders.ts";
+import { Redactor } from "../../core/redact/redactor.ts";
+import { storeExchanges } from "../../http/exchanges.ts";
+import { redactTape } from "../../replay/record/redact-tape.ts";
+import { succeeding } from "../../replay/record/superseded.ts";
+import { openingManifest, refuseOccupied } from "../../run/deck/deck-directory.ts";
+import { wayToProject } from "../../run/deck/open-deck.ts";
+import { trafficTape } from "../../run/deck/own-traffic.ts";
+import { storableName } from "../../run/owners/test/with-tape.ts";
+import { type BlobSource, MemoryBlobs } from "../../tape/blobs.ts";
+import { finalAttempt, tapeChanges } from "../../tape/contents.ts";
+import { Deck } from "../../tape/deck.ts";
+import { beginRecording } from "../../tape/deck-lock.ts";
+import { type FileChange, FORMAT, type Manifest, type Tape } from "../../tape/format.ts";
+import { idOf } from "../../tape/names.ts";
+import { configOfDeck, type UpkeepOptions } from "../decks.ts";
+import { readPastRun } from "./past-run.ts";
+
+export interface ImportOptions extends UpkeepOptions {
+  /** For another tool's recording: the name that `withTape` plays it by. Default: the file's base name. */
+  name?: string;
+}
+
+export interface ImportReport {
+  /** False when a finished task was left out, or nothing was imported. */
+  ok: boolean;
+  deck: string;
+  /** `run`, or the other tool's format. */
+  format: string;
+  /** The keys of the new tapes. */
+  imported: string[];
+  notFinished: { key: string; reason: string }[];
+  notImported: { key: string; reason: string }[];
+  /** The files and entries of another tool's recording that were left out. */
+  warnings: string[];
+}
+
+/** Makes tapes of a run directory, or of another tool's recording. The deck's other tapes stay. */
+export async function importTapes(
+  source: string,
+  directory: string,
+  options: ImportOptions = {},
+): Promise<ImportReport> {
+  const cwd = resolve(options.cwd ?? ".");
+  const from = resolve(cwd, source);
+  if (!existsSync(from)) {
+    throw new UsageError(
+      "no_source",
+      `there is nothing at ${source}\n  name a directory under runs/, or another tool's recording`,
+    );
+  }
+  const deck = new Deck(resolve(cwd, directory));
+  const isRun = ["run.json", "journal.jsonl"].some((name) => existsSync(join(from, name)));
+  const result = isRun ? importRun(from, deck, cwd) : await importForeign(from, deck, cwd, options.name);
+  return {
+    ok: result.imported.length > 0 && result.notImported.length === 0,
+    deck: shownPath(deck.directory, cwd),
+    ...result,
+  };
+}
+
+type Imported = Omit<ImportReport, "ok" | "deck">;
+
+function importRun(directory: string, deck: Deck, cwd: string): Imported {
+  const { info, project, capture, manifest, tasks, traffic } = readPastRun(directory, "import");
+  const existing = openingManifest(deck.directory, cwd, "record-missing");
+  if (!existing) refuseOccupied(deck.directory);
+  const imported = { run: info.id, date: timestamp() };
+  const usable = tasks.flatMap(({ finished, tape, problem }) =>
+    finished && tape && problem === undefined ? [singleAttempt(tape)] : [],
+  );
+  const left = tasks
+    .filter(({ finished, problem }) => !finished || problem !== undefined)
+    .map(({ key, finished, tape, problem }) => {
+      const last = tape && finalAttempt(tape);
+      return {
+        finished,
+        entry: {
+          key,
+          reason: finished || !last ? String(problem) : `it ended ${last.stop}: ${last.reason?.split("\n")[0]}`,
+        },
+      };
+    });
+  if (usable.length + traffic.length > 0) {
+    const ids = usable.map((tape) => idOf(tape) as string);
+    const own = {
+      format: FORMAT,
+      type: "flow",
+      complete: manifest?.complete ?? false,
+      root: wayToProject(deck.directory, project),
+      run: manifest?.run,
+    } as const;
+    const order = [...new Set([...ids, ...(existing?.order ?? [])])];
+    const tapes = [...usable, ...traffic].map((tape) => ({ tape: { ...tape, imported }, blobs: capture.blobs }));
+    store(deck, { ...(existing?.run || (existing && existing.type !== "flow") ? existing : own), order }, tapes);
+  }
+  return {
+    format: "run",
+    warnings: [],
+    imported: [...usable, ...traffic].map((tape) => tape.key),
+    notFinished: left.filter(({ finished }) => !finished).map(({ entry }) => entry),
+    notImported: left.filter(({ finished }) => finished).map(({ entry }) => entry),
+  };
+}
+
+/** The last attempt, with what all the attempts together did to the workspace. */
+function singleAttempt(tape: Tape): Tape {
+  const net = new Map<string, FileChange>();
+  for (const change of tapeChanges(tape))
+    net.set(change.path, { ...(net.get(change.path) ?? change), after: change.after });
+  const files = [...net.values()].filter(({ before, after }) => before || after);
+  return { ...tape, attempts: [{ ...finalAttempt(tape), files: files.length > 0 ? files : undefined }] };
+}
+
+async function importForeign(source: string, deck: Deck, cwd: string, name: string | undefined): Promise<Imported> {
+  const { readForeign } = await import("./foreign/index.ts");
+  const warnings: string[] = [];
+  const recordings = readForeign(source, (message) => warnings.push(message));
+  const existing = openingManifest(deck.directory, cwd, "record-missing");
+  const { redact } = await configOfDeck(existing, cwd);
+  const redactor = new Redactor(redact);
+  const places = new Places({ workspace: [cwd] });
+  // Under one name, a folder's recordings become one tape.
+  const named =
+    name === undefined ? recordings : [{ name, exchanges: recordings.flatMap(({ exchanges }) => exchanges) }];
+  const imported = { run: redactor.text(basename(source)), date: timestamp() };
+  const tapes = named.flatMap(({ name: key, exchanges }) => {
+    if (exchanges.length === 0) return [];
+    const blobs = new MemoryBlobs();
+    const tape = trafficTape(storableName(key, new Redactor(redact)), {
+      exchanges: storeExchanges(exchanges, { blobs, redactor, places }),
+    });
+    return [{ tape: redactTape({ ...tape, imported }, redactor), blobs }];
+  });
+  const fresh: Manifest = {
+    format: FORMAT,
+    type: "test",
+    complete: true,
+    root: wayToProject(deck.directory, cwd),
+    order: [],
+  };
+  if (tapes.length > 0) store(deck, existing ?? fresh, tapes);
+  return {
+    format: [...new Set(recordings.map(({ format }) => format))].join(", "),
+    imported: tapes.map(({ tape }) => tape.key),
+    notFinished: named
+      .filter(({ exchanges }) => exchanges.length === 0)
+      .map(({ name: key }) => ({ key, reason: "it holds no exchange" })),
+    notImported: [],
+    warnings,
+  };
+}
+
+function store(deck: Deck, manifest: Manifest, tapes: { tape: Tape; blobs: BlobSource }[]): void {
+  const end = beginRecording(deck);
+  try {
+    deck.writeManifest({ ...manifest, complete: false });
+    for (const { tape, blobs } of tapes)
+      deck.write(succeeding(replaceable(deck, tape), tape, { rewound: false }), blobs);
+    deck.writeManifest(manifest);
+  } finally {
+    end();
+  }
+}
+
+/** The tape that `tape` would replace. One of a newer format is never overwritten. */
+export function replaceable(deck: Deck, tape: Tape): Tape | undefined {
+  const previous = deck.tryRead(idOf(tape) as string);
+  if (previous instanceof FlowtapeError && previous.code === "newer_format") throw previous;
+  return unlessError(previous);
+}

@@ -1,0 +1,91 @@
+import { timestamp } from "../../core/clock.ts";
+import { FlowtapeError, UsageError } from "../../core/errors.ts";
+import { shellCommand } from "../../core/process/shell.ts";
+import { Redactor } from "../../core/redact/redactor.ts";
+import type { Difference } from "../../core/types/fingerprint.ts";
+import { flag } from "../../run/plan/remedies.ts";
+import type { Tape } from "../../tape/format.ts";
+import { contentHash } from "../adopt/lineage.ts";
+import { configOfDeck, requireDecks } from "../decks.ts";
+import { listOf, requireKnown } from "../selection.ts";
+import { type Finding, type Survey, type SurveyOptions, surveyDeck } from "../survey/survey.ts";
+
+export interface AcceptOptions extends Omit<SurveyOptions, "maxAge"> {
+  key: string | readonly string[];
+  /** Why the edit is harmless. The tape keeps it. */
+  reason: string;
+}
+
+export interface AcceptReport {
+  ok: true;
+  accepted: { deck: string; key: string; before: string; after: string; why: Difference[] }[];
+  /** The keys whose tapes matched already. */
+  alreadyFresh: string[];
+}
+
+/** Gives changed tapes today's fingerprint without running anything. If one of them is refused, none is changed. */
+export async function accept(directory: string | undefined, options: AcceptOptions): Promise<AcceptReport> {
+  const keys = listOf(options.key);
+  if (keys.length === 0 || typeof options.reason !== "string" || options.reason.trim() === "") {
+    throw new UsageError(
+      "bad_options",
+      "accept needs a key and a reason\n  say why the edit is harmless: flowtape accept --key KEY --reason TEXT",
+    );
+  }
+  const named: { survey: Survey; finding: Finding }[] = [];
+  const known: string[] = [];
+  for (const deck of requireDecks(directory, options)) {
+    const survey = await surveyDeck(deck, options);
+    known.push(...survey.findings.map(({ key }) => key));
+    named.push(...survey.findings.filter(({ key }) => keys.includes(key)).map((finding) => ({ survey, finding })));
+  }
+  requireKnown("key", keys, known);
+
+  const isFresh = ({ status }: Finding) => status === "fresh" || status === "expired";
+  const isChanged = (key: string) => named.some(({ finding }) => finding.key === key && finding.status === "changed");
+  // Another deck may hold the same key, and not be concerned.
+  const due = named.filter(
+    ({ finding }) => finding.status === "changed" || (!isFresh(finding) && !isChanged(finding.key)),
+  );
+  const updates = await Promise.all(
+    due.map(async (it) => ({ ...it, tape: await accepted(it.survey, it.finding, options.reason) })),
+  );
+  for (const { survey, tape } of updates) survey.deck.write(tape);
+  return {
+    ok: true,
+    accepted: updates.map(({ survey, finding, tape }) => ({
+      deck: survey.shown,
+      key: finding.key,
+      before: (finding.tape as Tape).fingerprint,
+      after: tape.fingerprint,
+      why: finding.why,
+    })),
+    alreadyFresh: keys.filter((key) => !isChanged(key)),
+  };
+}
+
+async function accepted(survey: Survey, { key, status, tape, calls, problem }: Finding, reason: string): Promise<Tape> {
+  const refuse = (cause: string) =>
+    new FlowtapeError(
+      "accept_refused",
+      `${key} cannot be accepted: ${cause}\n  record it again: ${shellCommand("flowtape", "rerecord", survey.shown, ...flag("--key", key))}`,
+    );
+  if (tape?.imported) throw refuse(`it was imported from run ${tape.imported.run}, and holds only for that very call`);
+  if (status !== "changed" || !tape)
+    throw refuse(`it is ${status}${(problem ?? survey.problem) ? `: ${problem ?? survey.problem}` : ""}`);
+  const refusedOutput = calls.find((call) => call.refusedOutput !== undefined)?.refusedOutput;
+  if (refusedOutput !== undefined) throw refuse(`its output no longer passes its checks: ${refusedOutput}`);
+  const [call, ...others] = calls;
+  if (others.length > 0) throw refuse("another call of its family plays this tape too");
+  if (!call?.today || call.problem !== undefined)
+    throw refuse(call?.problem ?? problem ?? "it has no fingerprint to take");
+  const played = survey.replay?.events.find((event) => event.key === call.key && event.kind === call.kind);
+  if (!played || played.attempts === 0) throw refuse("the replay ended before its output could be checked");
+
+  const redactor = new Redactor((await configOfDeck(survey.manifest, survey.project)).redact);
+  const entry = { reason: redactor.text(reason), fingerprint: tape.fingerprint, date: timestamp() };
+  const next: Tape = { ...tape, sourceText: undefined, ...call.today, accepted: [...(tape.accepted ?? []), entry] };
+  // A tape that was edited after its promotion must not come out of this looking whole.
+  const { lineage } = tape;
+  return lineage?.hash === contentHash(tape) ? { ...next, lineage: { ...lineage, hash: contentHash(next) } } : next;
+}

@@ -1,0 +1,130 @@
+import { readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
+import { basename, join } from "node:path";
+import { writeFailure } from "../../core/errors.ts";
+import { unlessError } from "../../core/fallible.ts";
+import { TEMPORARY_FILE } from "../../core/fs/atomic-write.ts";
+import { toPosix } from "../../core/fs/paths.ts";
+import { removeWithEmptyParents } from "../../core/fs/remove.ts";
+import { isAbandoned } from "../../core/process/owner-tag.ts";
+import { isOk } from "../../core/types/task-result.ts";
+import { tapeBlobs } from "../../tape/contents.ts";
+import type { Deck } from "../../tape/deck.ts";
+import { busyWith, markDeck } from "../../tape/deck-lock.ts";
+import { SCOPES_DIRECTORY } from "../../tape/names.ts";
+import { lookAt } from "../../workspace/file-state.ts";
+import { requireDecks } from "../decks.ts";
+import { type Snapshot, snapshotOf } from "../read/snapshot.ts";
+import { type Survey, type SurveyOptions, surveyDeck } from "../survey/survey.ts";
+import { withoutExchanges } from "../survey/unused-exchanges.ts";
+
+export interface PruneOptions extends Omit<SurveyOptions, "maxAge"> {
+  /** Deletes. Without it, the report only lists what would go. */
+  yes?: boolean;
+  /** Also takes the exchanges that a command's last run did not make. Only its user knows that it had no filter. */
+  exchanges?: boolean;
+}
+
+export interface PruneReport {
+  ok: true;
+  deleted: boolean;
+  tapes: { deck: string; id: string; key: string }[];
+  /** How many exchanges go from each command's tape that stays. */
+  exchanges: { deck: string; id: string; count: number }[];
+  blobs: { deck: string; hash: string; bytes: number }[];
+  /** The decks in which something was left that might be needed, and why. */
+  spared: { deck: string; reason: string }[];
+}
+
+/** Removes unused tapes and orphan blobs from the decks under `directory` (default `tapes`). */
+export async function prune(directory?: string, options: PruneOptions = {}): Promise<PruneReport> {
+  const deleted = options.yes === true;
+  const report: PruneReport = { ok: true, deleted, tapes: [], exchanges: [], blobs: [], spared: [] };
+  for (const deck of requireDecks(directory, options)) {
+    const survey = await surveyDeck(deck, options);
+    const release = deleted ? markDeck(deck, "pruning") : undefined;
+    try {
+      pruneDeck(survey, report, options);
+    } catch (error) {
+      throw writeFailure(survey.shown, error);
+    } finally {
+      release?.();
+    }
+  }
+  return report;
+}
+
+/** Why a tape that the deck's run does not reach might be needed all the same. */
+export function whySpared({ manifest, isWhole, findings, replay }: Survey): string | undefined {
+  if (!manifest?.complete) return "its recording did not end";
+  if (manifest.run?.ok === false) return "its last recording failed";
+  if (!isWhole)
+    return manifest.type === "flow"
+      ? "its replay does not reach the end"
+      : "no whole, passing run has told what it uses";
+  const failed = replay?.report.tasks.find(({ stop }) => !isOk(stop) && stop !== "cancelled");
+  if (failed) return `${failed.key} fails in its replay, and tapes may be waiting behind it`;
+  const due = findings.find(({ status }) => status === "changed" || status === "missing");
+  return due && `${due.key} is ${due.status}, and recording it again may lead to other tasks`;
+}
+
+function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): void {
+  const { deck, shown, manifest } = survey;
+  const spare = (reason: string) => report.spared.push({ deck: shown, reason });
+  const current = snapshotOf(deck);
+  if (busyWith(deck, "recording").length > 0 || !sameTapes(current, survey.snapshot)) {
+    spare("it is being recorded");
+    return;
+  }
+
+  const unreached = survey.findings.filter(({ status }) => status === "unused" || status === "unknown");
+  const reason = whySpared(survey);
+  const unused = reason === undefined ? unreached : [];
+  const isUnfinished = !manifest?.complete || manifest.run?.ok === false;
+  if (reason !== undefined && (unreached.length > 0 || isUnfinished || manifest?.type !== "flow")) spare(reason);
+  if (isUnfinished) return;
+
+  for (const { id } of unused) current.tapes.delete(id);
+  const trimmed = (reason === undefined && options.exchanges ? survey.findings : []).flatMap(
+    ({ id, tape, unusedExchanges: gone }) =>
+      tape && gone ? [{ id, count: gone.length, ...withoutExchanges(tape, gone, deck.blobs) }] : [],
+  );
+  for (const { id, tape } of trimmed) current.tapes.set(id, tape);
+  report.exchanges.push(...trimmed.map(({ id, count }) => ({ deck: shown, id, count })));
+  const kept = [...current.tapes.values()].map(unlessError);
+  const needed = new Set(kept.flatMap((tape) => (tape ? tapeBlobs(tape) : [])));
+  let orphans = deck.blobs.list().filter((hash) => !needed.has(hash));
+  if (orphans.length > 0 && kept.includes(undefined)) {
+    spare("one of its tapes cannot be read, and may need any of its blobs");
+    orphans = [];
+  }
+  report.tapes.push(...unused.map(({ id, key }) => ({ deck: shown, id, key })));
+  report.blobs.push(...orphans.map((hash) => ({ deck: shown, hash, bytes: statSync(deck.blobs.pathOf(hash)).size })));
+  if (!report.deleted) return;
+
+  // Tapes go first, so that a kill never leaves one without its blobs.
+  for (const { id } of unused) deck.remove(id);
+  for (const { tape, blobs } of trimmed) deck.write(tape, blobs);
+  const order = manifest.order.filter((id) => current.tapes.has(id));
+  if (unused.length > 0 && order.length < manifest.order.length) deck.writeManifest({ ...manifest, order });
+  for (const hash of orphans) removeWithEmptyParents(deck.blobs.pathOf(hash), deck.directory);
+  removeLeftovers(deck);
+}
+
+function sameTapes(a: Snapshot, b: Snapshot): boolean {
+  const stamps = ({ tapes }: Snapshot) =>
+    JSON.stringify([...tapes].map(([id, tape]) => [id, "recordedAt" in tape && tape.recordedAt]));
+  return stamps(a) === stamps(b);
+}
+
+/** Where the deck keeps tapes and blobs, and no deck inside it does. */
+const OWN_DIRECTORY = new RegExp(`^(_blobs/..|(${SCOPES_DIRECTORY}/[^/]+/)?[^/]+|${SCOPES_DIRECTORY}/[^/]+)$`);
+
+/** The temporary files of writers that were killed, and the directories that a killed prune had emptied. */
+function removeLeftovers({ directory }: Deck): void {
+  for (const name of readdirSync(directory, { recursive: true, encoding: "utf8" }).map(toPosix).sort().reverse()) {
+    const path = join(directory, name);
+    const owner = TEMPORARY_FILE.exec(basename(name))?.[1];
+    if (owner && isAbandoned(owner)) rmSync(path, { recursive: true, force: true });
+    else if (OWN_DIRECTORY.test(name) && lookAt(path)?.isDirectory() && readdirSync(path).length === 0) rmdirSync(path);
+  }
+}

@@ -1,0 +1,38 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { findConfig } from "../../core/config/load-config.ts";
+import { writeFailure } from "../../core/errors.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { lookAt } from "../../workspace/file-state.ts";
+import type { UpkeepOptions } from "../decks.ts";
+import { CONFIG, FLOW, WORKFLOW } from "./templates.ts";
+
+export interface InitReport {
+  ok: true;
+  created: string[];
+  /** The files that were there already, and were left as they are. */
+  kept: string[];
+}
+
+/** Writes a config, a first flow and a GitHub Actions workflow into `directory`. It overwrites nothing. */
+export function init(directory = ".", options: UpkeepOptions = {}): InitReport {
+  const cwd = resolve(options.cwd ?? ".");
+  const root = resolve(cwd, directory);
+  const report: InitReport = { ok: true, created: [], kept: [] };
+  const files: [path: string, content: string][] = [
+    [findConfig(root) ?? join(root, "flowtape.config.ts"), CONFIG],
+    [join(root, "flow.ts"), FLOW],
+    [join(root, ".github/workflows/flowtape.yml"), WORKFLOW],
+  ];
+  for (const [path, content] of files) {
+    const exists = lookAt(path) !== undefined;
+    try {
+      if (!exists) mkdirSync(dirname(path), { recursive: true });
+      if (!exists) writeFileSync(path, content, { flag: "wx" });
+    } catch (error) {
+      throw writeFailure(shownPath(path, cwd), error);
+    }
+    report[exists ? "kept" : "created"].push(shownPath(path, cwd));
+  }
+  return report;
+}

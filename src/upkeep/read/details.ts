@@ -1,0 +1,77 @@
+import type { Json } from "../../core/json.ts";
+import type { Stop, Usage } from "../../core/types/task-result.ts";
+import type { TranscriptEvent } from "../../core/types/transcript.ts";
+import { describeExchange, type ExchangeDescription, readExchanges } from "../../http/exchanges.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import { instructionsOf, readTranscript, tapeUsage } from "../../tape/contents.ts";
+import type { Attempt, Tape } from "../../tape/format.ts";
+import { changeVerb, unifiedDiff } from "./file-diff.ts";
+
+export interface AttemptDetails
+  extends Pick<
+    Attempt,
+    "reason" | "output" | "agent" | "model" | "message" | "corrections" | "hops" | "logs" | "saves" | "durationMs"
+  > {
+  stop: Stop;
+  usage?: Usage;
+  files: { path: string; change: ReturnType<typeof changeVerb>; diff: string }[];
+  transcript: TranscriptEvent[];
+  exchanges: (ExchangeDescription & { body?: string })[];
+  /** The tasks that were called inside it. */
+  tasks: TapeDetails[];
+}
+
+/** A tape with its blobs read: diffs, transcripts and assembled replies. */
+export interface TapeDetails
+  extends Pick<
+    Tape,
+    "key" | "kind" | "unit" | "type" | "scope" | "fingerprint" | "recordedAt" | "imported" | "accepted" | "lineage"
+  > {
+  instructions?: string;
+  params?: Json;
+  inputs: string[];
+  costUsd: number | null;
+  attempts: AttemptDetails[];
+}
+
+/** Throws a `FlowtapeError` when a transcript or an exchange cannot be read. */
+export function detailsOf(tape: Tape, blobs: BlobSource): TapeDetails {
+  const { key, kind, unit, type, scope, fingerprint, recordedAt, imported, accepted, lineage } = tape;
+  return {
+    ...{ key, kind, unit, type, scope, fingerprint, recordedAt, imported, accepted, lineage },
+    instructions: instructionsOf(tape),
+    params: tape.params.params,
+    inputs: Object.keys(tape.inputs.files ?? {}),
+    costUsd: tapeUsage(tape)?.costUsd ?? null,
+    attempts: tape.attempts.map((attempt) => {
+      const { stop, reason, output, agent, model, message, corrections, hops, logs, saves, usage, durationMs } =
+        attempt;
+      return {
+        ...{ stop, reason, output, agent, model, message, corrections, hops, logs, saves, usage, durationMs },
+        files: (attempt.files ?? []).map((change) => ({
+          path: change.path,
+          change: changeVerb(change),
+          diff: unifiedDiff(change, blobs),
+        })),
+        transcript: transcriptOf(attempt, blobs),
+        exchanges: exchangesOf(attempt, blobs),
+        tasks: (attempt.tasks ?? []).map((nested) => detailsOf(nested, blobs)),
+      };
+    }),
+  };
+}
+
+export function transcriptOf({ transcript }: Attempt, blobs: BlobSource): TranscriptEvent[] {
+  return transcript === undefined ? [] : readTranscript(transcript, blobs);
+}
+
+/** A reply that is no model's comes with the start of its body. */
+export function exchangesOf({ exchanges }: Attempt, blobs: BlobSource): AttemptDetails["exchanges"] {
+  return (exchanges ? readExchanges(exchanges, blobs) : []).map((exchange) => {
+    const described = describeExchange(exchange);
+    const body = Buffer.from(exchange.response?.body.subarray(0, 4000) ?? []);
+    return described.messages.length > 0 || body.length === 0 || body.includes(0)
+      ? described
+      : { ...described, body: body.toString() };
+  });
+}

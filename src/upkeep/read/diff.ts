@@ -1,0 +1,167 @@
+import { relative, resolve } from "node:path";
+import { FlowtapeError, UsageError } from "../../core/errors.ts";
+import { orError, unlessError } from "../../core/fallible.ts";
+import { byCodeUnit, shownPath } from "../../core/fs/paths.ts";
+import { parseJson } from "../../core/fs/typed-file.ts";
+import type { Json } from "../../core/json.ts";
+import type { Difference } from "../../core/types/fingerprint.ts";
+import { differences, inValue } from "../../fingerprint/compare.ts";
+import { readExchanges } from "../../http/exchanges.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import { finalAttempt, finalStates, tapeUsage } from "../../tape/contents.ts";
+import { Deck } from "../../tape/deck.ts";
+import type { Attempt, Tape } from "../../tape/format.ts";
+import { sameState } from "../../workspace/file-state.ts";
+import { requireDecks, type UpkeepOptions } from "../decks.ts";
+import { exchangesOf, transcriptOf } from "./details.ts";
+import { unifiedDiff } from "./file-diff.ts";
+import { keyOf, type Snapshot, snapshotAt, snapshotOf } from "./snapshot.ts";
+
+type Change = Omit<Difference, "part">;
+
+/** How a tape differs between two recordings. Dates, durations and the wording of transcripts do not count. */
+export interface TapeDiff {
+  id: string;
+  key: string;
+  status: "added" | "removed" | "changed" | "corrupt";
+  problem?: string;
+  /** In what was asked: instructions, params, inputs. */
+  asked: Difference[];
+  /** In how the attempts ended, and in the output. */
+  outcome: Change[];
+  files: { path: string; diff: string }[];
+  toolCalls: Change[];
+  exchanges: Change[];
+  costUsd: { before: number | null; after: number | null };
+}
+
+export interface DiffOptions extends UpkeepOptions {
+  /** A git revision, to compare the decks under the first directory with. */
+  against?: string;
+}
+
+export interface DiffReport {
+  ok: boolean;
+  /** Only the tapes that differ. */
+  tapes: (TapeDiff & { deck: string })[];
+}
+
+/** Compares the decks under `before` with those under `after`; or, with `against`, a revision with the decks under `before`. */
+export function diff(before: string | undefined, after?: string, options: DiffOptions = {}): DiffReport {
+  const cwd = resolve(options.cwd ?? ".");
+  const { against } = options;
+  if ((after === undefined) === (against === undefined)) {
+    throw new UsageError(
+      "bad_options",
+      "diff compares two decks, or a deck with a git revision\n  flowtape diff OLD NEW, or flowtape diff DIR --against HEAD",
+    );
+  }
+  const decks = requireDecks(before, options);
+  let pairs: [Deck, Snapshot][];
+  if (against !== undefined) pairs = decks.map((deck) => [deck, snapshotAt(deck, against)]);
+  else {
+    const [oldRoot, newRoot] = [resolve(cwd, before ?? "tapes"), resolve(cwd, after as string)];
+    const ways = [
+      ...decks.map((deck) => relative(oldRoot, deck.directory)),
+      ...requireDecks(after, options).map((deck) => relative(newRoot, deck.directory)),
+    ];
+    pairs = [...new Set(ways)].map((way) => [
+      new Deck(resolve(newRoot, way)),
+      snapshotOf(new Deck(resolve(oldRoot, way))),
+    ]);
+  }
+  const tapes = pairs.flatMap(([deck, old]) =>
+    diffTapes(old, snapshotOf(deck)).map((tape) => ({ deck: shownPath(deck.directory, cwd), ...tape })),
+  );
+  return { ok: tapes.every(({ status }) => status !== "corrupt"), tapes };
+}
+
+export function diffTapes(before: Snapshot, after: Snapshot): TapeDiff[] {
+  const ids = [...new Set([...before.tapes.keys(), ...after.tapes.keys()])].sort(byCodeUnit);
+  return ids.flatMap((id): TapeDiff[] => {
+    const [stored, current] = [before.tapes.get(id), after.tapes.get(id)];
+    // Next to a tape that could not be read, all of its successor is new.
+    const old = unlessError(stored);
+    const cost = (tape: Tape | undefined) => (tape && tapeUsage(tape)?.costUsd) ?? null;
+    const blank = {
+      id,
+      key: keyOf(id, current ?? stored),
+      asked: [],
+      outcome: [],
+      files: [],
+      toolCalls: [],
+      exchanges: [],
+    };
+    const corrupt = ({ message }: FlowtapeError): TapeDiff[] => [
+      { ...blank, status: "corrupt", problem: message, costUsd: { before: cost(old), after: null } },
+    ];
+    if (current instanceof FlowtapeError) return corrupt(current);
+    const costUsd = { before: cost(old), after: cost(current) };
+    if (!old || !current) return [{ ...blank, status: current ? "added" : "removed", costUsd }];
+    if (JSON.stringify(old) === JSON.stringify(current)) return [];
+    const found = orError(() => compare(old, current, before.blobs, after.blobs));
+    if (found instanceof FlowtapeError) return corrupt(found);
+    const differs = Object.values(found).some((changes) => changes.length > 0) || costUsd.before !== costUsd.after;
+    return differs ? [{ ...blank, status: "changed", ...found, costUsd }] : [];
+  });
+}
+
+function compare(old: Tape, current: Tape, oldBlobs: BlobSource, blobs: BlobSource) {
+  const both = (path: string, read: (tape: Tape, source: BlobSource) => Json | undefined) =>
+    inValue(path, read(old, oldBlobs), read(current, blobs));
+  const [oldFiles, files] = [finalStates(old), finalStates(current)];
+  return {
+    asked: differences(old, current),
+    outcome: [
+      ...both("attempts", (tape) => tape.attempts.map(({ stop }) => stop).join(", ")),
+      ...both("reason", (tape) => finalAttempt(tape).reason),
+      ...both("output", (tape) => finalAttempt(tape).output),
+    ],
+    files: [...new Set([...oldFiles.keys(), ...files.keys()])].sort(byCodeUnit).flatMap((path) => {
+      const [before = null, after = null] = [oldFiles.get(path), files.get(path)];
+      if (!files.has(path)) return [{ path, diff: "it is no longer changed" }];
+      if (oldFiles.has(path) && sameState(before, after)) return [];
+      return [{ path, diff: after ? unifiedDiff({ path, before, after }, blobs, oldBlobs) : "it is now deleted" }];
+    }),
+    toolCalls: both("tool calls", (tape, source) =>
+      attemptsIn(tape)
+        .flatMap((attempt) => toolCallsOf(attempt, source))
+        .join(""),
+    ),
+    exchanges: both("exchanges", (tape, source) =>
+      attemptsIn(tape).flatMap((attempt) => comparableExchanges(attempt, source)),
+    ),
+  };
+}
+
+function attemptsIn(tape: Tape): Attempt[] {
+  return tape.attempts.flatMap((attempt) => [...(attempt.tasks ?? []).flatMap(attemptsIn), attempt]);
+}
+
+/** An agent's transcript names its tool calls; for a function they are in the model's replies. */
+function toolCallsOf(attempt: Attempt, blobs: BlobSource): string[] {
+  const calls = attempt.transcript
+    ? transcriptOf(attempt, blobs).filter((event) => event.type === "tool_call")
+    : exchangesOf(attempt, blobs).flatMap(({ messages }) => messages.flatMap((message) => message.toolCalls));
+  return calls.map(({ name, input }) => `${name} ${JSON.stringify(input ?? null)}\n`);
+}
+
+/** An agent's own requests differ in ids and dates each time, and its instructions and tool calls are compared already. */
+function comparableExchanges(attempt: Attempt, blobs: BlobSource): Json[] {
+  if (!attempt.exchanges || attempt.agent !== undefined) return [];
+  const requests = readExchanges(attempt.exchanges, blobs).map(({ request }) => Buffer.from(request.body).toString());
+  return exchangesOf(attempt, blobs).map(({ method, url, status = null, messages, body = null }, index) => ({
+    call: `${method} ${url}`,
+    request: parsed(requests[index] ?? ""),
+    status,
+    reply: messages.length > 0 ? messages.map(({ text }) => text).join("\n") : body && parsed(body),
+  }));
+}
+
+function parsed(text: string): Json {
+  try {
+    return parseJson(text) as Json;
+  } catch {
+    return text;
+  }
+}

@@ -1,0 +1,74 @@
+import { existsSync, statSync } from "node:fs";
+import { dirname, join, relative, resolve } from "node:path";
+import { FlowtapeError, UsageError } from "../../core/errors.ts";
+import { orError, unlessError } from "../../core/fallible.ts";
+import { shownPath, toPosix } from "../../core/fs/paths.ts";
+import { captureOf } from "../../flow/journal/run-format.ts";
+import { Deck, MANIFEST_FILE } from "../../tape/deck.ts";
+import type { Manifest, Tape } from "../../tape/format.ts";
+import { manifestOf, requireDecks, type UpkeepOptions } from "../decks.ts";
+import { listOf, requireKnown } from "../selection.ts";
+import { detailsOf, type TapeDetails } from "./details.ts";
+import { keyOf, snapshotOf } from "./snapshot.ts";
+
+export interface ShowOptions extends UpkeepOptions {
+  /** Only the tapes with these keys. */
+  key?: string | readonly string[];
+}
+
+export interface ShownDeck extends Partial<Pick<Manifest, "type" | "complete" | "run">> {
+  deck: string;
+  /** In finishing order. */
+  tapes: (TapeDetails & { id: string })[];
+  corrupt: { id: string; problem: string }[];
+}
+
+export interface ShowReport {
+  /** False when something could not be read. */
+  ok: boolean;
+  decks: ShownDeck[];
+}
+
+/** Reads a tape's file, a deck, the decks under a directory (default `tapes`), or a live run's directory. */
+export function show(path?: string, options: ShowOptions = {}): ShowReport {
+  const cwd = resolve(options.cwd ?? ".");
+  const keys = listOf(options.key);
+  const { decks, id: onlyId } = locate(path, cwd);
+  const known: string[] = [];
+  const shown = decks.map((deck): ShownDeck => {
+    const read = manifestOf(deck);
+    const { type, complete, run, order = [] } = unlessError(read) ?? {};
+    const all = onlyId === undefined ? snapshotOf(deck).tapes : new Map([[onlyId, deck.tryRead(onlyId)]]);
+    const result: ShownDeck = { deck: shownPath(deck.directory, cwd), type, complete, run, tapes: [], corrupt: [] };
+    if (read instanceof FlowtapeError) result.corrupt.push({ id: "deck", problem: read.message });
+    for (const id of new Set([...order.filter((listed) => all.has(listed)), ...all.keys()])) {
+      const tape = all.get(id) as Tape | FlowtapeError;
+      known.push(keyOf(id, tape));
+      if (keys.length > 0 && !keys.includes(keyOf(id, tape))) continue;
+      const details = tape instanceof FlowtapeError ? tape : orError(() => detailsOf(tape, deck.blobs));
+      if (details instanceof FlowtapeError) result.corrupt.push({ id, problem: details.message });
+      else result.tapes.push({ id, ...details });
+    }
+    return result;
+  });
+  requireKnown("key", keys, known);
+  const found = keys.length > 0 ? shown.filter(({ tapes, corrupt }) => tapes.length + corrupt.length > 0) : shown;
+  return { ok: found.every(({ corrupt }) => corrupt.length === 0), decks: found };
+}
+
+function locate(given: string | undefined, cwd: string): { decks: Deck[]; id?: string } {
+  const path = resolve(cwd, given ?? "tapes");
+  if (existsSync(join(path, "run.json")) && existsSync(captureOf(path).directory)) return { decks: [captureOf(path)] };
+  const file = [path, `${path}.json`].find((candidate) => existsSync(candidate) && statSync(candidate).isFile());
+  if (file === undefined) return { decks: requireDecks(given, { cwd }) };
+  let directory = dirname(file);
+  while (!existsSync(join(directory, MANIFEST_FILE)) && directory !== dirname(directory))
+    directory = dirname(directory);
+  if (!file.endsWith(".json") || !existsSync(join(directory, MANIFEST_FILE))) {
+    throw new UsageError("no_decks", `${given} is not a tape in a deck\n  list the tapes: flowtape show`);
+  }
+  return {
+    decks: [new Deck(directory)],
+    id: directory === dirname(file) ? undefined : toPosix(relative(directory, file)).slice(0, -5),
+  };
+}

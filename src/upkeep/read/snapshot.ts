@@ -1,0 +1,83 @@
+import { join } from "node:path";
+import { FlowtapeError, UsageError } from "../../core/errors.ts";
+import { orError } from "../../core/fallible.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import type { Deck } from "../../tape/deck.ts";
+import { type Tape, tapeSchema } from "../../tape/format.ts";
+import { SCOPES_DIRECTORY } from "../../tape/names.ts";
+import { parseStored } from "../../tape/stored-json.ts";
+import { commitOf, gitBytes, gitPaths } from "../../workspace/git.ts";
+
+/** A deck's tapes at one moment, by id. */
+export interface Snapshot {
+  tapes: Map<string, Tape | FlowtapeError>;
+  blobs: BlobSource;
+}
+
+export function snapshotOf(deck: Deck): Snapshot {
+  const tapes: Snapshot["tapes"] = new Map();
+  for (const id of deck.ids()) {
+    const tape = deck.tryRead(id);
+    if (tape) tapes.set(id, tape);
+  }
+  return { tapes, blobs: deck.blobs };
+}
+
+const TAPE_PATH = new RegExp(`^((?:${SCOPES_DIRECTORY}/[^/]+/)?[^/.][^/]*/[^/.][^/]*)\\.json$`);
+
+/** The deck as a git revision has it. It is empty where the revision has no such deck. */
+export function snapshotAt(deck: Deck, revision: string): Snapshot {
+  const { directory } = deck;
+  const commit = commitOf(directory, revision);
+  if (!commit) {
+    throw new UsageError(
+      "bad_revision",
+      `${revision} is not a commit of the repository that holds ${shownPath(directory)}\n  see the commits: git log --oneline`,
+    );
+  }
+  const objects = new Map<string, string>();
+  for (const row of gitPaths(directory, "ls-tree", "-r", "-z", commit) ?? []) {
+    const [, object, path] = /^\d+ blob (\w+)\t(.*)$/s.exec(row) ?? [];
+    if (object && path) objects.set(path, object);
+  }
+  const paths = [...objects.keys()].filter(
+    (path) => TAPE_PATH.test(path) && !objects.has(`${path.split("/")[0]}/.gitattributes`),
+  );
+  const contents = readObjects(
+    directory,
+    paths.map((path) => objects.get(path) as string),
+  );
+  const tapes: Snapshot["tapes"] = new Map(
+    paths.map((path, index) => [
+      path.slice(0, -5),
+      orError(() => parseStored(contents[index] as Buffer, join(directory, path), tapeSchema)),
+    ]),
+  );
+  const get = (hash: string): Buffer => {
+    // Content never changes under its hash, and today's copy needs no git and is no LFS pointer.
+    if (deck.blobs.has(hash)) return deck.blobs.get(hash);
+    const path = `_blobs/${hash.slice(0, 2)}/${hash}`;
+    const content = objects.has(path) && gitBytes(directory, ["cat-file", "--filters", `${commit}:./${path}`]);
+    if (content) return content;
+    throw new FlowtapeError("missing_blob", `the blob ${hash} is not in ${revision}`);
+  };
+  return { tapes, blobs: { get } };
+}
+
+function readObjects(directory: string, objects: string[]): Buffer[] {
+  const output =
+    gitBytes(directory, ["cat-file", "--batch"], objects.map((object) => `${object}\n`).join("")) ?? Buffer.alloc(0);
+  let at = 0;
+  return objects.map(() => {
+    const start = output.indexOf("\n", at) + 1;
+    const size = Number(output.toString("latin1", at, start).split(" ")[2] ?? 0);
+    at = start + size + 1;
+    return output.subarray(start, start + size);
+  });
+}
+
+/** The key of a tape, as far as its file name tells when it cannot be read. */
+export function keyOf(id: string, tape: Tape | FlowtapeError | undefined): string {
+  return tape === undefined || tape instanceof FlowtapeError ? id.slice(id.lastIndexOf("/") + 1) : tape.key;
+}

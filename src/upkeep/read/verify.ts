@@ -1,0 +1,188 @@
+import { existsSync, readdirSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { FlowtapeError } from "../../core/errors.ts";
+import { orError, unlessError } from "../../core/fallible.ts";
+import { shownPath, toPosix } from "../../core/fs/paths.ts";
+import { shellQuote } from "../../core/process/shell.ts";
+import { Redactor } from "../../core/redact/redactor.ts";
+import { decodeValue } from "../../fingerprint/values.ts";
+import { readExchanges } from "../../http/exchanges.ts";
+import { redactTape } from "../../replay/record/redact-tape.ts";
+import { hashOnlyFiles, readTranscript, tapeBlobs } from "../../tape/contents.ts";
+import { type Deck, MANIFEST_FILE } from "../../tape/deck.ts";
+import type { Manifest, Tape } from "../../tape/format.ts";
+import { isPlainPath } from "../../workspace/apply/confine.ts";
+import { ignoredFiles } from "../../workspace/git.ts";
+import { contentHash } from "../adopt/lineage.ts";
+import { configOfDeck, manifestOf, projectOfDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
+import { snapshotOf } from "./snapshot.ts";
+
+export interface VerifyProblem {
+  check: "schema" | "blob" | "lineage" | "secret" | "ignored" | "case" | "path";
+  file: string;
+  message: string;
+}
+
+export interface VerifyReport {
+  ok: boolean;
+  /** How many of each were read. */
+  decks: number;
+  tapes: number;
+  blobs: number;
+  problems: VerifyProblem[];
+  warnings: string[];
+}
+
+/** Checks the decks under `directory` (default `tapes`) as files. It runs no flow, and writes nothing. */
+export async function verify(directory?: string, options: UpkeepOptions = {}): Promise<VerifyReport> {
+  const cwd = resolve(options.cwd ?? ".");
+  const report: VerifyReport = { ok: true, decks: 0, tapes: 0, blobs: 0, problems: [], warnings: [] };
+  for (const deck of requireDecks(directory, options)) {
+    const read = manifestOf(deck);
+    const manifest = unlessError(read);
+    const { redact } = await configOfDeck(manifest, projectOfDeck(deck, manifest, cwd));
+    new DeckCheck(deck, new Redactor(redact), cwd, report).run(read);
+  }
+  return { ...report, ok: report.problems.length === 0 };
+}
+
+const LEAKED = "holds a secret\n  revoke the secret if this was ever pushed, then record the tape again";
+
+class DeckCheck {
+  readonly #deck: Deck;
+  readonly #redactor: Redactor;
+  readonly #cwd: string;
+  readonly #report: VerifyReport;
+
+  constructor(deck: Deck, redactor: Redactor, cwd: string, report: VerifyReport) {
+    this.#deck = deck;
+    this.#redactor = redactor;
+    this.#cwd = cwd;
+    this.#report = report;
+  }
+
+  run(manifest: Manifest | FlowtapeError | undefined): void {
+    const deck = this.#deck;
+    const { tapes } = snapshotOf(deck);
+    this.#report.decks++;
+    this.#report.tapes += tapes.size;
+    this.#manifest(manifest, new Set(tapes.keys()));
+    const hashes = new Set(deck.blobs.list());
+    for (const [id, tape] of tapes) {
+      if (tape instanceof FlowtapeError) this.#failed("schema", deck.pathOf(id), tape);
+      else for (const hash of this.#tape(deck.pathOf(id), tape)) hashes.add(hash);
+    }
+    for (const hash of hashes) this.#blob(hash);
+    this.#names();
+  }
+
+  #problem(check: VerifyProblem["check"], path: string, predicate: string): void {
+    const file = shownPath(path, this.#cwd);
+    this.#report.problems.push({ check, file, message: `${file} ${predicate}` });
+  }
+
+  #failed(check: VerifyProblem["check"], path: string, { message }: FlowtapeError): void {
+    this.#report.problems.push({ check, file: shownPath(path, this.#cwd), message });
+  }
+
+  #manifest(manifest: Manifest | FlowtapeError | undefined, ids: Set<string>): void {
+    const { directory } = this.#deck;
+    const path = join(directory, MANIFEST_FILE);
+    const shown = shownPath(directory, this.#cwd);
+    const undeclared = orError(() => this.#deck.undeclared());
+    if (undeclared instanceof FlowtapeError) this.#failed("schema", join(directory, "undeclared.json"), undeclared);
+    if (!existsSync(join(directory, ".gitattributes"))) {
+      this.#report.warnings.push(
+        `${shown} has no .gitattributes, so git may convert the line ends of its blobs\n  give it one that says: * -text`,
+      );
+    }
+    if (!manifest) this.#problem("schema", path, "is missing\n  restore it from git, or record the deck again");
+    else if (manifest instanceof FlowtapeError) this.#failed("schema", path, manifest);
+    else {
+      const own = [manifest.run?.kwargs, manifest.command];
+      if (JSON.stringify(this.#redactor.json(own)) !== JSON.stringify(own)) this.#problem("secret", path, LEAKED);
+      if (!manifest.complete) this.#report.warnings.push(`the recording of ${shown} did not end`);
+      for (const id of manifest.order.filter((listed) => !ids.has(listed))) {
+        this.#report.warnings.push(
+          `${shown} lists the tape ${id}, which is not there\n  see whether it is needed: flowtape freshness ${shellQuote(shown)}`,
+        );
+      }
+    }
+  }
+
+  /** Gives the blobs that the tape needs. */
+  #tape(path: string, tape: Tape): string[] {
+    if (tape.lineage && tape.lineage.hash !== contentHash(tape)) {
+      this.#problem(
+        "lineage",
+        path,
+        `was edited after its promotion from run ${tape.lineage.run}: it no longer has the hash in its lineage\n  restore it from git, or promote a run again`,
+      );
+    }
+    for (const file of hashOnlyFiles(tape))
+      this.#report.warnings.push(`${tape.key} holds ${file.path} by hash only, so it cannot be played`);
+    const leaks = orError(() => this.#readAttempts(path, tape));
+    // A damaged blob is reported once, under its own name.
+    if (leaks instanceof FlowtapeError && !leaks.code.endsWith("_blob"))
+      this.#problem("schema", path, `cannot be read: ${leaks.message}`);
+    const text = JSON.stringify(tape);
+    const holdsSecret =
+      JSON.stringify(redactTape(tape, this.#redactor)) !== text || new Redactor().secretIn(Buffer.from(text));
+    if (leaks === true || holdsSecret) this.#problem("secret", path, LEAKED);
+    return tapeBlobs(tape);
+  }
+
+  /** Decodes all that a replay would. True when an exchange holds a secret, which its sidecar's bytes may not show. */
+  #readAttempts(path: string, tape: Tape): boolean {
+    const { blobs } = this.#deck;
+    const leaks = tape.attempts.map(({ output, transcript, exchanges, files = [], tasks = [] }) => {
+      decodeValue(output);
+      if (transcript) readTranscript(transcript, blobs);
+      for (const file of files.filter((change) => !isPlainPath(change.path))) {
+        this.#problem("path", path, `writes ${file.path}, outside the workspace or in .git, which a replay refuses`);
+      }
+      const parts = (exchanges ? readExchanges(exchanges, blobs) : []).flatMap(({ request, response }) => [
+        request.body,
+        response?.body ?? Buffer.alloc(0),
+        Buffer.from([request.url, ...request.headers, ...(response?.headers ?? [])].join("\n")),
+      ]);
+      return [
+        ...tasks.map((nested) => this.#readAttempts(path, nested)),
+        ...parts.map((part) => this.#redactor.secretIn(part)),
+      ].some(Boolean);
+    });
+    return leaks.includes(true);
+  }
+
+  #blob(hash: string): void {
+    const { blobs } = this.#deck;
+    const content = orError(() => blobs.get(hash));
+    this.#report.blobs++;
+    if (content instanceof FlowtapeError) this.#failed("blob", blobs.pathOf(hash), content);
+    else if (this.#redactor.secretIn(content)) this.#problem("secret", blobs.pathOf(hash), LEAKED);
+  }
+
+  #names(): void {
+    const { directory } = this.#deck;
+    for (const name of ignoredFiles(directory)) {
+      const rule = `git check-ignore -v ${shellQuote(shownPath(join(directory, name), this.#cwd))}`;
+      this.#problem(
+        "ignored",
+        join(directory, name),
+        `is ignored by git, so a clone will lack it\n  see which rule: ${rule}`,
+      );
+    }
+    const seen = new Map<string, string>();
+    for (const name of readdirSync(directory, { recursive: true, encoding: "utf8" }).map(toPosix).sort()) {
+      const folded = name.normalize("NFC").toLowerCase();
+      const twin = seen.get(folded);
+      if (twin !== undefined)
+        this.#problem(
+          "case",
+          join(directory, name),
+          `and ${twin} collide by case, as one file on macOS and Windows\n  remove one of them`,
+        );
+      seen.set(folded, name);
+    }
+  }
+}

@@ -1,0 +1,140 @@
+import { formatCost, indent, plural, printable } from "../../core/text.ts";
+import { describeDifferences } from "../../fingerprint/compare.ts";
+import type { Coverage, FreshnessReport, TapeFreshness } from "./freshness.ts";
+import { FAILING, STATUSES } from "./statuses.ts";
+
+/** A freshness report for a terminal, for a pull-request comment, and as GitHub's annotations. */
+
+const MOST_DETAILED = 50;
+
+const isQuiet = ({ status }: TapeFreshness) => !FAILING.includes(status);
+
+function tally(tapes: TapeFreshness[]): string {
+  const counts = STATUSES.map((status) => [tapes.filter((tape) => tape.status === status).length, status] as const);
+  return counts.flatMap(([count, status]) => (count > 0 ? [`${count} ${status}`] : [])).join(", ") || "no tapes";
+}
+
+function coverageText({ playable, total }: Coverage): string {
+  return `${playable} of ${plural(total, "task")} ${playable === 1 ? "has" : "have"} a playable tape`;
+}
+
+function cause({ status, why, problem, ageDays }: TapeFreshness): string {
+  if (why.length > 0) return describeDifferences(why);
+  if (status === "expired") return `it was recorded ${plural(ageDays ?? 0, "day")} ago`;
+  if (status === "unused") return "a whole run does not reach it";
+  return problem ?? (status === "missing" ? "the flow calls it, and it has no tape" : "the replay did not reach it");
+}
+
+function facts({ ageDays, costUsd }: TapeFreshness): string {
+  return ageDays === null ? "" : ` (${plural(ageDays, "day")} old, cost ${formatCost(costUsd)})`;
+}
+
+function keys(tapes: TapeFreshness[], quote = (key: string) => key): string {
+  const more = tapes.length > 12 ? `, and ${tapes.length - 12} more` : "";
+  return (
+    tapes
+      .slice(0, 12)
+      .map((tape) => quote(tape.key))
+      .join(", ") + more
+  );
+}
+
+function sections(report: FreshnessReport) {
+  return report.decks.map((deck) => {
+    const tapes = report.tapes.filter((tape) => tape.deck === deck.deck);
+    const causes = tapes.filter((tape) => !isQuiet(tape));
+    return {
+      deck,
+      tapes,
+      causes: causes
+        .slice(0, MOST_DETAILED)
+        .map((tape) => ({ tape, following: tapes.filter(({ follows }) => follows === tape.key) })),
+      lists: [
+        { label: "also not fresh", listed: causes.slice(MOST_DETAILED) },
+        ...["expired", "unused", "unknown"].map((label) => ({
+          label,
+          listed: tapes.filter(({ status }) => status === label),
+        })),
+      ].filter(({ listed }) => listed.length > 0),
+    };
+  });
+}
+
+export function freshnessText(report: FreshnessReport): string {
+  const lines = sections(report).flatMap(({ deck, tapes, causes, lists }) => [
+    `${deck.deck}: ${tally(tapes)}`,
+    ...(deck.problem ? [indent(deck.problem)] : []),
+    ...causes.flatMap(({ tape, following }) => [
+      `  ${tape.status}  ${tape.key}${facts(tape)}`,
+      indent(cause(tape), "    "),
+      ...(following.length > 0 ? [`    may follow: ${keys(following)}`] : []),
+    ]),
+    ...lists.map(({ label, listed }) => `  ${label}: ${keys(listed)}`),
+    ...(deck.recordWith
+      ? [
+          `  oldest tape: ${plural(Math.max(0, ...tapes.map((tape) => tape.ageDays ?? 0)), "day")}; recorded by: ${deck.recordWith}`,
+        ]
+      : []),
+  ]);
+  const next = report.commands.length > 0 ? ["", "next:", ...report.commands.map((command) => `  ${command}`)] : [];
+  return [
+    ...lines,
+    ...report.warnings.map((warning) => `warning: ${warning}`),
+    `coverage: ${coverageText(report.coverage)}`,
+    ...next,
+  ].join("\n");
+}
+
+/** The fence is longer than any run of backticks inside, so the text cannot end it. */
+function fenceFor(text: string, least: number): string {
+  return "`".repeat(Math.max(least, ...(text.match(/`+/g) ?? []).map((run) => run.length + 1)));
+}
+
+function code(text: string): string {
+  const line = printable(text).replace(/\s/g, " ");
+  return line.includes("`") ? `${fenceFor(line, 1)} ${line} ${fenceFor(line, 1)}` : `\`${line}\``;
+}
+
+function block(text: string, language: string): string {
+  return `${fenceFor(text, 3)}${language}\n${printable(text)}\n${fenceFor(text, 3)}`;
+}
+
+export function freshnessMarkdown(report: FreshnessReport): string {
+  const paragraphs = sections(report).flatMap(({ deck, tapes, causes, lists }) => [
+    `### ${code(deck.deck)}: ${tally(tapes)}`,
+    ...(deck.problem ? [block(deck.problem, "text")] : []),
+    ...causes.flatMap(({ tape, following }) => [
+      `**${tape.status}** ${code(tape.key)}${facts(tape)}`,
+      block(cause(tape).replace(/^ {2}(?=[-+] )/gm, ""), "diff"),
+      ...(following.length > 0 ? [`May follow: ${keys(following, code)}`] : []),
+    ]),
+    ...lists.map(({ label, listed }) => `**${label}** ${keys(listed, code)}`),
+  ]);
+  return [
+    `## flowtape: ${report.ok ? "the tapes are in order" : "tapes need attention"}`,
+    `${coverageText(report.coverage)}.`,
+    ...paragraphs,
+    ...(report.warnings.length > 0 ? ["### Warnings", block(report.warnings.join("\n"), "text")] : []),
+    ...(report.commands.length > 0 ? ["### Next", block(report.commands.join("\n"), "sh")] : []),
+  ].join("\n\n");
+}
+
+export function freshnessAnnotations(report: FreshnessReport): string {
+  const data = (text: string) => printable(text).replace(/[%\n]/g, encodeURIComponent);
+  const property = (text: string) => data(text).replace(/[:,]/g, encodeURIComponent);
+  const annotation = (level: string, file: string, title: string, message: string) =>
+    `::${level} file=${property(file)},title=${property(title)}::${data(message)}`;
+  const tapes = report.tapes.filter(({ status }) => status !== "fresh" && status !== "unknown");
+  return [
+    ...report.decks.flatMap(({ deck, problem }) =>
+      problem ? [annotation("error", `${deck}/deck.json`, "the deck cannot be replayed", problem)] : [],
+    ),
+    ...tapes.map((tape) => {
+      const file = `${tape.deck}/${tape.status === "missing" ? "deck" : tape.id}.json`;
+      const message = `${tape.key}: ${cause(tape)}${tape.command ? `\nrecord it: ${tape.command}` : ""}`;
+      return annotation(isQuiet(tape) ? "warning" : "error", file, `${tape.key} is ${tape.status}`, message);
+    }),
+    ...report.warnings.map((warning) => `::warning title=flowtape::${data(warning)}`),
+    `::notice title=flowtape::${data(`${tally(report.tapes)}; ${coverageText(report.coverage)}`)}`,
+  ].join("\n");
+}

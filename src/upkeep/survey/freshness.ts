@@ -1,0 +1,197 @@
+import { resolve } from "node:path";
+import { UsageError } from "../../core/errors.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { suggest } from "../../core/nearest.ts";
+import { shellCommand, shellQuote } from "../../core/process/shell.ts";
+import { plural } from "../../core/text.ts";
+import { isUnseenValuesWarning } from "../../flow/call/unseen-values.ts";
+import { flag } from "../../run/plan/remedies.ts";
+import { hashOnlyFiles } from "../../tape/contents.ts";
+import { FETCH_COMMAND } from "../../tape/damage.ts";
+import { whySpared } from "../change/prune.ts";
+import { requireDecks } from "../decks.ts";
+import { needsFetching, needsRecording } from "./needs.ts";
+import { FAILING, STATUSES, type Status } from "./statuses.ts";
+import {
+  type Finding,
+  followers,
+  hasEntry,
+  type Standing,
+  type Survey,
+  type SurveyOptions,
+  surveyDeck,
+} from "./survey.ts";
+import { volatilePlaces } from "./volatile.ts";
+
+export interface FreshnessOptions extends SurveyOptions {
+  /** The statuses that make the report not ok. Default: changed, missing, unplayable, corrupt, and a broken replay. */
+  failOn?: string | readonly string[];
+}
+
+export interface TapeFreshness extends Standing {
+  deck: string;
+  /** It matches, but it started after a changed task had ended: the one that `follows` names. */
+  mayFollow: boolean;
+  follows?: string;
+  /** On a command's tape: how many exchanges its last whole run did not use. */
+  unusedExchanges?: number;
+  /** What records it again. */
+  command?: string;
+}
+
+export interface Coverage {
+  /** The tasks that have a playable tape, and all tasks. */
+  playable: number;
+  total: number;
+}
+
+export interface DeckFreshness {
+  deck: string;
+  type: "flow" | "test" | "command" | null;
+  coverage: Coverage;
+  /** Why its run could not be replayed to the end. */
+  problem?: string;
+  /** For the deck of a test file or a command: what records it. flowtape never runs that itself. */
+  recordWith?: string;
+}
+
+export interface FreshnessReport {
+  ok: boolean;
+  /** They run in a terminal as they stand. A script adds `--yes` to those of flowtape. */
+  commands: string[];
+  tapes: TapeFreshness[];
+  decks: DeckFreshness[];
+  coverage: Coverage;
+  warnings: string[];
+}
+
+const MOST_KEYS_IN_A_COMMAND = 12;
+
+/** Says of every tape under `directory` (default `tapes`) whether it is still true, and what changed if it is not. */
+export async function freshness(directory?: string, options: FreshnessOptions = {}): Promise<FreshnessReport> {
+  const failOn = options.failOn === undefined ? undefined : parseStatuses(options.failOn);
+  const surveys: Survey[] = [];
+  for (const deck of requireDecks(directory, options)) surveys.push(await surveyDeck(deck, options));
+  const tapes = surveys.flatMap((survey) => tapesOf(survey, options));
+  const decks = surveys.map((survey) => deckOf(survey, options));
+  const isBroken = decks.some((deck) => deck.problem !== undefined) && (failOn?.includes("unknown") ?? true);
+  const sum = (field: keyof Coverage) => decks.reduce((total, deck) => total + deck.coverage[field], 0);
+  return {
+    ok: !isBroken && !tapes.some(({ status }) => (failOn ?? FAILING).includes(status)),
+    commands: [...new Set(surveys.flatMap((survey) => commandsOf(survey, options)))],
+    tapes,
+    decks,
+    coverage: { playable: sum("playable"), total: sum("total") },
+    warnings: [...new Set(surveys.flatMap(warningsOf))],
+  };
+}
+
+function parseStatuses(given: string | readonly string[]): Status[] {
+  const names = [given].flat().flatMap((list) => list.split(",").map((name) => name.trim()));
+  return names
+    .filter((name) => name !== "" && name !== "none")
+    .map((name) => {
+      if (STATUSES.includes(name as Status)) return name as Status;
+      throw new UsageError(
+        "bad_options",
+        `--fail-on names "${name}", which is no status${suggest(name, STATUSES)}\n  list some of ${STATUSES.join(",")}, or none`,
+      );
+    });
+}
+
+function tapesOf(survey: Survey, options: SurveyOptions): TapeFreshness[] {
+  const { findings, shown } = survey;
+  const following = followers(
+    findings,
+    findings.filter(({ status }) => FAILING.includes(status)),
+  );
+  const rank = ({ status }: Finding) => (FAILING.includes(status) ? 0 : 1);
+  return findings
+    .toSorted((a, b) => rank(a) - rank(b))
+    .map((finding) => {
+      const { id, key, kind, status, ageDays, costUsd, why, problem } = finding;
+      const follows = following.get(finding)?.key;
+      const command = needsRecording(finding) ? recordingCommand(survey, [finding], options) : undefined;
+      return {
+        deck: shown,
+        id,
+        key,
+        kind,
+        status,
+        ageDays,
+        costUsd,
+        why,
+        mayFollow: follows !== undefined,
+        follows,
+        problem,
+        unusedExchanges: finding.unusedExchanges?.length,
+        command,
+      };
+    });
+}
+
+function deckOf(survey: Survey, options: SurveyOptions): DeckFreshness {
+  const { shown, manifest, findings, problem } = survey;
+  const tasks = findings.filter(({ status }) => status !== "unused");
+  const playable = tasks.filter(({ status }) => !["missing", "unplayable", "corrupt"].includes(status));
+  const coverage = { playable: playable.length, total: tasks.length };
+  return { deck: shown, type: manifest?.type ?? null, coverage, problem, recordWith: ownCommand(survey, options) };
+}
+
+/** The command that a test file's or a command's deck was recorded with. */
+export function ownCommand({ manifest, project }: Survey, { cwd }: SurveyOptions): string | undefined {
+  if (!manifest?.command) return undefined;
+  const way = shownPath(project, resolve(cwd ?? "."));
+  const command = shellCommand(...manifest.command);
+  return way === "." ? command : `(cd ${shellQuote(way)} && ${command})`;
+}
+
+function recordingCommand(survey: Survey, findings: Finding[], options: SurveyOptions): string | undefined {
+  if (!hasEntry(survey.manifest?.run)) return ownCommand(survey, options);
+  const largest = Math.max(
+    0,
+    ...findings
+      .flatMap(({ tape }) => (tape ? hashOnlyFiles(tape) : []))
+      .map((file) => (file.why === "size" ? file.size : 0)),
+  );
+  const isMany = findings.length > MOST_KEYS_IN_A_COMMAND;
+  return shellCommand(
+    ...["flowtape", "rerecord", survey.shown],
+    ...(isMany ? [] : [...new Set(findings.map(({ key }) => key))].flatMap((key) => flag("--key", key))),
+    ...(isMany && options.maxAge !== undefined ? ["--max-age", String(options.maxAge)] : []),
+    ...(largest > 0 ? ["--record-max-file-mb", String(Math.ceil(largest / 2 ** 20))] : []),
+    ...(options.config === undefined ? [] : flag("--config", options.config)),
+  );
+}
+
+function commandsOf(survey: Survey, options: SurveyOptions): string[] {
+  if (survey.findings.some(needsFetching)) return [FETCH_COMMAND];
+  const due = survey.findings.filter(needsRecording);
+  const recording = due.length > 0 ? recordingCommand(survey, due, options) : undefined;
+  const canPrune = survey.findings.some(({ status }) => status === "unused") && whySpared(survey) === undefined;
+  return [...(recording ? [recording] : []), ...(canPrune ? [shellCommand("flowtape", "prune", survey.shown)] : [])];
+}
+
+function warningsOf({ shown, manifest, findings, replay }: Survey): string[] {
+  const warnings = new Map(replay?.report.warnings.filter(isUnseenValuesWarning).map((text) => [text, text]));
+  // An inner run's deck is checked by the run or the test around it.
+  if (manifest?.type === "flow" && !hasEntry(manifest.run) && !/\/_runs\/[^/]+$/.test(shown)) {
+    warnings.set(
+      "",
+      `${shown} does not name its flow's file, so its tapes cannot be checked\n  record it once with flowtape run, or with runFlow("file.ts:export")`,
+    );
+  } else if (manifest?.complete === false) warnings.set("", `the recording of ${shown} did not end`);
+  for (const { key, kind, tape, calls, unusedExchanges } of findings) {
+    if (unusedExchanges)
+      warnings.set(
+        key,
+        `${shown} holds ${plural(unusedExchanges.length, "exchange")} that its command's last run did not make\n  if that run had no filter: ${shellCommand("flowtape", "prune", shown, "--exchanges")}`,
+      );
+    const fingerprint = calls.length > 0 ? (calls[0]?.today ?? tape) : undefined;
+    for (const { path, what, sample } of fingerprint ? volatilePlaces(fingerprint) : []) {
+      const message = `${key}: ${path} holds ${what} (${sample}); if that differs from run to run, the tape cannot stay fresh\n  leave it out, or drop it with the task's normalize`;
+      if (!warnings.has(`${kind} ${what}`)) warnings.set(`${kind} ${what}`, message);
+    }
+  }
+  return [...warnings.values()];
+}

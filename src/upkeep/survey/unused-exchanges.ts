@@ -1,0 +1,26 @@
+import { Places } from "../../core/redact/path-placeholders.ts";
+import { Redactor } from "../../core/redact/redactor.ts";
+import { readExchanges, storeExchanges } from "../../http/exchanges.ts";
+import { type BlobSource, MemoryBlobs } from "../../tape/blobs.ts";
+import { finalAttempt } from "../../tape/contents.ts";
+import type { Tape } from "../../tape/format.ts";
+
+/** The positions on a command's tape that are not among `used`. */
+export function unusedExchanges(tape: Tape, used: readonly number[]): number[] {
+  const isUsed = new Set(used);
+  return [...(finalAttempt(tape).exchanges?.calls.keys() ?? [])].filter((position) => !isUsed.has(position));
+}
+
+/** The tape without those exchanges. Later requests refer to the history of earlier ones, so the rest are stored anew. */
+export function withoutExchanges(
+  tape: Tape,
+  positions: readonly number[],
+  source: BlobSource,
+): { tape: Tape; blobs: BlobSource } {
+  const attempt = finalAttempt(tape);
+  const isGone = new Set(positions);
+  const kept = attempt.exchanges ? readExchanges(attempt.exchanges, source).filter((_, at) => !isGone.has(at)) : [];
+  const blobs = new MemoryBlobs(source);
+  const exchanges = storeExchanges(kept, { blobs, redactor: new Redactor([], {}), places: new Places({}) });
+  return { tape: { ...tape, attempts: [{ ...attempt, exchanges }] }, blobs };
+}

@@ -1,0 +1,95 @@
+import { stringify } from "yaml";
+import { FlowtapeError } from "../../core/errors.ts";
+import { orError } from "../../core/fallible.ts";
+import { sha256 } from "../../core/hash.ts";
+import { isObject } from "../../core/json.ts";
+import { clip } from "../../core/text.ts";
+import { address } from "../address.ts";
+import type { Field, Problem, Value } from "../model.ts";
+
+const LONGEST_FIELD = 128 * 1024;
+const END_CHARACTERS = 1500;
+const END_LINES = 15;
+/** Past this, writing YAML takes longer than a page should. */
+const LONGEST_YAML = 2 * 1024 ** 2;
+
+/** Makes the fields of one answer, and holds back what is long so that it can be asked for by itself. */
+export class Fields {
+  readonly #of: string;
+  /** By the hash of its content, so that an address never leads to another text after a new recording. */
+  readonly held = new Map<string, () => string>();
+  /** The addresses at which the held texts are offered. */
+  readonly offered = new Set<string>();
+
+  /** `of` is the address of the answer. */
+  constructor(of: string) {
+    this.#of = of;
+  }
+
+  text(text: string): Field {
+    const bytes = Buffer.byteLength(text);
+    if (bytes <= LONGEST_FIELD) return text;
+    const start = text.slice(0, END_CHARACTERS).split("\n").slice(0, END_LINES);
+    const end = text.slice(-END_CHARACTERS).split("\n").slice(-END_LINES);
+    // Neither is cut inside a character.
+    return {
+      start: start.join("\n").replace(/\p{Surrogate}$/u, ""),
+      end: end.join("\n").replace(/^\p{Surrogate}/u, ""),
+      bytes,
+      address: this.#offer("text", sha256(text), () => text),
+    };
+  }
+
+  optional(text: string | undefined): Field | undefined {
+    return text === undefined ? undefined : this.text(text);
+  }
+
+  /** Undefined for a value that is absent or an empty object. */
+  data(value: unknown): Field | undefined {
+    const isEmpty = value === undefined || (isObject(value) && Object.keys(value).length === 0);
+    return isEmpty ? undefined : this.text(asYaml(value));
+  }
+
+  value(value: unknown): Value | undefined {
+    if (value === undefined) return undefined;
+    return { text: this.text(asText(value)), isData: typeof value !== "string" };
+  }
+
+  /** The address of a field that is made only when someone opens it. */
+  later(content: Uint8Array, make: () => string): string {
+    return this.#offer("body", sha256(content), make);
+  }
+
+  #offer(name: "text" | "body", hash: string, make: () => string): string {
+    const at = address(name, { of: this.#of, hash: `${name}-${hash}` });
+    this.held.set(`${name}-${hash}`, make);
+    this.offered.add(at);
+    return at;
+  }
+}
+
+/** YAML, because it shows a string of several lines as those lines. */
+export function asYaml(value: unknown): string {
+  const json = JSON.stringify(value, null, 2);
+  if (json.length > LONGEST_YAML) return json;
+  try {
+    return stringify(value, { lineWidth: 0, blockQuote: "literal", aliasDuplicateObjects: false });
+  } catch {
+    // It nests deeper than the YAML writer's stack allows.
+    return json;
+  }
+}
+
+export function asText(value: unknown): string {
+  return typeof value === "string" ? value : asYaml(value);
+}
+
+export function firstLine(text: string): string {
+  return clip(/\S.*/.exec(text)?.[0] ?? "", 160);
+}
+
+/** Damage to one part of a tape leaves the rest to be shown. */
+export function orProblem<T>(read: () => T): T | Problem {
+  const value = orError(read);
+  return value instanceof FlowtapeError ? { problem: value.message } : value;
+}

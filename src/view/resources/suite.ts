@@ -1,0 +1,36 @@
+import type { SuiteReport } from "../../cases/report/report.ts";
+import type { Catalog } from "../catalog.ts";
+import type { SuiteView } from "../model.ts";
+import type { Fields } from "./fields.ts";
+
+export function suiteView(report: SuiteReport, catalog: Catalog, fields: Fields): SuiteView {
+  const { guard, stress, unreached, interrupted } = report;
+  const weakened = guard?.ok === false ? guard.changes.filter((change) => change.weakens || guard.neutral) : [];
+  return {
+    ok: report.ok,
+    profile: report.profile,
+    durationMs: report.durationMs,
+    costUsd: report.costUsd ?? undefined,
+    failures: [
+      ...(interrupted ? ["The suite was interrupted."] : []),
+      ...weakened.map((change) => `${change.file}, ${change.case}: ${change.message}`),
+      ...(stress?.failures ?? []),
+    ],
+    remarks: unreached
+      .filter(({ kinds }) => kinds.length > 0)
+      .map(({ flow, kinds }) => `No case of ${flow} reached: ${kinds.join(", ")}`),
+    cases: report.cases.map((each) => {
+      const run = each.runDir === null ? "" : catalog.nameOf(each.runDir);
+      return {
+        name: each.name,
+        place: `${each.file}:${each.line}`,
+        status: each.status,
+        failures: each.failures.map((failure) => fields.text(failure)),
+        remarks: [each.skipReason ?? [], each.advice, each.warnings].flat(),
+        ran: each.ran ?? undefined,
+        durationMs: each.isolation?.runMs,
+        run: catalog.runs.has(run) ? run : undefined,
+      };
+    }),
+  };
+}

@@ -1,0 +1,83 @@
+/** A tape as the page shows it. */
+import { type JsonObject, mapStrings } from "../../core/json.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import { instructionsOf, tapeUsage } from "../../tape/contents.ts";
+import type { Attempt, Tape } from "../../tape/format.ts";
+import type { AttemptView, TapeView } from "../model.ts";
+import { exchangeViews, transcriptSteps } from "./conversation.ts";
+import { asYaml, type Fields, orProblem } from "./fields.ts";
+import { fileView } from "./files.ts";
+
+/** With each file's hash cut to the length that a person compares. */
+export function inputsOf({ inputs }: Tape): JsonObject {
+  return inputs.files
+    ? { ...inputs, files: mapStrings(inputs.files, (text, path) => (path === undefined ? text : text.slice(0, 12))) }
+    : inputs;
+}
+
+export function durationOf(tape: Tape): number | undefined {
+  const measured = tape.attempts.flatMap((attempt) => attempt.durationMs ?? []);
+  return measured.length > 0 ? measured.reduce((sum, ms) => sum + ms) : undefined;
+}
+
+export function tapeView(tape: Tape, blobs: BlobSource, fields: Fields): TapeView {
+  const { instructions: _, ...definition } = tape.definition;
+  return {
+    key: tape.key,
+    type: tape.type,
+    scope: tape.scope,
+    recordedAt: tape.recordedAt,
+    usage: tapeUsage(tape),
+    durationMs: durationOf(tape),
+    instructions: fields.optional(instructionsOf(tape)),
+    params: fields.data(tape.params.params),
+    inputs: fields.data(inputsOf(tape)),
+    definition: fields.data(definition),
+    sources: Object.entries(tape.sourceText ?? {}).map(([name, lines]) => ({
+      name,
+      text: fields.text(lines.join("\n")),
+    })),
+    lineage: lineageOf(tape),
+    attempts: tape.attempts.map((attempt) => attemptView(attempt, blobs, fields)),
+  };
+}
+
+function attemptView(attempt: Attempt, blobs: BlobSource, fields: Fields): AttemptView {
+  const { stop, failedChecks, agent, model, corrections, hops, usage, durationMs, untaped, message } = attempt;
+  const steps = orProblem(() => (attempt.transcript ? transcriptSteps(attempt.transcript, blobs, fields) : []));
+  const isTold = message === attempt.output || (Array.isArray(steps) && steps.some((step) => step.text === message));
+  const logs = new Map<string, unknown[]>();
+  for (const { name, row } of attempt.logs ?? []) {
+    if (!logs.has(name)) logs.set(name, []);
+    logs.get(name)?.push(row);
+  }
+  return {
+    ...{ stop, failedChecks, agent, model, corrections, hops, usage, durationMs, untaped },
+    reason: fields.optional(attempt.reason),
+    output: fields.value(attempt.output),
+    message: isTold || !message ? undefined : fields.text(message),
+    files: (attempt.files ?? []).map((change) => fileView(change, blobs, fields)),
+    logs: [...logs].map(([name, rows]) => ({ name, text: fields.text(asYaml(rows)) })),
+    saves: (attempt.saves ?? []).map(({ name, value }) => ({ name, text: fields.text(asYaml(value ?? null)) })),
+    transcript: steps,
+    exchanges: orProblem(() => (attempt.exchanges ? exchangeViews(attempt.exchanges, blobs, fields) : [])),
+    tasks: (attempt.tasks ?? []).map((nested) => tapeView(nested, blobs, fields)),
+  };
+}
+
+function lineageOf({ scope, fingerprint, imported, lineage, accepted = [] }: Tape): TapeView["lineage"] {
+  const short = (hash: string | null | undefined) => hash?.slice(0, 12);
+  const day = (date: string) => date.slice(0, 10);
+  const facts: [string, string | undefined][] = [
+    ["Test", scope],
+    ["Fingerprint", short(fingerprint)],
+    ["Imported", imported && `from ${imported.run}, on ${day(imported.date)}`],
+    ["Run", lineage && `${lineage.run}, on ${day(lineage.date)}`],
+    ["Commit", short(lineage?.commit)],
+    ["Answered by", [lineage?.agent, lineage?.model].filter(Boolean).join(" · ")],
+    ["Content", short(lineage?.hash)],
+    ["Replaced", short(lineage?.replaced)],
+    ["Accepted", accepted.map(({ date, reason }) => `${day(date)}: ${reason}`).join("; ")],
+  ];
+  return facts.filter((fact): fact is [string, string] => Boolean(fact[1]));
+}

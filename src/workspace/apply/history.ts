@@ -1,0 +1,42 @@
+import { blobOf, tapeChanges } from "../../tape/contents.ts";
+import type { FileState, Tape } from "../../tape/format.ts";
+import { contentKey, withTarget } from "../file-state.ts";
+
+/** What a deck knows of the workspace's files. */
+export class History {
+  /** For each path that the run changed: what it held first, and the content keys of all that the run put there. */
+  readonly paths = new Map<string, { start: FileState | null; written: Set<string> }>();
+  readonly #seen = new Set<string>();
+  readonly #held = new Set<string>();
+
+  /** `run` are the tapes of the deck's run in finishing order; `others` are the rest. */
+  constructor(run: readonly Tape[], others: readonly Tape[], restore: (text: string) => string) {
+    const see = (stored: FileState | null) => {
+      const state = withTarget(stored, restore);
+      this.#seen.add(contentKey(state));
+      const blob = blobOf(state);
+      if (blob) this.#held.add(blob);
+      return state;
+    };
+    for (const tape of run) {
+      for (const { path, before, after } of tapeChanges(tape)) {
+        const start = see(before);
+        const entry = this.paths.get(path) ?? { start, written: new Set<string>() };
+        this.paths.set(path, entry);
+        entry.written.add(contentKey(see(after)));
+      }
+      for (const { path, hash } of tape.superseded ?? []) this.paths.get(path)?.written.add(hash);
+    }
+    for (const { before, after } of others.flatMap(tapeChanges)) for (const state of [before, after]) see(state);
+    for (const { hash } of [...run, ...others].flatMap((tape) => tape.superseded ?? [])) this.#seen.add(hash);
+  }
+
+  hasSeen(state: FileState): boolean {
+    return state.type === "directory" || this.#seen.has(contentKey(state));
+  }
+
+  /** Whether the deck could give this exact content back. */
+  holds(state: FileState): boolean {
+    return state.type === "file" ? this.#held.has(state.hash) : this.hasSeen(state);
+  }
+}

@@ -1,0 +1,179 @@
+import { chmodSync, mkdirSync, readdirSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { FlowtapeError, writeFailure } from "../../core/errors.ts";
+import { ancestorsOf, byCodeUnit, shownPath } from "../../core/fs/paths.ts";
+import { type BlobSource, isIntact } from "../../tape/blobs.ts";
+import { blobOf } from "../../tape/contents.ts";
+import type { FileChange, FileState } from "../../tape/format.ts";
+import { copyEntry } from "../copy/copy-entry.ts";
+import { contentKey, lookAt, sameState, stateAt, withTarget } from "../file-state.ts";
+import type { Workspace } from "../workspace.ts";
+import { confine, isPlainPath, unsafePath } from "./confine.ts";
+import type { History } from "./history.ts";
+import { type Step, UndoLog } from "./undo-log.ts";
+
+export interface PlaybackOptions {
+  history: History;
+  blobs: BlobSource;
+  /** Refuse to replace content that the deck has never seen. */
+  strict: boolean;
+  restore: (text: string) => string;
+  /** Makes and gives a new directory for copies of what is replaced. Absent in a throwaway workspace. */
+  displacedDirectory?: () => string;
+  warn: (message: string) => void;
+}
+
+interface Placement {
+  path: string;
+  current: FileState | null;
+  state: FileState | null;
+  content?: Buffer;
+}
+
+/** Puts recorded file changes into the workspace. */
+export class Playback {
+  readonly #workspace: Workspace;
+  readonly #options: PlaybackOptions;
+  readonly #log: UndoLog;
+  /** The steps that rewound each path, until the run writes it again. */
+  readonly #rewound = new Map<string, Step[]>();
+
+  constructor(workspace: Workspace, options: PlaybackOptions) {
+    this.#workspace = workspace;
+    this.#options = options;
+    this.#log = new UndoLog(workspace);
+  }
+
+  /** Gives the paths that hold something which the recorded run wrote the content that it started from. */
+  rewind(): void {
+    const { history, blobs } = this.#options;
+    const paths = [...history.paths].filter(([path]) => isPlainPath(path));
+    this.#workspace.adopt(paths.map(([path]) => path));
+    const placements = paths.flatMap(([path, { start, written }]): Placement[] => {
+      try {
+        confine(this.#workspace, path);
+        const current = stateAt(this.#workspace.absolute(path));
+        if (!written.has(contentKey(current)) || contentKey(current) === contentKey(start)) return [];
+        if (start?.type !== "file") return [{ path, current, state: start }];
+        return start.hashOnly ? [] : [{ path, current, state: start, content: blobs.get(start.hash) }];
+      } catch (error) {
+        // The task whose tape has this path or blob reports it.
+        if (error instanceof FlowtapeError) return [];
+        throw error;
+      }
+    });
+    for (const placement of inSafeOrder(placements)) {
+      const steps: Step[] = [];
+      try {
+        if (this.#isBlocked(placement)) continue;
+        this.#place(placement, steps);
+        this.#rewound.set(placement.path, steps);
+      } catch (error) {
+        this.#log.undo(steps);
+        throw writeFailure(placement.path, error);
+      }
+    }
+  }
+
+  /** Applies all of an attempt's changes, or throws a `FlowtapeError` and applies none. */
+  apply(changes: readonly FileChange[]): void {
+    const placements = inSafeOrder(this.#plan(changes));
+    const steps: Step[] = [];
+    let path = "";
+    try {
+      for (const placement of placements) {
+        path = placement.path;
+        if (this.#isBlocked(placement)) {
+          if (placement.state) throw unsafePath(path, "a directory with other files in it, or a file, is in the way");
+          continue;
+        }
+        this.#place(placement, steps);
+      }
+      this.#log.settle(steps);
+    } catch (error) {
+      this.#log.undo(steps);
+      throw writeFailure(path, error);
+    }
+    this.written(changes.map((change) => change.path));
+  }
+
+  #plan(changes: readonly FileChange[]): Placement[] {
+    const { history, blobs, strict, restore } = this.#options;
+    const after = new Map(changes.map((change) => [change.path, change.after]));
+    const placements = changes.flatMap(({ path, before, after: stored }): Placement[] => {
+      if (!isPlainPath(path)) throw unsafePath(path, "it lies outside the workspace, or in .git");
+      const replaced = ancestorsOf(path).filter((parent) => after.has(parent));
+      if (stored && replaced.some((parent) => after.get(parent)?.type !== "directory")) {
+        throw unsafePath(path, "the same attempt puts a file or a symlink in place of its directory");
+      }
+      // Behind a symlink that this attempt replaces, the path does not exist yet.
+      const isNew = replaced.some((parent) => !lookAt(this.#workspace.absolute(parent))?.isDirectory());
+      if (!isNew) confine(this.#workspace, path);
+      const current = isNew ? null : stateAt(this.#workspace.absolute(path));
+      const state = withTarget(stored, restore);
+      const [, content] = [before, state].map(blobOf).map((hash) => (hash ? blobs.get(hash) : undefined));
+      return sameState(current, state) ? [] : [{ path, current, state, content }];
+    });
+    const unseen = placements.filter(({ current }) => current && !history.hasSeen(current)).map(({ path }) => path);
+    if (strict && unseen.length > 0) {
+      throw new FlowtapeError(
+        "unseen_content",
+        `refusing to replace ${unseen.join(", ")}: the deck has never seen what is there now\n  move it away, or replay with --scratch, or without --strict, which keeps a copy`,
+      );
+    }
+    return placements;
+  }
+
+  #isBlocked({ path, current, state }: Placement): boolean {
+    const absolute = this.#workspace.absolute(path);
+    if (current?.type === "directory") return readdirSync(absolute).length > 0;
+    return state !== null && ancestorsOf(path).some((parent) => lookAt(this.#workspace.absolute(parent))?.isFile());
+  }
+
+  #keepCopy({ path, current }: Placement): void {
+    const { history, blobs, displacedDirectory, warn } = this.#options;
+    // Where the deck has lost a blob, the workspace may hold the only copy.
+    if (!current || (history.holds(current) && (current.type !== "file" || isIntact(blobs, current.hash)))) return;
+    let kept = "";
+    if (displacedDirectory) {
+      let copy = join(displacedDirectory(), path);
+      for (let count = 2; lookAt(copy); count++) copy = `${join(displacedDirectory(), path)}.${count}`;
+      mkdirSync(dirname(copy), { recursive: true, mode: 0o700 });
+      copyEntry(this.#workspace.absolute(path), copy);
+      if (current.type === "file") chmodSync(copy, 0o600);
+      kept = `; a copy is in ${shownPath(copy)}`;
+    }
+    if (!history.hasSeen(current)) warn(`replaced ${path}, whose content the deck has never seen${kept}`);
+  }
+
+  #place(placement: Placement, steps: Step[]): void {
+    this.#keepCopy(placement);
+    this.#log.place(placement.path, placement.state, placement.content, steps);
+  }
+
+  /** The run has written these paths, so their rewinding is final. */
+  written(paths: readonly string[]): void {
+    for (const path of paths) {
+      this.#log.settle(this.#rewound.get(path) ?? []);
+      this.#rewound.delete(path);
+    }
+  }
+
+  /** Puts back what was rewound and not written again, and gives those paths. */
+  finish(): string[] {
+    const paths = [...this.#rewound.keys()];
+    try {
+      this.#log.undo([...this.#rewound.values()].flat());
+    } finally {
+      this.#rewound.clear();
+      this.#log.close();
+    }
+    return paths;
+  }
+}
+
+/** Removals first, from the leaves up; then the rest, from the root down. */
+function inSafeOrder(placements: Placement[]): Placement[] {
+  const sorted = placements.toSorted((a, b) => byCodeUnit(a.path, b.path));
+  return [...sorted.filter(({ state }) => !state).reverse(), ...sorted.filter(({ state }) => state)];
+}

@@ -1,0 +1,221 @@
+import * as fs from "node:fs";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import { codeOf, writeFailure } from "../../core/errors.ts";
+import { orNothing } from "../../core/fallible.ts";
+import { TEMPORARY_FILE, temporaryName } from "../../core/fs/atomic-write.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { isAbandoned, ownerTag } from "../../core/process/owner-tag.ts";
+import type { FileState } from "../../tape/format.ts";
+import { copyEntry } from "../copy/copy-entry.ts";
+import { contentKey, lookAt, stateAt } from "../file-state.ts";
+import { makeIgnoredDirectory, type Workspace } from "../workspace.ts";
+import { confine } from "./confine.ts";
+
+const stepSchema = z.object({
+  id: z.int(),
+  path: z.string(),
+  /** What the path held. A file or a symlink is kept in the log's directory, named by the step's id. */
+  was: z.enum(["absent", "directory", "kept"]),
+  /** The content key of what was put there. */
+  placed: z.string(),
+  temporary: z.string().regex(TEMPORARY_FILE),
+});
+const rowSchema = z.union([stepSchema, z.object({ settled: z.array(z.int()) }), z.object({ root: z.string() })]);
+
+export type Step = z.infer<typeof stepSchema>;
+
+/**
+ * Every write of a replay goes through here. Each step is logged before it is taken, and what it replaces is kept
+ * until the step is settled, so a failed attempt can be undone, and the next run can undo what a killed one left.
+ */
+export class UndoLog {
+  readonly #workspace: Workspace;
+  readonly #directory: string;
+  #log: number | undefined;
+  #steps = 0;
+  #unsettled = 0;
+
+  constructor(workspace: Workspace, name = ownerTag()) {
+    this.#workspace = workspace;
+    this.#directory = join(workspace.stateDirectory, "undo", name);
+  }
+
+  /** Undoes the unsettled steps of replays whose process has died, and gives the paths that it put back. */
+  static mend(workspace: Workspace): string[] {
+    const logs = join(workspace.stateDirectory, "undo");
+    const abandoned = fs.existsSync(logs) ? fs.readdirSync(logs).filter(isAbandoned) : [];
+    return abandoned.flatMap((name) => {
+      const log = new UndoLog(workspace, name);
+      const steps = log.#readUnsettled();
+      if (!steps) return [];
+      const mended = log
+        .#notYetUndone(steps)
+        .reverse()
+        .filter((step) => log.#undoStep(step));
+      log.close();
+      return mended.map((step) => step.path);
+    });
+  }
+
+  /** Undefined for the log of another workspace that shares the runs directory. */
+  #readUnsettled(): Step[] | undefined {
+    const file = join(this.#directory, "log.jsonl");
+    const steps = new Map<number, Step>();
+    for (const line of fs.existsSync(file) ? fs.readFileSync(file, "utf8").split("\n") : []) {
+      let row: z.infer<typeof rowSchema>;
+      try {
+        row = rowSchema.parse(JSON.parse(line));
+      } catch {
+        continue; // The kill tore the last row, whose step was therefore never taken.
+      }
+      if ("id" in row) steps.set(row.id, row);
+      else if ("settled" in row) for (const id of row.settled) steps.delete(id);
+      else if (row.root !== this.#workspace.root && fs.existsSync(row.root)) return undefined;
+    }
+    return [...steps.values()];
+  }
+
+  /**
+   * A kill can fall inside an undo too. A step whose kept file has gone back was undone after every later step on its
+   * path, and to undo one of those again would take that file for the replay's.
+   */
+  #notYetUndone(steps: Step[]): Step[] {
+    const restored = new Set<string>();
+    return steps.filter((step) => {
+      if (restored.has(step.path)) return false;
+      if (step.was === "kept" && !lookAt(this.#keptAt(step))) restored.add(step.path);
+      return true;
+    });
+  }
+
+  /** Makes `path` hold `state`, adding each step to `steps` before taking it. A directory in the way must be empty. */
+  place(path: string, state: FileState | null, content: Buffer | undefined, steps: Step[]): void {
+    confine(this.#workspace, path);
+    const absolute = this.#workspace.absolute(path);
+    if (state && !lookAt(dirname(absolute))) this.place(dirname(path), { type: "directory" }, undefined, steps);
+    const old = lookAt(absolute);
+    const was = old ? (old.isDirectory() ? "directory" : "kept") : "absent";
+    const step: Step = { id: ++this.#steps, path, was, placed: contentKey(state), temporary: temporaryName() };
+    this.#append(step);
+    this.#unsettled++;
+    steps.push(step);
+    if (was === "kept") linkOrCopy(absolute, this.#keptAt(step));
+
+    const temporary = join(dirname(absolute), step.temporary);
+    if (state?.type === "symlink") fs.symlinkSync(state.target, temporary);
+    else if (state?.type === "file") {
+      const mode = old?.isFile() ? old.mode & 0o666 : 0o666;
+      const executable = state.executable ? (mode & 0o444) >> 2 : 0;
+      fs.writeFileSync(temporary, content as Buffer, { flag: "wx", mode: mode | executable });
+    }
+    if (was === "directory") fs.rmdirSync(absolute);
+    if (state && state.type !== "directory") fs.renameSync(temporary, absolute);
+    else if (was === "kept") fs.unlinkSync(absolute);
+    if (state?.type === "directory") fs.mkdirSync(absolute);
+  }
+
+  /** Makes steps final. */
+  settle(steps: readonly Step[]): void {
+    if (steps.length === 0) return;
+    try {
+      this.#append({ settled: steps.map((step) => step.id) });
+    } catch (error) {
+      throw writeFailure(shownPath(this.#directory), error);
+    }
+    this.#discard(steps);
+  }
+
+  #discard(steps: readonly Step[]): void {
+    this.#unsettled -= steps.length;
+    for (const step of steps) if (step.was === "kept") fs.rmSync(this.#keptAt(step), { force: true });
+  }
+
+  /** Takes steps back, last first. A path that something else has written since is left as it is. */
+  undo(steps: readonly Step[]): void {
+    for (const step of steps.toReversed()) this.#undoStep(step);
+    // A full disk has no room for the row, and no need of it: the log goes when it is closed.
+    if (steps.length > 0) orNothing(() => this.#append({ settled: steps.map((step) => step.id) }));
+    this.#discard(steps);
+  }
+
+  #undoStep(step: Step): boolean {
+    try {
+      return this.#takeBack(step);
+    } catch (error) {
+      throw writeFailure(step.path, error);
+    }
+  }
+
+  #takeBack(step: Step): boolean {
+    try {
+      confine(this.#workspace, step.path);
+    } catch {
+      return false;
+    }
+    const absolute = this.#workspace.absolute(step.path);
+    const temporary = join(dirname(absolute), step.temporary);
+    if (lookAt(temporary)) fs.unlinkSync(temporary);
+    const current = stateAt(absolute);
+    if (current && contentKey(current) !== step.placed) return false;
+    if (step.was === "kept" && !lookAt(this.#keptAt(step))) return false;
+    if (current?.type === "directory") {
+      if (fs.readdirSync(absolute).length > 0) return false;
+      fs.rmdirSync(absolute);
+    } else if (current && step.was !== "kept") fs.unlinkSync(absolute);
+    if (step.was === "directory") fs.mkdirSync(absolute, { recursive: true });
+    else if (step.was === "kept") {
+      fs.mkdirSync(dirname(absolute), { recursive: true });
+      moveBack(this.#keptAt(step), absolute, temporary);
+    }
+    return current !== null || step.was !== "absent";
+  }
+
+  #keptAt(step: Step): string {
+    return join(this.#directory, String(step.id));
+  }
+
+  #append(row: z.infer<typeof rowSchema>): void {
+    if (this.#log === undefined) {
+      makeIgnoredDirectory(this.#workspace.stateDirectory);
+      fs.mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+      this.#log = fs.openSync(join(this.#directory, "log.jsonl"), "a");
+      this.#append({ root: this.#workspace.root });
+    }
+    // The line end comes first, so that a row which a full disk tore does not take the next with it.
+    fs.writeFileSync(this.#log, `\n${JSON.stringify(row)}`);
+  }
+
+  /** A log with steps that could not be undone stays for the next run. */
+  close(): void {
+    if (this.#log !== undefined) fs.closeSync(this.#log);
+    this.#log = undefined;
+    if (this.#unsettled === 0) fs.rmSync(this.#directory, { recursive: true, force: true });
+  }
+}
+
+/** A rename needs no space, so a full disk does not stop it. Between disks, a copy goes by way of `temporary`. */
+function moveBack(kept: string, to: string, temporary: string): void {
+  try {
+    fs.renameSync(kept, to);
+  } catch (error) {
+    if (codeOf(error) !== "EXDEV") throw error;
+    copyEntry(kept, temporary);
+    fs.renameSync(temporary, to);
+  }
+}
+
+/** `to` appears whole or not at all. */
+function linkOrCopy(from: string, to: string): void {
+  try {
+    if (!lookAt(from)?.isSymbolicLink()) {
+      fs.linkSync(from, to);
+      return;
+    }
+  } catch (error) {
+    if (codeOf(error) === "ENOSPC") throw error;
+  }
+  const partial = join(dirname(to), temporaryName());
+  copyEntry(from, partial);
+  fs.renameSync(partial, to);
+}

@@ -1,0 +1,46 @@
+import { byCodeUnit } from "../../core/fs/paths.ts";
+import type { UndeclaredChanges } from "../../tape/format.ts";
+import { lookAt, stampOf } from "../file-state.ts";
+import type { Workspace } from "../workspace.ts";
+
+/** Finds the changes that no task declared, with one walk of the workspace at a run's start and one at its end. */
+export class UndeclaredWatch {
+  readonly #workspace: Workspace;
+  #expected: Map<string, number> | undefined;
+
+  constructor(workspace: Workspace) {
+    this.#workspace = workspace;
+  }
+
+  /** Takes the first walk, unless it has been taken. A run in which nothing really runs needs none. */
+  begin(): void {
+    this.#expected ??= this.#workspace.survey();
+  }
+
+  /** Accepts what these paths hold now. */
+  declared(paths: Iterable<string>): void {
+    if (!this.#expected) return;
+    for (const path of paths) {
+      const stats = lookAt(this.#workspace.absolute(path));
+      if (stats && !stats.isDirectory()) this.#expected.set(path, stampOf(stats));
+      else this.#expected.delete(path);
+    }
+  }
+
+  /** Undefined when it never began. */
+  finish(): UndeclaredChanges | undefined {
+    const expected = this.#expected;
+    if (!expected) return undefined;
+    const found: UndeclaredChanges = { created: [], modified: [], deleted: [] };
+    this.#workspace.visitFiles((path, stamp) => {
+      const known = expected.get(path);
+      expected.delete(path);
+      if (known === undefined && !this.#workspace.isAdopted(path)) found.created.push(path);
+      else if (known !== undefined && known !== stamp) found.modified.push(path);
+    });
+    // A declared path may lie where the walk does not go.
+    found.deleted = [...expected.keys()].filter((path) => !lookAt(this.#workspace.absolute(path)));
+    for (const paths of Object.values(found)) paths.sort(byCodeUnit);
+    return found;
+  }
+}

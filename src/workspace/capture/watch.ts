@@ -1,0 +1,151 @@
+import { readdirSync, readFileSync, rmSync, type Stats, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { now, sleep } from "../../core/clock.ts";
+import { codeOf } from "../../core/errors.ts";
+import { byCodeUnit } from "../../core/fs/paths.ts";
+import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
+import type { Redactor } from "../../core/redact/redactor.ts";
+import type { BlobSink } from "../../tape/blobs.ts";
+import type { FileChange, FileState } from "../../tape/format.ts";
+import { digestOf, sameState, signatureOf, stateAt } from "../file-state.ts";
+import { isSettled } from "../hash-cache.ts";
+import type { Patterns } from "../patterns.ts";
+import type { Workspace } from "../workspace.ts";
+
+const MOST_IN_MEMORY = 64 << 20;
+/** File times advance by the kernel's tick, which is at most this long. */
+const TICK_MS = 12;
+
+interface Snapshot {
+  signature: string;
+  settled: boolean;
+  state: FileState | null;
+}
+
+/**
+ * Remembers what files held before a task could overwrite them. It reads each version of a file once in a run, and
+ * past a limit keeps contents in an owner-only temporary directory, never under the workspace.
+ */
+export class Snapshots {
+  readonly #workspace: Workspace;
+  readonly #maxFileBytes: number;
+  readonly #latest = new Map<string, Snapshot>();
+  readonly #contents = new Map<string, Buffer | string>();
+  #bytesInMemory = 0;
+  #overflow: string | undefined;
+
+  constructor(workspace: Workspace, maxFileBytes: number) {
+    this.#workspace = workspace;
+    this.#maxFileBytes = maxFileBytes;
+  }
+
+  take(path: string, stats: Stats): Snapshot {
+    try {
+      return this.#read(path, stats);
+    } catch (error) {
+      // A tool's temporary file can go between the listing and the reading.
+      if (codeOf(error) === "ENOENT") return { signature: "", settled: false, state: null };
+      throw error;
+    }
+  }
+
+  #read(path: string, stats: Stats): Snapshot {
+    const signature = signatureOf(stats);
+    const known = this.#latest.get(path);
+    if (known?.settled && known.signature === signature) return known;
+    const absolute = this.#workspace.absolute(path);
+    const settled = isSettled(stats);
+    const content = stats.isFile() && stats.size <= this.#maxFileBytes ? readFileSync(absolute) : undefined;
+    const state = stateAt(absolute, stats, content && digestOf(content));
+    if (state?.type === "file" && content) this.#keep(state.hash, content);
+    const snapshot = { signature, settled, state };
+    this.#latest.set(path, snapshot);
+    return snapshot;
+  }
+
+  #keep(hash: string, content: Buffer): void {
+    if (this.#contents.has(hash)) return;
+    this.#bytesInMemory += content.length;
+    if (this.#bytesInMemory <= MOST_IN_MEMORY) {
+      this.#contents.set(hash, content);
+      return;
+    }
+    this.#overflow ??= makeTemporaryDirectory("snapshots");
+    writeFileSync(join(this.#overflow, hash), content);
+    this.#contents.set(hash, join(this.#overflow, hash));
+  }
+
+  /** Stores a state's content as a blob, or marks why it cannot be. */
+  store(state: FileState | null, blobs: BlobSink, redactor: Redactor): FileState | null {
+    if (state?.type !== "file") return state;
+    const kept = this.#contents.get(state.hash);
+    const content = typeof kept === "string" ? readFileSync(kept) : kept;
+    if (!content) return { ...state, hashOnly: "size" };
+    if (redactor.secretIn(content)) return { ...state, hashOnly: "secret" };
+    blobs.put(content);
+    return state;
+  }
+
+  close(): void {
+    if (this.#overflow) rmSync(this.#overflow, { recursive: true, force: true });
+  }
+}
+
+/** Finds what one attempt did to the paths that it declared. */
+export class Watch {
+  readonly #workspace: Workspace;
+  readonly #snapshots: Snapshots;
+  readonly #before = new Map<string, Snapshot>();
+  readonly #watched: Patterns[] = [];
+
+  constructor(workspace: Workspace, snapshots: Snapshots) {
+    this.#workspace = workspace;
+    this.#snapshots = snapshots;
+  }
+
+  /** Starts watching these paths too. Once it resolves, any write to one of them will be seen. */
+  async add(patterns: Patterns): Promise<void> {
+    if (patterns.isEmpty) return;
+    let newest = 0;
+    for (const [path, stats] of this.#workspace.list(patterns)) {
+      if (this.covers(path)) continue;
+      this.#before.set(path, this.#snapshots.take(path, stats));
+      if (!stats.isDirectory()) newest = Math.max(newest, stats.ctimeMs);
+    }
+    this.#watched.push(patterns);
+    const age = now() - newest;
+    if (age < TICK_MS) await sleep(TICK_MS - Math.max(age, 0));
+  }
+
+  covers(path: string): boolean {
+    return this.#watched.some((patterns) => patterns.matches(path));
+  }
+
+  /** What `path` held at the start, if it is watched and existed. */
+  stateBefore(path: string): FileState | null {
+    return this.#before.get(path)?.state ?? null;
+  }
+
+  /** The changes so far, by path. An empty directory always counts, since making it again leaves no trace. */
+  changes(): FileChange[] {
+    const current = new Map(this.#watched.flatMap((patterns) => [...this.#workspace.list(patterns)]));
+    const changes: FileChange[] = [];
+    for (const [path, stats] of current) {
+      const before = this.#before.get(path);
+      const after = this.#snapshots.take(path, stats);
+      const isWritten = before?.signature !== after.signature || !sameState(before.state, after.state);
+      const isEmpty = !isWritten && stats.isDirectory() && this.#isEmpty(path);
+      if ((isWritten || isEmpty) && (before?.state || after.state)) {
+        changes.push({ path, before: before?.state ?? null, after: after.state });
+      }
+    }
+    for (const [path, { state }] of this.#before) {
+      if (state && !current.has(path)) changes.push({ path, before: state, after: null });
+    }
+    return changes.sort((a, b) => byCodeUnit(a.path, b.path));
+  }
+
+  #isEmpty(directory: string): boolean {
+    return readdirSync(this.#workspace.absolute(directory)).length === 0;
+  }
+}

@@ -1,0 +1,147 @@
+import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { UsageError, writeFailure } from "../../core/errors.ts";
+import { pathWithin, shownPath } from "../../core/fs/paths.ts";
+import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
+import { shellQuote } from "../../core/process/shell.ts";
+import { isDeck, MANIFEST_FILE } from "../../tape/deck.ts";
+import { lookAt } from "../file-state.ts";
+import { commitOf, git, gitPaths } from "../git.ts";
+import { copyEntry } from "./copy-entry.ts";
+
+/** A throwaway workspace. */
+export interface Scratch {
+  readonly root: string;
+  remove(): void;
+}
+
+/** A copy of what git does not ignore, with `node_modules` by link. Decks and `runs` stay behind. */
+export function copyProject(project: string): Scratch {
+  const real = realpathSync(project);
+  const top = repositoryOf(real);
+  return inTemporaryDirectory(top ?? real, (copy) => {
+    if (top === undefined) {
+      copyFiles(real, copy, listTree(real));
+      return copy;
+    }
+    cloneWithoutFiles(top, copy);
+    git(copy, "read-tree", "HEAD");
+    // The tracked files of the whole repository come along, since a package may import from beside it.
+    const inside = pathWithin(top, real) || ".";
+    const untracked = gitPaths(top, "ls-files", "-z", "--others", "--exclude-standard", "--", `:(literal)${inside}`);
+    const listed = [...new Set([...(gitPaths(top, "ls-files", "-z") ?? []), ...(untracked ?? [])])];
+    const decks = listed.filter((path) => basename(path) === MANIFEST_FILE).map(dirname);
+    const skipped = decks.filter((path) => path !== "." && isDeck(join(top, path))).map((path) => `${path}/`);
+    const wanted = listed.filter(
+      (path) => !/(^|\/)node_modules(\/|$)/.test(path) && !skipped.some((d) => path.startsWith(d)),
+    );
+    // Git lists a submodule as one directory.
+    const expand = (path: string) => (lookAt(join(top, path))?.isDirectory() ? listTree(top, path) : [path]);
+    mkdirSync(join(copy, inside), { recursive: true });
+    copyFiles(top, copy, wanted.flatMap(expand), inside);
+    return join(copy, inside);
+  });
+}
+
+/** Pins `git:REF` to its commit, so that later commits change nothing; a directory is made relative to the project. */
+export function pinFixture(project: string, fixture: string): string {
+  if (!fixture.startsWith("git:")) {
+    const directory = resolve(project, fixture);
+    if (existsSync(`${directory}/`)) return shownPath(directory, project);
+    throw new UsageError(
+      "bad_workspace",
+      `the workspace ${fixture} is not a directory\n  pass --workspace DIR or git:REF`,
+    );
+  }
+  const commit = commitOf(project, fixture.slice(4));
+  if (commit) return `git:${commit}`;
+  throw new UsageError(
+    "bad_workspace",
+    `the workspace ${fixture} is not a commit of this repository\n  check the name; in a shallow clone: git fetch origin ${shellQuote(fixture.slice(4))}`,
+  );
+}
+
+/** A copy of a pinned fixture. */
+export function copyFixture(project: string, fixture: string): Scratch {
+  if (!fixture.startsWith("git:")) {
+    const directory = realpathSync(resolve(project, fixture));
+    return inTemporaryDirectory(directory, (copy) => {
+      copyFiles(directory, copy, listTree(directory));
+      return copy;
+    });
+  }
+  const real = realpathSync(project);
+  const top = git(real, "rev-parse", "--show-toplevel") ?? real;
+  return inTemporaryDirectory(top, (copy) => {
+    cloneWithoutFiles(top, copy);
+    if (git(copy, "-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", fixture.slice(4)) === undefined) {
+      throw new UsageError("bad_workspace", `git could not check out ${fixture}\n  check the repository: git fsck`);
+    }
+    const inside = pathWithin(top, real) || ".";
+    mkdirSync(join(copy, inside), { recursive: true });
+    copyFiles(top, copy, [], inside);
+    return join(copy, inside);
+  });
+}
+
+function repositoryOf(directory: string): string | undefined {
+  const top = git(directory, "rev-parse", "--show-toplevel");
+  if (top === undefined) return undefined;
+  return resolve(top) === directory || git(directory, "check-ignore", ".") === undefined ? resolve(top) : undefined;
+}
+
+/** The copy gets the history, so tasks can run git, and no remote, so they cannot push to the original. */
+function cloneWithoutFiles(top: string, copy: string): void {
+  git(top, "clone", "--quiet", "--shared", "--no-checkout", "--template=", "--origin=origin", "--", top, copy);
+  if (existsSync(join(copy, ".git"))) git(copy, "config", "--remove-section", "remote.origin");
+}
+
+function inTemporaryDirectory(original: string, fill: (copy: string) => string): Scratch {
+  let holder: string | undefined;
+  const remove = () => holder && rmSync(holder, { recursive: true, force: true, maxRetries: 3 });
+  try {
+    holder = makeTemporaryDirectory("scratch");
+    const name = basename(original);
+    const copy = join(holder, name === "" || name === "node_modules" ? "workspace" : name);
+    mkdirSync(copy);
+    // Node also looks for packages above the project.
+    let above = dirname(original);
+    while (above !== dirname(above) && !existsSync(join(above, "node_modules"))) above = dirname(above);
+    linkModules(above, holder);
+    return { root: fill(copy), remove };
+  } catch (error) {
+    remove();
+    throw writeFailure(`a scratch copy in ${tmpdir()}`, error);
+  }
+}
+
+function listTree(root: string, directory = ""): string[] {
+  if (directory !== "" && isDeck(join(root, directory))) return [];
+  const entries = readdirSync(join(root, directory), { withFileTypes: true }).flatMap((entry) => {
+    const path = join(directory, entry.name);
+    if (entry.name === ".git" || entry.name === "node_modules") return [];
+    if (path === "runs" && existsSync(join(root, path, ".gitignore"))) return [];
+    return entry.isDirectory() ? listTree(root, path) : [path];
+  });
+  return directory === "" ? entries : [directory, ...entries];
+}
+
+function copyFiles(from: string, to: string, paths: string[], project = "."): void {
+  const packages = new Set([".", project]);
+  for (const path of paths) {
+    copyEntry(join(from, path), join(to, path), (target) => {
+      const pointsAt = resolve(from, dirname(path), target);
+      const inside = pathWithin(from, pointsAt);
+      if (inside === undefined) return pointsAt;
+      return isAbsolute(target) ? join(to, inside) : target;
+    });
+    if (basename(path) === "package.json") packages.add(dirname(path));
+  }
+  for (const directory of packages) linkModules(join(from, directory), join(to, directory));
+}
+
+function linkModules(from: string, to: string): void {
+  const [modules, link] = [join(from, "node_modules"), join(to, "node_modules")];
+  if (existsSync(modules) && existsSync(to) && !lookAt(link)) symlinkSync(modules, link, "junction");
+}

@@ -1,4 +1,0 @@
-import { testCases } from "../../src/vitest/index.ts";
-import { REPOSITORY } from "../support/project.ts";
-
-await testCases("docs/examples/pipeline", { cwd: REPOSITORY });
