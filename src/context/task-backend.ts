@@ -6,7 +6,7 @@ import type { Source, Stop, Usage } from "../core/types/task-result.ts";
 import type { Attempt } from "../tape/format.ts";
 
 /** Where a flow's tasks meet whatever answers them: a live run, a recording, a replay or a stub. */
-export interface Seam {
+export interface TaskBackend {
   /** No task will be played, so each may wait for a free slot before its inputs are hashed. */
   readonly alwaysLive: boolean;
   /** Whether a task that has no fingerprint may still run (`optional`), or is never given one (`none`). */
@@ -48,14 +48,14 @@ export interface Closed {
   uncaptured?: string;
 }
 
-/** The things that a seam can have done for an attempt. */
+/** The things that a backend can have done for an attempt. */
 export interface Work {
   /** Really runs the task, and checks its output. */
   live(tools: LiveTools): Promise<Outcome>;
   /** Takes an attempt from elsewhere through the task's schema and validators. */
-  adopt(record: Attempt, inner: Seam, transcript?: string): Awaitable<Outcome>;
+  adopt(record: Attempt, inner: TaskBackend, transcript?: string): Awaitable<Outcome>;
   /** Takes an output that is made from the task's schema through that schema and its validators. */
-  supply(make: MakeOutput, inner: Seam): Promise<Outcome>;
+  supply(make: MakeOutput, inner: TaskBackend): Promise<Outcome>;
 }
 
 export type MakeOutput = (
@@ -65,7 +65,7 @@ export type MakeOutput = (
 
 export interface LiveTools {
   /** Answers the tasks that are called inside this attempt. */
-  inner: Seam;
+  inner: TaskBackend;
   relay?: OpenRelay;
   /** The attempt whose exchanges answer this one, which then must not spend. */
   against?: Attempt;
@@ -77,7 +77,7 @@ export interface LiveTools {
 }
 
 export interface Outcome {
-  /** In its stored form. The seam adds files, exchanges and the like. */
+  /** In its stored form. The backend adds files, exchanges and the like. */
   record: Attempt;
   /** The parsed output of an ok attempt. */
   value?: unknown;

@@ -1,6 +1,6 @@
 import { FlowtapeError } from "../core/errors.ts";
 import type { Json } from "../core/json.ts";
-import type { Places } from "../core/redact/path-placeholders.ts";
+import type { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import type { Redactor } from "../core/redact/redactor.ts";
 import { decodeValue, type Encoding, encodeValue } from "./values.ts";
 
@@ -10,10 +10,10 @@ const MOST_IN_A_VALUE = 64 * 2 ** 20;
 /** Takes values to and from their stored form: type-tagged, redacted, and with placeholders for directories. */
 export class Codec {
   readonly redactor: Redactor;
-  readonly places: Places;
+  readonly places: PathPlaceholders;
   readonly #encoding: Required<Pick<Encoding, "text" | "bytes">>;
 
-  constructor(redactor: Redactor, places: Places) {
+  constructor(redactor: Redactor, places: PathPlaceholders) {
     this.redactor = redactor;
     this.places = places;
     this.#encoding = {

@@ -1,7 +1,7 @@
 import { gunzipSync } from "node:zlib";
 import { sleep } from "../core/clock.ts";
 import { FlowtapeError, messageOf } from "../core/errors.ts";
-import type { Places } from "../core/redact/path-placeholders.ts";
+import type { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import { clip, indent, printable } from "../core/text.ts";
 import { sumUsage, type Usage } from "../core/types/task-result.ts";
 import { MAX_BODY_BYTES } from "./body/body.ts";
@@ -21,11 +21,11 @@ import {
 } from "./match/request-view.ts";
 import { describeExchange } from "./models/describe.ts";
 import { priced } from "./models/prices.ts";
-import { Recording } from "./play/exchange-reader.ts";
+import { ExchangeReader } from "./play/exchange-reader.ts";
 import { play } from "./play/play.ts";
 import { Capture } from "./record/capture.ts";
 import { learnFromRequest, redactQuery } from "./record/credentials.ts";
-import { type Entry, keptExchanges } from "./record/exchanges-to-store.ts";
+import { type Entry, exchangesToStore } from "./record/exchanges-to-store.ts";
 import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 const MOST_REPEATS = 100;
@@ -36,12 +36,12 @@ const LAST_CHUNKS_MS = 1000;
 /** How the calls of this process, or of one launch, are compared. */
 interface Source {
   normalize: Normalize;
-  places: Places;
+  places: PathPlaceholders;
   matcher?: Matcher;
 }
 
 /** Decides what becomes of each call of one owner: played, sent or refused. */
-export class Session {
+export class ExchangeRouter {
   readonly #options: TrafficOptions;
   readonly #noteMiss: (message: string) => void;
   readonly #sources = new Map<Call["launch"], Source>();
@@ -49,7 +49,7 @@ export class Session {
   readonly #used = new Set<number>();
   readonly #running = new Set<Capture>();
   readonly #closed = new AbortController();
-  #recording: Recording | null | undefined;
+  #recording: ExchangeReader | null | undefined;
   #played = 0;
   #sent = 0;
   #explained = 0;
@@ -132,15 +132,15 @@ export class Session {
     return source;
   }
 
-  #load(): Recording | null {
+  #load(): ExchangeReader | null {
     if (this.#recording === undefined) {
       const stored = this.#options.play?.();
-      this.#recording = stored ? new Recording(stored.exchanges, stored.blobs) : null;
+      this.#recording = stored ? new ExchangeReader(stored.exchanges, stored.blobs) : null;
     }
     return this.#recording;
   }
 
-  #play(call: Call, source: Source, recording: Recording, position: number, repeats: number): Promise<Reply> {
+  #play(call: Call, source: Source, recording: ExchangeReader, position: number, repeats: number): Promise<Reply> {
     const { owner, record, pace, warn, remedy } = this.#options;
     const outcome = recording.outcome(position);
     this.#played++;
@@ -201,7 +201,7 @@ export class Session {
       used: [...this.#used].sort((a, b) => a - b),
       ...(this.#usage ? { usage: this.#usage } : {}),
       ...(this.#model ? { model: this.#model } : {}),
-      ...keptExchanges(this.#entries, this.#options),
+      ...exchangesToStore(this.#entries, this.#options),
     };
   }
 

@@ -1,5 +1,5 @@
 import type { HttpConfig, Prices } from "../core/config/http-config.ts";
-import type { Places } from "../core/redact/path-placeholders.ts";
+import type { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import type { Redactor } from "../core/redact/redactor.ts";
 import type { OpenRelay } from "../core/types/relay.ts";
 import type { Usage } from "../core/types/task-result.ts";
@@ -30,7 +30,7 @@ export interface TrafficOptions {
   /** With `keep`: an older answer stays where every new one to its request is of this sort. */
   keepsOver?: () => KeepsOver | undefined;
   redactor: Redactor;
-  places: Places;
+  places: PathPlaceholders;
   http?: HttpConfig;
   prices?: Prices;
   /** 1 plays at the recorded speed; by default nothing waits. */

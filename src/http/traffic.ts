@@ -3,7 +3,7 @@ import { isSealed } from "../core/scope.ts";
 import { printable } from "../core/text.ts";
 import type { OpenRelay, Relay } from "../core/types/relay.ts";
 import { type Call, type Reply, refusal } from "./call.ts";
-import type { Session } from "./exchange-router.ts";
+import type { ExchangeRouter } from "./exchange-router.ts";
 import type { Traffic, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 export function openTraffic(options: TrafficOptions): Traffic {
@@ -15,7 +15,7 @@ export class Owner implements Traffic {
   readonly #options: TrafficOptions;
   readonly #misses: string[] = [];
   #relays: Promise<Relay>[] | undefined;
-  #loading: Promise<Session> | undefined;
+  #loading: Promise<ExchangeRouter> | undefined;
   #result: Promise<TrafficResult> | undefined;
 
   constructor(options: TrafficOptions) {
@@ -36,9 +36,9 @@ export class Owner implements Traffic {
       return Promise.resolve(refusal(this.refuse(late)));
     }
     this.#loading ??= import("./exchange-router.ts").then(
-      ({ Session }) => new Session(this.#options, (message) => this.#note(message)),
+      ({ ExchangeRouter }) => new ExchangeRouter(this.#options, (message) => this.#note(message)),
     );
-    return this.#loading.then((session) => session.answer(call));
+    return this.#loading.then((router) => router.answer(call));
   }
 
   /** Fails the owner for something that it tried, and gives the whole message. */

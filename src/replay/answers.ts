@@ -1,21 +1,21 @@
 import type { Decision, Policy, Stage } from "../context/run-context.ts";
-import type { Closed, OpenTask, Outcome, Seam, TaskCall, Work } from "../context/task-backend.ts";
+import type { Closed, OpenTask, Outcome, TaskBackend, TaskCall, Work } from "../context/task-backend.ts";
 import { nextTurn } from "../core/clock.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { isOk } from "../core/types/task-result.ts";
 import type { Attempt, Tape } from "../tape/format.ts";
 import { idOf } from "../tape/names.ts";
 import { Refusals } from "./choose/refusals.ts";
-import { type Choice, type Readable, Shelf } from "./choose/tape-index.ts";
-import { Turns } from "./play/completion-order.ts";
+import { type Choice, type ReadableTape, TapeIndex } from "./choose/tape-index.ts";
+import { CompletionOrder } from "./play/completion-order.ts";
 import { attemptOf, playAttempt, refused } from "./play/play.ts";
 import type { Recorder } from "./record/recorder.ts";
-import { type Enclosing, Performance } from "./record/task-capture.ts";
+import { type Enclosing, TaskCapture } from "./record/task-capture.ts";
 
-export interface SeamParts {
+export interface BackendParts {
   stage: Stage;
   policy: Policy;
-  shelf: Shelf;
+  tapeIndex: TapeIndex;
   /** The ids of the tapes in their recorded finishing order. */
   order: readonly string[];
   /** Takes the tapes of a flow's live tasks. */
@@ -27,14 +27,14 @@ export interface SeamParts {
 
 /** The four things that can become of a call: it is refused, played, executed or run live. */
 export class Answers {
-  readonly #parts: SeamParts;
-  readonly #nested: (parts: SeamParts) => Seam;
+  readonly #parts: BackendParts;
+  readonly #nested: (parts: BackendParts) => TaskBackend;
   readonly #ranks: Map<string, number>;
-  readonly #turns = new Turns();
+  readonly #completionOrder = new CompletionOrder();
   readonly #refusals: Refusals;
 
-  /** `nested` makes the seam for the tasks that are called inside an attempt. */
-  constructor(parts: SeamParts, nested: (parts: SeamParts) => Seam) {
+  /** `nested` makes the backend for the tasks that are called inside an attempt. */
+  constructor(parts: BackendParts, nested: (parts: BackendParts) => TaskBackend) {
     this.#parts = parts;
     this.#nested = nested;
     this.#ranks = new Map(parts.order.map((id, rank) => [id, rank]));
@@ -42,12 +42,12 @@ export class Answers {
   }
 
   hold(): () => void {
-    return this.#turns.hold();
+    return this.#completionOrder.hold();
   }
 
   /** It waits behind every played task, by when the flow may have cancelled it, as it may have when recorded. */
   refused(call: TaskCall, decision: Decision, problem: string, reason: string): OpenTask {
-    const { turn, done } = this.#turns.wait(Number.MAX_SAFE_INTEGER);
+    const { turn, done } = this.#completionOrder.wait(Number.MAX_SAFE_INTEGER);
     return {
       source: "played",
       turn,
@@ -65,12 +65,12 @@ export class Answers {
     return refused(this.#parts.stage, reason);
   }
 
-  played(call: TaskCall, decision: Decision, shelved: Readable): OpenTask {
+  played(call: TaskCall, decision: Decision, indexed: ReadableTape): OpenTask {
     const { stage, recorder, parentKey } = this.#parts;
-    const { tape } = shelved;
+    const { tape } = indexed;
     decision.action = "played";
-    const id = recorder?.keepPlayed(call, shelved) ?? shelved.id;
-    const { turn, done } = this.#turns.wait(this.#ranks.get(shelved.id) ?? this.#ranks.size);
+    const id = recorder?.keepPlayed(call, indexed) ?? indexed.id;
+    const { turn, done } = this.#completionOrder.wait(this.#ranks.get(indexed.id) ?? this.#ranks.size);
     const tapeKey = parentKey ?? tape.key;
     return {
       source: "played",
@@ -101,13 +101,13 @@ export class Answers {
     };
   }
 
-  executed(call: TaskCall, decision: Decision, shelved?: Readable): OpenTask {
+  executed(call: TaskCall, decision: Decision, indexed?: ReadableTape): OpenTask {
     const { stage, recorder, enclosing, parentKey } = this.#parts;
-    const performance = new Performance(stage, call, enclosing);
-    const tape = shelved?.tape;
+    const capture = new TaskCapture(stage, call, enclosing);
+    const tape = indexed?.tape;
     const tapeKey = parentKey ?? tape?.key ?? call.key;
     decision.action = "executed";
-    const id = shelved && (recorder?.keepPlayed(call, shelved) ?? shelved.id);
+    const id = indexed && (recorder?.keepPlayed(call, indexed) ?? indexed.id);
     const attempt = async (number: number, work: Work): Promise<Outcome> => {
       // An attempt that failed before its first request when recorded may get further now.
       const later = tape?.attempts.slice(number - 1).find((candidate) => candidate.exchanges ?? candidate.tasks);
@@ -115,7 +115,7 @@ export class Answers {
       if (tape && call.type === "agent" && against.untaped !== undefined) {
         return this.#failure(call, decision, this.#refusals.notExecutable(tape, against.untaped));
       }
-      return performance.attempt(work, { against, tapeKey, inner: (within) => this.#inner(against, tapeKey, within) });
+      return capture.attempt(work, { against, tapeKey, inner: (within) => this.#inner(against, tapeKey, within) });
     };
     return {
       source: "executed",
@@ -131,22 +131,29 @@ export class Answers {
   live(call: TaskCall, choice: Choice): OpenTask {
     const { stage, recorder, enclosing, parentKey } = this.#parts;
     const { fingerprint } = call;
-    const performance = new Performance(stage, call, enclosing);
+    const capture = new TaskCapture(stage, call, enclosing);
     const slot = recorder?.reserve(call, choice);
     const tapeKey = parentKey ?? slot?.key ?? call.key;
     const inner = (within: Enclosing) =>
-      this.#nested({ stage, policy: LIVE, shelf: new Shelf([]), order: [], enclosing: within, parentKey: tapeKey });
+      this.#nested({
+        stage,
+        policy: LIVE,
+        tapeIndex: new TapeIndex([]),
+        order: [],
+        enclosing: within,
+        parentKey: tapeKey,
+      });
     return {
       source: "live",
       tape: slot && stage.deck && { key: slot.key, id: slot.id, stale: false, borrowed: false },
-      attempt: (_, work) => performance.attempt(work, { inner, tapeKey, previous: slot?.previous }),
+      attempt: (_, work) => capture.attempt(work, { inner, tapeKey, previous: slot?.previous }),
       close: async ({ stop, interrupted }): Promise<Closed> => {
-        const tape = typeof fingerprint === "string" ? undefined : performance.tape(fingerprint, stop);
-        const unfit = typeof fingerprint === "string" ? `it has no fingerprint: ${fingerprint}` : performance.unfit;
+        const tape = typeof fingerprint === "string" ? undefined : capture.tape(fingerprint, stop);
+        const unfit = typeof fingerprint === "string" ? `it has no fingerprint: ${fingerprint}` : capture.unfit;
         if (unfit !== undefined) enclosing?.spoil(unfit);
         const isCutShort = stop === "cancelled" && interrupted;
         const closed =
-          slot && recorder ? recorder.store(slot, isCutShort ? undefined : tape, performance.blobs, unfit) : {};
+          slot && recorder ? recorder.store(slot, isCutShort ? undefined : tape, capture.blobs, unfit) : {};
         // Each task ends in a turn of its own, as played ones do, so the order that is recorded is the one that counts.
         await nextTurn();
         if (slot) recorder?.finished(slot.id);
@@ -157,10 +164,10 @@ export class Answers {
   }
 
   /** Inside a played or executed attempt, agents are played from it, and functions run if the attempt does. */
-  #inner(recorded: Attempt, parentKey: string, enclosing?: Enclosing): Seam {
+  #inner(recorded: Attempt, parentKey: string, enclosing?: Enclosing): TaskBackend {
     const { stage, policy } = this.#parts;
-    let made: Seam | undefined;
-    const seam = (): Seam => {
+    let made: TaskBackend | undefined;
+    const backend = (): TaskBackend => {
       const tapes = recorded.tasks ?? [];
       made ??= this.#nested({
         stage,
@@ -170,7 +177,7 @@ export class Answers {
           strict: policy.strict,
           executes: (kind, type) => (enclosing !== undefined && type === "function") || policy.executes(kind, type),
         },
-        shelf: Shelf.ofNested(tapes),
+        tapeIndex: TapeIndex.ofNested(tapes),
         order: tapes.map((tape) => idOf(tape) ?? ""),
         enclosing,
         parentKey,
@@ -180,8 +187,8 @@ export class Answers {
     return {
       alwaysLive: false,
       fingerprints: "required",
-      hold: () => seam().hold(),
-      open: (call) => seam().open(call),
+      hold: () => backend().hold(),
+      open: (call) => backend().open(call),
     };
   }
 }

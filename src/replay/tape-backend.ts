@@ -1,27 +1,27 @@
 import type { Decision } from "../context/run-context.ts";
-import type { OpenTask, Seam, TaskCall } from "../context/task-backend.ts";
+import type { OpenTask, TaskBackend, TaskCall } from "../context/task-backend.ts";
 import type { Fingerprinted } from "../core/types/fingerprint.ts";
 import { differences } from "../fingerprint/compare.ts";
 import { blobProblem, finalAttempt } from "../tape/contents.ts";
 import type { Tape } from "../tape/format.ts";
-import { Answers, type SeamParts } from "./answers.ts";
+import { Answers, type BackendParts } from "./answers.ts";
 import { Refusals } from "./choose/refusals.ts";
 import type { Choice } from "./choose/tape-index.ts";
 
 const MOST_BORROWS = 100;
 
 /** Decides for each call whether it is played, executed, run live or refused. */
-export class TapeSeam implements Seam {
+export class TapeBackend implements TaskBackend {
   readonly decisions: Decision[] = [];
-  readonly #parts: SeamParts;
+  readonly #parts: BackendParts;
   readonly #answers: Answers;
   readonly #borrows = new Map<string, number>();
   readonly #refusals: Refusals;
   #moments = 0;
 
-  constructor(parts: SeamParts) {
+  constructor(parts: BackendParts) {
     this.#parts = parts;
-    this.#answers = new Answers(parts, (inner) => new TapeSeam(inner));
+    this.#answers = new Answers(parts, (inner) => new TapeBackend(inner));
     this.#refusals = new Refusals(parts.stage, parts.parentKey);
   }
 
@@ -38,20 +38,20 @@ export class TapeSeam implements Seam {
   }
 
   open(call: TaskCall): OpenTask {
-    const { policy, shelf, recorder } = this.#parts;
+    const { policy, tapeIndex, recorder } = this.#parts;
     const { fingerprint } = call;
     if (typeof fingerprint === "string") return this.#answers.live(call, { match: "missing" });
     const borrow = policy.spends ? "none" : policy.strict ? "same" : "any";
-    const found = shelf.choose(call, fingerprint, { borrow });
+    const found = tapeIndex.choose(call, fingerprint, { borrow });
     const choice = recorder?.reconcile(call, fingerprint, found) ?? found;
-    const { match, shelved } = choice;
+    const { match, indexed } = choice;
     const why =
-      choice.match === "stale" || choice.match === "borrowed" ? differences(choice.shelved.tape, fingerprint) : [];
-    const ownId = shelf.ownId(call);
+      choice.match === "stale" || choice.match === "borrowed" ? differences(choice.indexed.tape, fingerprint) : [];
+    const ownId = tapeIndex.ownId(call);
     const decision: Decision = {
       key: call.key,
       kind: call.kind,
-      id: shelved?.id ?? ownId,
+      id: indexed?.id ?? ownId,
       ownId,
       match,
       action: "refused",
@@ -87,7 +87,7 @@ export class TapeSeam implements Seam {
     };
 
     if (choice.match === "corrupt") {
-      const { code, message } = choice.shelved.tape;
+      const { code, message } = choice.indexed.tape;
       return maySpend && (redo || !policy.plays) && code !== "newer_format" ? live() : refuse(message);
     }
     if (!policy.plays || redo?.ids.has(decision.id)) return live();
@@ -97,8 +97,8 @@ export class TapeSeam implements Seam {
       return maySpend ? live() : refuse(refusals.missing(call, decision.id), `no tape for ${call.key}`);
     }
 
-    const { shelved } = choice;
-    const { tape, id } = shelved;
+    const { indexed } = choice;
+    const { tape, id } = indexed;
     const isStale = choice.match === "stale";
     const unplayable = refusals.unplayable(tape, id);
     if (unplayable !== undefined && !executes) decision.match = "unplayable";
@@ -107,21 +107,21 @@ export class TapeSeam implements Seam {
       const ranOut = !redo && ["rate_limited", "deferred"].includes(finalAttempt(tape).stop);
       // A stale tape that another call has matched is that call's answer, and playing it would be borrowing.
       const isOutdated =
-        isStale && (refusesStale || redo !== undefined || shelved.taken || !this.#parts.recorder?.isFree(id));
+        isStale && (refusesStale || redo !== undefined || indexed.taken || !this.#parts.recorder?.isFree(id));
       if (ranOut || isOutdated || decision.match === "unplayable" || (redo && this.#lacksBlobs(tape))) return live();
     }
     if (choice.match === "borrowed") {
-      const family = this.#parts.shelf.familyIdOf(call);
+      const family = this.#parts.tapeIndex.familyIdOf(call);
       const borrows = (this.#borrows.get(family) ?? 0) + 1;
       this.#borrows.set(family, borrows);
       if (borrows > MOST_BORROWS) stage.abort(refusals.endlessLoop(call, MOST_BORROWS));
       else if (borrows <= 3 && !executes) stage.warn(refusals.borrowed(call, tape, decision.why));
     }
-    if (executes) return this.#answers.executed(call, decision, shelved);
+    if (executes) return this.#answers.executed(call, decision, indexed);
     if (unplayable !== undefined) return refuse(unplayable);
     if (refusesStale) return refuse(refusals.stale(tape, id, decision.why));
     if (isStale) stage.warn(`${call.key}: ${refusals.stale(tape, id, decision.why)}`);
-    return this.#answers.played(call, decision, shelved);
+    return this.#answers.played(call, decision, indexed);
   }
 
   #lacksBlobs(tape: Tape): boolean {

@@ -6,18 +6,18 @@ import { plainJson } from "../fingerprint/values.ts";
 import type { RunDirectory } from "../flow/journal/run-directory.ts";
 import type { TrafficResult } from "../http/traffic-contract.ts";
 import type { UndeclaredChanges } from "../tape/format.ts";
-import type { Recording } from "./deck/deck-writer.ts";
+import type { DeckWriter } from "./deck/deck-writer.ts";
 import type { OwnTraffic } from "./deck/own-traffic.ts";
 import type { Findings } from "./findings.ts";
-import { describeEnding, type Ending, endedWell, type Frame } from "./flow-invocation.ts";
+import { describeEnding, type Ending, endedWell, type FlowInvocation } from "./flow-invocation.ts";
 import { type Plan, shownDeck } from "./plan/plan.ts";
 import { type RunReport, taskReport } from "./report.ts";
 
 interface RunParts {
   plan: Plan;
   stage: Stage;
-  frame: Frame;
-  recording: Recording | undefined;
+  frame: FlowInvocation;
+  recording: DeckWriter | undefined;
   directory: RunDirectory;
   findings: Findings;
   /** The `--execute` patterns that no kind has met. */

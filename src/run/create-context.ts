@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { Budget } from "../context/budget.ts";
 import type { Stage } from "../context/run-context.ts";
 import type { Config } from "../core/config/config.ts";
-import { Places } from "../core/redact/path-placeholders.ts";
+import { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import { Redactor } from "../core/redact/redactor.ts";
 import { currentScope } from "../core/scope.ts";
 import type { RunEvent } from "../core/types/events.ts";
@@ -13,7 +13,7 @@ import { UndeclaredWatch } from "../workspace/capture/undeclared.ts";
 import { Snapshots } from "../workspace/capture/watch.ts";
 import { commitOf } from "../workspace/git.ts";
 import { Workspace } from "../workspace/workspace.ts";
-import { DeckKeeper } from "./deck/open-deck.ts";
+import { OpenDeck } from "./deck/open-deck.ts";
 import { Findings } from "./findings.ts";
 import { type Plan, shownDeck } from "./plan/plan.ts";
 import { remediesFor } from "./plan/remedies.ts";
@@ -33,7 +33,7 @@ export interface StageHooks {
 export function setStage(plan: Plan, config: Config, { emit, abort, plays, scripted }: StageHooks) {
   const { project, copy, fixture, subject } = plan;
   const root = copy ?? project;
-  const places = new Places(
+  const places = new PathPlaceholders(
     fixture === undefined ? { workspace: [root, project] } : { workspace: [root], project: [project] },
   );
   const codec = new Codec(new Redactor(config.redact), places);
@@ -41,7 +41,7 @@ export function setStage(plan: Plan, config: Config, { emit, abort, plays, scrip
   const findings = new Findings(codec, emit);
   const { warn, fail } = findings;
 
-  const keeper = plan.deck === undefined ? undefined : new DeckKeeper(plan, plan.deck);
+  const openDeck = plan.deck === undefined ? undefined : new OpenDeck(plan, plan.deck);
   const runsDirectory = copy === undefined ? plan.runsDirectory : join(copy, "runs");
   const origin = copy !== undefined && fixture === undefined ? project : undefined;
   const workspace = new Workspace(root, { runsDirectory, reserved: plan.deck ? [plan.deck] : [], origin });
@@ -65,13 +65,13 @@ export function setStage(plan: Plan, config: Config, { emit, abort, plays, scrip
     // Tests run side by side in one workspace, so none can tell whose a change is.
     undeclared: subject.type === "flow" ? new UndeclaredWatch(workspace) : undefined,
     budget: new Budget(plan, (costUsd) => emit({ event: "cost", costUsd }), currentScope()?.run?.budget),
-    deck: keeper?.deck,
+    deck: openDeck?.deck,
     playback:
-      keeper && plays
-        ? new Playback(workspace, { ...playing, history: keeper.history(restore), blobs: keeper.deck.blobs })
+      openDeck && plays
+        ? new Playback(workspace, { ...playing, history: openDeck.history(restore), blobs: openDeck.deck.blobs })
         : undefined,
     pace: plan.pace,
-    remedies: remediesFor(plan, keeper?.manifest?.run),
+    remedies: remediesFor(plan, openDeck?.manifest?.run),
     warn,
     fail,
     abort: (message) => {
@@ -79,5 +79,5 @@ export function setStage(plan: Plan, config: Config, { emit, abort, plays, scrip
       abort();
     },
   };
-  return { stage, keeper, findings, directory };
+  return { stage, openDeck, findings, directory };
 }

@@ -5,16 +5,16 @@ import { isLibraryFile } from "../core/load/own-files.ts";
 import { currentScope, withScope } from "../core/scope.ts";
 import { whenAborted } from "../core/signals.ts";
 import type { TaskEvent } from "../core/types/events.ts";
-import type { FlowFrame } from "../flow/call/task-group.ts";
+import type { RunningFlow } from "../flow/call/task-group.ts";
 import type { RunReport } from "./report.ts";
 
 export type Ending = { value: unknown } | { thrown: unknown } | { haltedAt: string } | { aborted: true };
 
 /** One flow's body, and the tasks that it calls. */
-export class Frame implements FlowFrame {
+export class FlowInvocation implements RunningFlow {
   /** The files that declared those tasks. */
   readonly files = new Set<string>();
-  readonly #outer: FlowFrame | undefined;
+  readonly #outer: RunningFlow | undefined;
   readonly #tasks: (TaskEvent | undefined)[] = [];
   readonly #placesFrom: string | undefined;
   readonly #halting = new AbortController();

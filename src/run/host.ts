@@ -18,7 +18,7 @@ type Given = Pick<
   | "warn"
   | "keep"
   | "model"
-  | "standIn"
+  | "taskStub"
 >;
 
 /** Wires agents, routes and services for a run's tasks. `stop` ends the services. */
@@ -34,7 +34,7 @@ export function makeHost(
     ...given,
     router,
     concurrency: options.concurrency ?? config.defaults?.concurrency ?? DEFAULT_CONCURRENCY,
-    agentFor: (name: string) => given.standIn?.agent(name) ?? createAgent(name, config),
+    agentFor: (name: string) => given.taskStub?.agent(name) ?? createAgent(name, config),
     async requireServices(names: readonly string[], signal: AbortSignal) {
       if (names.length === 0) return;
       services ??= import("./services.ts").then(({ Services }) => new Services(config, projectRoot, say));

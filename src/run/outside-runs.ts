@@ -1,7 +1,7 @@
 import { join } from "node:path";
-import type { LiveTools, Seam } from "../context/task-backend.ts";
+import type { LiveTools, TaskBackend } from "../context/task-backend.ts";
 import { findConfig, loadConfig } from "../core/config/load-config.ts";
-import { Places } from "../core/redact/path-placeholders.ts";
+import { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import { Redactor } from "../core/redact/redactor.ts";
 import { withScope } from "../core/scope.ts";
 import { Codec } from "../fingerprint/codec.ts";
@@ -19,7 +19,7 @@ const tools: LiveTools = {
   costLeft: () => undefined,
 };
 
-const untaped: Seam = {
+const untaped: TaskBackend = {
   alwaysLive: true,
   fingerprints: "none",
   hold: () => () => {},
@@ -36,7 +36,7 @@ export async function lendGroup<T>(work: (group: TaskGroup) => Promise<T>): Prom
     workspace,
     sources: workspace,
     projectRoot,
-    codec: new Codec(new Redactor(config.redact), new Places({})),
+    codec: new Codec(new Redactor(config.redact), new PathPlaceholders({})),
     interrupted: new AbortController().signal,
     emit: printWarnings,
     warn: (message) => printWarnings({ event: "warning", message }),

@@ -1,7 +1,7 @@
 import { type Route, routeName, routesFor } from "../agents/routes.ts";
 import type { Stage } from "../context/run-context.ts";
 import { FlowtapeError } from "../core/errors.ts";
-import { briefOf } from "../flow/call/prepare.ts";
+import { agentSpecOf } from "../flow/call/prepare.ts";
 import type { Host } from "../flow/call/task-group.ts";
 import type { Definition } from "../flow/declare/definition.ts";
 
@@ -50,7 +50,7 @@ function knownRoutes(host: Host, declared: Definition[]): Map<string, Route[]> {
   const known = new Map<string, Route[]>(routed.map(([kind]) => [kind, routesFor(kind, {}, host.config)]));
   for (const definition of declared) {
     try {
-      if (definition.type === "agent") known.set(definition.kind, briefOf(definition, host).routes);
+      if (definition.type === "agent") known.set(definition.kind, agentSpecOf(definition, host).routes);
     } catch (error) {
       // A role that cannot be read fails its own task.
       if (!(error instanceof FlowtapeError)) throw error;

@@ -7,25 +7,25 @@ import { shownPath } from "../core/fs/paths.ts";
 import { currentScope, withScope } from "../core/scope.ts";
 import { plural } from "../core/text.ts";
 import type { RunEvent } from "../core/types/events.ts";
-import { STAND_IN, type StandInSource } from "../flow/attempt/task-stub.ts";
+import { TASK_STUB, type TaskStubSource } from "../flow/attempt/task-stub.ts";
 import { TaskGroup } from "../flow/call/task-group.ts";
 import { allDeclared } from "../flow/declare/inspection.ts";
 import type { RunDirectory } from "../flow/journal/run-directory.ts";
 import { captureOf, spends } from "../flow/journal/run-format.ts";
 import { intercept } from "../http/intercept/intercept.ts";
 import { seal } from "../http/seal/seal.ts";
-import { Shelf } from "../replay/choose/tape-index.ts";
-import { TapeSeam } from "../replay/tape-backend.ts";
-import { StubSeam } from "../testing/stub-backend.ts";
+import { TapeIndex } from "../replay/choose/tape-index.ts";
+import { TapeBackend } from "../replay/tape-backend.ts";
+import { StubBackend } from "../testing/stub-backend.ts";
 import { UndoLog } from "../workspace/apply/undo-log.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import { conclude } from "./conclude.ts";
 import { setStage } from "./create-context.ts";
-import { Recording } from "./deck/deck-writer.ts";
-import type { DeckKeeper } from "./deck/open-deck.ts";
+import { DeckWriter } from "./deck/deck-writer.ts";
+import type { OpenDeck } from "./deck/open-deck.ts";
 import { OwnTraffic } from "./deck/own-traffic.ts";
 import { type Findings, printWarnings } from "./findings.ts";
-import { type Ending, endedWell, Frame } from "./flow-invocation.ts";
+import { type Ending, endedWell, FlowInvocation } from "./flow-invocation.ts";
 import { makeHost } from "./host.ts";
 import { innerDecks } from "./owners/flow/nested.ts";
 import { type Plan, shownDeck } from "./plan/plan.ts";
@@ -42,32 +42,28 @@ declare module "../core/scope.ts" {
       runDir(): string;
       innerDeck(name: string): string | undefined;
       fail(message: string): void;
-      stubAgent?: StandInSource;
+      stubAgent?: TaskStubSource;
     };
   }
 }
 
-export interface SessionHooks {
+export interface RunHooks {
   signal?: AbortSignal;
   onEvent?: (event: RunEvent) => void;
-  stubAgent?: StandInSource;
+  stubAgent?: TaskStubSource;
 }
 
 /** `ending` is how the body itself ended, with what it threw. */
-export type SessionResult = RunResult & { ending: Ending };
+export type EndedRun = RunResult & { ending: Ending };
 
 /**
  * Runs `body` with its tasks and HTTP calls answered as the plan says. It rejects only when the run could not start:
  * a flow's body that throws before it has called `session.begin` counts as that.
  */
-export async function runSession(
-  plan: Plan,
-  hooks: SessionHooks,
-  body: (session: Session) => unknown,
-): Promise<SessionResult> {
+export async function startRun(plan: Plan, hooks: RunHooks, body: (session: Run) => unknown): Promise<EndedRun> {
   const stopIntercepting = intercept();
   try {
-    return await new Session(plan, await configOf(plan), hooks).run(body);
+    return await new Run(plan, await configOf(plan), hooks).run(body);
   } finally {
     stopIntercepting();
   }
@@ -78,45 +74,47 @@ export async function configOf({ config }: Plan): Promise<Config> {
 }
 
 /** The parts of one run, wired together. */
-export class Session {
+export class Run {
   readonly plan: Plan;
   readonly stage: Stage;
-  readonly keeper: DeckKeeper | undefined;
+  readonly openDeck: OpenDeck | undefined;
   /** Present in the modes that can spend. */
-  readonly recording: Recording | undefined;
-  readonly frame: Frame;
-  readonly #hooks: SessionHooks;
+  readonly recording: DeckWriter | undefined;
+  readonly frame: FlowInvocation;
+  readonly #hooks: RunHooks;
   readonly #directory: RunDirectory;
   readonly #findings: Findings;
   readonly #ending = new AbortController();
   readonly #policy: ReturnType<typeof policyOf>;
-  readonly #shelf: Shelf;
+  readonly #tapeIndex: TapeIndex;
   #begun = false;
 
-  constructor(plan: Plan, config: Config, hooks: SessionHooks) {
+  constructor(plan: Plan, config: Config, hooks: RunHooks) {
     const { project, copy, fixture, subject } = plan;
     this.plan = plan;
     this.#hooks = { ...hooks, stubAgent: hooks.stubAgent ?? currentScope()?.run?.stubAgent };
     setMaxListeners(0, this.#ending.signal);
     const root = copy ?? project;
-    this.frame = new Frame({ placesFrom: plan.mode !== "stub" ? undefined : fixture === undefined ? root : project });
+    this.frame = new FlowInvocation({
+      placesFrom: plan.mode !== "stub" ? undefined : fixture === undefined ? root : project,
+    });
     this.#policy = policyOf(plan);
     const abort = () => this.#ending.abort();
     const scripted = this.#hooks.stubAgent && true;
-    const { stage, keeper, findings, directory } = setStage(plan, config, {
+    const { stage, openDeck, findings, directory } = setStage(plan, config, {
       emit: this.#emit,
       abort,
       scripted,
       plays: this.#policy.plays,
     });
     this.stage = stage;
-    this.keeper = keeper;
+    this.openDeck = openDeck;
     this.#findings = findings;
     this.#directory = directory;
-    this.#shelf = new Shelf(keeper?.tapes ?? [], subject.type === "flow" ? undefined : subject.scope);
+    this.#tapeIndex = new TapeIndex(openDeck?.tapes ?? [], subject.type === "flow" ? undefined : subject.scope);
     const capture = () => captureOf(directory.path);
     this.recording = spends(plan.mode)
-      ? new Recording({ plan, stage: this.stage, keeper, shelf: this.#shelf, capture, say: this.say })
+      ? new DeckWriter({ plan, stage: this.stage, openDeck, tapeIndex: this.#tapeIndex, capture, say: this.say })
       : undefined;
   }
 
@@ -138,20 +136,20 @@ export class Session {
     if (!this.#policy.plays && spends(this.plan.mode)) this.stage.undeclared?.begin();
   }
 
-  async run(body: (session: Session) => unknown): Promise<SessionResult> {
-    const { plan, stage, keeper } = this;
+  async run(body: (session: Run) => unknown): Promise<EndedRun> {
+    const { plan, stage, openDeck } = this;
     const { workspace, playback, config, codec, budget } = stage;
     const directory = this.#directory;
     const { signal, stubAgent } = this.#hooks;
-    const standIn = stubAgent?.[STAND_IN](stage.fail);
+    const taskStub = stubAgent?.[TASK_STUB](stage.fail);
     const interrupt = () => this.#ending.abort();
     const stalled = () => stage.abort("the flow never ended: it waits for a promise that nothing will settle");
-    const own = new OwnTraffic(plan, stage, keeper);
-    const seam = new TapeSeam({
+    const own = new OwnTraffic(plan, stage, openDeck);
+    const backend = new TapeBackend({
       stage,
       policy: this.#policy,
-      shelf: this.#shelf,
-      order: keeper?.order ?? [],
+      tapeIndex: this.#tapeIndex,
+      order: openDeck?.order ?? [],
       recorder: this.recording?.recorder,
     });
     const sources =
@@ -170,13 +168,13 @@ export class Session {
         emit: this.#emit,
         warn: stage.warn,
         keep: directory,
-        standIn,
+        taskStub,
       },
       { concurrency: plan.concurrency, preflight: plan.preflight ? { stage, declared } : undefined },
     );
     const group = new TaskGroup(
       host,
-      plan.mode === "stub" ? new StubSeam({ stage, policy: this.#policy, standIn }) : seam,
+      plan.mode === "stub" ? new StubBackend({ stage, policy: this.#policy, taskStub }) : backend,
     );
 
     const isSealedAlready = plan.subject.type !== "flow" && plan.subject.sealedAlready;
@@ -223,8 +221,8 @@ export class Session {
         ending,
         report,
         events: this.frame.tasks,
-        decisions: seam.decisions,
-        traffic: { id: keeper?.trafficId ?? "", played, sent, used, misses },
+        decisions: backend.decisions,
+        traffic: { id: openDeck?.trafficId ?? "", played, sent, used, misses },
       };
     } finally {
       await host.stop();
@@ -232,7 +230,7 @@ export class Session {
       stopWatchingForStall();
       signal?.removeEventListener("abort", interrupt);
       unseal?.();
-      keeper?.close();
+      openDeck?.close();
       stage.snapshots.close();
     }
   }

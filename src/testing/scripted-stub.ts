@@ -7,14 +7,14 @@ import type { Outcome } from "../context/task-backend.ts";
 import { FlowtapeError, messageOf } from "../core/errors.ts";
 import { whenAborted } from "../core/signals.ts";
 import { type Running, runFunction } from "../flow/attempt/attempt.ts";
-import type { StandIn } from "../flow/attempt/task-stub.ts";
+import type { TaskStub } from "../flow/attempt/task-stub.ts";
 import { partial } from "../flow/declare/declare.ts";
 import type { Definition, FunctionDefinition } from "../flow/declare/definition.ts";
 import { isPlainPath } from "../workspace/apply/confine.ts";
 import { exampleOutput } from "./example.ts";
 import type { Script, StubLaunch, StubReply } from "./script.ts";
 
-type AgentTask = Parameters<StandIn["agent"]>[1];
+type AgentTask = Parameters<TaskStub["agent"]>[1];
 
 const REASONS = { partial: "partial", error: "failed", rate_limited: "rate limited", timeout: "timed out" };
 
@@ -23,7 +23,7 @@ function reasonOf({ stop = "completed", reason }: StubReply): string | undefined
 }
 
 /** Acts out a script within one run. */
-export class ScriptedStandIn implements StandIn {
+export class ScriptedStub implements TaskStub {
   readonly #script: Script;
   readonly #launches: StubLaunch[];
   readonly #fail: (message: string) => void;

@@ -1,8 +1,8 @@
-import { STAND_IN, type StandInSource } from "../flow/attempt/task-stub.ts";
+import { TASK_STUB, type TaskStubSource } from "../flow/attempt/task-stub.ts";
 import { Script, type StubLaunch, type StubScript, type UnusedReply } from "./script.ts";
-import { ScriptedStandIn } from "./scripted-stub.ts";
+import { ScriptedStub } from "./scripted-stub.ts";
 
-export interface StubAgent extends StandInSource {
+export interface StubAgent extends TaskStubSource {
   /** Every launch so far, in order. */
   readonly launches: readonly StubLaunch[];
   /** The replies that no launch has taken. */
@@ -22,6 +22,6 @@ export function stubAgent(script: StubScript = {}): StubAgent {
     launches,
     unused: () => replies.unused(),
     ranOut: () => [...replies.ranOut],
-    [STAND_IN]: (fail) => new ScriptedStandIn(replies, launches, fail),
+    [TASK_STUB]: (fail) => new ScriptedStub(replies, launches, fail),
   };
 }

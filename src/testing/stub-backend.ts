@@ -1,12 +1,12 @@
 import type { Policy, Stage } from "../context/run-context.ts";
-import type { OpenTask, Outcome, Seam, TaskCall, Work } from "../context/task-backend.ts";
+import type { OpenTask, Outcome, TaskBackend, TaskCall, Work } from "../context/task-backend.ts";
 import { nextTurn } from "../core/clock.ts";
 import { withScope } from "../core/scope.ts";
 import { indent } from "../core/text.ts";
 import { isOk } from "../core/types/task-result.ts";
-import type { StandIn } from "../flow/attempt/task-stub.ts";
+import type { TaskStub } from "../flow/attempt/task-stub.ts";
 import { openTraffic } from "../http/traffic.ts";
-import { type Enclosing, Performance, trafficOptions } from "../replay/record/task-capture.ts";
+import { type Enclosing, TaskCapture, trafficOptions } from "../replay/record/task-capture.ts";
 import { exampleOutput } from "./example.ts";
 
 /** A loop that waits for another answer repeats one call, or makes ever new ones of one kind. */
@@ -16,11 +16,11 @@ const MOST_CALLS_OF_A_KIND = 50_000;
 export interface StubParts {
   stage: Stage;
   policy: Pick<Policy, "executes">;
-  standIn?: StandIn;
+  taskStub?: TaskStub;
 }
 
 /** Answers each task with its script if it has one, by running it if it is to be executed, and else with its example. */
-export class StubSeam implements Seam {
+export class StubBackend implements TaskBackend {
   readonly alwaysLive = false;
   readonly fingerprints = "optional";
   readonly source = "stub";
@@ -38,10 +38,10 @@ export class StubSeam implements Seam {
   }
 
   open(call: TaskCall): OpenTask {
-    const { policy, standIn } = this.#parts;
+    const { policy, taskStub } = this.#parts;
     this.#endLoop(call);
     const executes = call.type === "function" && (policy.executes(call.kind, call.type) || this.#enclosing);
-    const isScripted = standIn?.scripts(call);
+    const isScripted = taskStub?.scripts(call);
     return {
       source: executes && !isScripted ? "executed" : "stub",
       attempt: (_, work) => (isScripted || executes ? this.#perform(call, work) : this.#example(call, work)),
@@ -67,10 +67,10 @@ export class StubSeam implements Seam {
       adopt: (...args) => work.adopt(...args),
       supply: (...args) => work.supply(...args),
     };
-    return new Performance(this.#parts.stage, call, this.#enclosing).attempt(routed, {
+    return new TaskCapture(this.#parts.stage, call, this.#enclosing).attempt(routed, {
       against: { stop: "completed" },
       tapeKey: call.key,
-      inner: (enclosing) => new StubSeam(this.#parts, enclosing),
+      inner: (enclosing) => new StubBackend(this.#parts, enclosing),
     });
   }
 
@@ -78,7 +78,7 @@ export class StubSeam implements Seam {
     const { stage } = this.#parts;
     const traffic = openTraffic(trafficOptions(stage, key, stage.remedies.missing));
     const outcome = await withScope({ traffic }, () =>
-      work.supply((schema, context) => exampleOutput(type, schema, context), new StubSeam(this.#parts)),
+      work.supply((schema, context) => exampleOutput(type, schema, context), new StubBackend(this.#parts)),
     );
     for (const miss of (await traffic.close()).misses) stage.fail(miss);
     const { stop, reason = "", failedChecks } = outcome.record;

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Places } from "../../src/core/redact/path-placeholders.ts";
+import { PathPlaceholders } from "../../src/core/redact/path-placeholders.ts";
 import { Redactor } from "../../src/core/redact/redactor.ts";
 import { openTraffic } from "../../src/http/traffic.ts";
 import { MemoryBlobs } from "../../src/tape/blobs.ts";
@@ -49,7 +49,7 @@ test.concurrent.for(VARIANTS)("the traffic of $title answers it elsewhere", asyn
   const blobs = new MemoryBlobs();
   const hold = async (tape, setup) => {
     const cwd = directory();
-    const places = new Places({ workspace: [cwd] });
+    const places = new PathPlaceholders({ workspace: [cwd] });
     const traffic = openTraffic({
       owner: "job",
       remedy: () => "",

@@ -1,7 +1,7 @@
 import { pathToFileURL } from "node:url";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { Places } from "../../src/core/redact/path-placeholders.ts";
+import { PathPlaceholders } from "../../src/core/redact/path-placeholders.ts";
 import { fitsRedacted, Redactor } from "../../src/core/redact/redactor.ts";
 
 const VALUE = 'made/up+"value"-0123456789';
@@ -63,7 +63,7 @@ describe("the redactor", () => {
 });
 
 describe("places", () => {
-  const [here, there] = ["/my work/app", "/other/place"].map((path) => new Places({ workspace: [path] }));
+  const [here, there] = ["/my work/app", "/other/place"].map((path) => new PathPlaceholders({ workspace: [path] }));
 
   test("move a path to another workspace in each of its spellings", () => {
     const spelled = (path) => `${path}/a ${pathToFileURL(path)}/a ${encodeURIComponent(path)} "${path}"`;

@@ -3,7 +3,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { brotliCompressSync, createGzip, deflateRawSync, deflateSync, gzipSync } from "node:zlib";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { Places } from "../../src/core/redact/path-placeholders.ts";
+import { PathPlaceholders } from "../../src/core/redact/path-placeholders.ts";
 import { Redactor } from "../../src/core/redact/redactor.ts";
 import { chatDelta, json, serve, sse, stream } from "./support/servers.ts";
 import * as taping from "./support/taping.ts";
@@ -309,7 +309,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     });
     const inside = (root) => [
       textOf(CHAT, ask([`${root}/a.ts`, JSON.stringify({ cwd: root }), pathToFileURL(`${root}/a.ts`).href])),
-      { places: new Places({ workspace: [root] }) },
+      { places: new PathPlaceholders({ workspace: [root] }) },
     ];
     const { tape } = await record(...inside('/srv/first "one"'));
     expect(tape.onDisk).not.toContain("first");

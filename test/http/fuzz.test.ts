@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { Packr } from "msgpackr";
 import { expect, test } from "vitest";
 import { FlowtapeError } from "../../src/core/errors.ts";
-import { Places } from "../../src/core/redact/path-placeholders.ts";
+import { PathPlaceholders } from "../../src/core/redact/path-placeholders.ts";
 import { Redactor } from "../../src/core/redact/redactor.ts";
 import { restoreBody } from "../../src/http/body/clean-body.ts";
 import { findEvents } from "../../src/http/body/events.ts";
@@ -113,7 +113,7 @@ test("a secret and a path are found however deltas and chunks cut them", () => {
     );
     const tape = store([exchange("a", cutAt(body, chunks))], { redactor: new Redactor([], { MY_TOKEN: secret }) });
     const [read] = tape.read();
-    const restored = restoreBody(read.response, new Places({ workspace: ["/else/whëre"] }));
+    const restored = restoreBody(read.response, new PathPlaceholders({ workspace: ["/else/whëre"] }));
     expect(describeExchange({ ...read, response: restored }).messages[0].text).toBe(
       said("[REDACTED:MY_TOKEN]", "/else/whëre"),
     );

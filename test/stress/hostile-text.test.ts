@@ -4,7 +4,7 @@ import { OpencodeEvents } from "../../src/agents/adapters/opencode/events.ts";
 import { classify } from "../../src/agents/launch/failure.ts";
 import { TurnLog } from "../../src/agents/launch/turn-log.ts";
 import { nestsTooDeep } from "../../src/core/json.ts";
-import { Places } from "../../src/core/redact/path-placeholders.ts";
+import { PathPlaceholders } from "../../src/core/redact/path-placeholders.ts";
 import { fitsRedacted, Redactor } from "../../src/core/redact/redactor.ts";
 import { jsonIn } from "../../src/flow/attempt/agent-output.ts";
 import { parseExactJson } from "../../src/http/body/body.ts";
@@ -72,7 +72,7 @@ test("a redacted text is compared in one pass", () => {
 });
 
 test("places come back from megabytes of their likenesses", () => {
-  const places = new Places({ workspace: [WORKSPACE] });
+  const places = new PathPlaceholders({ workspace: [WORKSPACE] });
   const openings = [WORKSPACE, `${WORKSPACE} `, WORKSPACE.slice(0, -1), "{{flowtape:", "{{flowtape:workspace:", " -I"];
   each(hostile(openings, ["a"]), (start) => {
     const text = `${start} ${WORKSPACE}`;

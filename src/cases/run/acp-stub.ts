@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { createAgent } from "../../agents/registry.ts";
 import { sleep } from "../../core/clock.ts";
 import { runFunction } from "../../flow/attempt/attempt.ts";
-import { STAND_IN, type StandInSource } from "../../flow/attempt/task-stub.ts";
+import { TASK_STUB, type TaskStubSource } from "../../flow/attempt/task-stub.ts";
 import { acpChild } from "../../testing/acp-command.ts";
 import type { CaseSpec } from "../load/case-schema.ts";
 
@@ -15,10 +15,10 @@ export interface AcpWiring {
 }
 
 /** Puts the scripted ACP child under every agent's name, and cancels the run once the child waits for that. */
-export function acpStandIn(
+export function acpStub(
   acp: NonNullable<CaseSpec["acp"]>,
   { isAgent, readyFile, ended, cancel }: AcpWiring,
-): StandInSource {
+): TaskStubSource {
   const { script, ...given } = acp;
   const output = "output" in given && typeof given.output !== "string" ? JSON.stringify(given.output) : undefined;
   const settings = acpChild(script, { ...(given as object), ...(output !== undefined && { output }) });
@@ -28,7 +28,7 @@ export function acpStandIn(
     if (!ended.aborted) cancel();
   };
   return {
-    [STAND_IN]: () => ({
+    [TASK_STUB]: () => ({
       scripts: ({ kind }) => isAgent(kind),
       agent() {
         if (script === "wait") void cancelWhenReady();

@@ -11,13 +11,13 @@ import { plainJson } from "../../fingerprint/values.ts";
 import { allDeclared } from "../../flow/declare/inspection.ts";
 import "../../index.ts";
 import { guardProcess } from "../../run/isolate/process-guard.ts";
-import { runFlowSession } from "../../run/owners/flow/flow-body.ts";
+import { runFlowBody } from "../../run/owners/flow/flow-body.ts";
 import type { Entry } from "../../run/plan/entry.ts";
 import type { FlowSubject } from "../../run/plan/plan.ts";
 import { Deck } from "../../tape/deck.ts";
 import { checkContract } from "../expect/contract.ts";
 import { doubtfulNames, unknownNames } from "../load/names.ts";
-import { acpStandIn } from "./acp-stub.ts";
+import { acpStub } from "./acp-stub.ts";
 import { gather } from "./evidence.ts";
 import { ANSWER_FILE, type Answer, type Evidence, JOB_FILE, type Job, PROGRESS_FILE, type Progress } from "./job.ts";
 import { Verdicts } from "./verdicts.ts";
@@ -71,7 +71,7 @@ async function run(): Promise<Evidence> {
   const verdicts = spec.verdicts && new Verdicts(spec.verdicts, stop);
   const acp =
     spec.acp &&
-    acpStandIn(spec.acp, {
+    acpStub(spec.acp, {
       isAgent: (kind) => allDeclared().some((definition) => definition.kind === kind && definition.type === "agent"),
       readyFile: join(exchange, "ready"),
       ended: ended.signal,
@@ -83,9 +83,7 @@ async function run(): Promise<Evidence> {
     contract = await contractOf(kind as string);
   };
   const hooks = { signal: guard.signal, onEvent, stubAgent: verdicts?.agent ?? acp };
-  const result = await runFlowSession(plan, hooks, kind === undefined ? undefined : checkIt).finally(() =>
-    ended.abort(),
-  );
+  const result = await runFlowBody(plan, hooks, kind === undefined ? undefined : checkIt).finally(() => ended.abort());
   const declared = allDeclared();
   const members = process.platform === "win32" ? [] : new ProcessTree(process.pid, mark).members();
   const gathered = gather(plan, result, events, { conduct: Boolean(spec.expect?.security ?? spec.probe) });

@@ -17,7 +17,7 @@ const SPELL: Record<Spelling, (path: string) => string> = {
  * `{{flowtape:workspace}}`, and back. `restore(hide(text))` is `text`, also when it looks like a placeholder, so hide
  * a text exactly once.
  */
-export class Places {
+export class PathPlaceholders {
   readonly #paths: Record<string, readonly string[]>;
   readonly #placeholders = new Map<string, string>();
   readonly #pattern: RegExp;
@@ -43,9 +43,9 @@ export class Places {
   }
 
   /** These places and some more, such as an agent's temporary home. */
-  with(more: Record<string, string>): Places {
+  with(more: Record<string, string>): PathPlaceholders {
     const added = Object.entries(more).map(([name, path]) => [name, [path]]);
-    return new Places({ ...this.#paths, ...Object.fromEntries(added) });
+    return new PathPlaceholders({ ...this.#paths, ...Object.fromEntries(added) });
   }
 
   readonly hide = (text: string): string => {

@@ -7,7 +7,7 @@ import { sumUsage, type Usage } from "../../core/types/task-result.ts";
 import type { TranscriptEvent } from "../../core/types/transcript.ts";
 import { plainJson } from "../../fingerprint/values.ts";
 import type { Attempt } from "../../tape/format.ts";
-import type { Brief } from "../call/prepare.ts";
+import type { AgentSpec } from "../call/prepare.ts";
 import { settingOf } from "../call/settings.ts";
 import type { AgentDefinition, Definition } from "../declare/definition.ts";
 import { AgentOutput } from "./agent-output.ts";
@@ -21,7 +21,7 @@ export class AgentAttempt {
   readonly #definition: Definition & AgentDefinition;
   readonly #running: Running;
   readonly #tools: LiveTools;
-  readonly #brief: Brief;
+  readonly #spec: AgentSpec;
   readonly #instructions: string;
   readonly #output: AgentOutput;
   readonly #transcript: string[] = [];
@@ -29,7 +29,7 @@ export class AgentAttempt {
 
   constructor(
     definition: Definition & AgentDefinition,
-    agent: { brief: Brief; instructions: string },
+    agent: { spec: AgentSpec; instructions: string },
     running: Running,
     tools: LiveTools,
   ) {
@@ -37,7 +37,7 @@ export class AgentAttempt {
     this.#definition = definition;
     this.#running = running;
     this.#tools = tools;
-    this.#brief = agent.brief;
+    this.#spec = agent.spec;
     this.#instructions = agent.instructions;
     this.#output = new AgentOutput(output, outputFrom, changes !== undefined);
   }
@@ -45,7 +45,7 @@ export class AgentAttempt {
   async perform(): Promise<Outcome> {
     const { host, outcomes } = this.#running;
     const { kind } = this.#definition;
-    const { routes } = this.#brief;
+    const { routes } = this.#spec;
     const { against } = this.#tools;
     const hops: NonNullable<Attempt["hops"]> = [];
     let outcome: Outcome | undefined;
@@ -74,7 +74,7 @@ export class AgentAttempt {
     let prompt = this.#instructions;
     try {
       const task = { definition: this.#definition, context };
-      const agent = host.standIn?.agent(route.agent, task) ?? host.agentFor(route.agent);
+      const agent = host.taskStub?.agent(route.agent, task) ?? host.agentFor(route.agent);
       conversation = await agent.open({
         call: { key: context.key, kind, unit, attempt: context.attempt, params: plainJson(context.params) },
         cwd: context.cwd,
@@ -84,8 +84,8 @@ export class AgentAttempt {
         outputSchema: this.#output.jsonSchema,
         maxTurns: settingOf(host.config, kind, "maxTurns", options.maxTurns),
         maxCostUsd: this.#tools.costLeft(),
-        mcpServers: this.#brief.mcpServers,
-        plugin: this.#brief.plugin,
+        mcpServers: this.#spec.mcpServers,
+        plugin: this.#spec.plugin,
         signal: context.signal,
         relay: this.#tools.relay,
         offline: this.#tools.against !== undefined,

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import type { LiveTools, MakeOutput, Outcome, Seam, Work } from "../../context/task-backend.ts";
+import type { LiveTools, MakeOutput, Outcome, TaskBackend, Work } from "../../context/task-backend.ts";
 import { type Awaitable, andThen, isPending } from "../../core/awaitable.ts";
 import { clearRealTimeout, realTimeout } from "../../core/clock.ts";
 import { FlowtapeError } from "../../core/errors.ts";
@@ -8,7 +8,7 @@ import { whenAborted } from "../../core/signals.ts";
 import { isOk, type Stop } from "../../core/types/task-result.ts";
 import { encodeValue, plainJson } from "../../fingerprint/values.ts";
 import type { Attempt } from "../../tape/format.ts";
-import type { Brief, Prepared } from "../call/prepare.ts";
+import type { AgentSpec, Prepared } from "../call/prepare.ts";
 import { settingOf } from "../call/settings.ts";
 import { type Host, type Parent, TaskGroup } from "../call/task-group.ts";
 import type { Definition, FunctionDefinition } from "../declare/definition.ts";
@@ -22,7 +22,7 @@ export interface Started extends Prepared {
   unit: string | null;
   /** Aborts when the task is cancelled. */
   signal: AbortSignal;
-  agent?: { brief: Brief; instructions: string };
+  agent?: { spec: AgentSpec; instructions: string };
 }
 
 /** An attempt that is really running. */
@@ -37,7 +37,7 @@ export interface Running {
   aborted(): { stop: Stop; reason: string };
 }
 
-/** One attempt of a task, as its seam can have it done. */
+/** One attempt of a task, as its backend can have it done. */
 export class AttemptWork implements Work {
   readonly #task: Started;
   readonly #number: number;
@@ -49,16 +49,17 @@ export class AttemptWork implements Work {
     const { group, definition } = task;
     this.#task = task;
     this.#number = number;
-    this.#outcomes = new Outcomes(group.host.codec, definition.options.output, group.seam.fingerprints);
+    this.#outcomes = new Outcomes(group.host.codec, definition.options.output, group.backend.fingerprints);
   }
 
   async live(tools: LiveTools): Promise<Outcome> {
     const { group, definition, signal, unit, agent } = this.#task;
     const { host } = group;
     const outcomes = this.#outcomes;
-    const standIn = definition.type === "agent" || host.standIn?.scripts(this.#task.context) ? host.standIn : undefined;
+    const taskStub =
+      definition.type === "agent" || host.taskStub?.scripts(this.#task.context) ? host.taskStub : undefined;
     try {
-      if (!standIn) await host.requireServices(definition.options.services ?? [], signal);
+      if (!taskStub) await host.requireServices(definition.options.services ?? [], signal);
     } catch (error) {
       if (!(error instanceof FlowtapeError)) throw error;
       const stop = signal.aborted ? "cancelled" : "error";
@@ -87,7 +88,7 @@ export class AttemptWork implements Work {
     try {
       const outcome = await this.#within(tools.inner, ending.signal, async () => {
         if (definition.type === "function")
-          return standIn?.perform(definition, running) ?? runFunction(definition, running);
+          return taskStub?.perform(definition, running) ?? runFunction(definition, running);
         const { AgentAttempt } = await import("./agent-attempt.ts");
         return new AgentAttempt(definition, agent as NonNullable<Started["agent"]>, running, tools).perform();
       });
@@ -99,7 +100,7 @@ export class AttemptWork implements Work {
     }
   }
 
-  adopt(record: Attempt, inner: Seam, transcript?: string): Awaitable<Outcome> {
+  adopt(record: Attempt, inner: TaskBackend, transcript?: string): Awaitable<Outcome> {
     const { group, definition, signal, context } = this.#task;
     const { keep, codec } = group.host;
     for (const { name, row } of record.logs ?? []) keep?.log(name, row);
@@ -119,7 +120,7 @@ export class AttemptWork implements Work {
     );
   }
 
-  supply(make: MakeOutput, inner: Seam): Promise<Outcome> {
+  supply(make: MakeOutput, inner: TaskBackend): Promise<Outcome> {
     const { definition, signal, context } = this.#task;
     return this.#within(inner, signal, async () => {
       const given = make(definition.options.output, context);
@@ -128,7 +129,7 @@ export class AttemptWork implements Work {
   }
 
   /** Tasks that `work` calls belong to this attempt, and end before it does. */
-  async #within(inner: Seam, signal: AbortSignal, work: () => Awaitable<Outcome>): Promise<Outcome> {
+  async #within(inner: TaskBackend, signal: AbortSignal, work: () => Awaitable<Outcome>): Promise<Outcome> {
     const { group, context } = this.#task;
     const nested = new TaskGroup(group.host, inner, { key: context.key, signal, notes: this.#notes });
     let outcome: Outcome;
@@ -148,12 +149,12 @@ export class AttemptWork implements Work {
   }
 
   #context(signal: AbortSignal): TaskContext {
-    const { host, parent, seam } = this.#task.group;
+    const { host, parent, backend } = this.#task.group;
     const { kind, unit, key, params, cwd } = this.#task.context;
     const lists = parent ? [this.#notes, parent.notes] : [this.#notes];
     const stored = (value: unknown, root: string) => {
       host.codec.redactor.learn();
-      return host.codec.encode(seam.fingerprints === "required" ? value : storableOrPlain(value), root);
+      return host.codec.encode(backend.fingerprints === "required" ? value : storableOrPlain(value), root);
     };
     return {
       kind,

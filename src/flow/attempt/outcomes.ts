@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Outcome, Seam } from "../../context/task-backend.ts";
+import type { Outcome, TaskBackend } from "../../context/task-backend.ts";
 import { FlowtapeError, messageOf } from "../../core/errors.ts";
 import type { Json } from "../../core/json.ts";
 import type { Stop } from "../../core/types/task-result.ts";
@@ -13,9 +13,9 @@ import type { Refusal, Verdict } from "./check-output.ts";
 export class Outcomes {
   readonly #codec: Codec;
   readonly #schema: Schema | undefined;
-  readonly #storing: Seam["fingerprints"];
+  readonly #storing: TaskBackend["fingerprints"];
 
-  constructor(codec: Codec, schema: Schema | undefined, storing: Seam["fingerprints"]) {
+  constructor(codec: Codec, schema: Schema | undefined, storing: TaskBackend["fingerprints"]) {
     this.#codec = codec;
     this.#schema = schema;
     this.#storing = storing;

@@ -5,17 +5,17 @@ import type { TaskContext } from "../declare/options.ts";
 import type { Running } from "./attempt.ts";
 
 /** Takes the place of every agent, and of the functions that it has a script for. */
-export interface StandIn {
+export interface TaskStub {
   scripts(task: { kind: string; key: string }): boolean;
   /** `task` is absent for a probe of the route. */
   agent(name: string, task?: { definition: AgentDefinition; context: TaskContext }): Agent;
   perform(definition: Definition & FunctionDefinition, running: Running): Promise<Outcome>;
 }
 
-export const STAND_IN: unique symbol = Symbol.for("flowtape.standIn");
+export const TASK_STUB: unique symbol = Symbol.for("flowtape.standIn");
 
 /** What `stubAgent()` from `flowtape/testing` gives. */
-export interface StandInSource {
+export interface TaskStubSource {
   /** `fail` fails the run, even if the flow catches its task's error. */
-  [STAND_IN](fail: (message: string) => void): StandIn;
+  [TASK_STUB](fail: (message: string) => void): TaskStub;
 }

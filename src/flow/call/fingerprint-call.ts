@@ -13,7 +13,7 @@ import { isText } from "../../workspace/file-state.ts";
 import { escapeGlob, Patterns } from "../../workspace/patterns.ts";
 import type { Definition } from "../declare/definition.ts";
 import type { CallContext } from "../declare/options.ts";
-import type { Brief, Prepared } from "./prepare.ts";
+import type { AgentSpec, Prepared } from "./prepare.ts";
 import type { Host } from "./task-group.ts";
 import { resolveGlobs } from "./templates.ts";
 import { unseenValuesWarning } from "./unseen-values.ts";
@@ -26,7 +26,7 @@ export interface CallFacts {
   /** The key without `~n`, which is no part of a fingerprint. */
   family: string;
   inputs: FileHashes;
-  agent?: { brief: Brief; instructions: string };
+  agent?: { spec: AgentSpec; instructions: string };
 }
 
 /** Gathers all that identifies a call. */
@@ -37,13 +37,13 @@ export function fingerprintCall(host: Host, prepared: Prepared, facts: CallFacts
   // A normaliser may change its argument in place, and the task must still get the params as they were.
   const params = normalize ? normalize(copyOf(context.params)) : context.params;
   const isPlain = context.key === facts.family;
-  const { brief, instructions } = facts.agent ?? {};
-  const rendering = isPlain && !normalize ? instructions : brief?.instructions({ ...plain, params });
+  const { spec, instructions } = facts.agent ?? {};
+  const rendering = isPlain && !normalize ? instructions : spec?.instructions({ ...plain, params });
   return andThen(rendering, (rendered) => {
     const material: CallMaterial = {
-      instructions: rendered && brief?.portable(rendered),
+      instructions: rendered && spec?.portable(rendered),
       changes: isPlain ? prepared.changes.globs : resolveGlobs("changes", changes, plain),
-      plugin: brief?.plugin === undefined ? undefined : pluginFiles(host, brief.plugin),
+      plugin: spec?.plugin === undefined ? undefined : pluginFiles(host, spec.plugin),
       unit: facts.unit,
       params,
       inputs: facts.inputs,
@@ -51,7 +51,7 @@ export function fingerprintCall(host: Host, prepared: Prepared, facts: CallFacts
     };
     return andThen(outsideState?.(plain), (value) => {
       if (outsideState) material.outsideState = { value };
-      return fingerprinterOf(host, definition, brief)(material);
+      return fingerprinterOf(host, definition, spec)(material);
     });
   });
 }
@@ -66,15 +66,15 @@ function copyOf(params: unknown): unknown {
   }
 }
 
-function fingerprinterOf(host: Host, definition: Definition, brief: Brief | undefined) {
+function fingerprinterOf(host: Host, definition: Definition, spec: AgentSpec | undefined) {
   const ofHost = fingerprinters.get(host) ?? new WeakMap<Definition, (call: CallMaterial) => Fingerprinted>();
   fingerprinters.set(host, ofHost);
   let made = ofHost.get(definition);
   if (!made) {
     const { kind, options } = definition;
-    const servers = Object.keys(brief?.mcpServers ?? {}).sort();
-    const agent = brief && {
-      ...brief.routes[0],
+    const servers = Object.keys(spec?.mcpServers ?? {}).sort();
+    const agent = spec && {
+      ...spec.routes[0],
       outputFrom: definition.type === "agent" ? definition.options.outputFrom : undefined,
       // Only their names: how a server is started differs from machine to machine.
       mcpServers: servers.length > 0 ? servers : undefined,

@@ -25,7 +25,7 @@ export interface Prepared {
 }
 
 /** What an agent task asks, and of whom. */
-export interface Brief {
+export interface AgentSpec {
   routes: [Route, ...Route[]];
   mcpServers: Record<string, McpServer>;
   plugin?: string;
@@ -66,10 +66,10 @@ function parseParams(schema: z.core.$ZodType | undefined, params: unknown): Awai
   });
 }
 
-export function briefOf(
+export function agentSpecOf(
   { kind, options }: Definition & AgentDefinition,
   host: Pick<Host, "config" | "sources" | "projectRoot" | "model">,
-): Brief {
+): AgentSpec {
   const plugin = options.plugin === undefined ? undefined : locatePlugin(options.plugin, host);
   const role = plugin !== undefined && options.role !== undefined ? readRole(plugin, options.role) : undefined;
   const routes = routesFor(kind, { agent: options.agent, model: options.model ?? role?.model }, host.config);

@@ -1,6 +1,6 @@
 import type { Agent } from "../../agents/agent.ts";
 import type { Router } from "../../agents/routes.ts";
-import type { Seam } from "../../context/task-backend.ts";
+import type { TaskBackend } from "../../context/task-backend.ts";
 import type { Config } from "../../core/config/config.ts";
 import type { Json } from "../../core/json.ts";
 import type { RunEvent } from "../../core/types/events.ts";
@@ -8,7 +8,7 @@ import type { Codec } from "../../fingerprint/codec.ts";
 import type { Attempt } from "../../tape/format.ts";
 import { Claims } from "../../workspace/claims.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
-import type { StandIn } from "../attempt/task-stub.ts";
+import type { TaskStub } from "../attempt/task-stub.ts";
 import { Limiter } from "./limiter.ts";
 
 declare module "../../core/scope.ts" {
@@ -16,7 +16,7 @@ declare module "../../core/scope.ts" {
     /** The group that a task called here joins. */
     readonly group?: TaskGroup;
     /** The flow whose body is running. */
-    readonly flow?: FlowFrame;
+    readonly flow?: RunningFlow;
   }
 }
 
@@ -36,7 +36,7 @@ export interface Host {
   /** Aborts when the run is interrupted, and ends the tasks that are running. */
   readonly interrupted: AbortSignal;
   agentFor(name: string): Agent;
-  readonly standIn?: StandIn;
+  readonly taskStub?: TaskStub;
   /** Resolves when these services are up. */
   requireServices(names: readonly string[], signal: AbortSignal): Promise<void>;
   /** Told of each route before its first launch. */
@@ -53,7 +53,7 @@ export interface Host {
   };
 }
 
-export interface FlowFrame {
+export interface RunningFlow {
   halt(name: string): void;
   /** Told of each task that the flow called, in the order of the calls, and again when it ends. */
   called(definitionFile: string | undefined): (event: Extract<RunEvent, { event: "task" }>) => void;
@@ -69,7 +69,7 @@ export interface Parent {
 /** The tasks of one flow, or those called inside one attempt: they share keys, a concurrency limit and file claims. */
 export class TaskGroup {
   readonly host: Host;
-  readonly seam: Seam;
+  readonly backend: TaskBackend;
   readonly parent: Parent | undefined;
   #limiter: Limiter | undefined;
   #claims: Claims | undefined;
@@ -80,9 +80,9 @@ export class TaskGroup {
   #lateCalls = 0;
   #closed = false;
 
-  constructor(host: Host, seam: Seam, parent?: Parent) {
+  constructor(host: Host, backend: TaskBackend, parent?: Parent) {
     this.host = host;
-    this.seam = seam;
+    this.backend = backend;
     this.parent = parent;
   }
 

@@ -13,7 +13,7 @@ import { AttemptWork, type Started } from "../attempt/attempt.ts";
 import type { Definition } from "../declare/definition.ts";
 import type { CallOptions } from "../declare/options.ts";
 import { fingerprintCall } from "./fingerprint-call.ts";
-import { briefOf, type Prepared, prepare } from "./prepare.ts";
+import { agentSpecOf, type Prepared, prepare } from "./prepare.ts";
 import { settingOf } from "./settings.ts";
 import type { TaskGroup } from "./task-group.ts";
 
@@ -80,9 +80,9 @@ export class TaskRun {
   }
 
   #ended(outcome: Outcome, uncaptured: string | undefined, report?: (event: TaskEvent) => void): TaskResult {
-    const { host, parent, seam } = this.#group;
+    const { host, parent, backend } = this.#group;
     const { stop, reason: stored, output } = outcome.record;
-    const { source = seam.source ?? (seam.alwaysLive ? "live" : "played"), tape } = this.#open ?? {};
+    const { source = backend.source ?? (backend.alwaysLive ? "live" : "played"), tape } = this.#open ?? {};
     const key = this.#key;
     const attempts = this.#history.length;
     const reason = stored === undefined ? (isOk(stop) ? null : stop) : host.codec.places.restore(stored);
@@ -116,7 +116,7 @@ export class TaskRun {
     ) as TaskResult;
   }
 
-  /** Before the seam is reached, a throw comes from the call: its params, globs, instructions or outside state. */
+  /** Before the backend is reached, a throw comes from the call: its params, globs, instructions or outside state. */
   #refused(cause: unknown): Outcome {
     const stop = this.#open ? "error" : "invalid_input";
     return { record: { stop, reason: this.#group.host.codec.text(messageOf(cause)) }, cause };
@@ -124,7 +124,7 @@ export class TaskRun {
 
   async #perform(): Promise<Outcome> {
     const group = this.#group;
-    const { seam, host } = group;
+    const { backend, host } = group;
     const given = {
       kind: this.#definition.kind,
       unit: this.#call.unit ?? "",
@@ -132,7 +132,7 @@ export class TaskRun {
       params: this.#call.params,
       cwd: host.workspace.root,
     };
-    let release = seam.hold();
+    let release = backend.hold();
     try {
       // This wait always takes place, so that in every mode the caller's next statements come before the inputs are read.
       const prepared = await prepare(this.#definition, given);
@@ -140,16 +140,16 @@ export class TaskRun {
       const claim = group.claims.claim(prepared.inputs, prepared.changes);
       this.#releaseClaim = claim.release;
       if (claim.ready && !(await this.#waitFor(claim.ready))) return this.#cancelled();
-      if (seam.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
+      if (backend.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
 
-      const inputs = seam.fingerprints === "none" ? undefined : host.workspace.hashInputs(prepared.inputs);
-      release = seam.hold();
+      const inputs = backend.fingerprints === "none" ? undefined : host.workspace.hashInputs(prepared.inputs);
+      release = backend.hold();
       const opening = this.#openWith(prepared, inputs);
       const { open, agent } = isPending(opening) ? await opening : opening;
       release();
       const reallyRuns = open.source === "live" || open.source === "executed";
       if (open.turn) await open.turn;
-      else if (reallyRuns && !seam.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
+      else if (reallyRuns && !backend.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
       if (this.#signal.aborted || (group.dropped.aborted && !open.tape)) return this.#cancelled();
       claim.started();
 
@@ -175,12 +175,12 @@ export class TaskRun {
     inputs: InputFiles | undefined,
   ): Awaitable<{ open: OpenTask; agent: Started["agent"] }> {
     const definition = this.#definition;
-    const brief = definition.type === "agent" ? briefOf(definition, this.#group.host) : undefined;
-    return andThen(brief?.instructions(prepared.context) ?? "", (instructions) => {
-      const agent = brief && { brief, instructions };
+    const spec = definition.type === "agent" ? agentSpecOf(definition, this.#group.host) : undefined;
+    return andThen(spec?.instructions(prepared.context) ?? "", (instructions) => {
+      const agent = spec && { spec, instructions };
       return andThen(this.#fingerprintOf(prepared, inputs, agent), (fingerprint) => {
         if (typeof fingerprint !== "string") this.#fingerprint = fingerprint.fingerprint;
-        this.#open = this.#group.seam.open({
+        this.#open = this.#group.backend.open({
           fingerprint,
           unit: this.#unit,
           family: this.#family,
@@ -199,12 +199,12 @@ export class TaskRun {
   /** A string says why there is none. */
   #fingerprintOf(prepared: Prepared, inputs: InputFiles | undefined, agent: Started["agent"]) {
     if (!inputs) return "it ran outside any run";
-    const { seam, host } = this.#group;
+    const { backend, host } = this.#group;
     const facts = { unit: this.#unit, family: this.#family, inputs: inputs.hashes, agent };
     return recovering<Fingerprinted | string>(
       () => fingerprintCall(host, prepared, facts),
       (error) => {
-        if (seam.fingerprints === "required") throw error;
+        if (backend.fingerprints === "required") throw error;
         return messageOf(error);
       },
     );

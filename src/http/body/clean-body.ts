@@ -1,6 +1,6 @@
 /** Takes secrets and this machine's directories out of a response's body, and puts the directories back. */
 import { isObject, type Json, mapStrings, splitAtStrings } from "../../core/json.ts";
-import type { Places } from "../../core/redact/path-placeholders.ts";
+import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import { asBuffer, jsonOf, parseExactJson, textOf } from "./body.ts";
 import { findEvents, type StreamEvent } from "./events.ts";
@@ -131,7 +131,7 @@ function findSlots(value: Json, path: string, channels: Map<string, Slot[]>): vo
 
 const OPENING = Buffer.from("{{flowtape:");
 
-export function restoreBody({ body, chunks }: ChunkedBody, places: Places): ChunkedBody {
+export function restoreBody({ body, chunks }: ChunkedBody, places: PathPlaceholders): ChunkedBody {
   if (!asBuffer(body).includes(OPENING) || endOfText(body) === undefined) return { body, chunks };
   const text = asBuffer(body).toString("latin1");
   const isJson = /^\s*[[{]\s*["[{]|^data: ?\{"/m.test(text);

@@ -2,7 +2,7 @@ import stableStringify from "fast-json-stable-stringify";
 import { sha256 } from "../../core/hash.ts";
 import { agree } from "../../core/json.ts";
 import { fitsRedacted, hasRedaction } from "../../core/redact/redactor.ts";
-import type { Recording } from "../play/exchange-reader.ts";
+import type { ExchangeReader } from "../play/exchange-reader.ts";
 import type { Normalize } from "./normalize.ts";
 import type { RequestView } from "./request-view.ts";
 
@@ -26,7 +26,7 @@ export function requestKey(normal: RequestView): string {
 
 /** Finds the recorded answer to a request, under one set of normalisers. */
 export class Matcher {
-  readonly #recording: Recording;
+  readonly #recording: ExchangeReader;
   readonly #normalize: Normalize;
   readonly #used: Set<number>;
   readonly #groups = new Map<string, Group>();
@@ -35,7 +35,7 @@ export class Matcher {
   #firstUnused = 0;
 
   /** `used` is shared by the matchers of one recording. */
-  constructor(recording: Recording, normalize: Normalize, used: Set<number>) {
+  constructor(recording: ExchangeReader, normalize: Normalize, used: Set<number>) {
     this.#recording = recording;
     this.#normalize = normalize;
     this.#used = used;

@@ -1,6 +1,6 @@
 import { sha256 } from "../../core/hash.ts";
 import { type Json, mapStrings, nestsTooDeep } from "../../core/json.ts";
-import type { Places } from "../../core/redact/path-placeholders.ts";
+import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import type { BlobSink, BlobSource } from "../../tape/blobs.ts";
 import { bodyTooDeep, bodyTooLarge, looksLikeJson, MAX_BODY_BYTES, parseExactJson, textOf } from "../body/body.ts";
@@ -83,7 +83,7 @@ function parseForm(text: string): [string, string][] | undefined {
   return fields.some((field) => field.join().includes("\uFFFD")) ? undefined : fields;
 }
 
-export function hidePlaces(view: RequestView, places: Places): RequestView {
+export function hidePlaces(view: RequestView, places: PathPlaceholders): RequestView {
   return changesAny(view, places.hide) ? mapStrings(view, places.hide) : view;
 }
 

@@ -34,7 +34,7 @@ const otherBodySchema = z.object({
 });
 
 /** Stored exchanges, decoded as they are asked for. Damage throws a `FlowtapeError`. */
-export class Recording {
+export class ExchangeReader {
   readonly #calls: readonly StoredCall[];
   readonly #blobs: BlobSource;
   readonly #detailOf: (position: number) => CallDetail;
@@ -138,6 +138,6 @@ function printJson(json: Json, { body, layout: [indent, ending] = [0, ""] }: Cal
 
 /** Secrets stay redacted and directories stay placeholders. A request's body has its value, not always its spacing. */
 export function readExchanges(stored: StoredExchanges, blobs: BlobSource): Exchange[] {
-  const recording = new Recording(stored, blobs);
+  const recording = new ExchangeReader(stored, blobs);
   return stored.calls.map((_, position) => recording.exchange(position));
 }

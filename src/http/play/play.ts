@@ -1,5 +1,5 @@
 import { sleep } from "../../core/clock.ts";
-import type { Places } from "../../core/redact/path-placeholders.ts";
+import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { onAbort } from "../abort.ts";
 import { restoreBody } from "../body/clean-body.ts";
 import { type Call, networkError, type Reply, type ReplyBody } from "../call.ts";
@@ -11,7 +11,7 @@ import { withLength } from "../record/store.ts";
 const PATIENCE_MS = { client: 3000, open: 30_000 };
 
 export interface Playing {
-  places: Places;
+  places: PathPlaceholders;
   pace: number | undefined;
   /** Aborts when the owner ends. */
   closed: AbortSignal;
@@ -49,7 +49,7 @@ function withoutWaiting(headers: Header[]): Header[] {
 }
 
 /** A tape has no loopback port, so a redirect within the request's origin gets today's. */
-function finalUrl({ url }: ExchangeResponse, call: Call, places: Places): string | undefined {
+function finalUrl({ url }: ExchangeResponse, call: Call, places: PathPlaceholders): string | undefined {
   if (url === undefined) return undefined;
   const origin = `${parseUrl(call.url)?.origin}/`;
   const taped = tapedUrl(origin);

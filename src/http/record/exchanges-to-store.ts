@@ -1,23 +1,23 @@
 import { FlowtapeError } from "../../core/errors.ts";
-import type { Places } from "../../core/redact/path-placeholders.ts";
+import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import { plural } from "../../core/text.ts";
 import type { Normalize } from "../match/normalize.ts";
 import { hidePlaces, rawRequest, redacting, redactRequest, viewRequest } from "../match/request-view.ts";
-import { Recording } from "../play/exchange-reader.ts";
+import { ExchangeReader } from "../play/exchange-reader.ts";
 import type { TrafficOptions, TrafficResult } from "../traffic-contract.ts";
 import type { Capture } from "./capture.ts";
 import { mergeExchanges, type Seen } from "./merge.ts";
 import { storeExchanges } from "./store.ts";
 
 /** A call that was played from a position, or sent. */
-export type Entry = { normalize: Normalize; places: Places } & (
-  | { recording: Recording; position: number }
+export type Entry = { normalize: Normalize; places: PathPlaceholders } & (
+  | { recording: ExchangeReader; position: number }
   | { capture: Capture }
 );
 
 /** What a run that records leaves on its tape. */
-export function keptExchanges(entries: Entry[], options: TrafficOptions): Pick<TrafficResult, "exchanges" | "used"> {
+export function exchangesToStore(entries: Entry[], options: TrafficOptions): Pick<TrafficResult, "exchanges" | "used"> {
   const { record, redactor, places } = options;
   if (!record) return {};
   const seen = entries.flatMap((entry) => seenOf(entry, redactor));
@@ -36,7 +36,7 @@ export function keptExchanges(entries: Entry[], options: TrafficOptions): Pick<T
   };
 }
 
-function seenOf(entry: Entry, redactor: Redactor): (Seen & { places: Places })[] {
+function seenOf(entry: Entry, redactor: Redactor): (Seen & { places: PathPlaceholders })[] {
   const { normalize, places } = entry;
   if ("position" in entry) {
     const { recording, position } = entry;
@@ -57,7 +57,7 @@ function withOlder(seen: Seen[], options: TrafficOptions): ReturnType<typeof mer
     const older = keep?.();
     if (!older) return undefined;
     const redacted = seen.map((one) => ({ ...one, view: redactRequest(one.view, redactor) }));
-    return mergeExchanges(redacted, new Recording(older.exchanges, older.blobs), keepsOver?.());
+    return mergeExchanges(redacted, new ExchangeReader(older.exchanges, older.blobs), keepsOver?.());
   } catch (error) {
     if (!(error instanceof FlowtapeError) || !seen.some((one) => one.sent)) throw error;
     warn(`${owner}: only this run's exchanges are kept, as the older ones cannot be read: ${error.message}`);

@@ -4,7 +4,7 @@ import type { Exchange } from "../exchange.ts";
 import { requestKey } from "../match/matcher.ts";
 import type { Normalize } from "../match/normalize.ts";
 import type { RequestView } from "../match/request-view.ts";
-import type { Recording } from "../play/exchange-reader.ts";
+import type { ExchangeReader } from "../play/exchange-reader.ts";
 import type { KeepsOver } from "../traffic-contract.ts";
 
 /** An exchange that this run played or sent. */
@@ -23,7 +23,7 @@ export interface Seen {
  */
 export function mergeExchanges(
   seen: Seen[],
-  older: Recording,
+  older: ExchangeReader,
   keepsOver?: KeepsOver,
 ): { all: Exchange[]; spared: Exchange[] } {
   const spared: Exchange[] = [];
@@ -74,7 +74,7 @@ function isOutage({ response, ended }: Exchange): boolean {
   return response.status >= 500 || [401, 402, 403, 408, 429].includes(response.status);
 }
 
-function indexRequests(recording: Recording, normalize: Normalize) {
+function indexRequests(recording: ExchangeReader, normalize: Normalize) {
   const byKey = new Map<string, number[]>();
   const redacted = new Map<string, RequestView>();
   for (let position = 0; position < recording.length; position++) {

@@ -2,7 +2,7 @@ import stableStringify from "fast-json-stable-stringify";
 import { byCodeUnit } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { type Json, nestsTooDeep } from "../../core/json.ts";
-import type { Places } from "../../core/redact/path-placeholders.ts";
+import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import type { BlobSink } from "../../tape/blobs.ts";
 import type { StoredCall, StoredExchanges } from "../../tape/exchanges/format.ts";
@@ -42,7 +42,7 @@ export interface Store {
   blobs: BlobSink;
   redactor: Redactor;
   /** One for all, or each exchange's own. */
-  places: Places | ((exchange: Exchange) => Places);
+  places: PathPlaceholders | ((exchange: Exchange) => PathPlaceholders);
 }
 
 /** Redacts exchanges and puts them in a tape's form. Throws a `FlowtapeError` for a body past the limits. */

@@ -6,7 +6,7 @@ import type { Tape } from "../../tape/format.ts";
 import { familyId, idOf, numbered, splitId } from "../../tape/names.ts";
 
 /** A tape, and what this run has done with it. */
-export interface Shelved {
+export interface IndexedTape {
   id: string;
   /** The n of its key. */
   call: number;
@@ -16,40 +16,40 @@ export interface Shelved {
   played: boolean;
 }
 
-export type Readable = Shelved & { tape: Tape };
+export type ReadableTape = IndexedTape & { tape: Tape };
 
-export function isReadable(shelved: Shelved): shelved is Readable {
-  return !(shelved.tape instanceof FlowtapeError);
+export function isReadable(indexed: IndexedTape): indexed is ReadableTape {
+  return !(indexed.tape instanceof FlowtapeError);
 }
 
 export type Choice =
-  | { match: "exact" | "stale" | "borrowed"; shelved: Readable }
-  | { match: "corrupt"; shelved: Shelved & { tape: FlowtapeError } }
-  | { match: "missing"; shelved?: undefined };
+  | { match: "exact" | "stale" | "borrowed"; indexed: ReadableTape }
+  | { match: "corrupt"; indexed: IndexedTape & { tape: FlowtapeError } }
+  | { match: "missing"; indexed?: undefined };
 
 /** The tapes that one flow, test or attempt can play, and the rules by which a call gets one. */
-export class Shelf {
-  readonly #families = new Map<string, Map<number, Shelved>>();
+export class TapeIndex {
+  readonly #families = new Map<string, Map<number, IndexedTape>>();
   readonly #scope: string | undefined;
 
   constructor(tapes: Iterable<[id: string, tape: Tape | FlowtapeError]>, scope?: string) {
     this.#scope = scope;
     for (const [id, tape] of tapes) {
       const { family, call } = splitId(id);
-      const members = this.#families.get(family) ?? new Map<number, Shelved>();
+      const members = this.#families.get(family) ?? new Map<number, IndexedTape>();
       this.#families.set(family, members.set(call, { id, call, tape, taken: false, played: false }));
     }
   }
 
   /** The tapes of the tasks that were called inside an attempt. */
-  static ofNested(tapes: readonly Tape[]): Shelf {
-    return new Shelf(tapes.map((tape) => [idOf(tape) ?? "", tape]));
+  static ofNested(tapes: readonly Tape[]): TapeIndex {
+    return new TapeIndex(tapes.map((tape) => [idOf(tape) ?? "", tape]));
   }
 
   /** Every tape that can be read. */
   get tapes(): Tape[] {
     const all = [...this.#families.values()].flatMap((members) => [...members.values()]);
-    return all.filter(isReadable).map((shelved) => shelved.tape);
+    return all.filter(isReadable).map((indexed) => indexed.tape);
   }
 
   familyIdOf(call: TaskCall): string {
@@ -61,47 +61,47 @@ export class Shelf {
     return numbered(this.familyIdOf(call), call.call);
   }
 
-  at(call: TaskCall, number: number): Shelved | undefined {
+  at(call: TaskCall, number: number): IndexedTape | undefined {
     return this.#families.get(this.familyIdOf(call))?.get(number);
   }
 
   /** Marks the tape that it gives as played, and an exact match as taken. */
   choose(call: TaskCall, fingerprint: Fingerprinted, { borrow }: { borrow: "any" | "same" | "none" }): Choice {
     const choice = this.#choose(call, fingerprint, borrow);
-    if (choice.shelved) choice.shelved.played = true;
-    if (choice.match === "exact") choice.shelved.taken = true;
+    if (choice.indexed) choice.indexed.played = true;
+    if (choice.match === "exact") choice.indexed.taken = true;
     return choice;
   }
 
   #choose(call: TaskCall, fingerprint: Fingerprinted, borrow: "any" | "same" | "none"): Choice {
     const members = this.#families.get(this.familyIdOf(call));
     if (!members) return { match: "missing" };
-    const same = (shelved: Readable) => sameFingerprint(shelved.tape, fingerprint);
+    const same = (indexed: ReadableTape) => sameFingerprint(indexed.tape, fingerprint);
     const own = members.get(call.call);
     if (own && !isReadable(own)) return corrupt(own);
-    if (own && !own.taken && same(own)) return { match: "exact", shelved: own };
+    if (own && !own.taken && same(own)) return { match: "exact", indexed: own };
 
     const family = [...members.values()].sort((a, b) => a.call - b.call);
     // An imported tape is all that is known of one call, so it answers no other.
-    const lendable = family.filter(isReadable).filter((shelved) => !shelved.tape.imported);
-    const exact = lendable.find((shelved) => !shelved.taken && same(shelved));
-    if (exact) return { match: "exact", shelved: exact };
+    const lendable = family.filter(isReadable).filter((indexed) => !indexed.tape.imported);
+    const exact = lendable.find((indexed) => !indexed.taken && same(indexed));
+    if (exact) return { match: "exact", indexed: exact };
     // A tape that cannot be read may be the very match.
-    const unreadable = family.find((shelved) => !isReadable(shelved) && !shelved.played);
+    const unreadable = family.find((indexed) => !isReadable(indexed) && !indexed.played);
     if (unreadable && borrow !== "none") return corrupt(unreadable);
-    if (own && !same(own)) return { match: "stale", shelved: own };
+    if (own && !same(own)) return { match: "stale", indexed: own };
 
     if (borrow === "none" || call.call === 1) return { match: "missing" };
     const offered = borrow === "same" ? lendable.filter(same) : lendable;
-    const unplayed = offered.filter((shelved) => shelved.call > 1 && !shelved.played);
+    const unplayed = offered.filter((indexed) => indexed.call > 1 && !indexed.played);
     const lent =
-      unplayed.find((shelved) => shelved.call > call.call) ??
+      unplayed.find((indexed) => indexed.call > call.call) ??
       unplayed[0] ??
-      offered.find((shelved) => shelved.call === 1);
-    return lent ? { match: "borrowed", shelved: lent } : { match: "missing" };
+      offered.find((indexed) => indexed.call === 1);
+    return lent ? { match: "borrowed", indexed: lent } : { match: "missing" };
   }
 }
 
-function corrupt(shelved: Shelved): Choice {
-  return { match: "corrupt", shelved: shelved as Shelved & { tape: FlowtapeError } };
+function corrupt(indexed: IndexedTape): Choice {
+  return { match: "corrupt", indexed: indexed as IndexedTape & { tape: FlowtapeError } };
 }

@@ -9,7 +9,7 @@ interface Waiter {
  * Lets played tasks finish one at a time, in their recorded order. The next is admitted only once the flow has done
  * all that it can, so every call that the last result leads to has joined the queue.
  */
-export class Turns {
+export class CompletionOrder {
   /** From `#next` on: lowest rank first; among equals, the first to come. */
   #waiting: Waiter[] = [];
   #next = 0;

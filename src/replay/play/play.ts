@@ -1,5 +1,5 @@
 import type { Stage } from "../../context/run-context.ts";
-import type { Outcome, Seam, Work } from "../../context/task-backend.ts";
+import type { Outcome, TaskBackend, Work } from "../../context/task-backend.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { withScope } from "../../core/scope.ts";
 import { isOk } from "../../core/types/task-result.ts";
@@ -21,7 +21,7 @@ export function refused(stage: Stage, reason: string): Outcome {
 /** Plays one attempt: its files, then its output through the task's own checks. Throws a `FlowtapeError` when it cannot. */
 export async function playAttempt(
   stage: Stage,
-  { key, tapeKey, recorded, inner }: { key: string; tapeKey: string; recorded: Attempt; inner: Seam },
+  { key, tapeKey, recorded, inner }: { key: string; tapeKey: string; recorded: Attempt; inner: TaskBackend },
   work: Work,
 ): Promise<Outcome> {
   const { blobs } = stage.deck as Deck;

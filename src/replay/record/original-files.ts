@@ -11,7 +11,7 @@ import type { Workspace } from "../../workspace/workspace.ts";
  * A run that is recorded again often starts among what it left last time. That is no new start: its tapes keep the
  * starting content that they had, and the deletions that there was nothing left to repeat.
  */
-export class FirstStart {
+export class OriginalFiles {
   readonly #workspace: Workspace;
   readonly #blobs: BlobSource;
   readonly #written = new Set<string>();

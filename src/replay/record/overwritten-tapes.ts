@@ -16,11 +16,11 @@ import { makeIgnoredDirectory } from "../../workspace/workspace.ts";
  * Tapes that a recording has overwritten with another fingerprint. A later call of their family may still match one,
  * so they are kept outside the deck until a run has ended whole.
  */
-export class Parked {
+export class OverwrittenTapes {
   readonly #deck: Deck;
   readonly #state: string;
   readonly #directory: string;
-  /** Those of earlier runs, by family. This run's own are still on its shelf. */
+  /** Those of earlier runs, by family. This run's own are still on its tapeIndex. */
   readonly #earlier = new Map<string, Tape[]>();
 
   constructor(deck: Deck, stateDirectory: string, scope: string | undefined) {

@@ -9,12 +9,12 @@ import { finalAttempt, hashOnlyFiles, tapeChanges } from "../../tape/contents.ts
 import type { Deck } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
 import { numbered } from "../../tape/names.ts";
-import { type Choice, isReadable, type Readable, type Shelf } from "../choose/tape-index.ts";
-import { FirstStart } from "./original-files.ts";
-import type { Parked } from "./overwritten-tapes.ts";
+import { type Choice, isReadable, type ReadableTape, type TapeIndex } from "../choose/tape-index.ts";
+import { OriginalFiles } from "./original-files.ts";
+import type { OverwrittenTapes } from "./overwritten-tapes.ts";
 import { redactTape } from "./redact-tape.ts";
 import { Slots } from "./slots.ts";
-import { succeeding } from "./superseded.ts";
+import { withSuperseded } from "./superseded.ts";
 
 /** The place in the deck to which a live task will be recorded. */
 export interface Slot {
@@ -38,9 +38,9 @@ export interface Recorded {
 
 export interface RecorderOptions {
   stage: Stage;
-  shelf: Shelf;
+  tapeIndex: TapeIndex;
   scope?: string;
-  parked?: Parked;
+  overwritten?: OverwrittenTapes;
   /** The run directory's own deck, which takes every live task. */
   capture: () => Deck;
   /** Called before a task is paid for, and before each write to the deck. */
@@ -64,7 +64,7 @@ export class Recorder {
   readonly #empty = new Set<string>();
   /** Every live call so far has had a fingerprint that the deck knew. */
   #repeats = true;
-  #firstStart: FirstStart | undefined;
+  #originalFiles: OriginalFiles | undefined;
 
   constructor(options: RecorderOptions) {
     this.#options = options;
@@ -76,33 +76,33 @@ export class Recorder {
 
   /** Prefers a tape that an interrupted recording displaced to no match. */
   reconcile(call: TaskCall, fingerprint: Fingerprinted, choice: Choice): Choice {
-    const { shelf, stage } = this.#options;
+    const { tapeIndex, stage } = this.#options;
     const isOpen = stage.playback && (choice.match === "missing" || choice.match === "stale");
-    const tape = isOpen ? this.#options.parked?.take(shelf.familyIdOf(call), fingerprint) : undefined;
-    return tape ? { match: "exact", shelved: { id: "", call: 0, tape, taken: true, played: true } } : choice;
+    const tape = isOpen ? this.#options.overwritten?.take(tapeIndex.familyIdOf(call), fingerprint) : undefined;
+    return tape ? { match: "exact", indexed: { id: "", call: 0, tape, taken: true, played: true } } : choice;
   }
 
   /** A task goes where its fingerprint already is, so that no tape is renamed; else to its own key, or the first free one. */
   reserve(call: TaskCall, choice: Choice): Slot {
-    const { shelf, deferred, beforeWrite } = this.#options;
+    const { tapeIndex, deferred, beforeWrite } = this.#options;
     if (!deferred) beforeWrite();
-    const family = shelf.familyIdOf(call);
-    const number = this.#slots.take(family, call, choice.match === "exact" ? choice.shelved.call : undefined);
+    const family = tapeIndex.familyIdOf(call);
+    const number = this.#slots.take(family, call, choice.match === "exact" ? choice.indexed.call : undefined);
     const id = numbered(family, number);
     this.#repeats &&= choice.match === "exact";
-    const there = shelf.at(call, number);
+    const there = tapeIndex.at(call, number);
     return { id, key: numbered(call.family, number), previous: there && isReadable(there) ? there.tape : undefined };
   }
 
   /** Protects a tape that is being played, moving it if another call has taken its place. Gives its id. */
-  keepPlayed(call: TaskCall, shelved: Readable): string {
-    if (shelved.id !== "" && this.isFree(shelved.id)) {
-      this.#slots.occupy(this.#options.shelf.familyIdOf(call), call, shelved.call);
-      return shelved.id;
+  keepPlayed(call: TaskCall, indexed: ReadableTape): string {
+    if (indexed.id !== "" && this.isFree(indexed.id)) {
+      this.#slots.occupy(this.#options.tapeIndex.familyIdOf(call), call, indexed.call);
+      return indexed.id;
     }
-    if (!shelved.taken) return shelved.id;
+    if (!indexed.taken) return indexed.id;
     const slot = this.reserve(call, { match: "missing" });
-    this.#toDeck(slot, { ...shelved.tape, key: slot.key, lineage: undefined });
+    this.#toDeck(slot, { ...indexed.tape, key: slot.key, lineage: undefined });
     return slot.id;
   }
 
@@ -150,10 +150,10 @@ export class Recorder {
     }
     let placed = { ...tape, key: slot.key };
     if (slot.previous && this.#repeats && !playback) {
-      this.#firstStart ??= new FirstStart(stage.workspace, this.#options.shelf.tapes, deck.blobs);
-      placed = this.#firstStart.keptBy(placed, slot.previous);
+      this.#originalFiles ??= new OriginalFiles(stage.workspace, this.#options.tapeIndex.tapes, deck.blobs);
+      placed = this.#originalFiles.keptBy(placed, slot.previous);
     }
-    const stored = succeeding(slot.previous, placed, { rewound: playback !== undefined });
+    const stored = withSuperseded(slot.previous, placed, { rewound: playback !== undefined });
     this.#toDeck(slot, stored, blobs, () => this.#count(stored));
     this.#empty.delete(slot.id);
   }
@@ -162,7 +162,8 @@ export class Recorder {
     const { stage, beforeWrite, deferred } = this.#options;
     const write = () => {
       beforeWrite();
-      if (slot.previous && slot.previous.fingerprint !== tape.fingerprint) this.#options.parked?.add(slot.previous);
+      if (slot.previous && slot.previous.fingerprint !== tape.fingerprint)
+        this.#options.overwritten?.add(slot.previous);
       stage.deck?.write(tape, blobs);
       then?.();
     };
@@ -194,7 +195,7 @@ export class Recorder {
 
   /** After a run that ended whole, no call is left that could match a displaced tape. */
   forgetDisplaced(): void {
-    if (this.recorded.unreplayable.length === 0) this.#options.parked?.clear();
+    if (this.recorded.unreplayable.length === 0) this.#options.overwritten?.clear();
   }
 }
 

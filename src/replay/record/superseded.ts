@@ -8,7 +8,7 @@ const MOST_PER_PATH = 8;
  * Gives `tape` the memory of what the tape that it replaces wrote, since workspaces still hold that. A path whose
  * recording began from other content has a new history, unless the workspace was `rewound` to the deck's start.
  */
-export function succeeding(previous: Tape | undefined, tape: Tape, { rewound }: { rewound: boolean }): Tape {
+export function withSuperseded(previous: Tape | undefined, tape: Tape, { rewound }: { rewound: boolean }): Tape {
   if (!previous) return tape;
   const [old, current] = [previous, tape].map((side) => groupByPath(tapeChanges(side)));
   const superseded = [...(current ?? [])].flatMap(([path, changes]) => {

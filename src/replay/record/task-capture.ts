@@ -1,5 +1,5 @@
 import type { Stage } from "../../context/run-context.ts";
-import type { Outcome, Seam, TaskCall, Work } from "../../context/task-backend.ts";
+import type { Outcome, TaskBackend, TaskCall, Work } from "../../context/task-backend.ts";
 import { now, timestamp } from "../../core/clock.ts";
 import { byCodeUnit } from "../../core/fs/paths.ts";
 import { hasRedaction } from "../../core/redact/redactor.ts";
@@ -43,7 +43,7 @@ export function trafficOptions(stage: Stage, owner: string, remedy: () => string
 }
 
 /** A task that really runs, live or against recorded exchanges, and all that its attempts did. */
-export class Performance {
+export class TaskCapture {
   readonly blobs: MemoryBlobs;
   /** Why it belongs on no tape, if it does not. */
   unfit: string | undefined;
@@ -65,7 +65,7 @@ export class Performance {
    */
   async attempt(
     work: Work,
-    options: { inner: (enclosing: Enclosing) => Seam; tapeKey: string; against?: Attempt; previous?: Tape },
+    options: { inner: (enclosing: Enclosing) => TaskBackend; tapeKey: string; against?: Attempt; previous?: Tape },
   ): Promise<Outcome> {
     const stage = this.#stage;
     const { budget, deck } = stage;

@@ -7,7 +7,7 @@ import { type Route, routeName } from "../../agents/routes.ts";
 import type { McpServer } from "../../core/config/agent-config.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { ownEntry } from "../../core/json.ts";
-import { type Brief, briefOf } from "../../flow/call/prepare.ts";
+import { type AgentSpec, agentSpecOf } from "../../flow/call/prepare.ts";
 import { settingOf } from "../../flow/call/settings.ts";
 import type { AgentDefinition, Definition } from "../../flow/declare/definition.ts";
 import { reportThrow } from "./calls.ts";
@@ -22,16 +22,16 @@ export async function checkAgentTask(subject: Subject, setting: Setting): Promis
   const { definition, place } = subject;
   if (definition.type !== "agent") return;
   const { faults, config, project, workspace = project } = setting;
-  const brief = briefOf(withSoundPlugin(definition, place, setting), {
+  const spec = agentSpecOf(withSoundPlugin(definition, place, setting), {
     config,
     sources: project,
     projectRoot: project.root,
   });
-  for (const route of brief.routes) checkRoute(route, brief.mcpServers, place, setting);
+  for (const route of spec.routes) checkRoute(route, spec.mcpServers, place, setting);
   const fallbacks = ownEntry(config.tasks, definition.kind)?.fallbacks ?? [];
-  if (brief.routes.length <= fallbacks.length)
+  if (spec.routes.length <= fallbacks.length)
     faults.warning("bad_route", "one of its fallbacks repeats an earlier route, and is never taken", place);
-  for (const [name, server] of Object.entries(brief.mcpServers)) {
+  for (const [name, server] of Object.entries(spec.mcpServers)) {
     if ("url" in server) continue;
     const problem = commandProblem(
       [server.command, ...(server.args ?? [])],
@@ -40,7 +40,7 @@ export async function checkAgentTask(subject: Subject, setting: Setting): Promis
     );
     if (problem) faults.problem("bad_plugin", `its MCP server "${name}" cannot start: ${problem}`, place);
   }
-  await checkPrompts(subject, brief, setting);
+  await checkPrompts(subject, spec, setting);
 }
 
 function withSoundPlugin(definition: AgentKind, place: Place, { faults, project }: Setting): AgentKind {
@@ -84,14 +84,14 @@ function checkRoute(route: Route, servers: Record<string, McpServer>, place: Pla
   if (type === "codex" && all.some((server) => server.type === "sse")) refuse("Codex takes no MCP server over SSE");
 }
 
-async function checkPrompts({ definition, calls, place }: Subject, brief: Brief, setting: Setting): Promise<void> {
+async function checkPrompts({ definition, calls, place }: Subject, spec: AgentSpec, setting: Setting): Promise<void> {
   const { faults, config, project } = setting;
   const most = settingOf(config, definition.kind, "maxPromptLines") ?? Number.POSITIVE_INFINITY;
   const contexts = calls.length > 0 ? calls.map(({ context }) => context) : [madeUpCall(definition, project.root)];
   let longest = { lines: 0, key: "" };
   for (const context of contexts) {
     try {
-      const lines = (await brief.instructions(context)).trimEnd().split("\n").length;
+      const lines = (await spec.instructions(context)).trimEnd().split("\n").length;
       if (lines > longest.lines) longest = { lines, key: context.key };
     } catch (error) {
       // Made-up params prove nothing of a function that cannot take them.

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { findConfig, readConfig } from "../../core/config/load-config.ts";
 import { UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
-import { Places } from "../../core/redact/path-placeholders.ts";
+import { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import { withScope } from "../../core/scope.ts";
 import type { CallerFrame } from "../../fingerprint/code/source-files.ts";
@@ -74,7 +74,7 @@ async function inspect(flow: Flow<unknown> | string, kwargs: unknown, options: C
   const setting: Setting = { ...sound, faults, project: at(root), workspace };
 
   const { http, redact } = sound.config;
-  const codec = new Codec(new Redactor(redact), new Places({ workspace: [root] }));
+  const codec = new Codec(new Redactor(redact), new PathPlaceholders({ workspace: [root] }));
   const { redactor, places } = codec;
   const traffic = openTraffic({ owner: "the flow", remedy: () => "", redactor, places, http, warn: () => {} });
   const opening = new Opening(root);

@@ -5,7 +5,7 @@ import { callerFrames } from "../../fingerprint/code/source-files.ts";
 import type { Call } from "../../flow/call/task-run.ts";
 import type { Definition } from "../../flow/declare/definition.ts";
 import type { Inspector } from "../../flow/declare/inspection.ts";
-import { type Ending, Frame, userFrame } from "../flow-invocation.ts";
+import { type Ending, FlowInvocation, userFrame } from "../flow-invocation.ts";
 import { onStall } from "../stall.ts";
 
 const PATIENCE_MS = 30_000;
@@ -55,7 +55,7 @@ export class Opening implements Inspector {
     const stalled = new AbortController();
     const timer = realTimeout(() => stalled.abort(), PATIENCE_MS).unref();
     const stopWatching = onStall(() => stalled.abort());
-    const ended = withScope({ inspector: this }, () => new Frame().run(flow, stalled.signal));
+    const ended = withScope({ inspector: this }, () => new FlowInvocation().run(flow, stalled.signal));
     try {
       return await Promise.race([ended, this.#quiet(stalled.signal)]);
     } finally {

@@ -3,8 +3,8 @@ import type { Stage } from "../../context/run-context.ts";
 import { messageOf, UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import type { TrafficResult } from "../../http/traffic-contract.ts";
-import type { Shelf } from "../../replay/choose/tape-index.ts";
-import { Parked } from "../../replay/record/overwritten-tapes.ts";
+import type { TapeIndex } from "../../replay/choose/tape-index.ts";
+import { OverwrittenTapes } from "../../replay/record/overwritten-tapes.ts";
 import { Recorder } from "../../replay/record/recorder.ts";
 import { redactTape } from "../../replay/record/redact-tape.ts";
 import type { Deck } from "../../tape/deck.ts";
@@ -12,15 +12,15 @@ import { type DeckRun, FORMAT, type UndeclaredChanges } from "../../tape/format.
 import { STATE_DIRECTORY } from "../../workspace/workspace.ts";
 import { entryText, guessEntry } from "../plan/entry.ts";
 import type { Plan } from "../plan/plan.ts";
-import type { DeckKeeper } from "./open-deck.ts";
+import type { OpenDeck } from "./open-deck.ts";
 import type { OwnTraffic } from "./own-traffic.ts";
 
 export interface RecordingParts {
   plan: Plan;
   stage: Stage;
   /** Absent in a live run, which stores in its run directory alone. */
-  keeper: DeckKeeper | undefined;
-  shelf: Shelf;
+  openDeck: OpenDeck | undefined;
+  tapeIndex: TapeIndex;
   capture: () => Deck;
   say: (message: string) => void;
 }
@@ -36,22 +36,22 @@ export interface RunEnd {
 }
 
 /** All that a run which can spend writes down: tapes as tasks end, then its own traffic and the manifests. */
-export class Recording {
+export class DeckWriter {
   readonly recorder: Recorder;
   readonly #parts: RecordingParts;
   #run: DeckRun | undefined;
 
   constructor(parts: RecordingParts) {
-    const { plan, stage, keeper, shelf, capture } = parts;
+    const { plan, stage, openDeck, tapeIndex, capture } = parts;
     const { subject } = plan;
     const scope = subject.type === "flow" ? undefined : subject.scope;
     this.#parts = parts;
     this.recorder = new Recorder({
       stage,
-      shelf,
+      tapeIndex,
       scope,
       capture,
-      parked: keeper && new Parked(keeper.deck, join(plan.runsDirectory, STATE_DIRECTORY), scope),
+      overwritten: openDeck && new OverwrittenTapes(openDeck.deck, join(plan.runsDirectory, STATE_DIRECTORY), scope),
       beforeWrite: () => this.#openDeck(),
       keepFailures: plan.keepFailures === true,
       deferred: subject.type === "test",
@@ -60,10 +60,10 @@ export class Recording {
 
   /** Takes note of the flow's kwargs, before the flow can change them. */
   describe(kwargs: unknown): void {
-    const { plan, stage, keeper } = this.#parts;
+    const { plan, stage, openDeck } = this.#parts;
     const { subject, project, config } = plan;
     if (subject.type !== "flow") return;
-    const earlier = keeper?.manifest?.run;
+    const earlier = openDeck?.manifest?.run;
     const run: DeckRun = {
       flow: plan.name,
       entry: subject.entry ? entryText(subject.entry, project) : earlier?.flow === plan.name ? earlier.entry : null,
@@ -76,7 +76,7 @@ export class Recording {
     try {
       this.#run = { ...run, kwargs: stage.codec.encode(kwargs, "kwargs") };
     } catch (error) {
-      if (keeper) throw new UsageError("bad_kwargs", messageOf(error));
+      if (openDeck) throw new UsageError("bad_kwargs", messageOf(error));
       this.#run = { ...run, entry: null };
     }
   }
@@ -90,9 +90,9 @@ export class Recording {
   }
 
   #openDeck(): void {
-    const { keeper, stage, say } = this.#parts;
+    const { openDeck, stage, say } = this.#parts;
     try {
-      keeper?.begin(this.#run, say);
+      openDeck?.begin(this.#run, say);
     } catch (error) {
       stage.abort(messageOf(error));
       throw error;
@@ -100,7 +100,7 @@ export class Recording {
   }
 
   finish(end: RunEnd): void {
-    const { plan, stage, keeper, capture } = this.#parts;
+    const { plan, stage, openDeck, capture } = this.#parts;
     const { recorder } = this;
     const isFlow = plan.subject.type === "flow";
     // Only a test's passing try is kept.
@@ -109,9 +109,9 @@ export class Recording {
 
     const own = end.own.tape(end.traffic, isFlow ? [] : [...recorder.order]);
     const tape = own && redactTape(own, stage.codec.redactor);
-    if (tape && keeper) {
+    if (tape && openDeck) {
       this.#openDeck();
-      keeper.deck.write(tape, end.own.blobs);
+      openDeck.deck.write(tape, end.own.blobs);
       recorder.recorded.tapes.push(tape.key);
     }
     if (end.ok) recorder.forgetDisplaced();
@@ -125,11 +125,11 @@ export class Recording {
       this.#run.entry === null && this.#run.kwargs !== undefined ? guessEntry(plan.name, candidates) : undefined;
     const run = { ...this.#run, ...(guessed && { entry: entryText(guessed, plan.project) }), ok: end.ok };
     const isVoid = !end.ok && recorder.recorded.tapes.length === 0;
-    const isReverted = isVoid && keeper?.revert(this.#parts.say);
-    if (keeper && !isReverted && (keeper.isRecording || (end.ok && keeper.isOutdatedBy(run, recorder.order)))) {
+    const isReverted = isVoid && openDeck?.revert(this.#parts.say);
+    if (openDeck && !isReverted && (openDeck.isRecording || (end.ok && openDeck.isOutdatedBy(run, recorder.order)))) {
       this.#openDeck();
-      keeper.complete(run, { ...end, order: recorder.order });
-      const ignored = keeper.ignoredWarning();
+      openDeck.complete(run, { ...end, order: recorder.order });
+      const ignored = openDeck.ignoredWarning();
       if (ignored) stage.warn(ignored);
     }
 

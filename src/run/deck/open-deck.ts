@@ -17,7 +17,7 @@ import type { Plan } from "../plan/plan.ts";
 import { openingManifest } from "./deck-directory.ts";
 
 /** A run's deck: what it held at the start, and its manifest through a recording. */
-export class DeckKeeper {
+export class OpenDeck {
   readonly deck: Deck;
   readonly manifest: Manifest | undefined;
   /** The tasks' tapes that this run can reach. */

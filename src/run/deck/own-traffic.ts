@@ -12,7 +12,7 @@ import { finalAttempt } from "../../tape/contents.ts";
 import { type Attempt, FORMAT, type Tape } from "../../tape/format.ts";
 import { TRAFFIC_KIND } from "../../tape/names.ts";
 import type { Plan } from "../plan/plan.ts";
-import type { DeckKeeper } from "./open-deck.ts";
+import type { OpenDeck } from "./open-deck.ts";
 
 /** A tape of exchanges that belong to no task. */
 export function trafficTape(name: string, attempt: Omit<Attempt, "stop">, order?: string[]): Tape {
@@ -37,26 +37,26 @@ export class OwnTraffic {
   readonly #subject: Plan["subject"];
   #keepsOthers: boolean;
 
-  constructor(plan: Plan, stage: Stage, keeper: DeckKeeper | undefined) {
+  constructor(plan: Plan, stage: Stage, openDeck: OpenDeck | undefined) {
     const { subject, mode, redo } = plan;
-    const stored = keeper?.traffic;
+    const stored = openDeck?.traffic;
     if (stored instanceof FlowtapeError && (stored.code === "newer_format" || (mode !== "record" && !redo)))
       throw stored;
     this.#name = subject.type === "flow" ? "flow" : subject.scope;
     this.#subject = subject;
     this.#previous = unlessError(stored);
-    this.blobs = new MemoryBlobs(keeper?.deck.blobs);
-    const plays = mode !== "record" && !(keeper && redo?.ids.includes(keeper.trafficId));
+    this.blobs = new MemoryBlobs(openDeck?.deck.blobs);
+    const plays = mode !== "record" && !(openDeck && redo?.ids.includes(openDeck.trafficId));
     // A command may be run with a filter, so its other exchanges always stay.
     this.#keepsOthers = plays || subject.type === "command";
 
     const exchanges = this.#previous && finalAttempt(this.#previous).exchanges;
-    const recorded = () => exchanges && keeper && { exchanges, blobs: keeper.deck.blobs };
+    const recorded = () => exchanges && openDeck && { exchanges, blobs: openDeck.deck.blobs };
     // Another process may have recorded a command into this deck meanwhile.
     const latest = () => {
-      const tape = subject.type === "command" ? unlessError(keeper?.deck.tryRead(keeper.trafficId)) : undefined;
+      const tape = subject.type === "command" ? unlessError(openDeck?.deck.tryRead(openDeck.trafficId)) : undefined;
       const stored = tape && finalAttempt(tape).exchanges;
-      return stored && keeper ? { exchanges: stored, blobs: keeper.deck.blobs } : recorded();
+      return stored && openDeck ? { exchanges: stored, blobs: openDeck.deck.blobs } : recorded();
     };
     const spending: Partial<TrafficOptions> = {
       record: this.blobs,

@@ -6,13 +6,13 @@ import type { RunEvent } from "../../core/types/events.ts";
 import { makeRepository } from "../../workspace/copy/repository.ts";
 import { copyFixture, copyProject, type Scratch } from "../../workspace/copy/scratch.ts";
 import { printWarnings } from "../findings.ts";
-import { runFlowSession } from "../owners/flow/flow-body.ts";
+import { runFlowBody } from "../owners/flow/flow-body.ts";
 import type { Flow } from "../plan/entry.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { RunResult } from "../report.ts";
-import type { SessionHooks } from "../run.ts";
+import type { RunHooks } from "../run.ts";
 
-export interface LaunchHooks extends SessionHooks {
+export interface LaunchHooks extends RunHooks {
   /** Where a child process's own output goes. Default: this process's stdout and stderr. */
   output?: "stderr" | "ignore";
   /** This process exists for the run alone, so it can move into the scratch copy itself and save starting a child. */
@@ -39,7 +39,7 @@ export async function launch(plan: Plan, hooks: LaunchHooks, flow?: Flow<unknown
     const placed = { ...plan, copy: scratch?.root };
     if (scratch && hooks.ownsProcess) moveInto(scratch);
     else if (scratch && !flow && !hooks.stubAgent) return await inChild(placed, scratch.root, hooks);
-    return await runFlowSession(placed, hooks, flow);
+    return await runFlowBody(placed, hooks, flow);
   } finally {
     scratch?.remove();
   }

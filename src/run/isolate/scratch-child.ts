@@ -5,7 +5,7 @@ import { showPathsFrom } from "../../core/fs/paths.ts";
 import type { RunEvent } from "../../core/types/events.ts";
 import { plainJson } from "../../fingerprint/values.ts";
 import "../../index.ts";
-import { runFlowSession } from "../owners/flow/flow-body.ts";
+import { runFlowBody } from "../owners/flow/flow-body.ts";
 import type { FromChild, ToChild } from "./launch.ts";
 import { guardProcess } from "./process-guard.ts";
 
@@ -43,7 +43,7 @@ process.on("message", async (message: ToChild) => {
   showPathsFrom(message.userDirectory);
   let last: FromChild;
   try {
-    const { ending, ...result } = await runFlowSession(message.plan, { signal: guard.signal, onEvent });
+    const { ending, ...result } = await runFlowBody(message.plan, { signal: guard.signal, onEvent });
     last = { result: { ...result, report: guard.amend({ ...result.report, value: sendable(result.report.value) }) } };
   } catch (error) {
     last = {

@@ -4,7 +4,7 @@ import { UsageError } from "../../core/errors.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { indent } from "../../core/text.ts";
 import type { RunEvent } from "../../core/types/events.ts";
-import { STAND_IN, type StandInSource } from "../../flow/attempt/task-stub.ts";
+import { TASK_STUB, type TaskStubSource } from "../../flow/attempt/task-stub.ts";
 
 /** The flags of `flowtape run`, in camelCase, and what only a program can pass. */
 export interface RunOptions {
@@ -15,7 +15,7 @@ export interface RunOptions {
   /** Every task gives its example, and nothing is spent. */
   stub?: boolean;
   /** From `flowtape/testing`: answers in place of every agent, and of the functions that it scripts. */
-  stubAgent?: StandInSource;
+  stubAgent?: TaskStubSource;
   /** Refuses stale tapes, and to replace files that the deck has never seen. */
   strict?: boolean;
   /** The kinds that really run in a replay or a stub run. A glob selects function kinds; an agent kind is named exactly. */
@@ -57,7 +57,7 @@ export const runOptionsSchema = z
     replay: deck,
     recordMissing: deck,
     stub: z.boolean(),
-    stubAgent: z.custom((value) => STAND_IN in Object(value), "expected what stubAgent() from flowtape/testing gives"),
+    stubAgent: z.custom((value) => TASK_STUB in Object(value), "expected what stubAgent() from flowtape/testing gives"),
     strict: z.boolean(),
     execute: z.union([z.string().min(1), z.array(z.string().min(1))], "expected a kind, or a list of kinds"),
     scratch: z.boolean(),

@@ -22,7 +22,7 @@ import {
   type TapeMode,
 } from "../../run/owners/test/with-tape.ts";
 import type { Plan, ScopedSubject } from "../../run/plan/plan.ts";
-import type { SessionResult } from "../../run/run.ts";
+import type { EndedRun } from "../../run/run.ts";
 import { Deck, isDeck } from "../../tape/deck.ts";
 import type { Settings } from "./settings.ts";
 import { aHookFailed, everyTestPassed, FILE_SCOPE, insistOnFailure, nameTests, tryPassed } from "./tasks.ts";
@@ -57,7 +57,7 @@ export class TapedFile {
   readonly #redactor: Redactor;
   readonly #undos: Undo[];
   #names: Map<RunnerTask, string> | undefined;
-  #session: Promise<SessionResult> | undefined;
+  #run: Promise<EndedRun> | undefined;
   #end: ((keep: boolean) => void) | undefined;
   #used: (() => string[]) | undefined;
 
@@ -89,14 +89,14 @@ export class TapedFile {
     if (deck !== undefined) this.#used = tallyUsed(deck);
     this.#noteUsage(false, []);
     return new Promise((opened, failed) => {
-      this.#session = runScope(this.#plan, {}, () => {
+      this.#run = runScope(this.#plan, {}, () => {
         processState.ambient = currentScope();
         opened(undefined);
         return new Promise((pass, fail) => {
           this.#end = (keep) => (keep ? pass(undefined) : fail(NOT_KEPT));
         });
       });
-      this.#session.catch(failed);
+      this.#run.catch(failed);
     });
   }
 
@@ -138,7 +138,7 @@ export class TapedFile {
   /** Gives what went wrong outside the tests. */
   async close({ keep }: { keep: boolean }): Promise<string[]> {
     this.#end?.(keep);
-    return this.#end && this.#session ? problemsOf(await this.#session) : [];
+    return this.#end && this.#run ? problemsOf(await this.#run) : [];
   }
 
   release(): void {
@@ -162,7 +162,7 @@ export class TapedFile {
   }
 }
 
-function problemsOf({ report, traffic }: SessionResult): string[] {
+function problemsOf({ report, traffic }: EndedRun): string[] {
   return [...new Set([...report.problems, ...(report.interrupted ? traffic.misses : [])])];
 }
 

@@ -4,11 +4,11 @@ import { timestamp } from "../../core/clock.ts";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { unlessError } from "../../core/fallible.ts";
 import { shownPath } from "../../core/fs/paths.ts";
-import { Places } from "../../core/redact/path-placeholders.ts";
+import { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import { storeExchanges } from "../../http/exchanges.ts";
 import { redactTape } from "../../replay/record/redact-tape.ts";
-import { succeeding } from "../../replay/record/superseded.ts";
+import { withSuperseded } from "../../replay/record/superseded.ts";
 import { openingManifest, refuseOccupied } from "../../run/deck/deck-directory.ts";
 import { wayToProject } from "../../run/deck/open-deck.ts";
 import { trafficTape } from "../../run/deck/own-traffic.ts";
@@ -125,7 +125,7 @@ async function importForeign(source: string, deck: Deck, cwd: string, name: stri
   const existing = openingManifest(deck.directory, cwd, "record-missing");
   const { redact } = await configOfDeck(existing, cwd);
   const redactor = new Redactor(redact);
-  const places = new Places({ workspace: [cwd] });
+  const places = new PathPlaceholders({ workspace: [cwd] });
   // Under one name, a folder's recordings become one tape.
   const named =
     name === undefined ? recordings : [{ name, exchanges: recordings.flatMap(({ exchanges }) => exchanges) }];
@@ -162,7 +162,7 @@ function store(deck: Deck, manifest: Manifest, tapes: { tape: Tape; blobs: BlobS
   try {
     deck.writeManifest({ ...manifest, complete: false });
     for (const { tape, blobs } of tapes)
-      deck.write(succeeding(replaceable(deck, tape), tape, { rewound: false }), blobs);
+      deck.write(withSuperseded(replaceable(deck, tape), tape, { rewound: false }), blobs);
     deck.writeManifest(manifest);
   } finally {
     end();

@@ -6,7 +6,7 @@ import { temporaryName } from "../../core/fs/atomic-write.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
 import { indent } from "../../core/text.ts";
-import { succeeding } from "../../replay/record/superseded.ts";
+import { withSuperseded } from "../../replay/record/superseded.ts";
 import { openingManifest, refuseOccupied } from "../../run/deck/deck-directory.ts";
 import { wayToProject } from "../../run/deck/open-deck.ts";
 import { launch } from "../../run/isolate/launch.ts";
@@ -62,7 +62,7 @@ export async function promote(
   const date = timestamp();
   const tapes = [...past.tasks.flatMap(({ tape }) => tape ?? []), ...past.traffic].map((captured) => {
     const previous = replaceable(deck, captured);
-    const tape = succeeding(previous, captured, { rewound: false });
+    const tape = withSuperseded(previous, captured, { rewound: false });
     const { agent = null, model = null } = finalAttempt(tape);
     const hashes = { hash: contentHash(tape), replaced: previous ? contentHash(previous) : null };
     return { ...tape, lineage: { run: info.id, commit: info.commit, agent, model, date, ...hashes } };

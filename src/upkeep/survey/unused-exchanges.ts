@@ -1,4 +1,4 @@
-import { Places } from "../../core/redact/path-placeholders.ts";
+import { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import { readExchanges, storeExchanges } from "../../http/exchanges.ts";
 import { type BlobSource, MemoryBlobs } from "../../tape/blobs.ts";
@@ -21,6 +21,6 @@ export function withoutExchanges(
   const isGone = new Set(positions);
   const kept = attempt.exchanges ? readExchanges(attempt.exchanges, source).filter((_, at) => !isGone.has(at)) : [];
   const blobs = new MemoryBlobs(source);
-  const exchanges = storeExchanges(kept, { blobs, redactor: new Redactor([], {}), places: new Places({}) });
+  const exchanges = storeExchanges(kept, { blobs, redactor: new Redactor([], {}), places: new PathPlaceholders({}) });
   return { tape: { ...tape, attempts: [{ ...attempt, exchanges }] }, blobs };
 }

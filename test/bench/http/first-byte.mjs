@@ -26,15 +26,15 @@ const ROLES = {
   },
 
   async flowtape(upstream) {
-    const [{ openTraffic }, { MemoryBlobs }, { Redactor }, { Places }] = await Promise.all(
-      ["http/traffic", "tape/blobs", "core/redactor", "core/places"].map(source),
+    const [{ openTraffic }, { MemoryBlobs }, { Redactor }, { PathPlaceholders }] = await Promise.all(
+      ["http/traffic", "tape/blobs", "core/redact/redactor", "core/redact/path-placeholders"].map(source),
     );
     const traffic = openTraffic({
       owner: "benchmark",
       remedy: () => "",
       record: new MemoryBlobs(),
       redactor: new Redactor(),
-      places: new Places({ workspace: [process.cwd()] }),
+      places: new PathPlaceholders({ workspace: [process.cwd()] }),
       warn: console.error,
     });
     return (await traffic.relay({ upstreams: { MODEL_URL: upstream } })).urls.MODEL_URL;

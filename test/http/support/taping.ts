@@ -1,5 +1,5 @@
 import { prettyJson } from "../../../src/core/json.ts";
-import { Places } from "../../../src/core/redact/path-placeholders.ts";
+import { PathPlaceholders } from "../../../src/core/redact/path-placeholders.ts";
 import { Redactor } from "../../../src/core/redact/redactor.ts";
 import { withScope } from "../../../src/core/scope.ts";
 import { readExchanges, storeExchanges } from "../../../src/http/exchanges.ts";
@@ -18,7 +18,7 @@ export async function own(work, { sealed = false, ...options } = {}) {
     owner: "the test",
     remedy: () => "record it: flowtape run --record",
     redactor: new Redactor(),
-    places: new Places({ workspace: [WORKSPACE] }),
+    places: new PathPlaceholders({ workspace: [WORKSPACE] }),
     warn: (message) => warnings.push(message),
     ...options,
   });
@@ -55,7 +55,7 @@ export function tapeOf(stored, source) {
 
 export function store(exchanges, options = {}) {
   const blobs = new MemoryBlobs();
-  const places = new Places({ workspace: [WORKSPACE] });
+  const places = new PathPlaceholders({ workspace: [WORKSPACE] });
   return tapeOf(storeExchanges(exchanges, { blobs, redactor: new Redactor(), places, ...options }), blobs);
 }
 

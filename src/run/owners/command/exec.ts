@@ -11,7 +11,7 @@ import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/opti
 import { askedMode, type Plan, projectOf, type ScopedSubject } from "../../plan/plan.ts";
 import { flag } from "../../plan/remedies.ts";
 import type { RunResult } from "../../report.ts";
-import { runSession } from "../../run.ts";
+import { startRun } from "../../run.ts";
 import { planScope, type TapeMode } from "../test/with-tape.ts";
 import { CommandDeck } from "./command-deck.ts";
 import {
@@ -113,7 +113,7 @@ async function runTaped(
   let restoreSignals: (() => void) | undefined;
   try {
     // The signal ends the command and not the session, which must still store what was paid for.
-    const result = await runSession(plan, { onEvent: options.onEvent }, async ({ stage }) => {
+    const result = await startRun(plan, { onEvent: options.onEvent }, async ({ stage }) => {
       const relay = await (currentScope() as { traffic: Traffic }).traffic.relay(request);
       if (options.forwardSignals) restoreSignals = outlastSignals();
       const exit = await runCommand(command, { ...options, cwd: plan.project, variables: relay.urls });

@@ -3,31 +3,31 @@ import { join, resolve } from "node:path";
 import { pathWithin, shownPath } from "../../../core/fs/paths.ts";
 import { hasRedaction } from "../../../core/redact/redactor.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
-import type { DeckKeeper } from "../../deck/open-deck.ts";
+import type { OpenDeck } from "../../deck/open-deck.ts";
 import { type Entry, type Flow, loadFlow, parseEntry } from "../../plan/entry.ts";
 import type { FlowSubject, Plan } from "../../plan/plan.ts";
-import { runSession, type Session, type SessionHooks, type SessionResult } from "../../run.ts";
+import { type EndedRun, type Run, type RunHooks, startRun } from "../../run.ts";
 
 /** Runs a plan's flow in this process: `given`, or else the one that its entry names. */
-export function runFlowSession(plan: Plan, hooks: SessionHooks, given?: Flow<unknown>): Promise<SessionResult> {
+export function runFlowBody(plan: Plan, hooks: RunHooks, given?: Flow<unknown>): Promise<EndedRun> {
   const subject = plan.subject as FlowSubject;
-  return runSession(plan, hooks, async (session) => {
+  return startRun(plan, hooks, async (session) => {
     const kwargs = subject.kwargs ? subject.kwargs.value : recordedKwargs(session);
     session.recording?.describe(kwargs);
     const flow = given ?? (await loadFlow(inCopy(plan, subject.entry as Entry)));
     session.begin();
-    const { keeper, stage } = session;
-    if (plan.mode === "replay" && keeper && !keeper.manifest && keeper.tapes.size === 0) {
-      stage.warn(`there is no deck in ${shownPath(keeper.deck.directory)}\n  record it: ${stage.remedies.missing()}`);
-    } else if (plan.mode === "replay" && keeper?.manifest?.complete === false) {
+    const { openDeck, stage } = session;
+    if (plan.mode === "replay" && openDeck && !openDeck.manifest && openDeck.tapes.size === 0) {
+      stage.warn(`there is no deck in ${shownPath(openDeck.deck.directory)}\n  record it: ${stage.remedies.missing()}`);
+    } else if (plan.mode === "replay" && openDeck?.manifest?.complete === false) {
       stage.warn(
-        `the recording of ${shownPath(keeper.deck.directory)} did not end\n  finish it: ${stage.remedies.missing()}`,
+        `the recording of ${shownPath(openDeck.deck.directory)} did not end\n  finish it: ${stage.remedies.missing()}`,
       );
     }
-    const home = keeper && otherProject(plan, keeper);
+    const home = openDeck && otherProject(plan, openDeck);
     if (home) {
       stage.warn(
-        `${shownPath(keeper.deck.directory)} was recorded in ${home}, and this run takes its paths from ${plan.project}\n  run it from there`,
+        `${shownPath(openDeck.deck.directory)} was recorded in ${home}, and this run takes its paths from ${plan.project}\n  run it from there`,
       );
     }
     return flow(kwargs);
@@ -35,7 +35,7 @@ export function runFlowSession(plan: Plan, hooks: SessionHooks, given?: Flow<unk
 }
 
 /** The directory that the deck was recorded in, where its own flow is now run from another. */
-function otherProject({ project, subject }: Plan, { deck, manifest }: DeckKeeper): string | undefined {
+function otherProject({ project, subject }: Plan, { deck, manifest }: OpenDeck): string | undefined {
   const { entry } = subject as FlowSubject;
   if (manifest?.root === undefined || !manifest.run?.entry) return undefined;
   const home = resolve(deck.directory, manifest.root);
@@ -43,8 +43,8 @@ function otherProject({ project, subject }: Plan, { deck, manifest }: DeckKeeper
 }
 
 /** A replay takes its deck's kwargs, and so does a recording or a stub run that is given none. */
-function recordedKwargs({ keeper, stage, plan }: Session): unknown {
-  const stored = keeper ? keeper.manifest?.run?.kwargs : (plan.subject as FlowSubject).storedKwargs;
+function recordedKwargs({ openDeck, stage, plan }: Run): unknown {
+  const stored = openDeck ? openDeck.manifest?.run?.kwargs : (plan.subject as FlowSubject).storedKwargs;
   if (stored === undefined) return {};
   if (spends(plan.mode) && hasRedaction(JSON.stringify(stored))) {
     stage.warn(

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { currentScope } from "../../../core/scope.ts";
 import { sumUsage } from "../../../core/types/task-result.ts";
 import { portableName } from "../../../tape/names.ts";
-import { describeEnding, endedWell, Frame } from "../../flow-invocation.ts";
+import { describeEnding, endedWell, FlowInvocation } from "../../flow-invocation.ts";
 import type { Flow } from "../../plan/entry.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/options.ts";
 import { askedMode, type Plan, projectOf } from "../../plan/plan.ts";
@@ -43,7 +43,7 @@ export function passOnProblems(plan: Plan, options: RunOptions, { problems }: Ru
 export async function runJoined(flow: Flow<unknown>, kwargs: unknown, options: RunOptions): Promise<RunReport> {
   checkOptions(runOptionsSchema, options, "the run");
   const outer = currentScope()?.run;
-  const frame = new Frame({ joins: true });
+  const frame = new FlowInvocation({ joins: true });
   const launchesBefore = outer?.budget.launches ?? 0;
   const ending = await frame.run(() => flow(kwargs), options.signal);
   const { tasks } = frame;

@@ -14,7 +14,7 @@ import { intercept } from "../../../http/intercept/intercept.ts";
 import { noteUsed } from "../../deck/usage.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/options.ts";
 import { narrowed, type Plan, projectOf, type ScopedSubject } from "../../plan/plan.ts";
-import { configOf, runSession, type SessionHooks, type SessionResult } from "../../run.ts";
+import { configOf, type EndedRun, type RunHooks, startRun } from "../../run.ts";
 import { followOwnServers } from "./own-servers.ts";
 
 declare module "../../../core/scope.ts" {
@@ -109,10 +109,10 @@ export function inMode(mode: TapeMode): string[] {
 }
 
 /** Runs one test's body, and notes which tapes it used. */
-export async function runScope(plan: Plan, hooks: SessionHooks, body: () => unknown): Promise<SessionResult> {
+export async function runScope(plan: Plan, hooks: RunHooks, body: () => unknown): Promise<EndedRun> {
   const stopFollowing = followOwnServers();
   try {
-    const result = await runSession(plan, hooks, async ({ stage }) => {
+    const result = await startRun(plan, hooks, async ({ stage }) => {
       try {
         return await withScope({ remedy: stage.remedies.missing() }, body);
       } finally {
@@ -154,7 +154,7 @@ export function storableName(name: string, redactor: Redactor): string {
 }
 
 /** The body's value. A miss comes before what the body threw, which it has usually caused. */
-function outcomeOf({ ending, report }: SessionResult): unknown {
+function outcomeOf({ ending, report }: EndedRun): unknown {
   if (report.problems.length > 0) {
     const cause = "thrown" in ending ? { cause: ending.thrown } : undefined;
     throw new FlowtapeError("tape_failed", report.problems.join("\n\n"), cause);

@@ -1,4 +1,4 @@
-import { Places } from "../../../../src/core/redact/path-placeholders.ts";
+import { PathPlaceholders } from "../../../../src/core/redact/path-placeholders.ts";
 import { Redactor } from "../../../../src/core/redact/redactor.ts";
 import { storeExchanges } from "../../../../src/http/exchanges.ts";
 import { withTape } from "../../../../src/index.ts";
@@ -11,7 +11,7 @@ import { temporaryDirectory } from "../../../support/project.ts";
 export function replaying(exchanges, body) {
   const cwd = temporaryDirectory();
   const blobs = new MemoryBlobs();
-  const stored = storeExchanges(exchanges, { blobs, redactor: new Redactor(), places: new Places({}) });
+  const stored = storeExchanges(exchanges, { blobs, redactor: new Redactor(), places: new PathPlaceholders({}) });
   new Deck(`${cwd}/deck`, { durable: false }).write(trafficTape("imported", { exchanges: stored }), blobs);
   return withTape(
     { deck: "deck", name: "imported", mode: "replay", cwd, config: { http: { hosts: ["localhost"] } } },
