@@ -4,7 +4,7 @@ import type { OpenRelay } from "../core/types/relay.ts";
 import type { Usage } from "../core/types/task-result.ts";
 import type { TranscriptEvent } from "../core/types/transcript.ts";
 
-/** One attempt of one task on one route. */
+/** What an agent needs to start a conversation. A conversation serves one attempt of one task, on one route. */
 export interface ConversationSetup {
   call: { key: string; kind: string; unit: string | null; attempt: number; params: Json };
   /** The workspace, in which the agent runs. */
@@ -12,7 +12,10 @@ export interface ConversationSetup {
   /** Where the config's relative commands are found. It differs from `cwd` under `--workspace`. */
   projectRoot: string;
   model?: string;
-  /** In a replay, the model that the tape names: a default model depends on the login, and a replay has none. */
+  /**
+   * In a replay, the model that the tape names. The program's default cannot be used: it depends on the login, and a
+   * replay has none.
+   */
   recordedModel?: string;
   /** The output's JSON Schema; null for plain text. */
   outputSchema: Json;
@@ -26,7 +29,10 @@ export interface ConversationSetup {
   signal: AbortSignal;
   /** Puts the agent's model traffic on the attempt's tape. Absent where nothing is taped. */
   relay?: OpenRelay;
-  /** The relay answers from a tape. The agent must get no real login, and must not start unless it is relayed. */
+  /**
+   * True when the relay answers from a tape. The agent must then get no real login, and must not start unless it is
+   * relayed.
+   */
   offline: boolean;
 }
 
@@ -51,13 +57,13 @@ export interface AgentReply {
   message: string;
   /** The model that the agent says it used. */
   model?: string;
-  /** Of this turn alone. */
+  /** The usage of this turn alone, not of the whole conversation. */
   usage?: Usage;
   /** The share of the login's quota that is used, from 0 to 1, where the agent reports it. */
   quota?: number;
-  /** What followed the prompt, which the caller notes itself. */
+  /** The turn's events, without the prompt: the caller adds that to the transcript itself. */
   transcript: TranscriptEvent[];
-  /** The process that held the turn, and the protocol methods that passed, in order. */
+  /** The process that ran the turn, and the protocol methods that were exchanged with it, in order. */
   process?: { pid: number; methods?: string[] };
 }
 
@@ -68,9 +74,11 @@ export interface Conversation {
   readonly places: Record<string, string>;
   /** Why its model traffic does not go through the relay, if it does not. */
   readonly untaped?: string;
-  /** The environments of its processes, whose secrets must stay off the tape as this process's do. */
+  /** The environments of the conversation's processes. Their secrets must be redacted like those of `process.env`. */
   readonly environments?: readonly Record<string, string | undefined>[];
-  /** Later turns continue the same conversation. It resolves whatever the agent does. */
+  /**
+   * Runs one turn; later turns continue the same conversation. It never rejects: a failure is reported in the reply.
+   */
   send(turn: Turn): Promise<AgentReply>;
   /** Resolves once every process is gone. */
   close(): Promise<void>;

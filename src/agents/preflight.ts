@@ -19,11 +19,11 @@ export interface Probe {
 }
 
 export interface PreflightOptions {
-  /** The project. A probe runs in an empty directory of its own, so it changes nothing here. */
+  /** The project's root. The probe itself runs in an empty temporary directory, so it changes nothing here. */
   cwd: string;
   signal: AbortSignal;
   say: (line: string) => void;
-  /** Stands in for the configured agents. */
+  /** Supplies agents to use in place of the configured ones. */
   agentFor?: (name: string) => Agent;
 }
 

@@ -25,7 +25,7 @@ export function createAgent(name: string, config: Config): Agent {
   };
 }
 
-/** Why the agent could not start. It starts nothing. */
+/** Why the agent would fail to start, or undefined if nothing is wrong. No program is run. */
 export function agentProblem(name: string, config: Config, projectRoot: string): string | undefined {
   const located = orError(() => locateCommand(agentSettings(name, config), projectRoot, projectRoot));
   return located instanceof FlowtapeError ? located.message : undefined;

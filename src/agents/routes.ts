@@ -32,12 +32,15 @@ export function routeName({ agent, model }: Route): string {
   return model === undefined ? agent : `${agent} (${model})`;
 }
 
-/** Remembers, for one run, which routes each kind has left behind. */
+/** Chooses the route for each launch. It remembers, for one run, which routes were rate limited for each kind. */
 export class Router {
   readonly #config: Config;
   readonly #say: (line: string) => void;
   readonly #limited = new Map<string, Route[]>();
-  /** A quota belongs to a login, so all routes of its agent rest. */
+  /**
+   * Agents that have reached their `quotaCap`. A quota belongs to a login, so all of such an agent's routes are
+   * skipped.
+   */
   readonly #resting = new Set<string>();
   readonly #announced = new Set<string>();
 
@@ -46,7 +49,7 @@ export class Router {
     this.#say = say;
   }
 
-  /** The route that the kind's next launch takes; undefined when no hop is left. */
+  /** The route for the kind's next launch; undefined when every route is rate limited or over its quota. */
   current(kind: string, routes: readonly Route[]): Route | undefined {
     const [route, ...later] = routes.filter((hop) => !this.#resting.has(hop.agent) && !this.#isLimited(kind, hop));
     const fallbacks = later.length > 0 ? `, then ${later.map(routeName).join(", ")}` : "";

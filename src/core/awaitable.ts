@@ -1,8 +1,9 @@
 export type Awaitable<T> = T | Promise<T>;
 
 /**
- * Goes on at once with a value that is there already. Tasks that are called together pass each `await` in step, so all
- * that they have made by then outlives the young heap: in a large replay, that costs more than their work.
+ * Like `then`, but calls `next` synchronously when `value` is not a promise. Concurrent tasks take turns at each
+ * `await`, which keeps all their objects alive until V8 moves them to the old heap. In a large replay, that costs more
+ * than the tasks' own work.
  */
 export function andThen<T, Next>(value: Awaitable<T>, next: (value: T) => Awaitable<Next>): Awaitable<Next> {
   return isPending(value) ? Promise.resolve(value).then(next) : next(value);
@@ -12,7 +13,7 @@ export function isPending<T>(value: Awaitable<T>): value is Promise<T> {
   return typeof (value as Promise<T> | null | undefined)?.then === "function";
 }
 
-/** `try` and `catch` for work that may throw, or reject. */
+/** Runs `work`, and calls `recover` if it throws or rejects. Synchronous work stays synchronous. */
 export function recovering<T>(work: () => Awaitable<T>, recover: (error: unknown) => T): Awaitable<T> {
   try {
     const value = work();

@@ -1,4 +1,4 @@
-// Taken at load, so that a test's fake timers neither stall flowtape nor date its tapes.
+// The timers are saved at load, so that a test's fake timers neither stall flowtape nor put a fake date on its tapes.
 export const { setTimeout: realTimeout, clearTimeout: clearRealTimeout, setImmediate: realImmediate } = globalThis;
 const RealDate = Date;
 const realNow = Date.now;

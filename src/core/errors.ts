@@ -97,7 +97,7 @@ const DISK_ADVICE: Record<string, string> = {
   EEXIST: "a file stands where a directory is needed\n  move it, or choose another directory",
 };
 
-/** Words a failed write for a person. */
+/** Turns a failed write into an error that names the path, the cause and the next step. */
 export function writeFailure(path: string, error: unknown): FlowtapeError {
   if (error instanceof FlowtapeError) return error;
   const advice = DISK_ADVICE[codeOf(error) ?? ""] ?? causeOf(error);

@@ -1,6 +1,6 @@
 import { FlowtapeError } from "./errors.ts";
 
-/** Gives flowtape's own failure as a value. Any other error is a fault, and is thrown on. */
+/** Runs `work`, and returns a `FlowtapeError` instead of throwing it. Any other error is a bug, and is rethrown. */
 export function orError<T>(work: () => T): T | FlowtapeError {
   try {
     return work();
@@ -10,12 +10,12 @@ export function orError<T>(work: () => T): T | FlowtapeError {
   }
 }
 
-/** For what may be left out when it is broken. */
+/** Turns an error from `orError` into undefined, for a value that may be skipped when it is broken. */
 export function unlessError<T>(value: T | FlowtapeError): T | undefined {
   return value instanceof FlowtapeError ? undefined : value;
 }
 
-/** For work whose failure, of any kind, is of no consequence. */
+/** Runs `work`, and returns undefined if it throws anything. For work whose failure does not matter. */
 export function orNothing<T>(work: () => T): T | undefined {
   try {
     return work();

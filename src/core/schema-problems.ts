@@ -15,7 +15,8 @@ function describe(schema: z.core.$ZodType, issue: z.core.$ZodIssue, parent: Prop
     return issue.keys.map((key) => `unknown key "${key}"${place && ` in ${place}`}${suggest(key, known)}`);
   }
   if (issue.code === "invalid_union") {
-    // A branch that got past the value's type is the one that the author meant.
+    // A union branch whose type fitted, and whose errors all lie deeper, is the one that the author meant. Only its
+    // errors are shown.
     const meant = issue.errors.filter((branch) =>
       branch.every((inner) => inner.path.length > 0 || inner.code === "unrecognized_keys"),
     );

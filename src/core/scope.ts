@@ -1,19 +1,19 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 
 /**
- * What the code that is running now belongs to. The layers above add their own fields by augmenting this interface,
- * so that `core` need not know their types.
+ * The context of the running code, carried across `await`. Higher layers add their own fields by augmenting this
+ * interface, so that `core` need not know their types.
  */
 export interface Scope {
-  /** True in a replay, a stub run and a check. Nothing inside such a scope can clear it. */
+  /** Whether the code must not spend: true in a replay, a stub run and a check. A nested scope cannot clear it. */
   readonly sealed: boolean;
-  /** True in a check, which leaves no cache behind either. */
+  /** True in a check, which must not write anything, not even a cache. */
   readonly writesNothing?: boolean;
 }
 
 interface ProcessState {
   readonly scopes: AsyncLocalStorage<Scope>;
-  /** The scope of code that has none: a test file's hooks, or a process started with `flowtape/register`. */
+  /** The fallback for code outside any scope: a test file's hooks, or a process started with `flowtape/register`. */
   ambient?: Scope;
   /** How many sealed runs are under way. */
   seals: number;

@@ -4,7 +4,7 @@ import type { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import type { Redactor } from "../core/redact/redactor.ts";
 import { decodeValue, type Encoding, encodeValue } from "./values.ts";
 
-/** Characters and bytes. With JSON's longest escapes, this still fits in a string. */
+/** The most characters and bytes in one value. Even with JSON's longest escapes, this much still fits in a string. */
 const MOST_IN_A_VALUE = 64 * 2 ** 20;
 
 /** Takes values to and from their stored form: type-tagged, redacted, and with placeholders for directories. */
@@ -26,7 +26,7 @@ export class Codec {
     return this.places.hide(this.redactor.text(text));
   }
 
-  /** `root` names the value in the error for one that cannot be stored. */
+  /** The stored form of `value`. `root` is its name in the error that is thrown when it cannot be stored. */
   encode(value: unknown, root: string): Json {
     let length = 0;
     const counted = <T extends { length: number }>(piece: T): T => {
@@ -44,7 +44,7 @@ export class Codec {
     });
   }
 
-  /** As `encode`, in an order that does not depend on how the value was built. */
+  /** Like `encode`, with keys and members sorted, so that equal values hash the same however they were built. */
   canonical(value: unknown, root: string): Json {
     return encodeValue(value, root, { sorted: true, ...this.#encoding });
   }

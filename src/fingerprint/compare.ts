@@ -6,7 +6,10 @@ import { type Difference, type Fingerprinted, PARTS, type Part } from "../core/t
 
 const diff = onDemand<typeof import("diff")>("diff");
 
-/** Whether a call asks what a tape was recorded for. A place that the tape holds redacted matches any value. */
+/**
+ * Whether a call has the fingerprint that a tape was recorded with. A value that is redacted on the tape matches any
+ * value.
+ */
 export function sameFingerprint(tape: Fingerprinted, call: Fingerprinted): boolean {
   if (tape.fingerprint === call.fingerprint) return true;
   const differing = PARTS.filter((part) => tape.partHashes[part] !== call.partHashes[part]);
@@ -127,7 +130,7 @@ export function describeDifferences(found: readonly (Found & { part?: Part })[],
 
 const WIDTH = 160;
 
-/** Long lines are cut so that the place where they part stays in view. */
+/** Formats one side of a difference. A long line is cut so that the first differing character stays in view. */
 function marked(sign: string, text: Json, differsAt: number): string[] {
   if (text === null) return [];
   const lines = (differsAt > WIDTH - 40 ? `…${String(text).slice(differsAt - 60)}` : String(text)).split("\n");

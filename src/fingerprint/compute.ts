@@ -7,7 +7,10 @@ import type { Codec } from "./codec.ts";
 import { schemaForm } from "./schema-form.ts";
 import { canonicalJson } from "./values.ts";
 
-/** Names the rules in this folder. Tapes keep it, so a change to what is hashed needs a new version beside this one. */
+/**
+ * The version of the hashing rules in this folder. Tapes store it, so a change to what is hashed needs a new version,
+ * with this one kept.
+ */
 const FINGERPRINT_VERSION = 1;
 
 const LONGEST_PARAM = 256 * 1024;
@@ -42,7 +45,7 @@ export interface CallMaterial {
   outsideState?: { value: unknown };
 }
 
-/** Does a kind's share of the work once, and gives the function that fingerprints each of its calls. */
+/** Returns the function that fingerprints each call of a kind. What all its calls share is computed once, here. */
 export function fingerprinter(kind: KindMaterial, codec: Codec): (call: CallMaterial) => Fingerprinted {
   const pieces = [...(kind.source ?? [])];
   const declared = codec.canonical(
@@ -54,7 +57,7 @@ export function fingerprinter(kind: KindMaterial, codec: Codec): (call: CallMate
     }),
     "definition",
   ) as JsonObject;
-  // Hashes do not pass the redactor, to which that of a helper named `secret` would be a credential.
+  // The hashes bypass the redactor, which would take the hash of a helper named `secret` for a credential.
   const source = record(pieces.map(([name, piece]) => [name, piece.hash] as const).sort());
   const shared = { ...declared, ...(source && { source }) };
   const lines = (text: string) => codec.text(text).split(/\r?\n/);
@@ -67,7 +70,7 @@ export function fingerprinter(kind: KindMaterial, codec: Codec): (call: CallMate
       : undefined;
 
   const codeOnly = record(codeText);
-  // The calls of a kind mostly share one definition.
+  // Most calls of a kind have the same definition, so the last one's hash is reused.
   let previous: { text: string; definition: JsonObject; hash: string } | undefined;
   return (call) => {
     const own = present({
@@ -129,7 +132,7 @@ function record<T>(entries: (readonly [string, T])[]): Record<string, T> | undef
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
-/** A very long string stands as its start and its hash, which keeps tapes small and still tells any two apart. */
+/** Replaces each very long string with its start and its hash. Tapes stay small, and different strings still differ. */
 function abridged(value: Json): Json {
   return mapStrings(value, (text) =>
     text.length > LONGEST_PARAM ? `${text.slice(0, 200)}… (${text.length} characters, ${hashOf(text)})` : text,

@@ -5,7 +5,10 @@ import { canonicalJson } from "./values.ts";
 
 type Schema = z.core.$ZodType;
 
-/** The parameters of a check that say what it accepts. Messages and the patterns behind named formats are zod's own. */
+/**
+ * The parameters of a zod check that decide what it accepts. Messages and the patterns of named formats are left out,
+ * as zod may change them.
+ */
 const CHECK_PARAMETERS = [
   ...["format", "value", "inclusive", "minimum", "maximum", "length", "size"],
   ...["prefix", "suffix", "includes", "mime", "version"],
@@ -29,7 +32,7 @@ export function schemaForm(schema: Schema): Json {
 
 function formOf(schema: Schema, ancestors: unknown[]): Json {
   const def = (schema as z.core.$ZodTypes)._zod.def;
-  // A lazy schema may build a new one at each call, so it is known by its getter.
+  // A lazy schema's getter may build a new schema at each call, so a cycle is detected by the getter.
   const identity = def.type === "lazy" ? def.getter : schema;
   if (ancestors.includes(identity)) return `recursive ${ancestors.length - ancestors.indexOf(identity)}`;
   if (ancestors.length > 64) return "recursive";

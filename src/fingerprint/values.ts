@@ -38,7 +38,10 @@ export function canonicalJson(value: Json): string {
   return stableStringify(value);
 }
 
-/** Refuses a function, symbol, cycle or class instance with its path, which starts at `root`. */
+/**
+ * Encodes a value as JSON. A function, symbol, cycle or class instance throws an error with its path, which starts at
+ * `root`.
+ */
 export function encodeValue(value: unknown, root: string, encoding: Encoding = {}): Json {
   const { text = (plain: string) => plain, bytes = (plain: Uint8Array) => plain, sorted } = encoding;
   const ancestors = new Set<object>();
@@ -90,7 +93,8 @@ export function encodeValue(value: unknown, root: string, encoding: Encoding = {
 
   function encodeObject(item: object): Json {
     const prototype: object | null = Object.getPrototypeOf(item);
-    // Judged by shape and name, since a test runner's sandbox has an Object and an Array of its own.
+    // Types are told by prototype depth and constructor name, since a test runner's sandbox has its own Object and
+    // Array.
     if (prototype === null || Object.getPrototypeOf(prototype) === null) {
       const symbol = Object.getOwnPropertySymbols(item).find((key) => ({}).propertyIsEnumerable.call(item, key));
       if (symbol) refuse(`an object with the key ${String(symbol)}`);

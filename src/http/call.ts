@@ -1,15 +1,18 @@
-/** What every way in hands to a call's owner, and what it gets back. */
+/**
+ * An intercepted request. Every interceptor, and the proxy, hands it to the owner's traffic in this form and gets a
+ * `Reply`.
+ */
 import type { Normalizers } from "../core/types/relay.ts";
 import type { Header } from "./exchange.ts";
 
 export interface Call {
   method: string;
   url: string;
-  /** A function, because a replay seldom needs them. */
+  /** A function, so that the headers are built only on demand: a replay seldom needs them. */
   headers: () => Header[];
   body: string | Uint8Array;
   signal?: AbortSignal | undefined;
-  /** It must not be sent. */
+  /** True when the call must not reach the network. */
   sealed: boolean;
   /** The launch that it came from, when it came through the proxy. */
   launch?: { normalizers?: Normalizers; places?: Record<string, string> };
@@ -35,14 +38,20 @@ export interface ReplyBody {
   cancel(): void;
 }
 
-/** A connection that failed, now or when it was recorded. Each way in gives it to its client in the usual form. */
+/**
+ * The error of a connection that failed, now or in the recording. Each interceptor converts it to the form that its
+ * client expects.
+ */
 export function networkError({ code = "ECONNRESET", message }: { code?: string; message: string }): Error {
   return Object.assign(new Error(message), { code });
 }
 
-/** HTTP 400 is the one status that no SDK or agent retries; the body fits the error format of every provider. */
+/**
+ * An error reply from flowtape itself. The status is 400 because no SDK or agent retries that; the body fits every
+ * provider's error format.
+ */
 export function refusal(message: string, status = 400): Reply {
-  // SDKs add words of their own after it, which must not join the command on its last line.
+  // The message ends in a newline: SDKs append their own words, which must not join the command on its last line.
   const error = { type: "flowtape_miss", code: "flowtape_miss", message: `flowtape: ${message}\n` };
   const chunks = [Buffer.from(JSON.stringify({ type: "error", error }))];
   return {

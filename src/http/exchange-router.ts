@@ -30,7 +30,7 @@ import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 const MOST_REPEATS = 100;
 const MOST_EXPLAINED = 20;
-/** How long an owner that has ended waits for bodies that nobody read to the end. */
+/** How long `close` waits for response bodies that are still arriving. */
 const LAST_CHUNKS_MS = 1000;
 
 /** How the calls of this process, or of one launch, are compared. */
@@ -82,7 +82,7 @@ export class ExchangeRouter {
     const recording = this.#load();
     const maySend = record !== undefined && !call.sealed;
     if (maySend && !recording) {
-      // There is nothing to match it with, so the model need not wait while it is parsed.
+      // With no tape to match against, the request is sent at once, and is parsed only when it is stored.
       checkLimits(body);
       return this.#send(call, source, body);
     }
@@ -113,7 +113,7 @@ export class ExchangeRouter {
   #explain({ normalize }: Source, view: RequestView): string[] {
     const recording = this.#recording;
     if (!recording) return explainMiss(view, [], this.#used);
-    // Each explanation reads the whole tape, and one changed prompt can make every call miss.
+    // Explanations are limited because each reads the whole tape, and one changed prompt can make every call miss.
     if (++this.#explained > MOST_EXPLAINED) return [`only the first ${MOST_EXPLAINED} misses are explained`];
     const recorded = Array.from({ length: recording.length }, (_, position) => normalize(recording.request(position)));
     return explainMiss(normalize(view), recorded, this.#used);
@@ -225,7 +225,7 @@ export class ExchangeRouter {
   }
 }
 
-/** A gzipped request is matched, redacted and stored by its content. */
+/** The request's body, gunzipped if need be, so that it is matched, redacted and stored by its content. */
 function uncompressed({ body, headers }: Call): string | Uint8Array {
   if (body[0] !== 0x1f || !/gzip/i.test(headerValue(headers(), "content-encoding") ?? "")) return body;
   return gunzipSync(body, { maxOutputLength: MAX_BODY_BYTES });

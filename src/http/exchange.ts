@@ -28,7 +28,7 @@ export interface Exchange {
   /** Absent when the call ended before any headers came. */
   response?: ExchangeResponse;
   ended: Ending;
-  /** What the network reported, when it ended `server`. */
+  /** The network's error, when `ended` is `server`. */
   error?: { code?: string; message: string };
   /** The wait before the headers, before each chunk, and before the end. */
   delaysMs?: number[];

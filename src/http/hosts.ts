@@ -2,7 +2,7 @@ import type { HttpConfig } from "../core/config/http-config.ts";
 import { BASE_URL_VARIABLES, isModelPath } from "./models/providers.ts";
 
 export interface Address {
-  /** Lower case, and an IPv6 address without its brackets. */
+  /** In lower case; an IPv6 address has no brackets. */
   host: string;
   port: number;
 }
@@ -53,7 +53,10 @@ function leadsTo(baseUrl: string | undefined, { port }: Address): boolean {
 
 const DISCONNECTED = /^(https?:\/\/(?:[^/@]*@)?)([\w.-]+)\.port-(\d+)\.flowtape\.invalid(?=[/?]|$)/;
 
-/** A loopback URL under a name that can never resolve, from which `reconnected` gets it back. */
+/**
+ * Rewrites a loopback URL to a host name that can never resolve, so that a replay cannot reach a local model.
+ * `reconnected` reverses it.
+ */
 export function disconnected(baseUrl: string): string {
   const url = parseUrl(baseUrl);
   if (!url || !/^https?:$/.test(url.protocol) || !isLoopback(addressOf(url).host)) return baseUrl;
@@ -73,7 +76,7 @@ export function tapedUrl(given: string): string {
   return latest.taped;
 }
 
-/** Most calls go where the one before went. */
+/** The last result of `tapedUrl`. Most calls go to the same URL as the one before. */
 let latest = { given: "", taped: "" };
 
 function withoutLocalParts(given: string): string {

@@ -1,8 +1,8 @@
 export type Undo = () => void;
 
 /**
- * Wraps a method. Where someone has wrapped it again since, the undo leaves both in place, so a wrapper must do
- * nothing of its own outside a run.
+ * Wraps a method and returns the undo. If someone else has wrapped it since, the undo leaves both wrappers in place, so
+ * ours must only pass calls on outside a run.
  */
 export function patch<Holder, Name extends keyof Holder>(
   holder: Holder,

@@ -11,7 +11,9 @@ export function ownerOf(scope: Scope | undefined): Owner | undefined {
   return scope?.traffic as Owner | undefined;
 }
 
-/** The owner's config. Code without one gets the strictest reading of the seals' configs. */
+/**
+ * The HTTP config of the scope's owner. Code with no owner gets the strictest combination of the active seals' configs.
+ */
 export function configOf(scope: Scope | undefined): HttpConfig | undefined {
   const own = ownerOf(scope)?.http;
   if (own || sealConfigs.length === 0 || scope?.sealed === false) return own;
@@ -23,12 +25,14 @@ export function configOf(scope: Scope | undefined): HttpConfig | undefined {
 }
 
 export interface Route {
-  /** Where the call is really meant to go. */
+  /** The call's real URL, with a host name from `disconnected` turned back into its loopback address. */
   url: string;
   answer(call: Omit<Call, "url" | "sealed" | "launch">): Promise<Reply>;
 }
 
-/** Who answers a request that the running code makes now. Undefined: it passes through. */
+/**
+ * The route that answers a request which the running code makes now. Undefined when the request passes through untaped.
+ */
 export function routeOf(target: string): Route | undefined {
   const scope = currentScope();
   const owner = ownerOf(scope);

@@ -13,7 +13,10 @@ declare module "../core/scope.ts" {
   }
 }
 
-/** Any error or cut stream; or only a rate limit, a refused key, a server's error or a lost connection. */
+/**
+ * Which new failures do not replace an older answer. `failures`: any error or cut stream. `outages`: only a rate limit,
+ * a refused key, a server error or a lost connection.
+ */
 export type KeepsOver = "failures" | "outages";
 
 export interface TrafficOptions {
@@ -21,13 +24,16 @@ export interface TrafficOptions {
   owner: string;
   /** What to run after a miss. */
   remedy: () => string;
-  /** Answers from these exchanges. They are asked for at the first request. */
+  /** The exchanges to answer from. It is called at the first request. */
   play?: () => { exchanges: StoredExchanges; blobs: BlobSource } | undefined;
-  /** Sends what `play` cannot answer to the network, and stores it here. Without it, such a request is a miss. */
+  /**
+   * If set, a request that `play` cannot answer goes to the network, and its blobs are stored here. Otherwise it is a
+   * miss.
+   */
   record?: BlobSink;
   /** With `record`: the result also keeps these exchanges, except those whose request was sent again. */
   keep?: () => { exchanges: StoredExchanges; blobs: BlobSource } | undefined;
-  /** With `keep`: an older answer stays where every new one to its request is of this sort. */
+  /** With `keep`: a request keeps its older answer when all its new answers are failures of this sort. */
   keepsOver?: () => KeepsOver | undefined;
   redactor: Redactor;
   places: PathPlaceholders;
@@ -48,11 +54,14 @@ export interface TrafficResult {
   /** How many requests were answered from the tape, and how many by the network. */
   played: number;
   sent: number;
-  /** The positions of the calls that this run played or sent: in `exchanges` if that is there, else in `play`'s. */
+  /**
+   * The positions of the calls that this run played or sent. They index `exchanges` if that is set, and else the
+   * exchanges of `play`.
+   */
   used?: number[];
   /** Each miss, refused socket and call that outlived its owner, explained. Any of them fails the owner. */
   misses: string[];
-  /** Of the requests that were sent. */
+  /** The usage of the requests that went to the network. */
   usage?: Usage;
   model?: string;
 }

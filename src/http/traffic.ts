@@ -10,7 +10,10 @@ export function openTraffic(options: TrafficOptions): Traffic {
   return new Owner(options);
 }
 
-/** A `Traffic` as the ways in see it. All that matches, plays and stores is loaded with the first request. */
+/**
+ * The `Traffic` of one attempt, test or command, with the methods that interceptors call. The code that matches, plays
+ * and stores is loaded at the first request.
+ */
 export class Owner implements Traffic {
   readonly #options: TrafficOptions;
   readonly #misses: string[] = [];
@@ -41,7 +44,7 @@ export class Owner implements Traffic {
     return this.#loading.then((router) => router.answer(call));
   }
 
-  /** Fails the owner for something that it tried, and gives the whole message. */
+  /** Records `problem` as a miss, which fails the owner. Returns the full message. */
   refuse(problem: string): string {
     const message = printable(this.#options.redactor.text(`${this.#options.owner}: ${problem}`));
     if (this.#result && !this.#misses.includes(message)) this.#options.warn(message);

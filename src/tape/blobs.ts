@@ -23,7 +23,7 @@ export interface BlobSink {
   put(content: Uint8Array | string): string;
 }
 
-/** Whether `get` would give this content. */
+/** Whether the blob exists and its content matches its hash. */
 export function isIntact(blobs: BlobSource, hash: string): boolean {
   return !(orError(() => blobs.get(hash)) instanceof FlowtapeError);
 }
@@ -69,7 +69,7 @@ export class BlobStore implements BlobSource, BlobSink {
     return existsSync(this.pathOf(hash));
   }
 
-  /** Also mends a damaged copy of the same content. */
+  /** Stores content and returns its hash. A damaged copy of the same blob is overwritten. */
   put(content: Uint8Array | string): string {
     const hash = sha256(content);
     const path = this.pathOf(hash);

@@ -28,7 +28,10 @@ let flatTapeSchema: typeof tapeSchema | undefined;
 
 const ATTRIBUTES = "# Tapes and blobs are byte-exact: git must not convert their line ends.\n* -text\n";
 
-/** A user's own `deck.json` has no attributes file or blobs beside it. */
+/**
+ * Whether a directory is a deck. A `deck.json` alone proves nothing, as it may be the user's own: it must be a valid
+ * manifest, or have `.gitattributes` or `_blobs` beside it.
+ */
 export function isDeck(directory: string): boolean {
   const has = (name: string) => existsSync(join(directory, name));
   if (!has(MANIFEST_FILE)) return false;
@@ -36,7 +39,10 @@ export function isDeck(directory: string): boolean {
   return orNothing(() => new Deck(directory).manifest()) !== undefined;
 }
 
-/** A directory of tapes. Making one touches nothing, and what is given to it must be redacted already. */
+/**
+ * A directory of tapes. The constructor does not touch the disk. Whatever is written to a deck must be redacted
+ * already.
+ */
 export class Deck {
   readonly directory: string;
   readonly blobs: BlobStore;
@@ -57,7 +63,7 @@ export class Deck {
       return readStored(join(this.directory, MANIFEST_FILE), manifestSchema);
     } catch (error) {
       if (!(error instanceof FlowtapeError)) throw error;
-      // `rerecord` learns the run from this very file.
+      // The usual advice, `flowtape rerecord`, cannot work here: that command reads the manifest to know what to run.
       const advice = "record the deck again as it was first recorded";
       throw new FlowtapeError(error.code, error.message.replace("record it again with flowtape rerecord", advice));
     }
@@ -151,7 +157,7 @@ export class Deck {
   }
 }
 
-/** Undefined for a tape that is too large to be read back. */
+/** The JSON text of a tape; undefined if it would be too large to read back. */
 function readableText(tape: Tape): string | undefined {
   try {
     const text = prettyJson(tape);

@@ -42,7 +42,7 @@ export type FileChange = z.infer<typeof fileChangeSchema>;
 export interface Attempt {
   stop: Stop;
   reason?: string;
-  /** Type-tagged. Absent for `undefined`. */
+  /** The task's output, as `encodeValue` stores it. Absent for `undefined`. */
   output?: Json;
   error?: { name: string; message: string; code?: string | number };
   /** False for a failure that is not retried: `retryOn` said no, or the key was refused. */
@@ -53,7 +53,7 @@ export interface Attempt {
   model?: string;
   /** The agent's final message. */
   message?: string;
-  /** What the agent was sent back for, round by round. */
+  /** The problems that the agent was asked to correct, one list for each round. */
   corrections?: string[][];
   /** The routes that were rate limited before the one that answered. */
   hops?: { agent: string; model?: string; reason?: string }[];
@@ -67,7 +67,7 @@ export interface Attempt {
   untaped?: string;
   /** A blob of JSON lines, one transcript event each. */
   transcript?: string;
-  /** Includes that of `tasks`. */
+  /** What the attempt used, its nested `tasks` included. */
   usage?: Usage;
   durationMs?: number;
 }
@@ -98,7 +98,10 @@ export interface Tape extends Fingerprinted {
   imported?: { run: string; date: string };
   accepted?: { reason: string; fingerprint: string; date: string }[];
   lineage?: z.infer<typeof lineageSchema>;
-  /** What earlier recordings of this task wrote, so that a workspace that still holds it is recognised. */
+  /**
+   * The hashes of files that earlier recordings of this task wrote, so that a workspace that still holds one is
+   * recognised.
+   */
   superseded?: { path: string; hash: string }[];
   /** On a test's traffic tape: the ids of its tasks' tapes, in finishing order. */
   order?: string[];
@@ -161,7 +164,10 @@ const tapeHolding = (nested: z.ZodType<Tape>): z.ZodType<Tape> =>
 
 export const tapeSchema: z.ZodType<Tape> = tapeHolding(z.lazy(() => tapeSchema));
 
-/** Takes only a tape with no task inside it. Having no cycle, it can be compiled, which pays in a large deck. */
+/**
+ * A faster schema for large decks, which accepts only tapes with no nested task. zod can compile it because it is not
+ * recursive.
+ */
 export function compileFlatTapeSchema(): z.ZodType<Tape> {
   return z.compile(tapeHolding(z.never()));
 }
@@ -172,7 +178,7 @@ export const manifestSchema = z.strictObject({
   type: z.enum(["flow", "test", "command"]),
   /** False from the start of a recording until its end. */
   complete: z.boolean(),
-  /** The way from the deck to the directory that the paths below are relative to. */
+  /** The directory that the paths below are relative to, as a path from the deck. */
   root: pathSchema.optional(),
   run: z
     .strictObject({
@@ -183,7 +189,7 @@ export const manifestSchema = z.strictObject({
       config: pathSchema.nullable(),
       /** A fixture directory, or `git:` and a commit. */
       workspace: pathSchema.nullable(),
-      /** The tasks' copy is made a repository with a local remote. */
+      /** Whether the tasks' copy of the workspace is made a git repository with a local remote. */
       git: z.literal(true).optional(),
       /** Under a matrix: the model of every agent task. */
       model: z.string().optional(),

@@ -30,7 +30,7 @@ export function defaultKey(kind: string, unit: string | null): string {
   return unit === null ? kind : `${kind}-${unit}`;
 }
 
-/** `review-alpha` for the first call, `review-alpha~2` for the second. It numbers ids in the same way. */
+/** Numbers a key or an id: `review-alpha` for the first call, `review-alpha~2` for the second. */
 export function numbered(first: string, call: number): string {
   return call === 1 ? first : `${first}~${call}`;
 }

@@ -11,7 +11,9 @@ import { gitDamage, RESTORE_ADVICE } from "./damage.ts";
 import { FORMAT } from "./format.ts";
 import { boundedFile, smallText } from "./stored-file.ts";
 
-/** A value at the nesting limit grows by its type tags and by the tape around it. */
+/**
+ * The nesting limit of a stored file. It exceeds `MAX_DEPTH`, since type tags and the tape add levels around a value.
+ */
 const STORED_DEPTH = MAX_DEPTH * 3 + 64;
 
 /** Reads and checks one of flowtape's own JSON files. Undefined when there is none. `quick` is tried before `schema`. */

@@ -2,9 +2,9 @@ import { ancestorsOf } from "../core/fs/paths.ts";
 import type { Pattern, Patterns } from "./patterns.ts";
 
 export interface Claim {
-  /** Resolves when the tasks that this one must wait for are out of its way. Absent when there are none. */
+  /** Resolves when the earlier tasks that conflict with this one no longer block it. Absent when there are none. */
   readonly ready: Promise<unknown> | undefined;
-  /** The task has hashed its inputs and begun. */
+  /** Call it once the task has hashed its inputs. Later tasks may then change them. */
   started(): void;
   release(): void;
 }
@@ -16,7 +16,10 @@ interface Holder {
   until: Promise<unknown>;
 }
 
-/** Holders by the fixed start of their pattern, so that tasks on distinct paths never meet. */
+/**
+ * Indexes holders by the part of their pattern before any wildcard, so that tasks on unrelated paths are never
+ * compared.
+ */
 class HolderIndex {
   readonly #at = new Map<string, Set<Holder>>();
   readonly #below = new Map<string, Set<Holder>>();
@@ -48,8 +51,8 @@ class HolderIndex {
 }
 
 /**
- * Gives each file change one owner. In the order of their calls, a task waits for earlier ones whose `changes` can
- * overlap its own `changes` or `inputs`, and for earlier ones to have hashed the inputs that it may change.
+ * Orders tasks so that each file change belongs to one of them. A task waits for earlier tasks whose `changes` can
+ * overlap its own `changes` or `inputs`. It also waits until earlier tasks have hashed the inputs that it may change.
  */
 export class Claims {
   readonly #writers = new HolderIndex();
@@ -65,7 +68,8 @@ export class Claims {
       for (const index of [this.#writers, this.#readers]) {
         for (const holder of index.overlapping(pattern)) {
           blockers.add(holder.until);
-          // Whoever would wait for that holder now waits for this task, and so for both: a queue stays linear.
+          // This task replaces that holder in the index. Later tasks wait for this one, and so for both, which keeps a
+          // long queue linear.
           if (holder.pattern.glob === pattern.glob) index.delete(holder);
         }
       }
@@ -84,7 +88,10 @@ export class Claims {
   }
 }
 
-/** A task that is cancelled while it waits lets go only after those ahead of it have. */
+/**
+ * Adds holders for `patterns` and returns their release. That waits for `ready`, so a task cancelled while waiting
+ * cannot let later ones overtake earlier ones.
+ */
 function hold(index: HolderIndex, patterns: Patterns, ready: Promise<unknown> | undefined): () => void {
   if (patterns.isEmpty) return () => {};
   let open = () => {};

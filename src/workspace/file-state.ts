@@ -12,7 +12,7 @@ export interface Digest {
   lfHash?: string;
 }
 
-/** Undefined for a path that does not exist. */
+/** The stats of a path, by default without following a symlink. Undefined when it does not exist. */
 export function lookAt(path: string, stat = lstatSync): Stats | undefined {
   try {
     return stat(path, { throwIfNoEntry: false });
@@ -22,14 +22,15 @@ export function lookAt(path: string, stat = lstatSync): Stats | undefined {
   }
 }
 
-/** Changes with any write, also one of the same bytes. */
+/** A text that changes with any write to the file, even one of the same bytes. */
 export function signatureOf(stats: Stats): string {
   return stats.isDirectory() ? "directory" : `${stats.mtimeMs} ${stats.ctimeMs} ${stats.size} ${stats.ino}`;
 }
 
 /**
- * A signature as one number, for walks of a whole workspace. Any write, rename or change of mode moves the change time;
- * the size tells writes apart on a disk with a coarse clock, and is scaled so that the two cannot cancel out.
+ * Like `signatureOf`, but one number, for walks of a whole workspace. Any write, rename or change of mode moves the
+ * change time. The size tells writes apart on a disk with a coarse clock; it is multiplied by π so that the two cannot
+ * cancel out.
  */
 export function stampOf(stats: Stats): number {
   return stats.ctimeMs + stats.size * Math.PI;
@@ -82,7 +83,10 @@ export function stateAt(path: string, stats = lookAt(path), digest?: Digest): Fi
   return { type: "file", ...(digest ?? digestFile(path, stats.size)), size: stats.size, ...executable };
 }
 
-/** Equal for states that differ only in line ends or the execute bit, as two checkouts of one commit may. */
+/**
+ * Identifies a state's content. It ignores line ends and the execute bit, in which two checkouts of one commit may
+ * differ.
+ */
 export function contentKey(state: FileState | null): string {
   if (state?.type === "file") return state.lfHash ?? state.hash;
   return state?.type === "symlink" ? `symlink ${state.target}` : (state?.type ?? "absent");

@@ -8,7 +8,9 @@ import { digestFile, signatureOf } from "./file-state.ts";
 
 const msgpack = onDemand<typeof import("msgpackr")>("msgpackr");
 
-/** A file this young can be written again without a change of its times, on a disk with a coarse clock. */
+/**
+ * A file younger than this is not cached: on a disk with a coarse clock, it could be written again and keep its times.
+ */
 const SETTLING_MS = 2000;
 /** Below this much hashing in a run, the cache file costs more to load than it saves. */
 const WORTH_CACHING_BYTES = 4 << 20;

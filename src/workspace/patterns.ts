@@ -5,7 +5,7 @@ const matcher = onDemand<typeof picomatch>("picomatch");
 
 const MAGIC = /(?:^|[^\\])(?:\\\\)*[*?[{(]/;
 
-/** Makes a unit or a param stand for itself inside a glob. */
+/** Escapes text, such as a unit or a param, so that it matches literally inside a glob. */
 export function escapeGlob(text: string): string {
   return text.replace(/[\\*?[\]{}()!+@|]/g, "\\$&");
 }
@@ -14,7 +14,7 @@ function unescapeGlob(glob: string): string {
   return glob.replace(/\\(.)/g, "$1");
 }
 
-/** Whether only brackets and parentheses make it a glob, so that it may as well be a path. */
+/** Whether a glob has no wildcard but brackets and parentheses, and so may be meant as a plain path. */
 function mayBePath(glob: string): boolean {
   return !/[*?{]/.test(glob);
 }
@@ -59,7 +59,7 @@ export class Pattern {
     return this.#matches(path);
   }
 
-  /** False only where no path can match both. */
+  /** Whether some path might match both patterns. In doubt it says true. */
   canOverlap(other: Pattern): boolean {
     // A literal with an extension is taken for a file, or `notes/a.md` would collide with `**/*.ts`.
     const isFile = (pattern: Pattern) => pattern.isLiteral && /[^/]\.\w+$/.test(pattern.base);

@@ -40,7 +40,10 @@ export class Workspace {
   readonly #reserved: Set<string>;
   readonly #hashes: HashCache;
   readonly #origin: string | undefined;
-  /** In a scratch copy: the paths that must not be fetched from the original again. */
+  /**
+   * In a scratch copy: the paths that were fetched from the original project or written by the run. They are never
+   * fetched again.
+   */
   readonly #settled = new Set<string>();
 
   /**
@@ -93,7 +96,9 @@ export class Workspace {
     return found;
   }
 
-  /** A directory's entries, less `.git`, `node_modules` and flowtape's own. A deck has none. */
+  /**
+   * A directory's entries, without `.git`, `node_modules` and flowtape's own files. A deck's directory counts as empty.
+   */
   namesIn(directory: string, root = this.root, withModules = false): string[] {
     let names: string[];
     try {
@@ -127,7 +132,10 @@ export class Workspace {
     };
   }
 
-  /** In a scratch copy: brings these paths as the original has them, once. From then on they are the run's own. */
+  /**
+   * In a scratch copy: fetches these paths from the original project if the copy lacks them, unless `fetch` is false.
+   * They are never fetched after that.
+   */
   adopt(paths: Iterable<string>, { fetch = true } = {}): void {
     if (this.#origin === undefined) return;
     if (fetch) this.#fetchIgnored(new Patterns([...paths].map(escapeGlob)));
@@ -151,7 +159,7 @@ export class Workspace {
     }
   }
 
-  /** The stamp of every file and symlink. */
+  /** The `stampOf` every file and symlink, by path. */
   survey(): Map<string, number> {
     const stamps = new Map<string, number>();
     this.visitFiles((path, stamp) => stamps.set(path, stamp));
@@ -186,7 +194,10 @@ export class Workspace {
   }
 }
 
-/** A checkout may hold `é` as one character or as two, whichever way the flow spells it. */
+/**
+ * `path` in the Unicode form in which it exists on disk. A checkout may store `é` as one character or as two, however
+ * the flow spells it.
+ */
 function spelledAsOnDisk(root: string, path: string): string {
   const spellings = new Set([path, path.normalize("NFC"), path.normalize("NFD")]);
   return (spellings.size > 1 && [...spellings].find((spelling) => lookAt(join(root, spelling)))) || path;

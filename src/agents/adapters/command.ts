@@ -10,12 +10,15 @@ import type { AgentReply, Conversation, ConversationSetup, Turn } from "../agent
 import { exitReason, Launch } from "../launch/launch.ts";
 import type { AgentSettings } from "../launch/settings.ts";
 
-/** EX_TEMPFAIL of sysexits.h. */
+/** The exit code by which a command agent reports a rate limit: EX_TEMPFAIL of sysexits.h. */
 const RATE_LIMITED = 75;
 
 const reportSchema = usageSchema.extend({ quota: z.number().nonnegative().optional(), model: z.string().optional() });
 
-/** Any program: the prompt on stdin, the call in the file that `FLOWTAPE_CALL` names, one run for each turn. */
+/**
+ * Runs any program as an agent, once for each turn. It gets the prompt on stdin, and the call's details in the file
+ * that `FLOWTAPE_CALL` names.
+ */
 export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {
   return Launch.open(settings, setup, async (launch) => {
     await launch.relayVariables(PROVIDER_URLS);

@@ -15,7 +15,9 @@ export const PLACEHOLDER_KEY = "flowtape-replay-placeholder";
 const PROVIDER_KEYS = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"];
 const LOGIN_VARIABLE = /_API_KEY$|^(ANTHROPIC|CLAUDE|CODEX|OPENAI|GEMINI|AWS_BEARER)\w*_TOKEN(_BEDROCK)?$/;
 
-/** What one conversation owns, whichever program holds it: a private directory, an environment, a relay, processes. */
+/**
+ * The resources of one conversation with any agent program: a private directory, an environment, a relay and processes.
+ */
 export class Launch {
   readonly settings: AgentSettings;
   readonly setup: ConversationSetup;
@@ -23,7 +25,10 @@ export class Launch {
   readonly command: string[];
   readonly args: string[];
   readonly env: Environment;
-  /** Owner-only. The agent is allowed to write in `outputDirectory` alone, so it cannot edit its own settings. */
+  /**
+   * A directory that only this user can read. The agent may write only in `outputDirectory`, so it cannot edit its own
+   * settings.
+   */
   readonly directory: string;
   readonly outputDirectory: string;
   readonly outputPath: string;
@@ -34,7 +39,10 @@ export class Launch {
   #untaped: string | undefined;
   #closed: Promise<void> | undefined;
 
-  /** `prepare` returns the function that holds one turn. All that it set up is undone if it throws. */
+  /**
+   * Opens a conversation. `prepare` sets up the program and returns the function that runs one turn. If it throws, all
+   * that it set up is undone.
+   */
   static async open(
     settings: AgentSettings,
     setup: ConversationSetup,
@@ -80,7 +88,9 @@ export class Launch {
     }
   }
 
-  /** The loopback URL for each upstream; undefined where nothing is taped. */
+  /**
+   * Starts the relay, and returns the loopback URL to use in place of each upstream. Undefined when nothing is taped.
+   */
   async relay(
     upstreams: Record<string, string>,
     normalizers?: Normalizers,
@@ -93,13 +103,19 @@ export class Launch {
     return relay.urls;
   }
 
-  /** Points base-URL variables at the relay, which forwards to what they held, or else to the given default. */
+  /**
+   * Points base-URL variables at the relay. It forwards to each variable's previous value, or to its default if it was
+   * unset.
+   */
   async relayVariables(defaults: Record<string, string>, normalizers?: Normalizers): Promise<void> {
     const upstreams = Object.entries(defaults).map(([name, url]) => [name, this.env[name] || url]);
     Object.assign(this.env, await this.relay(Object.fromEntries(upstreams), normalizers));
   }
 
-  /** Says why the model traffic cannot go through the relay. In a replay that refuses the launch. */
+  /**
+   * Notes why the model traffic cannot go through the relay. In a replay it throws, since the agent would reach the
+   * real model.
+   */
   cannotRelay(reason: string): undefined {
     if (this.setup.offline) throw notRelayed(this.settings, reason);
     if (this.setup.relay) this.#untaped = reason;
@@ -123,7 +139,7 @@ export class Launch {
     }
   }
 
-  /** Another owner-only directory that goes when the conversation closes. */
+  /** Makes another owner-only directory, which is removed when the conversation closes. */
   async directoryIn(parent: string): Promise<string> {
     const directory = await privateDirectory(parent);
     this.onClose(() => removeDirectory(directory));
@@ -135,7 +151,7 @@ export class Launch {
     return join(this.env.HOME || homedir(), ...names);
   }
 
-  /** Cleanups run in reverse order. */
+  /** Registers a cleanup for when the conversation closes. Cleanups run in reverse order. */
   onClose(cleanup: () => unknown): void {
     this.#cleanups.push(cleanup);
   }

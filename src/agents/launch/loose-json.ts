@@ -28,7 +28,7 @@ export function blockText(content: unknown): string {
 
 export function parseFields(json: string): Fields | undefined {
   try {
-    // Half the usual limit, since a tape nests what it stores further.
+    // The limit is half of `MAX_DEPTH`, because a tape adds levels of its own around the value.
     const value: unknown = nestsTooDeep(json, 256) ? undefined : JSON.parse(json);
     return isObject(value) ? value : undefined;
   } catch {

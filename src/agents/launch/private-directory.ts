@@ -7,7 +7,7 @@ import { processWide } from "../../core/scope.ts";
 const REMOVAL = { recursive: true, force: true, maxRetries: 3 };
 const directories = processWide("private-directories", () => new Set<string>());
 
-/** An owner-only directory, which goes when this process exits at the latest. */
+/** Makes an owner-only directory. It is removed when this process exits, if not before. */
 export async function privateDirectory(parent: string): Promise<string> {
   try {
     await mkdir(parent, { recursive: true, mode: 0o700 });
@@ -20,7 +20,7 @@ export async function privateDirectory(parent: string): Promise<string> {
   }
 }
 
-/** A directory that resists removal is no reason to fail a task that has been paid for. */
+/** Removes a private directory. Errors are ignored, so that they cannot fail a task that has been paid for. */
 export async function removeDirectory(directory: string): Promise<void> {
   await rm(directory, REMOVAL).catch(() => {});
   directories.delete(directory);
@@ -32,7 +32,7 @@ function removeAll(): void {
     try {
       rmSync(directory, REMOVAL);
     } catch {
-      // The others can still go.
+      // Go on to remove the other directories.
     }
   }
 }

@@ -23,7 +23,10 @@ const TYPES_OF_KEY: Partial<Record<keyof AgentConfig, AgentType[]>> = {
   requestRetries: ["claude", "codex", "opencode", "pi", "acp"],
 };
 
-/** Left to themselves, the programs sit out a rate limit for minutes while a fallback could be working. */
+/**
+ * The default for `requestRetries`. With their own defaults, agents retry a rate limit for minutes while a fallback
+ * could be working.
+ */
 const REQUEST_RETRIES = 4;
 
 const PACKAGES: Partial<Record<AgentType, string>> = {
@@ -72,7 +75,7 @@ export function locateCommand(settings: AgentSettings, cwd: string, projectRoot:
   );
 }
 
-/** Keeps an argument that names a file of the project working in a workspace that lacks the file. */
+/** Rewrites an argument to an absolute path when it names a file that the project has and the workspace lacks. */
 export function locateArgument(arg: string, cwd: string, projectRoot: string): string {
   const [, flag = "", path = ""] = /^(--?[\w-]+=)?(.*)$/s.exec(arg) ?? [];
   if (cwd === projectRoot || path === "" || existsSync(resolve(cwd, path))) return arg;

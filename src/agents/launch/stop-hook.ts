@@ -8,12 +8,14 @@ import type { Launch } from "./launch.ts";
 import { parseFields, text } from "./loose-json.ts";
 import type { TurnLog } from "./turn-log.ts";
 
-/** The command's text reaches the model, so it names nothing that differs between launches. */
+/**
+ * The hook's command is shown to the model. Its paths are in variables, so that requests are the same at every launch.
+ */
 const COMMAND = '"$FLOWTAPE_NODE" "$FLOWTAPE_STOP_HOOK"';
-/** The attempt's own timeout bounds the validators. */
+/** In effect no limit: the hook runs the validators, and the attempt's own timeout already bounds them. */
 const TIMEOUT_SECONDS = 86_400;
 
-/** In the shape that Claude Code and Codex share. */
+/** The stop hook's settings, in the format that both Claude Code and Codex read. */
 export const STOP_HOOKS = { Stop: [{ hooks: [{ type: "command", command: COMMAND, timeout: TIMEOUT_SECONDS }] }] };
 
 const script = (port: number, token: string) => `
@@ -23,7 +25,10 @@ socket.write(JSON.stringify({ token: "${token}", message: input.last_assistant_m
 socket.pipe(process.stdout);
 `;
 
-/** Lets the agent's stop hook ask this process whether it may stop. The function returned names the current turn. */
+/**
+ * Starts the server that the agent's stop hook asks whether the agent may stop. Call the returned function at the start
+ * of each turn.
+ */
 export async function serveStopHook(launch: Launch): Promise<(turn: Turn, log: TurnLog) => void> {
   const token = randomUUID();
   const sockets = new Set<Socket>();

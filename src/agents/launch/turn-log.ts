@@ -17,7 +17,7 @@ export class TurnLog {
   quota: number | undefined;
   /** The id by which the next turn resumes. */
   session: string | undefined;
-  /** How the program says that the turn ended. An exit code of 0 alone proves nothing. */
+  /** How the turn ended according to the program's events. An exit code of 0 alone does not count as completed. */
   outcome: "completed" | Failure | undefined;
   readonly #limits: Pick<ConversationSetup, "maxTurns" | "maxCostUsd">;
   readonly #halt = new AbortController();
@@ -65,7 +65,7 @@ export class TurnLog {
     else if ((this.usage?.costUsd ?? 0) > maxCostUsd) this.halt(tooCostly(maxCostUsd));
   }
 
-  /** `silence` describes a turn that the program never ended. */
+  /** The turn's reply. `silence` supplies the failure when the program never reported how the turn ended. */
   reply(silence: () => Failure): AgentReply {
     const outcome = this.halted.aborted ? (this.halted.reason as Failure) : (this.outcome ?? silence());
     const { message, model, usage, quota, transcript } = this;
@@ -87,7 +87,10 @@ export function outOfTokens(): Failure {
   return { stop: "error", code: "max_tokens", reason: "the model's reply was cut off at its token limit" };
 }
 
-/** What a running total has grown by. A total that fell was started afresh. */
+/**
+ * The usage added to a running total since `before`. If the total fell, the program restarted its count, so all of it
+ * is new.
+ */
 export function growth(total: Usage, before: Usage | undefined): Usage | undefined {
   const names = Object.keys(total) as (keyof Usage)[];
   if (names.some((name) => (total[name] ?? Infinity) < (before?.[name] ?? 0))) return sumUsage([total]);
@@ -102,7 +105,7 @@ export interface EventStream {
   onStderrLine?(line: string): void;
 }
 
-/** Holds a turn on a program that prints one JSON event on each line. */
+/** Runs one turn of a program that prints one JSON event on each line. */
 export async function runTurn(launch: Launch, log: TurnLog, stream: EventStream): Promise<AgentReply> {
   let strays = 0;
   const result = await launch.run(stream.args, {

@@ -23,9 +23,9 @@ function parseJsonc(json: string): Fields | undefined {
 }
 
 /**
- * Links entries of the user's directory into the one that stands in for it. They are not copied, because a program
- * that refreshes its token voids the old one; where it replaces the link instead of writing through it, the new file
- * is moved back.
+ * Symlinks entries of the user's agent directory into the launch's private one. A copy would not do: refreshing a login
+ * token voids the old one, so the user's file must get the new token. If the program replaces the link with a file,
+ * that file is copied back when the launch closes.
  */
 export async function borrow(launch: Launch, from: string, to: string, names: readonly string[]): Promise<void> {
   for (const name of names.filter((entry) => existsSync(join(from, entry)))) {

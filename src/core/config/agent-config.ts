@@ -5,7 +5,7 @@ export const commandSchema = z.array(z.string()).min(1);
 export const AGENT_TYPES = ["claude", "codex", "opencode", "pi", "acp", "command"] as const;
 
 export const agentConfigSchema = z.strictObject({
-  /** By default the entry's name, where that is a built-in one. */
+  /** The kind of agent program. Default: the entry's name, if that is one of the types. */
   type: z.enum(AGENT_TYPES).optional(),
   command: commandSchema.optional(),
   /** Added to the arguments that flowtape passes. */

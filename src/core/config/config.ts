@@ -40,7 +40,7 @@ export function defineConfig(config: Config): Config {
   return config;
 }
 
-/** `origin` names the config in the error, as a file name does. */
+/** Validates a config, or throws a `UsageError`. `origin`, such as a file name, names the config in that error. */
 export function checkConfig(value: unknown, origin: string): Config {
   const parsed = configSchema.safeParse(value);
   if (parsed.success) return parsed.data;

@@ -12,7 +12,7 @@ function compiles(pattern: string): boolean {
 }
 
 export const httpConfigSchema = z.strictObject({
-  /** Loopback hosts to tape all the same. */
+  /** Loopback hosts to tape, although loopback is otherwise left alone. */
   hosts: z.array(z.string()).optional(),
   /** Hosts that are left alone, also in a replay. */
   passthrough: z.array(z.string()).optional(),

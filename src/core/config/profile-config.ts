@@ -14,17 +14,17 @@ export const profileSchema = z
     maxAgeDays: z.number().nonnegative(),
     /** Which models of a matrix run. */
     models: z.enum(["all", "first"]),
-    /** Over the whole suite. */
+    /** The spending limit for the whole suite, in US dollars. */
     maxCost: z.number().nonnegative(),
     maxLaunches: z.int().nonnegative(),
-    /** Further tries of a case that spends, after a failure that `retryOn` matches. */
+    /** How often a case that spends is retried, after a failure that `retryOn` matches. */
     retries: z.int().nonnegative(),
     retryOn: z.array(z.union([patternSchema, z.instanceof(RegExp)])),
-    /** Runs in the project before each further try. */
+    /** A command that runs in the project before each retry. */
     reset: commandSchema,
-    /** Variables that a case which cannot spend gets too. */
+    /** Environment variables that are passed on even to a case that cannot spend. */
     passEnv: z.array(z.string().min(1)),
-    /** For each case. */
+    /** The time limit of each case. */
     timeoutMs: z
       .number()
       .positive()

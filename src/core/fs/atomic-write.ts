@@ -4,7 +4,7 @@ import { writeFailure } from "../errors.ts";
 import { ownerTag } from "../process/owner-tag.ts";
 import { shownPath } from "./paths.ts";
 
-/** Names the files that a killed writer leaves behind; the first group is its `ownerTag`. */
+/** Matches a `temporaryName`, such as a killed writer leaves behind. The first group is the writer's `ownerTag`. */
 export const TEMPORARY_FILE = /^\.tmp-(\d+-[0-9a-f]+)$/;
 
 export function temporaryName(): string {

@@ -4,13 +4,13 @@ export function toPosix(path: string): string {
   return sep === "/" ? path : path.replaceAll(sep, "/");
 }
 
-/** The `/`-separated way from `root` down to `path`; undefined when `path` lies outside it. */
+/** `path` relative to `root`, `/`-separated; undefined when it lies outside `root`. */
 export function pathWithin(root: string, path: string): string | undefined {
   const way = toPosix(relative(root, path));
   return way === ".." || way.startsWith("../") || isAbsolute(way) ? undefined : way;
 }
 
-/** The directories above a `/`-separated relative path, from the root, which is `""`, down. */
+/** The ancestors of a `/`-separated relative path, outermost first: `a/b/c` gives `""`, `a` and `a/b`. */
 export function ancestorsOf(path: string): string[] {
   const segments = path === "" ? [] : path.split("/");
   return segments.map((_, count) => segments.slice(0, count).join("/"));
@@ -18,12 +18,15 @@ export function ancestorsOf(path: string): string[] {
 
 let userDirectory: string | undefined;
 
-/** For a process that runs in a scratch copy: its messages are for someone who stands in the original. */
+/**
+ * Makes `shownPath` relative to `directory`. A process in a scratch copy calls it, because its user is in the original
+ * project.
+ */
 export function showPathsFrom(directory: string): void {
   userDirectory = directory;
 }
 
-/** A path as a person standing in `cwd` would type it. */
+/** A path as a person whose shell is in `cwd` would type it. */
 export function shownPath(path: string, cwd = userDirectory ?? process.cwd()): string {
   const way = pathWithin(cwd, path) ?? path;
   return way.startsWith("-") ? `./${way}` : way || ".";

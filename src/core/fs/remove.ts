@@ -7,6 +7,6 @@ export function removeWithEmptyParents(path: string, top: string): void {
   try {
     for (let at = dirname(path); at !== top; at = dirname(at)) rmdirSync(at);
   } catch {
-    // It holds other files.
+    // The directory is not empty, so it and its parents stay.
   }
 }

@@ -10,8 +10,8 @@ const NAME = /^flowtape-[a-z]+-([0-9a-f]{6})-(\d+-[0-9a-f]+)$/;
 const swept = new Set<string>();
 
 /**
- * A new owner-only directory, as a real path, which the caller removes. Should its process be killed first, the next
- * one to make such a directory does. `purpose` is one lower-case word.
+ * Makes an owner-only directory and returns its real path. The caller removes it; if the caller is killed first, the
+ * next process that calls this does. `purpose` is one lower-case word.
  */
 export function makeTemporaryDirectory(purpose: string, parent = tmpdir()): string {
   const realm = processRealm();
@@ -22,7 +22,7 @@ export function makeTemporaryDirectory(purpose: string, parent = tmpdir()): stri
   return directory;
 }
 
-/** Clearing up after others is no reason to fail. */
+/** Removes the directories that dead processes left in `parent`. Failures are ignored. */
 function sweep(parent: string, ownRealm: string): void {
   for (const name of orNothing(() => readdirSync(parent)) ?? []) {
     const [, realm, tag] = NAME.exec(name) ?? [];
@@ -35,7 +35,10 @@ function sweep(parent: string, ownRealm: string): void {
   }
 }
 
-/** Machines and containers that share a temporary directory cannot see each other's processes. */
+/**
+ * Identifies this host and PID namespace. Machines and containers that share a temporary directory cannot see each
+ * other's processes, so each sweeps only its own directories.
+ */
 function processRealm(): string {
   return sha256(`${hostname()} ${orNothing(() => readlinkSync("/proc/self/ns/pid"))}`).slice(0, 6);
 }

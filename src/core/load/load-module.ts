@@ -31,7 +31,7 @@ export async function loadModule(path: string, what: string): Promise<Exports> {
     const text = readTypedFile(path, what, shownPath(path));
     const isEdited = (lastTexts.get(path) ?? text) !== text;
     lastTexts.set(path, text);
-    // The loader reads UTF-8 alone, and would give a file that has been edited as it first saw it.
+    // jiti's `import` reads only UTF-8 and caches by path, so a UTF-16 or edited file is evaluated from its text.
     const loaded =
       isUtf16(path) || isEdited
         ? await jiti.evalModule(text, { filename: path, ext: extname(path), async: true, forceTranspile: true })

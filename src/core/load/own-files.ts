@@ -1,4 +1,4 @@
-/** Where flowtape's own code lies, as against the user's. */
+/** The directory of flowtape's own code. */
 import { fileURLToPath } from "node:url";
 
 const OWN_SOURCE = fileURLToPath(new URL("../..", import.meta.url));
@@ -8,7 +8,10 @@ export function isLibraryFile(path: string): boolean {
   return /[\\/]node_modules[\\/]/.test(path) || path.startsWith(OWN_SOURCE);
 }
 
-/** A module to start as a process, by its path under `src`. From the sources, as in tests, it is still the built one. */
+/**
+ * The file of a module to start as a process, given its path under `src`. It is the built file even when flowtape runs
+ * from source, as in tests.
+ */
 export function builtProgram(path: `${string}.js`): string {
   const source = import.meta.url.endsWith(".ts") ? "../../../dist/src/" : "../../";
   return fileURLToPath(new URL(`${source}${path}`, import.meta.url));

@@ -8,13 +8,13 @@ import { sha256 } from "../hash.ts";
 type Transform = (options: TransformOptions) => TransformResult;
 
 /**
- * Keeps compiled modules by their content. The loader's own cache goes by path, so it would compile everything again,
- * and leave more files, in each scratch copy. `version` is the compiler's.
+ * Caches compiled modules by their content. jiti's own cache goes by path, so each scratch copy would compile
+ * everything again and add more files. `version` is the compiler's version.
  */
 export function cachedTransform(compile: Transform, near: string, version: string, { writes = true } = {}): Transform {
   return (options) => {
     const { filename = "", source, ...settings } = options;
-    // The compiler writes the file's own path in place of `import.meta`.
+    // The compiler replaces `import.meta` with the file's own path, so such a file is cached by its path too.
     const place = source.includes("import.meta") ? filename : extname(filename);
     const directory = cacheDirectory(near);
     const file = join(directory, `${sha256(JSON.stringify([version, settings, place, source]))}.js`);
@@ -43,7 +43,10 @@ function cacheDirectory(near: string): string {
   return join(tmpdir(), `flowtape-modules-${process.getuid?.() ?? "user"}`);
 }
 
-/** Code is never taken from a directory that another user could have filled. */
+/**
+ * Whether the current user owns the directory. Cached code is never loaded from one that another user could have
+ * filled.
+ */
 function isOwn(directory: string): boolean {
   const stats = lstatSync(directory);
   return process.getuid === undefined || (stats.isDirectory() && stats.uid === process.getuid());

@@ -45,12 +45,12 @@ export interface ProgramResult extends Exit {
 }
 
 const GRACE_MS = 2000;
-/** In characters. Of longer output the end is kept; a longer line is dropped. */
+/** The most characters kept of a program's output. Longer output keeps its end; `onLines` drops a longer line. */
 export const OUTPUT_LIMIT = 16 * 1024 ** 2;
 
 const running = processWide("children", () => new Set<ProcessTree>());
 
-/** Synchronous, for a process that is about to exit. */
+/** Kills every running child and its descendants. It is synchronous, so that an exit handler can call it. */
 export function killAllChildren(): void {
   for (const tree of running) tree.signal("SIGKILL");
 }

@@ -3,7 +3,10 @@ import { readdirSync, readFileSync } from "node:fs";
 import { codeOf } from "../errors.ts";
 import { orNothing } from "../fallible.ts";
 
-/** Every process that a child starts inherits this variable, which finds it once it has lost its parent and its group. */
+/**
+ * A variable that marks a child and is inherited by all its descendants. It identifies those that have lost their
+ * parent and left the process group.
+ */
 export const LINEAGE = "FLOWTAPE_LINEAGE";
 
 // Any process may be gone by the time it is looked at or signalled, so no such step may throw.
@@ -12,11 +15,11 @@ interface ProcessRow {
   pid: number;
   parent: number;
   group: number;
-  /** With the pid, it tells a process from a later one that got the same number. */
+  /** The start time, which tells this process from a later one that reuses its pid. */
   started: number;
 }
 
-/** A process that has ended, but that no parent has collected yet, is not alive. */
+/** Whether a process is running. A zombie, which has exited but has not been collected by its parent, is not. */
 export function isAlive(pid: number): boolean {
   if (!Number.isInteger(pid) || pid <= 0) return false;
   try {
@@ -27,7 +30,7 @@ export function isAlive(pid: number): boolean {
   return process.platform !== "linux" || !["Z", "X"].includes(statFields(pid)[0] ?? "");
 }
 
-/** When a process started, in the system's own terms, where the system tells. */
+/** A process's start time, in the system's own unit. Undefined except on Linux. */
 export function startOf(pid: number): string | undefined {
   return process.platform === "linux" ? statFields(pid)[19] : undefined;
 }
@@ -74,8 +77,9 @@ export class ProcessTree {
   }
 
   /**
-   * Ends the tree should this process die without a chance to, as by SIGKILL or a signal that nothing handles: a shell
-   * waits on a pipe that closes with us. The function returned dismisses it.
+   * Makes sure that the tree ends even if this process dies with no chance to clean up, as on SIGKILL or an unhandled
+   * signal. It starts a shell that waits for our end of a pipe to close, then kills the tree. The returned function
+   * stops that shell.
    */
   guard(): () => Promise<void> {
     if (process.platform === "win32") return async () => {};

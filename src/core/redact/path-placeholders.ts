@@ -22,7 +22,10 @@ export class PathPlaceholders {
   readonly #placeholders = new Map<string, string>();
   readonly #pattern: RegExp;
 
-  /** Every path of a name is hidden; the first is the one restored. */
+  /**
+   * `paths` lists the directories of each placeholder name. All of them are hidden; the first is the one that is
+   * restored.
+   */
   constructor(paths: Record<string, readonly string[]>) {
     this.#paths = paths;
     for (const [name, aliases] of Object.entries(paths)) {
@@ -33,7 +36,7 @@ export class PathPlaceholders {
       }
     }
     const longestFirst = [...this.#placeholders.keys()].sort((a, b) => b.length - a.length).map(escapeRegExp);
-    // `/app` is neither the start of `/apple` nor the end of `src/app`.
+    // A path matches only as a whole: `/app` is not found in `/apple` or in `src/app`.
     const path = `(?<=^|[^\\w.-]|\\\\[nrt]|%[0-9A-F]{2}|\\s-[A-Za-z])(?:${longestFirst.join("|") || "(?!)"})(?![\\w-]|\\.\\w)`;
     this.#pattern = new RegExp(`${escapeRegExp(OPENING)}|${path}`, "g");
   }
@@ -42,7 +45,7 @@ export class PathPlaceholders {
     if (!this.#placeholders.has(spelled)) this.#placeholders.set(spelled, `${OPENING}${placeholder}}}`);
   }
 
-  /** These places and some more, such as an agent's temporary home. */
+  /** A copy that hides more directories too, such as an agent's temporary home. */
   with(more: Record<string, string>): PathPlaceholders {
     const added = Object.entries(more).map(([name, path]) => [name, [path]]);
     return new PathPlaceholders({ ...this.#paths, ...Object.fromEntries(added) });

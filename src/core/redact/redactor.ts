@@ -23,7 +23,10 @@ export function hasRedaction(text: string): boolean {
   return text.includes("[REDACTED") && MARK.test(text);
 }
 
-/** V8 keeps a stack entry for each character that `x{16,}` takes, and throws on megabytes. `x{16}x*` needs none. */
+/**
+ * Rewrites `x{16,}` as `x{16}x*`. For the first, V8 keeps a stack entry for each character, and so throws on megabytes
+ * of text.
+ */
 function forLongText({ source, flags }: RegExp): RegExp {
   return new RegExp(source.replace(/(\[[^\]]*\]|\\[wS])\{(\d+),\}/g, "$1{$2}$1*"), flags);
 }
@@ -45,7 +48,8 @@ const TOKENS = [
 ].map((shape) => forLongText(shape).source);
 const PRIVATE_KEY =
   /-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[\w\s+/=:,\\]|-(?!----)){32,16384}-----END [A-Z ]*PRIVATE KEY-----/;
-// A key may follow an escaped newline or a percent escape, whose last character would otherwise join it.
+// A key must start a word, but it may follow `\n` or `%20`, whose last character would otherwise look like part of that
+// word.
 const KEY_SHAPES = new RegExp(
   `(?<=^|[^\\w-]|\\\\[nrt]|%[0-9A-F]{2})(?:${TOKENS.join("|")})|${PRIVATE_KEY.source}`,
   "g",
@@ -81,7 +85,7 @@ export class Redactor {
     this.learn(env);
   }
 
-  /** Takes up the secrets of `env`, such as those that a flow loaded after the run began. */
+  /** Adds the secrets in `env`. Call it again to pick up variables that a flow loaded after the run began. */
   learn(env: NodeJS.ProcessEnv = process.env): void {
     const named = new Set(this.#rules.flatMap((rule) => (isObject(rule) && "env" in rule ? [rule.env] : [])));
     for (const name of Object.keys(env).sort()) {
@@ -96,7 +100,10 @@ export class Redactor {
     if (!this.#unspelled.has(value)) this.#unspelled.set(value, label);
   }
 
-  /** Built at its first use: every test has a redactor, and most never need it. */
+  /**
+   * The pattern that matches every known secret. It is built at first use, since every test has a redactor and most
+   * never need it.
+   */
   get #values(): RegExp | undefined {
     if (this.#unspelled.size === 0) return this.#compiled;
     for (const [value, label] of this.#unspelled) {
@@ -119,7 +126,10 @@ export class Redactor {
     return clean;
   }
 
-  /** As `text`; a value kept under the name of a credential header is hidden whole. */
+  /**
+   * Redacts like `text`. If `key` is the name of a credential header, a value that looks like a credential is hidden
+   * whole.
+   */
   field(text: string, key?: string): string {
     const clean = this.text(text);
     const isCredential = key !== undefined && CREDENTIAL_HEADER.test(key) && CREDENTIAL_VALUE.test(clean);
@@ -139,8 +149,9 @@ export class Redactor {
   }
 
   /**
-   * The label of a secret whose value stands in a file. Text that only looks like a credential by its context, such
-   * as `postgres://user:password@host` in a README, does not count: a file cannot be redacted, only left out.
+   * The label of a secret that these bytes hold, if any. A file cannot be redacted, only left off the tape. So text
+   * that looks like a credential only by its context, such as `postgres://user:password@host` in a README, does not
+   * count.
    */
   secretIn(bytes: Uint8Array): string | undefined {
     const text = latin1(bytes);
@@ -189,8 +200,8 @@ function spellings(value: string): Set<string> {
 }
 
 /**
- * Whether `actual` is `stored` with any value in each redacted place. Inside a longer text a place takes one word,
- * so that a sentence added beside a secret still counts as a change.
+ * Whether `actual` equals `stored` when each redaction mark is a wildcard. Inside a longer text a mark matches only one
+ * word, so that a sentence added beside a secret still counts as a change.
  */
 export function fitsRedacted(stored: string, actual: string): boolean {
   if (stored === actual) return true;

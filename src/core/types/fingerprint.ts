@@ -23,6 +23,6 @@ export interface Difference {
   line?: number;
   before: Json;
   after: Json;
-  /** Of a value that is new or gone: the side that lacks it, as against one that holds `null`. */
+  /** For a value that was added or removed: the side that lacks it. This tells a missing value from a `null` one. */
   absent?: "before" | "after";
 }

@@ -28,5 +28,5 @@ export interface Relay {
   close(): Promise<void>;
 }
 
-/** How `agents` reaches the proxy of `http`, which it may not import. */
+/** Starts a proxy for a child process. `agents` may not import `http`, so it is given this function. */
 export type OpenRelay = (request: RelayRequest) => Promise<Relay>;

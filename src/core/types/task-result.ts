@@ -30,7 +30,7 @@ export interface Usage {
   costUsd?: number;
 }
 
-/** Rounded, so that ten dimes reach a limit of one dollar. */
+/** Adds a figure to a total, rounding off floating-point error so that ten times $0.10 reaches a limit of $1. */
 export function added(total: number | null | undefined, figure: number): number {
   return Math.round(((total ?? 0) + figure) * 1e9) / 1e9;
 }

@@ -1,9 +1,9 @@
-/** Which code gives a variable another value, or fills it in. */
+/** Methods that change the object on which they are called. */
 import { declaredIn, patternNames } from "./bindings.ts";
 import { children, isFunction, isNode, type SyntaxNode, unwrap } from "./syntax.ts";
 
 const MUTATOR = /^(push|unshift|pop|shift|splice|sort|reverse|fill|set|add|delete|clear|use|register\w*|configure)$/;
-/** Calls that are made for an effect, but never on what they are given. */
+/** Globals and test functions that are called for an effect, but never change their arguments. */
 const OBSERVER = /^(console|assert|expect|process|test|it|describe)$/;
 
 /** The statements of `scope` that change `name`, such as `RULES.push(…)`, also through a helper or an alias. */
@@ -13,7 +13,7 @@ export function statementsChanging(scope: SyntaxNode, name: string): SyntaxNode[
     .filter((statement) => !isFunction(statement) && new ChangeSearch(scope).within(statement, name));
 }
 
-/** The variables that this very node changes. */
+/** The variables that `node` itself changes, not counting the nodes inside it. */
 export function changedBy(node: SyntaxNode): string[] {
   if (node.type === "AssignmentExpression") return patternNames(node.left as SyntaxNode);
   if (node.type === "UpdateExpression" || node.operator === "delete") return patternNames(node.argument as SyntaxNode);
@@ -67,7 +67,10 @@ class ChangeSearch {
     });
   }
 
-  /** The file does not show what an import or a method does; one whose result is dropped is called for some effect. */
+  /**
+   * Whether a call whose result is unused may change `name`. The file does not show what an import or a method does, so
+   * such a call is assumed to change its receiver or an object passed to it.
+   */
   #mayBeItsEffect(call: SyntaxNode, name: string): boolean {
     if (call.type !== "CallExpression" || this.#calledFunction(call)) return false;
     const callee = unwrap(call.callee as SyntaxNode);
@@ -79,7 +82,10 @@ class ChangeSearch {
     return holdsObject && (call.arguments as SyntaxNode[]).some((argument) => rootOf(argument) === name);
   }
 
-  /** `const first = RULES[0]`, `for (const rule of RULES)` and `RULES.forEach((rule) => …)` give its parts other names. */
+  /**
+   * Whether `node` changes `name` through an alias: `const first = RULES[0]`, `for (const rule of RULES)` or
+   * `RULES.forEach((rule) => …)`.
+   */
   #byAlias(node: SyntaxNode, name: string): boolean {
     const changes = (code: SyntaxNode, pattern: unknown) =>
       isNode(pattern) && patternNames(pattern).some((alias) => this.#once(code, alias));
@@ -90,7 +96,9 @@ class ChangeSearch {
     return callback !== undefined && isFunction(callback) && changes(callback, (callback.params as unknown[])[0]);
   }
 
-  /** The function that a call runs at once, where it stands in the call or the scope declares it: `addRule("a")`. */
+  /**
+   * The function that a call runs, if it is written inline or declared in this scope, as `addRule` in `addRule("a")`.
+   */
   #calledFunction(node: SyntaxNode): SyntaxNode | undefined {
     if (node.type !== "CallExpression") return undefined;
     const callee = unwrap(node.callee as SyntaxNode);

@@ -4,7 +4,10 @@ import { fileURLToPath } from "node:url";
 import { decodeText } from "../../core/fs/typed-file.ts";
 import { isLibraryFile } from "../../core/load/own-files.ts";
 
-/** A file as it was when its tasks were declared; an edit during a long run must not pass for the code that ran. */
+/**
+ * A file as it was when its tasks were declared. It is read then, so that an edit during a long run is not taken for
+ * the code that ran.
+ */
 export interface SourceFile {
   path: string;
   text: string;
@@ -25,7 +28,10 @@ export interface CallerFrame {
 
 const read = new Map<string, { signature: string; file: SourceFile }>();
 
-/** The user's frames below the call of `callee`, nearest first. They end where a library or Node takes over. */
+/**
+ * The stack frames of the user's code that called `callee`, nearest first. The list stops at a frame of a library or of
+ * Node.
+ */
 export function callerFrames(callee: (...args: never[]) => unknown): CallerFrame[] {
   const { prepareStackTrace, stackTraceLimit } = Error;
   const holder: { stack?: NodeJS.CallSite[] } = {};

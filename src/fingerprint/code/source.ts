@@ -21,7 +21,10 @@ export type SourcePieces = Map<string, { hash: string; text: string }>;
 
 interface ParsedFile {
   program: SyntaxNode | undefined;
-  /** By its first argument, each call where that is a string. Declarations whose kind is computed are under undefined. */
+  /**
+   * The calls whose first argument is a string, keyed by that string. Declarations whose kind is computed have the key
+   * undefined.
+   */
   calls: Map<string | undefined, Placed[]>;
   /** By variable, each place that changes it. */
   changes: Map<string, Placed[]>;
@@ -33,8 +36,8 @@ const parsed = new WeakMap<SourceFile, ParsedFile>();
 const gathered = new WeakMap<Placed, UsedCode>();
 
 /**
- * The code behind a kind's `run` and validators, with the bindings of its file that they use. A file that passes the
- * declaration along counts whole, as does one in which the declaration cannot be singled out.
+ * The code to hash for a kind: its `run` and validators, and the bindings of their file that they use. A whole file is
+ * hashed when it only wraps the declaration, or when the declaration cannot be singled out in it.
  */
 export function sourcePieces(kind: string, site: DeclarationSite): SourcePieces {
   const pieces: SourcePieces = new Map();
@@ -51,10 +54,11 @@ export function sourcePieces(kind: string, site: DeclarationSite): SourcePieces 
 /** The variables that a kind's code uses, and that get their values only as the program runs. See `UsedCode`. */
 export function unseenVariables(kind: string, { files }: DeclarationSite): Record<"enclosed" | "assigned", string[]> {
   const naming = files.find((one) => declarationsOf(kind, one).length > 0);
-  // Where no file names the kind, it is computed in the nearest.
+  // If no file has the kind as a literal, the kind is computed, and the file that called `task` declares it.
   const [file, literal] = naming ? [naming, kind] : [files[0], undefined];
   const codes = file ? declarationsOf(literal, file).map((one) => codeOf(one, file)) : [];
-  // Of several declarations, it is not known which one is meant.
+  // Among several candidate declarations the right one is unknown, so variables are reported only if every candidate
+  // has some.
   const inEach = (which: "enclosed" | "assigned") =>
     codes.every((code) => code[which].size > 0) ? codes.flatMap((code) => [...code[which]]) : [];
   return { enclosed: inEach("enclosed"), assigned: inEach("assigned") };
@@ -88,7 +92,10 @@ function parse(file: SourceFile): ParsedFile {
   return result;
 }
 
-/** A kind's literal also shows up in calls such as `log("review", row)`, which are told apart by callee and options. */
+/**
+ * The calls in `file` that declare `kind`. Others with the same literal, such as `log("review", row)`, are excluded by
+ * their callee and options.
+ */
 function declarationsOf(kind: string | undefined, file: SourceFile): Placed[] {
   const calls = parse(file).calls.get(kind) ?? [];
   return calls.filter(({ node: call, scopes }) => {
@@ -121,7 +128,7 @@ function codeOf(candidate: Placed, file: SourceFile): UsedCode {
   const { node: call, scopes } = candidate;
   const [, second, ...more] = (call.arguments as SyntaxNode[]).map(unwrap);
   const properties = second?.type === "ObjectExpression" ? (second.properties as SyntaxNode[]) : undefined;
-  // A wrapper of the user's own may turn any option into behaviour.
+  // The user's own wrapper around `task` may act on any option, so the whole call is hashed.
   if (!isOwnDeclarer(call, scopes)) code.include("(declaration)", call, scopes);
   else if (!properties)
     for (const options of [second as SyntaxNode, ...more]) code.include("(options)", options, scopes);

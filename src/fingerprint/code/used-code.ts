@@ -12,9 +12,9 @@ export interface Placed {
 /** Gathers pieces of one file's code, with the bindings of that file that they use. */
 export class UsedCode {
   readonly pieces = new Map<string, { forms: Json[]; nodes: SyntaxNode[] }>();
-  /** Variables of the functions around it whose values the file does not show: parameters, and what was awaited. */
+  /** Variables of enclosing functions whose values the source does not show: parameters, and awaited results. */
   readonly enclosed = new Set<string>();
-  /** Variables that other functions set to such values. */
+  /** Variables to which other functions assign a parameter or an awaited result. */
   readonly assigned = new Set<string>();
   dependsOnParameter = false;
   readonly #used = new Map<Binding, string>();
@@ -43,7 +43,7 @@ export class UsedCode {
 
   /** Adds the places elsewhere in the file, such as the flow's body, that change a variable which the code reads. */
   includeChanges(changesOf: (name: string) => Placed[]): void {
-    // The map grows as it is walked.
+    // `include` adds to `#used` during this loop, and the loop visits those entries too.
     for (const [binding, name] of this.#used) {
       const isRead = () => this.#included.some((node) => node !== binding.node && reads(node, name));
       for (const { node, scopes } of binding.specifier ? [] : changesOf(name)) {

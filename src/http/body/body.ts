@@ -25,7 +25,10 @@ export function textOf(body: string | Uint8Array): string | undefined {
   return isUtf8(body) && !body.includes(0) ? asBuffer(body).toString() : undefined;
 }
 
-/** Reads a request's body. Past the limit it stops, and gives what it has: the owner refuses that by its size. */
+/**
+ * Reads a request's body. It stops just past `MAX_BODY_BYTES` and returns what it has, which the size check then
+ * refuses.
+ */
 export async function collect(source: AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>) {
   const chunks: Uint8Array[] = [];
   let size = 0;

@@ -22,7 +22,7 @@ const DELTA_FIELD =
 /** The fields that say which text a piece belongs to. */
 const POSITION_FIELDS = ["index", "output_index", "content_index", "summary_index", "contentBlockIndex"];
 
-/** There are as many chunks afterwards as before, though some may be empty. */
+/** Redacts a body and hides its directories. The number of chunks stays the same, though some may become empty. */
 export function cleanBody({ body, chunks }: ChunkedBody, cleaner: Cleaner): ChunkedBody {
   const end = endOfText(body);
   const encoding = end === undefined ? "latin1" : "utf8";
@@ -37,7 +37,10 @@ export function cleanBody({ body, chunks }: ChunkedBody, cleaner: Cleaner): Chun
   };
 }
 
-/** Undefined for binary content. A stream that was cut inside a character is still text, up to that character. */
+/**
+ * The length of the body's valid text; undefined for binary content. A stream cut inside a character is text up to that
+ * character.
+ */
 function endOfText(body: Uint8Array): number | undefined {
   const ends = [0, 1, 2, 3].map((cut) => Math.max(0, body.length - cut));
   return ends.find((end) => textOf(body.subarray(0, end)) !== undefined);
@@ -59,7 +62,10 @@ function cleanPlain(text: string, { redactor, hide }: Cleaner): string {
   return redactor.text(hide(text));
 }
 
-/** The source of `clean`, which is `source` with some strings changed. Spacing and numbers stay as they were written. */
+/**
+ * Prints `clean`, the redacted form of `value`, in the layout of `source`, the JSON text of `value`. Spacing and
+ * numbers stay as written.
+ */
 function reprint(source: string, value: Json, clean: Json, { redactor }: Cleaner): string {
   const [before, after] = [JSON.stringify(value), JSON.stringify(clean)];
   if (before === source) return after;
@@ -71,7 +77,7 @@ function reprint(source: string, value: Json, clean: Json, { redactor }: Cleaner
       (piece, at) => at % 2 === 0 || piece === parsed[at] || JSON.stringify(JSON.parse(piece)) === parsed[at],
     );
   if (linesUp) return written.map((piece, at) => (at % 2 && parsed[at] !== changed[at] ? changed[at] : piece)).join("");
-  // Keys came twice or were reordered by parsing, so the source may hold strings that the value lacks.
+  // Parsing dropped duplicate keys or reordered keys, so `source` may hold a secret that `value` lacks.
   return parseExactJson(source) === undefined ? redactor.text(source) : after;
 }
 
@@ -101,7 +107,10 @@ interface Slot {
   key: string;
 }
 
-/** Cleans a stream's events as the texts that their pieces add up to, so that nothing hides by being split. */
+/**
+ * Cleans a stream's events. The pieces of each text are joined first, so that a secret split across events is still
+ * found.
+ */
 function cleanDeltas(events: Json[], { redactor, hide }: Cleaner): Json[] {
   const copies = mapStrings(events, (text) => text);
   const channels = new Map<string, Slot[]>();

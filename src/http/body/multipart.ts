@@ -50,7 +50,7 @@ function isDefined(value: unknown): boolean {
 }
 
 export function printMultipart(parts: Part[]): { body: Uint8Array; contentType: string } {
-  // No content can hold a hash of itself.
+  // The boundary is a hash of the contents, so none of them can contain it.
   const boundary = `flowtape-${sha256(parts.map((part) => sha256(part.content)).join()).slice(0, 32)}`;
   const pieces = parts.flatMap(({ name, filename, type, content }) => {
     const file = filename === undefined ? "" : `; filename="${filename}"`;

@@ -6,8 +6,8 @@ export type Stretch = [before: string, after: string];
 const MARKS = /(\[REDACTED(?::[\w.-]+)?\]|\{\{flowtape:(?::|[\w:]+\}\}))/;
 
 /**
- * Lines a text up with what redacting it and hiding its places made of it. Where that is ambiguous a position may
- * shift, but the stretches always add up to both texts.
+ * Pairs each stretch of `before` with what redaction and path placeholders made of it in `after`. An ambiguous boundary
+ * may shift, but the stretches always add up to both texts.
  */
 export function align(before: string, after: string): Stretch[] {
   if (before === after) return [[before, after]];

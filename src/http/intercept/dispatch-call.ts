@@ -1,4 +1,4 @@
-/** Speaks undici's handler protocols, the older and the newer, to a client. */
+/** Answers an undici dispatch, in whichever of undici's two handler protocols the client uses. */
 import type { Dispatcher } from "undici";
 import { realImmediate } from "../../core/clock.ts";
 import { asBuffer, collect } from "../body/body.ts";
@@ -39,7 +39,7 @@ export async function answerDispatch(route: Route, options: Options, handler: Ha
   }
 }
 
-/** Adds the content type that a form or a blob brings to `headers`. */
+/** Reads a dispatch's body. For a form or a blob, it also adds the content type to `headers`. */
 async function bodyOf(body: unknown, headers: Header[]): Promise<string | Uint8Array> {
   if (body === null || body === undefined) return NO_BYTES;
   if (typeof body === "string") return body;
@@ -55,7 +55,10 @@ async function bodyOf(body: unknown, headers: Header[]): Promise<string | Uint8A
   return new Uint8Array(await encoded.arrayBuffer());
 }
 
-/** The caller's handler; it is also the controller that the newer protocol hands it. */
+/**
+ * Wraps the caller's handler in either protocol. It is also the controller that the newer protocol passes to the
+ * handler.
+ */
 class Client implements Dispatcher.DispatchController {
   readonly #handler: Handler;
   readonly #isNewer: boolean;
@@ -111,7 +114,7 @@ class Client implements Dispatcher.DispatchController {
         this.#wake = resolve;
       });
     }
-    // Chunks that come in one turn of the event loop reach the client as one.
+    // Wait a turn of the event loop, or undici's client would get this chunk and the next as one.
     await new Promise((resolve) => realImmediate(resolve));
   }
 

@@ -1,4 +1,4 @@
-/** Gives a reply, or its failure, the form in which `fetch` would have. */
+/** Converts a reply, or its failure, to what the real `fetch` would have returned or thrown. */
 import { FlowtapeError } from "../../core/errors.ts";
 import { onAbort } from "../abort.ts";
 import type { Reply, ReplyBody } from "../call.ts";
@@ -27,7 +27,7 @@ export function responseOf(
 
 type Fetched = Pick<Response, "url" | "redirected" | "status">;
 
-/** Sets what only the network can set on a response, also on its clones. */
+/** Sets the fields that the `Response` constructor cannot set, on the response and on its clones. */
 function asFetched(response: Response, { url, redirected, status }: Fetched): Response {
   Object.defineProperty(response, "url", { value: url, configurable: true });
   if (redirected) Object.defineProperty(response, "redirected", { value: true });
@@ -49,7 +49,8 @@ function streamOf(body: ReplyBody, signal: AbortSignal | undefined): ReadableStr
         stopListening = onAbort(signal, () => controller.error(signal?.reason));
         for (const chunk of body.takeReady?.() ?? []) controller.enqueue(chunk);
       },
-      // With no high-water mark this runs only once the client has read all the rest, so a break loses no chunk.
+      // With a high-water mark of 0, `pull` runs only after the client has read every queued chunk. An error therefore
+      // discards none.
       async pull(controller) {
         try {
           const chunk = await body.read();

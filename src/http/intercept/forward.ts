@@ -9,7 +9,10 @@ import { type Header, HOP_HEADER, headerValue, mayHaveBody, pairHeaders, without
 
 const DECODABLE = /^(x-)?gzip$|^deflate$|^br$/;
 
-/** The headers to send on. Only encodings that can be decoded are asked for, as others could not be redacted. */
+/**
+ * The headers to send upstream. `accept-encoding` keeps only what flowtape can decode, since an undecoded body could
+ * not be redacted.
+ */
 export function forwardedHeaders(headers: Header[]): Header[] {
   return withoutHeaders(withoutHeaders(headers, HOP_HEADER), /^(expect|content-length)$/i).map(([name, value]) => {
     if (name !== "accept-encoding") return [name, value];
@@ -71,7 +74,7 @@ export function sendAs(request: ClientRequest, body: Uint8Array): Promise<Reply>
   });
 }
 
-/** The body ends when the signal that the request was sent with aborts. */
+/** Decompresses a response. Its body ends when the signal that the request was sent with aborts. */
 function decodedReply(method: string, head: Omit<Reply, "body">, source: Pipe): Reply {
   const named = (headerValue(head.headers, "content-encoding") ?? "").toLowerCase().split(/\s*,\s*/);
   const encodings = mayHaveBody(method, head.status) && named.every((name) => DECODABLE.test(name)) ? named : [];
@@ -83,7 +86,10 @@ function decodedReply(method: string, head: Omit<Reply, "body">, source: Pipe): 
   };
 }
 
-/** Chunks on their way to one reader. Unlike a stream it never joins them, nor drops them when the source breaks. */
+/**
+ * A queue of chunks for one reader. Unlike a stream, it never joins chunks, and keeps those queued when the source
+ * fails.
+ */
 class Pipe implements ReplyBody {
   readonly #waiting: Buffer[] = [];
   #end: { error: unknown } | undefined;

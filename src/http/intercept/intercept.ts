@@ -7,8 +7,8 @@ import { interceptNodeHttp } from "./via-node.ts";
 const state = processWide("http.intercept", () => ({ users: 0, undos: [] as Undo[] }));
 
 /**
- * Hands this process's HTTP calls to the `Traffic` of the scope that makes them, until the undo of every caller has
- * run. A client that took hold of `fetch` meanwhile keeps working, untaped between runs and taped in a later one.
+ * Routes this process's HTTP calls to the `Traffic` of the scope that makes them, until every caller has run its undo.
+ * A client that saved the patched `fetch` keeps working: untaped between runs, and taped in a later run.
  */
 export function intercept(): Undo {
   if (state.users++ === 0)

@@ -1,7 +1,8 @@
 /**
- * Answers one `node:http` call through nock's request router. nock itself is never activated: it would take over `fetch`
- * and every call that passes through, and share its list of mocks with the user's own nock. The router is not public,
- * which is why the dependency is pinned.
+ * Answers one `node:http` call through nock's request router. The router is not public API, so nock's version is
+ * pinned. The public entry is avoided because importing it replaces the global `fetch` and `http.ClientRequest`, also
+ * for calls that should pass through, and its mocks are shared with the user's own nock, whose `cleanAll()` would
+ * remove ours. It also costs about 60 ms of CPU to load, and `@mswjs/interceptors` 35 ms, against the router's 4 ms.
  */
 import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
 import type { Socket } from "node:net";
@@ -51,7 +52,7 @@ export function nockRequest(route: Route, options: RequestOptions, original: Req
   const interceptor = {
     scope: {
       logger() {},
-      // With no content type to go by, nock leaves the body alone instead of throwing on JSON that does not parse.
+      // Hides the content type from nock, which would otherwise parse the body and throw on invalid JSON.
       emit: () => Object.assign(request, { headers: {} }),
       _defaultReplyHeaders: [],
     },
@@ -92,13 +93,13 @@ export function nockRequest(route: Route, options: RequestOptions, original: Req
     protocol: url.protocol,
     // Without this, Node's streams take the response for a server's request, and leave its socket open.
     upgradeOrConnect: false,
-    // nock would answer at this point, before it has the body.
+    // Disabled, because nock would answer at this point, before it has the body.
     flushHeaders() {},
     end(...args: unknown[]) {
       const [chunk, encoding] = args;
       if (chunk && typeof chunk !== "function")
         request.write(chunk, typeof encoding === "string" ? (encoding as "utf8") : "utf8");
-      // Taken away, because nock would turn it into one string, which a large body does not fit.
+      // The body is taken out of the router, which would join it into one string. A large body does not fit in one.
       body ??= Buffer.concat(router.requestBodyBuffers.splice(0));
       return request.finished
         ? request
@@ -127,7 +128,7 @@ function connectEndings(
   };
   request.destroy = (error) => {
     if (request.destroyed) return request;
-    // The router ties the socket's events to the request a tick after it is made.
+    // Deferred, because the router forwards the socket's events to the request only from the next tick on.
     process.nextTick(() => {
       request.destroyed = true;
       socket.destroy(error);
@@ -146,7 +147,9 @@ function connectEndings(
   else signal?.addEventListener("abort", abort);
 }
 
-/** nock's socket notes a timeout but never reaches it. The result restarts the wait. */
+/**
+ * Emits `timeout` on an idle socket, which nock's socket never does by itself. The returned function restarts the wait.
+ */
 function watchIdleness(socket: Socket): () => void {
   let timer: NodeJS.Timeout | undefined;
   const touch = () => {
@@ -165,7 +168,7 @@ function watchIdleness(socket: Socket): () => void {
 
 function bodyStream(reply: Reply, { socket }: Router, touch: () => void): Readable {
   const next = async () => {
-    // A turn of the event loop keeps a chunk apart from the one before, and lets the client have it before a break.
+    // Waiting a turn of the event loop keeps chunks separate, and lets the client read the last one before an error.
     await new Promise((resolve) => realImmediate(resolve));
     const chunk = await reply.body.read();
     touch();
@@ -186,7 +189,8 @@ function bodyStream(reply: Reply, { socket }: Router, touch: () => void): Readab
 function send(original: Request, url: URL, options: RequestOptions, given: Header[], body: Buffer): Promise<Reply> {
   const headers = forwardedHeaders(given);
   if (body.length > 0) headers.push(["content-length", String(body.length)]);
-  // A client that was made during a replay still holds the name under which its loopback URL was disconnected.
+  // A client that was made during a replay still has the host name from `disconnected`. Send to the real loopback
+  // address.
   const moved = (options.hostname || options.host)?.endsWith(".flowtape.invalid") && {
     hostname: url.hostname,
     port: url.port,

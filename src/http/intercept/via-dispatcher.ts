@@ -7,7 +7,7 @@ import type { Dispatch } from "./forward.ts";
 
 const undici = onDemand<typeof import("undici")>("undici");
 
-/** Where every copy of undici 6 and 7, Node's own included, looks for it. */
+/** The global key under which every copy of undici 6 and 7, Node's own included, finds the global dispatcher. */
 const SLOT = Symbol.for("undici.globalDispatcher.1");
 const slots = globalThis as { [SLOT]?: Dispatcher };
 
@@ -16,14 +16,18 @@ export function interceptDispatcher(): Undo {
   const taped = tapedDispatcher(original);
   Object.defineProperty(globalThis, SLOT, { value: taped, writable: true });
   return () => {
-    // A copy of undici that loaded meanwhile made no dispatcher of its own, so with no original this one has to stay.
+    // With no original to restore, ours stays: a copy of undici that loaded meanwhile found it, and made no dispatcher
+    // of its own.
     if (original && slots[SLOT] === taped) slots[SLOT] = original;
   };
 }
 
 const TAPED = Symbol.for("flowtape.dispatcher");
 
-/** In all but `dispatch` it is the original, which is made only when a call needs it. */
+/**
+ * A dispatcher that intercepts `dispatch` and forwards all else to `original`. With no original, an `Agent` is made
+ * when first needed.
+ */
 function tapedDispatcher(original: Dispatcher | undefined): Dispatcher {
   if (original && TAPED in original) return original;
   let agent = original;

@@ -10,7 +10,7 @@ type Fetch = typeof fetch;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 const MOST_REDIRECTS = 20;
 
-/** A `fetch` that asks the running code's owner, and otherwise is `original`. */
+/** A `fetch` that hands taped calls to the running code's owner, and all others to `original`. */
 export function tapedFetch(original: Fetch): Fetch {
   return Object.assign(function fetch(input: Parameters<Fetch>[0], init?: RequestInit) {
     const target = isRequest(input) ? input.url : String(input);
@@ -31,7 +31,10 @@ interface Outgoing {
   init: RequestInit;
 }
 
-/** Building a `Request` costs more than the rest of a replay, so the usual call does without. */
+/**
+ * Reads a call with a string body or none without building a `Request`, which costs more than the rest of a replay.
+ * Undefined for other calls.
+ */
 function plainRequest(input: unknown, init: RequestInit): Outgoing | undefined {
   const { method = "GET", body } = init;
   const isPlain = typeof body === "string" ? /^(POST|PUT|PATCH|DELETE)$/i.test(method) : body == null;
@@ -44,7 +47,7 @@ async function anyRequest(input: Parameters<Fetch>[0], init: RequestInit): Promi
   const request = new Request(input, init);
   const { method, signal, redirect } = request;
   const body = request.body ? await collect(request.body) : NO_BYTES;
-  // A request's own signal follows the caller's only while the request is alive.
+  // Use the caller's signal: `request.signal` stops following it once the `Request` is garbage-collected.
   const callers = init.signal ?? (isRequest(input) ? input.signal : signal);
   return { method, headers: () => [...request.headers], body, init: { ...init, signal: callers, redirect } };
 }
@@ -73,7 +76,7 @@ async function answer(route: Route, input: Parameters<Fetch>[0], given: RequestI
   return follow(parseUrl(location, route.url), reply.status, { ...request, url: route.url }, original, hops + 1);
 }
 
-/** Other ways in, and other tools, record each hop of a redirect by itself. */
+/** Follows a recorded redirect. The other interceptors, and other tools, record each hop as an exchange of its own. */
 async function follow(
   target: URL | undefined,
   status: number,

@@ -34,14 +34,14 @@ export class Matcher {
   #indexed = false;
   #firstUnused = 0;
 
-  /** `used` is shared by the matchers of one recording. */
+  /** `used` holds the positions that have been played. All matchers of one tape share it. */
   constructor(recording: ExchangeReader, normalize: Normalize, used: Set<number>) {
     this.#recording = recording;
     this.#normalize = normalize;
     this.#used = used;
   }
 
-  /** `redact` gives the request as it would be stored today. */
+  /** Finds the answer to a request and marks it as played. `redact` gives the request as it would be stored today. */
   take(view: RequestView, redact: (view: RequestView) => RequestView): Match | undefined {
     const normal = this.#normalize(view);
     // Most replays ask in the recorded order, and then nothing needs hashing.
@@ -65,7 +65,10 @@ export class Matcher {
     return { position, repeats: 0 };
   }
 
-  /** The closest kind of match that there is: as sent, as redacted today, or with any value in each redacted place. */
+  /**
+   * The groups that match a request, by the first rule that finds any: equal as sent, equal once redacted, or equal
+   * with redaction marks as wildcards.
+   */
   *#candidates(normal: RequestView, redacted: () => RequestView): Iterable<Group> {
     const exact = this.#groups.get(requestKey(normal)) ?? this.#groups.get(requestKey(redacted()));
     if (exact) return yield exact;
@@ -80,7 +83,7 @@ export class Matcher {
 
   #index(): void {
     if (this.#indexed) return;
-    // Unpacking is what can fail, and it must not leave half an index.
+    // Unpack every request first. Only that can throw, and a throw in the loop below would leave half an index.
     if (this.#recording.length > 0) this.#recording.request(this.#recording.length - 1);
     this.#indexed = true;
     for (let position = 0; position < this.#recording.length; position++) {

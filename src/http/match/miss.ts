@@ -12,7 +12,9 @@ interface Difference {
   actual: unknown;
 }
 
-/** The lines that set a request beside the nearest recorded one. Both sides must be normalised and redacted. */
+/**
+ * The lines that show how a request differs from the nearest recorded one. Both sides must be normalised and redacted.
+ */
 export function explainMiss(actual: RequestView, recorded: RequestView[], used: ReadonlySet<number>): string[] {
   let nearest: { position: number; differences: Difference[]; distance: number } | undefined;
   for (const [position, candidate] of recorded.entries()) {
@@ -72,7 +74,7 @@ function compare(recorded: unknown, actual: unknown, path: string, found: Differ
   } else found.push({ path: path || "the body", recorded, actual });
 }
 
-/** Up to 1: less for texts that mostly agree. */
+/** The size of a difference, from 0 to 1. Texts that share most of their start and end weigh less. */
 function weigh({ recorded, actual }: Difference): number {
   if (typeof recorded !== "string" || typeof actual !== "string") return 1;
   const start = sharedStart(recorded, actual);

@@ -7,7 +7,7 @@ import type { RequestView } from "./request-view.ts";
 
 export type Normalize = (view: RequestView) => RequestView;
 
-/** Gives what is compared of a request. It never changes the view that it is given. */
+/** Returns the function that reduces a request to what is compared. That function never changes its argument. */
 export function normalizer(...sets: (Normalizers | undefined)[]): Normalize {
   const ignored = sets.flatMap((set) => set?.ignore ?? []).map(parsePath);
   const replacements = sets
@@ -39,7 +39,9 @@ export function normalizer(...sets: (Normalizers | undefined)[]): Normalize {
   };
 }
 
-/** Keys are left alone: two that came out equal would hide one's value from the match. */
+/**
+ * Changes every string value. Keys are left alone: if two became equal, one's value would drop out of the comparison.
+ */
 function mapValues(value: Json, change: (text: string) => string): Json {
   if (typeof value === "string") return change(value);
   if (Array.isArray(value)) return value.map((item) => mapValues(item, change));

@@ -11,7 +11,10 @@ import { redactField, redactQuery } from "../record/credentials.ts";
 
 export type PartView = { name: string; filename?: string; type?: string; text?: string; blob?: string };
 
-/** A request by value, as it is matched and as a tape shows it. The body is at most one of the optional fields. */
+/**
+ * A request with its body parsed, as it is matched and as a tape shows it. The body is at most one of the optional
+ * fields.
+ */
 export type RequestView = {
   method: string;
   url: string;
@@ -72,12 +75,17 @@ function checkSize(body: string | Uint8Array): void {
   if (body.length > MAX_BODY_BYTES / 3 && Buffer.byteLength(body) > MAX_BODY_BYTES) throw bodyTooLarge();
 }
 
-/** Where binary content goes as a tape keeps it: redacted, and so under another hash if it held a secret. */
+/**
+ * Wraps `blobs` so that binary content is redacted first, as on a tape. Content that held a secret therefore gets
+ * another hash.
+ */
 export function redacting(redactor: Redactor, blobs = HASH_ONLY): BlobSink {
   return { put: (bytes) => blobs.put(redactor.bytes(Buffer.from(bytes))) };
 }
 
-/** Undefined where decoding would lose bytes, and so make different bodies equal. */
+/**
+ * Parses a URL-encoded form. Undefined if decoding would lose bytes, since different bodies would then compare equal.
+ */
 function parseForm(text: string): [string, string][] | undefined {
   const fields = [...new URLSearchParams(text)];
   return fields.some((field) => field.join().includes("\uFFFD")) ? undefined : fields;
@@ -103,7 +111,7 @@ export function redactRequest(view: RequestView, redactor: Redactor): RequestVie
   return clean;
 }
 
-/** A body with the view's value, and the content type that it must be read with, if it must. */
+/** Turns a view back into a body. A form or multipart body comes with the content type that is needed to read it. */
 export function printBody(view: RequestView, blobs: BlobSource): { body: Uint8Array; contentType?: string } {
   if (view.json !== undefined) return { body: Buffer.from(JSON.stringify(view.json)) };
   if (view.form) {

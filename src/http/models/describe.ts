@@ -6,7 +6,10 @@ import { documentsOf } from "../body/events.ts";
 import type { Exchange } from "../exchange.ts";
 import { assembleReply, type ModelReply } from "./model-reply.ts";
 
-/** An exchange for a person. `messages` is empty unless the response is a model's. Nothing here is `printable` yet. */
+/**
+ * An exchange summarised for display. `messages` is empty unless a model answered. Pass its text through `printable`
+ * before printing it.
+ */
 export interface ExchangeDescription extends ModelReply {
   method: string;
   url: string;

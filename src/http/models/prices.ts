@@ -2,7 +2,10 @@ import type { Prices } from "../../core/config/http-config.ts";
 import { ownEntry } from "../../core/json.ts";
 import type { Usage } from "../../core/types/task-result.ts";
 
-/** Adds the cost where the config prices the model, by its name or by that name without its date or version. */
+/**
+ * Adds the cost to `usage` if the config has a price for the model. The name is tried as it is, then without its date
+ * or version.
+ */
 export function priced(usage: Usage, model: string | undefined, prices: Prices | undefined): Usage {
   const names = model === undefined ? [] : [model, model.replace(/[-@](\d{4}-\d\d-\d\d|\d{8}|\d{3,4}|latest)$/, "")];
   const price = names.map((name) => ownEntry(prices, name)).find(Boolean);

@@ -17,14 +17,18 @@ export const REQUIRED_KEYS = [
   ...["DEEPSEEK", "OPENROUTER", "TOGETHER", "FIREWORKS", "PERPLEXITY", "CEREBRAS", "AI_GATEWAY"],
 ].map((provider) => `${provider}_API_KEY`);
 
-/** Other credentials that can spend. Setting one that was unset would change how a client logs in. */
+/**
+ * Other credentials that can spend. They get a placeholder only if they are set, since setting one changes how a client
+ * logs in.
+ */
 export const OPTIONAL_KEYS = [
   ...["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY"],
   ...["OPENAI_ADMIN_KEY", "AZURE_API_KEY", "AZURE_OPENAI_AD_TOKEN", "GOOGLE_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"],
   ...["CO_API_KEY", "TOGETHER_AI_API_KEY", "VOYAGE_API_KEY", "HF_TOKEN", "REPLICATE_API_TOKEN", "LITELLM_API_KEY"],
 ];
 
-// An app's own `/api/messages` or `/responses` is not a model's: those words count only after a version.
+// `messages` and `responses` count only after a prefix such as `/v1`, so that an app's own `/api/messages` is not taken
+// for a model's.
 const MODEL_PATH = new RegExp(
   [
     "/chat/completions/?$",
@@ -41,7 +45,10 @@ export function isModelPath(path: string): boolean {
   return MODEL_PATH.test(path);
 }
 
-/** Spells a URL that starts with a standard variable's name as the provider's own, so that the two match. */
+/**
+ * Expands a leading `$OPENAI_BASE_URL` or the like to the provider's default URL, so that a proxied request matches a
+ * direct one.
+ */
 export function providerUrl(url: string): string {
   return url[0] === "$"
     ? url.replace(/^\$(\w+)/, (found, name: string) => ownEntry(PROVIDER_URLS, name) ?? found)

@@ -38,7 +38,10 @@ export class ExchangeReader {
   readonly #calls: readonly StoredCall[];
   readonly #blobs: BlobSource;
   readonly #detailOf: (position: number) => CallDetail;
-  /** The requests that share history. The others are quick to unpack again, and a long tape is not held twice. */
+  /**
+   * Caches the requests that refer to others or are referred to. The rest are quick to unpack again, so a long tape is
+   * not held twice.
+   */
   readonly #linked = new Map<number, RequestView>();
   #unpacked = 0;
 
@@ -52,9 +55,9 @@ export class ExchangeReader {
     return this.#calls.length;
   }
 
-  /** Requests share their history, so the result must not be changed. */
+  /** The request at `position`. It shares objects with other requests, so it must not be changed. */
   request(position: number): RequestView {
-    // In order, so that what a request refers to is at hand however long the chain behind it.
+    // Earlier requests are unpacked first, so that a long chain of `@same` references needs no deep recursion.
     for (; this.#unpacked < position; this.#unpacked++) this.#unpackRequest(this.#unpacked);
     const view = this.#linked.get(position) ?? this.#unpackRequest(position);
     if (this.#unpacked === position) this.#unpacked++;
@@ -130,13 +133,19 @@ export class ExchangeReader {
   }
 }
 
-/** The recorded bytes, unless the tape's text has come to say something else: that is what a reviewer read. */
+/**
+ * The bytes of a JSON response: the recorded ones, unless the tape's JSON was edited. The edit then wins, since it is
+ * what a reviewer read.
+ */
 function printJson(json: Json, { body, layout: [indent, ending] = [0, ""] }: CallDetail): Uint8Array {
   if (body && stableStringify(jsonOf(asBuffer(body).toString())) === stableStringify(json)) return body;
   return Buffer.from(JSON.stringify(json, null, indent) + ending);
 }
 
-/** Secrets stay redacted and directories stay placeholders. A request's body has its value, not always its spacing. */
+/**
+ * Decodes all stored exchanges. Secrets stay redacted and directories stay placeholders. A request's body keeps its
+ * value, but not always its spacing.
+ */
 export function readExchanges(stored: StoredExchanges, blobs: BlobSource): Exchange[] {
   const recording = new ExchangeReader(stored, blobs);
   return stored.calls.map((_, position) => recording.exchange(position));

@@ -44,11 +44,14 @@ export async function play(outcome: Outcome, call: Call, playing: Playing): Prom
 
 function withoutWaiting(headers: Header[]): Header[] {
   const others = withoutHeaders(headers, /^retry-after(-ms)?$/);
-  // SDKs take a wait of 0 for none given, and then back off by themselves.
+  // SDKs treat a wait of 0 as absent and use their own backoff, so the wait is 1 ms.
   return others.length === headers.length ? headers : [...others, ["retry-after", "0"], ["retry-after-ms", "1"]];
 }
 
-/** A tape has no loopback port, so a redirect within the request's origin gets today's. */
+/**
+ * The URL to which redirects led. A tape stores no loopback port, so a URL on the request's own origin gets today's
+ * port.
+ */
 function finalUrl({ url }: ExchangeResponse, call: Call, places: PathPlaceholders): string | undefined {
   if (url === undefined) return undefined;
   const origin = `${parseUrl(call.url)?.origin}/`;
@@ -74,7 +77,7 @@ class Player implements ReplyBody {
   }
 
   load(body: Uint8Array, sizes: number[]): void {
-    // The client may keep or change what it is given.
+    // The body is copied, because the client may keep or change its chunks.
     this.#bytes = new Uint8Array(body).buffer;
     this.#sizes = sizes;
   }
@@ -109,14 +112,17 @@ class Player implements ReplyBody {
     return this.#wait((this.#outcome.delaysMs?.[step] ?? 0) / (this.#playing.pace ?? 1));
   }
 
-  /** Ends as the recording did. Where the client cut it, the client is expected to do so again. */
+  /**
+   * Ends the body as it ended in the recording. If the client cut it short then, this waits for the client to do so
+   * again, and else reports a miss.
+   */
   async end(): Promise<undefined> {
     const { ended, error, delaysMs } = this.#outcome;
     if (ended === "whole") return;
     if (ended === "server") throw networkError(error ?? { message: "other side closed" });
     await this.#wait((delaysMs?.at(-1) ?? 0) + PATIENCE_MS[ended]);
     if (this.#cancelled) return;
-    // Whoever still listens after the owner has ended hears nothing more, as in the recording.
+    // After the owner has ended, a client that is still reading waits for ever, as it did in the recording.
     if (this.#playing.closed.aborted) return new Promise(() => {});
     throw this.#playing.overrun();
   }

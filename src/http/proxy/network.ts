@@ -5,7 +5,10 @@ import { groupHeaders, type Header, withoutHeaders } from "../exchange.ts";
 import { addressOf, isLoopback } from "../hosts.ts";
 import { forwardedHeaders, sendAs, sendThrough } from "../intercept/forward.ts";
 
-/** The proxy's connections to its upstreams. A model may think for long, so only the client's own time limit holds. */
+/**
+ * The proxy's connections to its upstreams. They have no time limit, since a model may think for long; the client's own
+ * limit applies.
+ */
 export interface Network {
   send(url: URL, method: string, headers: Header[], body: Uint8Array, signal: AbortSignal): Promise<Reply>;
   close(): Promise<unknown>;
@@ -17,7 +20,7 @@ interface Client {
 }
 
 const CLIENTS = { "http:": onDemand<Client>("node:http"), "https:": onDemand<Client>("node:https") };
-/** An idle connection is given up before most servers would close it under the next request. */
+/** Idle connections are closed after this long, before most servers would close one just as a request reuses it. */
 const IDLE_MS = 4000;
 
 export async function openNetwork(): Promise<Network> {

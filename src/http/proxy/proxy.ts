@@ -14,8 +14,8 @@ import type { Owner } from "../traffic.ts";
 import { type Network, openNetwork } from "./network.ts";
 
 /**
- * Serves one launch on 127.0.0.1. Its base URLs hold a secret, without which nothing is answered, and lead only to the
- * upstreams that it was started with.
+ * Starts a proxy on 127.0.0.1 for one launch. It answers only URLs that contain its random secret, and forwards only to
+ * the launch's upstreams.
  */
 export async function startProxy(launch: RelayRequest, owner: Owner, sealed: boolean): Promise<Relay> {
   const upstreams = Object.entries(launch.upstreams).map(([name, url]) => ({ name, url: upstreamUrl(name, url) }));
@@ -64,7 +64,7 @@ export async function startProxy(launch: RelayRequest, owner: Owner, sealed: boo
     server.close();
     server.closeAllConnections();
     await once(server, "close");
-    // The connections report their end a moment after the server does.
+    // Wait for the connections' `close` events, which come a moment after the server's.
     await new Promise((resolve) => realImmediate(() => realImmediate(resolve)));
     await network?.close();
   };
@@ -77,7 +77,10 @@ export async function startProxy(launch: RelayRequest, owner: Owner, sealed: boo
   };
 }
 
-/** Past the limit it stops, and gives what it has: the owner refuses that by its size. */
+/**
+ * Reads a request's body. It stops just past `MAX_BODY_BYTES` and returns what it has, which the size check then
+ * refuses.
+ */
 function bodyOf(request: IncomingMessage): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
@@ -119,7 +122,7 @@ async function respond(reply: Reply, method: string, response: ServerResponse): 
   response.on("close", () => response.writableFinished || reply.body.cancel());
   response.sendDate = false;
   response.writeHead(reply.status, reply.statusText || undefined, groupHeaders(reply.headers));
-  // Headers that have no chunk to travel with go ahead of it.
+  // Headers go out with the first chunk if that is ready in this turn of the event loop, and otherwise on their own.
   let started = false;
   realImmediate(() => started || response.writableEnded || response.flushHeaders());
   try {
@@ -130,7 +133,7 @@ async function respond(reply: Reply, method: string, response: ServerResponse): 
       response.write(chunk);
     }
   } catch (error) {
-    // The client gets all that came before the break, and then the break.
+    // Let the client receive everything that came before the error, then break the connection.
     response.flushHeaders();
     await new Promise((resolve) => realImmediate(resolve));
     throw error;

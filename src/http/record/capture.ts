@@ -9,10 +9,10 @@ import { withRealKeys } from "../seal/environment.ts";
 
 /** One call on its way to the network and back. Chunks are kept as they arrive, whether or not the client reads them. */
 export class Capture implements ReplyBody {
-  /** Whole once `done` has resolved. */
+  /** The exchange so far. It is complete once `done` has resolved. */
   readonly exchange: Exchange;
   readonly done: Promise<void>;
-  /** Why it cannot be stored. */
+  /** Why the exchange cannot be stored, if it cannot. */
   problem: Error | undefined;
   readonly #call: Call;
   readonly #upstream = new AbortController();
@@ -40,7 +40,7 @@ export class Capture implements ReplyBody {
     this.#stopListening = onAbort(this.#call.signal, this.#abort);
     let reply: Reply;
     try {
-      // With no owner in scope, the other ways in let it pass.
+      // The call is sent in a scope with no owner, so that the other interceptors do not catch it again.
       const send = () => this.#call.send(withRealKeys(this.#call.headers()), this.#upstream.signal);
       reply = await processState.scopes.run({ sealed: false }, send);
     } catch (error) {
@@ -81,7 +81,7 @@ export class Capture implements ReplyBody {
     if (this.#failure && (this.#failure.atOnce || !chunk)) throw this.#failure.error;
     if (chunk) {
       this.#given++;
-      // The client may change or transfer what it is given.
+      // The chunk is copied, because the client may change or transfer it.
       return new Uint8Array(chunk);
     }
     if (this.#ended && this.exchange.ended !== "open") return undefined;
@@ -94,7 +94,7 @@ export class Capture implements ReplyBody {
     this.#end("client");
   }
 
-  /** Gives up on it because its owner has ended. A client that has no response yet gets `error`. */
+  /** Stops the call because its owner has ended. A client that has no response yet gets `error`. */
   abandon(error: Error): void {
     this.#end("open", this.exchange.response ? undefined : { error, atOnce: true });
   }
@@ -105,7 +105,7 @@ export class Capture implements ReplyBody {
     if (this.#ended) return;
     const cause = (error as Error | undefined)?.cause ?? error;
     const code = codeOf(cause);
-    // The port of a loopback server differs each time.
+    // A loopback port differs in each run, so it is dropped from the stored message.
     const message = messageOf(cause).replace(/(127\.0\.0\.1|::1|localhost):\d+/g, "$1");
     this.exchange.error = { ...(code ? { code } : {}), message };
     this.#end("server", { error, atOnce: false });

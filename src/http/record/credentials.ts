@@ -18,7 +18,10 @@ function isCredentialHeader(name: string): boolean {
   );
 }
 
-/** Hiding a word such as `ollama` or `not-needed` wherever it stands would only damage the tape. */
+/**
+ * Whether a credential is worth hiding everywhere. A dummy key such as `ollama` or `not-needed` is not: hiding that
+ * word would damage the tape.
+ */
 function looksSecret(value: string): boolean {
   return value.length >= 16 || (value.length >= 8 && /\d/.test(value));
 }
@@ -78,7 +81,7 @@ export function learnFromFields(fields: Iterable<[string, string]>, redactor: Re
   }
 }
 
-/** The top-level fields of a login or of its answer, such as `client_secret` and `access_token`. */
+/** Teaches the redactor the top-level credential fields of a JSON body, such as `client_secret` and `access_token`. */
 export function learnFromJson(body: Json | undefined, redactor: Redactor): void {
   for (const [name, value] of isObject(body) ? Object.entries(body) : []) {
     if (typeof value === "string" && !AMBIGUOUS.test(name) && isCredentialField(name, value)) learn(value, redactor);

@@ -10,7 +10,7 @@ import type { Capture } from "./capture.ts";
 import { mergeExchanges, type Seen } from "./merge.ts";
 import { storeExchanges } from "./store.ts";
 
-/** A call that was played from a position, or sent. */
+/** One call of this run: played from a position on the tape, or sent to the network. */
 export type Entry = { normalize: Normalize; places: PathPlaceholders } & (
   | { recording: ExchangeReader; position: number }
   | { capture: Capture }
@@ -50,7 +50,10 @@ function seenOf(entry: Entry, redactor: Redactor): (Seen & { places: PathPlaceho
   return [{ exchange, view, normalize, places, sent: true }];
 }
 
-/** Older exchanges that cannot be read must not cost the new ones, which were paid for. */
+/**
+ * Merges this run's exchanges with the tape's older ones. If those cannot be read it warns and returns undefined, so
+ * that answers which were just paid for are still stored.
+ */
 function withOlder(seen: Seen[], options: TrafficOptions): ReturnType<typeof mergeExchanges> | undefined {
   const { keep, keepsOver, redactor, owner, warn } = options;
   try {

@@ -17,9 +17,9 @@ export interface Seen {
 }
 
 /**
- * The exchanges of a run together with older ones. Each takes the place of an older answer to its request, so the tape
- * keeps its order; once a request has been sent again, no older answer to it is kept, but for those that
- * `keepsOver` spares.
+ * Merges a run's exchanges into the older ones. Each replaces an older answer to the same request in place, so the tape
+ * keeps its order. Once a request has been sent again, all its older answers are dropped, except those that `keepsOver`
+ * spares.
  */
 export function mergeExchanges(
   seen: Seen[],
@@ -68,7 +68,7 @@ function isFailure({ response, ended }: Exchange): boolean {
   return !response || response.status >= 400 || ended !== "whole";
 }
 
-/** A failure that tells of the day, the network or the login, and not of the request. */
+/** Whether a failure was caused by the server, the network or the login, and not by the request itself. */
 function isOutage({ response, ended }: Exchange): boolean {
   if (!response || ended === "server") return ended === "server";
   return response.status >= 500 || [401, 402, 403, 408, 429].includes(response.status);
@@ -83,7 +83,10 @@ function indexRequests(recording: ExchangeReader, normalize: Normalize) {
     if (!byKey.get(key)?.push(position)) byKey.set(key, [position]);
     if (hasRedaction(JSON.stringify(normal))) redacted.set(key, normal);
   }
-  /** The same secret may be marked by another label this time; a different one, under its own label, is not it. */
+  /**
+   * A generic mark such as `[REDACTED:key]` may stand for any secret. Two marks that name different variables are
+   * different secrets.
+   */
   const unlabelled = (text: string) => text.replace(/\[REDACTED:(key|credential|secret)\]/g, "[REDACTED]");
   const fits = (stored: string, actual: string) =>
     fitsRedacted(stored, actual) &&

@@ -33,7 +33,10 @@ import {
   secretsOf,
 } from "./credentials.ts";
 
-/** No request header is matched, and any other might hold a credential under a name that nothing knows. */
+/**
+ * The only request headers that are stored. Headers are never matched, and any other might hold a credential under an
+ * unknown name.
+ */
 const KEPT_REQUEST_HEADER = /^(accept|content-type|anthropic-(version|beta)|openai-beta)$/i;
 const REVIEWED_HEADER = /^(content-type|content-disposition|location|link|allow|www-authenticate)$/;
 const LARGEST_REVIEWED = 128 * 1024;
@@ -41,13 +44,13 @@ const LARGEST_REVIEWED = 128 * 1024;
 export interface Store {
   blobs: BlobSink;
   redactor: Redactor;
-  /** One for all, or each exchange's own. */
+  /** The placeholders for all exchanges, or a function that gives those of each. */
   places: PathPlaceholders | ((exchange: Exchange) => PathPlaceholders);
 }
 
 /** Redacts exchanges and puts them in a tape's form. Throws a `FlowtapeError` for a body past the limits. */
 export function storeExchanges(exchanges: readonly Exchange[], { blobs, redactor, places }: Store): StoredExchanges {
-  // A secret that a later exchange gives away may stand in an earlier one.
+  // All secrets are learnt first, since one that a later exchange reveals may also appear in an earlier one.
   for (const exchange of exchanges) learnSecrets(exchange, redactor);
   const history = new HistoryWriter(blobs);
   const details: CallDetail[] = [];
@@ -87,7 +90,8 @@ function learnSecrets(exchange: Exchange, redactor: Redactor): void {
   const body = asBuffer(response.body);
   if (body.length <= LARGEST_REVIEWED) learnFromJson(jsonOf(body.toString()), redactor);
   for (const header of response.headers) {
-    // Providers set a new cookie with every reply; knowing them all would slow each later search for a secret.
+    // A cookie is learnt only if the response repeats it. Providers set a new one in every reply, and learning them all
+    // would slow redaction.
     const isEchoed = (secret: string) =>
       body.includes(secret) || response.headers.some((other) => other !== header && other[1].includes(secret));
     for (const secret of secretsOf(header)) {
@@ -147,7 +151,10 @@ function storeBody(body: Uint8Array, detail: CallDetail, redactor: Redactor, blo
   return { json: packValue(json, blobs) };
 }
 
-/** What a stream said, without the ids and the cuts between tokens, which differ each time. */
+/**
+ * The readable form of a streamed model reply. Ids and the boundaries between tokens are left out, since they differ
+ * each time.
+ */
 function streamedReply(text: string): Json | undefined {
   const { documents, streamed } = documentsOf(text);
   const { api, model, messages, error } = assembleReply(streamed ? documents : []);

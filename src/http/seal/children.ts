@@ -9,7 +9,10 @@ import { proxyVariables, sealedVariables } from "./environment.ts";
 
 type Spawn = (this: unknown, ...args: unknown[]) => unknown;
 
-/** Seals a child that is given an environment of its own, or one to which the flow has added since the seal. */
+/**
+ * Seals the environment of each child that sealed code starts. This covers a child with an `env` of its own, and keys
+ * that the flow set after the seal.
+ */
 export function guardChildren(): void {
   const { prototype } = childProcess.ChildProcess as unknown as { prototype: { spawn: Spawn } };
   patch(prototype, "spawn", sealingPairs);
@@ -21,7 +24,7 @@ export function guardChildren(): void {
 
 function sealed(env: Environment): Environment {
   const http = configOf(currentScope());
-  // A key that the caller left out stays out.
+  // Only variables that the child's environment has are replaced, so a key that the caller left out is not added.
   const held = Object.entries(sealedVariables(env, http)).filter(([name]) => env[name]);
   return { ...env, ...Object.fromEntries(held), ...proxyVariables(env, http) };
 }

@@ -10,7 +10,10 @@ import type { Undo } from "../patch.ts";
 
 const PLACEHOLDER = "flowtape-replay-placeholder-";
 const PLACEHOLDER_FOR = new RegExp(`${PLACEHOLDER}(\\w+)`);
-/** Nothing listens on this port, so it refuses at once, even while this process waits in `spawnSync`. */
+/**
+ * The proxy that a replay's children get. Nothing listens on this port, so it refuses at once, even while this process
+ * waits in `spawnSync`.
+ */
 export const REFUSING_PROXY = { host: "127.0.0.1", port: 1 };
 const LOOPBACK_NAMES = ["localhost", "127.0.0.1", "::1"];
 /** The base URLs of flowtape's own proxies, which a replay's children must reach. */
@@ -39,13 +42,16 @@ export function proxyVariables(env: Environment, http: HttpConfig | undefined): 
   const variables = Object.entries({ HTTPS_PROXY: proxy, HTTP_PROXY: proxy, ALL_PROXY: proxy, NO_PROXY: direct });
   return {
     ...Object.fromEntries(variables.flatMap(([name, value]) => [name, name.toLowerCase()].map((key) => [key, value]))),
-    // Without this, a Node child ignores the others.
+    // Without this, a Node child ignores the proxy variables.
     NODE_USE_ENV_PROXY: "1",
     ...(/^2[23]\./.test(process.versions.node) && { NODE_OPTIONS: withoutProxyWarning(env.NODE_OPTIONS ?? "") }),
   };
 }
 
-/** These versions warn about that variable, and a child's output may end up in a request, which would then miss. */
+/**
+ * Silences the warning that Node 22 and 23 print for NODE_USE_ENV_PROXY. A child's output may end up in a request,
+ * which would then miss.
+ */
 function withoutProxyWarning(options: string): string {
   const quiet = "--disable-warning=UNDICI-EHPA";
   return options.includes(quiet) ? options : `${options} ${quiet}`.trim();
@@ -57,7 +63,10 @@ const state = processWide("http.environment", () => ({
   target: process.env,
 }));
 
-/** Seals what is not sealed yet; it is called again whenever the seals' configs change. */
+/**
+ * Writes the sealed values into the environment, replacing earlier ones. It is called again whenever the seals' configs
+ * change.
+ */
 export function sealVariables(http: HttpConfig | undefined): void {
   restoreVariables();
   const variables = Object.entries(sealedVariables(state.target, http));
@@ -68,7 +77,7 @@ export function sealVariables(http: HttpConfig | undefined): void {
 
 function restoreVariables(): void {
   for (const [name, { real, sealed }] of state.replaced) {
-    // What the user's code has set since is theirs.
+    // A value that the user's code has set since the seal is left alone.
     if (state.target[name] !== sealed) continue;
     if (real === undefined) delete state.target[name];
     else state.target[name] = real;
@@ -77,8 +86,8 @@ function restoreVariables(): void {
 }
 
 /**
- * The sealed values go into the real environment, so that whatever gets past `process.env` sees them too. A live run
- * beside the replay reads, and hands to its children, the values from before.
+ * Replaces `process.env` with a view in which a live run beside a replay, and its children, still get the real values.
+ * The sealed values are in the real environment, so that code which bypasses `process.env` sees them too.
  */
 export function splitEnvironment(): Undo {
   const target = process.env;
@@ -110,7 +119,8 @@ export function splitEnvironment(): Undo {
   });
   process.env = view;
   return () => {
-    // Test suites save and replace `process.env` itself, and their copy holds the sealed values.
+    // A test suite may have replaced `process.env` with a copy. That copy holds the sealed values, so it is restored
+    // too.
     if (process.env === view) process.env = target;
     for (const [name, { real, sealed }] of process.env === target ? [] : state.replaced) {
       if (process.env[name] !== sealed) continue;
@@ -121,7 +131,10 @@ export function splitEnvironment(): Undo {
   };
 }
 
-/** A client that was made during a replay holds a placeholder for good. In a live run it stands for the real key. */
+/**
+ * Replaces placeholder keys in headers with the real ones. A client that was made during a replay keeps its
+ * placeholder, and may be used in a live run later.
+ */
 export function withRealKeys(headers: Header[]): Header[] {
   const real = (found: string, name: string) =>
     (REQUIRED_KEYS.includes(name) || OPTIONAL_KEYS.includes(name) ? process.env[name] : undefined) ?? found;

@@ -26,7 +26,10 @@ export function seal(http?: HttpConfig): Undo {
   });
 }
 
-/** They do nothing to code that is not sealed, and are never taken away: work that a replay started may outlive it. */
+/**
+ * Installs the socket and child guards. They affect only sealed code, and are never removed, since work that a replay
+ * started may outlive it.
+ */
 function installGuards(): true {
   guardSockets();
   guardChildren();

@@ -16,7 +16,10 @@ type Sending = { request: { method: string; path: string }; socket: Socket & { a
 
 /** Where a socket was asked to connect; `file` for a Unix socket or a named pipe. */
 const destinations = new WeakMap<object, Address | "file">();
-/** undici may write a request from the context of another, which had the connection before it. */
+/**
+ * The scope that made each undici request. undici may write a request in the async context of an earlier one on the
+ * same connection.
+ */
 const requestScopes = new WeakMap<object, Scope | undefined>();
 const writers = new WeakMap<object, Scope | undefined>();
 
@@ -31,7 +34,7 @@ export function guardSockets(): void {
     if (requestScopes.has(request)) writers.set(socket, requestScopes.get(request));
     else writers.delete(socket);
     if (socket.alpnProtocol !== "h2") return;
-    // HTTP/2 writes below the socket's methods.
+    // HTTP/2 bypasses the socket's `_write`, so its requests are checked here.
     const refusal = refusalToWrite(socket, `${request.method} ${request.path} HTTP/1.1\r\n`);
     if (refusal) socket.destroy(refusal);
   });
@@ -100,12 +103,15 @@ function refusedWrite(socket: Socket, chunk: unknown, scope: Scope | undefined):
   if (!target) return undefined;
   const path = target.split("?")[0] as string;
   if (target[0] === "/") return isModelPath(path) ? `${method} ${path}` : undefined;
-  // A proxy on loopback leads anywhere.
+  // This is a request to a proxy. A proxy on loopback can lead anywhere, so its target is checked.
   const url = parseUrl(method === "CONNECT" ? `https://${target}` : target);
   return url && isTaped(addressOf(url), url.pathname, http) ? url.host : undefined;
 }
 
-/** Undefined for what this process did not dial: its standard streams, and the connections that its servers accepted. */
+/**
+ * The address that a socket is connected to. Undefined for the standard streams and for connections that this process's
+ * servers accepted.
+ */
 function peerOf(socket: Socket): Address | "file" | undefined {
   const inner = socket as Socket & { _parent?: Socket; _host?: string; server?: unknown; servername?: unknown };
   const known = destinations.get(socket) ?? (inner._parent && destinations.get(inner._parent));

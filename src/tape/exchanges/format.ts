@@ -2,7 +2,7 @@ import { z } from "zod";
 import { hashSchema as blob } from "../blobs.ts";
 import { blobsIn } from "./values.ts";
 
-/** JSON in the notation of `exchange-values.ts`, which checks it as it is read. */
+/** JSON in the notation of `values.ts`, which checks it as it is read. */
 const value = z.unknown().optional();
 
 /** `whole`, or cut by the `client`, cut by the `server`, or still `open` when its owner ended. */
@@ -24,7 +24,7 @@ const responseSchema = z.object({
   status: z.int().min(200).max(999),
   /** Where redirects led. */
   url: z.string().optional(),
-  /** Those that a reviewer cares about; the sidecar has the others. */
+  /** The headers that a reviewer cares about. The sidecar has the others. */
   headers: z.record(z.string(), z.union([z.string(), z.array(z.string())])).optional(),
   // The body is at most one of these.
   json: value,
@@ -48,7 +48,10 @@ export const exchangesSchema = z
   .object({
     /** In the order in which they began. */
     calls: z.array(callSchema),
-    /** MessagePack blobs with what is volatile or binary, each for the next so many calls. */
+    /**
+     * MessagePack blobs with the calls' volatile or binary details. They are in order, and each covers the next `calls`
+     * calls.
+     */
     sidecars: z.array(z.object({ calls: z.int().positive(), blob })),
   })
   .refine(

@@ -11,10 +11,13 @@ import { isObject, type Json, MAX_DEPTH, nestsTooDeep } from "../../core/json.ts
 import type { BlobSink, BlobSource } from "../blobs.ts";
 import { corruptExchanges, isMarker, packKey, packValue, unpackKey, unpackValue } from "./values.ts";
 
-/** Anything shorter reads better than a reference to it. */
+/** A value shorter than this is stored again, since it reads better than a `@same` reference. */
 const SHORTEST_SHARED = 160;
 const LARGEST_INLINE = 4 * 1024 * 1024;
-/** Leaves room for the tape around the body. */
+/**
+ * The deepest body that is stored in the tape itself; a deeper one becomes a blob. This leaves room for the tape's own
+ * nesting.
+ */
 export const DEEPEST_INLINE = 64;
 const SOURCES_TRIED = 8;
 
@@ -103,7 +106,10 @@ function sharedRuns(items: string[], earlier: string[]): Run[] {
   return runs;
 }
 
-/** Unpacks a request's JSON. `earlier(n)` is that of the request n calls before, unpacked; the two share their parts. */
+/**
+ * Unpacks a request's JSON. `earlier(n)` gives the unpacked JSON of the request n calls before, and the result shares
+ * objects with it.
+ */
 export function unpackHistory(packed: unknown, earlier: (back: number) => Json | undefined, blobs: BlobSource): Json {
   const referred = (back: unknown, path: string[]): Json => {
     let value = Number.isInteger(back) && (back as number) > 0 ? earlier(back as number) : undefined;

@@ -5,12 +5,13 @@ import type { BlobSink, BlobSource } from "../blobs.ts";
 import type { StoredExchanges } from "./format.ts";
 import { corruptExchanges } from "./values.ts";
 
-// Checked by predicates, because a schema for each item would cost as much as the rest of a replay.
+// These lists are checked by plain functions, because a zod schema for each item would cost as much as the rest of a
+// replay.
 const isHeader = (pair: unknown) => Array.isArray(pair) && typeof pair[0] === "string" && typeof pair[1] === "string";
 const headers = z.custom<[string, string][]>((list) => Array.isArray(list) && list.every(isHeader)).optional();
 const counts = z.custom<number[]>((list) => Array.isArray(list) && list.every((n) => Number.isInteger(n) && n >= 0));
 
-/** What one call keeps out of the reviewed text. A sidecar is a MessagePack array of these. */
+/** The details of one call that are kept out of the tape's readable JSON. A sidecar is a MessagePack array of these. */
 const detailSchema = z.object({
   requestHeaders: headers,
   statusText: z.string().optional(),
@@ -65,7 +66,7 @@ export function readSidecars(sidecars: StoredExchanges["sidecars"], blobs: BlobS
         offset -= sidecar.calls;
         continue;
       }
-      // One that was read to its end is let go while it is young, when collecting it is prompt.
+      // A sidecar that was read to its end is dropped early, while the garbage collector can still free it promptly.
       if (finished && finished !== sidecar) held.delete(finished);
       finished = offset === sidecar.calls - 1 ? sidecar : undefined;
       const details = held.get(sidecar) ?? unpack(blobs.get(sidecar.blob));

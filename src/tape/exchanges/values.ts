@@ -4,7 +4,7 @@
  *   { "@lines": ["a", "b"] }   the string "a\nb", so that a changed line of a prompt is one line of a diff
  *   { "@blob": hash }          a long string
  *   { "@json": hash }          a whole body that is too big or too deep for a tape
- *   { "@same": … }             what an earlier request held (see `exchange-history.ts`)
+ *   { "@same": … }             what an earlier request held (see `history.ts`)
  *
  * A key of the user's that looks like one of these gets one more `@`.
  */
@@ -43,12 +43,14 @@ function packString(text: string, blobs: BlobSink): Json {
   if (text.length < SHORTEST_SPLIT) return text;
   const lines = text.length > LONGEST_TEXT ? undefined : text.split("\n");
   const isLong = !lines || lines.some((line) => line.length > LONGEST_LINE);
-  // UTF-8 cannot hold half a surrogate pair.
+  // A blob is UTF-8, which cannot hold half a surrogate pair, so such a string stays in the tape.
   if (isLong && !/\p{Surrogate}/u.test(text)) return { "@blob": blobs.put(text) };
   return lines && lines.length > 1 ? { "@lines": lines } : text;
 }
 
-/** What holds no marker comes back as the same object, so that a large tape is not held twice. */
+/**
+ * Reverses `packValue`. A value with no marker is returned as the same object, so that a large tape is not held twice.
+ */
 export function unpackValue(packed: unknown, blobs: BlobSource, depth = 0): Json {
   if (typeof packed !== "object" || packed === null) return packed as Json;
   if (depth > MAX_DEPTH) throw corruptExchanges(`a body nests past ${MAX_DEPTH} levels`);

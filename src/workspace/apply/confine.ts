@@ -5,7 +5,10 @@ import { pathWithin } from "../../core/fs/paths.ts";
 import { lookAt } from "../file-state.ts";
 import type { Workspace } from "../workspace.ts";
 
-/** `.git` as disks that ignore case, trailing dots or invisible characters also read it. */
+/**
+ * Whether a path has a `.git` segment, in any spelling that a disk may read as `.git`: other case, trailing dots or
+ * invisible characters.
+ */
 function namesGit(path: string): boolean {
   const plain = path.replace(/[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]/g, "");
   return /(^|[\\/])(\.git|git~1)[. ]*(:.*)?($|[\\/])/i.test(plain);

@@ -2,14 +2,19 @@ import { blobOf, tapeChanges } from "../../tape/contents.ts";
 import type { FileState, Tape } from "../../tape/format.ts";
 import { contentKey, withTarget } from "../file-state.ts";
 
-/** What a deck knows of the workspace's files. */
+/**
+ * The file contents that a deck's tapes have seen or written. A replay uses it to tell recorded files from the user's
+ * own.
+ */
 export class History {
   /** For each path that the run changed: what it held first, and the content keys of all that the run put there. */
   readonly paths = new Map<string, { start: FileState | null; written: Set<string> }>();
   readonly #seen = new Set<string>();
   readonly #held = new Set<string>();
 
-  /** `run` are the tapes of the deck's run in finishing order; `others` are the rest. */
+  /**
+   * `run` holds the tapes of the deck's recorded run, in finishing order; `others` holds the deck's remaining tapes.
+   */
   constructor(run: readonly Tape[], others: readonly Tape[], restore: (text: string) => string) {
     const see = (stored: FileState | null) => {
       const state = withTarget(stored, restore);

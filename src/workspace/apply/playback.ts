@@ -18,7 +18,7 @@ export interface PlaybackOptions {
   /** Refuse to replace content that the deck has never seen. */
   strict: boolean;
   restore: (text: string) => string;
-  /** Makes and gives a new directory for copies of what is replaced. Absent in a throwaway workspace. */
+  /** Creates and returns the directory for backup copies of replaced files. Absent in a throwaway workspace. */
   displacedDirectory?: () => string;
   warn: (message: string) => void;
 }
@@ -35,7 +35,9 @@ export class Playback {
   readonly #workspace: Workspace;
   readonly #options: PlaybackOptions;
   readonly #log: UndoLog;
-  /** The steps that rewound each path, until the run writes it again. */
+  /**
+   * For each path that `rewind` reset, the steps that did so. An entry is dropped when the run writes that path again.
+   */
   readonly #rewound = new Map<string, Step[]>();
 
   constructor(workspace: Workspace, options: PlaybackOptions) {
@@ -44,7 +46,10 @@ export class Playback {
     this.#log = new UndoLog(workspace);
   }
 
-  /** Gives the paths that hold something which the recorded run wrote the content that it started from. */
+  /**
+   * Resets each path that still holds the recorded run's output to its content from before that run, so that the replay
+   * starts from the same files.
+   */
   rewind(): void {
     const { history, blobs } = this.#options;
     const paths = [...history.paths].filter(([path]) => isPlainPath(path));
@@ -57,7 +62,7 @@ export class Playback {
         if (start?.type !== "file") return [{ path, current, state: start }];
         return start.hashOnly ? [] : [{ path, current, state: start, content: blobs.get(start.hash) }];
       } catch (error) {
-        // The task whose tape has this path or blob reports it.
+        // An unsafe path or a bad blob is skipped here. It is reported when the task whose tape has it is played.
         if (error instanceof FlowtapeError) return [];
         throw error;
       }
@@ -106,7 +111,8 @@ export class Playback {
       if (stored && replaced.some((parent) => after.get(parent)?.type !== "directory")) {
         throw unsafePath(path, "the same attempt puts a file or a symlink in place of its directory");
       }
-      // Behind a symlink that this attempt replaces, the path does not exist yet.
+      // If this attempt replaces a parent symlink with a directory, the path is new, whatever lies behind the symlink
+      // now.
       const isNew = replaced.some((parent) => !lookAt(this.#workspace.absolute(parent))?.isDirectory());
       if (!isNew) confine(this.#workspace, path);
       const current = isNew ? null : stateAt(this.#workspace.absolute(path));
@@ -132,7 +138,8 @@ export class Playback {
 
   #keepCopy({ path, current }: Placement): void {
     const { history, blobs, displacedDirectory, warn } = this.#options;
-    // Where the deck has lost a blob, the workspace may hold the only copy.
+    // No backup is needed if the deck holds this content. Its blob is checked, since the workspace may have the only
+    // intact copy.
     if (!current || (history.holds(current) && (current.type !== "file" || isIntact(blobs, current.hash)))) return;
     let kept = "";
     if (displacedDirectory) {
@@ -151,7 +158,7 @@ export class Playback {
     this.#log.place(placement.path, placement.state, placement.content, steps);
   }
 
-  /** The run has written these paths, so their rewinding is final. */
+  /** Notes that the run has written these paths, so `finish` will not undo their rewinding. */
   written(paths: readonly string[]): void {
     for (const path of paths) {
       this.#log.settle(this.#rewound.get(path) ?? []);
@@ -159,7 +166,7 @@ export class Playback {
     }
   }
 
-  /** Puts back what was rewound and not written again, and gives those paths. */
+  /** Restores the files that `rewind` reset and the run did not write again. Returns their paths. */
   finish(): string[] {
     const paths = [...this.#rewound.keys()];
     try {

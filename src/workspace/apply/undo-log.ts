@@ -15,7 +15,10 @@ import { confine } from "./confine.ts";
 const stepSchema = z.object({
   id: z.int(),
   path: z.string(),
-  /** What the path held. A file or a symlink is kept in the log's directory, named by the step's id. */
+  /**
+   * What the path held before. `kept` is a file or a symlink, which is saved in the log's directory under the step's
+   * id.
+   */
   was: z.enum(["absent", "directory", "kept"]),
   /** The content key of what was put there. */
   placed: z.string(),
@@ -26,8 +29,8 @@ const rowSchema = z.union([stepSchema, z.object({ settled: z.array(z.int()) }), 
 export type Step = z.infer<typeof stepSchema>;
 
 /**
- * Every write of a replay goes through here. Each step is logged before it is taken, and what it replaces is kept
- * until the step is settled, so a failed attempt can be undone, and the next run can undo what a killed one left.
+ * Makes a replay's writes undoable. Each step is logged before it is taken, and what it replaces is saved until
+ * `settle` makes the step final. So a failed attempt can be undone, and the next run can undo what a killed one left.
  */
 export class UndoLog {
   readonly #workspace: Workspace;
@@ -58,7 +61,10 @@ export class UndoLog {
     });
   }
 
-  /** Undefined for the log of another workspace that shares the runs directory. */
+  /**
+   * The logged steps that were never settled. Undefined if the log belongs to another workspace that shares the runs
+   * directory.
+   */
   #readUnsettled(): Step[] | undefined {
     const file = join(this.#directory, "log.jsonl");
     const steps = new Map<number, Step>();
@@ -67,7 +73,7 @@ export class UndoLog {
       try {
         row = rowSchema.parse(JSON.parse(line));
       } catch {
-        continue; // The kill tore the last row, whose step was therefore never taken.
+        continue; // A kill cut the last row short, so its step was never taken.
       }
       if ("id" in row) steps.set(row.id, row);
       else if ("settled" in row) for (const id of row.settled) steps.delete(id);
@@ -77,8 +83,9 @@ export class UndoLog {
   }
 
   /**
-   * A kill can fall inside an undo too. A step whose kept file has gone back was undone after every later step on its
-   * path, and to undo one of those again would take that file for the replay's.
+   * Drops the steps that an interrupted undo already took back. If a step's saved file is gone, it was restored, and so
+   * every later step on that path was undone before it. Undoing one again would mistake the restored file for the
+   * replay's own.
    */
   #notYetUndone(steps: Step[]): Step[] {
     const restored = new Set<string>();
@@ -134,7 +141,7 @@ export class UndoLog {
   /** Takes steps back, last first. A path that something else has written since is left as it is. */
   undo(steps: readonly Step[]): void {
     for (const step of steps.toReversed()) this.#undoStep(step);
-    // A full disk has no room for the row, and no need of it: the log goes when it is closed.
+    // On a full disk this row cannot be written. That is harmless, because `close` deletes the log.
     if (steps.length > 0) orNothing(() => this.#append({ settled: steps.map((step) => step.id) }));
     this.#discard(steps);
   }
@@ -182,11 +189,11 @@ export class UndoLog {
       this.#log = fs.openSync(join(this.#directory, "log.jsonl"), "a");
       this.#append({ root: this.#workspace.root });
     }
-    // The line end comes first, so that a row which a full disk tore does not take the next with it.
+    // The newline comes first, so that a row cut short by a full disk does not corrupt the next one.
     fs.writeFileSync(this.#log, `\n${JSON.stringify(row)}`);
   }
 
-  /** A log with steps that could not be undone stays for the next run. */
+  /** Closes and deletes the log. If some steps could not be undone, it is kept for the next run. */
   close(): void {
     if (this.#log !== undefined) fs.closeSync(this.#log);
     this.#log = undefined;
@@ -194,7 +201,7 @@ export class UndoLog {
   }
 }
 
-/** A rename needs no space, so a full disk does not stop it. Between disks, a copy goes by way of `temporary`. */
+/** Restores a saved file by renaming it, which works on a full disk. Across disks it is copied to `temporary` first. */
 function moveBack(kept: string, to: string, temporary: string): void {
   try {
     fs.renameSync(kept, to);
@@ -205,7 +212,7 @@ function moveBack(kept: string, to: string, temporary: string): void {
   }
 }
 
-/** `to` appears whole or not at all. */
+/** Hard-links `from` to `to`, or else copies it. Either way, `to` appears whole or not at all. */
 function linkOrCopy(from: string, to: string): void {
   try {
     if (!lookAt(from)?.isSymbolicLink()) {

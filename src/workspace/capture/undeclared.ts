@@ -12,12 +12,12 @@ export class UndeclaredWatch {
     this.#workspace = workspace;
   }
 
-  /** Takes the first walk, unless it has been taken. A run in which nothing really runs needs none. */
+  /** Notes the state of every file, on the first call only. A run that only plays tapes need not call it. */
   begin(): void {
     this.#expected ??= this.#workspace.survey();
   }
 
-  /** Accepts what these paths hold now. */
+  /** Marks the current state of these paths as expected, so that it is not reported. */
   declared(paths: Iterable<string>): void {
     if (!this.#expected) return;
     for (const path of paths) {
@@ -27,7 +27,7 @@ export class UndeclaredWatch {
     }
   }
 
-  /** Undefined when it never began. */
+  /** The undeclared changes since `begin`; undefined if `begin` was never called. */
   finish(): UndeclaredChanges | undefined {
     const expected = this.#expected;
     if (!expected) return undefined;
@@ -38,7 +38,7 @@ export class UndeclaredWatch {
       if (known === undefined && !this.#workspace.isAdopted(path)) found.created.push(path);
       else if (known !== undefined && known !== stamp) found.modified.push(path);
     });
-    // A declared path may lie where the walk does not go.
+    // Each path is checked on disk, since a declared one may lie where the walk does not go, such as in `node_modules`.
     found.deleted = [...expected.keys()].filter((path) => !lookAt(this.#workspace.absolute(path)));
     for (const paths of Object.values(found)) paths.sort(byCodeUnit);
     return found;

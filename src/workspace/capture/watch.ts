@@ -13,7 +13,7 @@ import type { Patterns } from "../patterns.ts";
 import type { Workspace } from "../workspace.ts";
 
 const MOST_IN_MEMORY = 64 << 20;
-/** File times advance by the kernel's tick, which is at most this long. */
+/** The longest tick of the kernel's clock for file times. Two writes within one tick can get the same time. */
 const TICK_MS = 12;
 
 interface Snapshot {
@@ -126,7 +126,10 @@ export class Watch {
     return this.#before.get(path)?.state ?? null;
   }
 
-  /** The changes so far, by path. An empty directory always counts, since making it again leaves no trace. */
+  /**
+   * The changes so far, sorted by path. An empty directory always counts as one, because there is no telling whether
+   * the task created it again.
+   */
   changes(): FileChange[] {
     const current = new Map(this.#watched.flatMap((patterns) => [...this.#workspace.list(patterns)]));
     const changes: FileChange[] = [];

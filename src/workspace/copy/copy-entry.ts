@@ -2,7 +2,7 @@ import { constants, copyFileSync, mkdirSync, readlinkSync, symlinkSync } from "n
 import { dirname } from "node:path";
 import { lookAt } from "../file-state.ts";
 
-/** Copies one file, symlink or directory, the last without its entries. `relink` may redirect a symlink. */
+/** Copies one file or symlink, or creates one directory without its entries. `relink` may change a symlink's target. */
 export function copyEntry(from: string, to: string, relink = (target: string) => target): void {
   const stats = lookAt(from);
   if (!stats) return;

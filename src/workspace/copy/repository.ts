@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
 import { git, gitBytes } from "../git.ts";
 
-/** Inside `.git`, where no walk of the workspace sees it. */
+/** The bare repository that serves as `origin`. It lies inside `.git`, so no walk of the workspace sees it. */
 export const LOCAL_REMOTE = ".git/origin.git";
 /** Names the first commit, wherever the branches have moved since. */
 export const FIRST_COMMIT = "refs/flowtape/start";

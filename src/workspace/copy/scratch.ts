@@ -16,7 +16,7 @@ export interface Scratch {
   remove(): void;
 }
 
-/** A copy of what git does not ignore, with `node_modules` by link. Decks and `runs` stay behind. */
+/** Copies the files that git does not ignore, and links `node_modules`. Decks and `runs` are not copied. */
 export function copyProject(project: string): Scratch {
   const real = realpathSync(project);
   const top = repositoryOf(real);
@@ -105,7 +105,7 @@ function inTemporaryDirectory(original: string, fill: (copy: string) => string):
     const name = basename(original);
     const copy = join(holder, name === "" || name === "node_modules" ? "workspace" : name);
     mkdirSync(copy);
-    // Node also looks for packages above the project.
+    // Node also resolves packages from directories above the project, so the nearest such `node_modules` is linked too.
     let above = dirname(original);
     while (above !== dirname(above) && !existsSync(join(above, "node_modules"))) above = dirname(above);
     linkModules(above, holder);

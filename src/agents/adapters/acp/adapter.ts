@@ -18,7 +18,7 @@ export function open(settings: AgentSettings, setup: ConversationSetup): Promise
 
 async function prepareUnknown(launch: Launch): Promise<string[]> {
   await launch.relayVariables(PROVIDER_URLS);
-  // Where it keeps its login is not known, so a replay gives it a home with nothing in it.
+  // An unknown agent may keep its login anywhere under its home, so a replay gives it an empty home.
   if (launch.setup.offline) {
     for (const name of Object.keys(launch.env)) if (/^XDG_\w+_HOME$/.test(name)) delete launch.env[name];
     launch.env.HOME = launch.env.USERPROFILE = await launch.directoryIn(join(launch.directory, "homes"));

@@ -10,12 +10,12 @@ const NORMALIZERS: Normalizers = {
   ignore: ["contents[*].parts[*].functionCall.id", "contents[*].parts[*].functionResponse.id"],
   replace: [
     { pattern: "(?<=Today's date is |My operating system is: ).*" },
-    // A scratch copy is no repository.
+    // This section appears only inside a git repository, and a scratch copy may not be one.
     {
       pattern:
         "\\n+# Git Repository\\n+- The current working \\(project\\) directory is being managed by .*(?:\\n[- ].*)*",
     },
-    // Named after the workspace.
+    // Gemini names this temporary directory after the workspace, whose name can differ between runs.
     { pattern: "(?<=/\\.gemini/tmp/)[\\w-]+" },
     { pattern: "(?<=Process Group PGID: )\\d+" },
   ],
@@ -31,7 +31,7 @@ export function isGemini(command: readonly string[]): boolean {
   return command.some((word) => /(^|[/\\])gemini(-cli)?(@[\w.-]+|\.js)?$/.test(word));
 }
 
-/** What the protocol leaves to each program, for the Gemini CLI. Returns its further arguments. */
+/** Sets up what ACP does not cover for the Gemini CLI: its home, login and base URL. Returns extra arguments for it. */
 export async function prepareGemini(launch: Launch): Promise<string[]> {
   const { env, settings, setup } = launch;
   const ownHome = join(env.GEMINI_CLI_HOME || launch.inHome(), ".gemini");
@@ -47,12 +47,13 @@ export async function prepareGemini(launch: Launch): Promise<string[]> {
     ...pick(personal, ["model", "privacy", "telemetry", "tools"]),
     security: { ...security, auth: { ...fields(security.auth), selectedType } },
     general: { enableAutoUpdate: false, maxAttempts: settings.requestRetries + 1 },
-    // A listing of the workspace would differ in every replay, if only by the deck.
+    // Gemini would list the workspace in its prompt. That listing differs in every replay, if only because the deck is
+    // in it.
     context: { includeDirectoryTree: false },
     ...(setup.offline && { privacy: { usageStatisticsEnabled: false }, telemetry: { enabled: false } }),
   });
   await borrow(launch, ownHome, home, [...SAFETY_FILES, ...(setup.offline ? [] : LOGIN_FILES)]);
-  // The relay's address would override a gateway that is named there.
+  // The relay's address overrides a gateway that a `.env` file names, so the relay must forward to that gateway.
   const dotenvs = [join(setup.cwd, ".gemini"), setup.cwd, ownHome].map((path) =>
     readSettings(join(path, ".env"), parseDotenv),
   );

@@ -6,7 +6,7 @@ import { escapeRegExp } from "../../../core/text.ts";
 
 export interface Permits {
   cwd: string;
-  /** Directories beside `cwd`. */
+  /** Directories outside `cwd` that the agent may also write to. */
   writable: readonly string[];
   readable: readonly string[];
   /** Kinds of tool that are allowed wherever they act. */
@@ -35,7 +35,10 @@ export function isPermitted(call: ToolCallUpdate, permits: Permits): boolean {
   return paths.length > 0 && paths.every(isInside);
 }
 
-/** Never "always": the agent would keep that for the user's own sessions. */
+/**
+ * Answers a permission request for this call only. The agent would save an "always" and apply it to the user's own
+ * sessions.
+ */
 export function answer({ options }: RequestPermissionRequest, allowed: boolean): RequestPermissionResponse {
   const option = options.find(({ kind }) => kind === (allowed ? "allow_once" : "reject_once"));
   return { outcome: option ? { outcome: "selected", optionId: option.optionId } : { outcome: "cancelled" } };

@@ -17,7 +17,7 @@ const { agent: AGENT, client: CLIENT } = acp.methods;
 const CANCEL_GRACE_MS = 1500;
 const AUTH_REQUIRED = -32000;
 
-/** One process, and one session in it. */
+/** A running ACP agent process, and the one session that flowtape opens in it. */
 export class AcpSession {
   readonly #launch: Launch;
   readonly #child: Child;
@@ -30,7 +30,7 @@ export class AcpSession {
   #methods: string[] = [];
   #costUsd: number | undefined;
 
-  /** `model` is chosen through the protocol. */
+  /** Starts the agent. `model`, if given, is selected by an ACP request once the session opens. */
   static async start(launch: Launch, args: string[], model: string | undefined): Promise<AcpSession> {
     const child = await startProgram({ command: [...launch.command, ...args], cwd: launch.setup.cwd, env: launch.env });
     return new AcpSession(launch, child, model);
@@ -106,7 +106,10 @@ export class AcpSession {
     return sessionId;
   }
 
-  /** The SDK gets what it must answer or is waiting for. It would print to the console about anything else. */
+  /**
+   * Connects the SDK to the agent's stdio. Only requests and awaited responses are passed on, because the SDK prints to
+   * the console about any other message.
+   */
   #stream(): acp.Stream {
     const { stdin, stdout } = this.#child;
     const awaited = new Set<unknown>();

@@ -4,7 +4,7 @@ import type { TurnLog } from "../../launch/turn-log.ts";
 
 /** Turns one prompt's `session/update` notifications into a transcript. */
 export class AcpUpdates {
-  /** Of the whole session, where the agent reports it in dollars. */
+  /** The cost of the whole session so far, if the agent reports it in dollars. */
   totalCostUsd: number | undefined;
   readonly #log: TurnLog;
   readonly #calls = new Map<string | undefined, Fields>();
@@ -23,7 +23,7 @@ export class AcpUpdates {
     }
   }
 
-  /** Returns all that is known of the call: an update holds only what has changed. */
+  /** Merges an update, which holds only the changed fields, into its tool call. Returns the whole call. */
   toolCall(update: Fields): Fields {
     const log = this.#log;
     const id = text(update.toolCallId);
@@ -59,7 +59,7 @@ export class AcpUpdates {
   }
 }
 
-/** Token counts are not in the stable protocol yet. These are the draft's field, and the Gemini CLI's. */
+/** Reads token counts from the draft protocol's `usage` field or from the Gemini CLI's own. Stable ACP has none yet. */
 export function tokensOf(response: Fields): Usage {
   const draft = fields(response.usage);
   const gemini = fields(fields(fields(response._meta).quota).token_count);
@@ -69,7 +69,7 @@ export function tokensOf(response: Fields): Usage {
     draft.cachedReadTokens,
     draft.totalTokens,
   ].map(amount);
-  // Some agents count cached tokens as input too, which shows in their total.
+  // Some agents include cached tokens in `inputTokens`. Their total is then less than the sum of its parts.
   const countedTwice =
     input !== undefined && read !== undefined && read <= input && (total ?? Infinity) < input + read + (output ?? 0);
   return {

@@ -19,13 +19,13 @@ const NORMALIZERS: Normalizers = {
   replace: [
     { pattern: "(?<=\\n - (?:Is a git repository|Platform|Shell|OS Version): ).*" },
     { pattern: "(?<=Today's date is (?:now )?)\\d{4}-\\d\\d-\\d\\d" },
-    // A skill and two paragraphs that it adds under a subscription alone, and a replay has none.
+    // Claude Code adds this skill and two paragraphs only under a subscription login, which a replay never has.
     { pattern: "\\n- schedule: Create, update, .*" },
     { pattern: "\\n\\n(?:If asked to build a copy of someone else's video game|Don't create sexual visual content).*" },
   ],
 };
 
-/** Each switch removes something of this machine or this person from the requests. */
+/** Each variable keeps something specific to this machine or user out of the requests, so that they match elsewhere. */
 const ENVIRONMENT = {
   CLAUDE_CODE_DISABLE_AUTO_MEMORY: "1",
   CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS: "1",
@@ -35,7 +35,10 @@ const ENVIRONMENT = {
   ENABLE_TOOL_SEARCH: "false",
 };
 
-/** They schedule work for after the turn, when the program is gone, and they differ by the kind of login. */
+/**
+ * Tools that are switched off. They schedule work for after the program has exited, and the kind of login decides which
+ * are offered.
+ */
 const LATER_TOOLS = ["CronCreate", "CronDelete", "CronList", "RemoteTrigger", "ScheduleWakeup"];
 
 const LOGIN_SETTINGS = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "model"];
@@ -110,7 +113,10 @@ async function prepare(launch: Launch): Promise<string[]> {
   return ["-p", "--verbose", "--strict-mcp-config", ...flags];
 }
 
-/** Of the user's settings, those that log them in or restrict the agent; and the way to the relay. */
+/**
+ * Builds the launch's login settings. It keeps only those of the user's settings that log in or restrict the agent, and
+ * points the base URL at the relay.
+ */
 async function takeLogin(launch: Launch): Promise<Fields> {
   const { env, settings, setup } = launch;
   const personal = readSettings(join(env.CLAUDE_CONFIG_DIR || launch.inHome(".claude"), "settings.json"));
@@ -119,7 +125,7 @@ async function takeLogin(launch: Launch): Promise<Fields> {
     ...pick(personal, ["sandbox"]),
     permissions: pick(fields(personal.permissions), ["deny", "ask"]),
   };
-  // Set by a Claude Code session that runs flowtape; they would tie this launch to it.
+  // These are set when flowtape itself runs inside Claude Code. They would tie the new agent to that outer session.
   for (const name of ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT"]) delete env[name];
   Object.assign(env, ENVIRONMENT, { CLAUDE_CODE_MAX_RETRIES: String(settings.requestRetries) });
   for (const [name, value] of Object.entries({ ...fields(personal.env), ...fields(project.env) })) {
@@ -129,7 +135,8 @@ async function takeLogin(launch: Launch): Promise<Fields> {
   const kept = pick(personal, setup.offline ? ["model"] : LOGIN_SETTINGS);
   const login = { ...kept, ...pick(project, Object.keys(kept)), ...restrictions };
 
-  // The project's settings outrank the environment, so whatever must hold is repeated in ours, which outrank them.
+  // The project's settings override the environment, and our settings file overrides both. So variables that must hold
+  // go there too.
   const pinned: Record<string, string | undefined> = {};
   if (setup.offline) {
     env.CLAUDE_CONFIG_DIR = join(launch.directory, "home");
@@ -143,7 +150,10 @@ async function takeLogin(launch: Launch): Promise<Fields> {
   return { ...login, ...(setup.offline && { apiKeyHelper: "" }), env: pinned };
 }
 
-/** Claude Code takes instructions from every directory above the workspace, the user's home among them. */
+/**
+ * Globs for the instruction files above the workspace, the user's home included. Claude Code reads them all unless they
+ * are excluded.
+ */
 function instructionsAbove(cwd: string): string[] {
   const patterns: string[] = [];
   for (let directory = realpathSync(cwd); directory !== dirname(directory); directory = dirname(directory)) {

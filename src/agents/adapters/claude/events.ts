@@ -12,7 +12,7 @@ const STATUS_OF_ERROR = new Map([
 
 /** Reads `claude -p --output-format stream-json`. */
 export class ClaudeEvents {
-  /** Of the whole conversation, as the result reports it. */
+  /** The usage of the whole conversation so far, as the `result` event reports it. */
   total: Usage | undefined;
   turns: number | undefined;
   readonly #log: TurnLog;
@@ -64,7 +64,8 @@ export class ClaudeEvents {
       else if (event.parent_tool_use_id) log.note("notice", text(block.text));
       else log.say(text(block.text));
     }
-    // All that is known of a turn that is killed before its result. A message's output count is not final yet.
+    // Usage is counted per message in case the turn is killed before its `result` event. Output tokens are left out, as
+    // their count is not final yet.
     if (this.#counted.has(id)) return;
     this.#counted.add(id);
     const { input_tokens, cache_read_input_tokens, cache_creation_input_tokens } = fields(usage);

@@ -22,7 +22,7 @@ const NORMALIZERS: Normalizers = {
   ignore: ["prompt_cache_key", "client_metadata", "input[*].id", "input[*].internal_chat_message_metadata_passthrough"],
   replace: [
     { pattern: "(?<=<(shell|current_date|timezone)>)[^<]*" },
-    // Both list the same directories, in the order of their paths.
+    // The next two passages list the workspace's directories sorted by path, so their order can differ between runs.
     { pattern: "<filesystem><workspace_roots>.*</filesystem>" },
     { pattern: "(?<= The writable roots? (?:are|is) )`.*" },
     { pattern: "(?<=(?:^|\\n)(?:Chunk ID|Wall time): ).*" },
@@ -31,7 +31,10 @@ const NORMALIZERS: Normalizers = {
 };
 
 const LOGIN_KEYS = ["model", "forced_login_method", "forced_chatgpt_workspace_id", "chatgpt_base_url"];
-/** Codex runs a hook that nobody has approved only under this flag, which is the user's to give. */
+/**
+ * Codex runs an unapproved hook only under this flag. flowtape never adds it, so the stop hook works only if the user
+ * passes it.
+ */
 const TRUST_HOOKS = "--dangerously-bypass-hook-trust";
 
 export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {
@@ -68,7 +71,8 @@ async function prepare(launch: Launch, hooked: boolean): Promise<string[]> {
   else if (!hasLoginFile && !inKeyring) env.CODEX_API_KEY ||= env.OPENAI_API_KEY;
   const hasKey = env.CODEX_API_KEY || (hasLoginFile && readSettings(join(ownHome, "auth.json")).OPENAI_API_KEY);
 
-  // Not in the temporary directory: the sandbox may write there, and Codex keeps its helper programs out of it.
+  // The home is not put in the temporary directory: the sandbox may write there, so Codex refuses to put its helper
+  // programs there.
   const home = inKeyring ? ownHome : await launch.directoryIn(join(ownHome, "flowtape"));
   launch.places.agentHome = env.CODEX_HOME = home;
   const config = {
@@ -87,7 +91,8 @@ async function prepare(launch: Launch, hooked: boolean): Promise<string[]> {
   };
   const args = ["exec", "--json", "--skip-git-repo-check", `--sandbox=${settings.sandbox ?? "workspace-write"}`];
   args.push(`--add-dir=${launch.outputDirectory}`, ...(setup.model ? [`--model=${setup.model}`] : []));
-  // A keyring entry is filed under the home's path, so that login needs the user's own home.
+  // Codex looks up a keyring login by the path of its home. So the user's real home is used, with our config passed as
+  // flags.
   if (inKeyring) {
     const overrides = Object.entries(config).map(([key, value]) => `--config=${key}=${inlineToml(value)}`);
     return [...args, "--ignore-user-config", ...overrides];
@@ -110,7 +115,7 @@ async function providerConfig(launch: Launch, personal: Fields, isSubscription: 
     return pick(personal, ["model_provider", "model_providers", "openai_base_url"]);
   }
   const urls = await launch.relay({ OPENAI_BASE_URL: upstream }, NORMALIZERS);
-  // The built-in provider would try a WebSocket first, and its retries cannot be set.
+  // A custom provider is defined because the built-in one tries a WebSocket first, and its retries cannot be set.
   const provider = {
     name: "flowtape",
     wire_api: "responses",

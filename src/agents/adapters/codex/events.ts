@@ -19,7 +19,7 @@ export function readCodexEvent(event: Fields, log: TurnLog): void {
   else if (event.type === "error") log.note("notice", text(event.message));
   else if (event.type === "turn.failed") {
     const message = text(fields(event.error).message) ?? "the turn failed";
-    // It passes on the bare body of a 400, and names every other status.
+    // Codex reports an HTTP 400 as its bare JSON body. For any other status, the message names the status.
     const status = message.startsWith("{") ? 400 : undefined;
     log.outcome = /reason: max_output_tokens/.test(message) ? outOfTokens() : classify(message, status);
   } else if (event.type === "turn.completed") {

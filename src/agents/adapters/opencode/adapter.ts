@@ -27,7 +27,8 @@ const KEPT_SETTINGS = ["provider", "model", "small_model", "enabled_providers", 
 export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {
   return Launch.open(settings, setup, async (launch) => {
     const model = await prepare(launch);
-    // Without a title it asks the model for one. Only its log tells of a request that it is about to retry.
+    // Without `--title`, opencode asks the model for one. The logs are printed because only they show that a request is
+    // being retried.
     const args = ["run", "--format=json", "--title=flowtape", "--thinking", "--print-logs", "--log-level=ERROR"];
     let session: string | undefined;
     return async (turn) => {
@@ -51,7 +52,7 @@ export function open(settings: AgentSettings, setup: ConversationSetup): Promise
   });
 }
 
-/** Returns the model. */
+/** Writes opencode's config and environment for this launch. Returns the model that it will use. */
 async function prepare(launch: Launch): Promise<string | undefined> {
   const { env, setup } = launch;
   const ownConfigs = env.XDG_CONFIG_HOME || launch.inHome(".config");
@@ -66,14 +67,15 @@ async function prepare(launch: Launch): Promise<string | undefined> {
   const layers = [given, ...read(setup.cwd).reverse(), ...named, personal];
   const model = setup.model ?? setup.recordedModel ?? layers.map((layer) => text(layer.model)).find(Boolean);
 
-  // The programs that its tools run still find their own settings.
+  // XDG_CONFIG_HOME is replaced below. The other programs' settings are linked into it, so that opencode's tools still
+  // find them.
   const configs = join(launch.directory, "config");
   const others = (await readdir(ownConfigs).catch(() => [])).filter((name) => name !== "opencode");
   await borrow(launch, ownConfigs, configs, others);
-  // It would otherwise install its plugin library again at every launch.
+  // Without these, opencode would install its plugin library again at every launch.
   await borrow(launch, ownHome, join(configs, "opencode"), ["node_modules", "package.json", "package-lock.json"]);
   await launch.write(join(configs, "opencode", "opencode.json"), personal);
-  // In the absence of this file it would read Claude Code's personal instructions.
+  // Without an AGENTS.md here, opencode would read the user's personal Claude Code instructions.
   await launch.write(join(configs, "opencode", "AGENTS.md"), "");
 
   const outside = [launch.outputDirectory, setup.plugin ?? []].flat().map((path) => [`${toPosix(path)}/*`, "allow"]);
@@ -91,7 +93,8 @@ async function prepare(launch: Launch): Promise<string | undefined> {
     // Otherwise one refused permission ends the turn.
     experimental: { ...fields(given.experimental), continue_loop_on_deny: true },
     mcp: { ...fields(given.mcp), ...Object.fromEntries(servers) },
-    // An agent's rules come after the general ones, which so stay as the user wrote them.
+    // Our permissions go on the agent, whose rules apply after the general ones. The user's general rules can then stay
+    // as written.
     agent: { ...fields(given.agent), [agent]: { ...own, permission } },
   };
   Object.assign(env, {
@@ -109,7 +112,7 @@ async function prepare(launch: Launch): Promise<string | undefined> {
   return model;
 }
 
-/** `layers` are its settings, the strongest first. */
+/** The config that points the provider `id` at the relay. `layers` are opencode's settings, highest priority first. */
 async function providerConfig(launch: Launch, id: string | undefined, layers: Fields[]): Promise<Fields> {
   const { env, setup } = launch;
   if (id === undefined) return launch.cannotRelay(NO_PROVIDER) ?? {};

@@ -35,8 +35,8 @@ export class OpencodeEvents {
   }
 
   /**
-   * It has no setting for its retries, so they are counted in its log. The log gives no status, and only a second
-   * failure shows that the first was one to retry.
+   * Counts failed requests in opencode's log and halts the turn on a lasting rate limit, since opencode has no setting
+   * for its retries. The log gives no status, so only a second failure shows that the first was being retried.
    */
   readLog(line: string): void {
     const [, rest = ""] = /stream error(.*)/s.exec(line) ?? [];
@@ -55,7 +55,7 @@ export class OpencodeEvents {
       outputTokens: amount(output),
       cacheReadTokens: amount(fields(cache).read),
       cacheWriteTokens: amount(fields(cache).write),
-      // It says 0 for a model whose price it does not know.
+      // opencode reports 0 for a model whose price it does not know.
       costUsd: amount(part.cost) || undefined,
       turns: 1,
     });

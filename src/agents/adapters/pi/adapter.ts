@@ -16,7 +16,7 @@ const NORMALIZERS: Normalizers = {
   ignore: ["prompt_cache_key"],
   replace: [
     { pattern: "(?<=\\nCurrent date: ).*" },
-    // Where pi is installed.
+    // These lines hold the path where pi is installed, which differs between machines.
     { pattern: "(?<=\\n- (?:Main documentation|Additional docs|Examples): ).*pi-coding-agent.*" },
   ],
 };

@@ -5,7 +5,7 @@ import { outOfTokens, type TurnLog } from "../../launch/turn-log.ts";
 /** Reads `pi --mode json`. It exits 0 after a failed request too: the last reply tells how the turn ended. */
 export function readPiEvent(event: Fields, log: TurnLog): void {
   const message = fields(event.message);
-  // A step that follows a failed request is that request's retry.
+  // A step after a failed request only retries that request, so it does not count towards `maxTurns`.
   if (event.type === "turn_start" && typeof log.outcome !== "object") log.beginStep();
   if (event.type !== "message_end") return;
   if (message.role === "toolResult") {
@@ -29,7 +29,7 @@ function readReply(message: Fields, log: TurnLog): void {
       outputTokens: amount(usage.output),
       cacheReadTokens: amount(usage.cacheRead),
       cacheWriteTokens: amount(usage.cacheWrite),
-      // It says 0 for a model whose price it does not know.
+      // pi reports 0 for a model whose price it does not know.
       costUsd: amount(fields(usage.cost).total) || undefined,
       turns: 1,
     });
