@@ -47,10 +47,7 @@ const wanted = createHash("sha256")
   .update(readFileSync(join(here, "package-lock.json")))
   .digest("hex");
 if (!existsSync(stamp) || readFileSync(stamp, "utf8") !== wanted) {
-  // This follows the lockfile too. `npm ci` refuses it, because it lacks opencode's builds for some other platforms.
-  run(["npm", "install", "--no-save", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"], {
-    cwd: here,
-  });
+  run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"], { cwd: here });
   // These two scripts put the platform's binary in place; no other install script is needed.
   run([...isolation, "node", "-e", "require('./install.cjs')"], {
     cwd: join(modules, "@anthropic-ai/claude-code"),
