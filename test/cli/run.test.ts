@@ -88,7 +88,7 @@ test("the command that a miss prints records what is missing", async () => {
   expect(agent.calls).toMatchObject([{ unit: "it's $HOME" }]);
 });
 
-test("T1, T4: ignored outputs come back byte for byte in a clone that converts line ends", async () => {
+test("ignored outputs come back byte for byte in a clone that converts line ends", async () => {
   const project = createProject({
     "flow.ts": FLOW,
     "in.txt": "a\nb\n",
@@ -105,7 +105,7 @@ test("T1, T4: ignored outputs come back byte for byte in a clone that converts l
   expect(stderr).toContain("git ignores 1 file of the deck, such as tapes/builds/build/build-b.json");
 });
 
-test("T10: processes that record into one deck at once lose nothing, and --scratch keeps relative paths inside", async () => {
+test("processes that record into one deck at once lose nothing, and --scratch keeps relative paths inside", async () => {
   const project = createProject({ "flow.ts": FLOW });
   const groups = ["a", "b", "c"].map((name) => ["shared", ...[1, 2, 3, 4].map((n) => name + n)]);
   const results = await Promise.all(

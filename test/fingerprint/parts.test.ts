@@ -53,7 +53,7 @@ const COUNTS = {
 
 const DOES_NOT_COUNT = {
   "the workspace's path": {},
-  "T1: the line ends of text": { files: { "src/a.txt": "one\r\ntwo\r\n", "prompts/style.md": "Be brief.\r\n" } },
+  "the line ends of text": { files: { "src/a.txt": "one\r\ntwo\r\n", "prompts/style.md": "Be brief.\r\n" } },
   "the line ends of the instructions": {
     options: { instructions: (context) => OPTIONS.instructions(context).replaceAll("\n", "\r\n") },
   },
@@ -85,7 +85,7 @@ test("a value counts without the workspace's path, and without the order in whic
   expect(await holding("a", "b")).not.toBe(await holding("a", "c"));
 });
 
-test("T2: a file name in NFC and in NFD hash alike, by a wildcard or by name", async () => {
+test("a file name in NFC and in NFD hash alike, by a wildcard or by name", async () => {
   for (const inputs of [["names/*"], ["names/é.txt"]]) {
     const named = (form, text) =>
       fingerprintOf({ options: { inputs }, files: { ["names/é.txt".normalize(form)]: text } });

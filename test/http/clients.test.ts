@@ -68,7 +68,7 @@ test("Vercel's ai streams from the Responses API", async () => {
   expect(value).toBe("Let me add.");
 });
 
-test("H11: an SDK retries a recorded 429 without waiting its 30 seconds", async () => {
+test("an SDK retries a recorded 429 without waiting its 30 seconds", async () => {
   const limited = exchange({ model: "m", messages }, { error: {} }, { status: 429 });
   limited.response.headers = [["retry-after", "30"]];
   const answered = exchange({ model: "m", messages }, { id: "second" });
@@ -91,7 +91,7 @@ test.each([
     "Anthropic",
     () => new Anthropic({ baseURL: "https://model.invalid" }).messages.create({ model: "m", max_tokens: 1, messages }),
   ],
-])("H15: a miss reaches the error of %s's client, which sends it once", async (_, ask) => {
+])("a miss reaches the error of %s's client, which sends it once", async (_, ask) => {
   const { value, misses } = await replay(undefined, () => {
     const calls = vi.spyOn(globalThis, "fetch");
     return ask()
@@ -205,37 +205,34 @@ test("neither undici nor nock is loaded for a run that only uses fetch", async (
   expect(stdout.trim()).toBe("1 1");
 });
 
-test.each(["axios", "fetch", "proxy"])(
-  "H19: recording through %s honours the proxy, and names the origin",
-  async (way) => {
-    const upstream = await serve(echo);
-    const proxy = await serve(echo);
-    const tunnels = [];
-    proxy.server.on("connect", (request, socket) => {
-      tunnels.push(request.url);
-      socket.write("HTTP/1.1 200 OK\r\n\r\n");
-      socket.pipe(net.connect(upstream.port, "127.0.0.1").on("error", () => {})).pipe(socket.on("error", () => {}));
-    });
-    vi.stubEnv("HTTP_PROXY", proxy.url);
-    vi.stubEnv("HTTPS_PROXY", proxy.url);
-    const url = `http://model.invalid${CHAT}`;
-    const { tape } = await record(async (traffic) => {
-      if (way === "axios") return axios.post(url, "hi");
-      if (way === "fetch") {
-        const dispatcher = new (await import("undici")).EnvHttpProxyAgent();
-        return post("hi", url, { dispatcher })
-          .then((response) => response.text())
-          .finally(() => dispatcher.destroy());
-      }
-      const { urls } = await traffic.relay({ upstreams: { MODEL_URL: "http://model.invalid" } });
-      const script = "fetch(process.argv[1], { method: 'POST', body: 'hi' }).then((response) => response.text())";
-      return promisify(execFile)(process.execPath, ["-e", script, urls.MODEL_URL + CHAT], { env: {} });
-    });
-    expect([...tunnels, ...proxy.requests.map((request) => request.url)]).toEqual([
-      expect.stringContaining("model.invalid"),
-    ]);
-    expect(tape.exchanges.calls).toMatchObject([
-      { request: { url: way === "proxy" ? `$MODEL_URL${CHAT}` : url }, response: { status: 200 } },
-    ]);
-  },
-);
+test.each(["axios", "fetch", "proxy"])("recording through %s honours the proxy, and names the origin", async (way) => {
+  const upstream = await serve(echo);
+  const proxy = await serve(echo);
+  const tunnels = [];
+  proxy.server.on("connect", (request, socket) => {
+    tunnels.push(request.url);
+    socket.write("HTTP/1.1 200 OK\r\n\r\n");
+    socket.pipe(net.connect(upstream.port, "127.0.0.1").on("error", () => {})).pipe(socket.on("error", () => {}));
+  });
+  vi.stubEnv("HTTP_PROXY", proxy.url);
+  vi.stubEnv("HTTPS_PROXY", proxy.url);
+  const url = `http://model.invalid${CHAT}`;
+  const { tape } = await record(async (traffic) => {
+    if (way === "axios") return axios.post(url, "hi");
+    if (way === "fetch") {
+      const dispatcher = new (await import("undici")).EnvHttpProxyAgent();
+      return post("hi", url, { dispatcher })
+        .then((response) => response.text())
+        .finally(() => dispatcher.destroy());
+    }
+    const { urls } = await traffic.relay({ upstreams: { MODEL_URL: "http://model.invalid" } });
+    const script = "fetch(process.argv[1], { method: 'POST', body: 'hi' }).then((response) => response.text())";
+    return promisify(execFile)(process.execPath, ["-e", script, urls.MODEL_URL + CHAT], { env: {} });
+  });
+  expect([...tunnels, ...proxy.requests.map((request) => request.url)]).toEqual([
+    expect.stringContaining("model.invalid"),
+  ]);
+  expect(tape.exchanges.calls).toMatchObject([
+    { request: { url: way === "proxy" ? `$MODEL_URL${CHAT}` : url }, response: { status: 200 } },
+  ]);
+});

@@ -49,7 +49,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     ["deflate", deflateSync],
     ["deflate", deflateRawSync],
     ["br", brotliCompressSync],
-  ])("H1: a %s reply that echoes a secret is stored decoded and redacted", async (encoding, compress) => {
+  ])("a %s reply that echoes a secret is stored decoded and redacted", async (encoding, compress) => {
     const { both } = await setUp((request, response) => {
       const body = compress(JSON.stringify({ you: request.headers.authorization }));
       response.writeHead(200, { "content-encoding": encoding, "content-length": body.length }).end(body);
@@ -67,20 +67,20 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     ["HEAD", 200],
     ["GET", 204],
     ["GET", 304],
-  ])("H2: %s answered %i with a content-encoding has no body and no error", async (method, status) => {
+  ])("%s answered %i with a content-encoding has no body and no error", async (method, status) => {
     const { both } = await setUp((_, response) => response.writeHead(status, { "content-encoding": "gzip" }).end());
     const { live, played } = await both(whole("/thing", { method }));
     for (const response of [live, played]) expect(response).toMatchObject({ status, text: "" });
   });
 
-  test("H3: content-length counts the bytes of a non-ASCII body that redaction shortened", async () => {
+  test("content-length counts the bytes of a non-ASCII body that redaction shortened", async () => {
     const { both } = await setUp((_, response) => json(response, { text: `größe 日本 sk-proj-${"A1b2".repeat(20)}` }));
     const { played } = await both(whole(CHAT, ask("é")));
     expect(played.text).toBe('{"text":"größe 日本 [REDACTED:key]"}');
     expect(played.headers["content-length"]).toBe(String(Buffer.byteLength(played.text)));
   });
 
-  test("H4: a multipart upload matches under a new boundary, and misses when one byte changes", async () => {
+  test("a multipart upload matches under a new boundary, and misses when one byte changes", async () => {
     const { record, replay, upstream } = await setUp((_, response) => json(response, { id: "file-1" }));
     const upload = (last) => {
       const body = new FormData();
@@ -107,7 +107,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     }
   });
 
-  test("H5: two link headers are both kept", async () => {
+  test("two link headers are both kept", async () => {
     const { both } = await setUp((_, response) =>
       json(response, {}, 200, { link: ["</a>; rel=next", "</b>; rel=last"] }),
     );
@@ -116,7 +116,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect(played.headers.link).toEqual(live.headers.link);
   });
 
-  test("H5: a redirect ends where it did live", async () => {
+  test("a redirect ends where it did live", async () => {
     const { both, upstream } = await setUp((request, response) =>
       request.url === "/dir/old"
         ? response.writeHead(302, { location: "new" }).end()
@@ -129,7 +129,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     else expect(played.headers.location).toBe("new");
   });
 
-  test("H6: a character split across chunks is intact, and so are the chunks", async () => {
+  test("a character split across chunks is intact, and so are the chunks", async () => {
     const bytes = Buffer.from(chatDelta("日本語") + sse("[DONE]"));
     const cut = bytes.indexOf("本") + 1;
     const chunks = [bytes.subarray(0, cut), bytes.subarray(cut, cut + 9), bytes.subarray(cut + 9)];
@@ -141,7 +141,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     if (way !== "proxy") expect(played.map((chunk) => chunk.length)).toEqual(tape.read()[0].response.chunks);
   });
 
-  test.each(["plain", "gzip"])("H7: recording passes on a %s event before the next is sent", async (encoding) => {
+  test.each(["plain", "gzip"])("recording passes on a %s event before the next is sent", async (encoding) => {
     const received = new EventTarget();
     const { both } = await setUp(async (_, response) => {
       const out = encoding === "gzip" ? createGzip({ flush: 2 }) : response;
@@ -163,7 +163,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
   test.each([
     ["closes on [DONE]", chatDelta("all") + sse("[DONE]")],
     ["cancels mid-stream", chatDelta("some")],
-  ])("H8: a client that %s is saved and replayed so", async (_, sent) => {
+  ])("a client that %s is saved and replayed so", async (_, sent) => {
     const { both } = await setUp((_, response) => stream(response, [sent], { end: false }));
     const { played, tape } = await both(async (call) => {
       const response = await call(CHAT, ask("hi"));
@@ -175,7 +175,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect(tape.exchanges.calls[0].ended).toBe("client");
   });
 
-  test("H8: a server that drops is saved and replayed so", async () => {
+  test("a server that drops is saved and replayed so", async () => {
     const received = new EventTarget();
     const { both } = await setUp(async (_, response) => {
       response.write(chatDelta("some"));
@@ -193,7 +193,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect(tape.exchanges.calls[0].ended).toBe("server");
   });
 
-  test("H8: a stream that never ends is saved, and stays open in replay", async () => {
+  test("a stream that never ends is saved, and stays open in replay", async () => {
     const { both } = await setUp((_, response) => stream(response, [sse("tick")], { end: false }));
     const { played, tape } = await both(async (call) => {
       const response = await call("/events");
@@ -205,7 +205,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect(tape.exchanges.calls[0].ended).toBe(way === "proxy" ? "client" : "open");
   });
 
-  test("H9: an abort before the headers gives the usual error, live and replayed", async () => {
+  test("an abort before the headers gives the usual error, live and replayed", async () => {
     const arrived = new EventTarget();
     const { record, replay } = await setUp(() => arrived.dispatchEvent(new Event("request")));
     const abortAfter = (moment) => async (call) => {
@@ -222,7 +222,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect(played).toMatchObject({ value: "AbortError", misses: [] });
   });
 
-  test("H9: an abort during the body gives the error that it gives untaped", async () => {
+  test("an abort during the body gives the error that it gives untaped", async () => {
     const { both, upstream } = await setUp((_, response) => stream(response, [chatDelta("a")], { end: false }));
     const work = async (call) => {
       const aborts = new AbortController();
@@ -237,7 +237,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect(await both(work)).toMatchObject({ live: untaped, played: untaped });
   });
 
-  test("H10: a miss shows the one thing that differs", async () => {
+  test("a miss shows the one thing that differs", async () => {
     const { record, replay } = await setUp(echo);
     const request = ({ model = "m1", system = "Be kind.\nBe brief.", type = "string", result = "12" } = {}) => ({
       body: JSON.stringify({
@@ -266,7 +266,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     }
   });
 
-  test("H11: a 429 and then a 200 replay in order, with nothing to wait for", async () => {
+  test("a 429 and then a 200 replay in order, with nothing to wait for", async () => {
     const { both } = await setUp((_, response, count) =>
       count === 1 ? json(response, {}, 429, { "retry-after": "30" }) : json(response, { ok: true }),
     );
@@ -278,7 +278,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect([live[0].headers["retry-after"], played[0].headers["retry-after"]]).toEqual(["30", "0"]);
   });
 
-  test("H12: calls match in another order, with other headers and other key order", async () => {
+  test("calls match in another order, with other headers and other key order", async () => {
     const { record, replay } = await setUp(echo);
     const { tape, value } = await record(async (call) => [
       await textOf(CHAT, { body: '{"a":1,"b":2}', headers: { "x-stainless-package-version": "1" } })(call),
@@ -291,7 +291,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect(played).toMatchObject({ value: value.reverse(), misses: [], warnings: [], used: [0, 1] });
   });
 
-  test("H13: a normaliser added after recording applies to the old tape", async () => {
+  test("a normaliser added after recording applies to the old tape", async () => {
     const { record, replay } = await setUp(echo);
     const on = (day) => textOf(CHAT, ask(`Today is 2026-01-0${day}.`, { metadata: { run: day } }));
     const { tape, value } = await record(on(1));
@@ -300,7 +300,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect(await replay(tape, on(2), { http })).toMatchObject({ value, misses: [] });
   });
 
-  test("H14: the workspace's path matches in another directory, and comes back as that one", async () => {
+  test("the workspace's path matches in another directory, and comes back as that one", async () => {
     const { record, replay } = await setUp((request, response) => {
       const [path] = JSON.parse(request.body).messages[0].content;
       const call = JSON.stringify({ path });
@@ -324,14 +324,14 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     });
   });
 
-  test("H15: a miss tells the client not to retry, and counts although it was caught", async () => {
+  test("a miss tells the client not to retry, and counts although it was caught", async () => {
     const { replay } = await setUp(echo);
     const { value, misses } = await replay(undefined, whole(CHAT, ask("new")));
     expect(value).toMatchObject({ status: 400, headers: { "x-should-retry": "false" } });
     expect(misses).toEqual([expect.stringContaining("no exchanges are recorded for it")]);
   });
 
-  test("H16: secrets in a response header, a query and a form never reach the tape, and it still matches", async () => {
+  test("secrets in a response header, a query and a form never reach the tape, and it still matches", async () => {
     const secrets = ["cookie-value-0123456789", "query-value-0123456789", "form/value 0123456789", SECRET];
     const { record, replay } = await setUp((request, response) =>
       json(response, { url: request.url, form: request.body.toString(), session: secrets[0] }, 200, {
@@ -351,7 +351,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect(await replay(rewritten, login("x", "y", "z"))).toMatchObject({ misses: [], value: { status: 200 } });
   });
 
-  test("H17: fifty calls at once, some identical, are each saved under their owner", async () => {
+  test("fifty calls at once, some identical, are each saved under their owner", async () => {
     const { record, replay } = await setUp(async (...args) => {
       await pause(args[2] % 7);
       echo(...args);
@@ -368,7 +368,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     }
   });
 
-  test("H17: a call that outlives its owner fails, and fails the owner", async () => {
+  test("a call that outlives its owner fails, and fails the owner", async () => {
     const arrived = new EventTarget();
     const { record } = await setUp(() => arrived.dispatchEvent(new Event("request")));
     const { value, misses, tape } = await record(async (call) => {
@@ -383,7 +383,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect([misses, tape]).toEqual([[(await value.late).message], undefined]);
   });
 
-  test("H18: another try starts from the first answer, and fake timers stall nothing", async () => {
+  test("another try starts from the first answer, and fake timers stall nothing", async () => {
     const { record, replay } = await setUp((_, response, count) =>
       stream(response, [chatDelta("n"), chatDelta(`${count}`)]),
     );

@@ -104,7 +104,7 @@ describe("a ~n key with no tape", () => {
   });
 });
 
-test("T12: a missing tape fails after one attempt, with no live call and no write", async () => {
+test("a missing tape fails after one attempt, with no live call and no write", async () => {
   const { workspace, ask, record } = family({ retries: 3 });
   await record("a");
   const deck = workspace.tree("tapes");

@@ -35,7 +35,7 @@ test("a replay takes the deck's kwargs; other kwargs become its run, with a noti
   expect((await workspace.replay(flow, { kwargs: { unit: "a" } })).value).toBe("a");
 });
 
-test("T9: a failed task replaces an ok tape only with --keep-failures, and a cancelled one never", async () => {
+test("a failed task replaces an ok tape only with --keep-failures, and a cancelled one never", async () => {
   const workspace = createWorkspace();
   await workspace.record(counted("job", () => "good"));
   const good = workspace.read("tapes/demo/job/job.json");
@@ -64,7 +64,7 @@ test("a flow that throws still keeps the tasks that were under way", async () =>
   expect(report).toMatchObject({ ok: false, error: { message: "broken" }, recorded: { tapes: ["slow"] } });
 });
 
-test("T6: an agent that is killed, or leaves no output, is never stored as a success", async () => {
+test("an agent that is killed, or leaves no output, is never stored as a success", async () => {
   const workspace = createWorkspace();
   workspace.agent(({ unit, fs, outputPath }) => {
     if (unit === "silent") return;
@@ -78,7 +78,7 @@ test("T6: an agent that is killed, or leaves no output, is never stored as a suc
   expect((await workspace.replay(flow)).tasks).toMatchObject(stops);
 });
 
-describe("T11: the same behaviour, recorded twice, differs only in dates and durations", () => {
+describe("the same behaviour, recorded twice, differs only in dates and durations", () => {
   const stable = (workspace) =>
     Object.entries(workspace.tree("tapes"))
       .filter(([path]) => path !== "demo/deck.json")

@@ -99,7 +99,7 @@ test("a miss fails a command that exits 0, and its remedy records that exchange 
   expect(model.requests).toHaveLength(2);
 });
 
-test("T13: a filtered or failed run erases nothing, and makes nothing look unused", async () => {
+test("a filtered or failed run erases nothing, and makes nothing look unused", async () => {
   const { project, run, usage } = await setUp();
   const all = { PROMPTS: "a b c" };
   await run("--record tapes/t -- node ask.js", all);
@@ -117,7 +117,7 @@ test("T13: a filtered or failed run erases nothing, and makes nothing look unuse
   expect(usage().whole).toBe(false);
 });
 
-test("T9: recording with a refused key keeps the old answers", async () => {
+test("recording with a refused key keeps the old answers", async () => {
   const { model, run } = await setUp();
   await run("--record tapes/t -- node ask.js a");
   model.status = 401;
@@ -140,7 +140,7 @@ test("an outage that the command survives replaces no good answer, and leaves it
   expect((await run("--replay tapes/t -- node ask.js a")).stdout).toBe("400\n");
 });
 
-test("T10: commands that record side by side all keep their exchanges", async () => {
+test("commands that record side by side all keep their exchanges", async () => {
   const { run } = await setUp();
   const recorded = await Promise.all(["a", "b", "c"].map((word) => run(`--record tapes/t -- node ask.js ${word}`)));
   const replayed = await run("--replay tapes/t -- node ask.js a b c");

@@ -23,7 +23,7 @@ async function recorded() {
   };
 }
 
-test("T3: any unit gets a distinct, short, portable file name, and replays", async () => {
+test("any unit gets a distinct, short, portable file name, and replays", async () => {
   const units = ["alpha", "a/b", "a-b", "what?", "CON", "Foo", "foo", "..", "", "a.", "a b", "alpha~2", "日本", "\0"];
   units.push("x".repeat(300), "x".repeat(301), "alpha");
   const workspace = createWorkspace();

@@ -26,7 +26,7 @@ test("it lists first, and deletes unused tapes and their blobs with --yes", asyn
   expect((await project.cli("run flow.ts:docs --replay --strict")).code).toBe(0);
 });
 
-test("T13: it spares what an incomplete, failed, stale or running recording may need", async () => {
+test("it spares what an incomplete, failed, stale or running recording may need", async () => {
   const { project, agent, at, editPrompt } = await withUnusedBeta();
   const spares = async (reason) => {
     const before = project.tree("tapes");

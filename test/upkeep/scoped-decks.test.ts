@@ -17,7 +17,7 @@ for (const content of process.argv[2] ? [process.argv[2]] : readFileSync("prompt
 }
 writeFileSync("replies", JSON.stringify(replies));`;
 
-test("T13: a command's deck is shown, compared and verified, and loses exchanges only after a whole run", async ({
+test("a command's deck is shown, compared and verified, and loses exchanges only after a whole run", async ({
   onTestFinished,
 }) => {
   const project = createProject({ "chat.js": CHAT, prompts: "first second third" });
@@ -57,7 +57,7 @@ test("T13: a command's deck is shown, compared and verified, and loses exchanges
   expect((await project.cli("diff before tapes/t")).stdout).toContain("first");
 });
 
-test("T13: a test file's deck loses a tape only after a whole run", async () => {
+test("a test file's deck loses a tape only after a whole run", async () => {
   const suite = await createSuite({
     "a.test.js": `
       import { task } from "flowtape";

@@ -17,7 +17,7 @@ test.each([
   ["one wildcard", ["**"]],
   ["its directories", ["bin", "out", "old", "swap", "gone.txt"]],
   ["all below its directories", ["bin/**", "out/**", "old/**", "swap/**", "swap", "gone.txt"]],
-])("T5: executables, symlinks, empty directories and deletions come back, declared by %s", async (_, changes) => {
+])("executables, symlinks, empty directories and deletions come back, declared by %s", async (_, changes) => {
   const start = { "bin/chmod.sh": "a", "old/deep/x.txt": "x", "swap/inner.txt": "i", "gone.txt": "g", "kept.txt": "k" };
   const workspace = createWorkspace(start);
   const edit = editor(changes, (here) => {
@@ -55,7 +55,7 @@ test("what a failed attempt wrote comes back too", async () => {
   expect(clone.tree()).toEqual({ "1.txt": "x", "2.txt": "x" });
 });
 
-test("T14: a tape carries files that were written with the same bytes, or were left as they were", async () => {
+test("a tape carries files that were written with the same bytes, or were left as they were", async () => {
   const workspace = createWorkspace({ "same.txt": "same" });
   const edit = editor(["*.txt"], (here) =>
     here.write({ "same.txt": "same", ...(!here.exists("lazy.txt") && { "lazy.txt": "x" }) }),
@@ -140,7 +140,7 @@ describe("content that the deck has never seen", () => {
   });
 });
 
-describe("T8: a blob", () => {
+describe("a blob", () => {
   test.each([
     ["is missing", undefined],
     ["was altered or truncated", "sec"],
@@ -269,7 +269,7 @@ describe("tasks that run together", () => {
     expect(["first", "second"].map(paths)).toEqual([["out/a.md"], ["out/b.md"]]);
   });
 
-  test("T7: an input that another task writes is hashed just before its reader starts", async () => {
+  test("an input that another task writes is hashed just before its reader starts", async () => {
     const workspace = createWorkspace();
     const edit = writer({ "in.txt": "written" });
     const read = counted("read", ({ cwd }) => fs.readFileSync(join(cwd, "in.txt"), "utf8"), { inputs: ["in.txt"] });
@@ -279,7 +279,7 @@ describe("tasks that run together", () => {
     expect(await workspace.elsewhere().replay(flow, { strict: true })).toMatchObject({ ok: true, value: "written" });
   });
 
-  test("T7: an input that changes under a running task is warned about", async () => {
+  test("an input that changes under a running task is warned about", async () => {
     const workspace = createWorkspace({ "in.txt": "before" });
     const read = counted("read", () => void workspace.write({ "in.txt": "after" }), { inputs: ["in.txt"] });
     expect((await workspace.record(read)).warnings[0]).toContain("read: its input in.txt changed while it ran");

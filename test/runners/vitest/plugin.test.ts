@@ -83,7 +83,7 @@ test("real SDKs, hooks, each, concurrent tests, fake timers and supertest replay
   expect(suite.project.tree("tapes")).toEqual(deck);
 });
 
-test("H15: a miss fails its test however it is hidden, and its remedy and the deck's command run as printed", async () => {
+test("a miss fails its test however it is hidden, and its remedy and the deck's command run as printed", async () => {
   const file = "it's a.test.js";
   const suite = await createSuite({
     [file]: `
@@ -112,7 +112,7 @@ test("H15: a miss fails its test however it is hidden, and its remedy and the de
   expect(await suite.shell(shellCommand(...manifest.command))).toMatchObject({ code: 0, seen: { kept: "kept #8" } });
 });
 
-test("H18: only a passing try is kept, and each try of a replay starts from the first answer", async () => {
+test("only a passing try is kept, and each try of a replay starts from the first answer", async () => {
   const suite = await createSuite({
     "a.test.js": `
       let tries = 0;
@@ -133,7 +133,7 @@ test("H18: only a passing try is kept, and each try of a replay starts from the 
   expect((await suite.pass("replay")).seen).toMatchObject({ "try 2": ["q #10", "q #11"], breaks: "b #6" });
 });
 
-test("T13: only a run in which every test passed says which tapes are unused", async () => {
+test("only a run in which every test passed says which tapes are unused", async () => {
   const suite = await createSuite({
     "a.test.js": `
       describe("one", () => { beforeAll(() => ask("hook one")); test("a", () => ask("a")); });
