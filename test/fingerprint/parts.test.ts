@@ -1,5 +1,5 @@
 import { symlinkSync } from "node:fs";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { describeDifferences, inValue } from "../../src/fingerprint/compare.ts";
 import { agentTask, task } from "../../src/index.ts";
@@ -100,6 +100,24 @@ test("~n is no part of a fingerprint, and the kind is", async () => {
   const { tasks } = await createWorkspace(FILES).replay(() => inTurn([ask, ask, other], call));
   const [first, second, third] = tasks.map((item) => item.fingerprint);
   expect([second === first, third === first]).toEqual([true, false]);
+});
+
+test("a fingerprint holds the code of a task", async () => {
+  const returning = async (value) => {
+    const flow = `import { task } from "flowtape"; export const main = task("coded", { run: () => ${value} });`;
+    return (await createWorkspace({ "flow.ts": flow }).run("flow.ts:main", { record: true })).tasks[0].fingerprint;
+  };
+  expect(await returning("1")).toBe(await returning("(1)"));
+  expect(await returning("1")).not.toBe(await returning("2"));
+});
+
+test("a fingerprint leaves out a secret's value", async () => {
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const holding = (secret) => {
+    vi.stubEnv("SERVICE_API_KEY", secret);
+    return fingerprintOf({ params: { ...PARAMS, note: `sign in with ${secret}` } });
+  };
+  expect(await holding("made-up-value-0123456789")).toBe(await holding("made-up-value-9876543210"));
 });
 
 test("a version replaces the source", async () => {

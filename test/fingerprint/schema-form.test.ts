@@ -31,6 +31,14 @@ test("schemas that accept or say something else have another form", () => {
 });
 
 test.each([
+  ["a field's type", z.object({ a: text }), z.object({ a: number })],
+  ["a check", text, text.min(1)],
+  ["a description", text, text.describe("a name")],
+])("%s is part of the form", (_, one, other) => {
+  expect(form(one)).not.toBe(form(other));
+});
+
+test.each([
   ["the order of fields", z.object({ a: text, b: number }), z.object({ b: number, a: text })],
   [
     "the order of checks and values",

@@ -70,6 +70,15 @@ test.each([
 });
 
 test.each([
+  ["an operator", "level++", "level--"],
+  ["a string", '"inner"', '"other"'],
+  ["a number", "return 10", "return 11"],
+  ["a statement that fills in a constant", 'RULES.push("b")', 'RULES.push("b", "c")'],
+])("%s counts", (_, before, after) => {
+  expect(changedBy(before, after)).toHaveLength(1);
+});
+
+test.each([
   ["a comment", "return [helper", "/* why */ return [ // how\n helper"],
   ["quotes", '"inner"', "`inner`"],
   ["a quoted key", "{ UNUSED: 0 }", '{ "UNUSED": 0x0, }'],

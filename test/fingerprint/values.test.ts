@@ -30,6 +30,14 @@ test("values that JSON confuses never collide, and each comes back with its type
   expect(throughDisk(new Date(Number.NaN)).getTime()).toBeNaN();
 });
 
+test.each([
+  ["NaN is not null", Number.NaN, null],
+  ["undefined is not null", undefined, null],
+  ["an object cannot pass for a tagged value", { $type: "undefined" }, undefined],
+])("in a hash, %s", (_, one, other) => {
+  expect(hashed(one)).not.toBe(hashed(other));
+});
+
 test("any storable value comes back the same", () => {
   const values = fc.anything({ withBigInt: true, withDate: true, withMap: true, withSet: true, withTypedArray: true });
   fc.assert(
@@ -59,7 +67,7 @@ test.each([
   [{ client: new (class Client {})() }, "params.client is an instance of Client"],
   [new Map([["url", new URL("file:///")]]), "params.url is an instance of URL"],
   [JSON.parse(`${"[".repeat(600)}${"]".repeat(600)}`), "nested deeper than 512 levels"],
-])("what a tape cannot hold is refused with its path: %#", (value, message) => {
+])("what a tape cannot hold is refused with its path: $1", (value, message) => {
   expect(() => encodeValue(value, "params")).toThrow(message);
 });
 

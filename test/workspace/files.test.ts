@@ -55,6 +55,16 @@ test("what a failed attempt wrote comes back too", async () => {
   expect(clone.tree()).toEqual({ "1.txt": "x", "2.txt": "x" });
 });
 
+test("an attempt's files are applied whole or not at all", async () => {
+  const workspace = createWorkspace({ "a.txt": "old" });
+  const edit = writer({ "a.txt": "new", "b.txt": "new", z: "a file" });
+  await workspace.record(edit);
+  const start = { "a.txt": "old", "z/mine.txt": "in the way" };
+  const clone = workspace.elsewhere(start);
+  expect((await clone.replay(edit)).ok).toBe(false);
+  expect(clone.tree()).toEqual(start);
+});
+
 test("a tape carries files that were written with the same bytes, or were left as they were", async () => {
   const workspace = createWorkspace({ "same.txt": "same" });
   const edit = editor(["*.txt"], (here) =>
@@ -168,7 +178,7 @@ describe("a blob", () => {
   });
 });
 
-describe("a replay never writes outside the workspace or into .git", () => {
+describe("a replay never writes outside the workspace, into .git or into the deck", () => {
   test.each(["../escaped.txt", "/escaped.txt", "a/../../escaped.txt", ".git/config", "a/.GIT/x", "tapes/demo/x"])(
     "by the path %s",
     async (path) => {
@@ -210,7 +220,7 @@ describe("a replay never writes outside the workspace or into .git", () => {
   });
 });
 
-test("a file over the cap is kept by hash and size, and its tape gives the ways out", async () => {
+test("a file over the cap is kept by hash and size, and a replay refuses its tape with the ways out", async () => {
   const workspace = createWorkspace();
   const edit = writer({ "big.bin": Buffer.alloc(4 * 2 ** 20 + 1), "fits.bin": Buffer.alloc(4 * 2 ** 20, 1) });
   const { recorded, warnings } = await workspace.record(edit);
