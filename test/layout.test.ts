@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { dirname, join, posix } from "node:path";
+import { dirname, join, posix, relative } from "node:path";
 import { parseSync } from "oxc-parser";
 import { expect, test } from "vitest";
 import { REPOSITORY } from "./support/project.ts";
@@ -52,6 +52,18 @@ function isAllowed(path, { target, isForEffect }) {
 
 test("every source file is in a layer", () => {
   expect(files.filter((path) => !folderOf(path) && !ENTRY.includes(path))).toEqual([]);
+});
+
+test("no folder holds more than 16 files, but for the one that has a file for each command", () => {
+  const counts = {};
+  for (const top of ["src", "cli"]) {
+    for (const entry of readdirSync(join(REPOSITORY, top), { recursive: true, withFileTypes: true })) {
+      const folder = relative(REPOSITORY, entry.parentPath).replaceAll("\\", "/");
+      if (entry.isFile()) counts[folder] = (counts[folder] ?? 0) + 1;
+    }
+  }
+  expect(Object.keys(counts).length).toBeGreaterThan(LAYERS.length);
+  expect(Object.entries(counts).filter(([folder, count]) => count > 16 && folder !== "cli/commands")).toEqual([]);
 });
 
 test("imports run downward only", () => {
