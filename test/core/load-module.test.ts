@@ -21,7 +21,7 @@ test("equal files share their compiled code, unless it holds their path", async 
     "b/plain.ts": plain,
     "a/placed.ts": placed,
     "b/placed.ts": placed,
-  });
+  }).withOwnCache();
   for (const folder of ["a", "b"]) {
     expect((await loadModule(project.path(folder, "plain.ts"), "the flow")).at).toBe(1);
     expect((await loadModule(project.path(folder, "placed.ts"), "the flow")).at).toContain(`/${folder}/placed.ts`);

@@ -40,10 +40,11 @@ export async function main() {
 };
 
 test("a flow with five different mistakes gets all five from one check, which writes nothing", async () => {
-  const project = createProject(FIVE_MISTAKES);
+  const project = createProject(FIVE_MISTAKES).withOwnCache();
   const temporary = temporaryDirectory();
   const before = [project.tree(".", { ignore: [] }), []];
-  const { code, json, stderr } = await project.cli("check flow.ts:main --json", { env: { TMPDIR: temporary } });
+  const env = { TMPDIR: temporary, NODE_COMPILE_CACHE: undefined };
+  const { code, json, stderr } = await project.cli("check flow.ts:main --json", { env });
   expect(code).toBe(1);
   expect(json.problems.map(({ code, at, topic }) => `${code} ${at} ${topic}`).sort()).toEqual([
     "bad_config flowtape.config.json config",

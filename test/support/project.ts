@@ -10,6 +10,8 @@ export const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url)).repla
 /** The built CLI: run `npx tsc` first. */
 export const CLI = join(REPOSITORY, "dist/cli/main.js");
 
+/** flowtape keeps compiled TypeScript by its content. Projects share that cache, so most never load the compiler. */
+const COMPILED_MODULES = join(REPOSITORY, "node_modules/.cache/test-projects");
 const NOT_THE_WORKSPACE = [".git", "node_modules", "runs", "tapes"];
 const GIT_ENVIRONMENT = {
   GIT_CONFIG_GLOBAL: "/dev/null",
@@ -89,7 +91,16 @@ export class Project {
       fs.mkdirSync(dirname(this.path(link)), { recursive: true });
       fs.symlinkSync(name === "flowtape" ? REPOSITORY : join(REPOSITORY, link), this.path(link), "junction");
     }
+    if (!this.exists("node_modules/.cache")) {
+      fs.mkdirSync(COMPILED_MODULES, { recursive: true });
+      fs.symlinkSync(COMPILED_MODULES, this.path("node_modules/.cache"), "junction");
+    }
     return this;
+  }
+
+  /** Gives the project a cache of its own, for a test that looks at what is written there. */
+  withOwnCache() {
+    return this.remove("node_modules/.cache");
   }
 
   /** Each path under `directory` with its bytes (as Latin-1), execute bit or link target. Empty directories count. */
