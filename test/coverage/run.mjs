@@ -1,9 +1,10 @@
-// Runs `npm test` and holds each folder's line coverage to its floor. Most tests start real processes, which Vitest does
+// Runs the tests and holds each folder's line coverage to its floor. Most tests start real processes, which Vitest does
 // not see, so what those ran is added from V8's own counts. The viewer's page runs in a browser, and is not counted.
 import { spawnSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
 
 const FLOOR = 70;
 const HIGHER_FLOORS = { "src/tape": 90, "src/fingerprint": 90, "src/replay": 90 };
@@ -23,21 +24,57 @@ const own = [
   "include={src,cli}/**/*.ts",
   "exclude=**/src/view/client/**",
 ];
-run("npm", ["test", "--", ...own.map((setting) => `--coverage.${setting}`), ...process.argv.slice(2)], {
+run("npx", ["vitest", "run", ...own.map((setting) => `--coverage.${setting}`), ...process.argv.slice(2)], {
   FLOWTAPE_CHILD_COVERAGE: counts,
 });
-// A map goes at the end of its file, so the counted offsets still hold.
-run("npx", ["tsc", "--inlineSourceMap"]);
+
+// The source maps go in a second copy, since other lanes may be running `dist`. A map goes at the end of its file, so the
+// counted offsets hold for the copy too.
+const MAPPED = "coverage/mapped";
+run("npx", ["tsc", "--inlineSourceMap", "--noCheck", "--declaration", "false", "--outDir", MAPPED]);
+keepWhatIsNew(pathToFileURL(resolve("dist")).href, pathToFileURL(resolve(MAPPED)).href);
 run("npx", [
   "c8",
   "report",
-  "--merge-async",
   "--temp-directory",
   counts,
-  "--include=dist/**",
+  `--include=${MAPPED}/**`,
+  "--exclude=none",
   "--reporter=lcovonly",
   "--reports-dir=coverage/children",
 ]);
+
+/**
+ * Cuts each process's counts down to the functions below `built` that ran in a way not seen before, and points them at
+ * `mapped`. Processes mostly repeat each other, and c8 takes minutes to merge them whole.
+ */
+function keepWhatIsNew(built, mapped) {
+  const seen = new Set();
+  const isNew = (url, { ranges }) => {
+    const key = url + ranges.map(({ startOffset, endOffset, count }) => ` ${startOffset}-${endOffset}:${count > 0}`);
+    return !seen.has(key) && seen.add(key);
+  };
+  for (const path of readdirSync(counts).map((name) => join(counts, name))) {
+    const result = scriptsIn(path)
+      .filter(({ url }) => url.startsWith(`${built}/`))
+      .map(({ url, functions, ...rest }) => ({
+        ...rest,
+        url: mapped + url.slice(built.length),
+        functions: functions.filter((counted) => isNew(url, counted)),
+      }))
+      .filter(({ functions }) => functions.length > 0);
+    writeFileSync(path, JSON.stringify({ result }));
+  }
+}
+
+function scriptsIn(path) {
+  try {
+    return JSON.parse(readFileSync(path, "utf8")).result;
+  } catch {
+    // The process was killed while it wrote its counts.
+    return [];
+  }
+}
 
 /** By file and line, whether it ran. */
 function readLines(path) {
