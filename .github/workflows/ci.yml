@@ -11,11 +11,15 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
-        node: [20, 22, 24]
+        # Every lane runs on the oldest Node, and what can differ by version on the others.
+        include:
+          - { node: 20, lanes: "" }
+          - { node: 22, lanes: this-node package }
+          - { node: 24, lanes: this-node package }
     # The script installs Debian's Chromium, and some tests make namespaces and mounts of their own.
     container:
       image: node:${{ matrix.node }}-bookworm
@@ -23,4 +27,4 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: git config --global --add safe.directory '*'
-      - run: bash .ci/run
+      - run: bash .ci/run ${{ matrix.lanes }}

@@ -1,5 +1,5 @@
-// Checks that a deck recorded on each of Node 20, 22 and 24 is fresh on the others, then runs `npm test`'s suite on the
-// versions that are not this one. Arguments go to Vitest. The other versions are conda-forge's builds.
+// Checks that a deck recorded on each of Node 20, 22 and 24 is fresh on the others, then runs the tests that can differ
+// by version on those that are not this one. Arguments go to Vitest. The other versions are conda-forge's builds.
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, existsSync, mkdtempSync, rmSync } from "node:fs";
@@ -60,9 +60,10 @@ for (const node of nodes) {
   console.log(`${versionOf(node)}: the decks of ${nodes.map(versionOf).join(", ")} are fresh`);
 }
 
+const config = ["--config", "test/nodes/vitest.config.ts"];
 for (const node of nodes.filter((other) => other !== process.execPath)) {
   console.log(`\nThe tests on ${versionOf(node)}`);
-  run(node, [join(root, "node_modules/vitest/vitest.mjs"), "run", ...process.argv.slice(2)], {
+  run(node, [join(root, "node_modules/vitest/vitest.mjs"), "run", ...config, ...process.argv.slice(2)], {
     cwd: root,
     stdio: "inherit",
   });
