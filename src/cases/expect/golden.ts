@@ -5,12 +5,12 @@ import { byCodeUnit } from "../../core/fs/paths.ts";
 import { removeWithEmptyParents } from "../../core/fs/remove.ts";
 import { decodeText } from "../../core/fs/typed-file.ts";
 import { indent } from "../../core/text.ts";
+import { type Changes, contentOf, listFiles } from "../../workspace/capture/tree.ts";
 import { copyEntry } from "../../workspace/copy/copy-entry.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import { Pattern, Patterns } from "../../workspace/patterns.ts";
 import type { CaseSpec } from "../load/case-schema.ts";
 import { compareFiles, comparisonFor, type Rule, textIn } from "./compare/file.ts";
-import { type Changes, contentOf, listFiles } from "./compare/tree.ts";
 
 /** In `expected`, it lists the paths that the run deletes, one on a line. */
 export const DELETED_LIST = ".flowtape-deleted";

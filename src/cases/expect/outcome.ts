@@ -2,12 +2,12 @@ import { join } from "node:path";
 import { pathTo } from "../../core/json.ts";
 import { clip, indent, plural } from "../../core/text.ts";
 import type { TaskEvent } from "../../core/types/events.ts";
+import { contentOf } from "../../workspace/capture/tree.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import type { CaseSpec } from "../load/case-schema.ts";
 import { names } from "../load/names.ts";
 import type { Call, Evidence } from "../run/job.ts";
 import { textIn } from "./compare/file.ts";
-import { contentOf } from "./compare/tree.ts";
 import { compareValues, mismatch } from "./compare/values.ts";
 
 /** One expectation that was checked: what is wrong, or nothing. */

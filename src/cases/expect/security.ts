@@ -3,13 +3,13 @@ import { domainToASCII } from "node:url";
 import { mapStrings } from "../../core/json.ts";
 import { hasRedaction } from "../../core/redact/redactor.ts";
 import { isLoopback, plainHost } from "../../http/hosts.ts";
+import { type Changes, contentOf } from "../../workspace/capture/tree.ts";
 import { Patterns } from "../../workspace/patterns.ts";
 import type { CaseSpec, Security } from "../load/case-schema.ts";
 import { wildcard } from "../load/cases.ts";
 import { names } from "../load/names.ts";
 import type { Evidence } from "../run/job.ts";
 import { comparisonFor, textIn } from "./compare/file.ts";
-import { type Changes, contentOf } from "./compare/tree.ts";
 import { readWorkbook } from "./compare/workbook.ts";
 import { type Check, unless } from "./outcome.ts";
 

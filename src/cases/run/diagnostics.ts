@@ -2,10 +2,10 @@ import { join } from "node:path";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { prettyJson } from "../../core/json.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
+import { type Changes, contentOf } from "../../workspace/capture/tree.ts";
 import { FIRST_COMMIT } from "../../workspace/copy/repository.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import { git } from "../../workspace/git.ts";
-import { type Changes, contentOf } from "../expect/compare/tree.ts";
 import type { Ran } from "./sandbox.ts";
 
 const MOST_FILES = 500;

@@ -5,27 +5,21 @@ import type { Plan } from "../../run/plan/plan.ts";
 import type { RunReport } from "../../run/report.ts";
 import type { Case } from "../load/cases.ts";
 
-/** What passes between the runner and a case's process, as files in a directory that the runner owns. */
-
-export const JOB_FILE = "job";
-export const ANSWER_FILE = "answer";
-/** Kept up to date, for a process that dies before it answers. */
-export const PROGRESS_FILE = "progress";
-
+/** What the runner sends to a case's process. */
 export interface Job {
   subject: Case;
   plan: Plan;
   /** In the environment of every process that the case starts. */
   mark: string;
-  userDirectory: string;
+  /** The scripted ACP child creates this file when it is waiting to be cancelled. */
+  readyFile: string;
 }
 
+/** Sent as the case runs, so that it is known even if the process dies before it answers. */
 export interface Progress {
   costUsd?: number;
   lastKey?: string;
 }
-
-export type Answer = { evidence: Evidence } | { failure: string };
 
 /** All that the process saw of its case. */
 export interface Evidence {

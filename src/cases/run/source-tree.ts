@@ -1,10 +1,10 @@
 import { fstatSync } from "node:fs";
 import { join } from "node:path";
 import type { Plan } from "../../run/plan/plan.ts";
+import { changesBetween } from "../../workspace/capture/tree.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import { gitBytes } from "../../workspace/git.ts";
 import { Workspace } from "../../workspace/workspace.ts";
-import { changesBetween } from "../expect/compare/tree.ts";
 
 /** Surveys the project now, and gives a function that lists what has changed in it since. */
 export function watchSource({ project, runsDirectory, deck }: Plan): () => string[] {

@@ -18,6 +18,8 @@ export interface Program {
   env?: Environment;
   /** Ends the program and all that it started. */
   signal?: AbortSignal;
+  /** Opens a message channel to a Node program, reached through `Child.process`. */
+  ipc?: boolean;
 }
 
 export interface Exit {
@@ -27,6 +29,7 @@ export interface Exit {
 
 export interface Child {
   readonly pid: number;
+  readonly process: ChildProcessWithoutNullStreams;
   readonly stdin: Writable;
   /** Read both, or the program stalls on a full pipe. */
   readonly stdout: Readable;
@@ -110,7 +113,7 @@ export async function startProgram(program: Program): Promise<Child> {
   });
   if (program.signal?.aborted) onAbort();
   else program.signal?.addEventListener("abort", onAbort);
-  return { pid, stdin: child.stdin, stdout: child.stdout, stderr: child.stderr, ended, stop };
+  return { pid, process: child, stdin: child.stdin, stdout: child.stdout, stderr: child.stderr, ended, stop };
 }
 
 async function spawnMarked(program: Program, mark: string): Promise<ChildProcessWithoutNullStreams> {
@@ -123,7 +126,8 @@ async function spawnMarked(program: Program, mark: string): Promise<ChildProcess
       env: { ...env, PWD: resolve(cwd), [LINEAGE]: `${process.env[LINEAGE] ?? ""} ${mark}`.trim() },
       detached: process.platform !== "win32",
       windowsHide: true,
-    });
+      ...(program.ipc && { stdio: ["pipe", "pipe", "pipe", "ipc"], serialization: "advanced" }),
+    }) as ChildProcessWithoutNullStreams;
     if (child.pid === undefined) await new Promise((_, reject) => child.once("error", reject));
     return child;
   } catch (error) {

@@ -13,7 +13,7 @@ export interface ProcessGuard {
   exit(code: number): Promise<never>;
 }
 
-/** For a process that exists to run a flow. A second signal ends it at once. */
+/** Takes over the signals and the exit of a process whose only job is a run. A second signal ends it at once. */
 export function guardProcess(): ProcessGuard {
   const interruption = new AbortController();
   const uncaught: string[] = [];

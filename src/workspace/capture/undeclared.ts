@@ -2,6 +2,7 @@ import { byCodeUnit } from "../../core/fs/paths.ts";
 import type { UndeclaredChanges } from "../../tape/format.ts";
 import { lookAt, stampOf } from "../file-state.ts";
 import type { Workspace } from "../workspace.ts";
+import { changesBetween } from "./tree.ts";
 
 /** Finds the changes that no task declared, with one walk of the workspace at a run's start and one at its end. */
 export class UndeclaredWatch {
@@ -31,15 +32,10 @@ export class UndeclaredWatch {
   finish(): UndeclaredChanges | undefined {
     const expected = this.#expected;
     if (!expected) return undefined;
-    const found: UndeclaredChanges = { created: [], modified: [], deleted: [] };
-    this.#workspace.visitFiles((path, stamp) => {
-      const known = expected.get(path);
-      expected.delete(path);
-      if (known === undefined && !this.#workspace.isAdopted(path)) found.created.push(path);
-      else if (known !== undefined && known !== stamp) found.modified.push(path);
-    });
-    // Each path is checked on disk, since a declared one may lie where the walk does not go, such as in `node_modules`.
-    found.deleted = [...expected.keys()].filter((path) => !lookAt(this.#workspace.absolute(path)));
+    const found = changesBetween(expected, this.#workspace.survey());
+    found.created = found.created.filter((path) => !this.#workspace.isAdopted(path));
+    // A declared path may lie in a directory that the walk skips, so check that it is really gone.
+    found.deleted = found.deleted.filter((path) => !lookAt(this.#workspace.absolute(path)));
     for (const paths of Object.values(found)) paths.sort(byCodeUnit);
     return found;
   }

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
-import { byCodeUnit } from "../../../core/fs/paths.ts";
-import type { UndeclaredChanges } from "../../../tape/format.ts";
-import { digestFile, lookAt } from "../../../workspace/file-state.ts";
+import { byCodeUnit } from "../../core/fs/paths.ts";
+import type { UndeclaredChanges } from "../../tape/format.ts";
+import { digestFile, lookAt } from "../file-state.ts";
 
 /** Every file and symlink under a directory, by `/`-separated path, less git's, Node's and flowtape's own. */
 export function listFiles(root: string, directory = ""): string[] {
@@ -17,14 +17,13 @@ export function listFiles(root: string, directory = ""): string[] {
   });
 }
 
-/** A symlink's content is where it points. */
+/** A file's bytes. For a symlink it gives a line that names the target. */
 export function contentOf(path: string): Buffer {
   return lookAt(path)?.isSymbolicLink() ? Buffer.from(`symlink to ${readlinkSync(path)}\n`) : readFileSync(path);
 }
 
-export type Snapshot = Map<string, string>;
-
-export function snapshotOf(root: string): Snapshot {
+/** The hash of every file, and the target of every symlink, by path. */
+export function snapshotOf(root: string): Map<string, string> {
   return new Map(
     listFiles(root).map((path) => {
       const file = join(root, path);
@@ -36,6 +35,7 @@ export function snapshotOf(root: string): Snapshot {
 
 export type Changes = UndeclaredChanges;
 
+/** Compares two listings of a tree. A file's state is any value that changes with it, such as a hash or a stamp. */
 export function changesBetween<State>(before: Map<string, State>, after: Map<string, State>): Changes {
   return {
     created: [...after.keys()].filter((path) => !before.has(path)),
