@@ -9,7 +9,7 @@ import type { Agent } from "./agent.ts";
 import { createAgent } from "./registry.ts";
 import { type Route, routeName, sameRoute } from "./routes.ts";
 
-export interface Probe {
+interface Probe {
   route: Route;
   ok: boolean;
   reason?: string;
@@ -18,7 +18,7 @@ export interface Probe {
   quota?: number;
 }
 
-export interface PreflightOptions {
+interface PreflightOptions {
   /** The project's root. The probe itself runs in an empty temporary directory, so it changes nothing here. */
   cwd: string;
   signal: AbortSignal;

@@ -11,7 +11,7 @@ import { suggest } from "../core/nearest.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { indent } from "../core/text.ts";
 
-export interface Role {
+interface Role {
   instructions: string;
   /** The instructions before the plugin's directory is filled in. */
   asWritten: string;

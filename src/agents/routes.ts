@@ -41,7 +41,7 @@ export class Router {
    * Agents that have reached their `quotaCap`. A quota belongs to a login, so all of such an agent's routes are
    * skipped.
    */
-  readonly #resting = new Set<string>();
+  readonly #overQuota = new Set<string>();
   readonly #announced = new Set<string>();
 
   constructor(config: Config, say: (line: string) => void) {
@@ -51,7 +51,7 @@ export class Router {
 
   /** The route for the kind's next launch; undefined when every route is rate limited or over its quota. */
   current(kind: string, routes: readonly Route[]): Route | undefined {
-    const [route, ...later] = routes.filter((hop) => !this.#resting.has(hop.agent) && !this.#isLimited(kind, hop));
+    const [route, ...later] = routes.filter((hop) => !this.#overQuota.has(hop.agent) && !this.#isLimited(kind, hop));
     const fallbacks = later.length > 0 ? `, then ${later.map(routeName).join(", ")}` : "";
     const line = `[route] ${kind}: ${route ? routeName(route) + fallbacks : "no route is left; its tasks are deferred"}`;
     if (!this.#announced.has(line)) this.#say(line);
@@ -69,8 +69,8 @@ export class Router {
   /** `share` is how much of its quota the route's login has used, from 0 to 1. */
   noteQuota({ agent }: Route, share: number): void {
     const cap = ownEntry(this.#config.agents, agent)?.quotaCap;
-    if (cap === undefined || !(share >= cap) || this.#resting.has(agent)) return;
-    this.#resting.add(agent);
+    if (cap === undefined || !(share >= cap) || this.#overQuota.has(agent)) return;
+    this.#overQuota.add(agent);
     this.#say(`[route] ${agent} rests: it has used ${percent(share)} of its quota, and its cap is ${percent(cap)}`);
   }
 

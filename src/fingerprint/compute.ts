@@ -22,7 +22,7 @@ const EMPTY_HASH = hashOf({});
 export type FileHashes = ReadonlyMap<string, string>;
 
 /** What all the calls of a kind share. */
-export interface KindMaterial {
+interface KindMaterial {
   kind: string;
   paramsSchema?: z.core.$ZodType;
   outputSchema?: z.core.$ZodType;

@@ -13,7 +13,7 @@ import { explainMiss } from "./match/miss.ts";
 import { type Normalize, normalizer } from "./match/normalize.ts";
 import {
   checkLimits,
-  hidePlaces,
+  hidePaths,
   type RequestView,
   redacting,
   redactRequest,
@@ -25,7 +25,7 @@ import { ExchangeReader } from "./play/exchange-reader.ts";
 import { play } from "./play/play.ts";
 import { Capture } from "./record/capture.ts";
 import { learnFromRequest, redactQuery } from "./record/credentials.ts";
-import { type Entry, exchangesToStore } from "./record/exchanges-to-store.ts";
+import { type CallEntry, exchangesToStore } from "./record/exchanges-to-store.ts";
 import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 const MOST_REPEATS = 100;
@@ -34,7 +34,7 @@ const MOST_EXPLAINED = 20;
 const LAST_CHUNKS_MS = 1000;
 
 /** How the calls of this process, or of one launch, are compared. */
-interface Source {
+interface MatchRules {
   normalize: Normalize;
   places: PathPlaceholders;
   matcher?: Matcher;
@@ -44,12 +44,12 @@ interface Source {
 export class ExchangeRouter {
   readonly #options: TrafficOptions;
   readonly #noteMiss: (message: string) => void;
-  readonly #sources = new Map<Call["launch"], Source>();
-  readonly #entries: Entry[] = [];
+  readonly #rules = new Map<Call["launch"], MatchRules>();
+  readonly #entries: CallEntry[] = [];
   readonly #used = new Set<number>();
   readonly #running = new Set<Capture>();
   readonly #closed = new AbortController();
-  #recording: ExchangeReader | null | undefined;
+  #reader: ExchangeReader | null | undefined;
   #played = 0;
   #sent = 0;
   #explained = 0;
@@ -74,77 +74,77 @@ export class ExchangeRouter {
 
   #decide(call: Call): Reply | Promise<Reply> {
     const { redactor, record, remedy } = this.#options;
-    const source = this.#sourceOf(call);
+    const rules = this.#rulesFor(call);
     const body = uncompressed(call);
     const contentType = () => headerValue(call.headers(), "content-type");
     const request = { method: call.method, url: call.url, body, contentType };
 
-    const recording = this.#load();
+    const reader = this.#load();
     const maySend = record !== undefined && !call.sealed;
-    if (maySend && !recording) {
+    if (maySend && !reader) {
       // With no tape to match against, the request is sent at once, and is parsed only when it is stored.
       checkLimits(body);
-      return this.#send(call, source, body);
+      return this.#send(call, rules, body);
     }
 
-    const view = hidePlaces(viewRequest(request), source.places);
+    const view = hidePaths(viewRequest(request), rules.places);
     const redact = () => {
       learnFromRequest(call.url, call.headers(), redactor);
       const hasBytes = view.blob ?? view.parts;
       return redactRequest(
-        hasBytes ? hidePlaces(viewRequest(request, redacting(redactor)), source.places) : view,
+        hasBytes ? hidePaths(viewRequest(request, redacting(redactor)), rules.places) : view,
         redactor,
       );
     };
-    if (recording) source.matcher ??= new Matcher(recording, source.normalize, this.#used);
-    const match = source.matcher?.take(view, redact);
-    if (recording && match && match.repeats <= (maySend ? 0 : MOST_REPEATS)) {
-      return this.#play(call, source, recording, match.position, match.repeats);
+    if (reader) rules.matcher ??= new Matcher(reader, rules.normalize, this.#used);
+    const match = rules.matcher?.take(view, redact);
+    if (reader && match && match.repeats <= (maySend ? 0 : MOST_REPEATS)) {
+      return this.#play(call, rules, reader, match.position, match.repeats);
     }
-    if (maySend) return this.#send(call, source, body);
+    if (maySend) return this.#send(call, rules, body);
     if (match) {
       const problem = `${this.#name(call)} was sent over ${MOST_REPEATS} times more than it was recorded: is it a loop?`;
       return refusal(this.#miss(call, `${problem}\n${indent(remedy())}`));
     }
-    const lines = [...this.#explain(source, redact()), remedy()];
+    const lines = [...this.#explain(rules, redact()), remedy()];
     return refusal(this.#miss(call, `no recorded answer to ${this.#name(call)}\n${indent(lines.join("\n"))}`));
   }
 
-  #explain({ normalize }: Source, view: RequestView): string[] {
-    const recording = this.#recording;
-    if (!recording) return explainMiss(view, [], this.#used);
+  #explain({ normalize }: MatchRules, view: RequestView): string[] {
+    const reader = this.#reader;
+    if (!reader) return explainMiss(view, [], this.#used);
     // Explanations are limited because each reads the whole tape, and one changed prompt can make every call miss.
     if (++this.#explained > MOST_EXPLAINED) return [`only the first ${MOST_EXPLAINED} misses are explained`];
-    const recorded = Array.from({ length: recording.length }, (_, position) => normalize(recording.request(position)));
+    const recorded = Array.from({ length: reader.length }, (_, position) => normalize(reader.request(position)));
     return explainMiss(normalize(view), recorded, this.#used);
   }
 
-  #sourceOf({ launch }: Call): Source {
-    let source = this.#sources.get(launch);
-    if (!source) {
+  #rulesFor({ launch }: Call): MatchRules {
+    let rules = this.#rules.get(launch);
+    if (!rules) {
       const { http, places } = this.#options;
-      source = {
+      rules = {
         normalize: normalizer(launch?.normalizers, http),
         places: launch?.places ? places.with(launch.places) : places,
       };
-      this.#sources.set(launch, source);
+      this.#rules.set(launch, rules);
     }
-    return source;
+    return rules;
   }
 
   #load(): ExchangeReader | null {
-    if (this.#recording === undefined) {
+    if (this.#reader === undefined) {
       const stored = this.#options.play?.();
-      this.#recording = stored ? new ExchangeReader(stored.exchanges, stored.blobs) : null;
+      this.#reader = stored ? new ExchangeReader(stored.exchanges, stored.blobs) : null;
     }
-    return this.#recording;
+    return this.#reader;
   }
 
-  #play(call: Call, source: Source, recording: ExchangeReader, position: number, repeats: number): Promise<Reply> {
+  #play(call: Call, rules: MatchRules, reader: ExchangeReader, position: number, repeats: number): Promise<Reply> {
     const { owner, record, pace, warn, remedy } = this.#options;
-    const outcome = recording.outcome(position);
+    const outcome = reader.outcome(position);
     this.#played++;
-    if (repeats === 0 && record) this.#entries.push({ ...source, recording, position });
+    if (repeats === 0 && record) this.#entries.push({ ...rules, reader, position });
     if (repeats === 1) {
       warn(`${owner}: ${this.#name(call)} was sent more often than it was recorded, and gets its last answer again`);
     }
@@ -152,10 +152,10 @@ export class ExchangeRouter {
       const problem = `${this.#name(call)} was cut short when it was recorded, and now the client waits for the rest`;
       return new FlowtapeError("http_miss", this.#miss(call, `${problem}\n${indent(remedy())}`));
     };
-    return play(outcome, call, { places: source.places, pace, closed: this.#closed.signal, overrun });
+    return play(outcome, call, { places: rules.places, pace, closed: this.#closed.signal, overrun });
   }
 
-  #send(call: Call, source: Source, body: string | Uint8Array): Reply | Promise<Reply> {
+  #send(call: Call, rules: MatchRules, body: string | Uint8Array): Reply | Promise<Reply> {
     const objection = this.#options.beforeSpend?.();
     if (objection !== undefined) return refusal(this.#miss(call, `${this.#name(call)} was not sent: ${objection}`));
     const request = { method: call.method, url: call.url, headers: call.headers(), body: Buffer.from(body) };
@@ -163,7 +163,7 @@ export class ExchangeRouter {
     const reply = capture.start();
     learnFromRequest(request.url, request.headers, this.#options.redactor);
     this.#sent++;
-    this.#entries.push({ ...source, capture });
+    this.#entries.push({ ...rules, capture });
     this.#running.add(capture);
     capture.done.then(() => this.#finished(call, capture));
     return reply;

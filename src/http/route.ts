@@ -2,20 +2,20 @@ import type { HttpConfig } from "../core/config/http-config.ts";
 import { currentScope, isSealed, processWide, type Scope } from "../core/scope.ts";
 import { type Call, type Reply, refusal } from "./call.ts";
 import { addressOf, isTaped, parseUrl, reconnected } from "./hosts.ts";
-import type { Owner } from "./traffic.ts";
+import type { OwnerTraffic } from "./traffic.ts";
 
 /** The config of each seal that is in place. */
 export const sealConfigs = processWide<{ http: HttpConfig | undefined }[]>("http.seals", () => []);
 
-export function ownerOf(scope: Scope | undefined): Owner | undefined {
-  return scope?.traffic as Owner | undefined;
+export function trafficOf(scope: Scope | undefined): OwnerTraffic | undefined {
+  return scope?.traffic as OwnerTraffic | undefined;
 }
 
 /**
  * The HTTP config of the scope's owner. Code with no owner gets the strictest combination of the active seals' configs.
  */
 export function configOf(scope: Scope | undefined): HttpConfig | undefined {
-  const own = ownerOf(scope)?.http;
+  const own = trafficOf(scope)?.http;
   if (own || sealConfigs.length === 0 || scope?.sealed === false) return own;
   const configs = sealConfigs.map(({ http }) => http ?? {});
   return {
@@ -35,18 +35,18 @@ export interface Route {
  */
 export function routeOf(target: string): Route | undefined {
   const scope = currentScope();
-  const owner = ownerOf(scope);
+  const traffic = trafficOf(scope);
   const sealed = isSealed();
-  if (!owner && !sealed) return undefined;
+  if (!traffic && !sealed) return undefined;
   const url = parseUrl(reconnected(target));
   if (!url || (url.protocol !== "https:" && url.protocol !== "http:")) return undefined;
   if (!isTaped(addressOf(url), url.pathname, configOf(scope))) return undefined;
   const { href } = url;
-  if (owner) {
+  if (traffic) {
     return {
       url: href,
       answer: ({ method, headers, body, signal, send }) =>
-        owner.answer({ method, url: href, headers, body, signal, sealed, send }),
+        traffic.answer({ method, url: href, headers, body, signal, sealed, send }),
     };
   }
   const problem = `${url.origin}${url.pathname} was called during a replay, by code that belongs to no task or test`;

@@ -7,14 +7,14 @@ import type { ExchangeRouter } from "./exchange-router.ts";
 import type { Traffic, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 export function openTraffic(options: TrafficOptions): Traffic {
-  return new Owner(options);
+  return new OwnerTraffic(options);
 }
 
 /**
  * The `Traffic` of one attempt, test or command, with the methods that interceptors call. The code that matches, plays
  * and stores is loaded at the first request.
  */
-export class Owner implements Traffic {
+export class OwnerTraffic implements Traffic {
   readonly #options: TrafficOptions;
   readonly #misses: string[] = [];
   #relays: Promise<Relay>[] | undefined;

@@ -37,7 +37,7 @@ export function blobOf(state: FileState | null): string | undefined {
   return state?.type === "file" && !state.hashOnly ? state.hash : undefined;
 }
 
-export interface HashOnlyFile {
+interface HashOnlyFile {
   path: string;
   size: number;
   why: "size" | "secret";

@@ -19,7 +19,7 @@ export function portableName(text: string): string {
 }
 
 /** The calls of a run that share a key. */
-export interface Family {
+interface Family {
   kind: string;
   /** The key of its first call. */
   key: string;

@@ -1,7 +1,7 @@
 import { ancestorsOf } from "../core/fs/paths.ts";
 import type { Pattern, Patterns } from "./patterns.ts";
 
-export interface Claim {
+interface Claim {
   /** Resolves when the earlier tasks that conflict with this one no longer block it. Absent when there are none. */
   readonly ready: Promise<unknown> | undefined;
   /** Call it once the task has hashed its inputs. Later tasks may then change them. */

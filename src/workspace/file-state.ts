@@ -6,7 +6,7 @@ import type { FileState } from "../tape/format.ts";
 
 const CHUNK = 8 << 20;
 
-export interface Digest {
+interface Digest {
   hash: string;
   /** For text that holds CRLF: its hash with LF. */
   lfHash?: string;

@@ -44,7 +44,7 @@ export class Workspace {
    * In a scratch copy: the paths that were fetched from the original project or written by the run. They are never
    * fetched again.
    */
-  readonly #settled = new Set<string>();
+  readonly #adopted = new Set<string>();
 
   /**
    * `reserved` are flowtape's own directories, which no wildcard enters and no replay writes to. `origin` is what a
@@ -139,14 +139,14 @@ export class Workspace {
   adopt(paths: Iterable<string>, { fetch = true } = {}): void {
     if (this.#origin === undefined) return;
     if (fetch) this.#fetchIgnored(new Patterns([...paths].map(escapeGlob)));
-    for (const path of paths) this.#settled.add(path);
+    for (const path of paths) this.#adopted.add(path);
   }
 
   #fetchIgnored(patterns: Patterns): void {
     const origin = this.#origin;
     if (origin === undefined) return;
     for (const [path, stats] of this.list(patterns, { follow: true, root: origin })) {
-      if (this.#settled.has(path) || !stats.isFile()) continue;
+      if (this.#adopted.has(path) || !stats.isFile()) continue;
       if (path.split("/").includes("..")) {
         if (lookAt(this.absolute(path))) continue;
         throw new FlowtapeError(
@@ -154,7 +154,7 @@ export class Workspace {
           `${path} lies outside the project and git does not track it, so a scratch copy lacks it, as a clone would\n  move it into the project, or add it to the repository`,
         );
       }
-      this.#settled.add(path);
+      this.#adopted.add(path);
       if (!lookAt(this.absolute(path))) copyEntry(realpathSync(join(origin, path)), this.absolute(path));
     }
   }
@@ -180,7 +180,7 @@ export class Workspace {
 
   /** Whether a scratch copy fetched or wrote this path. */
   isAdopted(path: string): boolean {
-    return this.#settled.has(path);
+    return this.#adopted.has(path);
   }
 
   saveHashes(): void {

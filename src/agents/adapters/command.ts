@@ -22,11 +22,11 @@ const reportSchema = usageSchema.extend({ quota: z.number().nonnegative().option
 export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {
   return Launch.open(settings, setup, async (launch) => {
     await launch.relayVariables(PROVIDER_URLS);
-    return (turn) => hold(launch, turn);
+    return (turn) => takeTurn(launch, turn);
   });
 }
 
-async function hold(launch: Launch, { prompt, round }: Turn): Promise<AgentReply> {
+async function takeTurn(launch: Launch, { prompt, round }: Turn): Promise<AgentReply> {
   const { call, model = null, outputSchema, maxTurns, mcpServers, plugin } = launch.setup;
   const { outputPath } = launch;
   const usagePath = join(launch.directory, "usage.json");

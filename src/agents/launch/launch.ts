@@ -53,7 +53,7 @@ export class Launch {
     const launch = new Launch(settings, setup, command, await privateDirectory(tmpdir()));
     try {
       await mkdir(launch.outputDirectory);
-      const hold = await prepare(launch);
+      const takeTurn = await prepare(launch);
       return {
         outputPath: launch.outputPath,
         places: launch.places,
@@ -62,7 +62,7 @@ export class Launch {
           launch.env,
           ...mcpServersOf(launch).flatMap((server) => (server.type === "stdio" ? [server.env] : [])),
         ],
-        send: (turn) => launch.#send(hold, turn),
+        send: (turn) => launch.#send(takeTurn, turn),
         close: () => launch.#close(),
       };
     } catch (error) {
@@ -156,14 +156,14 @@ export class Launch {
     this.#cleanups.push(cleanup);
   }
 
-  async #send(hold: (turn: Turn) => Promise<AgentReply>, turn: Turn): Promise<AgentReply> {
+  async #send(takeTurn: (turn: Turn) => Promise<AgentReply>, turn: Turn): Promise<AgentReply> {
     const empty = { stop: "error", message: "", transcript: [] } satisfies AgentReply;
-    const holding = (this.signal.aborted ? Promise.resolve(empty) : hold(turn)).catch((error): AgentReply => {
+    const running = (this.signal.aborted ? Promise.resolve(empty) : takeTurn(turn)).catch((error): AgentReply => {
       const isMissing = error instanceof FlowtapeError && error.code === "missing_program";
       return { ...empty, reason: messageOf(error), ...(isMissing && { code: "missing_program" }) };
     });
-    this.onClose(() => holding);
-    const reply: AgentReply = await holding;
+    this.onClose(() => running);
+    const reply: AgentReply = await running;
     return this.signal.aborted ? { ...reply, stop: "cancelled", reason: "cancelled", code: undefined } : reply;
   }
 

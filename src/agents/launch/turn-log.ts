@@ -65,9 +65,9 @@ export class TurnLog {
     else if ((this.usage?.costUsd ?? 0) > maxCostUsd) this.halt(tooCostly(maxCostUsd));
   }
 
-  /** The turn's reply. `silence` supplies the failure when the program never reported how the turn ended. */
-  reply(silence: () => Failure): AgentReply {
-    const outcome = this.halted.aborted ? (this.halted.reason as Failure) : (this.outcome ?? silence());
+  /** The turn's reply. `noOutcome` supplies the failure when the program never reported how the turn ended. */
+  reply(noOutcome: () => Failure): AgentReply {
+    const outcome = this.halted.aborted ? (this.halted.reason as Failure) : (this.outcome ?? noOutcome());
     const { message, model, usage, quota, transcript } = this;
     return { ...(outcome === "completed" ? { stop: outcome } : outcome), message, model, usage, quota, transcript };
   }
@@ -91,14 +91,14 @@ export function outOfTokens(): Failure {
  * The usage added to a running total since `before`. If the total fell, the program restarted its count, so all of it
  * is new.
  */
-export function growth(total: Usage, before: Usage | undefined): Usage | undefined {
+export function usageSince(total: Usage, before: Usage | undefined): Usage | undefined {
   const names = Object.keys(total) as (keyof Usage)[];
   if (names.some((name) => (total[name] ?? Infinity) < (before?.[name] ?? 0))) return sumUsage([total]);
   const spent = names.filter((name) => total[name] !== undefined).map((name) => [name, -(before?.[name] ?? 0)]);
   return sumUsage([total, Object.fromEntries(spent)]);
 }
 
-export interface EventStream {
+interface EventStream {
   args: string[];
   prompt: string;
   onEvent(event: Fields): void;

@@ -27,7 +27,7 @@ function parseJsonc(json: string): Fields | undefined {
  * token voids the old one, so the user's file must get the new token. If the program replaces the link with a file,
  * that file is copied back when the launch closes.
  */
-export async function borrow(launch: Launch, from: string, to: string, names: readonly string[]): Promise<void> {
+export async function linkUserFiles(launch: Launch, from: string, to: string, names: readonly string[]): Promise<void> {
   for (const name of names.filter((entry) => existsSync(join(from, entry)))) {
     const [original, link] = [await realpath(join(from, name)), join(to, name)];
     await mkdir(dirname(link), { recursive: true });

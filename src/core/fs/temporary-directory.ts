@@ -14,19 +14,19 @@ const swept = new Set<string>();
  * next process that calls this does. `purpose` is one lower-case word.
  */
 export function makeTemporaryDirectory(purpose: string, parent = tmpdir()): string {
-  const realm = processRealm();
-  if (!swept.has(parent)) sweep(parent, realm);
+  const namespace = processNamespace();
+  if (!swept.has(parent)) sweep(parent, namespace);
   swept.add(parent);
-  const directory = join(realpathSync(parent), `flowtape-${purpose}-${realm}-${ownerTag()}`);
+  const directory = join(realpathSync(parent), `flowtape-${purpose}-${namespace}-${ownerTag()}`);
   mkdirSync(directory, { mode: 0o700 });
   return directory;
 }
 
 /** Removes the directories that dead processes left in `parent`. Failures are ignored. */
-function sweep(parent: string, ownRealm: string): void {
+function sweep(parent: string, ownNamespace: string): void {
   for (const name of orNothing(() => readdirSync(parent)) ?? []) {
-    const [, realm, tag] = NAME.exec(name) ?? [];
-    if (realm !== ownRealm || tag === undefined || !isAbandoned(tag)) continue;
+    const [, namespace, tag] = NAME.exec(name) ?? [];
+    if (namespace !== ownNamespace || tag === undefined || !isAbandoned(tag)) continue;
     const path = join(parent, name);
     orNothing(() => {
       const { uid } = lstatSync(path);
@@ -39,6 +39,6 @@ function sweep(parent: string, ownRealm: string): void {
  * Identifies this host and PID namespace. Machines and containers that share a temporary directory cannot see each
  * other's processes, so each sweeps only its own directories.
  */
-function processRealm(): string {
+function processNamespace(): string {
   return sha256(`${hostname()} ${orNothing(() => readlinkSync("/proc/self/ns/pid"))}`).slice(0, 6);
 }

@@ -57,13 +57,13 @@ const KEY_SHAPES = new RegExp(
 const KEY_SHAPE_HINT = /sk-|k_[lt]|AIza|ya29|A[KS]IA|gh[pousr]_|_pat_|glpat|xox|(?:hf|npm|gsk)_|xai-|eyJ|PRIVATE KEY/;
 
 /** Credentials known by what precedes them. In free text only a long value counts: `?key=title` is no secret. */
-const INTRODUCED = [
+const BY_CONTEXT = [
   /(\b(?:authorization|x-api-key|x-goog-api-key|api-key)\\?["']?: ?\\?["']?(?:(?:Bearer|Basic|Token) )?)(?=[\w+/=.~-]*\d)[\w+/=.~-]{16,}/gi,
   /(\b(?:set-)?cookie: ?[\w.-]+=)[\w+/=.%~-]{16,}/gi,
   /([?&](?:key|api[_-]?key|(?:access_|refresh_|auth_)?token|(?:client_)?secret|password|sig|signature|x-amz-signature)=)[\w+/=.%~-]{16,}/gi,
   /(:\/\/[\w.%-]{1,64}:)[^\s/@"'[\]<>${}]{4,256}(?=@[\w.-]+)/g,
 ].map(forLongText);
-const INTRODUCED_HINT = /authorization|key|cookie|token=|secret=|password=|sig(?:nature)?=|@/i;
+const BY_CONTEXT_HINT = /authorization|key|cookie|token=|secret=|password=|sig(?:nature)?=|@/i;
 const CREDENTIAL_VALUE = forLongText(/^(?:(?:Bearer|Basic|Token) \S+|\S{16,}|[\w.-]+=\S+(?:; .*)?)$/i);
 
 /** Hides secrets in whatever is about to be stored or hashed. Redacting twice changes nothing more. */
@@ -72,7 +72,7 @@ export class Redactor {
   readonly #patterns: RegExp[] = [];
   /** Each spelling of each known secret, and the name to mark it with. */
   readonly #labels = new Map<string, string>();
-  readonly #unspelled = new Map<string, string>();
+  readonly #newSecrets = new Map<string, string>();
   #compiled: RegExp | undefined;
 
   constructor(rules: readonly RedactRule[] = [], env: NodeJS.ProcessEnv = process.env) {
@@ -97,7 +97,7 @@ export class Redactor {
 
   addSecret(value: string, label: string): void {
     if (value === "" || this.#labels.has(value) || hasRedaction(value)) return;
-    if (!this.#unspelled.has(value)) this.#unspelled.set(value, label);
+    if (!this.#newSecrets.has(value)) this.#newSecrets.set(value, label);
   }
 
   /**
@@ -105,11 +105,11 @@ export class Redactor {
    * never need it.
    */
   get #values(): RegExp | undefined {
-    if (this.#unspelled.size === 0) return this.#compiled;
-    for (const [value, label] of this.#unspelled) {
+    if (this.#newSecrets.size === 0) return this.#compiled;
+    for (const [value, label] of this.#newSecrets) {
       for (const spelling of spellings(value)) if (!this.#labels.has(spelling)) this.#labels.set(spelling, label);
     }
-    this.#unspelled.clear();
+    this.#newSecrets.clear();
     const longestFirst = [...this.#labels.keys()].sort((a, b) => b.length - a.length);
     this.#compiled = new RegExp(longestFirst.map(escapeRegExp).join("|"), "g");
     return this.#compiled;
@@ -121,8 +121,8 @@ export class Redactor {
     for (const pattern of this.#patterns) clean = outsideMarks(clean, pattern, () => "rule");
     if (clean.length < SHORTEST_SECRET) return clean;
     if (KEY_SHAPE_HINT.test(clean)) clean = clean.replace(KEY_SHAPES, redactionMark("key"));
-    if (!INTRODUCED_HINT.test(clean)) return clean;
-    for (const pattern of INTRODUCED) clean = clean.replace(pattern, `$1${redactionMark("credential")}`);
+    if (!BY_CONTEXT_HINT.test(clean)) return clean;
+    for (const pattern of BY_CONTEXT) clean = clean.replace(pattern, `$1${redactionMark("credential")}`);
     return clean;
   }
 

@@ -14,7 +14,7 @@ import {
   syntaxForm,
   unwrap,
 } from "./syntax.ts";
-import { type Placed, UsedCode } from "./used-code.ts";
+import { type ScopedNode, UsedCode } from "./used-code.ts";
 
 /** By name (`run`, `validators`, a helper's name, or `file`): the hash of each piece of code, and its text. */
 export type SourcePieces = Map<string, { hash: string; text: string }>;
@@ -25,15 +25,15 @@ interface ParsedFile {
    * The calls whose first argument is a string, keyed by that string. Declarations whose kind is computed have the key
    * undefined.
    */
-  calls: Map<string | undefined, Placed[]>;
+  calls: Map<string | undefined, ScopedNode[]>;
   /** By variable, each place that changes it. */
-  changes: Map<string, Placed[]>;
+  changes: Map<string, ScopedNode[]>;
   wholeHash?: string;
 }
 
 const CODE_OPTIONS = new Set(["run", "validators", "retryOn"]);
 const parsed = new WeakMap<SourceFile, ParsedFile>();
-const gathered = new WeakMap<Placed, UsedCode>();
+const gathered = new WeakMap<ScopedNode, UsedCode>();
 
 /**
  * The code to hash for a kind: its `run` and validators, and the bindings of their file that they use. A whole file is
@@ -43,8 +43,8 @@ export function sourcePieces(kind: string, site: DeclarationSite): SourcePieces 
   const pieces: SourcePieces = new Map();
   for (const [index, file] of site.files.entries()) {
     const candidates = declarationsOf(kind, file);
-    const singled = candidates.length === 1 ? singleOut(candidates[0] as Placed, file) : undefined;
-    if (singled) return new Map([...pieces, ...singled]);
+    const own = candidates.length === 1 ? piecesOf(candidates[0] as ScopedNode, file) : undefined;
+    if (own) return new Map([...pieces, ...own]);
     pieces.set(index === 0 ? "(file)" : `(file ${index + 1})`, { hash: wholeHash(file), text: file.text });
     if (candidates.length > 0) break;
   }
@@ -78,10 +78,10 @@ function parse(file: SourceFile): ParsedFile {
   const visit = (node: SyntaxNode, outer: SyntaxNode[]): void => {
     const [first, second] = node.type === "CallExpression" ? (node.arguments as SyntaxNode[]) : [];
     const literal = first && second && stringValue(first);
-    const placed = { node, scopes: outer };
+    const scoped = { node, scopes: outer };
     if (literal !== undefined || (second && isOwnDeclarer(node, outer)))
-      calls.set(literal, [...(calls.get(literal) ?? []), placed]);
-    for (const name of changedBy(node)) changes.set(name, [...(changes.get(name) ?? []), placed]);
+      calls.set(literal, [...(calls.get(literal) ?? []), scoped]);
+    for (const name of changedBy(node)) changes.set(name, [...(changes.get(name) ?? []), scoped]);
     const scopes = declaredIn(node) ? [node, ...outer] : outer;
     for (const [, child] of children(node)) visit(child, scopes);
   };
@@ -96,7 +96,7 @@ function parse(file: SourceFile): ParsedFile {
  * The calls in `file` that declare `kind`. Others with the same literal, such as `log("review", row)`, are excluded by
  * their callee and options.
  */
-function declarationsOf(kind: string | undefined, file: SourceFile): Placed[] {
+function declarationsOf(kind: string | undefined, file: SourceFile): ScopedNode[] {
   const calls = parse(file).calls.get(kind) ?? [];
   return calls.filter(({ node: call, scopes }) => {
     const options = unwrap((call.arguments as SyntaxNode[])[1] as SyntaxNode);
@@ -111,7 +111,7 @@ function wholeHash(file: SourceFile): string {
   return entry.wholeHash;
 }
 
-function singleOut(candidate: Placed, file: SourceFile): SourcePieces | undefined {
+function piecesOf(candidate: ScopedNode, file: SourceFile): SourcePieces | undefined {
   const { pieces, dependsOnParameter } = codeOf(candidate, file);
   if (dependsOnParameter) return undefined;
   const textOf = (nodes: SyntaxNode[]) => nodes.map(({ start, end }) => file.text.slice(start, end)).join("\n");
@@ -120,7 +120,7 @@ function singleOut(candidate: Placed, file: SourceFile): SourcePieces | undefine
   );
 }
 
-function codeOf(candidate: Placed, file: SourceFile): UsedCode {
+function codeOf(candidate: ScopedNode, file: SourceFile): UsedCode {
   let code = gathered.get(candidate);
   if (code) return code;
   code = new UsedCode();

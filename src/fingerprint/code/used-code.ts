@@ -4,7 +4,7 @@ import { reads, statementsChanging } from "./mutations.ts";
 import { children, isFunction, moduleName, type SyntaxNode, syntaxForm } from "./syntax.ts";
 
 /** A node with the scopes around it, innermost first. */
-export interface Placed {
+export interface ScopedNode {
   node: SyntaxNode;
   scopes: SyntaxNode[];
 }
@@ -42,7 +42,7 @@ export class UsedCode {
   }
 
   /** Adds the places elsewhere in the file, such as the flow's body, that change a variable which the code reads. */
-  includeChanges(changesOf: (name: string) => Placed[]): void {
+  includeChanges(changesOf: (name: string) => ScopedNode[]): void {
     // `include` adds to `#used` during this loop, and the loop visits those entries too.
     for (const [binding, name] of this.#used) {
       const isRead = () => this.#included.some((node) => node !== binding.node && reads(node, name));

@@ -11,7 +11,7 @@ export interface Cleaner {
   hide: (text: string) => string;
 }
 
-export interface ChunkedBody {
+interface ChunkedBody {
   body: Uint8Array;
   chunks: number[];
 }

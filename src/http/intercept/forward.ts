@@ -30,7 +30,7 @@ export function sendThrough(
   signal: AbortSignal,
 ): Promise<Reply> {
   return new Promise((resolve, reject) => {
-    const body = new Pipe();
+    const body = new ChunkQueue();
     let abortRequest: ((reason: Error) => void) | undefined;
     dispatch(options, {
       onConnect(abort) {
@@ -64,7 +64,7 @@ export function sendAs(request: ClientRequest, body: Uint8Array): Promise<Reply>
   return new Promise((resolve, reject) => {
     request.on("error", reject).end(body.length > 0 ? body : undefined);
     request.on("response", (response) => {
-      const chunks = new Pipe();
+      const chunks = new ChunkQueue();
       response.on("data", (chunk) => chunks.push(chunk));
       response.on("end", () => chunks.end());
       response.on("error", (error) => chunks.end(error));
@@ -75,7 +75,7 @@ export function sendAs(request: ClientRequest, body: Uint8Array): Promise<Reply>
 }
 
 /** Decompresses a response. Its body ends when the signal that the request was sent with aborts. */
-function decodedReply(method: string, head: Omit<Reply, "body">, source: Pipe): Reply {
+function decodedReply(method: string, head: Omit<Reply, "body">, source: ChunkQueue): Reply {
   const named = (headerValue(head.headers, "content-encoding") ?? "").toLowerCase().split(/\s*,\s*/);
   const encodings = mayHaveBody(method, head.status) && named.every((name) => DECODABLE.test(name)) ? named : [];
   const headers = withoutHeaders(head.headers, HOP_HEADER);
@@ -90,7 +90,7 @@ function decodedReply(method: string, head: Omit<Reply, "body">, source: Pipe): 
  * A queue of chunks for one reader. Unlike a stream, it never joins chunks, and keeps those queued when the source
  * fails.
  */
-class Pipe implements ReplyBody {
+class ChunkQueue implements ReplyBody {
   readonly #waiting: Buffer[] = [];
   #end: { error: unknown } | undefined;
   #wake = () => {};
@@ -124,8 +124,8 @@ class Pipe implements ReplyBody {
   }
 }
 
-function decode(source: Pipe, encoding: string): Pipe {
-  const decoded = new Pipe();
+function decode(source: ChunkQueue, encoding: string): ChunkQueue {
+  const decoded = new ChunkQueue();
   let decoder: Transform | undefined;
   const feed = async () => {
     for (let chunk = await source.read(); chunk && !decoded.ended; chunk = await source.read()) {

@@ -14,7 +14,7 @@ interface Group {
   repeats: number;
 }
 
-export interface Match {
+interface Match {
   position: number;
   /** How many times the last answer has now been given again; 0 for one that was not played before. */
   repeats: number;
@@ -26,7 +26,7 @@ export function requestKey(normal: RequestView): string {
 
 /** Finds the recorded answer to a request, under one set of normalisers. */
 export class Matcher {
-  readonly #recording: ExchangeReader;
+  readonly #reader: ExchangeReader;
   readonly #normalize: Normalize;
   readonly #used: Set<number>;
   readonly #groups = new Map<string, Group>();
@@ -35,8 +35,8 @@ export class Matcher {
   #firstUnused = 0;
 
   /** `used` holds the positions that have been played. All matchers of one tape share it. */
-  constructor(recording: ExchangeReader, normalize: Normalize, used: Set<number>) {
-    this.#recording = recording;
+  constructor(reader: ExchangeReader, normalize: Normalize, used: Set<number>) {
+    this.#reader = reader;
     this.#normalize = normalize;
     this.#used = used;
   }
@@ -46,18 +46,18 @@ export class Matcher {
     const normal = this.#normalize(view);
     // Most replays ask in the recorded order, and then nothing needs hashing.
     while (this.#used.has(this.#firstUnused)) this.#firstUnused++;
-    if (this.#firstUnused < this.#recording.length && agree(this.#normal(this.#firstUnused), normal)) {
+    if (this.#firstUnused < this.#reader.length && agree(this.#normal(this.#firstUnused), normal)) {
       return this.#play(this.#firstUnused);
     }
     this.#index();
-    let spent: Group | undefined;
+    let exhausted: Group | undefined;
     for (const group of this.#candidates(normal, () => this.#normalize(redact(view)))) {
       while (this.#used.has(group.positions[group.next] ?? -1)) group.next++;
       const position = group.positions[group.next];
       if (position !== undefined) return this.#play(position);
-      spent ??= group;
+      exhausted ??= group;
     }
-    return spent && { position: spent.positions.at(-1) as number, repeats: ++spent.repeats };
+    return exhausted && { position: exhausted.positions.at(-1) as number, repeats: ++exhausted.repeats };
   }
 
   #play(position: number): Match {
@@ -78,15 +78,15 @@ export class Matcher {
   }
 
   #normal(position: number): RequestView {
-    return this.#normalize(this.#recording.request(position));
+    return this.#normalize(this.#reader.request(position));
   }
 
   #index(): void {
     if (this.#indexed) return;
     // Unpack every request first. Only that can throw, and a throw in the loop below would leave half an index.
-    if (this.#recording.length > 0) this.#recording.request(this.#recording.length - 1);
+    if (this.#reader.length > 0) this.#reader.request(this.#reader.length - 1);
     this.#indexed = true;
-    for (let position = 0; position < this.#recording.length; position++) {
+    for (let position = 0; position < this.#reader.length; position++) {
       const normal = this.#normal(position);
       const text = stableStringify(normal);
       const key = sha256(text);

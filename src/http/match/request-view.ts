@@ -9,7 +9,7 @@ import { type Exchange, headerValue, NO_BYTES } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
 import { redactField, redactQuery } from "../record/credentials.ts";
 
-export type PartView = { name: string; filename?: string; type?: string; text?: string; blob?: string };
+type PartView = { name: string; filename?: string; type?: string; text?: string; blob?: string };
 
 /**
  * A request with its body parsed, as it is matched and as a tape shows it. The body is at most one of the optional
@@ -26,7 +26,7 @@ export type RequestView = {
   blob?: string;
 };
 
-export interface RawRequest {
+interface RawRequest {
   method: string;
   url: string;
   body: string | Uint8Array;
@@ -91,7 +91,7 @@ function parseForm(text: string): [string, string][] | undefined {
   return fields.some((field) => field.join().includes("\uFFFD")) ? undefined : fields;
 }
 
-export function hidePlaces(view: RequestView, places: PathPlaceholders): RequestView {
+export function hidePaths(view: RequestView, places: PathPlaceholders): RequestView {
   return changesAny(view, places.hide) ? mapStrings(view, places.hide) : view;
 }
 

@@ -147,6 +147,6 @@ function printJson(json: Json, { body, layout: [indent, ending] = [0, ""] }: Cal
  * value, but not always its spacing.
  */
 export function readExchanges(stored: StoredExchanges, blobs: BlobSource): Exchange[] {
-  const recording = new ExchangeReader(stored, blobs);
-  return stored.calls.map((_, position) => recording.exchange(position));
+  const reader = new ExchangeReader(stored, blobs);
+  return stored.calls.map((_, position) => reader.exchange(position));
 }

@@ -10,7 +10,7 @@ import { withLength } from "../record/store.ts";
 /** How much longer than in the recording a client may wait at the end of a cut stream before that counts as a miss. */
 const PATIENCE_MS = { client: 3000, open: 30_000 };
 
-export interface Playing {
+interface PlayOptions {
   places: PathPlaceholders;
   pace: number | undefined;
   /** Aborts when the owner ends. */
@@ -19,16 +19,16 @@ export interface Playing {
   overrun: () => Error;
 }
 
-export async function play(outcome: Outcome, call: Call, playing: Playing): Promise<Reply> {
+export async function play(outcome: Outcome, call: Call, options: PlayOptions): Promise<Reply> {
   const { response } = outcome;
-  const player = new Player(outcome, call.signal, playing);
-  if (playing.pace) await player.pause(0);
+  const player = new Player(outcome, call.signal, options);
+  if (options.pace) await player.pause(0);
   if (!response) {
     await player.end();
     throw networkError({ message: "no response was recorded" });
   }
-  const { body, chunks } = restoreBody({ body: response.body, chunks: response.chunks ?? [] }, playing.places);
-  let headers = response.headers.map(([name, value]): Header => [name, playing.places.restore(value)]);
+  const { body, chunks } = restoreBody({ body: response.body, chunks: response.chunks ?? [] }, options.places);
+  let headers = response.headers.map(([name, value]): Header => [name, options.places.restore(value)]);
   if (body.length > 0) headers = withLength(headers, body.length);
   // A length would tell the client that a cut body is whole.
   if (outcome.ended !== "whole") headers = withoutHeaders(headers, /^content-length$/);
@@ -36,8 +36,8 @@ export async function play(outcome: Outcome, call: Call, playing: Playing): Prom
   return {
     status: response.status,
     statusText: response.statusText,
-    headers: playing.pace ? headers : withoutWaiting(headers),
-    url: finalUrl(response, call, playing.places),
+    headers: options.pace ? headers : withoutWaiting(headers),
+    url: finalUrl(response, call, options.places),
     body: player,
   };
 }
@@ -62,7 +62,7 @@ function finalUrl({ url }: ExchangeResponse, call: Call, places: PathPlaceholder
 class Player implements ReplyBody {
   readonly #outcome: Outcome;
   readonly #signal: AbortSignal | undefined;
-  readonly #playing: Playing;
+  readonly #options: PlayOptions;
   #bytes = NO_BYTES.buffer;
   #sizes: number[] = [];
   #chunk = 0;
@@ -70,10 +70,10 @@ class Player implements ReplyBody {
   #cancelled = false;
   #wake: (() => void) | undefined;
 
-  constructor(outcome: Outcome, signal: AbortSignal | undefined, playing: Playing) {
+  constructor(outcome: Outcome, signal: AbortSignal | undefined, options: PlayOptions) {
     this.#outcome = outcome;
     this.#signal = signal;
-    this.#playing = playing;
+    this.#options = options;
   }
 
   load(body: Uint8Array, sizes: number[]): void {
@@ -86,12 +86,12 @@ class Player implements ReplyBody {
     this.#signal?.throwIfAborted();
     const chunk = this.#next();
     if (!chunk) return this.#outcome.ended === "whole" ? undefined : this.end();
-    return this.#playing.pace ? this.pause(this.#chunk).then(() => chunk) : chunk;
+    return this.#options.pace ? this.pause(this.#chunk).then(() => chunk) : chunk;
   }
 
   takeReady(): Uint8Array[] {
     const chunks: Uint8Array[] = [];
-    if (!this.#playing.pace) for (let chunk = this.#next(); chunk; chunk = this.#next()) chunks.push(chunk);
+    if (!this.#options.pace) for (let chunk = this.#next(); chunk; chunk = this.#next()) chunks.push(chunk);
     return chunks;
   }
 
@@ -109,7 +109,7 @@ class Player implements ReplyBody {
   }
 
   pause(step: number): Promise<void> {
-    return this.#wait((this.#outcome.delaysMs?.[step] ?? 0) / (this.#playing.pace ?? 1));
+    return this.#wait((this.#outcome.delaysMs?.[step] ?? 0) / (this.#options.pace ?? 1));
   }
 
   /**
@@ -123,12 +123,12 @@ class Player implements ReplyBody {
     await this.#wait((delaysMs?.at(-1) ?? 0) + PATIENCE_MS[ended]);
     if (this.#cancelled) return;
     // After the owner has ended, a client that is still reading waits for ever, as it did in the recording.
-    if (this.#playing.closed.aborted) return new Promise(() => {});
-    throw this.#playing.overrun();
+    if (this.#options.closed.aborted) return new Promise(() => {});
+    throw this.#options.overrun();
   }
 
   async #wait(ms: number): Promise<void> {
-    const signals = [this.#signal, this.#playing.closed];
+    const signals = [this.#signal, this.#options.closed];
     if (ms > 0 && !this.#cancelled && !signals.some((signal) => signal?.aborted)) {
       const waiting = new AbortController();
       const wake = () => waiting.abort();

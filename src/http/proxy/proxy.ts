@@ -10,17 +10,17 @@ import { MAX_BODY_BYTES } from "../body/body.ts";
 import { type Reply, refusal } from "../call.ts";
 import { groupHeaders, mayHaveBody, pairHeaders, withoutHeaders } from "../exchange.ts";
 import { parseUrl, reconnected } from "../hosts.ts";
-import type { Owner } from "../traffic.ts";
+import type { OwnerTraffic } from "../traffic.ts";
 import { type Network, openNetwork } from "./network.ts";
 
 /**
  * Starts a proxy on 127.0.0.1 for one launch. It answers only URLs that contain its random secret, and forwards only to
  * the launch's upstreams.
  */
-export async function startProxy(launch: RelayRequest, owner: Owner, sealed: boolean): Promise<Relay> {
+export async function startProxy(launch: RelayRequest, traffic: OwnerTraffic, sealed: boolean): Promise<Relay> {
   const upstreams = Object.entries(launch.upstreams).map(([name, url]) => ({ name, url: upstreamUrl(name, url) }));
   const secret = Buffer.from(`/flowtape-${randomBytes(16).toString("hex")}/`);
-  const network = sealed || !owner.records ? undefined : await openNetwork();
+  const network = sealed || !traffic.records ? undefined : await openNetwork();
 
   const answer = async (request: IncomingMessage, signal: AbortSignal): Promise<Reply> => {
     const target = request.url ?? "";
@@ -33,7 +33,7 @@ export async function startProxy(launch: RelayRequest, owner: Owner, sealed: boo
     if (/websocket/i.test(request.headers.upgrade ?? "")) return refusal("WebSockets cannot be taped; use HTTP", 426);
     const method = request.method ?? "GET";
     const body = await bodyOf(request);
-    return owner.answer({
+    return traffic.answer({
       method,
       url: `$${upstream.name}${rest}`,
       headers: () => pairHeaders(request.rawHeaders),

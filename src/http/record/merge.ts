@@ -8,7 +8,7 @@ import type { ExchangeReader } from "../play/exchange-reader.ts";
 import type { KeepsOver } from "../traffic-contract.ts";
 
 /** An exchange that this run played or sent. */
-export interface Seen {
+export interface RunExchange {
   exchange: Exchange;
   /** Its request as it will be stored. */
   view: RequestView;
@@ -22,23 +22,23 @@ export interface Seen {
  * spares.
  */
 export function mergeExchanges(
-  seen: Seen[],
+  current: RunExchange[],
   older: ExchangeReader,
   keepsOver?: KeepsOver,
 ): { all: Exchange[]; spared: Exchange[] } {
   const spared: Exchange[] = [];
   const slots: (Exchange[] | undefined)[] = Array.from({ length: older.length });
   const added: Exchange[] = [];
-  for (const normalize of new Set(seen.map((one) => one.normalize))) {
+  for (const normalize of new Set(current.map((one) => one.normalize))) {
     const positionsOf = indexRequests(older, normalize);
-    const groups = new Map<string, Seen[]>();
-    for (const one of seen.filter((candidate) => candidate.normalize === normalize)) {
+    const groups = new Map<string, RunExchange[]>();
+    for (const one of current.filter((candidate) => candidate.normalize === normalize)) {
       const key = requestKey(normalize(one.view));
       if (!groups.get(key)?.push(one)) groups.set(key, [one]);
     }
     const keys = new Set(groups.keys());
     for (const [key, group] of groups) {
-      const positions = positionsOf(key, normalize((group[0] as Seen).view), keys).filter((at) => !slots[at]);
+      const positions = positionsOf(key, normalize((group[0] as RunExchange).view), keys).filter((at) => !slots[at]);
       if (keepsOver && group.every(({ sent, exchange }) => sent && isFailure(exchange))) {
         const old = positions.map((position) => older.exchange(position));
         const isDown = group.every(({ exchange }) => isOutage(exchange)) && !old.every(isFailure);
@@ -59,7 +59,7 @@ export function mergeExchanges(
   const isAdded = new Set(added);
   const all = [
     ...slots.flatMap((slot, position) => slot ?? [older.exchange(position)]),
-    ...seen.map((one) => one.exchange).filter((exchange) => isAdded.has(exchange)),
+    ...current.map((one) => one.exchange).filter((exchange) => isAdded.has(exchange)),
   ];
   return { all, spared };
 }
@@ -74,11 +74,11 @@ function isOutage({ response, ended }: Exchange): boolean {
   return response.status >= 500 || [401, 402, 403, 408, 429].includes(response.status);
 }
 
-function indexRequests(recording: ExchangeReader, normalize: Normalize) {
+function indexRequests(reader: ExchangeReader, normalize: Normalize) {
   const byKey = new Map<string, number[]>();
   const redacted = new Map<string, RequestView>();
-  for (let position = 0; position < recording.length; position++) {
-    const normal = normalize(recording.request(position));
+  for (let position = 0; position < reader.length; position++) {
+    const normal = normalize(reader.request(position));
     const key = requestKey(normal);
     if (!byKey.get(key)?.push(position)) byKey.set(key, [position]);
     if (hasRedaction(JSON.stringify(normal))) redacted.set(key, normal);

@@ -22,7 +22,7 @@ import {
   withoutHeaders,
 } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
-import { hidePlaces, rawRequest, redacting, redactRequest, viewRequest } from "../match/request-view.ts";
+import { hidePaths, rawRequest, redacting, redactRequest, viewRequest } from "../match/request-view.ts";
 import { assembleReply } from "../models/model-reply.ts";
 import {
   learnFromFields,
@@ -41,7 +41,7 @@ const KEPT_REQUEST_HEADER = /^(accept|content-type|anthropic-(version|beta)|open
 const REVIEWED_HEADER = /^(content-type|content-disposition|location|link|allow|www-authenticate)$/;
 const LARGEST_REVIEWED = 128 * 1024;
 
-export interface Store {
+interface StoreOptions {
   blobs: BlobSink;
   redactor: Redactor;
   /** The placeholders for all exchanges, or a function that gives those of each. */
@@ -49,7 +49,10 @@ export interface Store {
 }
 
 /** Redacts exchanges and puts them in a tape's form. Throws a `FlowtapeError` for a body past the limits. */
-export function storeExchanges(exchanges: readonly Exchange[], { blobs, redactor, places }: Store): StoredExchanges {
+export function storeExchanges(
+  exchanges: readonly Exchange[],
+  { blobs, redactor, places }: StoreOptions,
+): StoredExchanges {
   // All secrets are learnt first, since one that a later exchange reveals may also appear in an earlier one.
   for (const exchange of exchanges) learnSecrets(exchange, redactor);
   const history = new HistoryWriter(blobs);
@@ -59,7 +62,7 @@ export function storeExchanges(exchanges: readonly Exchange[], { blobs, redactor
     const own = typeof places === "function" ? places(exchange) : places;
     const cleaner = { redactor, hide: placesHidden ? (text: string) => text : own.hide };
     const view = viewRequest(rawRequest(exchange), redacting(redactor, blobs));
-    const { method, url, json, ...body } = redactRequest(placesHidden ? view : hidePlaces(view, own), redactor);
+    const { method, url, json, ...body } = redactRequest(placesHidden ? view : hidePaths(view, own), redactor);
     const packed = json === undefined ? (packValue(body, blobs) as object) : { json: history.pack(json, position) };
     const detail: CallDetail = {
       requestHeaders: cleanHeaders(

@@ -7,7 +7,7 @@ import { currentScope, isSealed, processState, type Scope } from "../../core/sco
 import { type Address, addressOf, isListed, isTaped, parseUrl, plainHost, reconnected } from "../hosts.ts";
 import { isModelPath } from "../models/providers.ts";
 import { patch } from "../patch.ts";
-import { configOf, ownerOf } from "../route.ts";
+import { configOf, trafficOf } from "../route.ts";
 import { REFUSING_PROXY } from "./environment.ts";
 
 type Method = (this: Socket, ...args: unknown[]) => unknown;
@@ -128,5 +128,5 @@ function refuse(what: string, scope: Scope | undefined): Error {
     `a replay refused a connection for ${what}, from a client that flowtape cannot tape`,
     "  let the client use the global fetch or node:http, or list the host under http.passthrough in the config",
   ].join("\n");
-  return new FlowtapeError("sealed", ownerOf(scope)?.refuse(problem) ?? problem);
+  return new FlowtapeError("sealed", trafficOf(scope)?.refuse(problem) ?? problem);
 }

@@ -12,7 +12,7 @@ import { confine, isPlainPath, unsafePath } from "./confine.ts";
 import type { History } from "./history.ts";
 import { type Step, UndoLog } from "./undo-log.ts";
 
-export interface PlaybackOptions {
+interface PlaybackOptions {
   history: History;
   blobs: BlobSource;
   /** Refuse to replace content that the deck has never seen. */

@@ -52,12 +52,12 @@ export class UndoLog {
       const log = new UndoLog(workspace, name);
       const steps = log.#readUnsettled();
       if (!steps) return [];
-      const mended = log
+      const undone = log
         .#notYetUndone(steps)
         .reverse()
         .filter((step) => log.#undoStep(step));
       log.close();
-      return mended.map((step) => step.path);
+      return undone.map((step) => step.path);
     });
   }
 

@@ -12,7 +12,7 @@ export function open(settings: AgentSettings, setup: ConversationSetup): Promise
     const gemini = isGemini(settings.command);
     const args = gemini ? await prepareGemini(launch) : await prepareUnknown(launch);
     const session = await AcpSession.start(launch, [...launch.args, ...args], gemini ? undefined : setup.model);
-    return (turn) => session.hold(turn);
+    return (turn) => session.takeTurn(turn);
   });
 }
 

@@ -4,7 +4,7 @@ import type { Normalizers } from "../../../core/types/relay.ts";
 import { PROVIDER_URLS } from "../../../core/types/relay.ts";
 import type { Launch } from "../../launch/launch.ts";
 import { fields, pick, text } from "../../launch/loose-json.ts";
-import { borrow, readSettings } from "../../launch/user-files.ts";
+import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
 
 const NORMALIZERS: Normalizers = {
   ignore: ["contents[*].parts[*].functionCall.id", "contents[*].parts[*].functionResponse.id"],
@@ -52,7 +52,7 @@ export async function prepareGemini(launch: Launch): Promise<string[]> {
     context: { includeDirectoryTree: false },
     ...(setup.offline && { privacy: { usageStatisticsEnabled: false }, telemetry: { enabled: false } }),
   });
-  await borrow(launch, ownHome, home, [...SAFETY_FILES, ...(setup.offline ? [] : LOGIN_FILES)]);
+  await linkUserFiles(launch, ownHome, home, [...SAFETY_FILES, ...(setup.offline ? [] : LOGIN_FILES)]);
   // The relay's address overrides a gateway that a `.env` file names, so the relay must forward to that gateway.
   const dotenvs = [join(setup.cwd, ".gemini"), setup.cwd, ownHome].map((path) =>
     readSettings(join(path, ".env"), parseDotenv),

@@ -4,7 +4,7 @@ import type { RequestPermissionRequest, RequestPermissionResponse, ToolCallUpdat
 import { pathWithin } from "../../../core/fs/paths.ts";
 import { escapeRegExp } from "../../../core/text.ts";
 
-export interface Permits {
+interface Permissions {
   cwd: string;
   /** Directories outside `cwd` that the agent may also write to. */
   writable: readonly string[];
@@ -15,23 +15,27 @@ export interface Permits {
 }
 
 /** Allows work on the workspace's files, the task's MCP tools and the configured kinds; refuses the rest. */
-export function isPermitted(call: ToolCallUpdate, permits: Permits): boolean {
+export function isPermitted(call: ToolCallUpdate, permissions: Permissions): boolean {
   const kind = call.kind ?? "other";
-  if (kind === "think" || permits.kinds.includes(kind)) return true;
+  if (kind === "think" || permissions.kinds.includes(kind)) return true;
   if (kind === "execute" || kind === "fetch" || kind === "switch_mode") return false;
   const names = [call.name, call.title].filter((name) => typeof name === "string");
   const isOfServer = (server: string) => {
     const name = escapeRegExp(server);
     return names.some((text) => new RegExp(`^(mcp_+)?${name}[_/.:]\\S+$|^\\S+ \\(${name} MCP Server\\)$`).test(text));
   };
-  if (permits.mcpServers.some(isOfServer)) return true;
+  if (permissions.mcpServers.some(isOfServer)) return true;
   const paths = [
     ...(call.locations ?? []).map(({ path }) => path),
     ...(call.content ?? []).flatMap((content) => (content.type === "diff" ? content.path : [])),
   ];
-  const roots = [permits.cwd, ...permits.writable, ...(kind === "read" || kind === "search" ? permits.readable : [])];
+  const roots = [
+    permissions.cwd,
+    ...permissions.writable,
+    ...(kind === "read" || kind === "search" ? permissions.readable : []),
+  ];
   const isInside = (path: string) =>
-    roots.some((root) => pathWithin(real(root), real(resolve(permits.cwd, path))) !== undefined);
+    roots.some((root) => pathWithin(real(root), real(resolve(permissions.cwd, path))) !== undefined);
   return paths.length > 0 && paths.every(isInside);
 }
 

@@ -8,7 +8,7 @@ import { type LaunchedServer, mcpServersOf, promptWithSkills } from "../../launc
 import { classify, type Failure } from "../../launch/failure.ts";
 import { exitReason, type Launch } from "../../launch/launch.ts";
 import { type Fields, fields, items, parseFields, text } from "../../launch/loose-json.ts";
-import { growth, outOfTokens, TurnLog, tooManyTurns } from "../../launch/turn-log.ts";
+import { outOfTokens, TurnLog, tooManyTurns, usageSince } from "../../launch/turn-log.ts";
 import { answer, isPermitted } from "./permissions.ts";
 import { AcpUpdates, tokensOf } from "./updates.ts";
 
@@ -50,7 +50,7 @@ export class AcpSession {
     launch.onClose(() => child.stop());
   }
 
-  async hold(turn: Turn): Promise<AgentReply> {
+  async takeTurn(turn: Turn): Promise<AgentReply> {
     const log = new TurnLog(this.#launch.setup);
     this.#log = log;
     this.#updates = new AcpUpdates(log);
@@ -69,7 +69,7 @@ export class AcpSession {
       log.outcome = await this.#failure(error);
     }
     const { totalCostUsd } = this.#updates;
-    if (totalCostUsd) log.spend(growth({ costUsd: totalCostUsd }, { costUsd: this.#costUsd }) ?? {});
+    if (totalCostUsd) log.spend(usageSince({ costUsd: totalCostUsd }, { costUsd: this.#costUsd }) ?? {});
     this.#costUsd = totalCostUsd ?? this.#costUsd;
     if (this.#launch.signal.aborted || log.halted.aborted) await this.#child.stop();
     const reply = log.reply(() => ({ stop: "error", reason: "the agent gave no result" }));
@@ -117,7 +117,7 @@ export class AcpSession {
     onLines(stdout, (line) => {
       const message = parseFields(line) ?? {};
       const method = text(message.method);
-      if (method) this.#passed(method);
+      if (method) this.#noteMethod(method);
       if (method === CLIENT.session.update) this.#updates.read(fields(fields(message.params).update));
       else if (message.jsonrpc === "2.0" && (method ? "id" in message : awaited.delete(message.id)))
         incoming.push(message);
@@ -126,7 +126,7 @@ export class AcpSession {
       objectMode: true,
       write: (message: Fields, _, done) => {
         const method = text(message.method);
-        if (method) this.#passed(method);
+        if (method) this.#noteMethod(method);
         if (method && "id" in message) awaited.add(message.id);
         stdin.write(`${JSON.stringify(message)}\n`, () => done());
       },
@@ -134,7 +134,7 @@ export class AcpSession {
     return { readable: Readable.toWeb(incoming), writable: Writable.toWeb(outgoing) } as acp.Stream;
   }
 
-  #passed(method: string): void {
+  #noteMethod(method: string): void {
     if (this.#methods.at(-1) !== method) this.#methods.push(method);
   }
 

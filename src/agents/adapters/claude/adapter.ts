@@ -10,7 +10,7 @@ import { Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
 import { type Fields, fields, pick, text } from "../../launch/loose-json.ts";
 import type { AgentSettings } from "../../launch/settings.ts";
 import { STOP_HOOKS, serveStopHook } from "../../launch/stop-hook.ts";
-import { growth, runTurn, TurnLog } from "../../launch/turn-log.ts";
+import { runTurn, TurnLog, usageSince } from "../../launch/turn-log.ts";
 import { readSettings } from "../../launch/user-files.ts";
 import { ClaudeEvents } from "./events.ts";
 
@@ -39,7 +39,7 @@ const ENVIRONMENT = {
  * Tools that are switched off. They schedule work for after the program has exited, and the kind of login decides which
  * are offered.
  */
-const LATER_TOOLS = ["CronCreate", "CronDelete", "CronList", "RemoteTrigger", "ScheduleWakeup"];
+const SCHEDULING_TOOLS = ["CronCreate", "CronDelete", "CronList", "RemoteTrigger", "ScheduleWakeup"];
 
 const LOGIN_SETTINGS = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "model"];
 const LOGIN_VARIABLE =
@@ -71,7 +71,7 @@ export function open(settings: AgentSettings, setup: ConversationSetup): Promise
       });
       session = log.session ?? session;
       if (!events.total) return reply;
-      const usage = { ...growth(events.total, spent), turns: events.turns };
+      const usage = { ...usageSince(events.total, spent), turns: events.turns };
       spent = events.total;
       return { ...reply, usage };
     };
@@ -88,7 +88,7 @@ async function prepare(launch: Launch): Promise<string[]> {
     `Edit(/${toPosix(launch.outputDirectory)}/**)`,
     ...(plugin ? ["Skill", `Read(/${toPosix(plugin)}/**)`] : []),
   ];
-  const { permissions, ...login } = await takeLogin(launch);
+  const { permissions, ...login } = await loginSettings(launch);
   const given = {
     ...login,
     permissions: { ...fields(permissions), allow },
@@ -102,7 +102,7 @@ async function prepare(launch: Launch): Promise<string[]> {
     "--setting-sources": "project",
     "--settings": await launch.write("settings.json", given),
     "--mcp-config": await launch.write("mcp.json", { mcpServers }),
-    "--disallowedTools": LATER_TOOLS.join(","),
+    "--disallowedTools": SCHEDULING_TOOLS.join(","),
     "--add-dir": launch.outputDirectory,
     "--plugin-dir": plugin,
     "--model": model,
@@ -117,7 +117,7 @@ async function prepare(launch: Launch): Promise<string[]> {
  * Builds the launch's login settings. It keeps only those of the user's settings that log in or restrict the agent, and
  * points the base URL at the relay.
  */
-async function takeLogin(launch: Launch): Promise<Fields> {
+async function loginSettings(launch: Launch): Promise<Fields> {
   const { env, settings, setup } = launch;
   const personal = readSettings(join(env.CLAUDE_CONFIG_DIR || launch.inHome(".claude"), "settings.json"));
   const project = readSettings(join(setup.cwd, ".claude", "settings.json"));

@@ -13,8 +13,8 @@ import { Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
 import { type Fields, fields, pick, text } from "../../launch/loose-json.ts";
 import type { AgentSettings } from "../../launch/settings.ts";
 import { STOP_HOOKS, serveStopHook } from "../../launch/stop-hook.ts";
-import { growth, runTurn, TurnLog } from "../../launch/turn-log.ts";
-import { borrow, readSettings } from "../../launch/user-files.ts";
+import { runTurn, TurnLog, usageSince } from "../../launch/turn-log.ts";
+import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
 import { readSkills } from "../../role.ts";
 import { readCodexEvent } from "./events.ts";
 
@@ -53,7 +53,7 @@ export function open(settings: AgentSettings, setup: ConversationSetup): Promise
         onEvent: (event) => readCodexEvent(event, log),
       });
       session = log.session ?? session;
-      const usage = log.usage && growth(log.usage, spent);
+      const usage = log.usage && usageSince(log.usage, spent);
       spent = log.usage ?? spent;
       return { ...reply, usage };
     };
@@ -97,7 +97,7 @@ async function prepare(launch: Launch, hooked: boolean): Promise<string[]> {
     const overrides = Object.entries(config).map(([key, value]) => `--config=${key}=${inlineToml(value)}`);
     return [...args, "--ignore-user-config", ...overrides];
   }
-  await borrow(launch, ownHome, home, setup.offline ? ["rules"] : ["auth.json", "rules"]);
+  await linkUserFiles(launch, ownHome, home, setup.offline ? ["rules"] : ["auth.json", "rules"]);
   await launch.write(join(home, "config.toml"), stringify(config));
   return args;
 }

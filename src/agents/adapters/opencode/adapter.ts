@@ -9,7 +9,7 @@ import { Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
 import { type Fields, fields, parseFields, pick, text } from "../../launch/loose-json.ts";
 import type { AgentSettings } from "../../launch/settings.ts";
 import { runTurn, TurnLog } from "../../launch/turn-log.ts";
-import { borrow, readSettings } from "../../launch/user-files.ts";
+import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
 import { knownProviderUrl, NO_PROVIDER, providerOf, unknownAddress, upstreamName } from "../../providers.ts";
 import { OpencodeEvents } from "./events.ts";
 
@@ -71,9 +71,13 @@ async function prepare(launch: Launch): Promise<string | undefined> {
   // find them.
   const configs = join(launch.directory, "config");
   const others = (await readdir(ownConfigs).catch(() => [])).filter((name) => name !== "opencode");
-  await borrow(launch, ownConfigs, configs, others);
+  await linkUserFiles(launch, ownConfigs, configs, others);
   // Without these, opencode would install its plugin library again at every launch.
-  await borrow(launch, ownHome, join(configs, "opencode"), ["node_modules", "package.json", "package-lock.json"]);
+  await linkUserFiles(launch, ownHome, join(configs, "opencode"), [
+    "node_modules",
+    "package.json",
+    "package-lock.json",
+  ]);
   await launch.write(join(configs, "opencode", "opencode.json"), personal);
   // Without an AGENTS.md here, opencode would read the user's personal Claude Code instructions.
   await launch.write(join(configs, "opencode", "AGENTS.md"), "");

@@ -8,7 +8,7 @@ import { Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
 import { type Fields, fields, items, pick, text } from "../../launch/loose-json.ts";
 import type { AgentSettings } from "../../launch/settings.ts";
 import { runTurn, TurnLog } from "../../launch/turn-log.ts";
-import { borrow, readSettings } from "../../launch/user-files.ts";
+import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
 import { knownProviderUrl, NO_PROVIDER, providerOf, unknownAddress, upstreamName } from "../../providers.ts";
 import { readPiEvent } from "./events.ts";
 
@@ -60,7 +60,7 @@ async function prepare(launch: Launch): Promise<string[]> {
     retry: { enabled: settings.requestRetries > 0, maxRetries: settings.requestRetries, provider: { maxRetries: 0 } },
     transport: "sse",
   });
-  await borrow(launch, ownHome, home, setup.offline ? ["bin"] : ["auth.json", "bin"]);
+  await linkUserFiles(launch, ownHome, home, setup.offline ? ["bin"] : ["auth.json", "bin"]);
   Object.assign(env, { PI_CODING_AGENT_DIR: home, PI_SKIP_VERSION_CHECK: "1", PI_TELEMETRY: "0" });
   if (setup.offline) env.PI_OFFLINE = "1";
 
