@@ -1,3 +1,7 @@
+import { onDemand } from "./load/on-demand.ts";
+
+const levenshtein = onDemand<typeof import("fastest-levenshtein")>("fastest-levenshtein");
+
 /** The candidate that `word` most likely is a misspelling of. */
 export function nearest(word: string, candidates: Iterable<string>): string | undefined {
   const typed = word.toLowerCase().slice(0, 200);
@@ -6,7 +10,7 @@ export function nearest(word: string, candidates: Iterable<string>): string | un
   for (const candidate of candidates) {
     const known = candidate.toLowerCase().slice(0, 200);
     const distance = Math.min(
-      editDistance(typed, known),
+      levenshtein().distance(typed, known),
       known.startsWith(typed) || typed.startsWith(known) ? 2 : least,
     );
     if (distance < least) [best, least] = [candidate, distance];
@@ -20,17 +24,4 @@ export function suggest(word: string, candidates: Iterable<string>): string {
   const likely = nearest(word, choices);
   if (likely !== undefined) return `; did you mean "${likely}"?`;
   return choices.length === 0 ? "" : `; known: ${choices.slice(0, 24).join(", ")}${choices.length > 24 ? ", …" : ""}`;
-}
-
-function editDistance(from: string, to: string): number {
-  let row = Array.from({ length: to.length + 1 }, (_, column) => column);
-  for (let line = 0; line < from.length; line++) {
-    const next = [line + 1];
-    for (let column = 0; column < to.length; column++) {
-      const replace = (row[column] as number) + (from[line] === to[column] ? 0 : 1);
-      next.push(Math.min(replace, (row[column + 1] as number) + 1, (next[column] as number) + 1));
-    }
-    row = next;
-  }
-  return row[to.length] as number;
 }

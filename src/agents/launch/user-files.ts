@@ -1,13 +1,10 @@
 import { existsSync, lstatSync, readFileSync } from "node:fs";
 import { copyFile, mkdir, realpath, rename, symlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import stripJsonComments from "strip-json-comments";
 import { decodeText } from "../../core/fs/typed-file.ts";
 import type { Launch } from "./launch.ts";
 import { type Fields, parseFields } from "./loose-json.ts";
-
-const STRING = /("(?:[^"\\]|\\.)*")/.source;
-const COMMENT = new RegExp(`${STRING}|//[^\\n]*|/\\*.*?\\*/`, "gs");
-const TRAILING_COMMA = new RegExp(`${STRING}|,(?=\\s*[\\]}])`, "gs");
 
 /** An agent's own settings file, by default JSON with comments. One that is absent or broken counts as empty. */
 export function readSettings(path: string, parse: (text: string) => Fields | undefined = parseJsonc): Fields {
@@ -19,7 +16,7 @@ export function readSettings(path: string, parse: (text: string) => Fields | und
 }
 
 function parseJsonc(json: string): Fields | undefined {
-  return parseFields(json.replace(COMMENT, "$1").replace(TRAILING_COMMA, "$1"));
+  return parseFields(stripJsonComments(json, { trailingCommas: true }));
 }
 
 /**

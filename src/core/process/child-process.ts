@@ -1,17 +1,21 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { accessSync, constants, existsSync, statSync } from "node:fs";
-import { delimiter, resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { delimiter, resolve, sep } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { now, sleep } from "../clock.ts";
 import { codeOf, FlowtapeError, messageOf } from "../errors.ts";
+import { onDemand } from "../load/on-demand.ts";
 import { processWide } from "../scope.ts";
 import { LINEAGE, ProcessTree } from "./process-tree.ts";
+
+const which = onDemand<typeof import("which")>("which");
+const crossSpawn = onDemand<typeof spawn>("cross-spawn");
 
 export type Environment = Record<string, string | undefined>;
 
 export interface Program {
-  /** The program and its arguments. No shell reads them. */
+  /** The program and its arguments. No shell expands them. */
   command: readonly string[];
   cwd: string;
   /** The whole environment; by default, this process's. */
@@ -60,22 +64,18 @@ export function killAllChildren(): void {
 
 /** The file that running `name` in `cwd` would execute. */
 export function findProgram(name: string, cwd: string, env: Environment = process.env): string | undefined {
-  const windows = process.platform === "win32";
-  const isPath = name.includes("/") || (windows && name.includes("\\"));
+  const isPath = name.includes("/") || name.includes(sep);
   const directories = isPath ? ["."] : (env.PATH ?? env.Path ?? "/usr/bin:/bin").split(delimiter).filter(Boolean);
-  const endings = windows ? [".exe", ".com", ""] : [""];
-  return directories
-    .flatMap((directory) => endings.map((ending) => resolve(cwd, directory, name + ending)))
-    .find(isExecutable);
+  // `which` gets absolute paths, because it would resolve relative ones against this process's directory.
+  return directories.flatMap((path) => which().sync(resolve(cwd, path, name), { nothrow: true }) ?? [])[0];
 }
 
-function isExecutable(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
+/**
+ * The `spawn` that can start `name`. On Windows that is cross-spawn's, since Node's cannot start a `.cmd` file. A
+ * missing program is left to Node's, which fails at once, where cross-spawn would start a shell first.
+ */
+export function spawnFor(name: string, cwd: string, env?: Environment): typeof spawn {
+  return process.platform === "win32" && findProgram(name, cwd, env) ? crossSpawn() : spawn;
 }
 
 /** Starts a long-lived child. Rejects with the code `missing_program` when it cannot start. */
@@ -120,7 +120,8 @@ async function spawnMarked(program: Program, mark: string): Promise<ChildProcess
   const { command, cwd, env = process.env } = program;
   const [name = "", ...args] = command;
   try {
-    const child = spawn(name, args, {
+    const spawnProgram = spawnFor(name, cwd, env);
+    const child = spawnProgram(name, args, {
       cwd,
       // Some programs trust PWD over their real directory.
       env: { ...env, PWD: resolve(cwd), [LINEAGE]: `${process.env[LINEAGE] ?? ""} ${mark}`.trim() },

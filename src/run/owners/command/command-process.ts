@@ -1,10 +1,9 @@
-import { spawn } from "node:child_process";
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { isatty } from "node:tty";
 import { clearRealTimeout, realTimeout } from "../../../core/clock.ts";
 import { messageOf, UsageError } from "../../../core/errors.ts";
-import { findProgram } from "../../../core/process/child-process.ts";
+import { findProgram, spawnFor } from "../../../core/process/child-process.ts";
 
 export interface ProcessOptions {
   /** Where the command's output goes: this process's streams (the default), all to its stderr, or nowhere. */
@@ -53,6 +52,7 @@ export function runCommand(
   // Otherwise a company's proxy would be asked for flowtape's.
   const direct = [process.env.no_proxy || process.env.NO_PROXY || [], "127.0.0.1"].flat().join();
   const unproxied = direct.startsWith("*,") ? {} : { NO_PROXY: direct, no_proxy: direct };
+  const spawn = spawnFor(name, cwd);
   const child = spawn(name, args, {
     cwd,
     env: { ...process.env, PWD: cwd, ...unproxied, ...variables },
