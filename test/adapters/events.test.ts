@@ -6,7 +6,7 @@ import { readCodexEvent } from "../../src/agents/adapters/codex/events.ts";
 import { OpencodeEvents } from "../../src/agents/adapters/opencode/events.ts";
 import { readPiEvent } from "../../src/agents/adapters/pi/events.ts";
 import { classify } from "../../src/agents/launch/failure.ts";
-import { growth, TurnLog } from "../../src/agents/launch/turn-log.ts";
+import { TurnLog, usageSince } from "../../src/agents/launch/turn-log.ts";
 import { transcriptEventSchema } from "../../src/core/types/transcript.ts";
 import { directory, openAgent } from "./support.ts";
 
@@ -79,9 +79,9 @@ test.each([
 });
 
 test("a running total becomes one turn's usage", () => {
-  expect(growth({ inputTokens: 30, costUsd: 0.3 }, { inputTokens: 10, costUsd: 0.1 })).toEqual({
+  expect(usageSince({ inputTokens: 30, costUsd: 0.3 }, { inputTokens: 10, costUsd: 0.1 })).toEqual({
     inputTokens: 20,
     costUsd: 0.2,
   });
-  expect(growth({ inputTokens: 5, costUsd: undefined }, { inputTokens: 10 })).toEqual({ inputTokens: 5 });
+  expect(usageSince({ inputTokens: 5, costUsd: undefined }, { inputTokens: 10 })).toEqual({ inputTokens: 5 });
 });
