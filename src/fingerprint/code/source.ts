@@ -43,8 +43,8 @@ export function sourcePieces(kind: string, site: DeclarationSite): SourcePieces 
   const pieces: SourcePieces = new Map();
   for (const [index, file] of site.files.entries()) {
     const candidates = declarationsOf(kind, file);
-    const own = candidates.length === 1 ? piecesOf(candidates[0] as ScopedNode, file) : undefined;
-    if (own) return new Map([...pieces, ...own]);
+    const singled = candidates.length === 1 ? piecesOf(candidates[0] as ScopedNode, file) : undefined;
+    if (singled) return new Map([...pieces, ...singled]);
     pieces.set(index === 0 ? "(file)" : `(file ${index + 1})`, { hash: wholeHash(file), text: file.text });
     if (candidates.length > 0) break;
   }
