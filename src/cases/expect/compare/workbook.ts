@@ -18,7 +18,12 @@ export interface Cell {
 /** The sheets in order, each with its cells that are not empty, by reference. */
 export type Workbook = Map<string, Map<string, Cell>>;
 
-/** Throws a `FlowtapeError` for bytes that are no xlsx workbook. */
+/**
+ * Reads a workbook's cells. Throws a `FlowtapeError` for bytes that are not an xlsx workbook.
+ *
+ * No xlsx package does this job: read-excel-file 9 drops formulas, which a golden compares, and exceljs 4 would add
+ * 194 packages and 36 MB to every install.
+ */
 export function readWorkbook(bytes: Uint8Array): Workbook {
   try {
     const part = partsOf(bytes);
@@ -73,7 +78,7 @@ function relationsOf(part: (path: string) => XmlElement, owner: string) {
   }));
 }
 
-/** Plain or in runs of rich text; phonetic hints are no part of it. */
+/** The text of a string item, whether plain or split into runs of rich text. Phonetic hints are left out. */
 function textOf(item: XmlElement): string {
   const text = [...below(item, "t"), ...below(item, "r", "t")].map((run) => run.text).join("");
   return text.replace(/_x([\da-f]{4})_/gi, (_, code) => String.fromCharCode(Number.parseInt(code, 16)));
@@ -124,7 +129,7 @@ const REFERENCE = new RegExp(
   "g",
 );
 
-/** A formula as it reads once filled so many rows down and columns across. */
+/** The formula with its relative references shifted, as when it is copied `rows` down and `columns` across. */
 function moved(formula: string, rows: number, columns: number): string {
   const move = (step: string) =>
     step[0] === "$" ? step : /\d/.test(step) ? String(Number(step) + rows) : columnName(columnNumber(step) + columns);

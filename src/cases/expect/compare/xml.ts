@@ -1,4 +1,9 @@
-/** As much XML as a workbook's parts use. Names lose their namespace prefix, and no declared entity is expanded. */
+import type * as Sax from "sax";
+import { onDemand } from "../../../core/load/on-demand.ts";
+
+const sax = onDemand<typeof Sax>("sax");
+
+/** Names have no namespace prefix, and entities that the document declares are not expanded. */
 export interface XmlElement {
   name: string;
   attributes: Map<string, string>;
@@ -6,44 +11,32 @@ export interface XmlElement {
   text: string;
 }
 
-const TAG = /<(\/?)([^\s<>/!?]+)((?:\s+[^\s<>=/]+\s*=\s*(?:"[^"<]*"|'[^'<]*'))*)\s*(\/?)>/y;
-const ATTRIBUTE = /([^\s=]+)\s*=\s*(?:"([^"]*)"|'([^']*)')/g;
-const SKIPPED = [
-  ["<?", "?>"],
-  ["<!--", "-->"],
-  ["<![CDATA[", "]]>"],
-] as const;
-const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', apos: "'" };
+/** An `&` that starts no entity is read as text, so that a carelessly written workbook can still be searched by a probe. */
+const STRAY_AMPERSAND_OR_CDATA = /&(?!(?:amp|lt|gt|quot|apos|#\d+|#x[\da-fA-F]+);)|<!\[CDATA\[.*?(?:\]\]>|$)/gs;
 
-/** Gives the root element. Throws on text that is not well formed. */
+/** Returns the root element. Throws on text that is not well formed. */
 export function parseXml(source: string): XmlElement {
-  const open: XmlElement[] = [{ name: "", attributes: new Map(), children: [], text: "" }];
+  const document: XmlElement = { name: "", attributes: new Map(), children: [], text: "" };
+  const open: XmlElement[] = [];
+  const current = () => open.at(-1) ?? document;
   const malformed = () => new Error("it is not well-formed XML");
-  for (let at = 0, next = source.indexOf("<"); next >= 0; next = source.indexOf("<", at)) {
-    const parent = open.at(-1) as XmlElement;
-    parent.text += unescaped(source.slice(at, next));
-    const [start, end] = SKIPPED.find(([opening]) => source.startsWith(opening, next)) ?? [];
-    if (start) {
-      const closing = source.indexOf(end as string, next + start.length);
-      if (closing < 0) throw malformed();
-      if (end === "]]>") parent.text += source.slice(next + start.length, closing);
-      at = closing + (end as string).length;
-      continue;
-    }
-    TAG.lastIndex = next;
-    const [, closes, name, attributes = "", isEmpty] = TAG.exec(source) ?? [];
-    if (name === undefined || (closes && (open.length === 1 || open.pop()?.name !== local(name)))) throw malformed();
-    at = TAG.lastIndex;
-    if (closes) continue;
-    const element: XmlElement = { name: local(name), attributes: new Map(), children: [], text: "" };
-    for (const [, key = "", double, single] of attributes.matchAll(ATTRIBUTE))
-      element.attributes.set(local(key), unescaped(double ?? single ?? ""));
-    parent.children.push(element);
-    if (!isEmpty) open.push(element);
-  }
-  const root = open[0]?.children[0];
-  if (open.length > 1 || !root) throw malformed();
-  return root;
+  const parser = sax().parser(true, { strictEntities: true } as Sax.SAXOptions);
+  parser.onopentag = (tag) => {
+    const attributes = new Map(Object.entries(tag.attributes).map(([name, value]) => [local(name), String(value)]));
+    const element: XmlElement = { name: local(tag.name), attributes, children: [], text: "" };
+    current().children.push(element);
+    open.push(element);
+  };
+  parser.onclosetag = () => open.pop();
+  parser.ontext = parser.oncdata = (text) => (current().text += text);
+  parser.onerror = ({ message }) => {
+    // A reference to a character that XML forbids, such as `&#1;`, stays as it is written.
+    if (!message.includes("entity")) throw malformed();
+    parser.resume();
+  };
+  parser.write(source.replace(STRAY_AMPERSAND_OR_CDATA, (found) => (found === "&" ? "&amp;" : found))).close();
+  if (!document.children[0]) throw malformed();
+  return document.children[0];
 }
 
 /** The elements that lie at this path of names below `element`. */
@@ -56,10 +49,4 @@ export function below(element: XmlElement, ...path: string[]): XmlElement[] {
 
 function local(name: string): string {
   return name.slice(name.indexOf(":") + 1);
-}
-
-function unescaped(text: string): string {
-  return text.replace(/&(?:(amp|lt|gt|quot|apos)|#(\d{1,7}|x[\da-fA-F]{1,6}));/g, (_, name?: string, code?: string) =>
-    name ? (ENTITIES[name] as string) : String.fromCodePoint(Number(code?.replace("x", "0x"))),
-  );
 }
