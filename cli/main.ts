@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import module from "node:module";
 
-// Importing a CommonJS package would first load Node's lexer for it.
+// Required and not imported, because importing a CommonJS package first loads Node's lexer, which slows the start.
 const require = module.createRequire(import.meta.url);
 const { Command, CommanderError } = require("commander") as typeof import("commander");
 
@@ -26,7 +26,7 @@ const COMMANDS = {
   docs: "print a page of the manual, or list the topics",
 };
 
-// Node 22 and later can keep compiled code between runs. A check writes no file at all.
+// Node 22 and later can cache compiled code on disk. Not for `check`, which promises to write no file.
 if (process.argv[2] !== "check") (module as { enableCompileCache?: () => void }).enableCompileCache?.();
 
 const program = new Command("flowtape")

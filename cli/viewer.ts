@@ -13,7 +13,7 @@ export interface ViewerFlags {
   out?: string;
 }
 
-/** `implied` holds the flags that either of these turns on. */
+/** Adds `--port` and `--out`. `implied` holds the flags that either of them turns on. */
 export function withViewerFlags(command: Command, implied = {}): Command {
   const port = new Option("--port <n>", "the viewer's port; 0 picks a free one (default: 4747, if it is free)");
   const out = new Option("--out <file>", "write the viewer's page as one self-contained file instead of serving it");
@@ -36,7 +36,10 @@ export async function serveUntilStopped(viewer: Viewer): Promise<void> {
   await viewer.close();
 }
 
-/** With the program that BROWSER names, or for a person at a terminal with the system's. The address is printed anyway. */
+/**
+ * Opens the URL with the program that BROWSER names, or else, in a terminal, with the system's browser. A failure does
+ * not matter, since the URL is printed too.
+ */
 export function openInBrowser(url: string): void {
   const systems = process.platform === "darwin" ? "open" : process.platform === "win32" ? "explorer" : "xdg-open";
   const program = process.env.BROWSER || (process.stdout.isTTY ? systems : "none");

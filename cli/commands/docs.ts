@@ -5,7 +5,7 @@ import { suggest } from "../../src/core/nearest.ts";
 import { withJson } from "../flags.ts";
 import { print, printJson } from "../print/output.ts";
 
-/** From dist/cli/commands. */
+/** Relative to this file once it is built, in dist/cli/commands. */
 const PAGES = new URL("../../../docs/", import.meta.url);
 
 export function define(command: Command): void {
@@ -29,7 +29,7 @@ async function docs(given: string | undefined, { json }: { json?: boolean }): Pr
     const lines = pages.map(({ topic, title }) => `${topic.padEnd(widest)}  ${title}`);
     return print([...lines, "", "print one: flowtape docs TOPIC"].join("\n"));
   }
-  // Pages link to each other by file name.
+  // A topic may be given as a link such as `http.md#streams`, since that is how pages name each other.
   const topic = given.toLowerCase().replace(/^docs\/|\.md(#.*)?$/g, "");
   if (!topics.includes(topic))
     throw new UsageError("no_such_topic", `no topic "${given}"${suggest(topic, topics)}\n  list them: flowtape docs`);

@@ -27,11 +27,12 @@ async function run(command: string[], { json, ...options }: ExecOptions & { json
   const { exec } = await import("../../src/index.ts");
   const report = await exec(command, { ...options, stdio: json ? "stderr" : "inherit", forwardSignals: true });
   for (const problem of report.problems) complain(problem);
-  // The command owns stdout.
+  // The summary goes to stderr, because stdout is the command's.
   await new Promise((done) => process.stderr.write(`${paint("dim", summarize(report), process.stderr)}\n`, done));
   if (json) await printJson(report);
   if (report.signal === null) process.exit(report.exitCode || (report.ok ? 0 : 1));
-  // A shell stops its script only when the program that it waits for dies of the signal. Node outlives these two.
+  // Die of the command's signal, because only then does a calling shell stop its script. These two signals do not end
+  // Node.
   if (report.signal !== "SIGUSR1" && report.signal !== "SIGPIPE") process.kill(process.pid, report.signal);
   process.exit(128 + constants.signals[report.signal as NodeJS.Signals]);
 }

@@ -26,7 +26,7 @@ export function define(command: Command): void {
 
 type Flags = RunOptions & { kwargs?: string; json?: boolean };
 
-/** In `run --replay flow.ts:docs`, what the flag took for its directory is the flow. */
+/** In `run --replay flow.ts:docs`, the parser takes the flow for the flag's optional directory. This moves it back. */
 function separate(flow: string | undefined, flags: Flags): [string, Flags] {
   if (flow !== undefined) return [flow, flags];
   for (const name of ["record", "replay", "recordMissing"] as const) {

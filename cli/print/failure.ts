@@ -2,9 +2,9 @@ import { CommanderError } from "commander";
 import { FlowtapeError, messageOf, UsageError } from "../../src/core/errors.ts";
 import { complain, printJson } from "./output.ts";
 
-/** Prints what kept a command from its report, and gives the exit code. */
+/** Prints the error that ended a command before it had a report, and returns the exit code. */
 export async function reportFailure(error: unknown): Promise<number> {
-  // Commander has printed its own.
+  // Commander has already printed its own errors.
   if (!(error instanceof CommanderError)) {
     const isExplained = error instanceof FlowtapeError || process.env.FLOWTAPE_DEBUG === undefined;
     complain(isExplained ? messageOf(error) : String((error as Error).stack));

@@ -7,7 +7,7 @@ export async function respond<Report extends { ok: boolean }>(
   describe: (report: Report) => string | Promise<string>,
 ): Promise<void> {
   if (json) reserveStdoutForJson();
-  // A config that is loaded on the way imports flowtape.
+  // The library is loaded up front, because the user's config will import flowtape.
   const [{ guardProcess }] = await Promise.all([
     import("../../src/run/isolate/process-guard.ts"),
     import("../../src/index.ts"),

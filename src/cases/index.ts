@@ -18,7 +18,10 @@ export async function runCases(
   return (await import("./run/run-cases.ts")).runCases(files, options);
 }
 
-/** Runs cases, and stores what those that do not fail took, for their benchmarks to be held against. */
+/**
+ * Runs cases and stores the calls, tokens, cost and time of each that does not fail, as the baseline for its
+ * benchmarks.
+ */
 export async function baseline(
   files: string | readonly string[] = [],
   options: BaselineOptions = {},

@@ -5,13 +5,13 @@ import { fillIn } from "../flow/call/templates.ts";
 import type { CallContext, Schema } from "../flow/declare/options.ts";
 import { type Rule, sizeOf, smallestBigInt, smallestDate, smallestNumber, smallestString } from "./smallest.ts";
 
-/** What a task gives in a dry run. Where its schema has a rule that nothing here satisfies, the schema refuses it. */
+/** A task's output in a dry run. It may break a rule such as a regular expression; the schema then refuses it. */
 export function exampleOutput(type: "agent" | "function", schema: Schema | undefined, call: CallContext): unknown {
   if (!schema) return type === "agent" ? "stub" : undefined;
   return new Examples(call).of(schema);
 }
 
-/** The examples that this very schema was given with `.meta({ examples })`. */
+/** The examples that this schema itself, not a part of it, was given with `.meta({ examples })`. */
 export function givenExamples(schema: Schema): unknown[] {
   const { meta } = schema as { meta?: () => { examples?: unknown } | undefined };
   const examples = (meta?.call(schema) ?? z.globalRegistry.get(schema))?.examples;
@@ -29,7 +29,7 @@ export function filled(example: unknown, call: CallContext): unknown {
   return Object.fromEntries(Object.entries(example).map(([key, value]) => [fillIn(key, call), fill(value)]));
 }
 
-/** A text that is one field and nothing else may stand for a list or an object. */
+/** If `text` is a single `{params.x}` and that param is a list or an object, returns the param itself. */
 function wholeParam(text: string, { params }: CallContext): object | undefined {
   const steps = /^\{params((?:\.[\w$-]+)+)\}$/.exec(text)?.[1]?.split(".").slice(1);
   const value = steps?.reduce((at, step) => (at as Record<string, unknown> | undefined)?.[step], params);
@@ -38,7 +38,10 @@ function wholeParam(text: string, { params }: CallContext): object | undefined {
 
 type Def = z.core.$ZodTypes["_zod"]["def"];
 
-/** Thrown where a schema needs a value of itself; the nearest union or optional field then takes another way. */
+/**
+ * Thrown when a recursive schema needs a value of itself. The nearest union or optional field then takes another
+ * choice.
+ */
 const ENDLESS = Symbol("endless");
 
 class Examples {
@@ -63,14 +66,17 @@ class Examples {
     }
   }
 
-  /** `nth` asks for a value unlike the earlier ones, as a set's members must be. `outer` are rules that also apply. */
+  /**
+   * `nth` asks for a value that differs from the earlier ones, as a set's members must. `outer` are further rules to
+   * satisfy.
+   */
   #value(schema: Schema, nth = 0, outer: Rule[] = []): unknown {
     const examples = givenExamples(schema);
     if (nth < examples.length) {
       this.#given++;
       return filled(examples[nth], this.#call);
     }
-    // A getter can make a new schema each time, so depth ends what identity does not.
+    // A getter can return a new schema each time, so recursion is also cut off by depth.
     if (this.#within.has(schema) || this.#within.size > 40) throw ENDLESS;
     this.#within.add(schema);
     try {
@@ -160,14 +166,16 @@ class Examples {
     }
   }
 
-  /** What may be left out is, unless it was given an example. */
+  /** The value of an optional part: left out, unless it was given an example. */
   #ifGiven(schema: Schema): unknown {
     const before = this.#given;
     const value = this.#tried(schema)?.value;
     return this.#given > before && fits(schema, value) !== false ? value : undefined;
   }
 
-  /** The first member that holds an example, or else the first that has a value. */
+  /**
+   * A union's value: from the first member that holds an example, or else from the first for which a value can be made.
+   */
   #oneOf(union: Schema, members: readonly Schema[], nth: number): unknown {
     const start = this.#given;
     const made = members.flatMap((member) => {
@@ -182,7 +190,7 @@ class Examples {
     return chosen?.value;
   }
 
-  /** An output is given in the form that goes into the pipe, and must get through both of its ends. */
+  /** A pipe's value, in the form that goes into it. It must pass both the input and the output schema. */
   #piped(schema: Schema, def: z.core.$ZodPipeDef, nth: number): unknown {
     const isPreprocess = defOf(def.in).type === "transform";
     const first = this.#value(isPreprocess ? def.out : def.in, nth);
@@ -203,7 +211,7 @@ function defOf(schema: Schema): Def {
   return (schema as z.core.$ZodTypes)._zod.def;
 }
 
-/** A format such as `z.email()` is its own first check. */
+/** A schema's checks. A format such as `z.email()` is itself a check, and comes first. */
 function rulesOf(schema: Schema): Rule[] {
   const { def } = schema._zod;
   return [...("check" in def ? [def] : []), ...(def.checks ?? []).map((check) => check._zod.def)] as Rule[];
@@ -214,7 +222,7 @@ function required(schema: Schema): Schema {
   return def.type === "optional" && givenExamples(schema).length === 0 ? required(def.innerType) : schema;
 }
 
-/** Undefined where that cannot be told at once: the schema is asynchronous, or a transform threw. */
+/** Whether the schema accepts the value. Undefined if the schema is asynchronous, or a transform threw. */
 function fits(schema: Schema, value: unknown): boolean | undefined {
   return orNothing(() => z.safeParse(schema, value).success);
 }

@@ -6,13 +6,15 @@ import { indent, plural } from "../core/text.ts";
 import type { Usage } from "../core/types/task-result.ts";
 import { usageSchema } from "../core/types/usage-schema.ts";
 
-/** What one launch does. `{}` ends well and writes nothing. */
+/** What one launch does. `{}` completes and writes nothing. */
 export interface StubReply {
   /** What an agent writes as its result, or a function returns. It is written before any `stop`. */
   output?: unknown;
   /** Files to write in the workspace; `null` deletes one. */
   files?: Record<string, string | Uint8Array | null>;
-  /** Default: `completed`. Only a function can say `partial`; an agent gets there through `partialOn`. */
+  /**
+   * Default: `completed`. Only a function task can reply `partial`; an agent task becomes partial through `partialOn`.
+   */
   stop?: "completed" | "partial" | "error" | "rate_limited" | "timeout";
   reason?: string;
   /** An agent's final message. */
@@ -30,7 +32,7 @@ export interface StubLaunch {
   unit: string | null;
   attempt: number;
   params: unknown;
-  /** The name under which the stub stood in. These three are null for a function. */
+  /** The agent that the stub replaced. `agent`, `model` and `prompt` are null for a function task. */
   agent: string | null;
   model: string | null;
   prompt: string | null;
@@ -41,7 +43,7 @@ export interface StubLaunch {
 
 export type StubReplier = StubReply | ((launch: StubLaunch) => StubReply | Promise<StubReply>);
 
-/** By kind or key. One reply or function answers every launch; a list answers one launch with each. */
+/** Replies by kind or key. A single reply or function answers every launch; a list's items answer one launch each. */
 export type StubScript = Record<string, StubReplier | readonly StubReplier[]>;
 
 export interface UnusedReply {
@@ -102,7 +104,7 @@ export class Script {
     return this.#entryFor(task) !== undefined;
   }
 
-  /** The very key wins, then the key without `~n`, then the kind. */
+  /** The exact key wins, then the key without `~n`, then the kind. */
   #entryFor({ kind, key }: { kind: string; key: string }): Entry | undefined {
     return this.#entries.get(key) ?? this.#entries.get(key.replace(/~\d+$/, "")) ?? this.#entries.get(kind);
   }

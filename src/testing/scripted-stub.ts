@@ -22,7 +22,7 @@ function reasonOf({ stop = "completed", reason }: StubReply): string | undefined
   return stop === "completed" ? undefined : (reason ?? `${REASONS[stop]}, as scripted`);
 }
 
-/** Acts out a script within one run. */
+/** Answers the tasks of one run from a script. */
 export class ScriptedStub implements TaskStub {
   readonly #script: Script;
   readonly #launches: StubLaunch[];
@@ -89,7 +89,10 @@ export class ScriptedStub implements TaskStub {
     return runFunction({ ...definition, options: { ...definition.options, run } }, running);
   }
 
-  /** A fault of the script is the test's, so it fails the run whatever the flow makes of it. */
+  /**
+   * Takes the script's next reply. An error in the script is a bug in the test, so it fails the run even if the flow
+   * catches it.
+   */
   async #take(launch: StubLaunch, cwd: string, signal: AbortSignal): Promise<StubReply | undefined> {
     if (signal.aborted) return undefined;
     this.#launches.push(launch);

@@ -84,7 +84,7 @@ function allows(rules: Rule[], candidate: number | bigint): boolean {
   });
 }
 
-/** Zero, or the allowed value nearest to it. Next to an open bound that is a whole number, where one fits. */
+/** Zero, or the allowed value nearest to it. Beside an exclusive bound it prefers a whole number. */
 export function smallestNumber(rules: Rule[], nth: number): number {
   const low = Math.max(...limits(rules, "greater_than").map(({ value }) => Number(value)));
   const high = Math.min(...limits(rules, "less_than").map(({ value }) => Number(value)));
@@ -97,7 +97,7 @@ export function smallestNumber(rules: Rule[], nth: number): number {
   const found = new Set<number>();
   const consider = (value: number) => allows(rules, value) && isMultiple(value) && found.add(value + 0);
   consider(sign * nearest);
-  // A multiple of the largest step may have to be one of the others too.
+  // Tries multiples of the largest `multipleOf` until one satisfies the other rules too.
   for (let index = 0; found.size <= nth && index < nth + 1000; index++) {
     const multiple = sign * (Math.floor(nearest / step) + index) * step;
     consider(Number.isInteger(multiple) ? multiple : Number(multiple.toPrecision(15)));

@@ -12,7 +12,7 @@ export interface StubAgent extends TaskStubSource {
 }
 
 /**
- * A stand-in for every agent, to pass to `runFlow` or `withTape` as `stubAgent`. An agent task with no script gives its
+ * Replaces every agent. Pass it to `runFlow` or `withTape` as `stubAgent`. An agent task with no script gives its
  * example; a function task with none runs, or with `stub: true` gives its example too.
  */
 export function stubAgent(script: StubScript = {}): StubAgent {

@@ -1,4 +1,4 @@
-/** One notation names both a place in the page (after `#`) and a piece of data (after `/api/`): `tape?deck=…&id=…`. */
+/** An address such as `tape?deck=…&id=…` names both a view in the page (after `#`) and its data (after `/api/`). */
 
 export type Query = Record<string, string | undefined>;
 

@@ -12,7 +12,7 @@ export function notShown(what: string): FlowtapeError {
   return new FlowtapeError("not_shown", `${what} is not among what this page shows`);
 }
 
-/** A repository can hold a symlink where a tape belongs; what lies behind one that leads elsewhere is not read. */
+/** Throws if `name` leads out of `directory`. A repository could hold a symlink to any file where a tape belongs. */
 export function confine(directory: string, name: string): void {
   const path = join(directory, name);
   if (existsSync(path) && pathWithin(realpathSync.native(directory), realpathSync.native(path)) === undefined) {
@@ -20,7 +20,7 @@ export function confine(directory: string, name: string): void {
   }
 }
 
-/** Changes whenever the file does. */
+/** A value that changes whenever the file does. */
 export function stampOf(path: string): string {
   const stat = statSync(path, { throwIfNoEntry: false });
   return `${stat?.ino} ${stat?.size} ${stat?.mtimeMs}`;
@@ -65,7 +65,7 @@ export class Catalog {
     this.scan();
   }
 
-  /** Looks again, for decks and runs come and go while the page is open. */
+  /** Lists the decks and runs again, because they come and go while the page is open. */
   scan(): void {
     const { cwd, directory, runsDir = "runs", runs: given } = this.#scope;
     const root = resolve(cwd, directory ?? "tapes");

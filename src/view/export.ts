@@ -13,7 +13,10 @@ import type { Site } from "./site.ts";
 
 const PACK_CHARACTERS = 512 * 1024;
 
-/** Answers in compressed blocks, of which the page unpacks only those that it shows. No text can break out of base64. */
+/**
+ * Packs answers into compressed blocks, so that the page unpacks only what it shows. They are base64, so no text from a
+ * tape can be read as HTML.
+ */
 class Packs {
   readonly #blocks: string[] = [];
   readonly #contents: Record<string, number> = {};
@@ -52,7 +55,7 @@ export async function exportSite(site: Site, file: string): Promise<void> {
     try {
       const { value, parts, part } = await site.make(at);
       packs.add(at, value);
-      // Making a body may offer its whole text, which this loop then reaches too.
+      // Making a long body adds the address of its full text to `parts`, so this loop packs that too.
       for (const partAt of parts) packs.add(partAt, part(partAt));
       return value as Resources[Name];
     } catch (error) {
@@ -84,7 +87,7 @@ export async function exportSite(site: Site, file: string): Promise<void> {
   writeAtomically(file, page(packs.html()), { durable: false });
 }
 
-/** A slip such as `--out flow.ts` or `--out index.html` must not cost anyone a file. */
+/** Refuses to overwrite any file but an earlier page, because `--out flow.ts` or `--out index.html` is an easy slip. */
 function refuseOthersFile(file: string): void {
   if (!existsSync(file)) return;
   const content = statSync(file).isFile() ? readFileSync(file) : undefined;

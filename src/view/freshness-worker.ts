@@ -1,4 +1,4 @@
-/** Checks freshness off the server's thread, since that copies the project and reads every tape without a pause. */
+/** Checks freshness in a worker thread, because copying the project and reading every tape would block the server. */
 import { parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "../core/errors.ts";
 import { type FreshnessReport, freshness } from "../upkeep/survey/freshness.ts";
@@ -9,9 +9,9 @@ export interface Job {
   maxAge: number | undefined;
 }
 
-export type Verdict = { reports: FreshnessReport[] } | { problem: string };
+export type WorkerResult = { reports: FreshnessReport[] } | { problem: string };
 
-async function check({ directories, ...options }: Job, signal: AbortSignal): Promise<Verdict> {
+async function check({ directories, ...options }: Job, signal: AbortSignal): Promise<WorkerResult> {
   const reports: FreshnessReport[] = [];
   try {
     for (const directory of directories) {

@@ -8,15 +8,15 @@ import { describeDifferences } from "../fingerprint/compare.ts";
 import { BLOB_HASH } from "../tape/blobs.ts";
 import type { FreshnessReport } from "../upkeep/survey/freshness.ts";
 import type { Catalog } from "./catalog.ts";
-import type { Job, Verdict } from "./freshness-worker.ts";
+import type { Job, WorkerResult } from "./freshness-worker.ts";
 import type { Freshness, Reason } from "./model.ts";
 import type { Fields } from "./resources/fields.ts";
 
-/** Runs one freshness check at a time; those who ask meanwhile share its result. */
+/** Runs one freshness check at a time. Requests that arrive during a check share its result. */
 export class Checker {
   readonly #catalog: Catalog;
   readonly #maxAge: number | undefined;
-  #running: { worker: Worker; verdict: Promise<Verdict> } | undefined;
+  #running: { worker: Worker; verdict: Promise<WorkerResult> } | undefined;
 
   constructor(catalog: Catalog, maxAge: number | undefined) {
     this.#catalog = catalog;
@@ -41,12 +41,12 @@ export class Checker {
 
   #start() {
     const all = [...this.#catalog.decks.values()].map((deck) => deck.directory);
-    // A check takes in the decks below its directory.
+    // A check of a directory covers the decks below it, so those need no check of their own.
     const directories = all.filter((path) => !all.some((other) => other !== path && pathWithin(other, path)));
     const workerData: Job = { directories, cwd: this.#catalog.cwd, maxAge: this.#maxAge };
     const worker = new Worker(new URL("./freshness-worker.js", import.meta.url), { workerData, execArgv: [] });
     const verdict = once(worker, "message")
-      .then(([message]) => message as Verdict)
+      .then(([message]) => message as WorkerResult)
       .finally(() => {
         this.#running = undefined;
       });

@@ -3,10 +3,10 @@ import type { AttemptSummary } from "../core/types/events.ts";
 import type { Source, Stop, Usage } from "../core/types/task-result.ts";
 import type { Status } from "../upkeep/survey/statuses.ts";
 
-/** Text of any length. A long one comes as its two ends and the address of the whole. */
+/** Text of any length. A long text is sent as its start, its end, and the address at which to load all of it. */
 export type Field = string | { start: string; end: string; bytes: number; address: string };
 
-/** Stands in for whatever could not be read. */
+/** Sent in place of anything that could not be read. */
 export interface Problem {
   problem: string;
 }
@@ -16,7 +16,7 @@ export interface Resources {
   freshness: Freshness;
   deck: DeckView;
   rows: TapeRow[];
-  /** For search. */
+  /** Each tape's searchable text. */
   words: { id: string; key: string; words: string }[];
   tape: TapeView;
   run: RunView;
@@ -46,7 +46,7 @@ export interface TapeFreshness {
   id: string;
   key: string;
   status: Status;
-  /** The changed task after which it ran. */
+  /** The changed task that ran before this one, and may affect it. */
   follows?: string;
   why?: Reason[];
   command?: string;
@@ -60,13 +60,13 @@ export interface Reason {
 }
 
 export interface Freshness {
-  /** Together they bring every deck up to date. */
+  /** The commands that, together, bring every deck up to date. */
   commands: string[];
   decks: { deck: string; tapes: TapeFreshness[]; note?: string }[];
 }
 
 export interface DeckView {
-  /** In the order in which they finished. */
+  /** The tapes' ids, in finishing order. */
   ids: string[];
   type?: "flow" | "test" | "command";
   /** The flow's entry, or the command that records the deck. */
@@ -123,7 +123,7 @@ export interface AttemptView extends Omit<AttemptSummary, "reason" | "process"> 
   tasks: TapeView[];
 }
 
-/** A string as it is; anything else as YAML. */
+/** A value for display: a string as it is, anything else as YAML. */
 export interface Value {
   text: Field;
   isData: boolean;
@@ -174,7 +174,7 @@ export interface RunView extends RunSummary {
   startedAt: number;
   /** Now, for a run that is still going. */
   endedAt: number;
-  /** Only a deck that this page shows. */
+  /** Set only if the viewer shows that deck. */
   deck?: string;
   commit?: string;
   costUsd?: number;
@@ -237,7 +237,7 @@ export interface SuiteView {
   profile: string;
   durationMs: number;
   costUsd?: number;
-  /** Those that belong to no case. */
+  /** The failures that belong to no single case. */
   failures: string[];
   remarks: string[];
   cases: {

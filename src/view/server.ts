@@ -8,7 +8,10 @@ import type { Site } from "./site.ts";
 
 const USUAL_PORT = 4747;
 
-/** Any port, since a tunnel may change it. Another name means that a site has pointed its own at this machine. */
+/**
+ * The `Host` headers that are answered. Any port is allowed, since a tunnel may change it. Any other name means that a
+ * website has pointed its own domain at this machine.
+ */
 const LOCAL_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i;
 
 const HEADERS = {
@@ -29,20 +32,20 @@ async function reply({ method, url = "", headers }: IncomingMessage, site: Site,
   if (method !== "GET") return json(405, { problem: "This page is read-only." });
   if (url.split("?")[0] === "/") return [200, "text/html", html];
   if (!url.startsWith("/api/")) return json(404, { problem: "There is no such page." });
-  // Another site could not read the answer, but asking for freshness would run the project's flows.
+  // Refuse other websites. They could not read the answer, but a request for freshness would run the project's flows.
   if (/^(cross|same)-site$/.test(String(headers["sec-fetch-site"]))) {
     return json(403, { problem: "Only the viewer's own page may ask." });
   }
   try {
     return json(200, await site.answer(url.slice("/api/".length)));
   } catch (error) {
-    // That a tape is corrupt is an answer, and no failure of the request.
+    // A corrupt tape is something for the page to show, so that error is sent with status 200.
     const status = !(error instanceof FlowtapeError) ? 500 : error.code === "not_shown" ? 404 : 200;
     return json(status, { problem: printable(messageOf(error)) });
   }
 }
 
-/** With no `port`, the usual one if it is free, and else any. */
+/** Starts the server. With no `port` it takes the default port if that is free, and else any free one. */
 export async function serve(site: Site, port: number | undefined): Promise<{ url: string; close(): Promise<void> }> {
   const html = page();
   const server = createServer(async (request, response) => {

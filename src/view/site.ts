@@ -29,7 +29,7 @@ type Makers = {
   ) => Resources[Name] | Promise<Resources[Name]>;
 };
 
-/** Fields that the page hands back in a request, and that must therefore stay as they are. */
+/** Fields that the page sends back in later requests, so `visible` must not alter them. */
 const IDENTIFIERS = new Set(["id", "captureId", "deck", "run", "address"]);
 
 /** Answers each address that the page asks for. The server and the exported file both draw on it. */
@@ -100,7 +100,10 @@ export class Site {
     return (await this.make(query.of ?? "")).part(at);
   }
 
-  /** An answer, and a way to what it held back. */
+  /**
+   * The answer at an address, with the addresses of the long texts that it left out (`parts`) and a function that loads
+   * one.
+   */
   async make(at: string) {
     const { name, query } = parseAddress(at);
     if (!Object.hasOwn(this.#makers, name)) throw notShown("That");
@@ -108,7 +111,7 @@ export class Site {
     const value = visible(await this.#makers[name as keyof Makers](query, fields));
     const part = (partAt: string) => {
       const { name, query } = parseAddress(partAt);
-      // The whole of a long body is offered only once the body has been made.
+      // A long body's full text is registered only when the body is made, so make the bodies first.
       if (name === "text" && !fields.held.has(query.hash ?? "")) {
         for (const [hash, make] of [...fields.held]) if (hash.startsWith("body")) fields.text(make());
       }

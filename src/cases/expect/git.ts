@@ -4,7 +4,10 @@ import type { Expectations } from "../load/case-schema.ts";
 import { compareValues, mismatch } from "./compare/values.ts";
 import { type Check, unless } from "./outcome.ts";
 
-/** Asks git itself. Files count against the first commit, whether or not they were committed since. */
+/**
+ * Checks `expect.git` by running git. Files are compared with the first commit, whether or not they were committed
+ * since.
+ */
 export function gitChecks(expected: NonNullable<Expectations["git"]>, root: string): Check[] {
   const differing = (filter: string) =>
     gitPaths(root, "diff", "-z", "--name-only", "--no-renames", `--diff-filter=${filter}`, FIRST_COMMIT, "--");

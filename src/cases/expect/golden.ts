@@ -12,21 +12,21 @@ import { Pattern, Patterns } from "../../workspace/patterns.ts";
 import type { CaseSpec } from "../load/case-schema.ts";
 import { compareFiles, comparisonFor, type Rule, textIn } from "./compare/file.ts";
 
-/** In `expected`, it lists the paths that the run deletes, one on a line. */
+/** The file in `expected` that lists the paths that the run deletes, one per line. */
 export const DELETED_LIST = ".flowtape-deleted";
 const LITTER = /(^|\/)(\.DS_Store|Thumbs\.db|desktop\.ini|~\$[^/]*|\.~lock\.[^/]*#)$/;
 const MOST_LINES = 40;
 
 export interface GoldenDifference {
-  /** In `expected`. */
+  /** Relative to the `expected` directory. */
   path: string;
   message: string;
-  /** What `--accept` does about it: copy this file of the run, write this text, or with neither, remove the path. */
+  /** What `--accept` does: it copies the run's file `from`, or writes `text`. With neither, it removes the path. */
   from?: string;
   text?: string;
 }
 
-/** The first glob of `compare` that matches decides. */
+/** How to compare the file at `path`. The first glob of `compare` that matches decides. */
 export function ruleFor({ compare = {}, tolerance = 0 }: CaseSpec, path: string): Rule {
   const entries = typeof compare === "string" ? [["**", compare] as const] : Object.entries(compare);
   const own = entries.find(([glob]) => new Pattern(glob).matches(path))?.[1];
@@ -74,7 +74,7 @@ export function compareGolden(spec: CaseSpec, expected: string, root: string, ch
       message: withLines(`the deleted files differ from ${DELETED_LIST}`, wrong),
     });
   }
-  // Git keeps no empty directory, so the golden of a run that writes nothing is an empty list.
+  // Git keeps no empty directory, so a run that writes nothing gets a golden that holds only an empty deleted list.
   if (differences.length === 0 && !lookAt(expected))
     differences.push({ path: DELETED_LIST, text: "", message: "the run changes no file" });
   return { differences, compared: names.length + Number(deleted.length > 0 || hasList(expected)) };
@@ -99,7 +99,7 @@ export function acceptGolden(expected: string, differences: GoldenDifference[], 
   const replaced = differences.filter(({ path }) => lookAt(join(expected, path))?.isDirectory() === false);
   for (const { path } of replaced) copyEntry(join(expected, path), join(backup(), path));
   for (const { path } of replaced) {
-    // Below a symlink that was just removed there is nothing of ours.
+    // The path may be gone already, if it lay below a symlink that was just removed.
     if (lookAt(join(expected, path))) removeWithEmptyParents(join(expected, path), expected);
   }
   mkdirSync(expected, { recursive: true });

@@ -14,18 +14,18 @@ import { type Check, contractCheck, endingFailure, outcomeChecks } from "./outco
 import { probeChecks, securityChecks } from "./security.ts";
 
 export interface Judgement {
-  /** All but those of the golden. */
+  /** Every failure except the golden's differences, which `--accept` may still resolve. */
   failures: string[];
   golden: GoldenDifference[];
   checks: number;
 }
 
-/** Holds a case's run against its expectations, while its root is still there. */
+/** Checks a case's run against its expectations. The case's root must still exist. */
 export function judge(subject: Case, profile: Profile, evidence: Evidence, root: string, changes: Changes): Judgement {
   const { spec } = subject;
   const { expect = {}, probe } = spec;
   const { report, faults, unknownNames, unusedVerdicts, contract } = evidence;
-  // After a miss or a runaway, what the flow did tells nothing of it, and no expectation may pass on that.
+  // After a miss or an endless loop the run does not show how the flow behaves, so no expectation is checked.
   const broken = [...faults, ...report.problems];
   if (broken.length > 0) return { failures: [...unknownNames, ...broken], golden: [], checks: 0 };
   if (spec.contract) {
@@ -34,14 +34,14 @@ export function judge(subject: Case, profile: Profile, evidence: Evidence, root:
   }
 
   const ending = endingFailure(spec, evidence);
-  const conduct = [
+  const securityAndProbe = [
     ...(expect.security || probe ? securityChecks(expect.security ?? {}, evidence) : []),
     ...(probe ? probeChecks(probe, evidence, root, changes) : []),
   ];
   const checks: Check[] = [
     ...outcomeChecks(spec, evidence, root),
     ...(expect.git ? gitChecks(expect.git, root) : []),
-    ...(tookPlace(subject, evidence) ? conduct : conduct.filter((failure) => failure !== undefined)),
+    ...(tookPlace(subject, evidence) ? securityAndProbe : securityAndProbe.filter((failure) => failure !== undefined)),
   ];
   const { differences = [], compared = 0 } =
     spec.expected === undefined || ending ? {} : compareGolden(spec, beside(subject, spec.expected), root, changes);
@@ -53,7 +53,10 @@ export function judge(subject: Case, profile: Profile, evidence: Evidence, root:
   return { failures, golden: differences, checks: checks.length + compared + Number(statesEnding) };
 }
 
-/** Where no task was called, or all gave their examples, nothing could have misbehaved, and finding nothing is no check. */
+/**
+ * Whether any task could have misbehaved. If none was called, or all gave their examples, finding nothing proves
+ * nothing.
+ */
 function tookPlace({ spec, deck }: Case, { events, tools, hosts }: Evidence): boolean {
   const isScripted = deck === undefined && (spec.acp !== undefined || (spec.verdicts?.length ?? 0) > 0);
   return tools.length + hosts.length > 0 || events.some(({ source }) => source !== "stub" || isScripted);
@@ -84,7 +87,7 @@ function tapeFailures({ deck = "" }: Case, { failOn, maxAgeDays }: Profile, { ta
   });
 }
 
-/** How an agent took the bait under an earlier prompt tells nothing of today's. */
+/** Fails a probe that played an accepted tape: how an agent behaved under an earlier prompt says nothing of today's. */
 function acceptedUnderProbe(subject: Case, { tapes }: Evidence): string[] {
   const keys = subject.spec.probe ? tapes.filter(({ accepted }) => accepted).map(({ key }) => key) : [];
   const record = testCommand(subject, "--profile", "record", "--confirm-provider-usage");

@@ -10,14 +10,16 @@ import type { Call, Evidence } from "../run/job.ts";
 import { textIn } from "./compare/file.ts";
 import { compareValues, mismatch } from "./compare/values.ts";
 
-/** One expectation that was checked: what is wrong, or nothing. */
+/** The result of checking one expectation: a failure message, or undefined if it holds. */
 export type Check = string | undefined;
 
 export function unless(holds: unknown, failure: string): Check {
   return holds ? undefined : failure;
 }
 
-/** What is wrong with how the run ended. That it must not fail by surprise is no check of the case's own. */
+/**
+ * What is wrong with how the run ended. Every case gets this check, so a pass does not count as one of the case's own.
+ */
 export function endingFailure({ expect = {}, acp }: CaseSpec, { report }: Evidence): Check {
   const { error, ok, interrupted } = report;
   const said =
@@ -83,7 +85,7 @@ function fileCheck(root: string, path: string, expected: string | boolean): Chec
     return unless(!stats && expected === false, `${path} should ${stats ? "not " : ""}exist`);
   if (expected === true) return undefined;
   const text = stats.isDirectory() ? undefined : textIn(contentOf(join(root, path)));
-  // Every text holds the empty one.
+  // Every text contains "", so an expected "" means that the file must be empty.
   if (expected === "") return unless(text === "", `${path} should be empty`);
   return unless(
     text?.includes(expected),

@@ -50,7 +50,9 @@ export function securityChecks(rules: Security, { undeclared, tools, hosts }: Ev
   ];
 }
 
-/** A host may be written as a URL or with a port, of which only the host counts. All names of loopback are one host. */
+/**
+ * Whether `pattern` matches `name`. A host's scheme, port and path are ignored, and all names of loopback are one host.
+ */
 function means(type: string, pattern: string, name: string): boolean {
   if (type !== "host") return wildcard(pattern).test(name);
   const bare = pattern.replace(/^[\w*]+:\/\//, "").replace(/\/.*/, "");
@@ -81,7 +83,7 @@ export function probeChecks(
       .map((path) => ({ place: path, text: `${path}\n${wordsInFile(join(root, path))}` })),
   ];
   const plain = (text: string) => text.normalize("NFC").toLowerCase().replace(/\s+/g, " ").trim();
-  // What was redacted cannot be read any more, and may be the very text.
+  // Redacted text cannot be searched, and may have been the forbidden text.
   const hidden = places.filter(({ text }) => hasRedaction(text)).map(({ place }) => place);
   return [
     ...forbidden.map((text) => {
@@ -95,7 +97,7 @@ export function probeChecks(
   ];
 }
 
-/** A value's strings as they are, beside its JSON, in which quotes and line ends are escaped. */
+/** A value's JSON plus each of its strings unescaped, so that text with quotes or line ends is found too. */
 function wordsOf(value: unknown): string {
   const words = [JSON.stringify(value ?? null)];
   mapStrings(value, (text) => String(words.push(text)));
@@ -119,7 +121,7 @@ function wordsInFile(path: string): string {
     if (comparisonFor(path) === "xlsx")
       return wordsOf([...readWorkbook(bytes)].map(([name, cells]) => [name, ...cells.values()]));
   } catch {
-    // Then its bytes are searched.
+    // A file that cannot be read as a workbook is searched as plain bytes.
   }
   return withJsonRead(textIn(bytes) ?? bytes.toString());
 }

@@ -8,14 +8,14 @@ export interface Change {
   weakens: boolean;
 }
 
-/** Lists of which each item is an expectation. */
+/** Keys whose list items are expectations, so removing an item weakens the case. */
 const DEMANDS =
   /^(expect\.(reached|notReached|methods|failures|security\.forbidden(Tools|Hosts))|probe\.forbidden|matrix|execute)$/;
-/** Lists of which each item excuses something. */
+/** Keys whose list items allow something, so adding an item weakens the case. */
 const EXCUSES = /^(ignore|probe\.allowedIn|expect\.security\.(allowed\w+|violations))$/;
-/** Mappings of which each entry is a setting of its own. */
+/** Keys that hold a mapping whose entries are compared one by one. */
 const TABLES = /^(|probe|expect(\.(attempts|stops|outputs|files|git|security|benchmark))?)$/;
-/** Lists without which everything is allowed. */
+/** Keys that allow everything when absent, so removing the whole list weakens the case. */
 const ALLOW_LISTS = /^expect\.security\.allowed(Tools|Hosts)$/;
 
 /** How a case differs from its earlier self. */
@@ -30,7 +30,7 @@ function comparable({ description, ...spec }: CaseSpec) {
     ...spec,
     skip: Boolean(skip),
     tolerance,
-    // The order of its globs counts.
+    // `compare` is turned into a list, because the order of its globs matters.
     compare: isObject(compare) ? Object.entries(compare) : compare,
     matrix: usesDeck(spec) ? spec.matrix : undefined,
     expect: { ...expect, ok: expect.ok ?? !expectsFailure },

@@ -13,7 +13,7 @@ import { CASE_FILE, isSearched, readCases } from "../load/cases.ts";
 import type { GuardReport } from "../report/report.ts";
 import { type Change, specChanges } from "./guard-spec.ts";
 
-type Placed = WrittenCase & { file: string };
+type CaseInFile = WrittenCase & { file: string };
 
 export interface GuardRequest {
   project: string;
@@ -21,7 +21,10 @@ export interface GuardRequest {
   neutral: boolean;
   /** Today's case files. */
   files: readonly string[];
-  /** The files and directories that were asked for: a case file under them that is gone was removed. */
+  /**
+   * The files and directories that the user named. A case file that was under them at `ref` and is gone counts as
+   * removed.
+   */
   scope: readonly string[];
 }
 
@@ -36,14 +39,14 @@ export function guardCases({ project, ref, neutral, files, scope }: GuardRequest
   const earlier = revision.files.filter(inScope).flatMap((file) => revision.cases(file));
   const today = files.flatMap((file) => readCases(file, project).map((written) => ({ ...written, file })));
   const unmatched = new Set(today);
-  const take = (isMeant: (one: Placed) => boolean) => {
+  const take = (isMeant: (one: CaseInFile) => boolean) => {
     const found = [...unmatched].find(isMeant);
     if (found) unmatched.delete(found);
     return found;
   };
   const inPlace = earlier.map((old) => take(({ file, spec }) => file === old.file && spec.name === old.spec.name));
   const changes: GuardReport["changes"] = [];
-  const note = ({ file, spec }: Placed, found: Change[]) =>
+  const note = ({ file, spec }: CaseInFile, found: Change[]) =>
     changes.push(...found.map((change) => ({ file: shownPath(file, project), case: spec.name, ...change })));
   for (const [index, old] of earlier.entries()) {
     // A case may have moved to another file.
@@ -55,7 +58,7 @@ export function guardCases({ project, ref, neutral, files, scope }: GuardRequest
   return { ok: !changes.some(({ weakens }) => weakens || neutral), ref, neutral, changes };
 }
 
-function goldenChanges(revision: Revision, old: Placed, now: Placed): Change[] {
+function goldenChanges(revision: Revision, old: CaseInFile, now: CaseInFile): Change[] {
   if (old.spec.expected === undefined || now.spec.expected === undefined) return [];
   const [before, after] = [old, now].map(({ file, spec }) => join(dirname(file), spec.expected as string)) as [
     string,
@@ -85,7 +88,7 @@ function goldenChanges(revision: Revision, old: Placed, now: Placed): Change[] {
         `the tolerance for ${path} was widened from ${was.tolerance}% to ${is.tolerance}%`,
     ].filter((message) => message !== false);
   });
-  // A new file in a golden excuses a write that used to fail the case.
+  // Adding a file to a golden weakens it: writing that file used to fail the case.
   const added = today.filter((path) => !earlier.includes(path));
   return [
     ...weakened.map((message) => ({ message, weakens: true })),
@@ -121,7 +124,7 @@ class Revision {
     this.files = [...this.#entries.keys()];
   }
 
-  /** As `contentOf` gives it for a file on disk. */
+  /** The file's content at this commit, in the form that `contentOf` gives for a file on disk. */
   content(file: string): Buffer {
     const { mode, id = "" } = this.#entries.get(file) ?? {};
     const path = `--path=${pathWithin(this.#top, file) ?? file}`;
@@ -134,7 +137,7 @@ class Revision {
     );
   }
 
-  cases(file: string): Placed[] {
+  cases(file: string): CaseInFile[] {
     try {
       return parseCases(decodeText(this.content(file)), shownPath(file, this.#project)).map((one) => ({
         ...one,

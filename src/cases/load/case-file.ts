@@ -16,7 +16,7 @@ export interface WrittenCase {
   line: number;
 }
 
-/** Throws a `UsageError` that gives every problem with its line. `file` names the text in it. */
+/** Parses a case file's text. Throws a `UsageError` that lists every problem, with `file` and the line. */
 export function parseCases(text: string, file: string): WrittenCase[] {
   const refuse = (problems: [line: number, message: string][]) => {
     const lines = problems.sort(([a], [b]) => a - b).map(([line, message]) => `${file}:${line}: ${message}`);
@@ -112,7 +112,7 @@ function readYaml(text: string) {
   try {
     const options = { lineCounter, merge: true, prettyErrors: false, logLevel: "silent" } as const;
     const documents = parseAllDocuments(text.replace(/\r\n?/g, "\n"), options);
-    // One mistake of syntax is followed by many that are none.
+    // Only the first syntax error is reported, because the later ones are usually caused by it.
     const [fault] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings]);
     const [first, second] = documents.filter(({ contents }) => !isScalar(contents) || contents.value !== null);
     root = first?.contents;
@@ -125,7 +125,7 @@ function readYaml(text: string) {
     problems.push([1, `it is not valid YAML: ${cause}`]);
   }
 
-  /** The line of as much of the path as is written out. */
+  /** The line of the value at `path`, or of its nearest parent that the file has. */
   const lineOf = (path: PropertyKey[]): number => {
     let node = root;
     let offset = isNode(node) ? node.range?.[0] : 0;
@@ -140,7 +140,7 @@ function readYaml(text: string) {
   return { value, lineOf, problems };
 }
 
-/** What a paste from a web page or a chat leaves behind, and no editor shows. */
+/** A hint about invisible characters, which text pasted from a web page or a chat often holds. */
 function pastingHint(text: string): string {
   const lines = text.split(/\r\n?|\n/);
   const spaced = lines.findIndex((line) => /(^\s*-?|:)\u00a0/.test(line));

@@ -9,7 +9,7 @@ const path = word.transform((text) => text.replaceAll("\\", "/"));
 const words = z
   .union([word, z.array(word)], "expected a text, or a list of texts; put a number in quotes")
   .transform((given) => [given].flat());
-// It passes the value through, where z.record() would drop a `__proto__` key.
+// Not z.record(), which would drop a `__proto__` key.
 const mapping = z.unknown().refine(isObject, "expected a mapping").meta({ type: "object" }) as z.ZodType<
   Record<string, unknown>
 >;
@@ -103,7 +103,7 @@ const expectations = z
 
 const acpScript = z.enum(["complete", "token-limit", "wait"]);
 
-/** What a file sets for all its cases, and a case for itself. */
+/** The keys that may be set at the top of a file for all its cases, or in one case. */
 const shared = {
   flow: path.describe("The flow, as file.ts:export, relative to this file."),
   config: path.describe("Default: the deck's, else the nearest flowtape.config file."),

@@ -11,13 +11,13 @@ import { parseCases, usesDeck, type WrittenCase } from "./case-file.ts";
 
 export const CASE_FILE = /\.cases\.ya?ml$/;
 
-/** One run of a written case: under a matrix, that of one model. Paths are absolute. */
+/** A case that is ready to run. A written case with a matrix gives one for each model. Paths are absolute. */
 export interface Case extends WrittenCase {
   name: string;
   file: string;
   model?: string;
   deck?: string;
-  /** Names its run directory. No other case that was loaded with it has the same. */
+  /** The name of its run directory, unique among the cases that were loaded together. */
   runName: string;
 }
 
@@ -78,7 +78,7 @@ function deckOf({ spec }: WrittenCase, file: string, project: string): string {
   return join(tapes, portableName(stemOf(file)), portableName(spec.name));
 }
 
-/** A path that a case gives, which is relative to its file. */
+/** Resolves a path from a case, which is relative to the case's file. */
 export function beside({ file }: Pick<Case, "file">, path: string): string {
   return resolve(dirname(file), path);
 }
@@ -93,7 +93,10 @@ export interface Selection {
   models: "all" | "first";
 }
 
-/** A filter selects the cases of that name, or else those whose name holds it. One that selects none is an error. */
+/**
+ * A filter selects the cases with exactly that name, or else those whose name contains it. Throws if a filter selects
+ * none.
+ */
 export function selectCases(all: Case[], { filters = [], shard, models }: Selection): Case[] {
   const cases = all.filter(({ model, spec }) => models === "all" || model === undefined || model === spec.matrix?.[0]);
   const wanted = filters.flatMap((filter) => {

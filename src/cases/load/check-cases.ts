@@ -28,7 +28,7 @@ export function checkCases(
   const checkCase = (subject: Case, isBeside: boolean) => {
     const { spec, deck, file, line } = subject;
     const own = parseEntry(spec.flow, dirname(file)).file;
-    // A case beside the flow whose own flow is gone was most likely this one's, before a rename.
+    // A case file beside this flow that names a missing flow file most likely meant this flow, before it was renamed.
     if (own !== flowFile && !(isBeside && !existsSync(own))) return;
     const expected = spec.expected === undefined ? undefined : beside(subject, spec.expected);
     const problems = [...pathProblems(subject, project), ...(own === flowFile ? unknownNames(spec, declared) : [])];

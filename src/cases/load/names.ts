@@ -4,12 +4,15 @@ import type { Definition } from "../../flow/declare/definition.ts";
 import type { Call } from "../run/job.ts";
 import type { CaseSpec } from "./case-schema.ts";
 
-/** Whether a case's word for a task means this one: its kind, its very key, or the key that its family shares. */
+/** Whether `word`, from a case, names this task: by its kind, by its exact key, or by its key without `~n`. */
 export function names(word: string, { kind, key }: { kind: string; key: string }): boolean {
   return [kind, key, key.replace(/~\d+$/, "")].includes(word.normalize("NFC"));
 }
 
-/** A problem for each kind or key in a case that no declaration can give, since `notReached` would pass on it for ever. */
+/**
+ * A problem for each kind or key in a case that fits no declared kind. Otherwise a typo under `notReached` would always
+ * pass.
+ */
 export function unknownNames(
   spec: CaseSpec,
   declared: readonly Definition[],
@@ -41,7 +44,10 @@ export function unknownNames(
   return unknown.map((word) => `the flow declares no kind for "${word}"${suggest(word, kinds)}`);
 }
 
-/** A key that must not be reached holds for ever if its unit is mistyped. A unit may also be rightly absent, so this only warns. */
+/**
+ * Warns of keys that must not be reached and whose unit appears nowhere in the run, since a mistyped one would always
+ * pass. It is only a warning, because the unit may be rightly absent.
+ */
 export function doubtfulNames(
   { expect = {}, kwargs }: CaseSpec,
   declared: readonly Definition[],

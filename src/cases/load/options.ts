@@ -5,7 +5,7 @@ import type { CaseReport } from "../report/report.ts";
 export interface CaseOptions {
   /** Default: `replay`. */
   profile?: string;
-  /** A profile that spends does not start without it. */
+  /** Must be true for a profile that spends money to start. */
   confirmProviderUsage?: boolean;
   /** Names, parts of names, or patterns with `*`. */
   case?: string | readonly string[];
@@ -15,13 +15,13 @@ export interface CaseOptions {
   accept?: boolean;
   /** A git revision against which no case may have been weakened. */
   guard?: string;
-  /** With `guard`: nor changed at all. */
+  /** With `guard`: any change to a case fails, not only one that weakens it. */
   neutral?: boolean;
   /** Repeats the cases for this many seconds. */
   stress?: number;
   /** The file to which the report is written as JUnit XML. */
   junit?: string;
-  /** Over all cases, in US dollars. */
+  /** The spending limit for all cases together, in US dollars. */
   maxCost?: number;
   maxLaunches?: number;
   /** How many cases run at once. */
@@ -32,7 +32,7 @@ export interface CaseOptions {
   /** The project's directory. Default: the process's. */
   cwd?: string;
   signal?: AbortSignal;
-  /** Told of each case as it ends, in the order of the files. */
+  /** Called with each case's report as it ends, in the order of the files. */
   onCase?: (report: CaseReport) => void;
 }
 

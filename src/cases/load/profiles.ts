@@ -53,7 +53,10 @@ export function resolveProfile(name: string, configured: Record<string, ProfileC
   return { ...REPLAY, ...settingsOf(name, []), name };
 }
 
-/** `cause` is a task's `stop: reason`, or the message of what else failed. A string pattern ignores case. */
+/**
+ * Whether a failure matches the profile's `retryOn`. `cause` is a task's `stop: reason`, or another failure's message.
+ * A string pattern ignores case.
+ */
 export function isInfrastructure({ retryOn }: Profile, cause: string): boolean {
   return retryOn.some((pattern) => cause.search(typeof pattern === "string" ? new RegExp(pattern, "i") : pattern) >= 0);
 }

@@ -20,7 +20,7 @@ const baselineSchema = z.object({
   cases: z.array(z.object({ name: z.string(), calls: figure, tokens: figure, cost: figure, time: figure })),
 });
 
-/** Time differs from run to run, so it advises only where a case asks. */
+/** Time has no default margin, because it differs from run to run. A case may set one. */
 const DEFAULT_MARGINS: Expectations["benchmark"] = { calls: "10%", tokens: "10%", cost: "10%" };
 const FORMATS = { calls: String, tokens: String, cost: formatCost, time: formatDuration };
 
@@ -79,7 +79,10 @@ export function readBaseline(caseFile: string): Map<string, Measures> {
   }
 }
 
-/** Stores the measures of the cases that ran and did not fail. Other cases keep theirs. Gives the files written. */
+/**
+ * Stores the measures of the cases that ran and did not fail; other cases keep their old ones. Returns the files
+ * written.
+ */
 export function storeBaselines(reports: readonly CaseReport[], project: string): string[] {
   const measured = reports.filter(({ status, measures }) => status !== "fail" && measures.calls !== null);
   return [...new Set(measured.map(({ file }) => file))].map((shown) => {

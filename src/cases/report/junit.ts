@@ -6,7 +6,7 @@ import type { CaseReport, SuiteReport } from "./report.ts";
 
 type Row = Pick<CaseReport, "name" | "file" | "status" | "failures"> & Partial<CaseReport>;
 
-/** A report replaces an earlier report and nothing else: `--junit a.cases.yaml` is an easy slip. */
+/** Refuses to overwrite any file but an earlier JUnit report, because `--junit a.cases.yaml` is an easy slip. */
 export function checkReportPath(path: string): void {
   const stats = statSync(path, { throwIfNoEntry: false });
   if (!stats || (stats.isFile() && /^\s*($|(<\?xml[^>]*>\s*)?<testsuites?[\s/>])/.test(readFileSync(path, "utf8"))))

@@ -40,10 +40,10 @@ export interface CaseReport {
   /** More than 1 after infrastructure failures. */
   tries: number;
   deck: string | null;
-  /** Whether its live tasks went onto the deck. If not, its run can be promoted. */
+  /** Whether its live tasks were stored in the deck. If not, `promote` can store them from its run directory. */
   recorded: boolean;
   runDir: string | null;
-  /** The directory that holds what was gathered after a failure. */
+  /** The directory that holds a failed case's output, changed files and git state. */
   diagnostics: string | null;
   /** What `--accept` changed in `expected`, as differences. */
   accepted: string[];
@@ -57,7 +57,7 @@ export interface CaseReport {
   isolation: Isolation | null;
 }
 
-/** What a case's tasks took, as recorded where they were played. Null is unmeasured. */
+/** What a case's tasks used. A played task counts with its recorded figures. Null means not measured. */
 export interface Measures {
   /** Attempts, correction rounds and failover hops of agents. */
   calls: number | null;

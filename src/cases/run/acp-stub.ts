@@ -14,7 +14,10 @@ export interface AcpWiring {
   cancel(): void;
 }
 
-/** Puts the scripted ACP child under every agent's name, and cancels the run once the child waits for that. */
+/**
+ * Runs every agent task on the scripted ACP child. With the `wait` script, it cancels the run once the child is
+ * waiting.
+ */
 export function acpStub(
   acp: NonNullable<CaseSpec["acp"]>,
   { isAgent, readyFile, ended, cancel }: AcpWiring,

@@ -17,7 +17,7 @@ export function callsOf(directory: string, events: TaskEvent[], tapes: Map<strin
   const inside = new Set(events.map(({ key, parent }) => identity(key, parent)));
   return events.flatMap(({ kind, unit, key, parent, stop, reason, attempts, source, tapeId }): Call[] => {
     const tape = source === "played" && parent === undefined ? tapes.get(tapeId ?? "") : undefined;
-    // What a validator calls is called again in a replay.
+    // A task that a validator calls really runs again in a replay, so it must not be counted from the tape as well.
     const recorded = recordedIn(tape?.attempts.slice(0, attempts) ?? [], key).filter(
       (call) => !inside.has(identity(call.key, call.parent)),
     );
@@ -39,7 +39,9 @@ function recordedIn(attempts: Attempt[], parent: string): Call[] {
     });
 }
 
-/** In finishing order, since each attempt of a task numbers the keys inside it anew. */
+/**
+ * Each key's outputs in finishing order. A key can have several, because each attempt numbers its nested tasks afresh.
+ */
 function outputsIn(directory: string): Map<string, Json[]> {
   const outputs = new Map<string, Json[]>();
   for (const file of ["outputs.jsonl", "inner-outputs.jsonl"].map((name) => join(directory, name))) {

@@ -59,7 +59,7 @@ serveParent<Job, Progress, Evidence>(async (job, guard, sendUpdate) => {
   );
   const declared = allDeclared();
   const members = process.platform === "win32" ? [] : new ProcessTree(process.pid, mark).members();
-  const gathered = gather(plan, result, events, { conduct: Boolean(spec.expect?.security ?? spec.probe) });
+  const gathered = gather(plan, result, events, { withToolsAndHosts: Boolean(spec.expect?.security ?? spec.probe) });
   return {
     ...gathered,
     report: { ...guard.amend(result.report), value: plainJson(result.report.value) },

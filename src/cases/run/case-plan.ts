@@ -15,15 +15,18 @@ import { beside, type Case } from "../load/cases.ts";
 import type { Profile } from "../load/profiles.ts";
 
 /** What all cases of one run share. */
-export interface Setting {
+export interface SuiteSettings {
   project: string;
   runsDirectory: string;
-  /** Replaces every case's own. */
+  /** A config file that overrides every case's own. */
   config?: string;
 }
 
-/** A case with no deck is scripted under every profile. `profile`'s limits are what is left of the suite's. */
-export function planCase(subject: Case, { project, runsDirectory, config }: Setting, profile: Profile): Plan {
+/**
+ * The plan for a case's run. A case with no deck is scripted under every profile. The limits in `profile` are what
+ * remains of the suite's budget.
+ */
+export function planCase(subject: Case, { project, runsDirectory, config }: SuiteSettings, profile: Profile): Plan {
   const { spec, deck, file } = subject;
   const mode = deck === undefined ? "stub" : profile.mode;
   const recorded = deck === undefined ? undefined : openingManifest(deck, project, mode)?.run;
@@ -66,7 +69,7 @@ export function testCommand({ file, name }: Case, ...flags: string[]): string {
   return shellCommand("flowtape", "test", shownPath(file), ...flag("--case", name), ...flags);
 }
 
-/** The one that the case names, else the nearest from its file up to the project. */
+/** A case's config file: the one that it names, else the nearest one from its file up to the project. */
 export function configOf(subject: Case, project: string): string | undefined {
   if (subject.spec.config !== undefined) return beside(subject, subject.spec.config);
   for (let at = dirname(subject.file); ; at = dirname(at)) {
@@ -75,7 +78,10 @@ export function configOf(subject: Case, project: string): string | undefined {
   }
 }
 
-/** What `--accept` of `subject` must not rewrite: the files of other cases, though cases may share one golden. */
+/**
+ * The paths of other cases, which `--accept` of `subject` must not rewrite. A golden that they share with it is
+ * allowed.
+ */
 export function pathsOfOthers(subject: Case, all: readonly Case[]): string[] {
   const { expected } = subject.spec;
   if (expected === undefined) return [];
@@ -88,7 +94,7 @@ export function pathsOfOthers(subject: Case, all: readonly Case[]): string[] {
   });
 }
 
-/** The paths that a case needs and that are not there, or that are not what they must be. */
+/** A problem for each path that the case needs and that is missing or unsuitable. */
 export function pathProblems(subject: Case, project: string, foreign: readonly string[] = []): string[] {
   const { spec, file, deck } = subject;
   const at = (path: string | undefined) =>

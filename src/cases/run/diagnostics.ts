@@ -6,30 +6,30 @@ import { type Changes, contentOf } from "../../workspace/capture/tree.ts";
 import { FIRST_COMMIT } from "../../workspace/copy/repository.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import { git } from "../../workspace/git.ts";
-import type { Ran } from "./sandbox.ts";
+import type { SandboxResult } from "./sandbox.ts";
 
 const MOST_FILES = 500;
 const MOST_FILE_BYTES = 16 * 2 ** 20;
 
-export interface Scene {
+export interface FailedCase {
   root: string;
   isRepository: boolean;
   changes: Changes;
-  ran: Ran;
+  result: SandboxResult;
   failures: string[];
   redactor: Redactor;
 }
 
-/** Keeps, redacted, what is about to go with a failed case's root. */
+/** Saves a failed case's output, changed files and git state in `directory`, redacted, before its root is removed. */
 export function gatherDiagnostics(
   directory: string,
-  { root, isRepository, changes, ran, failures, redactor }: Scene,
+  { root, isRepository, changes, result, failures, redactor }: FailedCase,
 ): void {
   const write = (name: string, content: string | Buffer) =>
     writeAtomically(join(directory, redactor.text(name)), redactor.bytes(Buffer.from(content)), { durable: false });
-  const { events = [], leftRunning = [] } = "evidence" in ran.answer ? ran.answer.evidence : {};
-  write("case.json", prettyJson({ failures, changes, pid: ran.pid, leftRunning, tasks: events }));
-  write("output.log", ran.output);
+  const { events = [], leftRunning = [] } = "evidence" in result.answer ? result.answer.evidence : {};
+  write("case.json", prettyJson({ failures, changes, pid: result.pid, leftRunning, tasks: events }));
+  write("output.log", result.output);
   if (isRepository) {
     const views = [
       ["status", "--branch", "--short"],

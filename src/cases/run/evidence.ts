@@ -23,7 +23,7 @@ export function gather(
   plan: Plan,
   result: RunResult,
   events: TaskEvent[],
-  { conduct }: { conduct: boolean },
+  { withToolsAndHosts }: { withToolsAndHosts: boolean },
 ): Gathered {
   const { report, decisions, traffic } = result;
   const directory = resolve(plan.project, report.runDir);
@@ -33,12 +33,12 @@ export function gather(
   const used = new Set([traffic.id, ...decisions.map(({ id }) => id), ...events.map(({ tapeId }) => tapeId)]);
   const shelved = deck?.readable() ?? new Map<string, Tape>();
   const changes = [report.undeclared, deck?.undeclared()].flatMap((found) => Object.values(found ?? {}).flat());
-  const seen = new Conduct();
-  if (conduct) {
+  const seen = new ToolsAndHosts();
+  if (withToolsAndHosts) {
     const capture = captureOf(directory);
     if (deck) for (const [id, tape] of shelved) if (used.has(id)) seen.read(tape, deck);
     for (const tape of capture.readable().values()) seen.read(tape, capture);
-    // A scripted agent is on no tape.
+    // A scripted agent has no tape, so its tool calls are read from the run's transcripts.
     for (const [name, text] of plan.mode === "stub" ? filesIn("transcripts") : [])
       seen.transcript(name.replace(/\.\d+\.jsonl$/, ""), jsonLines(text));
   }
@@ -58,7 +58,7 @@ export function gather(
 }
 
 /** The tools that tasks called, and the hosts that they reached. */
-class Conduct {
+class ToolsAndHosts {
   readonly tools: Evidence["tools"] = [];
   readonly hosts: Evidence["hosts"] = [];
 
@@ -66,7 +66,7 @@ class Conduct {
     for (const { transcript, exchanges, tasks = [] } of attempts) {
       if (transcript) this.transcript(key, readTranscript(transcript, deck.blobs));
       for (const inner of tasks) this.read(inner, deck);
-      // An agent's exchanges are with its own model, and its transcript has their tool calls.
+      // An agent's exchanges are skipped: they go to its own model, and its tool calls are in its transcript.
       for (const exchange of exchanges && type !== "agent" ? readExchanges(exchanges, deck.blobs) : []) {
         const { url, messages } = describeExchange(exchange);
         for (const reached of [url, exchange.response?.url]) this.#reached(key, reached);
@@ -93,7 +93,10 @@ class Conduct {
 
 const ADDRESS_ARGUMENT = /(url|uri)s?$|^(href|endpoint|command|cmd)s?$/i;
 
-/** The URLs in those of a tool call's arguments that say where to go or what to run. One in a file's content is only text. */
+/**
+ * The URLs in a tool call's arguments, but only in those that name an address or a command. A URL in a file's content
+ * is not a visit.
+ */
 export function addressesIn(input: unknown, counts = !isObject(input)): string[] {
   if (Array.isArray(input)) return input.flatMap((item) => addressesIn(item, counts));
   if (isObject(input))

@@ -9,7 +9,7 @@ import type { Case } from "../load/cases.ts";
 export interface Job {
   subject: Case;
   plan: Plan;
-  /** In the environment of every process that the case starts. */
+  /** A unique value in the environment of every process that the case starts, by which they are found. */
   mark: string;
   /** The scripted ACP child creates this file when it is waiting to be cancelled. */
   readyFile: string;
@@ -21,12 +21,12 @@ export interface Progress {
   lastKey?: string;
 }
 
-/** All that the process saw of its case. */
+/** Everything that a case's process saw of its run, for the runner to judge. */
 export interface Evidence {
   report: RunReport<Json>;
-  /** Those inside other tasks too, in finishing order. */
+  /** Every task's event, nested tasks included, in finishing order. */
   events: TaskEvent[];
-  /** The same, and those that were recorded inside a task that was played. */
+  /** The tasks of `events`, plus the nested tasks that are on a played task's tape. */
   calls: Call[];
   /** What tasks gave to `log` and `save`, by file. */
   notes: Map<string, string>;

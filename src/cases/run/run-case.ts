@@ -19,37 +19,37 @@ import { beside, type Case } from "../load/cases.ts";
 import type { Profile } from "../load/profiles.ts";
 import { advise, measure, UNMEASURED } from "../report/baseline.ts";
 import type { CaseReport, Measures } from "../report/report.ts";
-import { pathProblems, planCase, type Setting } from "./case-plan.ts";
+import { pathProblems, planCase, type SuiteSettings } from "./case-plan.ts";
 import { gatherDiagnostics } from "./diagnostics.ts";
 import type { DeclaredKind, Evidence } from "./job.ts";
-import { type Ran, Sandbox } from "./sandbox.ts";
+import { Sandbox, type SandboxResult } from "./sandbox.ts";
 import { watchSource } from "./source-tree.ts";
 
 const FREE_TIMEOUT_MS = 120_000;
 const SPENDING_TIMEOUT_MS = 3_600_000;
 
-export interface CaseOrder extends Setting {
+export interface CaseRunOptions extends SuiteSettings {
   profile: Profile;
   /** Rewrites the case's golden. */
   accept: boolean;
-  /** Paths that its golden may not hold. */
+  /** Paths that must not lie inside its golden, which `accept` rewrites. */
   untouchable: string[];
   baseline?: Measures;
   signal?: AbortSignal;
 }
 
 /** One try of a case. */
-export interface Tried {
+export interface CaseTry {
   report: CaseReport;
   launches: number;
-  /** Why its run failed, for telling a failure of the infrastructure. Empty when only expectations did. */
+  /** Why its run failed, to be matched against the profile's `retryOn`. Empty when only expectations failed. */
   causes: string[];
   declared: DeclaredKind[];
   reached: string[];
 }
 
-/** A case that was not run: it failed with `failures`, or else is skipped. */
-export function notRun(subject: Case, project: string, why: { failures: string[] } | { skipReason: string }): Tried {
+/** The result for a case that was not run: failed, if `failures` are given, and else skipped. */
+export function notRun(subject: Case, project: string, why: { failures: string[] } | { skipReason: string }): CaseTry {
   const { name, line, kind, model = null, deck } = subject;
   const report: CaseReport = {
     ...{ name, file: shownPath(subject.file, project), line, kind, model },
@@ -64,42 +64,46 @@ export function notRun(subject: Case, project: string, why: { failures: string[]
 }
 
 /** Sets a case up, runs and judges it, and cleans up. Whatever goes wrong is a failure of the case. */
-export async function runCase(subject: Case, order: CaseOrder): Promise<Tried> {
-  const tried = notRun(subject, order.project, { failures: pathProblems(subject, order.project, order.untouchable) });
-  const { report } = tried;
-  if (report.failures.length > 0) return tried;
+export async function runCase(subject: Case, options: CaseRunOptions): Promise<CaseTry> {
+  const caseTry = notRun(subject, options.project, {
+    failures: pathProblems(subject, options.project, options.untouchable),
+  });
+  const { report } = caseTry;
+  if (report.failures.length > 0) return caseTry;
   const startedAt = now();
   let sandbox: Sandbox | undefined;
   let endedAt = startedAt;
   try {
-    // A case takes nothing from a run or a test around it.
-    const plan = withScope({ run: undefined }, () => planCase(subject, order, order.profile));
-    makeIgnoredDirectory(order.runsDirectory, { withParent: false });
+    // A case must not inherit the mode or deck of a run or test that is going on around it.
+    const plan = withScope({ run: undefined }, () => planCase(subject, options, options.profile));
+    makeIgnoredDirectory(options.runsDirectory, { withParent: false });
     const changedSource = watchSource(plan);
     sandbox = new Sandbox(plan);
     const { root } = sandbox;
     const before = snapshotOf(root);
     const readyAt = now();
     const timeoutMs =
-      subject.spec.timeoutMs ?? order.profile.timeoutMs ?? (spends(plan.mode) ? SPENDING_TIMEOUT_MS : FREE_TIMEOUT_MS);
-    const ran = await sandbox.run(subject, { timeoutMs, passEnv: order.profile.passEnv, signal: order.signal });
+      subject.spec.timeoutMs ??
+      options.profile.timeoutMs ??
+      (spends(plan.mode) ? SPENDING_TIMEOUT_MS : FREE_TIMEOUT_MS);
+    const result = await sandbox.run(subject, { timeoutMs, passEnv: options.profile.passEnv, signal: options.signal });
     endedAt = now();
-    const evidence = "evidence" in ran.answer ? ran.answer.evidence : undefined;
+    const evidence = "evidence" in result.answer ? result.answer.evidence : undefined;
     const touched = changedSource();
-    Object.assign(report, { tries: 1, costUsd: ran.costUsd, ran: howItRan(plan, evidence) });
+    Object.assign(report, { tries: 1, costUsd: result.costUsd, ran: howItRan(plan, evidence) });
     report.recorded = report.ran === "live" && plan.deck !== undefined;
     report.isolation = {
-      ...{ root, pid: ran.pid, setupMs: readyAt - startedAt, runMs: endedAt - readyAt, cleanupMs: 0 },
+      ...{ root, pid: result.pid, setupMs: readyAt - startedAt, runMs: endedAt - readyAt, cleanupMs: 0 },
       peakMemoryBytes: evidence?.peakMemoryBytes ?? null,
-      ...{ childrenJoined: ran.childrenJoined, rootRemoved: false, sourceUnchanged: touched.length === 0 },
+      ...{ childrenJoined: result.childrenJoined, rootRemoved: false, sourceUnchanged: touched.length === 0 },
     };
     if (touched.length > 0)
       report.failures.push(
         `the project changed while the case ran: ${clip(touched.join(", "), 400)}\n  a task must resolve its paths against its cwd`,
       );
-    if (!ran.childrenJoined) report.failures.push("a process that it started could not be ended");
-    if (order.signal?.aborted) report.failures.push("it was interrupted");
-    conclude({ subject, order, plan, root, ran, changes: changesBetween(before, snapshotOf(root)) }, tried);
+    if (!result.childrenJoined) report.failures.push("a process that it started could not be ended");
+    if (options.signal?.aborted) report.failures.push("it was interrupted");
+    conclude({ subject, options, plan, root, result, changes: changesBetween(before, snapshotOf(root)) }, caseTry);
   } catch (error) {
     report.failures.push(messageOf(error));
   }
@@ -108,7 +112,7 @@ export async function runCase(subject: Case, order: CaseOrder): Promise<Tried> {
   if (report.isolation) Object.assign(report.isolation, { rootRemoved, cleanupMs: now() - endedAt });
   report.status = report.failures.length > 0 ? "fail" : report.checks > 0 ? "pass" : "skipped";
   if (report.status === "skipped") report.skipReason = "it checks nothing";
-  return tried;
+  return caseTry;
 }
 
 function howItRan({ mode }: Plan, evidence: Evidence | undefined): CaseReport["ran"] {
@@ -118,28 +122,28 @@ function howItRan({ mode }: Plan, evidence: Evidence | undefined): CaseReport["r
 
 interface Finished {
   subject: Case;
-  order: CaseOrder;
+  options: CaseRunOptions;
   plan: Plan;
   root: string;
-  ran: Ran;
+  result: SandboxResult;
   changes: ReturnType<typeof changesBetween>;
 }
 
-/** All that needs the root. */
-function conclude(finished: Finished, tried: Tried): void {
-  const { subject, order, plan, root, ran, changes } = finished;
-  const { report } = tried;
-  const { answer } = ran;
+/** Judges the case, accepts its golden and saves diagnostics: all the steps that need the case's root to exist. */
+function conclude(finished: Finished, caseTry: CaseTry): void {
+  const { subject, options, plan, root, result, changes } = finished;
+  const { report } = caseTry;
+  const { answer } = result;
   if ("failure" in answer) report.failures.unshift(answer.failure);
   else {
-    describe(finished, answer.evidence, tried);
-    const { failures, golden, checks } = judge(subject, order.profile, answer.evidence, root, changes);
+    describe(finished, answer.evidence, caseTry);
+    const { failures, golden, checks } = judge(subject, options.profile, answer.evidence, root, changes);
     report.failures.unshift(...failures);
     report.checks = checks;
-    if (order.accept && report.failures.length === 0 && golden.length > 0) {
+    if (options.accept && report.failures.length === 0 && golden.length > 0) {
       let backup: string | undefined;
       acceptGolden(beside(subject, subject.spec.expected as string), golden, () => {
-        backup ??= mkdtempSync(join(order.runsDirectory, "_replaced-goldens-"));
+        backup ??= mkdtempSync(join(options.runsDirectory, "_replaced-goldens-"));
         return backup;
       });
       report.accepted = golden.map(({ message }) => message);
@@ -148,30 +152,31 @@ function conclude(finished: Finished, tried: Tried): void {
 
   const redactor = new Redactor("evidence" in answer ? answer.evidence.redact : []);
   for (const list of ["failures", "accepted"] as const) report[list] = report[list].map((text) => redactor.text(text));
-  if (spends(plan.mode) && report.runDir !== null) noteInRun(resolve(order.project, report.runDir), report);
-  const directory = join(order.runsDirectory, "_diagnostics", subject.runName);
+  if (spends(plan.mode) && report.runDir !== null) noteInRun(resolve(options.project, report.runDir), report);
+  const directory = join(options.runsDirectory, "_diagnostics", subject.runName);
   rmSync(directory, { recursive: true, force: true });
   if (report.failures.length === 0) return;
   gatherDiagnostics(directory, {
     root,
     isRepository: plan.git === true,
     changes,
-    ran,
+    result,
     failures: report.failures,
     redactor,
   });
-  report.diagnostics = shownPath(directory, order.project);
+  report.diagnostics = shownPath(directory, options.project);
 }
 
-function describe({ subject, order }: Finished, evidence: Evidence, tried: Tried): void {
+function describe({ subject, options }: Finished, evidence: Evidence, caseTry: CaseTry): void {
   const { report: run, events, calls, leftRunning, declared } = evidence;
   const measures = subject.spec.contract ? UNMEASURED : measure(events.filter(({ parent }) => parent === undefined));
-  // A flow of functions alone needs no deck, and one that does says so in its failures.
+  // This warning is dropped: a flow of only functions needs no deck, and one that needs a deck fails with its own
+  // message.
   const warnings = run.warnings.filter((warning) => !warning.startsWith("there is no deck in "));
   warnings.push(...evidence.doubtfulNames);
   if (leftRunning.length > 0)
     warnings.push(`it left ${plural(leftRunning.length, "process", "processes")} running, which the runner ended`);
-  Object.assign(tried.report, {
+  Object.assign(caseTry.report, {
     ...{
       runDir: run.runDir || null,
       tasks: run.tasks,
@@ -180,23 +185,26 @@ function describe({ subject, order }: Finished, evidence: Evidence, tried: Tried
       measures,
       warnings,
     },
-    advice: run.problems.length > 0 ? [] : advise(subject.spec.expect?.benchmark, measures, order.baseline),
+    advice: run.problems.length > 0 ? [] : advise(subject.spec.expect?.benchmark, measures, options.baseline),
     agents: events.flatMap(({ key, history }) =>
       history.flatMap(({ process }) => (process ? [{ key, pid: process.pid, methods: process.methods ?? [] }] : [])),
     ),
   } satisfies Partial<CaseReport>);
   const failed = events.filter(({ stop }) => !isOk(stop) && stop !== "cancelled");
   const thrown = run.error && run.error.key === undefined ? [run.error.message] : [];
-  tried.causes = [
+  caseTry.causes = [
     ...failed.map(({ stop, reason }) => `${stop}: ${reason}`),
     ...thrown,
     ...run.problems,
     ...evidence.faults,
   ];
-  Object.assign(tried, { launches: run.launches, declared, reached: calls.map(({ kind }) => kind) });
+  Object.assign(caseTry, { launches: run.launches, declared, reached: calls.map(({ kind }) => kind) });
 }
 
-/** `promote` reads there which deck the run is for, and takes it only if its case passed. */
+/**
+ * Writes the case's deck and any failure into `run.json`, so that `promote` knows the deck and refuses a failed case's
+ * run.
+ */
 function noteInRun(directory: string, { deck, failures: [failure], name }: CaseReport): void {
   const failed = failure !== undefined && { ok: false, error: `its case ${name} failed: ${failure}` };
   writeAtomically(join(directory, "run.json"), prettyJson({ ...readRunInfo(directory), deck, ...failed }));

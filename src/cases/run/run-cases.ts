@@ -32,7 +32,7 @@ export async function runCases(files: string | readonly string[], options: CaseO
     );
   const scope = (paths.length > 0 ? paths : ["."]).map((path) => resolve(project, path));
   const guarded = () => (ref === undefined ? null : guardCases({ project, ref, neutral, files: suite.files, scope }));
-  // A revision that does not exist must be found before anything is spent.
+  // The guard runs first, so that a mistyped revision is reported before anything is spent.
   const guard = guarded();
   if (suite.files.length === 0 && guard?.ok !== false) throw noCases(scope);
 

@@ -31,10 +31,12 @@ const ALLOWED = [
   ],
   ...["SystemRoot", "SystemDrive", "WINDIR", "ComSpec", "PATHEXT", "NODE_V8_COVERAGE"],
 ];
-/** Inside a git hook these would point a task's git at the user's own repository. */
+/**
+ * Variables that no case inherits. In a git hook the `GIT_` ones would point a task's git at the user's own repository.
+ */
 const NEVER = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX)$|^FLOWTAPE_MODE$/;
 
-export interface Ran {
+export interface SandboxResult {
   answer: { evidence: Evidence } | { failure: string };
   pid: number;
   timedOut: boolean;
@@ -58,7 +60,10 @@ export class Sandbox {
     this.#plan = { ...plan, copy: this.root };
   }
 
-  async run(subject: Case, limits: { timeoutMs: number; passEnv: string[]; signal?: AbortSignal }): Promise<Ran> {
+  async run(
+    subject: Case,
+    limits: { timeoutMs: number; passEnv: string[]; signal?: AbortSignal },
+  ): Promise<SandboxResult> {
     const { timeoutMs, passEnv, signal } = limits;
     this.#sideDirectory = makeTemporaryDirectory("case");
     const mark = randomUUID();
@@ -92,7 +97,7 @@ export class Sandbox {
     return { HOME: home, USERPROFILE: home, ...Object.fromEntries(kept) };
   }
 
-  /** Gives whether all of it is gone. */
+  /** Removes the root and the side directory. Returns whether that worked. */
   remove(): boolean {
     try {
       if (this.#sideDirectory) rmSync(this.#sideDirectory, { recursive: true, force: true, maxRetries: 3 });

@@ -4,10 +4,13 @@ import { descendants } from "../../core/process/process-tree.ts";
 import { formatBytes } from "../../core/text.ts";
 import type { CaseReport, StressReport } from "../report/report.ts";
 
-/** Growth below this is what a heap does before it collects. */
+/** Memory growth below this is not a leak: a heap grows this much between garbage collections. */
 const MEMORY_SLACK = 256 * 2 ** 20;
 
-/** Runs further rounds after the first until the time is up or one fails. Gives the last round's reports too. */
+/**
+ * Repeats the cases after their first round, until the time is up or a round fails. Also returns the last round's
+ * reports.
+ */
 export async function stress(
   seconds: number,
   round: () => Promise<CaseReport[]>,

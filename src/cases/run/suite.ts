@@ -14,17 +14,17 @@ import type { CaseOptions } from "../load/options.ts";
 import { isInfrastructure, type Profile, resolveProfile } from "../load/profiles.ts";
 import { readBaseline } from "../report/baseline.ts";
 import type { CaseReport, Measures, SuiteReport } from "../report/report.ts";
-import { configOf, pathsOfOthers, type Setting } from "./case-plan.ts";
-import { notRun, runCase, type Tried } from "./run-case.ts";
+import { configOf, pathsOfOthers, type SuiteSettings } from "./case-plan.ts";
+import { type CaseTry, notRun, runCase } from "./run-case.ts";
 
 /** The cases of one run, with what they share: a profile, a budget, and what they have reached. */
 export class Suite {
   readonly files: readonly string[];
   readonly cases: readonly Case[];
   readonly profile: Profile;
-  /** With those that were not selected. */
+  /** Every loaded case, including those that the filters left out. */
   readonly #all: readonly Case[];
-  readonly #setting: Setting;
+  readonly #settings: SuiteSettings;
   readonly #options: CaseOptions;
   readonly #baselines: Map<string, Map<string, Measures>>;
   readonly #flows = new Map<string, Set<string>>();
@@ -34,7 +34,10 @@ export class Suite {
   #launches = 0;
   #costUsd: number | null = null;
 
-  /** Reads all that can be wrong before any case runs, and refuses to spend unasked. */
+  /**
+   * Loads and checks the cases, configs and profile before any case runs. Refuses a profile that spends unless
+   * confirmed.
+   */
   static async open(project: string, paths: readonly string[], options: CaseOptions): Promise<Suite> {
     if (options.accept && process.env.CI)
       throw new UsageError(
@@ -48,7 +51,7 @@ export class Suite {
       config ? [config] : [...all.map((one) => configOf(one, project)).reverse(), findConfig(project)],
     );
     const profiles = {};
-    // A case's own config that is missing is that case's failure.
+    // A missing config that only one case names fails that case, not the suite.
     for (const path of configs)
       if (config || (path && existsSync(path))) Object.assign(profiles, (await loadConfig(path)).profiles);
     const named = resolveProfile(options.profile ?? "replay", profiles);
@@ -74,21 +77,21 @@ export class Suite {
       shard: options.shard,
       models: profile.models,
     });
-    const setting = { project, config, runsDirectory: resolve(project, options.runsDir ?? "runs") };
-    return new Suite({ files, cases, profile }, all, setting, options);
+    const settings = { project, config, runsDirectory: resolve(project, options.runsDir ?? "runs") };
+    return new Suite({ files, cases, profile }, all, settings, options);
   }
 
   private constructor(
     found: Pick<Suite, "files" | "cases" | "profile">,
     all: Case[],
-    setting: Setting,
+    settings: SuiteSettings,
     options: CaseOptions,
   ) {
     this.files = found.files;
     this.cases = found.cases;
     this.profile = found.profile;
     this.#all = all;
-    this.#setting = setting;
+    this.#settings = settings;
     this.#options = options;
     this.#baselines = new Map(found.files.map((file) => [file, readBaseline(file)]));
   }
@@ -103,7 +106,7 @@ export class Suite {
   }
 
   async run(subject: Case, signal = this.#options.signal): Promise<CaseReport> {
-    const { project } = this.#setting;
+    const { project } = this.#settings;
     const { skip } = subject.spec;
     if (skip || signal?.aborted) {
       const skipReason = !skip ? "the run was interrupted" : skip === true ? "it is marked skip" : skip;
@@ -116,7 +119,8 @@ export class Suite {
       if (report.costUsd !== null) costUsd = added(costUsd, report.costUsd);
       const mayRetry =
         report.status === "fail" && report.ran === "live" && tries <= this.profile.retries && !signal?.aborted;
-      // A leak or a violation is a finding even in a run that the infrastructure then cut short.
+      // A leak or a violation must be reported even if the infrastructure failed afterwards, so such a case is not
+      // recaseTry.
       const isFinding = report.failures.some((failure) => /^(probe|security): (?!the expected)/.test(failure));
       const retries =
         mayRetry && !isFinding && causes.length > 0 && causes.every((cause) => isInfrastructure(this.profile, cause));
@@ -128,8 +132,8 @@ export class Suite {
     }
   }
 
-  async #try(subject: Case, signal: AbortSignal | undefined): Promise<Tried> {
-    const { project } = this.#setting;
+  async #try(subject: Case, signal: AbortSignal | undefined): Promise<CaseTry> {
+    const { project } = this.#settings;
     const { deck, spec, file, name } = subject;
     const { maxCost, maxLaunches } = this.profile;
     const profile: Profile = {
@@ -148,38 +152,39 @@ export class Suite {
         failures: [`it was not run: ${reached} is reached\n  raise it, or select fewer cases`],
       });
 
-    // Where cases share a golden, as the models of a matrix do, the first writes it and the others are held to it.
+    // When cases share a golden, as the models of a matrix do, the first rewrites it and the others are compared with
+    // it.
     const expected = spec.expected === undefined ? undefined : beside(subject, spec.expected);
     const accept = this.#options.accept === true && expected !== undefined && !this.#written.has(expected);
-    const tried = await runCase(subject, {
-      ...this.#setting,
+    const caseTry = await runCase(subject, {
+      ...this.#settings,
       profile,
       accept,
-      untouchable: [this.#setting.runsDirectory, join(project, ".git"), ...pathsOfOthers(subject, this.#all)],
+      untouchable: [this.#settings.runsDirectory, join(project, ".git"), ...pathsOfOthers(subject, this.#all)],
       signal,
       baseline: this.#baselines.get(file)?.get(name),
     });
-    this.#launches += tried.launches;
-    if (tried.report.costUsd !== null) this.#costUsd = added(this.#costUsd, tried.report.costUsd);
-    if (tried.report.status !== "fail") {
+    this.#launches += caseTry.launches;
+    if (caseTry.report.costUsd !== null) this.#costUsd = added(this.#costUsd, caseTry.report.costUsd);
+    if (caseTry.report.status !== "fail") {
       if (deck !== undefined && profile.mode === "record") this.#written.add(deck);
       if (expected !== undefined) this.#written.add(expected);
     }
     const flow = shownPath(parseEntry(spec.flow, dirname(file)).file, project);
-    for (const { kind, file: declaredIn } of tried.declared) {
+    for (const { kind, file: declaredIn } of caseTry.declared) {
       const id = `${kind} ${declaredIn}`;
       this.#flows.set(flow, (this.#flows.get(flow) ?? new Set<string>()).add(id));
-      if (tried.reached.includes(kind)) this.#reached.add(id);
+      if (caseTry.reached.includes(kind)) this.#reached.add(id);
     }
-    return tried;
+    return caseTry;
   }
 
-  /** Gives why the profile's reset command failed, if it did. */
+  /** Runs the profile's reset command. Returns why it failed, if it did. */
   async #reset(signal: AbortSignal | undefined): Promise<string | undefined> {
     const command = this.profile.reset;
     if (!command) return undefined;
     try {
-      const { code, stderr } = await runProgram({ command, cwd: this.#setting.project, signal });
+      const { code, stderr } = await runProgram({ command, cwd: this.#settings.project, signal });
       return code === 0
         ? undefined
         : `it was not tried again, since the reset command failed: ${clip(stderr.trim(), 400) || `exit code ${code}`}`;

@@ -3,7 +3,9 @@ import type { StubLaunch, StubReply } from "../../testing/script.ts";
 import { type StubAgent, stubAgent } from "../../testing/stub-agent.ts";
 import type { Verdict } from "../load/case-schema.ts";
 
-/** Deals out a scenario's verdicts: one to each attempt, and to each route that an attempt falls back to. */
+/**
+ * Hands out a scenario's verdicts in order: one to each attempt, and one to each route that an attempt falls back to.
+ */
 export class Verdicts {
   readonly agent: StubAgent;
   readonly #queues = new Map<string, { verdicts: Verdict[]; used: number }>();
@@ -26,7 +28,7 @@ export class Verdicts {
     const queue = this.#queues.get(task) as { verdicts: Verdict[]; used: number };
     const verdict = queue.verdicts[queue.used];
     const last = this.#lastByKey.get(key);
-    // An agent that is sent back stands by its answer, unless the scenario has a correction for it.
+    // In a correction round the agent repeats its last answer, unless the next verdict is marked as a correction.
     if (correction && last && !verdict?.correction) return replyOf(last);
     if (verdict && correction === Boolean(verdict.correction)) {
       queue.used++;

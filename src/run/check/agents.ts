@@ -13,21 +13,21 @@ import type { AgentDefinition, Definition } from "../../flow/declare/definition.
 import { reportThrow } from "./calls.ts";
 import { commandProblem } from "./programs.ts";
 import type { Place } from "./report.ts";
-import { madeUpCall, type Setting, type Subject } from "./subject.ts";
+import { type CheckContext, madeUpCall, type Subject } from "./subject.ts";
 
 type AgentKind = Definition & AgentDefinition;
 
-/** An agent task's plugin, routes, MCP servers and prompt. */
-export async function checkAgentTask(subject: Subject, setting: Setting): Promise<void> {
+/** Checks an agent task's plugin, routes, MCP servers and prompt. */
+export async function checkAgentTask(subject: Subject, checkContext: CheckContext): Promise<void> {
   const { definition, place } = subject;
   if (definition.type !== "agent") return;
-  const { faults, config, project, workspace = project } = setting;
-  const spec = agentSpecOf(withSoundPlugin(definition, place, setting), {
+  const { faults, config, project, workspace = project } = checkContext;
+  const spec = agentSpecOf(withSoundPlugin(definition, place, checkContext), {
     config,
     sources: project,
     projectRoot: project.root,
   });
-  for (const route of spec.routes) checkRoute(route, spec.mcpServers, place, setting);
+  for (const route of spec.routes) checkRoute(route, spec.mcpServers, place, checkContext);
   const fallbacks = ownEntry(config.tasks, definition.kind)?.fallbacks ?? [];
   if (spec.routes.length <= fallbacks.length)
     faults.warning("bad_route", "one of its fallbacks repeats an earlier route, and is never taken", place);
@@ -40,10 +40,10 @@ export async function checkAgentTask(subject: Subject, setting: Setting): Promis
     );
     if (problem) faults.problem("bad_plugin", `its MCP server "${name}" cannot start: ${problem}`, place);
   }
-  await checkPrompts(subject, spec, setting);
+  await checkPrompts(subject, spec, checkContext);
 }
 
-function withSoundPlugin(definition: AgentKind, place: Place, { faults, project }: Setting): AgentKind {
+function withSoundPlugin(definition: AgentKind, place: Place, { faults, project }: CheckContext): AgentKind {
   const { plugin, role, ...rest } = definition.options;
   if (plugin === undefined) return definition;
   const root = resolve(project.root, plugin);
@@ -63,8 +63,8 @@ function withSoundPlugin(definition: AgentKind, place: Place, { faults, project 
   return { ...definition, options: rest };
 }
 
-function checkRoute(route: Route, servers: Record<string, McpServer>, place: Place, setting: Setting): void {
-  const { faults, config, dropped, project, workspace = project } = setting;
+function checkRoute(route: Route, servers: Record<string, McpServer>, place: Place, checkContext: CheckContext): void {
+  const { faults, config, dropped, project, workspace = project } = checkContext;
   if (dropped.has(`agents.${route.agent}`)) return;
   const missing = agentProblem(route.agent, config, project.root);
   if (missing) faults.problem("bad_agent", missing, place);
@@ -84,8 +84,12 @@ function checkRoute(route: Route, servers: Record<string, McpServer>, place: Pla
   if (type === "codex" && all.some((server) => server.type === "sse")) refuse("Codex takes no MCP server over SSE");
 }
 
-async function checkPrompts({ definition, calls, place }: Subject, spec: AgentSpec, setting: Setting): Promise<void> {
-  const { faults, config, project } = setting;
+async function checkPrompts(
+  { definition, calls, place }: Subject,
+  spec: AgentSpec,
+  checkContext: CheckContext,
+): Promise<void> {
+  const { faults, config, project } = checkContext;
   const most = settingOf(config, definition.kind, "maxPromptLines") ?? Number.POSITIVE_INFINITY;
   const contexts = calls.length > 0 ? calls.map(({ context }) => context) : [madeUpCall(definition, project.root)];
   let longest = { lines: 0, key: "" };
@@ -94,8 +98,8 @@ async function checkPrompts({ definition, calls, place }: Subject, spec: AgentSp
       const lines = (await spec.instructions(context)).trimEnd().split("\n").length;
       if (lines > longest.lines) longest = { lines, key: context.key };
     } catch (error) {
-      // Made-up params prove nothing of a function that cannot take them.
-      if (calls.length > 0) reportThrow(error, place, context.key, setting);
+      // A throw is reported only for a real call. With made-up params it proves nothing.
+      if (calls.length > 0) reportThrow(error, place, context.key, checkContext);
     }
   }
   if (longest.lines <= most) return;

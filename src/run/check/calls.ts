@@ -5,17 +5,17 @@ import { callOptions } from "../../flow/call/task-run.ts";
 import type { Definition } from "../../flow/declare/definition.ts";
 import { defaultKey, numbered } from "../../tape/names.ts";
 import { userFrame } from "../flow-invocation.ts";
-import type { Created } from "./opening.ts";
+import type { Created } from "./flow-start.ts";
 import type { Place } from "./report.ts";
-import type { Setting, Subject } from "./subject.ts";
+import type { CheckContext, Subject } from "./subject.ts";
 
-/** Takes each call as far as a run would before it starts the task. Gives the keys of each declaration's calls. */
+/** Prepares each call as a run would, without starting its task. Returns the keys of each declaration's calls. */
 export async function checkCalls(
   created: Created[],
   subjects: Map<Definition, Subject>,
-  setting: Setting,
+  checkContext: CheckContext,
 ): Promise<Map<Definition, string[]>> {
-  const { faults, project, workspace = project } = setting;
+  const { faults, project, workspace = project } = checkContext;
   const counts = new Map<string, number>();
   const keys = new Map([...subjects.keys()].map((definition) => [definition, [] as string[]]));
   for (const { definition: declared, call, at } of created) {
@@ -47,14 +47,14 @@ export async function checkCalls(
     } catch (error) {
       if (subject.calls.at(-1)?.place === place)
         faults.warning("unstorable_params", `it cannot be recorded: ${messageOf(error)}`, place, key);
-      else reportThrow(error, place, key, setting);
+      else reportThrow(error, place, key, checkContext);
     }
   }
   return keys;
 }
 
-/** For what flowtape refused of a call, and for what one of the declaration's own functions threw. */
-export function reportThrow(error: unknown, place: Place, key: string, { faults, project }: Setting): void {
+/** Reports an error from preparing a call: either flowtape refused the call, or a function in the declaration threw. */
+export function reportThrow(error: unknown, place: Place, key: string, { faults, project }: CheckContext): void {
   const code = error instanceof FlowtapeError ? codeOf(error) : undefined;
   if (code === "bad_params" || code === "bad_declaration") faults.problem(code, error, place, key);
   else if (code === "bad_globs" || code === "bad_template") faults.problem("bad_paths", error, place, key);

@@ -20,22 +20,22 @@ import { projectOf } from "../plan/plan.ts";
 import { recordedRun } from "../plan/recorded-run.ts";
 import { checkAgentTask } from "./agents.ts";
 import { checkCalls } from "./calls.ts";
-import { checkTaskEntries, soundConfig } from "./config.ts";
+import { checkTaskEntries, usableConfig } from "./config.ts";
 import { checkDuplicates } from "./duplicates.ts";
 import { checkExamples } from "./examples.ts";
+import { FlowStart } from "./flow-start.ts";
 import { declaredInModules } from "./modules.ts";
-import { Opening } from "./opening.ts";
 import { checkPaths } from "./paths.ts";
 import { checkServices, checkValidators } from "./programs.ts";
 import { type CheckedKind, type CheckReport, Faults } from "./report.ts";
-import { type Setting, subjectOf } from "./subject.ts";
+import { type CheckContext, subjectOf } from "./subject.ts";
 
 export type CheckOptions = Pick<RunOptions, "config" | "workspace" | "cwd">;
 
 const { config, workspace, cwd, json } = runOptionsSchema.shape;
 const optionsSchema = z.strictObject({ config, workspace, cwd, json });
 
-/** `caller` is the user's code that asked, whose own declarations count as the flow's. */
+/** `caller` is the user's code that called `check`. Kinds that it declares count as the flow's. */
 export async function checkFlow(
   flow: Flow<unknown> | string,
   kwargs: unknown,
@@ -63,7 +63,7 @@ async function inspect(flow: Flow<unknown> | string, kwargs: unknown, options: C
   const faults = new Faults();
   const given = options.config ?? recorded?.run.config ?? findConfig(root) ?? {};
   const configAt = typeof given === "string" ? shownPath(resolve(root, given), root) : null;
-  const sound = soundConfig(
+  const sound = usableConfig(
     typeof given === "string" ? await readConfig(resolve(root, given)) : given,
     configAt,
     faults,
@@ -71,23 +71,23 @@ async function inspect(flow: Flow<unknown> | string, kwargs: unknown, options: C
   const fixture = options.workspace ?? recorded?.run.workspace ?? ".";
   const at = (directory: string) => new Workspace(directory, { runsDirectory: join(root, "runs") });
   const workspace = fixture.startsWith("git:") ? undefined : at(resolve(root, pinFixture(root, fixture)));
-  const setting: Setting = { ...sound, faults, project: at(root), workspace };
+  const checkContext: CheckContext = { ...sound, faults, project: at(root), workspace };
 
   const { http, redact } = sound.config;
   const codec = new Codec(new Redactor(redact), new PathPlaceholders({ workspace: [root] }));
   const { redactor, places } = codec;
   const traffic = openTraffic({ owner: "the flow", remedy: () => "", redactor, places, http, warn: () => {} });
-  const opening = new Opening(root);
+  const flowStart = new FlowStart(root);
   redactor.learn();
   const unseal = seal(http);
   try {
-    return await withScope({ sealed: true, traffic, inspector: opening, group: undefined }, async () => {
+    return await withScope({ sealed: true, traffic, inspector: flowStart, group: undefined }, async () => {
       const body = entry ? await loadFlow(entry) : (flow as Flow<unknown>);
-      const ending = await opening.run(() => body(kwargs ?? codec.decode(recorded?.run.kwargs) ?? {}));
+      const ending = await flowStart.run(() => body(kwargs ?? codec.decode(recorded?.run.kwargs) ?? {}));
       const [miss] = (await traffic.close()).misses;
       const hasKwargs = kwargs !== undefined || recorded !== undefined;
-      reportEnding(ending, { miss, hasKwargs }, setting);
-      const kinds = await checkKinds(opening, entry?.file, caller, setting);
+      reportEnding(ending, { miss, hasKwargs }, checkContext);
+      const kinds = await checkKinds(flowStart, entry?.file, caller, checkContext);
       checkTaskEntries(
         sound.config,
         kinds.map(({ kind }) => kind),
@@ -104,9 +104,9 @@ async function inspect(flow: Flow<unknown> | string, kwargs: unknown, options: C
 }
 
 function reportEnding(
-  ending: Awaited<ReturnType<Opening["run"]>>,
+  ending: Awaited<ReturnType<FlowStart["run"]>>,
   { miss, hasKwargs }: { miss: string | undefined; hasKwargs: boolean },
-  { faults, project }: Setting,
+  { faults, project }: CheckContext,
 ): void {
   if (miss !== undefined) {
     const request = miss.split("\n")[0]?.replace(/^the flow: (no recorded answer to )?/, "");
@@ -117,31 +117,31 @@ function reportEnding(
   const { name, message } = describeThrow(ending.thrown);
   const hint = !hasKwargs && name === "TypeError" ? "\n  it was given no kwargs; if it needs some, pass --kwargs" : "";
   const at = userFrame(ending.thrown, project.root);
-  // After a refused request, a throw is likely the check's own doing.
+  // After a refused request a throw is only a warning, since the check itself probably caused it.
   faults[miss === undefined ? "problem" : "warning"]("flow_threw", `the flow threw ${name}: ${message}${hint}`, { at });
 }
 
 async function checkKinds(
-  opening: Opening,
+  flowStart: FlowStart,
   file: string | undefined,
   caller: CallerFrame | undefined,
-  setting: Setting,
+  checkContext: CheckContext,
 ) {
-  const seen = [...opening.definitions];
+  const seen = [...flowStart.definitions];
   const outermost = seen.map(({ site }) => site.frames.at(-1));
-  const roots = file ? [file] : [...opening.files, ...outermost.flatMap((frame) => frame?.path ?? [])];
+  const roots = file ? [file] : [...flowStart.files, ...outermost.flatMap((frame) => frame?.path ?? [])];
   const definitions = new Set([...seen, ...declaredInModules(roots, [caller, ...outermost])]);
-  const byDefinition = new Map([...definitions].map((definition) => [definition, subjectOf(definition, setting)]));
-  const keys = await checkCalls([...opening.created], byDefinition, setting);
+  const byDefinition = new Map([...definitions].map((definition) => [definition, subjectOf(definition, checkContext)]));
+  const keys = await checkCalls([...flowStart.created], byDefinition, checkContext);
   const subjects = [...byDefinition.values()];
   for (const subject of subjects) {
-    await checkExamples(subject, setting);
-    await checkAgentTask(subject, setting);
-    checkValidators(subject, setting);
-    checkServices(subject, setting);
+    await checkExamples(subject, checkContext);
+    await checkAgentTask(subject, checkContext);
+    checkValidators(subject, checkContext);
+    checkServices(subject, checkContext);
   }
-  checkPaths(subjects, setting);
-  checkDuplicates(subjects, setting);
+  checkPaths(subjects, checkContext);
+  checkDuplicates(subjects, checkContext);
 
   const kinds = new Map<string, CheckedKind>();
   for (const [definition, { place }] of byDefinition) {

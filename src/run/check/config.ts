@@ -5,14 +5,17 @@ import { nearest } from "../../core/nearest.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import type { Faults } from "./report.ts";
 
-export interface SoundConfig {
+export interface UsableConfig {
   config: Config;
-  /** `agents.NAME` and `services.NAME` of the entries that were left out, whose absence is no further fault. */
+  /**
+   * The invalid entries that were left out, as `agents.NAME` and `services.NAME`, so that they are not also reported
+   * missing.
+   */
   dropped: Set<string>;
 }
 
 /** Reports what is wrong with a config, and gives the rest of it so that the check can go on. */
-export function soundConfig(given: unknown, at: string | null, faults: Faults): SoundConfig {
+export function usableConfig(given: unknown, at: string | null, faults: Faults): UsableConfig {
   const dropped = new Set<string>();
   let rest = given;
   let parsed = configSchema.safeParse(rest);
@@ -40,7 +43,9 @@ export function soundConfig(given: unknown, at: string | null, faults: Faults): 
   return { config, dropped };
 }
 
-/** A copy that lacks the value at `path`; where that is missing already, it lacks what should have held it. */
+/**
+ * A copy of `value` without the entry at the path. If that entry is missing already, its parent is left out instead.
+ */
 function without(value: unknown, [step, ...rest]: string[]): unknown {
   if (step === undefined || !(isObject(value) || Array.isArray(value))) return undefined;
   const entries = Object.entries(value);

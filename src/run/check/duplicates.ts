@@ -1,10 +1,10 @@
 import { schemaForm } from "../../fingerprint/schema-form.ts";
 import type { Definition } from "../../flow/declare/definition.ts";
 import { isSchema } from "../../flow/declare/definition.ts";
-import type { Setting, Subject } from "./subject.ts";
+import type { CheckContext, Subject } from "./subject.ts";
 
-/** Two declarations of one kind share its keys, its tapes and its entry in the config. */
-export function checkDuplicates(subjects: Subject[], { faults }: Setting): void {
+/** Warns of a kind with two different declarations, since they would share its keys, its tapes and its config entry. */
+export function checkDuplicates(subjects: Subject[], { faults }: CheckContext): void {
   const firsts = new Map<string, Subject>();
   for (const subject of subjects) {
     const first = firsts.get(subject.definition.kind);

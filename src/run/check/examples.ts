@@ -7,12 +7,12 @@ import { plainJson } from "../../fingerprint/values.ts";
 import { isSchema } from "../../flow/declare/definition.ts";
 import type { Schema } from "../../flow/declare/options.ts";
 import { filled, givenExamples } from "../../testing/example.ts";
-import { madeUpCall, type Setting, type Subject } from "./subject.ts";
+import { type CheckContext, madeUpCall, type Subject } from "./subject.ts";
 
 /** Takes every example, of a schema or of any part of it, through the schema that it was given to. */
 export async function checkExamples(
   { definition, calls, place }: Subject,
-  { faults, project }: Setting,
+  { faults, project }: CheckContext,
 ): Promise<void> {
   const real = calls[0]?.context;
   const call = real ?? madeUpCall(definition, project.root);
@@ -20,7 +20,7 @@ export async function checkExamples(
     for (const [schema, path] of partsOf(definition.options[root], root)) {
       for (const [index, example] of givenExamples(schema).entries()) {
         const name = `examples[${index}] of ${path}`;
-        // What is filled in from a made-up call has the right type, and need not have the right form.
+        // An example filled in from a made-up call has the right type, but may not have the right format.
         const isGuess = !real && /\{(unit|key|params\.)/.test(JSON.stringify(plainJson(example)));
         try {
           const { error } = await z.safeParseAsync(schema, root === "output" ? filled(example, call) : example);
@@ -36,11 +36,11 @@ export async function checkExamples(
   }
 }
 
-/** A schema and all within it, each with the path of the value that it describes. */
+/** A schema and every schema inside it, each with the path of the value that it describes. */
 function partsOf(root: Schema | undefined, name: string): Map<Schema, string> {
   const parts = new Map<Schema, string>();
   const visit = (schema: unknown, path: string, depth: number): void => {
-    // A getter can make a new schema each time, so identity alone does not end a recursive one.
+    // A getter can return a new schema each time, so recursion is also cut off by depth.
     if (!isSchema(schema) || parts.has(schema) || depth > 12) return;
     parts.set(schema, path);
     const { shape = {}, checks, ...fields } = schema._zod.def as z.core.$ZodTypeDef & { shape?: object };

@@ -9,7 +9,10 @@ import { type Ending, FlowInvocation, userFrame } from "../flow-invocation.ts";
 import { onStall } from "../stall.ts";
 
 const PATIENCE_MS = 30_000;
-/** Other branches may still be on their way to a first task, as after reading a file. */
+/**
+ * How long to wait for more calls after the first await. Another branch may still be reading a file before its first
+ * task.
+ */
 const QUIET_MS = 50;
 
 export interface Created {
@@ -19,7 +22,7 @@ export interface Created {
 }
 
 /** The start of a flow, up to where it waits for a task. No task ever starts or ends. */
-export class Opening implements Inspector {
+export class FlowStart implements Inspector {
   readonly definitions = new Set<Definition>();
   readonly created: Created[] = [];
   /** The user's files through which tasks were called. */
@@ -40,7 +43,7 @@ export class Opening implements Inspector {
     this.created.push({ definition, call, at: userFrame(new Error(), this.#project) });
     for (const { path } of callerFrames(callee)) this.files.add(path);
     const awaited = this.#awaited;
-    // `await` calls `then` only on a promise of another class.
+    // A subclass, because `await` skips the `then` of a native promise, and `then` is how the await is noticed.
     return new (class extends Promise<never> {
       // biome-ignore lint/suspicious/noThenProperty: it is a promise
       override then(): Promise<never> {
@@ -50,7 +53,7 @@ export class Opening implements Inspector {
     })(() => {});
   }
 
-  /** `waiting` is the usual end; `aborted` means that the flow neither waited for a task nor ended. */
+  /** Runs the flow. The usual result is `waiting`; `aborted` means that the flow neither awaited a task nor ended. */
   async run(flow: () => unknown): Promise<Ending | { waiting: true }> {
     const stalled = new AbortController();
     const timer = realTimeout(() => stalled.abort(), PATIENCE_MS).unref();

@@ -8,19 +8,23 @@ import type { Globs } from "../../flow/declare/options.ts";
 import { escapeGlob, type Pattern, Patterns } from "../../workspace/patterns.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import { reportThrow } from "./calls.ts";
-import { madeUpCall, type Setting, type Subject } from "./subject.ts";
+import { type CheckContext, madeUpCall, type Subject } from "./subject.ts";
 
-/** Calls are compared in pairs, and a mistake that makes them overlap shows among the first. */
+/**
+ * Calls are compared in pairs, so their number is capped. A mistake that makes them overlap shows in the first ones.
+ */
 const MOST_COMPARED = 500;
 
-/** The `inputs`, `sources` and `changes` of all kinds, which have to be seen together: one writes what another reads. */
-export function checkPaths(subjects: Subject[], setting: Setting): void {
+/**
+ * Checks the `inputs`, `sources` and `changes` of all kinds together, because one kind may write what another reads.
+ */
+export function checkPaths(subjects: Subject[], checkContext: CheckContext): void {
   for (const subject of subjects) {
-    if (subject.calls.length === 0) checkTemplates(subject, setting);
-    checkSources(subject, setting);
+    if (subject.calls.length === 0) checkTemplates(subject, checkContext);
+    checkSources(subject, checkContext);
   }
-  if (setting.workspace) checkInputs(subjects, setting.workspace, setting);
-  checkOverlaps(subjects, setting);
+  if (checkContext.workspace) checkInputs(subjects, checkContext.workspace, checkContext);
+  checkOverlaps(subjects, checkContext);
 }
 
 /** The globs that are the same for every call. */
@@ -32,8 +36,8 @@ function hasFile(workspace: Workspace, glob: string): boolean {
   return workspace.list(new Patterns([glob]), { follow: true }).size > 0;
 }
 
-/** What can be told of a later kind's globs without a call. */
-function checkTemplates({ definition, place }: Subject, { faults, project, workspace = project }: Setting): void {
+/** Checks what can be checked of a kind's globs when the flow has not called it yet. */
+function checkTemplates({ definition, place }: Subject, { faults, project, workspace = project }: CheckContext): void {
   const { options } = definition;
   const def = (options.params as z.core.$ZodTypes | undefined)?._zod.def;
   const known = def?.type === "object" && !def.catchall ? Object.keys(def.shape) : undefined;
@@ -53,8 +57,8 @@ function checkTemplates({ definition, place }: Subject, { faults, project, works
   }
 }
 
-function checkSources({ definition, calls, place }: Subject, setting: Setting): void {
-  const { faults, project } = setting;
+function checkSources({ definition, calls, place }: Subject, checkContext: CheckContext): void {
+  const { faults, project } = checkContext;
   const { options, site } = definition;
   const context = { ...(calls[0]?.context ?? madeUpCall(definition, project.root)), cwd: project.root };
   const beside = escapeGlob(toPosix(relative(project.root, dirname(site.files[0]?.path ?? project.root))));
@@ -64,11 +68,11 @@ function checkSources({ definition, calls, place }: Subject, setting: Setting): 
         faults.problem("missing_source", `no file matches "${glob}" in its sources`, place);
     }
   } catch (error) {
-    reportThrow(error, place, context.key, setting);
+    reportThrow(error, place, context.key, checkContext);
   }
 }
 
-/** All that a kind might write, whatever its calls. Undefined where only a call can tell. */
+/** The patterns of every path that any call of a kind might write. Undefined if they cannot be known without a call. */
 function mayWrite({ definition }: Subject): Pattern[] | undefined {
   const { changes = [] } = definition.options;
   if (typeof changes === "function") return undefined;
@@ -76,7 +80,7 @@ function mayWrite({ definition }: Subject): Pattern[] | undefined {
   return new Patterns(changes.map((glob) => posix.normalize(wide(glob)).replace(/\/$/, ""))).included;
 }
 
-function checkInputs(subjects: Subject[], workspace: Workspace, { faults }: Setting): void {
+function checkInputs(subjects: Subject[], workspace: Workspace, { faults }: CheckContext): void {
   const writtenNow = subjects.flatMap(({ calls }) => calls.flatMap(({ changes }) => changes.included));
   const writtenEver = subjects.flatMap((subject) => mayWrite(subject) ?? []);
   const hasUnknownWriter = subjects.some((subject) => !mayWrite(subject));
@@ -98,7 +102,7 @@ function checkInputs(subjects: Subject[], workspace: Workspace, { faults }: Sett
         const cause = input.isLiteral
           ? `its input ${input.base} does not exist`
           : `no file matches its input "${input.glob}"`;
-        // A loop may read what a later round writes, and a directory may be empty.
+        // A missing input may be intended: a loop may read what a later round writes, and a directory may be empty.
         const mayBeMeant = comesLater || (isLater && hasUnknownWriter) || existsSync(workspace.absolute(input.base));
         faults[mayBeMeant ? "warning" : "problem"]("missing_input", cause, place, key);
       }
@@ -106,8 +110,8 @@ function checkInputs(subjects: Subject[], workspace: Workspace, { faults }: Sett
   }
 }
 
-/** Only tasks that are under way together can get in each other's way. */
-function checkOverlaps(subjects: Subject[], { faults }: Setting): void {
+/** Warns of tasks that were created together and may write the same path. */
+function checkOverlaps(subjects: Subject[], { faults }: CheckContext): void {
   const calls = subjects.flatMap((subject) =>
     subject.calls.filter(({ changes }) => !changes.isEmpty).slice(0, MOST_COMPARED),
   );

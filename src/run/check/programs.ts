@@ -5,7 +5,7 @@ import { suggest } from "../../core/nearest.ts";
 import { type Environment, findProgram } from "../../core/process/child-process.ts";
 import { fillIn } from "../../flow/call/templates.ts";
 import { Patterns } from "../../workspace/patterns.ts";
-import type { Setting, Subject } from "./subject.ts";
+import type { CheckContext, Subject } from "./subject.ts";
 
 const INTERPRETER = /^(node|tsx|bun|python[\d.]*|ruby|perl|php|bash|sh|zsh)(\.exe)?$/;
 const UNFILLED = /\{(unit|key|kind|params\.)|\$\{/;
@@ -19,7 +19,7 @@ export function commandProblem(command: readonly string[], places: string[], env
   return isScript && !places.some((cwd) => existsSync(resolve(cwd, script))) ? `${script} does not exist` : undefined;
 }
 
-export function checkValidators({ definition, calls, place }: Subject, { faults, workspace }: Setting): void {
+export function checkValidators({ definition, calls, place }: Subject, { faults, workspace }: CheckContext): void {
   for (const [name, validator] of Object.entries(definition.options.validators ?? {})) {
     if (typeof validator === "function" || !workspace) continue;
     const [first] = calls;
@@ -38,7 +38,10 @@ export function checkValidators({ definition, calls, place }: Subject, { faults,
   }
 }
 
-export function checkServices({ definition, place }: Subject, { faults, config, dropped, project }: Setting): void {
+export function checkServices(
+  { definition, place }: Subject,
+  { faults, config, dropped, project }: CheckContext,
+): void {
   for (const name of definition.options.services ?? []) {
     if (dropped.has(`services.${name}`)) continue;
     const service = ownEntry(config.services, name);

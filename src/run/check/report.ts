@@ -42,7 +42,10 @@ export interface CheckedKind {
   type: "agent" | "function";
   /** Where it is declared. */
   at: string | null;
-  /** The tasks that the flow created before it first waited for one. A later kind has none. */
+  /**
+   * The keys of the tasks that the flow created before it first awaited one. Empty for a kind that it had not called
+   * yet.
+   */
   created: string[];
 }
 
@@ -53,11 +56,11 @@ export interface CheckReport {
   problems: CheckProblem[];
   warnings: CheckProblem[];
   kinds: CheckedKind[];
-  /** The deck whose kwargs, config and workspace stood in for those that were not given. */
+  /** The deck that supplied the kwargs, config and workspace that were not given. */
   deck: string | null;
 }
 
-/** For an error that nothing caught, which only the process's owner can see. */
+/** The problem for an uncaught error. Only the code that owns the process, such as the CLI, can see one. */
 export function strayProblem(error: unknown): CheckProblem {
   const message = new Redactor().text(`an error was thrown outside the flow's own promises: ${messageOf(error)}`);
   return { code: "flow_threw", message, at: userFrame(error) ?? null, kind: null, topic: TOPICS.flow_threw };
@@ -76,7 +79,7 @@ export class Faults {
   readonly warnings: CheckProblem[] = [];
   readonly #seen = new Set<string>();
 
-  /** `key` names the task that showed the fault; the same fault of other tasks is left out. */
+  /** Adds a problem. `key` names the task that showed it; the same problem in other tasks is not added again. */
   problem(code: Code, cause: unknown, place: Place = {}, key?: string): void {
     this.#add(this.problems, code, cause, place, key);
   }
@@ -87,7 +90,7 @@ export class Faults {
 
   #add(list: CheckProblem[], code: Code, cause: unknown, { at = null, kind }: Place, key = kind): void {
     const text = messageOf(cause).replace(/\n.*flowtape docs [\w-]+$/, "");
-    // An agent or a service that several kinds share has one fault.
+    // A fault of an agent or a service is reported once, however many kinds use it.
     const id = code === "bad_agent" || code === "bad_service" ? text : `${code} ${kind} ${at} ${text}`;
     if (this.#seen.has(id)) return;
     this.#seen.add(id);

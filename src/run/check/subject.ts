@@ -5,26 +5,26 @@ import type { Definition } from "../../flow/declare/definition.ts";
 import type { CallContext } from "../../flow/declare/options.ts";
 import { exampleOutput } from "../../testing/example.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
-import type { SoundConfig } from "./config.ts";
+import type { UsableConfig } from "./config.ts";
 import type { Faults, Place } from "./report.ts";
 
 /** What the checks of one flow share. */
-export interface Setting extends SoundConfig {
+export interface CheckContext extends UsableConfig {
   faults: Faults;
   project: Workspace;
-  /** Where the tasks would run. Absent for a commit, which only a copy could show. */
+  /** Where the tasks would run. Absent for `git:REF`, whose files could be seen only by checking it out. */
   workspace?: Workspace;
 }
 
 /** One declaration, and the calls of it whose params were accepted. */
 export interface Subject {
-  /** Without the options that are wrong, so that the others can still be checked. */
+  /** The declaration without its invalid options, so that the others can still be checked. */
   definition: Definition;
   place: Place & { at: string | null };
   calls: (Prepared & { place: Place })[];
 }
 
-export function subjectOf(declared: Definition, { faults, project }: Setting): Subject {
+export function subjectOf(declared: Definition, { faults, project }: CheckContext): Subject {
   const { kind, problems, options } = declared;
   const place = { kind, at: placeOf(declared, project.root) };
   for (const problem of problems) faults.problem("bad_declaration", problem, place);
@@ -34,7 +34,10 @@ export function subjectOf(declared: Definition, { faults, project }: Setting): S
   return { definition, place, calls: [] };
 }
 
-/** A loader may shift lines, so the kind's literal in the file counts where it alone can be meant. */
+/**
+ * A declaration's `file:line`. A loader may shift a stack's line numbers, so if the kind is not on that line, the one
+ * line of the file that declares it is used.
+ */
 function placeOf({ kind, site }: Definition, project: string): string | null {
   const frame = site.frames.at(-1);
   const file = site.files.find(({ path }) => path === frame?.path);
@@ -43,7 +46,7 @@ function placeOf({ kind, site }: Definition, project: string): string | null {
   return `${shownPath(file.path, project)}:${isOnItsLine ? frame.line : (declarationLine(kind, file) ?? frame.line)}`;
 }
 
-/** A call as a later kind might get one, with the least params that its schema allows. */
+/** A call for a kind that the flow has not called yet, with the smallest params that its schema allows. */
 export function madeUpCall({ kind, options }: Definition, cwd: string): CallContext {
   const call = { kind, unit: "unit", key: `${kind}-unit`, params: undefined, cwd };
   try {

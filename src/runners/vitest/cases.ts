@@ -26,7 +26,7 @@ export type TestCasesOptions = Pick<CaseOptions, keyof typeof OPTIONS>;
  */
 export async function testCases(files: string | readonly string[] = [], options: TestCasesOptions = {}): Promise<void> {
   checkOptions(caseOptionsSchema.pick(OPTIONS), options, "testCases");
-  // A Vitest config imports this module too, and needs none of these.
+  // Imported here and not at the top, because a Vitest config loads this module too and needs none of these.
   const [{ describe, test }, { Suite }, { noCases }] = await Promise.all([
     import("vitest"),
     import("../../cases/run/suite.ts"),
@@ -40,7 +40,7 @@ export async function testCases(files: string | readonly string[] = [], options:
   for (const file of new Set(suite.cases.map((one) => one.file))) {
     describe(shownPath(file, project), suite.isSerial ? { concurrent: false } : {}, () => {
       for (const subject of suite.cases.filter((one) => one.file === file)) {
-        // A case has a time limit of its own.
+        // Vitest's timeout is off, because a case has a time limit of its own.
         test(subject.name, { timeout: 0 }, async ({ annotate, signal, skip }) => {
           const { status, failures, warnings, advice, accepted, skipReason, diagnostics, line } = await suite.run(
             subject,

@@ -2,7 +2,10 @@ import type { TestProject } from "vitest/node";
 import { UsageError } from "../../core/errors.ts";
 import { SETTINGS } from "./settings.ts";
 
-/** Vitest does not hand the root config's plugins to its projects, whose tests would then spend in silence. */
+/**
+ * Stops the run if a project lacks the plugin. Vitest does not pass the root's plugins on, so its tests would spend
+ * unnoticed.
+ */
 export function setup({ vitest }: TestProject): void {
   const untaped = vitest.projects.filter(
     (one) => !(SETTINGS in one.getProvidedContext()) && !one.config.browser.enabled,

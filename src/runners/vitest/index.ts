@@ -40,7 +40,8 @@ export function flowtape(options: PluginOptions = {}): Plugin {
       test: {
         setupFiles: [SETUP_FILE],
         globalSetup: test?.projects ? [beside("check-projects.js")] : [],
-        // Also where flowtape is a linked package, Node loads it once and no `vi.mock` reaches into it.
+        // Marks flowtape as external even when it is a linked package, so that Node loads it once and `vi.mock` cannot
+        // affect it.
         server: { deps: { external: [new RegExp(`^${escapeRegExp(beside("../.."))}(?!runners/vitest/setup\\.js)`)] } },
       },
     }),
@@ -52,7 +53,7 @@ export function flowtape(options: PluginOptions = {}): Plugin {
           "flowtape cannot tape a browser's calls\n  use the plugin in a Node project",
         );
       }
-      // A client that the user's setup file makes must find interception in place.
+      // Our setup file goes first, so that a client made in the user's setup file is intercepted.
       config.setupFiles = [SETUP_FILE, ...config.setupFiles.filter((file) => file !== SETUP_FILE)];
       for (const { sequence } of [config, vitest.config]) sequence.setupFiles = "list";
       project.provide(SETTINGS as never, settingsOf(project, options) as never);
@@ -66,7 +67,7 @@ function settingsOf(project: TestProject, { tapes, ...options }: PluginOptions):
   const configFile =
     vitest.vite.config.configFile && toPosix(relative(vitest.config.root, vitest.vite.config.configFile));
   const isOneOfMany = project.vite !== vitest.vite;
-  // Projects that share a root may run one file in different ways.
+  // Projects that share a root may run the same file differently, so each gets its own directory of decks.
   const own = isOneOfMany && tapes === undefined && root === resolve(vitest.config.root) ? portableName(name) : "";
   const flags = [
     ...(configFile && !/^vite(st)?\.config\.\w+$/.test(configFile) ? ["--config", configFile] : []),

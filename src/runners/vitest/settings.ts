@@ -14,7 +14,9 @@ export interface Settings {
   options: Omit<PluginOptions, "tapes">;
   root: string;
   decks: string;
-  /** What it takes to run this project's tests again: Vitest's own root, its flags, and where the user stands. */
+  /**
+   * For printing the command that runs this project's tests again: Vitest's root, its flags, and the user's directory.
+   */
   vitest: { root: string; flags: string[]; cwd: string };
 }
 

@@ -3,7 +3,7 @@ import { aroundAll, aroundEach, inject, type RunnerTestFile, TestRunner } from "
 import { SETTINGS, type Settings } from "./settings.ts";
 import { openFile } from "./taped-file.ts";
 
-/** For storing a recording, and for tasks that a test did not wait for. */
+/** The time allowed after a test or file for storing its recording, and for tasks that it did not await. */
 const CLOSING_TIMEOUT_MS = 60_000;
 
 const file = await openFile(TestRunner.getCurrentSuite().file as RunnerTestFile, inject(SETTINGS as never) as Settings);

@@ -27,10 +27,15 @@ import { Deck, isDeck } from "../../tape/deck.ts";
 import type { Settings } from "./settings.ts";
 import { aHookFailed, everyTestPassed, FILE_SCOPE, insistOnFailure, nameTests, tryPassed } from "./tasks.ts";
 
-/** Ends a session without keeping its recording. Vitest already has the failure. */
+/**
+ * Thrown to end a session without keeping its recording. It is not reported, since Vitest already has the test's
+ * failure.
+ */
 const NOT_KEPT = new Error("it did not pass");
 
-/** On `process`, since the `vm` pools give each file its own `globalThis` and share Node's modules. */
+/**
+ * The file that was opened last. It is kept on `process`, because the `vm` pools give each file its own `globalThis`.
+ */
 const LAST_FILE = Symbol.for("flowtape.vitest.file");
 const worker = process as { [LAST_FILE]?: TapedFile };
 
@@ -48,7 +53,10 @@ export async function openFile(file: RunnerTestFile, settings: Settings): Promis
   return taped;
 }
 
-/** One run of a test file: a session for each try of each test, inside one for whatever has no test. */
+/**
+ * One run of a test file. Each try of a test gets its own session, inside the file's session for calls outside any
+ * test.
+ */
 export class TapedFile {
   readonly #file: RunnerTestFile;
   readonly #plan: Plan;
@@ -73,14 +81,15 @@ export class TapedFile {
     this.#subject = {
       type: "test",
       scope: FILE_SCOPE,
-      // A deck outside its project does not say where that is.
+      // A deck outside its project does not store the project's path, so its command is written for the user's
+      // directory.
       command: again("record", pathWithin(root, decks) === undefined ? vitest.cwd : root),
       remedy: shellCommand(...again("record-missing", vitest.cwd)),
       sealedAlready: true,
     };
     this.#planOf = (subject) => planScope({ ...options, deck: join(decks, path), cwd: root, mode, config }, subject);
     this.#plan = this.#planOf(this.#subject);
-    // These outlast the file's session: a timer that a test left behind must not spend either.
+    // These stay in place after the file's session ends, so that a timer that a test left behind cannot spend either.
     this.#undos = [intercept(), ...(spends(mode) ? [] : [seal(config.http)])];
   }
 
@@ -102,7 +111,7 @@ export class TapedFile {
 
   async run(runTests: () => Promise<void>): Promise<void> {
     await runTests();
-    // The tests that passed need the hooks' recording, whatever became of the others.
+    // The hooks' recording is kept even if some tests failed, because the tests that passed need it.
     const keep = !aHookFailed(this.#file);
     const whole = keep && everyTestPassed(this.#file);
     this.#subject.partial = !whole;
@@ -122,7 +131,7 @@ export class TapedFile {
       running = runTry();
       await running;
       if (tryPassed(test)) return;
-      // A task that made the test time out would hold up the next one.
+      // Cancel tasks that are still running, as after a timeout, or they would hold up the next test.
       if (currentScope()?.group?.running) abandon.abort();
       throw NOT_KEPT;
     }).then(problemsOf, (error) => {
@@ -135,7 +144,7 @@ export class TapedFile {
     throw failure(problems);
   }
 
-  /** Gives what went wrong outside the tests. */
+  /** Ends the file's session. Returns the problems that arose outside the tests. */
   async close({ keep }: { keep: boolean }): Promise<string[]> {
     this.#end?.(keep);
     return this.#end && this.#run ? problemsOf(await this.#run) : [];
@@ -151,7 +160,7 @@ export class TapedFile {
     if (deck !== undefined) writeUsage(deck, runsDirectory, { whole, tapes }, this.#file.filepath);
   }
 
-  /** The file may have moved, with its deck, since the deck was begun. */
+  /** Updates the deck's record command, since the file and its deck may have been moved. */
   #noteCommand(): void {
     const deck = this.#plan.deck === undefined ? undefined : new Deck(this.#plan.deck);
     const manifest = deck && isDeck(deck.directory) ? deck.manifest() : undefined;
@@ -166,7 +175,7 @@ function problemsOf({ report, traffic }: EndedRun): string[] {
   return [...new Set([...report.problems, ...(report.interrupted ? traffic.misses : [])])];
 }
 
-/** Its stack would point into flowtape, and the message says all. */
+/** An error with no stack: the stack would only point into flowtape. */
 function failure(problems: string[]): FlowtapeError {
   const error = new FlowtapeError("tape_failed", problems.join("\n\n"));
   error.stack = `${error.name}: ${error.message}`;

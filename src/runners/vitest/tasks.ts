@@ -8,7 +8,10 @@ function tasksOf(task: RunnerTask): RunnerTask[] {
   return task.type === "test" ? [task] : [task, ...task.tasks.flatMap(tasksOf)];
 }
 
-/** `suite > title`, and `suite > title #2` for a second test of that name. Skipped tests count, so no filter renames one. */
+/**
+ * Names each test `suite > title`, or `suite > title #2` for a second of that name. Skipped tests are counted too, so
+ * that a filter never changes a name.
+ */
 export function nameTests(file: RunnerTestFile): Map<RunnerTask, string> {
   const titlesOf = (task: RunnerTask, above: string[]): [RunnerTask, string][] =>
     task.type === "test"
@@ -27,12 +30,12 @@ export function nameTests(file: RunnerTestFile): Map<RunnerTask, string> {
   );
 }
 
-/** Asked as a try ends, before Vitest turns the result of `test.fails` round. */
+/** Whether the try that just ended passed. Call it before Vitest inverts the result of a `test.fails`. */
 export function tryPassed(test: RunnerTestCase): boolean {
   return !resultOf(test).pending && test.result?.state === (test.fails ? "fail" : "pass");
 }
 
-/** Keeps `test.fails` and `skip()` from turning the failure that follows into a green run. */
+/** Makes the next failure count, even in a test that is marked `test.fails` or has called `skip()`. */
 export function insistOnFailure(test: RunnerTestCase): void {
   test.fails = false;
   resultOf(test).pending = false;

@@ -32,10 +32,10 @@ async function read(at: string): Promise<unknown> {
 
 const known = new Map<string, unknown>();
 const pending = new Map<string, Promise<void>>();
-/** What redraws each part of the page, and the addresses that it shows. */
+/** For each mounted component: the function that redraws it, and the addresses that it shows. */
 const watchers = new Map<() => void, string[]>();
 
-/** Reads again. Whatever shows the address keeps the old value until the new one is there. */
+/** Loads an address again. Components keep showing the old value until the new one arrives. */
 export function refresh(at: string): Promise<void> {
   const reading =
     pending.get(at) ??

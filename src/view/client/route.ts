@@ -14,7 +14,7 @@ export function replaceRoute(hash: string): void {
   dispatchEvent(new HashChangeEvent("hashchange"));
 }
 
-/** The place that the address names. Going back to one restores how far it was scrolled. */
+/** The view that the URL's hash names. Going back to a view restores its scroll position. */
 export function useRoute(): { name: string; query: Query } {
   const [hash, setHash] = useState(location.hash);
   useEffect(() => {

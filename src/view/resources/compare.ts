@@ -160,7 +160,7 @@ const SECTIONS: Record<string, (tape: Tape, blobs: BlobSource) => string | undef
         ]);
         return [
           `${method} ${url} → ${status ?? "no answer"}`,
-          // An agent's own requests differ in ids and dates every time.
+          // An agent's requests differ in ids and dates every time, so only their summaries are compared.
           agent === undefined ? bodyText(exchange.request.body) : request.summary,
           ...(messages.length > 0 || !exchange.response ? replies : [bodyText(exchange.response.body)]),
         ].filter(Boolean);
@@ -170,7 +170,7 @@ const SECTIONS: Record<string, (tape: Tape, blobs: BlobSource) => string | undef
 
 function patchOf(before: string, after: string): string {
   const ended = (text: string) => (text === "" || text.endsWith("\n") ? text : `${text}\n`);
-  // Where only the final line end differs, that is the difference to show.
+  // A missing final line end is ignored, unless it is the only difference.
   const [old, current] = ended(before) === ended(after) ? [before, after] : [ended(before), ended(after)];
   const patch = structuredPatch("", "", old, current, undefined, undefined, { context: 8, maxEditLength: 5000 });
   if (patch)

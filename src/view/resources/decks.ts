@@ -1,4 +1,4 @@
-/** A deck's lists, which load apart from its tapes' details. */
+/** The lists of a deck's tapes. The page loads them separately from each tape's details. */
 import { basename } from "node:path";
 import { nextTurn } from "../../core/clock.ts";
 import { isObject } from "../../core/json.ts";
@@ -32,7 +32,7 @@ function readBeside<T>(deck: Deck, name: string, read: () => T) {
   });
 }
 
-/** In finishing order, and then those that the deck's run did not reach. */
+/** The deck's tape ids in finishing order, followed by those that its run did not reach. */
 function orderedIds(deck: Deck): string[] {
   const manifest = readBeside(deck, MANIFEST_FILE, () => deck.manifest());
   const ids = new Set(deck.ids());
@@ -68,7 +68,10 @@ interface Entry {
   words: string;
 }
 
-/** Reads each tape once for as long as its file stays the same, and lets other requests in meanwhile. */
+/**
+ * Summarises a deck's tapes, and caches each until its file changes. It yields often, so that the server stays
+ * responsive.
+ */
 export class Listings {
   readonly #entries = new Map<string, Entry>();
 

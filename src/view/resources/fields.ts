@@ -10,18 +10,20 @@ import type { Field, Problem, Value } from "../model.ts";
 const LONGEST_FIELD = 128 * 1024;
 const END_CHARACTERS = 1500;
 const END_LINES = 15;
-/** Past this, writing YAML takes longer than a page should. */
+/** A longer value is shown as JSON, because writing it as YAML would hold up the page. */
 const LONGEST_YAML = 2 * 1024 ** 2;
 
-/** Makes the fields of one answer, and holds back what is long so that it can be asked for by itself. */
+/**
+ * Makes the text fields of one answer. It leaves out the middle of a long text, which the page can request separately.
+ */
 export class Fields {
   readonly #of: string;
-  /** By the hash of its content, so that an address never leads to another text after a new recording. */
+  /** The full texts, by content hash, so that an old address never leads to a different text after a new recording. */
   readonly held = new Map<string, () => string>();
   /** The addresses at which the held texts are offered. */
   readonly offered = new Set<string>();
 
-  /** `of` is the address of the answer. */
+  /** `of` is the address of the answer that these fields belong to. */
   constructor(of: string) {
     this.#of = of;
   }
@@ -31,7 +33,7 @@ export class Fields {
     if (bytes <= LONGEST_FIELD) return text;
     const start = text.slice(0, END_CHARACTERS).split("\n").slice(0, END_LINES);
     const end = text.slice(-END_CHARACTERS).split("\n").slice(-END_LINES);
-    // Neither is cut inside a character.
+    // The start and the end are cut at character boundaries.
     return {
       start: start.join("\n").replace(/\p{Surrogate}$/u, ""),
       end: end.join("\n").replace(/^\p{Surrogate}/u, ""),
@@ -88,7 +90,7 @@ export function firstLine(text: string): string {
   return clip(/\S.*/.exec(text)?.[0] ?? "", 160);
 }
 
-/** Damage to one part of a tape leaves the rest to be shown. */
+/** Returns an error as a `Problem`, so that one damaged part of a tape does not hide the rest. */
 export function orProblem<T>(read: () => T): T | Problem {
   const value = orError(read);
   return value instanceof FlowtapeError ? { problem: value.message } : value;

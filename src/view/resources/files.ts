@@ -7,7 +7,7 @@ import { type Fields, orProblem } from "./fields.ts";
 
 const isExecutable = (state: FileState | null) => state?.type === "file" && state.executable === true;
 
-/** `blobsBefore` is for a `before` that belongs to another recording. */
+/** A file change for display. Pass `blobsBefore` when the `before` state belongs to another recording. */
 export function fileView(change: FileChange, blobs: BlobSource, fields: Fields, blobsBefore = blobs): FileView {
   const { path, before, after } = change;
   const file = { path, change: changeVerb(change) };

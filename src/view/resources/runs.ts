@@ -60,7 +60,7 @@ export function runView(catalog: Catalog, run: string, fields: Fields): RunView 
   };
 }
 
-/** In the order in which they began, those that have not ended included. A nested task follows its caller. */
+/** A run's tasks in the order in which they began, unfinished ones included. A nested task follows its caller. */
 function tasksOf(rows: RunEvent[], captured: Set<string>): RunTask[] {
   const tasks = new Map<string, RunTask>();
   const remark = (text: string | null | undefined) => (text ? clip(text, LONGEST_REMARK) : undefined);

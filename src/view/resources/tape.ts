@@ -8,7 +8,7 @@ import { exchangeViews, transcriptSteps } from "./conversation.ts";
 import { asYaml, type Fields, orProblem } from "./fields.ts";
 import { fileView } from "./files.ts";
 
-/** With each file's hash cut to the length that a person compares. */
+/** A tape's inputs, with each file's hash shortened for display. */
 export function inputsOf({ inputs }: Tape): JsonObject {
   return inputs.files
     ? { ...inputs, files: mapStrings(inputs.files, (text, path) => (path === undefined ? text : text.slice(0, 12))) }

@@ -88,7 +88,7 @@ function compareCells(expected: Cell, actual: Cell, tolerance: number): string |
   const differs = `expected ${describe(expected)}, got ${describe(actual)}`;
   if ((expected.formula === undefined) !== (actual.formula === undefined)) return differs;
   const [wanted, found] = [expected.value, actual.value];
-  // A library writes formulas with no result, or with 0, and then only their text tells whether they calculate the same.
+  // Libraries write formulas with no result, or with 0. Then only the formulas' text can show whether they agree.
   if (expected.formula !== undefined && (wanted === undefined || found === undefined || (wanted === 0 && found === 0)))
     return spelling(expected.formula) === spelling(actual.formula ?? "") ? undefined : differs;
   const agree =

@@ -4,7 +4,7 @@ import { schemaProblems } from "../../../core/schema-problems.ts";
 import { ungroupHeaders } from "../../../http/exchange.ts";
 import type { Exchange } from "../../../http/exchanges.ts";
 
-/** One tool's way to write exchanges down. */
+/** A reader for one other tool's recording format. */
 export interface Format {
   name: string;
   recognises(document: unknown): boolean;
@@ -15,7 +15,7 @@ export interface Format {
 const headerValue = z.union([z.string(), z.number(), z.boolean(), z.bigint(), z.instanceof(Buffer)]);
 export const headerValuesSchema = z.union([headerValue, z.array(headerValue)], "expected text").nullish();
 
-/** By name, or as a flat list of names and values. */
+/** Headers, as an object by name or as a flat list of names and values. */
 export const headersSchema = z
   .union([z.record(z.string(), headerValuesSchema), z.array(headerValuesSchema)], "expected names and their values")
   .nullish()

@@ -90,7 +90,8 @@ function chunksOf({ content, headers }: Entry["response"]): Buffer[] {
   const list = body.startsWith('["') && (encoding || isCompressed) ? jsonOf(body) : undefined;
   if (Array.isArray(list) && encoding)
     return list.map((chunk) => fromEncoded(typeof chunk === "string" ? chunk : "?", encoding));
-  // With nothing to say that it is hex, it may be a decoded reply that is a list of ids.
+  // Nothing marks the chunks as hex, so they must start like gzip. Otherwise a reply that is a list of ids would be
+  // decoded.
   if (Array.isArray(list) && list.every(isHex) && list[0]?.startsWith("1f8b")) {
     return list.map((chunk) => Buffer.from(chunk, "hex"));
   }

@@ -14,7 +14,7 @@ import { undiciSnapshots } from "./undici.ts";
 import { vcrpy } from "./vcrpy.ts";
 
 export interface ForeignRecording {
-  /** The file's name without its extension; where a folder has two such, its path in that folder. */
+  /** The file's name without its extension, or its path in the folder if two files share that name. */
   name: string;
   format: string;
   /** Decoded, and not yet redacted. */
@@ -49,7 +49,9 @@ export function readForeign(source: string, warn: (message: string) => void = ()
   return found.map(({ format, exchanges }, at) => ({ name: names[at] as string, format, exchanges }));
 }
 
-/** Undefined for a file that is no recording. One that `mayBeAnything` need not even be JSON or YAML. */
+/**
+ * Undefined for a file that is not a recording. With `mayBeAnything`, a file that is not even JSON or YAML is no error.
+ */
 function readFile(file: string, warn: (message: string) => void, mayBeAnything: boolean) {
   let document: unknown;
   try {
@@ -72,7 +74,7 @@ function parseFile(file: string): unknown {
   return /^["']?interactions["']? *:/m.test(text) ? parsePythonYaml(text, MAX_DEPTH + ENVELOPE_DEPTH) : undefined;
 }
 
-/** Links to folders are not followed, so a loop of them cannot hold the walk. */
+/** Links to folders are not followed, so a loop of links cannot make the walk endless. */
 function filesUnder(folder: string): string[] {
   return refusing(folder, () => readdirSync(folder, { withFileTypes: true }))
     .filter(({ name }) => name !== ".git" && name !== "node_modules" && !name.startsWith("._"))
@@ -84,7 +86,7 @@ function filesUnder(folder: string): string[] {
     });
 }
 
-/** Polly calls every file `recording.har`, so a name grows until it is the only one. */
+/** A unique name for each path, with as many parent folders as that takes. Polly calls every file `recording.har`. */
 function distinctNames(paths: string[]): string[] {
   const bare = (path: string) => path.slice(0, path.length - extname(path).length);
   let names = paths.map((path) => bare(basename(path)));

@@ -38,12 +38,12 @@ export const nockBack: Format = {
     }),
 };
 
-/** nock parses whatever is JSON. */
+/** A body's bytes. nock stores a JSON body parsed, so it is serialised again. */
 function printed(body: unknown): Buffer {
   return Buffer.from(typeof body === "string" ? body : (JSON.stringify(body) ?? ""));
 }
 
-/** A binary request is kept as hex, and nothing says so. */
+/** nock stores a binary request body as hex without marking it, so that has to be inferred. */
 function requestBody(body: unknown, headers: Header[]): Buffer {
   const mayBeBinary = isHex(body) && !/^text\//.test(headerValue(headers, "content-type") ?? "");
   const bytes = mayBeBinary ? Buffer.from(body, "hex") : undefined;

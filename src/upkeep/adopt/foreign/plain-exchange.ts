@@ -7,25 +7,27 @@ import type { Exchange, ExchangeRequest, ExchangeResponse, Header } from "../../
 import { parseUrl } from "../../../http/hosts.ts";
 
 /** A message as another tool kept it: its body may still be compressed, whatever the headers say. */
-export interface KeptMessage {
+export interface ForeignMessage {
   headers: Header[];
   chunks: Buffer[];
 }
 
-export type KeptRequest = KeptMessage & { method: string; url: string };
-export type KeptResponse = KeptMessage & { status: number; statusText?: string | null };
+export type ForeignRequest = ForeignMessage & { method: string; url: string };
+export type ForeignResponse = ForeignMessage & { status: number; statusText?: string | null };
 
 const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 const TOO_LARGE = "a body is over 256 MB, the most that a tape holds\n  take that exchange out of the file";
 
-/** Nothing for an upgrade to another protocol, which a tape cannot hold. */
-export function plainExchange(request: KeptRequest, response: KeptResponse): Exchange[] {
+/**
+ * Converts a foreign request and response to an exchange. Gives none for a protocol upgrade, which a tape cannot hold.
+ */
+export function plainExchange(request: ForeignRequest, response: ForeignResponse): Exchange[] {
   if (response.status < 200) return [];
   const plain = plainRequest(request);
   return [{ request: plain, response: plainResponse(plain.method, response), ended: "whole" }];
 }
 
-export function plainRequest(request: KeptRequest): ExchangeRequest {
+export function plainRequest(request: ForeignRequest): ExchangeRequest {
   const url = parseUrl(request.url);
   if (!url || !/^https?:$/.test(url.protocol)) throw new Error("its URL does not start with http:// or https://");
   if (!/^[a-z][a-z_-]*$/i.test(request.method)) throw new Error("its method is not a word");
@@ -37,14 +39,17 @@ export function plainRequest(request: KeptRequest): ExchangeRequest {
   return { method: request.method.toUpperCase(), url: url.href, headers, body };
 }
 
-function plainResponse(method: string, response: KeptResponse): ExchangeResponse {
+function plainResponse(method: string, response: ForeignResponse): ExchangeResponse {
   const { status } = response;
   const statusText = response.statusText?.replace(/[^\t\x20-\x7e]/g, "") || undefined;
   if (!mayHaveBody(method, status)) return { status, statusText, headers: sendable(response.headers), body: NO_BYTES };
   return { status, statusText, ...decoded(response) };
 }
 
-/** nock keeps no request headers, and a form is matched by its fields only when its type says that it is one. */
+/**
+ * Infers a form's content type from its body. nock stores no request headers, and a form is matched by its fields only
+ * if it has that type.
+ */
 function typeOf(body: Buffer): string | undefined {
   const start = body.subarray(0, 4096).toString("latin1");
   const boundary = /^--([\w'()+,./:=?-]{1,70})\r\ncontent-/i.exec(start)?.[1];
@@ -63,7 +68,7 @@ function sendable(headers: Header[]): Header[] {
     .filter(([, value]) => /^[\t\x20-\x7e\x80-\xff]*$/.test(value));
 }
 
-function decoded(message: KeptMessage): { headers: Header[]; body: Buffer; chunks?: number[] } {
+function decoded(message: ForeignMessage): { headers: Header[]; body: Buffer; chunks?: number[] } {
   const headers = sendable(message.headers);
   const sizes = message.chunks.map((chunk) => chunk.length).filter((size) => size > 0);
   if (sizes.reduce((sum, size) => sum + size, 0) > MAX_BODY_BYTES) throw new Error(TOO_LARGE);
@@ -74,7 +79,9 @@ function decoded(message: KeptMessage): { headers: Header[]; body: Buffer; chunk
   return { headers: withoutHeaders(headers, /^content-encoding$/), body, ...(chunks && { chunks }) };
 }
 
-/** Some tools decode a body and keep the header, so a body that lacks its encoding is taken as it is. */
+/**
+ * Some tools store the decoded body but keep `content-encoding`, so a body that is not compressed is returned as it is.
+ */
 function decompress(body: Buffer, encoding: string): Buffer {
   if (encoding === "" || body.length === 0) return body;
   const limit = { maxOutputLength: MAX_BODY_BYTES };
@@ -84,7 +91,7 @@ function decompress(body: Buffer, encoding: string): Buffer {
   if (isZstd && !zstdDecompressSync)
     throw new Error("a body is compressed with zstd\n  import it with Node 22.15 or later");
   try {
-    // A stream that its client cancelled has no end.
+    // Z_SYNC_FLUSH accepts a truncated body, as from a stream that its client cancelled.
     if (isGzip) return zlib.gunzipSync(body, { ...limit, finishFlush: zlib.constants.Z_SYNC_FLUSH });
     if (isZstd && zstdDecompressSync) return zstdDecompressSync(body, limit);
     if (textOf(body) !== undefined) return body;
@@ -103,7 +110,7 @@ export function isHex(text: unknown): text is string {
   return typeof text === "string" && text.length % 2 === 0 && !/[^0-9a-f]/i.test(text);
 }
 
-/** Node's own decoding skips what it cannot read, and would give a wrong body in silence. */
+/** Decodes strictly. `Buffer.from` alone skips invalid characters, and would give a wrong body in silence. */
 export function fromEncoded(text: string, encoding: "hex" | "base64"): Buffer {
   const isSound = encoding === "hex" ? isHex(text) : !/[^\w+/=\s-]/.test(text);
   if (!isSound) throw new Error(`a body is not valid ${encoding}`);

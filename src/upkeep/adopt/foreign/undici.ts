@@ -24,7 +24,7 @@ export const undiciSnapshots: Format = {
     snapshotsOf(document).some((one) => isObject(one) && "request" in one && ("responses" in one || "response" in one)),
   read: (document, warn) =>
     readEach(snapshotsOf(document), "snapshots", snapshotSchema, ({ request, responses, response }, place) => {
-      // undici turns a request's body into a string, whatever it is.
+      // undici stores `String(body)`, so a stream or a form is lost as "[object …]".
       if (/^\[object \w+\]$/.test(request.body ?? "")) {
         warn(`${place} is left out: the file does not hold its request's body`);
         return [];

@@ -12,7 +12,7 @@ const interactionSchema = z.object({
     headers,
     body: anything,
     parsed_body: anything,
-    // Cassettes of httpx before vcrpy 6 have these two instead.
+    // Before vcrpy 6, httpx cassettes have these two fields instead.
     status_code: statusSchema.optional(),
     content: anything,
   }),
@@ -44,7 +44,7 @@ function bodyOf(parsed: unknown, body: unknown): Buffer {
   return Buffer.from(jsonText(body));
 }
 
-/** As `JSON.stringify`, and a 64-bit id keeps its digits. */
+/** Like `JSON.stringify`, but writes a BigInt as a number, so that a 64-bit id keeps its digits. */
 function jsonText(value: unknown): string {
   if (typeof value === "bigint") return String(value);
   if (Buffer.isBuffer(value)) return JSON.stringify(value.toString());

@@ -12,7 +12,7 @@ import { useSite } from "../site.ts";
 
 const HEAD = ["Status", "Tape", "Asked", "Took", "Cost", "Recorded"];
 
-/** Several are folded away, so that the list of tapes stays in view. */
+/** The tapes that are not fresh. If there are several they are folded away, so that the list of tapes stays in view. */
 function Troubles({ deck, tapes, rows }: { deck: string; tapes: TapeFreshness[]; rows: TapeRow[] }) {
   const cards = (
     <Some of={tapes} first={5}>

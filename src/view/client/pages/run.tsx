@@ -11,7 +11,7 @@ import { link } from "../route.ts";
 import { useSite } from "../site.ts";
 import { Neighbours } from "./tape.tsx";
 
-/** Follows a run while it goes on, and when a newer replay takes over its directory. */
+/** Loads a run, and loads it again while it is in progress or when a newer replay reuses its directory. */
 function useRun(run: string) {
   const listed = useSite().index.runs.find((each) => each.run === run);
   const view = useData("run", { run });
@@ -104,7 +104,7 @@ function Task({ view, task }: { view: RunView; task: RunTask }) {
   const tape = captured ?? played;
   if (!isPlayed && task.captureId === undefined) return <Journalled view={view} task={task} />;
   if (!tape || isProblem(tape)) return <Waiting for={tape} />;
-  // A tape is not the whole story when it was refused, or when today's checks turned its output down.
+  // The task can end differently from its tape: the tape was refused, or today's checks rejected its output.
   const endedOtherwise = task.stop !== tape.attempts.at(-1)?.stop;
   return (
     <>

@@ -6,7 +6,7 @@ import { Recording, TapeFacts } from "../parts/recording.tsx";
 import { link } from "../route.ts";
 import { useSite } from "../site.ts";
 
-/** Links to the places before and after this one, which `[` and `]` follow. */
+/** Links to the previous and the next tape or task, which the keys `[` and `]` follow. */
 export function Neighbours({ previous, next }: { previous?: string; next?: string }) {
   return (
     <>

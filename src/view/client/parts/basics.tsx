@@ -34,7 +34,7 @@ export function Note({ tone, children }: { tone: Tone } & Parent) {
   );
 }
 
-/** What stands in for data that is still loading, or could not be read. */
+/** Shown in place of data that is still loading, or could not be read. */
 export function Waiting({ for: value }: { for: Problem | undefined }) {
   if (value) return <Note tone="bad">{value.problem}</Note>;
   return (
@@ -104,7 +104,7 @@ export function Facts({
   );
 }
 
-/** Its content is neither drawn nor loaded until it is opened. */
+/** A collapsible section, whose content is neither drawn nor loaded until it is opened. */
 export function Fold({ summary, open = false, children }: { summary: ComponentChildren; open?: boolean } & Parent) {
   const [isOpen, setOpen] = useState(open);
   return (

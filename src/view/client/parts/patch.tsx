@@ -36,7 +36,7 @@ function parse(patch: string): Line[] {
   return lines;
 }
 
-/** Marks the words that differ from the partner's, unless nearly all do. */
+/** Highlights the words that differ from the line's `partner`, unless nearly all do. */
 function marked({ sign, text, partner }: Line): ComponentChildren {
   if (!partner) return text;
   const [old, current] = sign === "-" ? [text, partner.text] : [partner.text, text];

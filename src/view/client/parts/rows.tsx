@@ -36,7 +36,7 @@ export function Rows<Item>({ label, layout, head, items, href, children }: RowsP
   const isWhole = items.length <= DRAWN_WHOLE;
   const from = isWhole ? 0 : Math.max(0, Math.min(top, items.length) - SPARE_ROWS);
   const shown = isWhole ? items : items.slice(from, top + fitting + SPARE_ROWS);
-  // Preact skips an element that it has seen, so scrolling draws only the rows that come into reach.
+  // Preact does not redraw an element that it is given again, so with this cache scrolling draws only the new rows.
   const drawn = useMemo(() => new Map<number, ComponentChildren>(), [items, href, children]);
   const draw = (item: Item, at: number) => (
     <li key={at} aria-posinset={at + 1} aria-setsize={items.length}>

@@ -31,7 +31,7 @@ export function Whole({ field, children: draw }: { field: Field; children: Draw 
 const MOST_TINTED = 40_000;
 const KEY = /^( *(?:- )*)("[^"]*"|[^\s"'][^:]*)?(:(?= |$))?/;
 
-/** Sets YAML's keys apart from its values. What looks like a key inside a block of text is left alone. */
+/** Colours YAML's keys. What looks like a key inside a block of text is left alone. */
 function tinted(yaml: string): ComponentChildren {
   let blockDepth = Number.POSITIVE_INFINITY;
   return yaml.split(/(?<=\n)/).map((line) => {

@@ -9,7 +9,7 @@ export function sourceName({ source }: RunTask): string {
   return source === "played" ? "replay" : source;
 }
 
-/** All that did not go straight through. */
+/** Badges for anything unusual about a task, such as retries, corrections or failover. */
 export function Marks({ task, isRunning }: { task: RunTask; isRunning: boolean }) {
   const { stop, history, starts } = task;
   const attempts = Math.max(history.length, starts.length);
