@@ -1,5 +1,8 @@
+import type { Agent } from "../agents/agent.ts";
+import type { Route, Router } from "../agents/routes.ts";
 import type { Config } from "../core/config/config.ts";
-import type { Difference, Fingerprinted } from "../core/types/fingerprint.ts";
+import type { Json } from "../core/json.ts";
+import type { RunEvent } from "../core/types/events.ts";
 import type { Codec } from "../fingerprint/codec.ts";
 import type { Deck } from "../tape/deck.ts";
 import type { Playback } from "../workspace/apply/playback.ts";
@@ -8,59 +11,72 @@ import type { Snapshots } from "../workspace/capture/watch.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import type { Budget } from "./budget.ts";
 
-/** What playing and recording need of a run. */
-export interface Stage {
+/** The config, workspace, deck and journal that every task of one run shares. `createRun` builds it from the plan. */
+export interface RunContext {
   readonly config: Config;
+  /** Converts values to and from the form in which a tape stores them. */
   readonly codec: Codec;
+
+  /** The directory in which tasks run: the project, or a scratch copy. */
   readonly workspace: Workspace;
+  /** The user's own project directory, also when the tasks run in a copy. */
+  readonly projectRoot: string;
+  /** Where `sources` and plugins are read: the workspace, or the project when the workspace is a fixture. */
+  readonly sources: Workspace;
   readonly snapshots: Snapshots;
+  /** Finds the changes that no task declared. Absent where other runs share the workspace. */
   readonly undeclared?: UndeclaredWatch;
-  readonly budget: Budget;
-  /** The deck that is played or recorded. */
+
+  /** The deck that is played or recorded. Absent in a live run and a stub run. */
   readonly deck?: Deck;
-  /** Present when the run plays tapes. */
+  /** Writes recorded file changes into the workspace. Present when the run plays tapes. */
   readonly playback?: Playback;
+  /** 1 plays exchanges at their recorded speed. */
   readonly pace?: number;
-  /** Commands that run as printed. */
-  readonly remedies: { again(key: string): string; missing(): string; goOn(): string };
-  warn(message: string): void;
+  readonly remedies: Remedies;
+  /** Absent for a task that is called outside any run. */
+  readonly journal?: TaskJournal;
+
+  readonly budget: Budget;
+  readonly concurrency: number;
+  readonly router: Router;
+  /** Replaces the model of every agent task's first route. */
+  readonly model?: string;
+  agentFor(name: string): Agent;
+  /** Called before each launch of an agent. With `--preflight` it probes the routes that have not been probed yet. */
+  beforeLaunch?(kind: string, routes: Route[]): Promise<void>;
+  /** Resolves when these services are up. */
+  requireServices(names: readonly string[], signal: AbortSignal): Promise<void>;
+
+  /** Aborts when the run is interrupted, which ends the tasks that are running. */
+  readonly interrupted: AbortSignal;
+  emit(event: RunEvent): void;
+  /** Tells the user something that needs no action. */
+  say(message: string): void;
+  /** Each message is passed on once. `code` lets a command such as `freshness` pick out the warning. */
+  warn(message: string, code?: WarningCode): void;
   /** Fails the run, even if the flow catches its task's error. */
   fail(message: string): void;
   /** Fails the run and ends it now. */
   abort(message: string): void;
 }
 
-/** How a run treats tapes. The modes are made of these. */
-export interface Policy {
-  plays: boolean;
-  /** A task that is not played runs live. */
-  spends: boolean;
-  strict: boolean;
-  /** Whether a kind really runs, against its recorded exchanges. */
-  executes(kind: string, type: "agent" | "function"): boolean;
-  /** Records broken and stale tapes again, and these by id, but not the calls whose fingerprint is spared. */
-  redo?: { ids: ReadonlySet<string>; spared: ReadonlySet<string> };
+export type WarningCode = "unseen_values";
+
+/** The commands that a message proposes. Each runs as printed. */
+export interface Remedies {
+  /** Records the tape with this key again. */
+  again(key: string): string;
+  /** Records the calls that have no tape. */
+  missing(): string;
+  /** Continues a recording that a limit has stopped. */
+  goOn(): string;
 }
 
-/** What became of one call: the raw material of `freshness`, `rerecord` and `accept`. */
-export interface Decision {
-  key: string;
-  kind: string;
-  /** The tape that it reached, or the one that it lacks. */
-  id: string;
-  /** The tape that bears its own key. */
-  ownId: string;
-  match: "exact" | "stale" | "borrowed" | "missing" | "corrupt" | "unplayable";
-  action: "played" | "executed" | "live" | "refused";
-  fingerprint: string;
-  /** Today's whole fingerprint, where it is not the tape's. */
-  today?: Fingerprinted;
-  why: Difference[];
-  /** Why the tape could not be played. */
-  problem?: string;
-  /** The played output no longer passes the task's schema or validators. */
-  refusedOutput?: string;
-  /** Counts of the run's starts and ends, which order them. */
-  started: number;
-  ended?: number;
+/** Writes what tasks produce to the run directory. Values are in their stored form. */
+export interface TaskJournal {
+  log(name: string, row: Json): void;
+  save(name: string, value: Json): void;
+  transcript(key: string, attempt: number, lines: string): void;
+  output(key: string, value: Json | undefined, parent?: string): void;
 }

@@ -5,7 +5,10 @@ import type { OpenRelay } from "../core/types/relay.ts";
 import type { Source, Stop, Usage } from "../core/types/task-result.ts";
 import type { Attempt } from "../tape/format.ts";
 
-/** Where a flow's tasks meet whatever answers them: a live run, a recording, a replay or a stub. */
+/**
+ * What answers a flow's tasks: `TapeBackend` in a live run, a recording or a replay, and `StubBackend` in a stub run.
+ * A task is opened, performs its attempts, and is closed.
+ */
 export interface TaskBackend {
   /** No task will be played, so each may wait for a free slot before its inputs are hashed. */
   readonly alwaysLive: boolean;
@@ -13,7 +16,7 @@ export interface TaskBackend {
   readonly fingerprints: "required" | "optional" | "none";
   /** The source of a task that fails before it is opened, where that is not `live` or `played`. */
   readonly source?: Source;
-  /** Holds played tasks back while a task that may be due before them gets ready. Gives its release. */
+  /** Keeps played tasks from finishing until the returned function is called, since this one may be due before them. */
   hold(): () => void;
   open(call: TaskCall): OpenTask;
 }
@@ -22,11 +25,11 @@ export interface TaskCall {
   type: "agent" | "function";
   kind: string;
   unit: string | null;
-  /** The key without `~n`, and the n. */
+  /** `review-a~2` has the family `review-a`, and is its call 2. */
   family: string;
   call: number;
   key: string;
-  /** A string says why there is none. */
+  /** The call's fingerprint, or a string that says why it has none. */
   fingerprint: Fingerprinted | string;
   changes: readonly string[];
   alwaysRun: boolean;
@@ -35,7 +38,7 @@ export interface TaskCall {
 export interface OpenTask {
   readonly source: Source;
   readonly tape?: { key: string; id: string; stale: boolean; borrowed: boolean };
-  /** For a task that does not really run: resolves when it is due. */
+  /** For a played task: resolves when it is next in the recorded finishing order. */
   readonly turn?: Promise<void>;
   attempt(number: number, work: Work): Promise<Outcome>;
   /** `interrupted` says that the run, not the flow, cancelled the task. */
@@ -48,13 +51,13 @@ export interface Closed {
   uncaptured?: string;
 }
 
-/** The things that a backend can have done for an attempt. */
+/** The three ways to perform an attempt. The task supplies them, and the backend picks one. */
 export interface Work {
   /** Really runs the task, and checks its output. */
   live(tools: LiveTools): Promise<Outcome>;
-  /** Takes an attempt from elsewhere through the task's schema and validators. */
+  /** Checks a recorded attempt's output with the task's schema and validators. */
   adopt(record: Attempt, inner: TaskBackend, transcript?: string): Awaitable<Outcome>;
-  /** Takes an output that is made from the task's schema through that schema and its validators. */
+  /** Makes an example output from the task's schema, and checks it in the same way. */
   supply(make: MakeOutput, inner: TaskBackend): Promise<Outcome>;
 }
 
@@ -69,7 +72,7 @@ export interface LiveTools {
   relay?: OpenRelay;
   /** The attempt whose exchanges answer this one, which then must not spend. */
   against?: Attempt;
-  /** Counts a launch of an agent. Text that comes back refuses it. */
+  /** Counts a launch of an agent. If a limit forbids the launch, it returns the reason. */
   launch(): string | undefined;
   /** Notes what an agent's turn used. */
   spend(usage: Usage | undefined): void;
@@ -85,6 +88,6 @@ export interface Outcome {
   /** Redacted JSON lines. */
   transcript?: string;
   process?: { pid: number; methods?: string[] };
-  /** Why this says nothing about the task, and so belongs on no tape: a missing program, an output that cannot be stored. */
+  /** Why the attempt must stay off the tape, as when a program is missing or the output cannot be stored. */
   unfit?: string;
 }

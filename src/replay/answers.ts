@@ -1,10 +1,13 @@
-import type { Decision, Policy, Stage } from "../context/run-context.ts";
+import type { RunContext } from "../context/run-context.ts";
 import type { Closed, OpenTask, Outcome, TaskBackend, TaskCall, Work } from "../context/task-backend.ts";
 import { nextTurn } from "../core/clock.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { isOk } from "../core/types/task-result.ts";
 import type { Attempt, Tape } from "../tape/format.ts";
 import { idOf } from "../tape/names.ts";
+import type { DecidedCall } from "./choose/decided-call.ts";
+import type { Policy } from "./choose/policy.ts";
+import { LIVE } from "./choose/policy.ts";
 import { Refusals } from "./choose/refusals.ts";
 import { type Choice, type ReadableTape, TapeIndex } from "./choose/tape-index.ts";
 import { CompletionOrder } from "./play/completion-order.ts";
@@ -13,7 +16,7 @@ import type { Recorder } from "./record/recorder.ts";
 import { type Enclosing, TaskCapture } from "./record/task-capture.ts";
 
 export interface BackendParts {
-  stage: Stage;
+  run: RunContext;
   policy: Policy;
   tapeIndex: TapeIndex;
   /** The ids of the tapes in their recorded finishing order. */
@@ -38,15 +41,18 @@ export class Answers {
     this.#parts = parts;
     this.#nested = nested;
     this.#ranks = new Map(parts.order.map((id, rank) => [id, rank]));
-    this.#refusals = new Refusals(parts.stage, parts.parentKey);
+    this.#refusals = new Refusals(parts.run, parts.parentKey);
   }
 
   hold(): () => void {
     return this.#completionOrder.hold();
   }
 
-  /** It waits behind every played task, by when the flow may have cancelled it, as it may have when recorded. */
-  refused(call: TaskCall, decision: Decision, problem: string, reason: string): OpenTask {
+  /**
+   * A refusal is reported after all played tasks. The flow may cancel this call first, as it did while recording, and
+   * then no tape is needed.
+   */
+  refused(call: TaskCall, decision: DecidedCall, problem: string, reason: string): OpenTask {
     const { turn, done } = this.#completionOrder.wait(Number.MAX_SAFE_INTEGER);
     return {
       source: "played",
@@ -59,14 +65,14 @@ export class Answers {
     };
   }
 
-  #failure(call: TaskCall, decision: Decision, problem: string, reason = problem): Outcome {
+  #failure(call: TaskCall, decision: DecidedCall, problem: string, reason = problem): Outcome {
     decision.problem = problem;
-    this.#parts.stage.fail(problem.startsWith(reason) && problem !== reason ? problem : `${call.key}: ${problem}`);
-    return refused(this.#parts.stage, reason);
+    this.#parts.run.fail(problem.startsWith(reason) && problem !== reason ? problem : `${call.key}: ${problem}`);
+    return refused(this.#parts.run, reason);
   }
 
-  played(call: TaskCall, decision: Decision, indexed: ReadableTape): OpenTask {
-    const { stage, recorder, parentKey } = this.#parts;
+  played(call: TaskCall, decision: DecidedCall, indexed: ReadableTape): OpenTask {
+    const { run, recorder, parentKey } = this.#parts;
     const { tape } = indexed;
     decision.action = "played";
     const id = recorder?.keepPlayed(call, indexed) ?? indexed.id;
@@ -80,7 +86,7 @@ export class Answers {
         const recorded = attemptOf(tape, number);
         try {
           const outcome = await playAttempt(
-            stage,
+            run,
             { key: call.key, tapeKey, recorded, inner: this.#inner(recorded, tapeKey) },
             work,
           );
@@ -101,15 +107,15 @@ export class Answers {
     };
   }
 
-  executed(call: TaskCall, decision: Decision, indexed?: ReadableTape): OpenTask {
-    const { stage, recorder, enclosing, parentKey } = this.#parts;
-    const capture = new TaskCapture(stage, call, enclosing);
+  executed(call: TaskCall, decision: DecidedCall, indexed?: ReadableTape): OpenTask {
+    const { run, recorder, enclosing, parentKey } = this.#parts;
+    const capture = new TaskCapture(run, call, enclosing);
     const tape = indexed?.tape;
     const tapeKey = parentKey ?? tape?.key ?? call.key;
     decision.action = "executed";
     const id = indexed && (recorder?.keepPlayed(call, indexed) ?? indexed.id);
     const attempt = async (number: number, work: Work): Promise<Outcome> => {
-      // An attempt that failed before its first request when recorded may get further now.
+      // A recorded attempt that failed before its first request has no answers, so those of the next one are used.
       const later = tape?.attempts.slice(number - 1).find((candidate) => candidate.exchanges ?? candidate.tasks);
       const against: Attempt = later ?? (tape ? attemptOf(tape, number) : { stop: "completed" });
       if (tape && call.type === "agent" && against.untaped !== undefined) {
@@ -129,14 +135,14 @@ export class Answers {
   }
 
   live(call: TaskCall, choice: Choice): OpenTask {
-    const { stage, recorder, enclosing, parentKey } = this.#parts;
+    const { run, recorder, enclosing, parentKey } = this.#parts;
     const { fingerprint } = call;
-    const capture = new TaskCapture(stage, call, enclosing);
+    const capture = new TaskCapture(run, call, enclosing);
     const slot = recorder?.reserve(call, choice);
     const tapeKey = parentKey ?? slot?.key ?? call.key;
     const inner = (within: Enclosing) =>
       this.#nested({
-        stage,
+        run,
         policy: LIVE,
         tapeIndex: new TapeIndex([]),
         order: [],
@@ -145,16 +151,16 @@ export class Answers {
       });
     return {
       source: "live",
-      tape: slot && stage.deck && { key: slot.key, id: slot.id, stale: false, borrowed: false },
+      tape: slot && run.deck && { key: slot.key, id: slot.id, stale: false, borrowed: false },
       attempt: (_, work) => capture.attempt(work, { inner, tapeKey, previous: slot?.previous }),
       close: async ({ stop, interrupted }): Promise<Closed> => {
         const tape = typeof fingerprint === "string" ? undefined : capture.tape(fingerprint, stop);
         const unfit = typeof fingerprint === "string" ? `it has no fingerprint: ${fingerprint}` : capture.unfit;
-        if (unfit !== undefined) enclosing?.spoil(unfit);
+        if (unfit !== undefined) enclosing?.markUnfit(unfit);
         const isCutShort = stop === "cancelled" && interrupted;
         const closed =
           slot && recorder ? recorder.store(slot, isCutShort ? undefined : tape, capture.blobs, unfit) : {};
-        // Each task ends in a turn of its own, as played ones do, so the order that is recorded is the one that counts.
+        // Played tasks end one per turn of the event loop. Live ones do too, so that a replay repeats the recorded order.
         await nextTurn();
         if (slot) recorder?.finished(slot.id);
         else if (tape) enclosing?.tapes.push(tape);
@@ -163,14 +169,17 @@ export class Answers {
     };
   }
 
-  /** Inside a played or executed attempt, agents are played from it, and functions run if the attempt does. */
+  /**
+   * The backend for tasks that are called inside a played or executed attempt. Agent tasks are played from the tapes
+   * inside `recorded`. Function tasks really run if the attempt around them does.
+   */
   #inner(recorded: Attempt, parentKey: string, enclosing?: Enclosing): TaskBackend {
-    const { stage, policy } = this.#parts;
+    const { run, policy } = this.#parts;
     let made: TaskBackend | undefined;
     const backend = (): TaskBackend => {
       const tapes = recorded.tasks ?? [];
       made ??= this.#nested({
-        stage,
+        run,
         policy: {
           plays: true,
           spends: false,
@@ -193,8 +202,6 @@ export class Answers {
   }
 }
 
-const LIVE: Policy = { plays: false, spends: true, strict: false, executes: () => false };
-
-function tapeUse({ match }: Decision, { key }: Tape, id: string): OpenTask["tape"] {
+function tapeUse({ match }: DecidedCall, { key }: Tape, id: string): OpenTask["tape"] {
   return { key, id, stale: match === "stale", borrowed: match === "borrowed" };
 }

@@ -1,18 +1,19 @@
-import type { Decision } from "../context/run-context.ts";
 import type { OpenTask, TaskBackend, TaskCall } from "../context/task-backend.ts";
-import type { Fingerprinted } from "../core/types/fingerprint.ts";
 import { differences } from "../fingerprint/compare.ts";
-import { blobProblem, finalAttempt } from "../tape/contents.ts";
+import { blobProblem, finalAttempt, hashOnlyFiles } from "../tape/contents.ts";
 import type { Tape } from "../tape/format.ts";
 import { Answers, type BackendParts } from "./answers.ts";
+import type { Decision, Facts } from "./choose/decide.ts";
+import { decide } from "./choose/decide.ts";
+import type { DecidedCall } from "./choose/decided-call.ts";
 import { Refusals } from "./choose/refusals.ts";
-import type { Choice } from "./choose/tape-index.ts";
+import type { Choice, ReadableTape } from "./choose/tape-index.ts";
 
 const MOST_BORROWS = 100;
 
-/** Decides for each call whether it is played, executed, run live or refused. */
+/** Answers a run's calls from its deck: finds each call's tape, asks `decide` what to do, and has `Answers` do it. */
 export class TapeBackend implements TaskBackend {
-  readonly decisions: Decision[] = [];
+  readonly decisions: DecidedCall[] = [];
   readonly #parts: BackendParts;
   readonly #answers: Answers;
   readonly #borrows = new Map<string, number>();
@@ -22,7 +23,7 @@ export class TapeBackend implements TaskBackend {
   constructor(parts: BackendParts) {
     this.#parts = parts;
     this.#answers = new Answers(parts, (inner) => new TapeBackend(inner));
-    this.#refusals = new Refusals(parts.stage, parts.parentKey);
+    this.#refusals = new Refusals(parts.run, parts.parentKey);
   }
 
   get alwaysLive(): boolean {
@@ -30,7 +31,7 @@ export class TapeBackend implements TaskBackend {
   }
 
   get fingerprints(): "required" | "optional" {
-    return this.#parts.stage.deck ? "required" : "optional";
+    return this.#parts.run.deck ? "required" : "optional";
   }
 
   hold(): () => void {
@@ -48,7 +49,7 @@ export class TapeBackend implements TaskBackend {
     const why =
       choice.match === "stale" || choice.match === "borrowed" ? differences(choice.indexed.tape, fingerprint) : [];
     const ownId = tapeIndex.ownId(call);
-    const decision: Decision = {
+    const decision: DecidedCall = {
       key: call.key,
       kind: call.kind,
       id: indexed?.id ?? ownId,
@@ -61,7 +62,9 @@ export class TapeBackend implements TaskBackend {
       started: ++this.#moments,
     };
     this.decisions.push(decision);
-    const open = this.#decide(call, fingerprint, choice, decision);
+    const facts = this.#factsOf(call, choice, decision);
+    if (facts.isUnplayable && facts.plays && !facts.executes && !facts.forced) decision.match = "unplayable";
+    const open = this.#carryOut(decide(facts), call, choice, decision);
     return {
       source: open.source,
       tape: open.tape,
@@ -75,57 +78,60 @@ export class TapeBackend implements TaskBackend {
     };
   }
 
-  #decide(call: TaskCall, fingerprint: Fingerprinted, choice: Choice, decision: Decision): OpenTask {
-    const { policy, stage } = this.#parts;
-    const { redo } = policy;
-    const refusals = this.#refusals;
-    const refuse = (problem: string, reason = problem) => this.#answers.refused(call, decision, problem, reason);
-    const maySpend = policy.spends && !redo?.spared.has(fingerprint.fingerprint);
-    const live = () => {
-      decision.action = "live";
-      return this.#answers.live(call, choice);
+  #factsOf(call: TaskCall, choice: Choice, { id, fingerprint }: DecidedCall): Facts {
+    const { policy, recorder, run } = this.#parts;
+    const { plays, strict, redo } = policy;
+    const facts: Facts = {
+      match: choice.match,
+      type: call.type,
+      plays,
+      strict,
+      maySpend: policy.spends && !redo?.spared.has(fingerprint),
+      rerecords: redo !== undefined,
+      forced: redo?.ids.has(id),
+      executes: plays && (call.alwaysRun || policy.executes(call.kind, call.type)),
     };
-
-    if (choice.match === "corrupt") {
-      const { code, message } = choice.indexed.tape;
-      return maySpend && (redo || !policy.plays) && code !== "newer_format" ? live() : refuse(message);
-    }
-    if (!policy.plays || redo?.ids.has(decision.id)) return live();
-    const executes = call.alwaysRun || policy.executes(call.kind, call.type);
-    if (choice.match === "missing") {
-      if (executes && call.type === "function" && !maySpend) return this.#answers.executed(call, decision);
-      return maySpend ? live() : refuse(refusals.missing(call, decision.id), `no tape for ${call.key}`);
-    }
-
-    const { indexed } = choice;
-    const { tape, id } = indexed;
-    const isStale = choice.match === "stale";
-    const unplayable = refusals.unplayable(tape, id);
-    if (unplayable !== undefined && !executes) decision.match = "unplayable";
-    const refusesStale = isStale && (policy.strict || tape.imported !== undefined);
-    if (maySpend) {
-      const ranOut = !redo && ["rate_limited", "deferred"].includes(finalAttempt(tape).stop);
-      // A stale tape that another call has matched is that call's answer, and playing it would be borrowing.
-      const isOutdated =
-        isStale && (refusesStale || redo !== undefined || indexed.taken || !this.#parts.recorder?.isFree(id));
-      if (ranOut || isOutdated || decision.match === "unplayable" || (redo && this.#lacksBlobs(tape))) return live();
-    }
-    if (choice.match === "borrowed") {
-      const family = this.#parts.tapeIndex.familyIdOf(call);
-      const borrows = (this.#borrows.get(family) ?? 0) + 1;
-      this.#borrows.set(family, borrows);
-      if (borrows > MOST_BORROWS) stage.abort(refusals.endlessLoop(call, MOST_BORROWS));
-      else if (borrows <= 3 && !executes) stage.warn(refusals.borrowed(call, tape, decision.why));
-    }
-    if (executes) return this.#answers.executed(call, decision, indexed);
-    if (unplayable !== undefined) return refuse(unplayable);
-    if (refusesStale) return refuse(refusals.stale(tape, id, decision.why));
-    if (isStale) stage.warn(`${call.key}: ${refusals.stale(tape, id, decision.why)}`);
-    return this.#answers.played(call, decision, indexed);
+    if (choice.match === "missing") return facts;
+    if (choice.match === "corrupt") return { isNewerFormat: choice.indexed.tape.code === "newer_format", ...facts };
+    const { tape, taken } = choice.indexed;
+    facts.isImported = tape.imported !== undefined;
+    facts.isUnplayable = hashOnlyFiles(tape).length > 0;
+    facts.lacksBlobs = redo && run.deck && blobProblem(tape, run.deck.blobs) !== undefined;
+    facts.wasRateLimited = ["rate_limited", "deferred"].includes(finalAttempt(tape).stop);
+    facts.belongsToAnother = taken || !recorder?.isFree(id);
+    return facts;
   }
 
-  #lacksBlobs(tape: Tape): boolean {
-    const blobs = this.#parts.stage.deck?.blobs;
-    return blobs !== undefined && blobProblem(tape, blobs) !== undefined;
+  #carryOut(decision: Decision, call: TaskCall, choice: Choice, decided: DecidedCall): OpenTask {
+    const answers = this.#answers;
+    if (decision.action === "record") {
+      decided.action = "live";
+      return answers.live(call, choice);
+    }
+    if (choice.match === "borrowed") this.#countBorrowing(call, choice.indexed.tape, decided, decision);
+    const indexed = choice.indexed as ReadableTape;
+    switch (decision.action) {
+      case "refuse": {
+        const problem = this.#refusals.explain(decision.because, call, choice, decided);
+        return answers.refused(call, decided, problem, choice.indexed ? problem : `no tape for ${call.key}`);
+      }
+      case "execute":
+        return answers.executed(call, decided, indexed);
+      case "stale":
+        this.#parts.run.warn(`${call.key}: ${this.#refusals.explain("stale", call, choice, decided)}`);
+        return answers.played(call, decided, indexed);
+      default:
+        return answers.played(call, decided, indexed);
+    }
+  }
+
+  /** A loop that waits for another answer would borrow the same tape for ever, so borrowing has a limit. */
+  #countBorrowing(call: TaskCall, tape: Tape, { why }: DecidedCall, { action }: Decision): void {
+    const { run, tapeIndex } = this.#parts;
+    const family = tapeIndex.familyIdOf(call);
+    const borrows = (this.#borrows.get(family) ?? 0) + 1;
+    this.#borrows.set(family, borrows);
+    if (borrows > MOST_BORROWS) run.abort(this.#refusals.endlessLoop(call, MOST_BORROWS));
+    else if (borrows <= 3 && action !== "execute") run.warn(this.#refusals.borrowed(call, tape, why));
   }
 }

@@ -1,3 +1,4 @@
+import type { WarningCode } from "../context/run-context.ts";
 import { printable } from "../core/text.ts";
 import type { RunEvent } from "../core/types/events.ts";
 import type { Codec } from "../fingerprint/codec.ts";
@@ -5,7 +6,7 @@ import type { UndeclaredChanges } from "../tape/format.ts";
 
 const MOST_UNDECLARED_WARNINGS = 50;
 
-/** What a program hears of a run when it does not listen itself: a stale replay must not pass in silence. */
+/** The default `onEvent`. It prints warnings to stderr, so that a stale replay does not pass in silence. */
 export function printWarnings(event: RunEvent): void {
   if (event.event === "warning") process.stderr.write(`flowtape: warning: ${printable(event.message)}\n`);
 }
@@ -13,6 +14,8 @@ export function printWarnings(event: RunEvent): void {
 /** A run's warnings and problems, each once and redacted. */
 export class Findings {
   readonly warnings = new Set<string>();
+  /** The warnings that were given a code. */
+  readonly coded: { code: WarningCode; message: string }[] = [];
   readonly problems = new Set<string>();
   readonly #codec: Codec;
   readonly #emit: (event: RunEvent) => void;
@@ -22,10 +25,11 @@ export class Findings {
     this.#emit = emit;
   }
 
-  readonly warn = (text: string): void => {
+  readonly warn = (text: string, code?: WarningCode): void => {
     const message = this.#codec.redactor.text(text);
     if (this.warnings.has(message)) return;
     this.warnings.add(message);
+    if (code) this.coded.push({ code, message });
     this.#emit({ event: "warning", message });
   };
 

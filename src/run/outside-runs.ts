@@ -1,14 +1,11 @@
 import { join } from "node:path";
 import type { LiveTools, TaskBackend } from "../context/task-backend.ts";
 import { findConfig, loadConfig } from "../core/config/load-config.ts";
-import { PathPlaceholders } from "../core/redact/path-placeholders.ts";
-import { Redactor } from "../core/redact/redactor.ts";
 import { withScope } from "../core/scope.ts";
-import { Codec } from "../fingerprint/codec.ts";
 import { TaskGroup } from "../flow/call/task-group.ts";
-import { Workspace } from "../workspace/workspace.ts";
+import { createRun } from "./create-run.ts";
 import { printWarnings } from "./findings.ts";
-import { makeHost } from "./host.ts";
+import type { Plan } from "./plan/plan.ts";
 
 const tools: LiveTools = {
   get inner() {
@@ -26,24 +23,17 @@ const untaped: TaskBackend = {
   open: () => ({ source: "live", attempt: (_, work) => work.live(tools), close: async () => ({}) }),
 };
 
-/** A task that is called outside any run simply runs, with the config of the process's directory, and writes nothing down. */
+/** A task that is called outside any run simply runs, with the config of the process's directory, and writes nothing. */
 export async function lendGroup<T>(work: (group: TaskGroup) => Promise<T>): Promise<T> {
-  const projectRoot = process.cwd();
-  const config = await loadConfig(findConfig(projectRoot));
-  const workspace = new Workspace(projectRoot, { runsDirectory: join(projectRoot, "runs") });
-  const host = makeHost({
-    config,
-    workspace,
-    sources: workspace,
-    projectRoot,
-    codec: new Codec(new Redactor(config.redact), new PathPlaceholders({})),
-    interrupted: new AbortController().signal,
-    emit: printWarnings,
-    warn: (message) => printWarnings({ event: "warning", message }),
-  });
+  const project = process.cwd();
+  const plan: Plan = {
+    ...{ mode: "live", name: "", project, runsDirectory: join(project, "runs"), subject: { type: "flow" } },
+    ...{ strict: false, execute: [], scratch: false },
+  };
+  const run = createRun(plan, await loadConfig(findConfig(project)), {});
   try {
-    return await withScope({}, () => work(new TaskGroup(host, untaped)));
+    return await withScope({}, () => work(new TaskGroup({ ...run, journal: undefined, emit: printWarnings }, untaped)));
   } finally {
-    await host.stop();
+    await run.stopServices();
   }
 }

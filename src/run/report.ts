@@ -1,6 +1,7 @@
-import type { Decision } from "../context/run-context.ts";
+import type { WarningCode } from "../context/run-context.ts";
 import type { TaskEvent, TaskReport } from "../core/types/events.ts";
 import type { Mode } from "../flow/journal/run-format.ts";
+import type { DecidedCall } from "../replay/choose/decided-call.ts";
 import type { Recorded } from "../replay/record/recorder.ts";
 import type { UndeclaredChanges } from "../tape/format.ts";
 
@@ -34,8 +35,9 @@ export interface RunReport<Value = unknown> {
 /** A report, and what the commands that are built on runs need besides. */
 export interface RunResult {
   report: RunReport;
-  decisions: Decision[];
+  decisions: DecidedCall[];
   events: TaskEvent[];
+  codedWarnings: { code: WarningCode; message: string }[];
   /** The exchanges that the flow's body, the test or the command made itself. */
   traffic: { id: string; played: number; sent: number; used?: number[]; misses: string[] };
 }

@@ -87,10 +87,12 @@ export class BlobStore implements BlobSource, BlobSink {
       throw new FlowtapeError("missing_blob", `the blob ${shownPath(path)} ${cause}\n  ${RESTORE_ADVICE}`);
     }
     if (sha256(content) === hash) return content;
-    const damage =
-      gitDamage(content.toString("latin1", 0, 1 << 20)) ??
-      `was altered or truncated: its content does not match its hash\n  ${RESTORE_ADVICE}`;
-    throw new FlowtapeError("altered_blob", `the blob ${shownPath(path)} ${damage}`);
+    const file = `the blob ${shownPath(path)}`;
+    const altered = `${file} was altered or truncated: its content does not match its hash\n  ${RESTORE_ADVICE}`;
+    throw (
+      gitDamage(content.toString("latin1", 0, 1 << 20), "altered_blob", file) ??
+      new FlowtapeError("altered_blob", altered)
+    );
   }
 
   /** The hash of every blob on disk. */

@@ -1,13 +1,38 @@
-export const FETCH_COMMAND = "git lfs pull";
-export const RESTORE_ADVICE = "restore it from git, or record it again with flowtape rerecord";
+import { FlowtapeError } from "../core/errors.ts";
 
-/** Recognises what git leaves in place of a file's content. The result continues a sentence about the file. */
-export function gitDamage(text: string): string | undefined {
+export const FETCH_COMMAND = "git lfs pull";
+const RECORD_TAPE = "record it again with flowtape rerecord";
+/** `flowtape rerecord` reads `deck.json` to know what to run, so it cannot mend that file. */
+export const RECORD_DECK = "record the deck again as it was first recorded";
+
+export function restoreAdvice(otherwise = RECORD_TAPE): string {
+  return `restore it from git, or ${otherwise}`;
+}
+
+export const RESTORE_ADVICE = restoreAdvice();
+
+/**
+ * The error for a file in which git has left something other than its content: an LFS pointer, or conflict markers.
+ * Undefined for any other text. `file` names the file in the message.
+ */
+export function gitDamage(
+  text: string,
+  code: string,
+  file: string,
+  otherwise = RECORD_TAPE,
+): FlowtapeError | undefined {
   if (text.startsWith("version https://git-lfs.github.com/spec/")) {
-    return `is a Git LFS pointer, not its content\n  fetch it: ${FETCH_COMMAND}`;
+    const error = new FlowtapeError(
+      code,
+      `${file} is a Git LFS pointer, not its content\n  fetch it: ${FETCH_COMMAND}`,
+    );
+    return Object.assign(error, { isLfsPointer: true });
   }
-  if (/^<{7}( |\r?$)/m.test(text) && /^>{7}( |\r?$)/m.test(text)) {
-    return "holds merge conflict markers\n  keep one side (git checkout --ours or --theirs), or record it again with flowtape rerecord";
-  }
-  return undefined;
+  if (!/^<{7}( |\r?$)/m.test(text) || !/^>{7}( |\r?$)/m.test(text)) return undefined;
+  const next = `keep one side (git checkout --ours or --theirs), or ${otherwise}`;
+  return new FlowtapeError(code, `${file} holds merge conflict markers\n  ${next}`);
+}
+
+export function isLfsPointer(error: FlowtapeError): boolean {
+  return "isLfsPointer" in error;
 }

@@ -1,40 +1,31 @@
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+/**
+ * Any number of recordings may share a deck, but `prune` must be alone in it. A recording stores a blob before the tape
+ * that needs it, and in between `prune` would take that blob for an orphan.
+ */
+import { mkdirSync } from "node:fs";
 import { FlowtapeError, writeFailure } from "../core/errors.ts";
+import { lockHolders, sharedLock } from "../core/fs/lock.ts";
 import { shownPath } from "../core/fs/paths.ts";
-import { isAbandoned, ownerTag } from "../core/process/owner-tag.ts";
 import type { Deck } from "./deck.ts";
 
-/**
- * Any number of recordings may share a deck, but a command that deletes from it must be alone: a recording stores a
- * blob before the tape that needs it. Each side leaves its marker first and looks for the other's second.
- */
-type Activity = "recording" | "pruning";
+type DeckActivity = "recording" | "pruning";
 
-const MARKER = /^\.(recording|pruning)-(\d+-[0-9a-f]+)$/;
-
-/** The processes that are at this activity now. */
-export function busyWith(deck: Deck, activity: Activity): number[] {
-  return markers(deck)
-    .filter((marker) => marker.activity === activity && !isAbandoned(marker.owner))
-    .map((marker) => Number.parseInt(marker.owner, 10));
+/** The ids of the processes that are at this activity now. */
+export function busyWith(deck: Deck, activity: DeckActivity): number[] {
+  return lockHolders(deck.directory, activity);
 }
 
-/** Leaves a marker, clears those of dead processes, and gives the function that takes the marker away. */
-export function markDeck(deck: Deck, activity: Activity): () => void {
-  const path = join(deck.directory, `.${activity}-${ownerTag()}`);
+/** Shows other processes that this one is at the activity, until the returned function is called. */
+export function markDeck(deck: Deck, activity: DeckActivity): () => void {
   try {
     mkdirSync(deck.directory, { recursive: true });
-    writeFileSync(path, "");
-    for (const { name, owner } of markers(deck))
-      if (isAbandoned(owner)) rmSync(join(deck.directory, name), { force: true });
+    return sharedLock(deck.directory, activity);
   } catch (error) {
     throw writeFailure(shownPath(deck.directory), error);
   }
-  return () => rmSync(path, { force: true });
 }
 
-/** Marks a recording, once any pruning has ended. */
+/** Marks a recording, and waits up to 30 s for any pruning to end. */
 export function beginRecording(deck: Deck): () => void {
   const end = markDeck(deck, "recording");
   for (let waits = 0; busyWith(deck, "pruning").length > 0; waits++) {
@@ -48,17 +39,4 @@ export function beginRecording(deck: Deck): () => void {
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 50);
   }
   return end;
-}
-
-function markers(deck: Deck): { name: string; activity: string | undefined; owner: string }[] {
-  let names: string[];
-  try {
-    names = readdirSync(deck.directory);
-  } catch {
-    return [];
-  }
-  return names.flatMap((name) => {
-    const [, activity, owner] = MARKER.exec(name) ?? [];
-    return owner ? [{ name, activity, owner }] : [];
-  });
 }

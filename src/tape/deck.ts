@@ -8,6 +8,7 @@ import { removeWithEmptyParents } from "../core/fs/remove.ts";
 import { prettyJson } from "../core/json.ts";
 import { type BlobSource, BlobStore } from "./blobs.ts";
 import { tapeBlobs } from "./contents.ts";
+import { RECORD_DECK } from "./damage.ts";
 import {
   compileFlatTapeSchema,
   type Manifest,
@@ -59,14 +60,7 @@ export class Deck {
   }
 
   manifest(): Manifest | undefined {
-    try {
-      return readStored(join(this.directory, MANIFEST_FILE), manifestSchema);
-    } catch (error) {
-      if (!(error instanceof FlowtapeError)) throw error;
-      // The usual advice, `flowtape rerecord`, cannot work here: that command reads the manifest to know what to run.
-      const advice = "record the deck again as it was first recorded";
-      throw new FlowtapeError(error.code, error.message.replace("record it again with flowtape rerecord", advice));
-    }
+    return readStored(join(this.directory, MANIFEST_FILE), manifestSchema, { otherwise: RECORD_DECK });
   }
 
   writeManifest(manifest: Manifest): void {
@@ -112,7 +106,7 @@ export class Deck {
   /** Undefined when there is no such tape. Throws a `FlowtapeError` for one that cannot be used. */
   read(id: string): Tape | undefined {
     if (++tapesRead === WORTH_COMPILING) flatTapeSchema = compileFlatTapeSchema();
-    const tape = readStored(this.pathOf(id), tapeSchema, flatTapeSchema);
+    const tape = readStored(this.pathOf(id), tapeSchema, { quick: flatTapeSchema });
     if (tape && idOf(tape) !== id) {
       throw corrupt(this.pathOf(id), `its kind, unit and key (${JSON.stringify(tape.key)}) do not fit its file name`);
     }

@@ -7,7 +7,7 @@ import { decodeText, parseJson } from "../core/fs/typed-file.ts";
 import { isObject, MAX_DEPTH } from "../core/json.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { indent } from "../core/text.ts";
-import { gitDamage, RESTORE_ADVICE } from "./damage.ts";
+import { gitDamage, restoreAdvice } from "./damage.ts";
 import { FORMAT } from "./format.ts";
 import { boundedFile, smallText } from "./stored-file.ts";
 
@@ -16,8 +16,15 @@ import { boundedFile, smallText } from "./stored-file.ts";
  */
 const STORED_DEPTH = MAX_DEPTH * 3 + 64;
 
+interface Reading<T> {
+  /** A faster schema that accepts the usual case. It is tried first. */
+  quick?: z.ZodType<T>;
+  /** What an error proposes for a file that git cannot restore. */
+  otherwise?: string;
+}
+
 /** Reads and checks one of flowtape's own JSON files. Undefined when there is none. `quick` is tried before `schema`. */
-export function readStored<T>(path: string, schema: z.ZodType<T>, quick?: z.ZodType<T>): T | undefined {
+export function readStored<T>(path: string, schema: z.ZodType<T>, reading: Reading<T> = {}): T | undefined {
   let content: Buffer | string;
   try {
     // Plain UTF-8 is read straight into text, so that a large tape's bytes are not held beside it.
@@ -25,19 +32,26 @@ export function readStored<T>(path: string, schema: z.ZodType<T>, quick?: z.ZodT
     if (["\0", "\uFEFF", "\uFFFD"].some((sign) => content.includes(sign))) content = readFileSync(path);
   } catch (error) {
     if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
-    throw corrupt(path, causeOf(error));
+    throw corrupt(path, causeOf(error), reading.otherwise);
   }
-  return parseStored(content, path, schema, quick);
+  return parseStored(content, path, schema, reading);
 }
 
 /** Throws a `FlowtapeError` with the code `corrupt_tape` or `newer_format`, which names `path`. */
-export function parseStored<T>(content: Buffer | string, path: string, schema: z.ZodType<T>, quick?: z.ZodType<T>): T {
+export function parseStored<T>(
+  content: Buffer | string,
+  path: string,
+  schema: z.ZodType<T>,
+  { quick, otherwise }: Reading<T> = {},
+): T {
   let value: unknown;
   try {
     value = parseJson(typeof content === "string" ? content : decodeText(content), STORED_DEPTH);
   } catch (error) {
-    const damage = gitDamage(content.toString());
-    throw damage ? new FlowtapeError("corrupt_tape", `${shownPath(path)} ${damage}`) : corrupt(path, messageOf(error));
+    throw (
+      gitDamage(content.toString(), "corrupt_tape", shownPath(path), otherwise) ??
+      corrupt(path, messageOf(error), otherwise)
+    );
   }
   for (const field of ["format", "fingerprintVersion"]) {
     const version = isObject(value) ? value[field] : undefined;
@@ -52,9 +66,9 @@ export function parseStored<T>(content: Buffer | string, path: string, schema: z
   const parsed = tried?.success ? tried : schema.safeParse(value);
   if (parsed.success) return parsed.data;
   const problems = schemaProblems(schema, parsed.error).slice(0, 5);
-  throw corrupt(path, `it does not fit the format\n${indent(problems.join("\n"))}`);
+  throw corrupt(path, `it does not fit the format\n${indent(problems.join("\n"))}`, otherwise);
 }
 
-export function corrupt(path: string, cause: string): FlowtapeError {
-  return new FlowtapeError("corrupt_tape", `${shownPath(path)} is corrupt: ${cause}\n  ${RESTORE_ADVICE}`);
+export function corrupt(path: string, cause: string, otherwise?: string): FlowtapeError {
+  return new FlowtapeError("corrupt_tape", `${shownPath(path)} is corrupt: ${cause}\n  ${restoreAdvice(otherwise)}`);
 }

@@ -1,11 +1,11 @@
-import type { Policy, Stage } from "../context/run-context.ts";
+import type { RunContext } from "../context/run-context.ts";
 import type { OpenTask, Outcome, TaskBackend, TaskCall, Work } from "../context/task-backend.ts";
 import { nextTurn } from "../core/clock.ts";
 import { withScope } from "../core/scope.ts";
 import { indent } from "../core/text.ts";
 import { isOk } from "../core/types/task-result.ts";
-import type { TaskStub } from "../flow/attempt/task-stub.ts";
 import { openTraffic } from "../http/traffic.ts";
+import type { Policy } from "../replay/choose/policy.ts";
 import { type Enclosing, TaskCapture, trafficOptions } from "../replay/record/task-capture.ts";
 import { exampleOutput } from "./example.ts";
 
@@ -14,9 +14,8 @@ const MOST_EQUAL_CALLS = 1000;
 const MOST_CALLS_OF_A_KIND = 50_000;
 
 export interface StubParts {
-  stage: Stage;
+  run: RunContext;
   policy: Pick<Policy, "executes">;
-  taskStub?: TaskStub;
 }
 
 /** Answers each task with its script if it has one, by running it if it is to be executed, and else with its example. */
@@ -38,7 +37,8 @@ export class StubBackend implements TaskBackend {
   }
 
   open(call: TaskCall): OpenTask {
-    const { policy, taskStub } = this.#parts;
+    const { policy } = this.#parts;
+    const { taskStub } = this.#parts.run;
     this.#endLoop(call);
     const executes = call.type === "function" && (policy.executes(call.kind, call.type) || this.#enclosing);
     const isScripted = taskStub?.scripts(call);
@@ -55,19 +55,19 @@ export class StubBackend implements TaskBackend {
     const same = `${kind}/${family}/${typeof fingerprint === "string" ? "" : fingerprint.fingerprint}`;
     const [name, most] = count(same) > MOST_EQUAL_CALLS ? [family, MOST_EQUAL_CALLS] : [kind, MOST_CALLS_OF_A_KIND];
     if (count(kind) <= MOST_CALLS_OF_A_KIND && most !== MOST_EQUAL_CALLS) return;
-    this.#parts.stage.abort(
+    this.#parts.run.abort(
       `${name} was called more than ${most} times, in a loop that its answers never end\n  bound the loop, or give an example or a reply that leaves it: flowtape docs dry-runs`,
     );
   }
 
-  /** It has no exchanges to play, so every request is refused; its routes are still taken as in a live run. */
+  /** Runs a task with no recorded exchanges, so its every request is refused. Routes are chosen as in a live run. */
   #perform(call: TaskCall, work: Work): Promise<Outcome> {
     const routed: Work = {
       live: (tools) => work.live({ ...tools, against: undefined }),
       adopt: (...args) => work.adopt(...args),
       supply: (...args) => work.supply(...args),
     };
-    return new TaskCapture(this.#parts.stage, call, this.#enclosing).attempt(routed, {
+    return new TaskCapture(this.#parts.run, call, this.#enclosing).attempt(routed, {
       against: { stop: "completed" },
       tapeKey: call.key,
       inner: (enclosing) => new StubBackend(this.#parts, enclosing),
@@ -75,18 +75,18 @@ export class StubBackend implements TaskBackend {
   }
 
   async #example({ key, type }: TaskCall, work: Work): Promise<Outcome> {
-    const { stage } = this.#parts;
-    const traffic = openTraffic(trafficOptions(stage, key, stage.remedies.missing));
+    const { run } = this.#parts;
+    const traffic = openTraffic(trafficOptions(run, key, run.remedies.missing));
     const outcome = await withScope({ traffic }, () =>
       work.supply((schema, context) => exampleOutput(type, schema, context), new StubBackend(this.#parts)),
     );
-    for (const miss of (await traffic.close()).misses) stage.fail(miss);
+    for (const miss of (await traffic.close()).misses) run.fail(miss);
     const { stop, reason = "", failedChecks } = outcome.record;
     if (isOk(stop)) return outcome;
     const names = failedChecks?.map((name) => (name === "schema" ? "its schema" : name)).join(", ");
     const cause = names ? `its example was refused by ${names}` : "its example could not be used";
     const next = "give its output one that passes, with .meta({ examples: [...] }): flowtape docs dry-runs";
-    if (stop !== "cancelled") stage.fail(`${key}: ${cause}\n${indent(stage.codec.places.restore(reason))}\n  ${next}`);
+    if (stop !== "cancelled") run.fail(`${key}: ${cause}\n${indent(run.codec.places.restore(reason))}\n  ${next}`);
     return { ...outcome, record: { ...outcome.record, retryable: false } };
   }
 }

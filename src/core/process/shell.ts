@@ -17,3 +17,8 @@ export function shellQuote(word: string): string {
 export function shellCommand(...words: string[]): string {
   return words.map(shellQuote).join(" ");
 }
+
+/** `--flag value`, or `--flag=value` where the value would be taken for a flag. */
+export function flag(name: string, value: string): string[] {
+  return value.startsWith("-") ? [`${name}=${value}`] : [name, value];
+}

@@ -43,22 +43,22 @@ export class AgentAttempt {
   }
 
   async perform(): Promise<Outcome> {
-    const { host, outcomes } = this.#running;
+    const { run, outcomes } = this.#running;
     const { kind } = this.#definition;
     const { routes } = this.#spec;
     const { against } = this.#tools;
     const hops: NonNullable<Attempt["hops"]> = [];
     let outcome: Outcome | undefined;
     if (against) outcome = await this.#converse(recordedRoute(routes, against));
-    else await host.beforeLaunch?.(kind, routes);
+    else await run.beforeLaunch?.(kind, routes);
     while (!outcome) {
-      const route = host.router.current(kind, routes);
+      const route = run.router.current(kind, routes);
       const tried = route && (await this.#converse(route));
       if (!route || !tried) outcome = outcomes.failed("deferred", "every route is rate limited or resting");
       else if (tried.record.stop !== "rate_limited" || routes.length === 1) outcome = tried;
       else {
         hops.push({ ...route, reason: tried.record.reason });
-        host.router.limited(kind, routes, route);
+        run.router.limited(kind, routes, route);
       }
     }
     const record = { ...outcome.record, usage: this.#usage, hops: hops.length > 0 ? hops : undefined };
@@ -66,7 +66,7 @@ export class AgentAttempt {
   }
 
   async #converse(route: Route): Promise<Outcome> {
-    const { host, context, outcomes, unit } = this.#running;
+    const { run, context, outcomes, unit } = this.#running;
     const { kind, options } = this.#definition;
     const refused = this.#tools.launch();
     if (refused !== undefined) return { ...outcomes.failed("deferred", refused), unfit: refused };
@@ -74,15 +74,15 @@ export class AgentAttempt {
     let prompt = this.#instructions;
     try {
       const task = { definition: this.#definition, context };
-      const agent = host.taskStub?.agent(route.agent, task) ?? host.agentFor(route.agent);
+      const agent = run.taskStub?.agent(route.agent, task) ?? run.agentFor(route.agent);
       conversation = await agent.open({
         call: { key: context.key, kind, unit, attempt: context.attempt, params: plainJson(context.params) },
         cwd: context.cwd,
-        projectRoot: host.projectRoot,
+        projectRoot: run.projectRoot,
         model: route.model,
         recordedModel: this.#tools.against?.model,
         outputSchema: this.#output.jsonSchema,
-        maxTurns: settingOf(host.config, kind, "maxTurns", options.maxTurns),
+        maxTurns: settingOf(run.config, kind, "maxTurns", options.maxTurns),
         maxCostUsd: this.#tools.costLeft(),
         mcpServers: this.#spec.mcpServers,
         plugin: this.#spec.plugin,
@@ -90,7 +90,7 @@ export class AgentAttempt {
         relay: this.#tools.relay,
         offline: this.#tools.against !== undefined,
       });
-      for (const environment of conversation.environments ?? []) host.codec.redactor.learn(environment);
+      for (const environment of conversation.environments ?? []) run.codec.redactor.learn(environment);
       const request = agent.needsOutputInstructions ? this.#output.request(conversation.outputPath) : "";
       if (request) prompt = `${prompt}\n\n${request}`;
     } catch (error) {
@@ -105,13 +105,13 @@ export class AgentAttempt {
   }
 
   async #rounds(conversation: Conversation, route: Route, instructions: string): Promise<Outcome> {
-    const { host, outcomes, context } = this.#running;
+    const { run, outcomes, context } = this.#running;
     const { corrections: allowed = DEFAULT_CORRECTIONS } = this.#definition.options;
-    const places = host.codec.places.with(conversation.places);
-    const stored = (text: string, key?: string) => places.hide(host.codec.redactor.field(text, key));
+    const places = run.codec.places.with(conversation.places);
+    const stored = (text: string, key?: string) => places.hide(run.codec.redactor.field(text, key));
     const note = (event: TranscriptEvent) => this.#transcript.push(`${JSON.stringify(mapStrings(event, stored))}\n`);
     const corrections: string[][] = [];
-    /** The verdict on what the agent has left, until it is sent back. */
+    /** The verdict on the agent's latest output. It is cleared when the agent is sent back to correct that. */
     let verdict: Verdict | undefined;
     const judge = async (message: string, within = context): Promise<Verdict> => {
       const read = await this.#output.read(conversation.outputPath, message);
@@ -126,7 +126,7 @@ export class AgentAttempt {
       return this.#output.correction(problems, conversation.outputPath);
     };
 
-    // Another hook can keep the agent working after it was let go, so each stop is judged afresh.
+    // The user's own stop hook can keep the agent working after ours has let it stop, so each stop is judged afresh.
     const beforeStop = (message: string) => {
       verdict = undefined;
       return correctionFor(message);
@@ -137,11 +137,11 @@ export class AgentAttempt {
     for (let prompt: string | undefined = instructions; ; ) {
       note({ type: "prompt", text: prompt, round: corrections.length });
       reply = await conversation.send({ prompt, round: corrections.length, beforeStop });
-      host.codec.redactor.learn();
+      run.codec.redactor.learn();
       reply.transcript.forEach(note);
       this.#usage = sumUsage([this.#usage, reply.usage]);
       this.#tools.spend(reply.usage);
-      if (reply.quota !== undefined) host.router.noteQuota(route, reply.quota);
+      if (reply.quota !== undefined) run.router.noteQuota(route, reply.quota);
       prompt = reply.stop === "completed" ? await correctionFor(reply.message) : undefined;
       refused = prompt === undefined ? undefined : this.#tools.launch();
       if (prompt === undefined || refused !== undefined) break;
@@ -154,7 +154,7 @@ export class AgentAttempt {
     } else outcome = await this.#failure(reply, stored, judge);
 
     if (conversation.untaped && this.#tools.relay) {
-      host.warn(`the model traffic of ${route.agent} is not taped: ${conversation.untaped}`);
+      run.warn(`the model traffic of ${route.agent} is not taped: ${conversation.untaped}`);
     }
     Object.assign(outcome.record, {
       agent: route.agent,
@@ -179,7 +179,7 @@ export class AgentAttempt {
     }
     const record: Attempt = { stop, reason: stored(reason) };
     if (reply.code) record.error = { name: "AgentError", message: stored(reason), code: reply.code };
-    // These tell of this machine or this run, not of the task.
+    // These failures come from this machine or this run and not from the task, so they go on no tape.
     const isCircumstance =
       reply.code === "refused_key" || reply.code === "missing_program" || reply.code === "max_cost";
     if (isCircumstance) record.retryable = false;

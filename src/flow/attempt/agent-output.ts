@@ -13,7 +13,7 @@ export class AgentOutput {
   readonly #fromFile: boolean;
   readonly #mayBeEmpty: boolean;
 
-  /** A task whose work is in its `changes` may have nothing to say. */
+  /** `mayBeEmpty` is for a task whose result is the files that it changes, and which need not answer in words. */
   constructor(schema: Schema | undefined, from: "file" | "message" | undefined, mayBeEmpty: boolean) {
     this.#schema = schema;
     this.#fromFile = from === undefined ? schema !== undefined : from === "file";
@@ -21,7 +21,10 @@ export class AgentOutput {
     this.jsonSchema = schema ? (z.toJSONSchema(schema, { io: "input", unrepresentable: "any" }) as Json) : null;
   }
 
-  /** What follows the instructions. Examples are left out: they are for dry runs, and no part of the fingerprint. */
+  /**
+   * The text that is added to the instructions, to say where the output goes. It leaves out the schema's examples,
+   * which are for dry runs and are not in the fingerprint.
+   */
   request(outputPath: string): string {
     if (!this.#schema)
       return this.#fromFile ? `When you are done, write your result as plain text to ${outputPath}` : "";

@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import type { RunContext } from "../../context/run-context.ts";
 import type { LiveTools, MakeOutput, Outcome, TaskBackend, Work } from "../../context/task-backend.ts";
 import { type Awaitable, andThen, isPending } from "../../core/awaitable.ts";
 import { clearRealTimeout, realTimeout } from "../../core/clock.ts";
@@ -10,7 +11,7 @@ import { encodeValue, plainJson } from "../../fingerprint/values.ts";
 import type { Attempt } from "../../tape/format.ts";
 import type { AgentSpec, Prepared } from "../call/prepare.ts";
 import { settingOf } from "../call/settings.ts";
-import { type Host, type Parent, TaskGroup } from "../call/task-group.ts";
+import { type Parent, TaskGroup } from "../call/task-group.ts";
 import type { Definition, FunctionDefinition } from "../declare/definition.ts";
 import { PARTIAL, type PartialOutput, type TaskContext } from "../declare/options.ts";
 import { checkOutput } from "./check-output.ts";
@@ -27,13 +28,13 @@ export interface Started extends Prepared {
 
 /** An attempt that is really running. */
 export interface Running {
-  host: Host;
+  run: RunContext;
   unit: string | null;
   context: TaskContext;
   outcomes: Outcomes;
   /** Unlike the context's signal, it does not abort on a timeout. */
   taskSignal: AbortSignal;
-  /** What the abort of the context's signal meant. */
+  /** Says whether the context's signal aborted for a timeout or for a cancellation. */
   aborted(): { stop: Stop; reason: string };
 }
 
@@ -49,24 +50,24 @@ export class AttemptWork implements Work {
     const { group, definition } = task;
     this.#task = task;
     this.#number = number;
-    this.#outcomes = new Outcomes(group.host.codec, definition.options.output, group.backend.fingerprints);
+    this.#outcomes = new Outcomes(group.run.codec, definition.options.output, group.backend.fingerprints);
   }
 
   async live(tools: LiveTools): Promise<Outcome> {
     const { group, definition, signal, unit, agent } = this.#task;
-    const { host } = group;
+    const { run } = group;
     const outcomes = this.#outcomes;
     const taskStub =
-      definition.type === "agent" || host.taskStub?.scripts(this.#task.context) ? host.taskStub : undefined;
+      definition.type === "agent" || run.taskStub?.scripts(this.#task.context) ? run.taskStub : undefined;
     try {
-      if (!taskStub) await host.requireServices(definition.options.services ?? [], signal);
+      if (!taskStub) await run.requireServices(definition.options.services ?? [], signal);
     } catch (error) {
       if (!(error instanceof FlowtapeError)) throw error;
       const stop = signal.aborted ? "cancelled" : "error";
       return { ...outcomes.failed(stop, error.message, { retryable: false }), cause: error, unfit: error.message };
     }
 
-    const timeoutMs = settingOf(host.config, definition.kind, "timeoutMs", definition.options.timeoutMs);
+    const timeoutMs = settingOf(run.config, definition.kind, "timeoutMs", definition.options.timeoutMs);
     const ending = new AbortController();
     setMaxListeners(0, ending.signal);
     const cancel = () => ending.abort(signal.reason);
@@ -78,7 +79,7 @@ export class AttemptWork implements Work {
     signal.addEventListener("abort", cancel);
     const aborted = () => (signal.aborted ? CANCELLED : { stop: "timeout" as const, reason: timeout });
     const running: Running = {
-      host,
+      run,
       unit,
       context: this.#context(ending.signal),
       outcomes,
@@ -92,7 +93,7 @@ export class AttemptWork implements Work {
         const { AgentAttempt } = await import("./agent-attempt.ts");
         return new AgentAttempt(definition, agent as NonNullable<Started["agent"]>, running, tools).perform();
       });
-      if (outcome.transcript) host.keep?.transcript(running.context.key, this.#number, outcome.transcript);
+      if (outcome.transcript) run.journal?.transcript(running.context.key, this.#number, outcome.transcript);
       return { ...outcome, record: { ...outcome.record, ...this.#notes } };
     } finally {
       if (timer) clearRealTimeout(timer);
@@ -102,12 +103,12 @@ export class AttemptWork implements Work {
 
   adopt(record: Attempt, inner: TaskBackend, transcript?: string): Awaitable<Outcome> {
     const { group, definition, signal, context } = this.#task;
-    const { keep, codec } = group.host;
-    for (const { name, row } of record.logs ?? []) keep?.log(name, row);
-    for (const { name, value } of record.saves ?? []) keep?.save(name, value);
-    if (transcript) keep?.transcript(context.key, this.#number, transcript);
+    const { journal, codec } = group.run;
+    for (const { name, row } of record.logs ?? []) journal?.log(name, row);
+    for (const { name, value } of record.saves ?? []) journal?.save(name, value);
+    if (transcript) journal?.transcript(context.key, this.#number, transcript);
     if (!isOk(record.stop)) return { record, cause: this.#outcomes.causeOf(record) };
-    // What a validator logs is among the rows above already.
+    // Validators run again below. What they log is on the tape already, so it must not be written twice.
     this.#ended = true;
     return this.#within(inner, signal, () =>
       andThen(
@@ -131,13 +132,13 @@ export class AttemptWork implements Work {
   /** Tasks that `work` calls belong to this attempt, and end before it does. */
   async #within(inner: TaskBackend, signal: AbortSignal, work: () => Awaitable<Outcome>): Promise<Outcome> {
     const { group, context } = this.#task;
-    const nested = new TaskGroup(group.host, inner, { key: context.key, signal, notes: this.#notes });
+    const nested = new TaskGroup(group.run, inner, { key: context.key, signal, notes: this.#notes });
     let outcome: Outcome;
     try {
       const working = withScope({ group: nested, flow: undefined }, work);
       outcome = isPending(working) ? await working : working;
     } catch (error) {
-      // Not the task's own throw: a validator that cannot start, or a schema's transform that threw.
+      // The task's own throws are caught elsewhere. This is a validator that cannot start, or a transform that threw.
       outcome = this.#outcomes.thrown(error);
       if (error instanceof FlowtapeError) outcome = { ...outcome, unfit: error.message };
       outcome.record.retryable = false;
@@ -149,12 +150,12 @@ export class AttemptWork implements Work {
   }
 
   #context(signal: AbortSignal): TaskContext {
-    const { host, parent, backend } = this.#task.group;
+    const { run, parent, backend } = this.#task.group;
     const { kind, unit, key, params, cwd } = this.#task.context;
     const lists = parent ? [this.#notes, parent.notes] : [this.#notes];
     const stored = (value: unknown, root: string) => {
-      host.codec.redactor.learn();
-      return host.codec.encode(backend.fingerprints === "required" ? value : storableOrPlain(value), root);
+      run.codec.redactor.learn();
+      return run.codec.encode(backend.fingerprints === "required" ? value : storableOrPlain(value), root);
     };
     return {
       kind,
@@ -165,20 +166,20 @@ export class AttemptWork implements Work {
       attempt: this.#number,
       signal,
       log: (given, value) => {
-        if (this.#ended || !host.keep) return;
-        const [row, name] = [stored(value, `log("${given}")`), host.codec.text(given)];
+        if (this.#ended || !run.journal) return;
+        const [row, name] = [stored(value, `log("${given}")`), run.codec.text(given)];
         for (const notes of lists) notes.logs = append(notes.logs, { name, row });
-        host.keep.log(name, row);
+        run.journal.log(name, row);
       },
       save: (given, saved) => {
-        if (this.#ended || !host.keep) return;
-        const [value, name] = [stored(saved, `save("${given}")`), host.codec.text(given)];
+        if (this.#ended || !run.journal) return;
+        const [value, name] = [stored(saved, `save("${given}")`), run.codec.text(given)];
         for (const notes of lists)
           notes.saves = append(
             notes.saves?.filter((old) => old.name !== name),
             { name, value },
           );
-        host.keep.save(name, value);
+        run.journal.save(name, value);
       },
     };
   }
@@ -194,7 +195,7 @@ function append<T>(list: T[] | undefined, item: T): T[] {
   return longer;
 }
 
-/** A run that records nothing does not fail over what it is asked to log. */
+/** A value that a tape cannot hold is logged as plain JSON, for a run that records nothing and so need not fail. */
 function storableOrPlain(value: unknown): unknown {
   try {
     encodeValue(value, "");
@@ -212,13 +213,13 @@ export async function runFunction(definition: Definition & FunctionDefinition, r
     try {
       returned = await run(context);
     } catch (error) {
-      running.host.codec.redactor.learn();
+      running.run.codec.redactor.learn();
       const outcome = outcomes.thrown(error);
-      // Kept on the tape, since the predicate may ask what a replayed error cannot tell, such as its class.
+      // The answer of `retryOn` goes on the tape: a replayed error has lost its class, so it cannot be asked again.
       if (retryOn && !context.signal.aborted && !retryOn(error)) outcome.record.retryable = false;
       return outcome;
     }
-    running.host.codec.redactor.learn();
+    running.run.codec.redactor.learn();
     const part = returned instanceof Object && PARTIAL in returned ? (returned as PartialOutput<unknown>) : undefined;
     const verdict = await checkOutput(definition, part ? part.value : returned, context);
     return outcomes.judged(verdict, part && String(part.reason ?? "partial"));

@@ -70,7 +70,7 @@ function objections(
 
 function asProblems(said: unknown): string[] {
   if (Array.isArray(said)) return said.map(messageOf);
-  // Untyped code says these too, and none may pass by mistake.
+  // A validator in plain JavaScript may return something other than a list. Only these values mean that it passed.
   if (said === undefined || said === null || said === true || said === "") return [];
   return [said === false ? "it returned false" : messageOf(said)];
 }

@@ -65,8 +65,8 @@ export class Outcomes {
   }
 
   /**
-   * A replay parses the stored output again. The parsed value is the one to store, with its defaults and without
-   * stray fields, unless a transform would then be applied twice.
+   * Whether parsing the parsed output again leaves it as it is. A replay parses what was stored, so the parsed output
+   * can be stored only then. Otherwise a schema's transform would be applied twice.
    */
   async #parsesToItself({ given, value }: { given: unknown; value: unknown }): Promise<boolean> {
     if (!this.#schema || given === value) return true;

@@ -4,6 +4,13 @@ import type { AgentDefinition, Definition, FunctionDefinition } from "../declare
 import type { TaskContext } from "../declare/options.ts";
 import type { Running } from "./attempt.ts";
 
+declare module "../../context/run-context.ts" {
+  interface RunContext {
+    /** Set when the run was given a `stubAgent`. */
+    readonly taskStub?: TaskStub;
+  }
+}
+
 /** Takes the place of every agent, and of the functions that it has a script for. */
 export interface TaskStub {
   scripts(task: { kind: string; key: string }): boolean;

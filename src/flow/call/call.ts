@@ -7,19 +7,22 @@ import type { Definition } from "../declare/definition.ts";
 import type { TaskGroup } from "./task-group.ts";
 import { type Call, TaskRun } from "./task-run.ts";
 
-/** Lends a group to a task that is called outside any run. The `run` layer sets it. */
+/** `lend` makes a temporary group for a task that is called outside any run. The package's entry sets it. */
 export const outsideRuns = processWide<{ lend?: <T>(work: (group: TaskGroup) => Promise<T>) => Promise<T> }>(
   "outsideRuns",
   () => ({}),
 );
 
-/** A loop that swallows every failure would call an ended run for ever; past this many calls it is left waiting. */
+/**
+ * A loop that catches every failure would go on calling tasks after its run has ended. Past this many such calls, the
+ * next one never settles, which stops the loop.
+ */
 const MOST_LATE_CALLS = 1000;
 
 /** Runs a call in the group that it belongs to. */
 export function callTask(definition: Definition, call: Call): Promise<TaskResult> {
   const { group, flow } = currentScope() ?? {};
-  if (!group?.isOpen) return callAstray(definition, call, group);
+  if (!group?.isOpen) return callWithoutGroup(definition, call, group);
   try {
     return new TaskRun(group, definition, call).result(flow?.called(definition.site.files[0]?.path));
   } catch (error) {
@@ -28,7 +31,7 @@ export function callTask(definition: Definition, call: Call): Promise<TaskResult
 }
 
 /** A call outside any run, or after the end of its group. */
-async function callAstray(definition: Definition, call: Call, group: TaskGroup | undefined): Promise<TaskResult> {
+async function callWithoutGroup(definition: Definition, call: Call, group: TaskGroup | undefined): Promise<TaskResult> {
   const key = defaultKey(definition.kind, call.unit);
   if (!group) {
     if (isSealed() || !outsideRuns.lend) {
@@ -39,7 +42,7 @@ async function callAstray(definition: Definition, call: Call, group: TaskGroup |
     }
     return outsideRuns.lend((lent) => new TaskRun(lent, definition, call).result());
   }
-  await (group.turnAway() > MOST_LATE_CALLS ? new Promise(() => {}) : nextTurn());
+  await (group.countLateCall() > MOST_LATE_CALLS ? new Promise(() => {}) : nextTurn());
   throw new TaskError({
     key,
     stop: "cancelled",

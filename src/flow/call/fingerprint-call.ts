@@ -1,5 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { dirname, posix, relative } from "node:path";
+import type { RunContext } from "../../context/run-context.ts";
 import { type Awaitable, andThen } from "../../core/awaitable.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { pathWithin, toPosix } from "../../core/fs/paths.ts";
@@ -14,12 +15,11 @@ import { escapeGlob, Patterns } from "../../workspace/patterns.ts";
 import type { Definition } from "../declare/definition.ts";
 import type { CallContext } from "../declare/options.ts";
 import type { AgentSpec, Prepared } from "./prepare.ts";
-import type { Host } from "./task-group.ts";
 import { resolveGlobs } from "./templates.ts";
 import { unseenValuesWarning } from "./unseen-values.ts";
 
 const NO_SOURCES = { sources: new Map<string, string>() };
-const fingerprinters = new WeakMap<Host, WeakMap<Definition, (call: CallMaterial) => Fingerprinted>>();
+const fingerprinters = new WeakMap<RunContext, WeakMap<Definition, (call: CallMaterial) => Fingerprinted>>();
 
 export interface CallFacts {
   unit: string | null;
@@ -30,7 +30,7 @@ export interface CallFacts {
 }
 
 /** Gathers all that identifies a call. */
-export function fingerprintCall(host: Host, prepared: Prepared, facts: CallFacts): Awaitable<Fingerprinted> {
+export function fingerprintCall(run: RunContext, prepared: Prepared, facts: CallFacts): Awaitable<Fingerprinted> {
   const { definition, context } = prepared;
   const { normalize, outsideState, changes } = definition.options;
   const plain = { ...context, key: facts.family };
@@ -43,15 +43,15 @@ export function fingerprintCall(host: Host, prepared: Prepared, facts: CallFacts
     const material: CallMaterial = {
       instructions: rendered && spec?.portable(rendered),
       changes: isPlain ? prepared.changes.globs : resolveGlobs("changes", changes, plain),
-      plugin: spec?.plugin === undefined ? undefined : pluginFiles(host, spec.plugin),
+      plugin: spec?.plugin === undefined ? undefined : pluginFiles(run, spec.plugin),
       unit: facts.unit,
       params,
       inputs: facts.inputs,
-      ...sourceFiles(host, definition, plain),
+      ...sourceFiles(run, definition, plain),
     };
     return andThen(outsideState?.(plain), (value) => {
       if (outsideState) material.outsideState = { value };
-      return fingerprinterOf(host, definition, spec)(material);
+      return fingerprinterOf(run, definition, spec)(material);
     });
   });
 }
@@ -60,16 +60,16 @@ function copyOf(params: unknown): unknown {
   try {
     return decodeValue(encodeValue(params, "params"));
   } catch (error) {
-    // Dropping what a tape cannot hold is one of the things that a normaliser is for.
+    // The params may hold what a tape cannot, since a normaliser is the way to drop that. A shallow copy must do.
     if (error instanceof FlowtapeError) return isObject(params) ? { ...params } : params;
     throw error;
   }
 }
 
-function fingerprinterOf(host: Host, definition: Definition, spec: AgentSpec | undefined) {
-  const ofHost = fingerprinters.get(host) ?? new WeakMap<Definition, (call: CallMaterial) => Fingerprinted>();
-  fingerprinters.set(host, ofHost);
-  let made = ofHost.get(definition);
+function fingerprinterOf(run: RunContext, definition: Definition, spec: AgentSpec | undefined) {
+  const ofRun = fingerprinters.get(run) ?? new WeakMap<Definition, (call: CallMaterial) => Fingerprinted>();
+  fingerprinters.set(run, ofRun);
+  let made = ofRun.get(definition);
   if (!made) {
     const { kind, options } = definition;
     const servers = Object.keys(spec?.mcpServers ?? {}).sort();
@@ -80,20 +80,20 @@ function fingerprinterOf(host: Host, definition: Definition, spec: AgentSpec | u
       mcpServers: servers.length > 0 ? servers : undefined,
     };
     const { params: paramsSchema, output: outputSchema, version } = options;
-    const source = version === undefined ? codeOf(definition, host) : undefined;
+    const source = version === undefined ? codeOf(definition, run) : undefined;
     const unseen = source && unseenValuesWarning(definition);
-    if (unseen) host.warn(unseen);
-    made = fingerprinter({ kind, paramsSchema, outputSchema, version, source, agent }, host.codec);
-    ofHost.set(definition, made);
+    if (unseen) run.warn(unseen, "unseen_values");
+    made = fingerprinter({ kind, paramsSchema, outputSchema, version, source, agent }, run.codec);
+    ofRun.set(definition, made);
   }
   return made;
 }
 
-function codeOf({ type, kind, options, site }: Definition, host: Host): SourcePieces | undefined {
+function codeOf({ type, kind, options, site }: Definition, run: RunContext): SourcePieces | undefined {
   const validators = Object.values(options.validators ?? {});
   if (type === "agent" && validators.length === 0) return undefined;
   if (site.files.length > 0) return sourcePieces(kind, site);
-  host.warn(
+  run.warn(
     `${kind} is declared in no file that can be read, so its fingerprint depends on the loader; give it a version`,
   );
   const parts = ["run" in options ? options.run : "", ...validators];
@@ -102,23 +102,23 @@ function codeOf({ type, kind, options, site }: Definition, host: Host): SourcePi
 }
 
 /** A glob that matches nothing from the project's root is tried from the declaring file. */
-function sourceFiles(host: Host, { kind, options, site }: Definition, context: CallContext) {
+function sourceFiles(run: RunContext, { kind, options, site }: Definition, context: CallContext) {
   if (!options.sources) return NO_SOURCES;
   const sources = new Map<string, string>();
   const sourceTexts = new Map<string, string>();
-  const { root } = host.sources;
+  const { root } = run.sources;
   const globs = resolveGlobs("sources", options.sources, { ...context, cwd: root });
   const excluded = globs.filter((glob) => glob.startsWith("!"));
   for (const glob of globs.filter((candidate) => !excluded.includes(candidate))) {
-    const hashesOf = (tried: string) => host.sources.hashInputs(new Patterns([tried, ...excluded])).hashes;
+    const hashesOf = (tried: string) => run.sources.hashInputs(new Patterns([tried, ...excluded])).hashes;
     let hashes = hashesOf(glob);
     const [file] = site.files;
     if (hashes.size === 0 && file)
-      hashes = hashesOf(posix.join(escapeGlob(fromProject(host, dirname(file.path))), glob));
-    if (hashes.size === 0) host.warn(`${kind}: no file matches "${glob}" in its sources`);
+      hashes = hashesOf(posix.join(escapeGlob(fromProject(run, dirname(file.path))), glob));
+    if (hashes.size === 0) run.warn(`${kind}: no file matches "${glob}" in its sources`);
     for (const [path, hash] of hashes) {
       sources.set(path, hash);
-      const absolute = host.sources.absolute(path);
+      const absolute = run.sources.absolute(path);
       const content = statSync(absolute).size <= 8192 ? readFileSync(absolute) : undefined;
       if (content && isText(content)) sourceTexts.set(path, content.toString());
     }
@@ -127,13 +127,13 @@ function sourceFiles(host: Host, { kind, options, site }: Definition, context: C
 }
 
 /** The flow's modules may have been loaded from the project itself or from its scratch copy. */
-function fromProject(host: Host, path: string): string {
-  return pathWithin(host.sources.root, path) ?? toPosix(relative(host.projectRoot, path));
+function fromProject(run: RunContext, path: string): string {
+  return pathWithin(run.sources.root, path) ?? toPosix(relative(run.projectRoot, path));
 }
 
-/** By their paths within the plugin, so that moving it changes nothing. */
-function pluginFiles(host: Host, plugin: string): FileHashes {
-  const base = pathWithin(host.sources.root, plugin) ?? toPosix(relative(host.sources.root, plugin));
-  const { hashes } = host.sources.hashInputs(new Patterns([escapeGlob(base)]));
+/** The hashes of a plugin's files, by their paths within the plugin, so that moving it changes no fingerprint. */
+function pluginFiles(run: RunContext, plugin: string): FileHashes {
+  const base = pathWithin(run.sources.root, plugin) ?? toPosix(relative(run.sources.root, plugin));
+  const { hashes } = run.sources.hashInputs(new Patterns([escapeGlob(base)]));
   return new Map([...hashes].map(([path, hash]) => [base === "" ? path : path.slice(base.length + 1), hash]));
 }

@@ -3,7 +3,7 @@ import type { Awaitable } from "../../core/awaitable.ts";
 import { schemaForm } from "../../fingerprint/schema-form.ts";
 import type { Schema } from "../declare/options.ts";
 
-/** The parts of a schema that can hold the user's own code, and what stands for parts too deep to be told. */
+/** The parts of a schema that can run the user's code, which may be asynchronous. A recursive part may hide one. */
 const MAY_WAIT = /"(custom|transform|pipe|promise|function|property|recursive)/;
 const mayWait = new WeakMap<Schema, boolean>();
 

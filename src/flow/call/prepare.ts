@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import type { z } from "zod";
 import { readRole } from "../../agents/role.ts";
 import { type Route, routesFor } from "../../agents/routes.ts";
+import type { RunContext } from "../../context/run-context.ts";
 import { type Awaitable, andThen } from "../../core/awaitable.ts";
 import type { McpServer } from "../../core/config/agent-config.ts";
 import { FlowtapeError } from "../../core/errors.ts";
@@ -13,7 +14,6 @@ import { Patterns } from "../../workspace/patterns.ts";
 import type { AgentDefinition, Definition } from "../declare/definition.ts";
 import type { CallContext } from "../declare/options.ts";
 import { parseWith } from "./parse.ts";
-import type { Host } from "./task-group.ts";
 import { resolveGlobs } from "./templates.ts";
 
 /** A call whose params have been accepted. */
@@ -24,7 +24,7 @@ export interface Prepared {
   changes: Patterns;
 }
 
-/** What an agent task asks, and of whom. */
+/** What an agent task needs for a launch: its routes, MCP servers, plugin and instructions. */
 export interface AgentSpec {
   routes: [Route, ...Route[]];
   mcpServers: Record<string, McpServer>;
@@ -59,7 +59,7 @@ function parseParams(schema: z.core.$ZodType | undefined, params: unknown): Awai
   if (!schema) return { params };
   return andThen(parseWith(schema, params), (parsed) => {
     if (parsed.success) return { params: parsed.data };
-    // `kind(unit)` suits a schema whose fields are all optional.
+    // A call with no params is accepted where `{}` would be, as when every field is optional.
     if (params === undefined) return parseParams(schema, {});
     const [first, ...more] = schemaProblems(schema, parsed.error, "params");
     throw new FlowtapeError("bad_params", [first, ...more.map((problem) => indent(problem))].join("\n"));
@@ -68,19 +68,19 @@ function parseParams(schema: z.core.$ZodType | undefined, params: unknown): Awai
 
 export function agentSpecOf(
   { kind, options }: Definition & AgentDefinition,
-  host: Pick<Host, "config" | "sources" | "projectRoot" | "model">,
+  run: Pick<RunContext, "config" | "sources" | "projectRoot" | "model">,
 ): AgentSpec {
-  const plugin = options.plugin === undefined ? undefined : locatePlugin(options.plugin, host);
+  const plugin = options.plugin === undefined ? undefined : locatePlugin(options.plugin, run);
   const role = plugin !== undefined && options.role !== undefined ? readRole(plugin, options.role) : undefined;
-  const routes = routesFor(kind, { agent: options.agent, model: options.model ?? role?.model }, host.config);
-  if (host.model !== undefined) routes[0] = { agent: routes[0].agent, model: host.model };
+  const routes = routesFor(kind, { agent: options.agent, model: options.model ?? role?.model }, run.config);
+  if (run.model !== undefined) routes[0] = { agent: routes[0].agent, model: run.model };
   return {
     routes,
     plugin,
     mcpServers: { ...role?.mcpServers, ...options.mcpServers },
     portable(instructions) {
       if (!role || plugin === undefined) return instructions;
-      if ([host.sources.root, host.projectRoot].some((root) => pathWithin(root, plugin) !== undefined))
+      if ([run.sources.root, run.projectRoot].some((root) => pathWithin(root, plugin) !== undefined))
         return instructions;
       return role.asWritten + instructions.slice(role.instructions.length);
     },
@@ -94,7 +94,7 @@ export function agentSpecOf(
     },
   };
 
-  /** A role is the same for every call, so without instructions of its own the task states the call beneath it. */
+  /** A role's text is the same for every call. If the task has no instructions, its unit and params are added. */
   function fillRole(text: string, { unit, params }: CallContext): string {
     if (options.instructions !== undefined) return text;
     const stated = params === undefined ? "" : JSON.stringify(encodeValue(params, "params", { sorted: true }), null, 2);
@@ -103,7 +103,7 @@ export function agentSpecOf(
 }
 
 /** A scratch copy holds nothing from outside the project, so such a plugin is found from the project itself. */
-function locatePlugin(given: string, { sources, projectRoot }: Pick<Host, "sources" | "projectRoot">): string {
+function locatePlugin(given: string, { sources, projectRoot }: Pick<RunContext, "sources" | "projectRoot">): string {
   const path = resolve(sources.root, given);
   return pathWithin(sources.root, path) === undefined ? resolve(projectRoot, given) : path;
 }

@@ -1,14 +1,8 @@
-import type { Agent } from "../../agents/agent.ts";
-import type { Router } from "../../agents/routes.ts";
+import type { RunContext } from "../../context/run-context.ts";
 import type { TaskBackend } from "../../context/task-backend.ts";
-import type { Config } from "../../core/config/config.ts";
-import type { Json } from "../../core/json.ts";
 import type { RunEvent } from "../../core/types/events.ts";
-import type { Codec } from "../../fingerprint/codec.ts";
 import type { Attempt } from "../../tape/format.ts";
 import { Claims } from "../../workspace/claims.ts";
-import type { Workspace } from "../../workspace/workspace.ts";
-import type { TaskStub } from "../attempt/task-stub.ts";
 import { Limiter } from "./limiter.ts";
 
 declare module "../../core/scope.ts" {
@@ -20,42 +14,10 @@ declare module "../../core/scope.ts" {
   }
 }
 
-/** What a run lends to its tasks. */
-export interface Host {
-  readonly config: Config;
-  readonly workspace: Workspace;
-  /** Where the flow's own files are. */
-  readonly projectRoot: string;
-  /** The project as `sources` and plugins are read from it: the workspace, unless that is a fixture. */
-  readonly sources: Workspace;
-  readonly codec: Codec;
-  readonly router: Router;
-  readonly concurrency: number;
-  /** Replaces the model of every agent task's first route. */
-  readonly model?: string;
-  /** Aborts when the run is interrupted, and ends the tasks that are running. */
-  readonly interrupted: AbortSignal;
-  agentFor(name: string): Agent;
-  readonly taskStub?: TaskStub;
-  /** Resolves when these services are up. */
-  requireServices(names: readonly string[], signal: AbortSignal): Promise<void>;
-  /** Told of each route before its first launch. */
-  beforeLaunch?(kind: string, routes: { agent: string; model?: string }[]): Promise<void>;
-  emit(event: RunEvent): void;
-  /** Each message is passed on once. */
-  warn(message: string): void;
-  /** Where the run directory takes what tasks produce. Values are in their stored form. */
-  readonly keep?: {
-    log(name: string, row: Json): void;
-    save(name: string, value: Json): void;
-    transcript(key: string, attempt: number, lines: string): void;
-    output(key: string, value: Json | undefined, parent?: string): void;
-  };
-}
-
+/** What a task needs of the flow that calls it. */
 export interface RunningFlow {
   halt(name: string): void;
-  /** Told of each task that the flow called, in the order of the calls, and again when it ends. */
+  /** Called as each task is created. The function that it returns is called when that task ends. */
   called(definitionFile: string | undefined): (event: Extract<RunEvent, { event: "task" }>) => void;
 }
 
@@ -68,7 +30,7 @@ export interface Parent {
 
 /** The tasks of one flow, or those called inside one attempt: they share keys, a concurrency limit and file claims. */
 export class TaskGroup {
-  readonly host: Host;
+  readonly run: RunContext;
   readonly backend: TaskBackend;
   readonly parent: Parent | undefined;
   #limiter: Limiter | undefined;
@@ -80,14 +42,14 @@ export class TaskGroup {
   #lateCalls = 0;
   #closed = false;
 
-  constructor(host: Host, backend: TaskBackend, parent?: Parent) {
-    this.host = host;
+  constructor(run: RunContext, backend: TaskBackend, parent?: Parent) {
+    this.run = run;
     this.backend = backend;
     this.parent = parent;
   }
 
   get limiter(): Limiter {
-    this.#limiter ??= new Limiter(this.host.concurrency);
+    this.#limiter ??= new Limiter(this.run.concurrency);
     return this.#limiter;
   }
 
@@ -96,7 +58,7 @@ export class TaskGroup {
     return this.#claims;
   }
 
-  /** Aborts when the tasks that have not begun are no longer wanted. */
+  /** Aborts when the flow has failed or halted, so that tasks which are still waiting never start. */
   get dropped(): AbortSignal {
     this.#dropping ??= new AbortController();
     return this.#dropping.signal;
@@ -128,7 +90,7 @@ export class TaskGroup {
   }
 
   /** Counts a call that came after the group had closed, and gives how many have. */
-  turnAway(): number {
+  countLateCall(): number {
     return ++this.#lateCalls;
   }
 

@@ -26,8 +26,10 @@ export interface Call {
 const RETRIED: readonly Stop[] = ["error", "timeout", "rate_limited", "invalid_output"];
 
 /**
- * One call, from its key to its result. On this path a spread never comes before new fields: Node 20 gives each such
- * object a shape of its own, which ten thousand waiting tasks pay for in time and memory.
+ * One call of a task, from its key to its result.
+ *
+ * Objects on this path never have a spread before new fields. Node 20 gives each such object a hidden class of its
+ * own, which is slow and takes much memory when ten thousand tasks are waiting.
  */
 export class TaskRun {
   readonly #group: TaskGroup;
@@ -47,7 +49,7 @@ export class TaskRun {
 
   constructor(group: TaskGroup, definition: Definition, call: Call) {
     const { key, signal } = callOptions(definition, call.options);
-    const { codec, interrupted } = group.host;
+    const { codec, interrupted } = group.run;
     const stable = (text: string) => codec.text(text).normalize("NFC");
     this.#group = group;
     this.#definition = definition;
@@ -61,11 +63,11 @@ export class TaskRun {
   }
 
   async result(report?: (event: TaskEvent) => void): Promise<TaskResult> {
-    const { host, dropped } = this.#group;
+    const { run, dropped } = this.#group;
     this.#group.taskBegan();
     try {
       const outcome = await this.#perform();
-      const interrupted = host.interrupted.aborted || dropped.aborted;
+      const interrupted = run.interrupted.aborted || dropped.aborted;
       const closed = await this.#open?.close({ stop: outcome.record.stop, interrupted });
       return this.#ended(
         closed?.failure ? { record: { stop: "error", reason: closed.failure } } : outcome,
@@ -80,13 +82,13 @@ export class TaskRun {
   }
 
   #ended(outcome: Outcome, uncaptured: string | undefined, report?: (event: TaskEvent) => void): TaskResult {
-    const { host, parent, backend } = this.#group;
+    const { run, parent, backend } = this.#group;
     const { stop, reason: stored, output } = outcome.record;
     const { source = backend.source ?? (backend.alwaysLive ? "live" : "played"), tape } = this.#open ?? {};
     const key = this.#key;
     const attempts = this.#history.length;
-    const reason = stored === undefined ? (isOk(stop) ? null : stop) : host.codec.places.restore(stored);
-    if (isOk(stop)) host.keep?.output(this.#key, output, parent?.key);
+    const reason = stored === undefined ? (isOk(stop) ? null : stop) : run.codec.places.restore(stored);
+    if (isOk(stop)) run.journal?.output(this.#key, output, parent?.key);
     const event: TaskEvent = {
       event: "task",
       key,
@@ -102,13 +104,13 @@ export class TaskRun {
       fingerprint: this.#fingerprint ?? null,
       parent: parent?.key,
       tapeId: tape?.id,
-      uncaptured: uncaptured && host.codec.redactor.text(uncaptured),
+      uncaptured: uncaptured && run.codec.redactor.text(uncaptured),
       startedAt: this.#startedAt,
       endedAt: now(),
       history: this.#history,
     };
     report?.(event);
-    host.emit(event);
+    run.emit(event);
     return (
       isOk(stop)
         ? { key, stop, reason, attempts, source, ok: true, output: outcome.value }
@@ -116,25 +118,25 @@ export class TaskRun {
     ) as TaskResult;
   }
 
-  /** Before the backend is reached, a throw comes from the call: its params, globs, instructions or outside state. */
+  /** A throw before the task is opened comes from its params, globs, instructions or outside state: `invalid_input`. */
   #refused(cause: unknown): Outcome {
     const stop = this.#open ? "error" : "invalid_input";
-    return { record: { stop, reason: this.#group.host.codec.text(messageOf(cause)) }, cause };
+    return { record: { stop, reason: this.#group.run.codec.text(messageOf(cause)) }, cause };
   }
 
   async #perform(): Promise<Outcome> {
     const group = this.#group;
-    const { backend, host } = group;
+    const { backend, run } = group;
     const given = {
       kind: this.#definition.kind,
       unit: this.#call.unit ?? "",
       key: this.#key,
       params: this.#call.params,
-      cwd: host.workspace.root,
+      cwd: run.workspace.root,
     };
     let release = backend.hold();
     try {
-      // This wait always takes place, so that in every mode the caller's next statements come before the inputs are read.
+      // This `await` is never skipped. So in every mode, the caller's next statements run before the inputs are read.
       const prepared = await prepare(this.#definition, given);
       release();
       const claim = group.claims.claim(prepared.inputs, prepared.changes);
@@ -142,7 +144,7 @@ export class TaskRun {
       if (claim.ready && !(await this.#waitFor(claim.ready))) return this.#cancelled();
       if (backend.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
 
-      const inputs = backend.fingerprints === "none" ? undefined : host.workspace.hashInputs(prepared.inputs);
+      const inputs = backend.fingerprints === "none" ? undefined : run.workspace.hashInputs(prepared.inputs);
       release = backend.hold();
       const opening = this.#openWith(prepared, inputs);
       const { open, agent } = isPending(opening) ? await opening : opening;
@@ -155,11 +157,11 @@ export class TaskRun {
 
       this.#startedAt = now();
       const absent = open.source === "live" && inputs ? absentInputs(prepared, inputs) : [];
-      for (const glob of absent) host.warn(`${this.#definition.kind}: no file matches "${glob}" in its inputs`);
+      for (const glob of absent) run.warn(`${this.#definition.kind}: no file matches "${glob}" in its inputs`);
       const outcome = await this.#attempts({ group, unit: this.#unit, signal: this.#signal, agent, ...prepared }, open);
       const moved = reallyRuns ? inputs?.changedSince().filter((path) => !prepared.changes.matches(path)) : undefined;
       if (moved?.length) {
-        host.warn(
+        run.warn(
           `${this.#key}: its input ${moved.join(", ")} changed while it ran, so its tape may not match\n  declare the path in the changes of the task that writes it`,
         );
       }
@@ -175,7 +177,7 @@ export class TaskRun {
     inputs: InputFiles | undefined,
   ): Awaitable<{ open: OpenTask; agent: Started["agent"] }> {
     const definition = this.#definition;
-    const spec = definition.type === "agent" ? agentSpecOf(definition, this.#group.host) : undefined;
+    const spec = definition.type === "agent" ? agentSpecOf(definition, this.#group.run) : undefined;
     return andThen(spec?.instructions(prepared.context) ?? "", (instructions) => {
       const agent = spec && { spec, instructions };
       return andThen(this.#fingerprintOf(prepared, inputs, agent), (fingerprint) => {
@@ -196,13 +198,13 @@ export class TaskRun {
     });
   }
 
-  /** A string says why there is none. */
+  /** The call's fingerprint, or a string that says why it has none. */
   #fingerprintOf(prepared: Prepared, inputs: InputFiles | undefined, agent: Started["agent"]) {
     if (!inputs) return "it ran outside any run";
-    const { backend, host } = this.#group;
+    const { backend, run } = this.#group;
     const facts = { unit: this.#unit, family: this.#family, inputs: inputs.hashes, agent };
     return recovering<Fingerprinted | string>(
-      () => fingerprintCall(host, prepared, facts),
+      () => fingerprintCall(run, prepared, facts),
       (error) => {
         if (backend.fingerprints === "required") throw error;
         return messageOf(error);
@@ -211,12 +213,12 @@ export class TaskRun {
   }
 
   async #attempts(task: Started, open: OpenTask): Promise<Outcome> {
-    const { host, parent } = this.#group;
+    const { run, parent } = this.#group;
     const { kind, options } = this.#definition;
     const { source } = open;
     for (let attempt = 1; ; attempt++) {
       if (source === "live" || source === "executed") {
-        host.emit({ event: "attempt", key: this.#key, kind, source, attempt, parent: parent?.key, startedAt: now() });
+        run.emit({ event: "attempt", key: this.#key, kind, source, attempt, parent: parent?.key, startedAt: now() });
       }
       const outcome = await open.attempt(attempt, new AttemptWork(task, attempt));
       const { stop, reason, failedChecks, agent, model, corrections, hops, usage, durationMs, retryable } =
@@ -235,7 +237,7 @@ export class TaskRun {
       });
       if (!RETRIED.includes(stop) || retryable === false || attempt > (options.retries ?? 0)) return outcome;
       if (source === "live") {
-        const first = settingOf(host.config, kind, "backoffMs") ?? (stop === "rate_limited" ? 1000 : 100);
+        const first = settingOf(run.config, kind, "backoffMs") ?? (stop === "rate_limited" ? 1000 : 100);
         await sleep(Math.min(first * 2 ** (attempt - 1), Math.max(first, 30_000)), this.#signal);
       }
       if (this.#signal.aborted) return this.#cancelled();
@@ -273,7 +275,7 @@ export function callOptions({ kind }: Definition, options: unknown): CallOptions
   );
 }
 
-/** A mistyped input would leave its tape fresh for ever. A file that the task itself may make is no mistake. */
+/** The `inputs` globs that match no file, and so are probably mistyped. Those that the task may create are left out. */
 function absentInputs({ inputs, changes }: Prepared, { hashes }: InputFiles): string[] {
   const paths = [...hashes.keys()];
   return inputs.included

@@ -9,18 +9,12 @@ declare module "../../core/scope.ts" {
   }
 }
 
-const CONSEQUENCE = "so its tape stays fresh when that changes";
-
-/** An `outsideState` shows that the author has said what the task depends on. */
+/** A task with `outsideState` gets no warning, since its author has said what it depends on. */
 export function unseenValuesWarning({ kind, options, site, isLate }: Definition): string | undefined {
   if (options.outsideState) return undefined;
   const { enclosed, assigned } = unseenVariables(kind, site);
-  // What a factory is given while its module loads stands in the code, all of which then counts.
+  // A factory that runs while its module loads gets arguments that are written in the code, which is hashed whole.
   const names = [...new Set([...(isLate ? enclosed : []), ...assigned])].sort();
   if (names.length === 0) return undefined;
-  return `${kind} uses ${names.join(", ")}, which the run sets and no fingerprint holds, ${CONSEQUENCE}\n  pass it in the params, or add outsideState: a function that returns what the answer depends on`;
-}
-
-export function isUnseenValuesWarning(message: string): boolean {
-  return message.includes(CONSEQUENCE);
+  return `${kind} uses ${names.join(", ")}, which the run sets and no fingerprint holds, so its tape stays fresh when that changes\n  pass it in the params, or add outsideState: a function that returns what the answer depends on`;
 }

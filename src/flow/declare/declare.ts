@@ -62,7 +62,10 @@ function readCall(definition: Definition, args: unknown[]): Call {
   return { unit, params, options };
 }
 
-/** In `kind(unit, { signal })` the object is no params. A `key` alone is read so only where no params are declared. */
+/**
+ * Whether the object in `kind(unit, object)` is the call's options and not its params. One with an `AbortSignal` always
+ * is. One with only a `key` is too, unless the task declares params.
+ */
 function standsForOptions(value: unknown, { options }: Definition): boolean {
   if (!isObject(value)) return false;
   const names = Object.keys(value);

@@ -16,9 +16,9 @@ export type AgentDefinition = { type: "agent"; options: AgentTaskOptions<AnySche
 export type Definition = (FunctionDefinition | AgentDefinition) & {
   kind: string;
   site: DeclarationSite;
-  /** A running flow or test declared it, and not a module as it loaded. */
+  /** True if it was declared while a flow or a test was running, and false if a module declared it as it loaded. */
   isLate: boolean;
-  /** What is wrong with its options. Its calls fail with these; declaring does not, so that `check` sees them all. */
+  /** What is wrong with its options. Calling the task throws these. Declaring it does not, so `check` can list all. */
   problems: string[];
 };
 

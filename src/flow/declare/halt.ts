@@ -1,7 +1,7 @@
 import { FlowtapeError } from "../../core/errors.ts";
 import { currentScope } from "../../core/scope.ts";
 
-/** Ends the run, ok, at a stop where a person takes over. Catching what it throws does not carry the run on. */
+/** Ends the run successfully at a point where a person takes over. The run ends even if the flow catches the throw. */
 export function halt(name: string): never {
   const { flow, group } = currentScope() ?? {};
   if (group?.parent && !flow) {

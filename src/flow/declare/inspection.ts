@@ -16,7 +16,10 @@ declare module "../../core/scope.ts" {
   }
 }
 
-/** A module is loaded once, and may be checked long after. A declaration replaces the last one made at its place. */
+/**
+ * Every declaration of this process, by file. They are kept because a module loads only once, and `check` may look at
+ * it much later. A new declaration replaces the one made on the same line.
+ */
 const byFile = processWide("declarations", () => new Map<string, { file: SourceFile; at: Map<string, Definition> }>());
 
 export function noteDeclared(definition: Definition): void {

@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { timestamp } from "../../core/clock.ts";
 import { codeOf, type FlowtapeError, writeFailure } from "../../core/errors.ts";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
+import { tryExclusiveLock } from "../../core/fs/lock.ts";
 import { shownPath, toPosix } from "../../core/fs/paths.ts";
 import { type Json, mapStrings, prettyJson } from "../../core/json.ts";
-import { isAbandoned, ownerTag } from "../../core/process/owner-tag.ts";
 import type { RunEvent } from "../../core/types/events.ts";
 import type { Codec } from "../../fingerprint/codec.ts";
 import { FORMAT } from "../../tape/format.ts";
@@ -15,15 +15,20 @@ import { makeIgnoredDirectory } from "../../workspace/workspace.ts";
 import { LineFile } from "./line-file.ts";
 import { type RunInfo, readRunInfo } from "./run-format.ts";
 
-/** What a new replay clears. Copies of displaced files, and anything that is not flowtape's, stay. */
+/** What a replay deletes when it reuses a run directory. Copies of replaced files, and the user's own files, stay. */
 const REPLACEABLE = ["journal.jsonl", "outputs.jsonl", "inner-outputs.jsonl", "transcripts", "pipeline"];
-const LOCK = /^\.running-(.+)/;
 
-/** A name that is safe as a file's, and stays as it was typed where it can. */
+/** Makes `name` safe as a file name. A name that is safe already stays as it was typed. */
 export function fileNameOf(name: string): string {
   return /^\w[\w.-]{0,63}$/.test(name) && portableName(name.toLowerCase()) === name.toLowerCase()
     ? name
     : portableName(name);
+}
+
+interface Claimed {
+  path: string;
+  info: RunInfo;
+  unlock?: () => void;
 }
 
 export interface RunDirectoryOptions {
@@ -42,7 +47,7 @@ export class RunDirectory {
   readonly #lines = new Map<string, LineFile>();
   readonly #startedAt = timestamp();
   readonly #token = randomBytes(3).toString("hex");
-  #claimed: { path: string; info: RunInfo; lock?: string } | undefined;
+  #claimed: Claimed | undefined;
 
   constructor(options: RunDirectoryOptions) {
     this.#options = options;
@@ -61,8 +66,11 @@ export class RunDirectory {
     return `${this.#startedAt.replace(/[-:]|\.\d+/g, "")}-${this.#token}`;
   }
 
-  /** A run that can spend gets a new directory. One that cannot takes over that of the last like it, if that has ended. */
-  #claim(): { path: string; info: RunInfo; lock?: string } {
+  /**
+   * A run that can spend always gets a new directory. A replay or a stub run reuses the directory of the last such run,
+   * unless that one is still running.
+   */
+  #claim(): Claimed {
     const { runsDirectory, about, project, commit } = this.#options;
     const reuses = about.mode === "replay" || about.mode === "stub";
     const name = fileNameOf(about.flow) + (reuses ? `-${about.mode}` : "");
@@ -72,8 +80,8 @@ export class RunDirectory {
       try {
         const isNew = makeIfAbsent(path);
         if (!isNew && !(reuses && modeOf(path) === about.mode)) continue;
-        const lock = reuses ? this.#lock(path) : undefined;
-        if (reuses && !lock) continue;
+        const unlock = reuses ? tryExclusiveLock(path, "running") : undefined;
+        if (reuses && !unlock) continue;
         if (!isNew) for (const entry of REPLACEABLE) rmSync(join(path, entry), { recursive: true, force: true });
         makeIgnoredDirectory(path);
         const info: RunInfo = {
@@ -86,23 +94,14 @@ export class RunDirectory {
           startedAt: this.#startedAt,
         };
         writeAtomically(join(path, "run.json"), prettyJson(info), { durable: false });
-        return { path, info, lock };
+        return { path, info, unlock };
       } catch (error) {
         throw writeFailure(shownPath(path), error);
       }
     }
   }
 
-  #lock(directory: string): string | undefined {
-    const own = `.running-${ownerTag()}`;
-    writeFileSync(join(directory, own), "");
-    const others = readdirSync(directory).filter((name) => name !== own && LOCK.test(name));
-    const isTaken = others.some((name) => !isAbandoned(LOCK.exec(name)?.[1] ?? ""));
-    for (const name of isTaken ? [own] : others) rmSync(join(directory, name), { force: true });
-    return isTaken ? undefined : join(directory, own);
-  }
-
-  /** For exact copies of what a replay replaced: readable by the owner alone, and new for each run. */
+  /** Makes the directory for copies of the files that a replay replaced. It is owner-only, since they are not redacted. */
   readonly displacedDirectory = (): string => {
     const directory = join(this.path, "displaced", this.#stamp);
     mkdirSync(directory, { recursive: true, mode: 0o700 });
@@ -138,18 +137,18 @@ export class RunDirectory {
     this.#write(`transcripts/${portableName(family)}${call > 1 ? `~${call}` : ""}.${attempt}.jsonl`, lines);
   }
 
-  /** Writes how the run ended, unless it left nothing to describe. */
+  /** Writes how the run ended to `run.json`. A run that never made its directory writes nothing. */
   finish(end: Pick<RunInfo, "ok" | "haltedAt" | "error" | "costUsd" | "value">): void {
     for (const lines of this.#lines.values()) lines.close();
     if (!this.#claimed) return;
-    const { info, lock, path } = this.#claimed;
+    const { info, unlock, path } = this.#claimed;
     try {
       const ended = { ...info, finishedAt: timestamp(), ...this.#options.codec.redactor.json(end) };
       writeAtomically(join(path, "run.json"), prettyJson(ended), { durable: false });
     } catch (error) {
       this.#failed(error);
     }
-    if (lock) rmSync(lock, { force: true });
+    unlock?.();
   }
 
   #restored(value: Json): Json {

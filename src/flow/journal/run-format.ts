@@ -39,7 +39,7 @@ export const runInfoSchema = z.object({
   error: z.string().optional(),
   costUsd: z.number().nullable().optional(),
   value: (z.unknown() as z.ZodType<Json>).optional(),
-  /** A stand-in answered some tasks, so its tapes tell nothing of real agents. */
+  /** A stub agent answered some tasks, so the run's tapes cannot be imported or promoted. */
   scripted: z.boolean().optional(),
 });
 

@@ -1,4 +1,4 @@
-import type { Stage } from "../../context/run-context.ts";
+import type { RunContext } from "../../context/run-context.ts";
 import type { TaskCall } from "../../context/task-backend.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { shellQuote } from "../../core/process/shell.ts";
@@ -7,33 +7,46 @@ import type { Difference } from "../../core/types/fingerprint.ts";
 import { describeDifferences } from "../../fingerprint/compare.ts";
 import { hashOnlyFiles } from "../../tape/contents.ts";
 import type { Tape } from "../../tape/format.ts";
+import type { Decision } from "./decide.ts";
+import type { DecidedCall } from "./decided-call.ts";
+import type { Choice } from "./tape-index.ts";
 
-/** The wording for a call that does not get a tape of its own, fresh and whole. */
+type RefusalCause = Extract<Decision, { action: "refuse" }>["because"];
+
+/** The messages for a call whose tape is missing, stale, borrowed or unplayable. */
 export class Refusals {
-  readonly #stage: Stage;
+  readonly #run: RunContext;
   readonly #parent: string | undefined;
 
   /** `parent` is the key of the tape that holds these tapes, for tasks called inside a task. */
-  constructor(stage: Stage, parent?: string) {
-    this.#stage = stage;
+  constructor(run: RunContext, parent?: string) {
+    this.#run = run;
     this.#parent = parent;
   }
 
   #again(tape: Tape): string {
-    return `record it again: ${this.#stage.remedies.again(this.#parent ?? tape.key)}`;
+    return `record it again: ${this.#run.remedies.again(this.#parent ?? tape.key)}`;
   }
 
   #file(id: string): string {
-    return this.#parent ? `inside ${this.#parent}` : shownPath(this.#stage.deck?.pathOf(id) ?? id);
+    return this.#parent ? `inside ${this.#parent}` : shownPath(this.#run.deck?.pathOf(id) ?? id);
   }
 
-  missing(call: TaskCall, id: string): string {
-    const { remedies } = this.#stage;
+  /** The cause, and the command that mends it. */
+  explain(because: RefusalCause, call: TaskCall, choice: Choice, { id, why }: DecidedCall): string {
+    if (choice.match === "missing") return this.#missing(call, id);
+    if (choice.match === "corrupt") return choice.indexed.tape.message;
+    const { tape } = choice.indexed;
+    return because === "stale" ? this.#stale(tape, id, why) : this.#unplayable(tape, id);
+  }
+
+  #missing(call: TaskCall, id: string): string {
+    const { remedies } = this.#run;
     const remedy = this.#parent ? remedies.again(this.#parent) : remedies.missing();
     return `no tape for ${call.key} (${this.#file(id)})\n  record it: ${remedy}`;
   }
 
-  stale(tape: Tape, id: string, why: Difference[]): string {
+  #stale(tape: Tape, id: string, why: Difference[]): string {
     const origin = tape.imported
       ? `the tape was imported from run ${tape.imported.run} with another fingerprint`
       : "the tape is stale";
@@ -42,17 +55,15 @@ export class Refusals {
 
   borrowed(call: TaskCall, tape: Tape, why: Difference[]): string {
     const differences = why.length > 0 ? `${indent(describeDifferences(why, 2))}\n` : "";
-    return `${call.key}: borrowed the tape of ${tape.key}, having none of its own\n${differences}  record it: ${this.#stage.remedies.missing()}`;
+    return `${call.key}: borrowed the tape of ${tape.key}, having none of its own\n${differences}  record it: ${this.#run.remedies.missing()}`;
   }
 
   endlessLoop(call: TaskCall, most: number): string {
-    return `${call.family} has borrowed a tape ${most} times: the loop that calls it does not end on the recorded answers\n  bound the loop, or record the further rounds: ${this.#stage.remedies.missing()}`;
+    return `${call.family} has borrowed a tape ${most} times: the loop that calls it does not end on the recorded answers\n  bound the loop, or record the further rounds: ${this.#run.remedies.missing()}`;
   }
 
-  /** Undefined for a tape that holds all its files. */
-  unplayable(tape: Tape, id: string): string | undefined {
+  #unplayable(tape: Tape, id: string): string {
     const files = hashOnlyFiles(tape);
-    if (files.length === 0) return undefined;
     const listed = files.map(
       ({ path, size, why }) =>
         `  ${path} (${formatBytes(size)}, ${size} bytes) ${why === "size" ? "is over the size cap" : "holds a secret"}`,

@@ -8,10 +8,10 @@ import { familyId, idOf, numbered, splitId } from "../../tape/names.ts";
 /** A tape, and what this run has done with it. */
 export interface IndexedTape {
   id: string;
-  /** The n of its key. */
+  /** The number in its key: 2 for `review~2`, and 1 for `review`. */
   call: number;
   tape: Tape | FlowtapeError;
-  /** A call with its fingerprint has it. */
+  /** A call has matched it exactly, so no other call can. */
   taken: boolean;
   played: boolean;
 }
@@ -82,11 +82,11 @@ export class TapeIndex {
     if (own && !own.taken && same(own)) return { match: "exact", indexed: own };
 
     const family = [...members.values()].sort((a, b) => a.call - b.call);
-    // An imported tape is all that is known of one call, so it answers no other.
+    // An imported tape answers only the call that has its key.
     const lendable = family.filter(isReadable).filter((indexed) => !indexed.tape.imported);
     const exact = lendable.find((indexed) => !indexed.taken && same(indexed));
     if (exact) return { match: "exact", indexed: exact };
-    // A tape that cannot be read may be the very match.
+    // A tape that cannot be read may be the exact match, so it is reported before any other is used.
     const unreadable = family.find((indexed) => !isReadable(indexed) && !indexed.played);
     if (unreadable && borrow !== "none") return corrupt(unreadable);
     if (own && !same(own)) return { match: "stale", indexed: own };

@@ -10,13 +10,13 @@ interface Waiter {
  * all that it can, so every call that the last result leads to has joined the queue.
  */
 export class CompletionOrder {
-  /** From `#next` on: lowest rank first; among equals, the first to come. */
+  /** Sorted by rank, and by arrival among equal ranks. Those before `#next` have been admitted. */
   #waiting: Waiter[] = [];
   #next = 0;
   #holds = 0;
   #scheduled = false;
 
-  /** Nothing is admitted until the returned function is called, once or more. */
+  /** No task is admitted until the returned function is called. Calling it again does nothing. */
   hold(): () => void {
     let isHeld = true;
     this.#holds++;

@@ -1,4 +1,4 @@
-import type { Stage } from "../../context/run-context.ts";
+import type { RunContext } from "../../context/run-context.ts";
 import type { Outcome, TaskBackend, Work } from "../../context/task-backend.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { withScope } from "../../core/scope.ts";
@@ -14,31 +14,31 @@ export function attemptOf(tape: Tape, number: number): Attempt {
 }
 
 /** The outcome of a call that has nothing to play. It is not retried. */
-export function refused(stage: Stage, reason: string): Outcome {
-  return { record: { stop: "error", reason: stage.codec.text(reason), retryable: false } };
+export function refused(run: RunContext, reason: string): Outcome {
+  return { record: { stop: "error", reason: run.codec.text(reason), retryable: false } };
 }
 
 /** Plays one attempt: its files, then its output through the task's own checks. Throws a `FlowtapeError` when it cannot. */
 export async function playAttempt(
-  stage: Stage,
+  run: RunContext,
   { key, tapeKey, recorded, inner }: { key: string; tapeKey: string; recorded: Attempt; inner: TaskBackend },
   work: Work,
 ): Promise<Outcome> {
-  const { blobs } = stage.deck as Deck;
+  const { blobs } = run.deck as Deck;
   const transcript = recorded.transcript && blobs.get(recorded.transcript).toString();
   // An output that cannot be decoded must be found before any file is written.
-  if (isOk(recorded.stop)) stage.codec.decode(recorded.output);
+  if (isOk(recorded.stop)) run.codec.decode(recorded.output);
   if (recorded.files) {
-    stage.playback?.apply(recorded.files);
+    run.playback?.apply(recorded.files);
     const paths = recorded.files.map((change) => change.path);
-    stage.undeclared?.declared(paths);
-    stage.workspace.adopt(paths, { fetch: false });
+    run.undeclared?.declared(paths);
+    run.workspace.adopt(paths, { fetch: false });
   }
   // A validator may call a model; it is answered from the attempt's exchanges.
   const { exchanges } = recorded;
   const traffic = openTraffic({
     play: () => exchanges && { exchanges, blobs },
-    ...trafficOptions(stage, key, () => stage.remedies.again(tapeKey)),
+    ...trafficOptions(run, key, () => run.remedies.again(tapeKey)),
   });
   const outcome = await withScope({ traffic, sealed: true }, () => work.adopt(recorded, inner, transcript));
   const [miss] = (await traffic.close()).misses;

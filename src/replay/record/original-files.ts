@@ -8,8 +8,9 @@ import { contentKey, lookAt } from "../../workspace/file-state.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 
 /**
- * A run that is recorded again often starts among what it left last time. That is no new start: its tapes keep the
- * starting content that they had, and the deletions that there was nothing left to repeat.
+ * A second recording often starts in a workspace that still holds the first one's output. Its tapes would then say
+ * that the run starts from that output. This class puts the first recording's starting content back into them, along
+ * with the deletions of files that were already gone the second time.
  */
 export class OriginalFiles {
   readonly #workspace: Workspace;
@@ -23,8 +24,8 @@ export class OriginalFiles {
     for (const { path, after } of tapes.flatMap(tapeChanges)) this.#written.add(`${contentKey(after)} ${path}`);
   }
 
-  /** Sound only while every call of the run has had a recorded fingerprint: none has then read what was left. */
-  keptBy(tape: Tape, previous: Tape): Tape {
+  /** Call it only while every task of the run has matched its old tape, which shows that none read the old output. */
+  restoredIn(tape: Tape, previous: Tape): Tape {
     const touched = new Set(tapeChanges(tape).map((change) => change.path));
     const attempts = tape.attempts.map((attempt, index) => {
       const earlier = new Map(previous.attempts[index]?.files?.map((change) => [change.path, change]));

@@ -20,7 +20,7 @@ export class OverwrittenTapes {
   readonly #deck: Deck;
   readonly #state: string;
   readonly #directory: string;
-  /** Those of earlier runs, by family. This run's own are still on its tapeIndex. */
+  /** The tapes that earlier runs overwrote, by family. Those that this run overwrites are still in its `TapeIndex`. */
   readonly #earlier = new Map<string, Tape[]>();
 
   constructor(deck: Deck, stateDirectory: string, scope: string | undefined) {

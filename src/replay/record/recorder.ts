@@ -1,4 +1,4 @@
-import type { Stage } from "../../context/run-context.ts";
+import type { RunContext } from "../../context/run-context.ts";
 import type { Closed, TaskCall } from "../../context/task-backend.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
@@ -37,7 +37,7 @@ export interface Recorded {
 }
 
 export interface RecorderOptions {
-  stage: Stage;
+  run: RunContext;
   tapeIndex: TapeIndex;
   scope?: string;
   overwritten?: OverwrittenTapes;
@@ -55,7 +55,7 @@ export class Recorder {
   readonly recorded: Recorded = { tapes: [], files: 0, bytes: 0, hashOnly: [], unreplayable: [] };
   /** The ids of the run's tapes, in finishing order. */
   readonly order = new Set<string>();
-  /** The same for the capture. */
+  /** The ids of the tapes in the run directory's own deck, in finishing order. */
   readonly captured: string[] = [];
   readonly #options: RecorderOptions;
   readonly #slots = new Slots();
@@ -74,15 +74,18 @@ export class Recorder {
     return this.#slots.isFree(id);
   }
 
-  /** Prefers a tape that an interrupted recording displaced to no match. */
+  /** For a call with no fresh tape: looks for a match among the tapes that an interrupted recording overwrote. */
   reconcile(call: TaskCall, fingerprint: Fingerprinted, choice: Choice): Choice {
-    const { tapeIndex, stage } = this.#options;
-    const isOpen = stage.playback && (choice.match === "missing" || choice.match === "stale");
+    const { tapeIndex, run } = this.#options;
+    const isOpen = run.playback && (choice.match === "missing" || choice.match === "stale");
     const tape = isOpen ? this.#options.overwritten?.take(tapeIndex.familyIdOf(call), fingerprint) : undefined;
     return tape ? { match: "exact", indexed: { id: "", call: 0, tape, taken: true, played: true } } : choice;
   }
 
-  /** A task goes where its fingerprint already is, so that no tape is renamed; else to its own key, or the first free one. */
+  /**
+   * Picks the place for a live task's tape. If a tape with its fingerprint exists, it is that place, so that no file is
+   * renamed. Otherwise it is the call's own key, or else the first free one.
+   */
   reserve(call: TaskCall, choice: Choice): Slot {
     const { tapeIndex, deferred, beforeWrite } = this.#options;
     if (!deferred) beforeWrite();
@@ -108,14 +111,14 @@ export class Recorder {
 
   /** `tape` is absent for a task that never ran, or that an interruption cut short. */
   store(slot: Slot, tape: Tape | undefined, blobs: BlobSource, unfit: string | undefined): Closed {
-    const { stage, scope } = this.#options;
+    const { run, scope } = this.#options;
     if (!slot.previous) this.#empty.add(slot.id);
     if (!tape || unfit !== undefined) {
-      if (stage.deck && tape && unfit !== undefined)
+      if (run.deck && tape && unfit !== undefined)
         this.recorded.unreplayable.push({ key: tape.key, reason: firstLine(unfit) });
       return { uncaptured: unfit };
     }
-    const clean = redactTape({ ...tape, scope }, stage.codec.redactor);
+    const clean = redactTape({ ...tape, scope }, run.codec.redactor);
     const failures = [
       () => this.#keep(slot, clean, blobs),
       () => this.captured.push(this.#options.capture().write(clean, blobs)),
@@ -130,14 +133,14 @@ export class Recorder {
     });
     const [failure] = failures;
     if (failure === undefined) return {};
-    stage.budget.close("a tape could not be stored");
-    stage.fail(failure);
+    run.budget.close("a tape could not be stored");
+    run.fail(failure);
     return { failure, uncaptured: failure };
   }
 
   #keep(slot: Slot, tape: Tape, blobs: BlobSource): void {
-    const { stage, keepFailures } = this.#options;
-    const { deck, playback, warn } = stage;
+    const { run, keepFailures } = this.#options;
+    const { deck, playback, warn } = run;
     if (!deck) return;
     const { stop } = finalAttempt(tape);
     const replacesOk = slot.previous && isOk(finalAttempt(slot.previous).stop);
@@ -150,8 +153,8 @@ export class Recorder {
     }
     let placed = { ...tape, key: slot.key };
     if (slot.previous && this.#repeats && !playback) {
-      this.#originalFiles ??= new OriginalFiles(stage.workspace, this.#options.tapeIndex.tapes, deck.blobs);
-      placed = this.#originalFiles.keptBy(placed, slot.previous);
+      this.#originalFiles ??= new OriginalFiles(run.workspace, this.#options.tapeIndex.tapes, deck.blobs);
+      placed = this.#originalFiles.restoredIn(placed, slot.previous);
     }
     const stored = withSuperseded(slot.previous, placed, { rewound: playback !== undefined });
     this.#toDeck(slot, stored, blobs, () => this.#count(stored));
@@ -159,12 +162,12 @@ export class Recorder {
   }
 
   #toDeck(slot: Slot, tape: Tape, blobs?: BlobSource, then?: () => void): void {
-    const { stage, beforeWrite, deferred } = this.#options;
+    const { run, beforeWrite, deferred } = this.#options;
     const write = () => {
       beforeWrite();
       if (slot.previous && slot.previous.fingerprint !== tape.fingerprint)
         this.#options.overwritten?.add(slot.previous);
-      stage.deck?.write(tape, blobs);
+      run.deck?.write(tape, blobs);
       then?.();
     };
     if (deferred) this.#pending.push(write);
@@ -193,7 +196,7 @@ export class Recorder {
     for (const write of this.#pending.splice(0)) write();
   }
 
-  /** After a run that ended whole, no call is left that could match a displaced tape. */
+  /** Deletes the overwritten tapes. After a whole run, no call is left that could match one. */
   forgetDisplaced(): void {
     if (this.recorded.unreplayable.length === 0) this.#options.overwritten?.clear();
   }

@@ -9,8 +9,8 @@ const HASHES_BY_NAME = new Set(["source", "sources", "plugin", "files"]);
 const EXCHANGE_STRUCTURE = new Set(["method", "ended", "blob", "@blob", "@json"]);
 
 /**
- * The last pass before a tape is stored, which catches the secrets that became known only while its task ran. It keeps
- * to what the user's code or an agent said: a rule for hex tokens must not take the hashes, nor one for digits the dates.
+ * The last pass before a tape is stored, which catches the secrets that became known only while its task ran. It
+ * visits only text from the user's code or an agent. Otherwise a rule for hex tokens would redact the tape's own hashes.
  */
 export function redactTape(tape: Tape, redactor: Redactor): Tape {
   const text = (said: string) => redactor.text(said);

@@ -1,16 +1,16 @@
 import type { TaskCall } from "../../context/task-backend.ts";
 import { numbered } from "../../tape/names.ts";
 
-/** Of the calls that share a family and a fingerprint: those whose tapes do not bear their own keys. */
+/** Among calls with one family and one fingerprint: those whose tape was stored under another call's number. */
 interface Strays {
   calls: Set<number>;
   highest: number;
 }
 
 /**
- * Hands out the places of each family, by the n of their keys, so that a replay of the same calls finds each its own
- * tape. Among equal fingerprints a replay takes its own key first and then the lowest. So once a call's tape lies
- * under another key, later equal calls must go above it, and none may go under that call's key.
+ * Picks the number under which each call's tape is stored, such as 2 for `review~2`, so that a replay of the same calls
+ * gives each its own tape. Among tapes with equal fingerprints, a replay takes the call's own number first, and then the
+ * lowest. So once a call's tape has another number, later equal calls must get higher ones, and none may get that call's.
  */
 export class Slots {
   readonly #reserved = new Set<string>();

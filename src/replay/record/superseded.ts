@@ -5,8 +5,9 @@ import { contentKey } from "../../workspace/file-state.ts";
 const MOST_PER_PATH = 8;
 
 /**
- * Gives `tape` the memory of what the tape that it replaces wrote, since workspaces still hold that. A path whose
- * recording began from other content has a new history, unless the workspace was `rewound` to the deck's start.
+ * Adds to `tape` the hashes of the files that the tape it replaces wrote. Workspaces still hold those files, and a replay
+ * must know them for the deck's own output. A path gets none if the new recording started from other content there,
+ * unless the workspace was `rewound` to the deck's start first.
  */
 export function withSuperseded(previous: Tape | undefined, tape: Tape, { rewound }: { rewound: boolean }): Tape {
   if (!previous) return tape;

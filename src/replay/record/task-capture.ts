@@ -1,4 +1,4 @@
-import type { Stage } from "../../context/run-context.ts";
+import type { RunContext } from "../../context/run-context.ts";
 import type { Outcome, TaskBackend, TaskCall, Work } from "../../context/task-backend.ts";
 import { now, timestamp } from "../../core/clock.ts";
 import { byCodeUnit } from "../../core/fs/paths.ts";
@@ -24,15 +24,15 @@ export interface Enclosing {
   /** Makes these paths the attempt's changes too. */
   watch(patterns: Patterns): Promise<void>;
   /** Keeps the attempt off any tape. */
-  spoil(reason: string): void;
+  markUnfit(reason: string): void;
 }
 
 /** The options that every owner of traffic in a run shares. */
-export function trafficOptions(stage: Stage, owner: string, remedy: () => string): TrafficOptions {
-  const { codec, config, pace, warn } = stage;
+export function trafficOptions(run: RunContext, owner: string, remedy: () => string): TrafficOptions {
+  const { codec, config, pace, warn } = run;
   return {
     owner,
-    remedy: stage.deck ? () => `record it: ${remedy()}` : remedy,
+    remedy: run.deck ? () => `record it: ${remedy()}` : remedy,
     redactor: codec.redactor,
     places: codec.places,
     http: config.http,
@@ -47,16 +47,16 @@ export class TaskCapture {
   readonly blobs: MemoryBlobs;
   /** Why it belongs on no tape, if it does not. */
   unfit: string | undefined;
-  readonly #stage: Stage;
+  readonly #run: RunContext;
   readonly #call: TaskCall;
   readonly #enclosing: Enclosing | undefined;
   readonly #attempts: Attempt[] = [];
 
-  constructor(stage: Stage, call: TaskCall, enclosing?: Enclosing) {
-    this.#stage = stage;
+  constructor(run: RunContext, call: TaskCall, enclosing?: Enclosing) {
+    this.#run = run;
     this.#call = call;
     this.#enclosing = enclosing;
-    this.blobs = enclosing?.blobs ?? new MemoryBlobs(stage.deck?.blobs);
+    this.blobs = enclosing?.blobs ?? new MemoryBlobs(run.deck?.blobs);
   }
 
   /**
@@ -67,15 +67,15 @@ export class TaskCapture {
     work: Work,
     options: { inner: (enclosing: Enclosing) => TaskBackend; tapeKey: string; against?: Attempt; previous?: Tape },
   ): Promise<Outcome> {
-    const stage = this.#stage;
-    const { budget, deck } = stage;
+    const run = this.#run;
+    const { budget, deck } = run;
     const { key, type, changes } = this.#call;
     const { against } = options;
     const startedAt = now();
-    stage.codec.redactor.learn();
-    stage.undeclared?.begin();
+    run.codec.redactor.learn();
+    run.undeclared?.begin();
 
-    const watch = new Watch(stage.workspace, stage.snapshots);
+    const watch = new Watch(run.workspace, run.snapshots);
     const enclosing: Enclosing = {
       blobs: this.blobs,
       tapes: [],
@@ -83,24 +83,22 @@ export class TaskCapture {
         await this.#enclosing?.watch(patterns);
         await watch.add(patterns);
       },
-      spoil: (reason) => this.#spoil(reason),
+      markUnfit: (reason) => this.#markUnfit(reason),
     };
     await enclosing.watch(new Patterns(changes));
 
     const permitted = (refusal: string | undefined) => {
       if (refusal === undefined) return undefined;
-      this.#spoil(refusal);
-      stage.fail(
-        `${refusal}, so the run stopped short\n  what has finished is kept; go on with: ${stage.remedies.goOn()}`,
-      );
+      this.#markUnfit(refusal);
+      run.fail(`${refusal}, so the run stopped short\n  what has finished is kept; go on with: ${run.remedies.goOn()}`);
       return refusal;
     };
     const exchanges = against?.exchanges;
     const traffic = openTraffic({
-      ...trafficOptions(stage, key, () => stage.remedies.again(options.tapeKey)),
+      ...trafficOptions(run, key, () => run.remedies.again(options.tapeKey)),
       ...(against
         ? { play: () => exchanges && deck && { exchanges, blobs: deck.blobs } }
-        : // An agent reports its own cost, and is let finish the turn that it has begun.
+        : // Only a function's requests are counted here. An agent reports its own cost, and may finish its turn.
           {
             record: this.blobs,
             ...(type === "function" && {
@@ -119,7 +117,7 @@ export class TaskCapture {
         costLeft: () => (against ? undefined : budget.costLeft),
       }),
     );
-    stage.codec.redactor.learn();
+    run.codec.redactor.learn();
     const sent = await traffic.close();
 
     let { usage } = outcome.record;
@@ -127,7 +125,7 @@ export class TaskCapture {
       // Where its traffic gave no cost, as when it was not taped, the tokens that the agent reports give one.
       const hasTokens = (usage?.inputTokens ?? usage?.outputTokens) !== undefined;
       if (usage && hasTokens && !against && sent.usage?.costUsd === undefined)
-        usage = priced(usage, outcome.record.model, stage.config.prices);
+        usage = priced(usage, outcome.record.model, run.config.prices);
       budget.spend({ ...sent.usage, ...usage });
     }
     usage = sumUsage([{ ...sent.usage, ...usage }, ...enclosing.tapes.map(tapeUsage)]);
@@ -138,30 +136,30 @@ export class TaskCapture {
       outcome.record.agent &&
       usage?.costUsd === undefined
     ) {
-      stage.warn(
+      run.warn(
         `${outcome.record.agent} reports no cost, so --max-cost cannot stop it; give prices in the config, or use --max-launches`,
       );
     }
     // Calls that a timeout or a cancellation cut off are no further fault.
     const [miss] = against || isOk(outcome.record.stop) ? sent.misses : [];
     if (miss !== undefined) {
-      stage.fail(miss);
+      run.fail(miss);
       const record: Attempt = {
         ...outcome.record,
         stop: "error",
-        reason: stage.codec.text(miss),
+        reason: run.codec.text(miss),
         output: undefined,
         retryable: false,
       };
       outcome = { ...outcome, value: undefined, record, unfit: miss };
     }
-    if (outcome.unfit !== undefined) this.#spoil(outcome.unfit);
+    if (outcome.unfit !== undefined) this.#markUnfit(outcome.unfit);
 
     const files = watch.changes();
     const paths = files.map((change) => change.path);
-    stage.undeclared?.declared(paths);
-    stage.playback?.written(paths);
-    stage.workspace.adopt(paths, { fetch: false });
+    run.undeclared?.declared(paths);
+    run.playback?.written(paths);
+    run.workspace.adopt(paths, { fetch: false });
     const record: Attempt = { ...outcome.record, usage, durationMs: now() - startedAt };
     if (against) return { ...outcome, record };
 
@@ -176,16 +174,16 @@ export class TaskCapture {
     return { ...outcome, record };
   }
 
-  #spoil(reason: string): void {
+  #markUnfit(reason: string): void {
     this.unfit ??= reason;
-    this.#enclosing?.spoil(reason);
+    this.#enclosing?.markUnfit(reason);
   }
 
-  /** A tool that finds last time's output in place may leave it unwritten. The tape must still carry it. */
+  /** A build tool skips an output that is up to date from the last recording. The new tape must still hold that file. */
   #leftAsTheyWere(previous: Tape, watch: Watch, written: string[]): FileChange[] {
     const known = new Set([...written, ...this.#attempts.flatMap(({ files = [] }) => files.map(({ path }) => path))]);
     return [...finalStates(previous)].flatMap(([path, stored]) => {
-      const state = withTarget(stored, this.#stage.codec.places.restore);
+      const state = withTarget(stored, this.#run.codec.places.restore);
       const before = watch.stateBefore(path);
       return before && before.type !== "directory" && !known.has(path) && sameState(before, state)
         ? [{ path, before, after: before }]
@@ -194,9 +192,9 @@ export class TaskCapture {
   }
 
   #stored({ path, before, after }: FileChange): FileChange {
-    const { snapshots, codec, deck, warn } = this.#stage;
+    const { snapshots, codec, deck, warn } = this.#run;
     const { key } = this.#call;
-    if (codec.redactor.text(path) !== path) this.#spoil(`the name of a file that it wrote holds a secret`);
+    if (codec.redactor.text(path) !== path) this.#markUnfit(`the name of a file that it wrote holds a secret`);
     const store = (state: FileChange["after"]) =>
       withTarget(snapshots.store(state, this.blobs, codec.redactor), (target) => codec.text(target));
     const change = { path, before: store(before), after: store(after) };
@@ -218,7 +216,7 @@ export class TaskCapture {
       const path = inputsOf(inner).find((input) => !covered.has(input));
       if (path === undefined) continue;
       const { key, kind } = this.#call;
-      this.#stage.warn(
+      this.#run.warn(
         `${key}: ${inner.key} inside it reads ${path}, and an edit of that file will not make the tape stale\n  add it to the inputs of ${kind}`,
       );
       return;
@@ -231,10 +229,10 @@ export class TaskCapture {
     const last = this.#attempts.at(-1);
     if (!last) return undefined;
     const attempts = last.stop === stop ? this.#attempts : [...this.#attempts, { stop, reason: stop }];
-    if (this.#stage.deck && hasRedaction(JSON.stringify(last.output ?? null))) {
-      this.#stage.warn(`${key}: its output holds a secret, so a replay gives that part redacted`);
+    if (this.#run.deck && hasRedaction(JSON.stringify(last.output ?? null))) {
+      this.#run.warn(`${key}: its output holds a secret, so a replay gives that part redacted`);
     }
-    if (this.#stage.deck) this.#warnOfInnerInputs(fingerprint);
+    if (this.#run.deck) this.#warnOfInnerInputs(fingerprint);
     const ownKey = family === defaultKey(kind, unit) ? undefined : family;
     return {
       format: FORMAT,

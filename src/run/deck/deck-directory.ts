@@ -34,7 +34,7 @@ export function openingManifest(directory: string, project: string, mode: Mode):
   return manifest;
 }
 
-/** No glob enters a deck, so one that is begun among other files would hide them from every task's `inputs`. */
+/** Refuses to start a deck in a directory that holds other files. Globs skip decks, so those files would be hidden. */
 export function refuseOccupied(directory: string, { writes = true } = {}): void {
   const names = existsSync(directory) ? readdirSync(directory) : [];
   const deck = new Deck(directory);

@@ -1,7 +1,6 @@
 import { join } from "node:path";
-import type { Stage } from "../../context/run-context.ts";
-import { messageOf, UsageError } from "../../core/errors.ts";
-import { shownPath } from "../../core/fs/paths.ts";
+import { messageOf } from "../../core/errors.ts";
+import { captureOf } from "../../flow/journal/run-format.ts";
 import type { TrafficResult } from "../../http/traffic-contract.ts";
 import type { TapeIndex } from "../../replay/choose/tape-index.ts";
 import { OverwrittenTapes } from "../../replay/record/overwritten-tapes.ts";
@@ -10,20 +9,9 @@ import { redactTape } from "../../replay/record/redact-tape.ts";
 import type { Deck } from "../../tape/deck.ts";
 import { type DeckRun, FORMAT, type UndeclaredChanges } from "../../tape/format.ts";
 import { STATE_DIRECTORY } from "../../workspace/workspace.ts";
+import type { Run } from "../create-run.ts";
 import { entryText, guessEntry } from "../plan/entry.ts";
-import type { Plan } from "../plan/plan.ts";
-import type { OpenDeck } from "./open-deck.ts";
 import type { OwnTraffic } from "./own-traffic.ts";
-
-export interface RecordingParts {
-  plan: Plan;
-  stage: Stage;
-  /** Absent in a live run, which stores in its run directory alone. */
-  openDeck: OpenDeck | undefined;
-  tapeIndex: TapeIndex;
-  capture: () => Deck;
-  say: (message: string) => void;
-}
 
 export interface RunEnd {
   ok: boolean;
@@ -38,77 +26,64 @@ export interface RunEnd {
 /** All that a run which can spend writes down: tapes as tasks end, then its own traffic and the manifests. */
 export class DeckWriter {
   readonly recorder: Recorder;
-  readonly #parts: RecordingParts;
+  readonly #context: Run;
   #run: DeckRun | undefined;
 
-  constructor(parts: RecordingParts) {
-    const { plan, stage, openDeck, tapeIndex, capture } = parts;
-    const { subject } = plan;
-    const scope = subject.type === "flow" ? undefined : subject.scope;
-    this.#parts = parts;
+  /** A live run has no deck, and stores its tapes in its run directory alone. */
+  constructor(context: Run, tapeIndex: TapeIndex) {
+    const { plan, openDeck, owner } = context;
+    const { scope } = plan.subject;
+    this.#context = context;
     this.recorder = new Recorder({
-      stage,
+      run: context,
       tapeIndex,
       scope,
-      capture,
+      capture: () => this.#capture,
       overwritten: openDeck && new OverwrittenTapes(openDeck.deck, join(plan.runsDirectory, STATE_DIRECTORY), scope),
       beforeWrite: () => this.#openDeck(),
       keepFailures: plan.keepFailures === true,
-      deferred: subject.type === "test",
+      deferred: owner.storesOnlyIfPassed,
     });
+  }
+
+  get #capture(): Deck {
+    return captureOf(this.#context.directory.path);
   }
 
   /** Takes note of the flow's kwargs, before the flow can change them. */
   describe(kwargs: unknown): void {
-    const { plan, stage, openDeck } = this.#parts;
-    const { subject, project, config } = plan;
-    if (subject.type !== "flow") return;
-    const earlier = openDeck?.manifest?.run;
-    const run: DeckRun = {
-      flow: plan.name,
-      entry: subject.entry ? entryText(subject.entry, project) : earlier?.flow === plan.name ? earlier.entry : null,
-      config: typeof config === "string" ? shownPath(config, project) : null,
-      workspace: plan.fixture ?? null,
-      git: plan.git,
-      model: plan.model && stage.codec.redactor.text(plan.model),
-    };
-    if (subject.isInner) Object.assign(run, { entry: null, config: null });
-    try {
-      this.#run = { ...run, kwargs: stage.codec.encode(kwargs, "kwargs") };
-    } catch (error) {
-      if (openDeck) throw new UsageError("bad_kwargs", messageOf(error));
-      this.#run = { ...run, entry: null };
-    }
+    this.#run = this.#context.owner.describeRun?.(this.#context, kwargs);
   }
 
   /** `--record-missing` leaves the deck alone until it has something to store. */
   begin(): void {
-    if (this.#parts.plan.mode === "record") this.#openDeck();
+    if (this.#context.plan.mode === "record") this.#openDeck();
     // A run that is killed can still be imported, kwargs and all.
     if (this.#run)
-      this.#parts.capture().writeManifest({ format: FORMAT, type: "flow", complete: false, run: this.#run, order: [] });
+      this.#capture.writeManifest({ format: FORMAT, type: "flow", complete: false, run: this.#run, order: [] });
   }
 
   #openDeck(): void {
-    const { openDeck, stage, say } = this.#parts;
+    const context = this.#context;
+    const { openDeck, say } = context;
     try {
       openDeck?.begin(this.#run, say);
     } catch (error) {
-      stage.abort(messageOf(error));
+      context.abort(messageOf(error));
       throw error;
     }
   }
 
   finish(end: RunEnd): void {
-    const { plan, stage, openDeck, capture } = this.#parts;
+    const context = this.#context;
+    const { plan, openDeck, owner } = context;
     const { recorder } = this;
-    const isFlow = plan.subject.type === "flow";
-    // Only a test's passing try is kept.
-    if (plan.subject.type === "test" && !end.ok) return;
+    if (owner.storesOnlyIfPassed && !end.ok) return;
     recorder.commit();
 
-    const own = end.own.tape(end.traffic, isFlow ? [] : [...recorder.order]);
-    const tape = own && redactTape(own, stage.codec.redactor);
+    // A flow's finishing order goes in the manifest. A test's goes on its traffic tape.
+    const own = end.own.tape(end.traffic, plan.subject.scope === undefined ? [] : [...recorder.order]);
+    const tape = own && redactTape(own, context.codec.redactor);
     if (tape && openDeck) {
       this.#openDeck();
       openDeck.deck.write(tape, end.own.blobs);
@@ -117,23 +92,21 @@ export class DeckWriter {
     if (end.ok) recorder.forgetDisplaced();
     if (!this.#run) return;
 
-    // Loading the file that started this run would start another.
-    const candidates = [...end.files].filter(
-      (file) => plan.subject.type === "flow" && !plan.subject.isInner && file !== plan.subject.caller,
-    );
+    // The file that called `runFlow` cannot be the entry: loading it would start another run.
+    const candidates = [...end.files].filter((file) => !plan.subject.isInner && file !== plan.subject.caller);
     const guessed =
       this.#run.entry === null && this.#run.kwargs !== undefined ? guessEntry(plan.name, candidates) : undefined;
     const run = { ...this.#run, ...(guessed && { entry: entryText(guessed, plan.project) }), ok: end.ok };
     const isVoid = !end.ok && recorder.recorded.tapes.length === 0;
-    const isReverted = isVoid && openDeck?.revert(this.#parts.say);
+    const isReverted = isVoid && openDeck?.revert(this.#context.say);
     if (openDeck && !isReverted && (openDeck.isRecording || (end.ok && openDeck.isOutdatedBy(run, recorder.order)))) {
       this.#openDeck();
       openDeck.complete(run, { ...end, order: recorder.order });
       const ignored = openDeck.ignoredWarning();
-      if (ignored) stage.warn(ignored);
+      if (ignored) context.warn(ignored);
     }
 
-    const captured = capture();
+    const captured = this.#capture;
     if (tape && end.traffic.sent > 0) captured.write(tape, end.own.blobs);
     if (end.undeclared) captured.writeUndeclared(end.undeclared);
     captured.writeManifest({ format: FORMAT, type: "flow", complete: !end.interrupted, run, order: recorder.captured });

@@ -13,6 +13,7 @@ import { type DeckRun, FORMAT, type Manifest, type Tape, type UndeclaredChanges 
 import { SCOPES_DIRECTORY, TRAFFIC_KIND, trafficId } from "../../tape/names.ts";
 import { History } from "../../workspace/apply/history.ts";
 import { ignoredFiles } from "../../workspace/git.ts";
+import type { DeckOwner } from "../owners/deck-owner.ts";
 import type { Plan } from "../plan/plan.ts";
 import { openingManifest } from "./deck-directory.ts";
 
@@ -30,12 +31,12 @@ export class OpenDeck {
   #begun = false;
   #endRecording: (() => void) | undefined;
 
-  constructor(plan: Plan, directory: string) {
-    const { subject } = plan;
+  constructor(plan: Plan, owner: DeckOwner, directory: string) {
+    const { scope } = plan.subject;
     this.#plan = plan;
     this.deck = new Deck(directory);
     this.manifest = openingManifest(directory, plan.project, plan.mode);
-    const scope = subject.type === "flow" ? undefined : subject.scope;
+
     const isTask = (id: string) =>
       scope !== undefined || !(id.startsWith(`${TRAFFIC_KIND}/`) || id.startsWith(`${SCOPES_DIRECTORY}/`));
     let previous: Tape | undefined;
@@ -46,12 +47,15 @@ export class OpenDeck {
       if (previous) shareEqualParts(tape, previous);
       previous = tape;
     }
-    this.trafficId = trafficId(scope ?? "flow");
+    this.trafficId = trafficId(owner.trafficKey(plan));
     this.traffic = this.deck.tryRead(this.trafficId);
     this.order = (scope === undefined ? this.manifest?.order : unlessError(this.traffic)?.order) ?? [];
   }
 
-  /** A recording that was cut short has listed none of its tapes, so they all count as the run's, by age. */
+  /**
+   * What the deck knows of the workspace's files. A recording that was cut short never listed its tapes in the
+   * manifest, so then the unlisted tapes count as part of the run too, oldest first.
+   */
   history(restore: (text: string) => string): History {
     const readable = (ids: Iterable<string>) => [...ids].flatMap((id) => unlessError(this.tapes.get(id)) ?? []);
     const listed = new Set(this.order);
@@ -105,7 +109,7 @@ export class OpenDeck {
     );
   }
 
-  /** After a recording that failed and stored nothing, the deck's run is still the earlier one. Says whether it had one. */
+  /** Restores the earlier manifest after a recording that failed and stored nothing. False if there was none. */
   revert(say: (message: string) => void): boolean {
     if (!this.#begun || !this.manifest?.run) return false;
     this.deck.writeManifest(this.manifest);
@@ -115,7 +119,7 @@ export class OpenDeck {
 
   #manifestWith(run: DeckRun | undefined, state: Pick<Manifest, "complete" | "order">): Manifest {
     const { subject, project } = this.#plan;
-    const command = subject.type === "flow" ? undefined : subject.command;
+    const { command } = subject;
     return {
       format: FORMAT,
       type: subject.type,
@@ -139,13 +143,13 @@ export class OpenDeck {
   }
 }
 
-/** The tapes of a kind mostly repeat these, and all are held for as long as the run lasts. */
+/** Saves memory: every tape is held until the run ends, and those of one kind mostly have the same definition. */
 function shareEqualParts(tape: Tape, earlier: Tape): void {
   if (agree(tape.definition, earlier.definition)) tape.definition = earlier.definition;
   if (agree(tape.sourceText, earlier.sourceText)) tape.sourceText = earlier.sourceText;
 }
 
-/** A deck outside its project cannot say where that is on another machine. */
+/** The path from a deck to its project. Undefined for a deck outside it, since that path differs between machines. */
 export function wayToProject(deck: string, project: string): string | undefined {
   return pathWithin(project, deck) === undefined ? undefined : toPosix(relative(deck, project));
 }

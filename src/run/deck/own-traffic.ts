@@ -1,4 +1,3 @@
-import type { Stage } from "../../context/run-context.ts";
 import { timestamp } from "../../core/clock.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { unlessError } from "../../core/fallible.ts";
@@ -11,8 +10,8 @@ import { MemoryBlobs } from "../../tape/blobs.ts";
 import { finalAttempt } from "../../tape/contents.ts";
 import { type Attempt, FORMAT, type Tape } from "../../tape/format.ts";
 import { TRAFFIC_KIND } from "../../tape/names.ts";
+import type { Run } from "../create-run.ts";
 import type { Plan } from "../plan/plan.ts";
-import type { OpenDeck } from "./open-deck.ts";
 
 /** A tape of exchanges that belong to no task. */
 export function trafficTape(name: string, attempt: Omit<Attempt, "stop">, order?: string[]): Tape {
@@ -37,24 +36,24 @@ export class OwnTraffic {
   readonly #subject: Plan["subject"];
   #keepsOthers: boolean;
 
-  constructor(plan: Plan, stage: Stage, openDeck: OpenDeck | undefined) {
+  constructor(run: Run) {
+    const { plan, owner, openDeck } = run;
     const { subject, mode, redo } = plan;
     const stored = openDeck?.traffic;
     if (stored instanceof FlowtapeError && (stored.code === "newer_format" || (mode !== "record" && !redo)))
       throw stored;
-    this.#name = subject.type === "flow" ? "flow" : subject.scope;
+    this.#name = owner.trafficKey(plan);
     this.#subject = subject;
     this.#previous = unlessError(stored);
     this.blobs = new MemoryBlobs(openDeck?.deck.blobs);
     const plays = mode !== "record" && !(openDeck && redo?.ids.includes(openDeck.trafficId));
-    // A command may be run with a filter, so its other exchanges always stay.
-    this.#keepsOthers = plays || subject.type === "command";
+    this.#keepsOthers = plays || owner.sharesTrafficTape;
 
     const exchanges = this.#previous && finalAttempt(this.#previous).exchanges;
     const recorded = () => exchanges && openDeck && { exchanges, blobs: openDeck.deck.blobs };
     // Another process may have recorded a command into this deck meanwhile.
     const latest = () => {
-      const tape = subject.type === "command" ? unlessError(openDeck?.deck.tryRead(openDeck.trafficId)) : undefined;
+      const tape = owner.sharesTrafficTape ? unlessError(openDeck?.deck.tryRead(openDeck.trafficId)) : undefined;
       const stored = tape && finalAttempt(tape).exchanges;
       return stored && openDeck ? { exchanges: stored, blobs: openDeck.deck.blobs } : recorded();
     };
@@ -63,25 +62,21 @@ export class OwnTraffic {
       keep: () => (this.#keepsOthers ? latest() : undefined),
       keepsOver: () => (plan.keepFailures ? undefined : this.#isPartial ? "failures" : "outages"),
       beforeSpend: () => {
-        const refusal = stage.budget.refusal();
-        if (refusal !== undefined) stage.fail(`${refusal}, so the run stopped short`);
+        const refusal = run.budget.refusal();
+        if (refusal !== undefined) run.fail(`${refusal}, so the run stopped short`);
         return refusal;
       },
-      onUsage: (usage) => stage.budget.spend(usage),
+      onUsage: (usage) => run.budget.spend(usage),
     };
     this.traffic = openTraffic({
-      ...trafficOptions(
-        stage,
-        subject.type === "flow" ? `the body of ${plan.name}` : subject.scope,
-        stage.remedies.missing,
-      ),
+      ...trafficOptions(run, owner.callerName(plan), run.remedies.missing),
       play: plays ? recorded : undefined,
       ...(spends(mode) && spending),
     });
   }
 
   get #isPartial(): boolean {
-    return this.#subject.type !== "flow" && this.#subject.partial === true;
+    return this.#subject.partial === true;
   }
 
   /** A run that did not end `whole` may not have made all its calls, so their old answers stay. */

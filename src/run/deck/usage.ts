@@ -12,7 +12,7 @@ import type { RunResult } from "../report.ts";
 
 /** What the last run of a test file or a command took from its deck, or put there. */
 export interface DeckUsage {
-  /** Only then is what it did not use unused. */
+  /** Every test ran and passed, so a tape that it did not use is unused. */
   whole: boolean;
   at: string;
   /** The ids of the tapes. */
@@ -49,7 +49,7 @@ export function readUsage(deckDirectory: string, runsDirectory: string): DeckUsa
   return { ...usage, whole: usage.whole && isCurrent() };
 }
 
-/** `source` is the test file. A replay may run where nothing can be written, so a failure to write is none of the run's. */
+/** `source` is the test file. A replay may run where nothing can be written, so a failed write is ignored. */
 export function writeUsage(
   deckDirectory: string,
   runsDirectory: string,

@@ -3,12 +3,12 @@ import { showPathsFrom } from "../../core/fs/paths.ts";
 import type { RunEvent } from "../../core/types/events.ts";
 import { makeRepository } from "../../workspace/copy/repository.ts";
 import { copyFixture, copyProject, type Scratch } from "../../workspace/copy/scratch.ts";
+import type { RunHooks } from "../create-run.ts";
 import { printWarnings } from "../findings.ts";
 import { runFlowBody } from "../owners/flow/flow-body.ts";
 import type { Flow } from "../plan/entry.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { RunResult } from "../report.ts";
-import type { RunHooks } from "../run.ts";
 import { runAttached } from "./child.ts";
 
 export interface LaunchHooks extends RunHooks {

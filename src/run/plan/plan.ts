@@ -34,11 +34,11 @@ export interface Plan
   /** The tasks get a throwaway copy of the project, or of `fixture`. */
   scratch: boolean;
   fixture?: string;
-  /** That copy is made a repository with a local remote. */
+  /** The scratch copy is made a git repository with a local remote. */
   git?: true;
   /** The command that records the deck, where that is not `flowtape run`. */
   recordWith?: string;
-  /** That copy, once it is made. */
+  /** The scratch copy's directory, once it has been made. */
   copy?: string;
   /** For `rerecord`: the ids of tapes to record again, and the fingerprints of calls that must stay unrecorded. */
   redo?: { ids: string[]; spared: string[] };
@@ -46,31 +46,38 @@ export interface Plan
   leavesNoTrace?: boolean;
 }
 
-export interface FlowSubject {
-  type: "flow";
+/** The flow, test or command that is run. `ownerOf` gives the rules for its type. */
+interface Subject {
+  /** For a flow: where it is exported. */
   entry?: Entry;
   /** For a flow given as a function: the file that called `runFlow`. */
   caller?: string;
-  /** Its deck lies inside that of the run around it, which alone can run it again. */
+  /** For a flow that another run started: its deck lies inside that run's, and only that run can repeat it. */
   isInner?: boolean;
+  /** For a test or a command: its name, which sets its tapes apart from the others in the deck. */
+  scope?: string;
+  /** For a test or a command: the command line that records it. */
+  command?: string[];
+  /** The caller has sealed the process already. Sealing again would overwrite the variables that tests have set. */
+  sealedAlready?: boolean;
+  /** Set before the body ends, if part of it failed or did not run. Exchanges of earlier recordings are then kept. */
+  partial?: boolean;
+}
+
+export interface FlowSubject extends Subject {
+  type: "flow";
   /** Absent to take the deck's. */
   kwargs?: { value: unknown };
-  /** For a stub run, which opens no deck: the kwargs of the flow's own, as stored. */
+  /** For a stub run, which opens no deck: the kwargs that the flow's default deck holds, in their stored form. */
   storedKwargs?: DeckRun["kwargs"];
 }
 
 /** A test or a command: one of several names in its deck. */
-export interface ScopedSubject {
+export interface ScopedSubject extends Subject {
   type: "test" | "command";
   scope: string;
-  /** What to run to record it. */
-  command?: string[];
   /** What a message proposes, after words such as "record it:". */
   remedy: string;
-  /** Whoever starts it holds a seal around it, so the variables that tests have set since stay as they are. */
-  sealedAlready?: boolean;
-  /** Set before its body ends, when some of it did not run or failed: what it had recorded before then stays. */
-  partial?: boolean;
 }
 
 /** The deck, as reports name it. */
@@ -78,7 +85,7 @@ export function shownDeck({ deck, project }: Plan): string | null {
   return deck === undefined ? null : shownPath(deck, project);
 }
 
-/** Inside a run that cannot spend, what would be recorded is replayed. */
+/** The mode that a run really gets. Inside a run that cannot spend, a mode that would spend becomes a replay. */
 export function narrowed(mode: Mode): Mode {
   const outer = currentScope();
   if (!outer?.sealed || !spends(mode)) return mode;

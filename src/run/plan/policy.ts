@@ -1,5 +1,5 @@
-import type { Policy } from "../../context/run-context.ts";
 import { spends } from "../../flow/journal/run-format.ts";
+import type { Policy } from "../../replay/choose/policy.ts";
 import { Pattern } from "../../workspace/patterns.ts";
 import type { Plan } from "./plan.ts";
 

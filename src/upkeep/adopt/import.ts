@@ -12,6 +12,7 @@ import { withSuperseded } from "../../replay/record/superseded.ts";
 import { openingManifest, refuseOccupied } from "../../run/deck/deck-directory.ts";
 import { wayToProject } from "../../run/deck/open-deck.ts";
 import { trafficTape } from "../../run/deck/own-traffic.ts";
+import { ownerOf } from "../../run/owners/deck-owner.ts";
 import { storableName } from "../../run/owners/test/with-tape.ts";
 import { type BlobSource, MemoryBlobs } from "../../tape/blobs.ts";
 import { finalAttempt, tapeChanges } from "../../tape/contents.ts";
@@ -98,7 +99,7 @@ function importRun(directory: string, deck: Deck, cwd: string): Imported {
     } as const;
     const order = [...new Set([...ids, ...(existing?.order ?? [])])];
     const tapes = [...usable, ...traffic].map((tape) => ({ tape: { ...tape, imported }, blobs: capture.blobs }));
-    store(deck, { ...(existing?.run || (existing && existing.type !== "flow") ? existing : own), order }, tapes);
+    store(deck, { ...(existing?.run || (existing && !ownerOf(existing).describeRun) ? existing : own), order }, tapes);
   }
   return {
     format: "run",

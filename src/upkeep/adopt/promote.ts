@@ -110,7 +110,7 @@ async function trialFailure(
   }
 }
 
-/** All is written beside the deck's files first. Only renames follow, which need no space, with the manifest last. */
+/** Writes the new files to a temporary directory, then renames them into the deck, so a full disk leaves it as it was. */
 function install(deck: Deck, existing: Manifest | undefined, manifest: Manifest, capture: Deck, tapes: Tape[]): void {
   const end = beginRecording(deck);
   const staged = new Deck(join(deck.directory, temporaryName()));

@@ -1,9 +1,8 @@
 import { timestamp } from "../../core/clock.ts";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
-import { shellCommand } from "../../core/process/shell.ts";
+import { flag, shellCommand } from "../../core/process/shell.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
-import { flag } from "../../run/plan/remedies.ts";
 import type { Tape } from "../../tape/format.ts";
 import { contentHash } from "../adopt/lineage.ts";
 import { configOfDeck, requireDecks } from "../decks.ts";
@@ -43,7 +42,7 @@ export async function accept(directory: string | undefined, options: AcceptOptio
 
   const isFresh = ({ status }: Finding) => status === "fresh" || status === "expired";
   const isChanged = (key: string) => named.some(({ finding }) => finding.key === key && finding.status === "changed");
-  // Another deck may hold the same key, and not be concerned.
+  // Several decks may hold the same key. If it is changed in one of them, the others are left alone.
   const due = named.filter(
     ({ finding }) => finding.status === "changed" || (!isFresh(finding) && !isChanged(finding.key)),
   );
@@ -85,7 +84,7 @@ async function accepted(survey: Survey, { key, status, tape, calls, problem }: F
   const redactor = new Redactor((await configOfDeck(survey.manifest, survey.project)).redact);
   const entry = { reason: redactor.text(reason), fingerprint: tape.fingerprint, date: timestamp() };
   const next: Tape = { ...tape, sourceText: undefined, ...call.today, accepted: [...(tape.accepted ?? []), entry] };
-  // A tape that was edited after its promotion must not come out of this looking whole.
+  // The lineage hash is renewed only if it was right before, so that `verify` still finds a tape edited by hand.
   const { lineage } = tape;
   return lineage?.hash === contentHash(tape) ? { ...next, lineage: { ...lineage, hash: contentHash(next) } } : next;
 }

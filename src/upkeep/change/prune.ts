@@ -7,6 +7,7 @@ import { toPosix } from "../../core/fs/paths.ts";
 import { removeWithEmptyParents } from "../../core/fs/remove.ts";
 import { isAbandoned } from "../../core/process/owner-tag.ts";
 import { isOk } from "../../core/types/task-result.ts";
+import { ownerOf } from "../../run/owners/deck-owner.ts";
 import { tapeBlobs } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
 import { busyWith, markDeck } from "../../tape/deck-lock.ts";
@@ -57,10 +58,7 @@ export async function prune(directory?: string, options: PruneOptions = {}): Pro
 export function whySpared({ manifest, isWhole, findings, replay }: Survey): string | undefined {
   if (!manifest?.complete) return "its recording did not end";
   if (manifest.run?.ok === false) return "its last recording failed";
-  if (!isWhole)
-    return manifest.type === "flow"
-      ? "its replay does not reach the end"
-      : "no whole, passing run has told what it uses";
+  if (!isWhole) return ownerOf(manifest).whyNotWhole;
   const failed = replay?.report.tasks.find(({ stop }) => !isOk(stop) && stop !== "cancelled");
   if (failed) return `${failed.key} fails in its replay, and tapes may be waiting behind it`;
   const due = findings.find(({ status }) => status === "changed" || status === "missing");
@@ -80,7 +78,7 @@ function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): 
   const reason = whySpared(survey);
   const unused = reason === undefined ? unreached : [];
   const isUnfinished = !manifest?.complete || manifest.run?.ok === false;
-  if (reason !== undefined && (unreached.length > 0 || isUnfinished || manifest?.type !== "flow")) spare(reason);
+  if (reason !== undefined && (unreached.length > 0 || isUnfinished || ownerOf(manifest).lastUsage)) spare(reason);
   if (isUnfinished) return;
 
   for (const { id } of unused) current.tapes.delete(id);
@@ -116,7 +114,7 @@ function sameTapes(a: Snapshot, b: Snapshot): boolean {
   return stamps(a) === stamps(b);
 }
 
-/** Where the deck keeps tapes and blobs, and no deck inside it does. */
+/** The directories that hold this deck's tapes and blobs. Those of a deck inside it do not match. */
 const OWN_DIRECTORY = new RegExp(`^(_blobs/..|(${SCOPES_DIRECTORY}/[^/]+/)?[^/]+|${SCOPES_DIRECTORY}/[^/]+)$`);
 
 /** The temporary files of writers that were killed, and the directories that a killed prune had emptied. */

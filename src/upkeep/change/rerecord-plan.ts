@@ -50,8 +50,9 @@ export class DeckPlan {
   readonly #unfinished: z.infer<typeof unfinishedSchema>;
 
   /**
-   * A key forces even a fresh tape. So a note of each such run is kept until it succeeds, by which the same command
-   * skips what it has paid for already, and still takes up the tasks that those new tapes have made stale.
+   * `--key` records even a fresh tape again, so repeating a command that failed halfway would pay twice. To prevent that,
+   * a note of the command is kept until it succeeds. With the note, the same command skips the tapes that it has paid
+   * for, and still records those that the new tapes have made stale.
    */
   constructor(survey: Survey, { keys, kinds }: Selection) {
     const { findings, project, deck } = survey;
@@ -84,7 +85,7 @@ export class DeckPlan {
     this.following = this.chosen.length === 0 ? [] : [...followers(findings, this.chosen).keys(), ...unreached];
   }
 
-  /** A stale call goes live by itself. Naming its tape would also force another call that still matches that tape. */
+  /** Stale tapes are not listed in `ids`. Their calls go live anyway, and another call may still match the same tape. */
   get redo(): { ids: string[]; spared: string[] } {
     const isForced = ({ status, why }: Finding) => status !== "missing" && why.length === 0;
     return { ids: this.chosen.filter(isForced).map(({ id }) => id), spared: this.#unfinished.spared };

@@ -80,7 +80,7 @@ export function diffTapes(before: Snapshot, after: Snapshot): TapeDiff[] {
   const ids = [...new Set([...before.tapes.keys(), ...after.tapes.keys()])].sort(byCodeUnit);
   return ids.flatMap((id): TapeDiff[] => {
     const [stored, current] = [before.tapes.get(id), after.tapes.get(id)];
-    // Next to a tape that could not be read, all of its successor is new.
+    // If the old tape cannot be read, the new one counts as added.
     const old = unlessError(stored);
     const cost = (tape: Tape | undefined) => (tape && tapeUsage(tape)?.costUsd) ?? null;
     const blank = {

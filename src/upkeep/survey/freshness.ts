@@ -2,10 +2,9 @@ import { resolve } from "node:path";
 import { UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { suggest } from "../../core/nearest.ts";
-import { shellCommand, shellQuote } from "../../core/process/shell.ts";
+import { flag, shellCommand, shellQuote } from "../../core/process/shell.ts";
 import { plural } from "../../core/text.ts";
-import { isUnseenValuesWarning } from "../../flow/call/unseen-values.ts";
-import { flag } from "../../run/plan/remedies.ts";
+import { ownerOf } from "../../run/owners/deck-owner.ts";
 import { hashOnlyFiles } from "../../tape/contents.ts";
 import { FETCH_COMMAND } from "../../tape/damage.ts";
 import { whySpared } from "../change/prune.ts";
@@ -173,9 +172,9 @@ function commandsOf(survey: Survey, options: SurveyOptions): string[] {
 }
 
 function warningsOf({ shown, manifest, findings, replay }: Survey): string[] {
-  const warnings = new Map(replay?.report.warnings.filter(isUnseenValuesWarning).map((text) => [text, text]));
+  const warnings = new Map(replay?.codedWarnings.map(({ message }) => [message, message]));
   // An inner run's deck is checked by the run or the test around it.
-  if (manifest?.type === "flow" && !hasEntry(manifest.run) && !/\/_runs\/[^/]+$/.test(shown)) {
+  if (manifest && ownerOf(manifest).describeRun && !hasEntry(manifest.run) && !/\/_runs\/[^/]+$/.test(shown)) {
     warnings.set(
       "",
       `${shown} does not name its flow's file, so its tapes cannot be checked\n  record it once with flowtape run, or with runFlow("file.ts:export")`,

@@ -1,20 +1,21 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import type { Decision } from "../../context/run-context.ts";
 import { nextTurn, now } from "../../core/clock.ts";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { unlessError } from "../../core/fallible.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { shellCommand } from "../../core/process/shell.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
-import { readUsage } from "../../run/deck/usage.ts";
+import type { DecidedCall } from "../../replay/choose/decided-call.ts";
 import { launch } from "../../run/isolate/launch.ts";
+import { ownerOf } from "../../run/owners/deck-owner.ts";
 import { planRun } from "../../run/owners/flow/run-flow.ts";
 import { parseEntry } from "../../run/plan/entry.ts";
 import type { RunOptions } from "../../run/plan/options.ts";
 import type { Plan } from "../../run/plan/plan.ts";
 import type { RunResult } from "../../run/report.ts";
 import { blobProblem, hashOnlyFiles, tapeUsage, whyHashOnly } from "../../tape/contents.ts";
+import { isLfsPointer } from "../../tape/damage.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { DeckRun, Manifest, Tape } from "../../tape/format.ts";
 import { TRAFFIC_KIND } from "../../tape/names.ts";
@@ -49,11 +50,13 @@ export interface Finding extends Standing {
   tape?: Tape;
   /** On a command's tape: the positions of the exchanges that its last run, a whole one, did not use. */
   unusedExchanges?: number[];
+  /** The tape or one of its blobs is a Git LFS pointer. */
+  isLfsPointer?: boolean;
   /** The calls that reached it. */
-  calls: Decision[];
+  calls: DecidedCall[];
 }
 
-/** A deck, measured against today's code. */
+/** How a deck and each of its tapes stand against today's code. */
 export interface Survey {
   deck: Deck;
   /** Its path, as the user would type it. */
@@ -94,15 +97,15 @@ export async function surveyDeck(deck: Deck, options: SurveyOptions): Promise<Su
   const replay = unlessError(replayed);
   if (replay?.report.interrupted) throw new FlowtapeError("interrupted", "interrupted");
 
-  const usage = manifest && manifest.type !== "flow" ? readUsage(deck.directory, join(project, "runs")) : undefined;
+  const owner = ownerOf(manifest);
+  const usage = owner.lastUsage?.(deck, join(project, "runs"));
   const used = new Set(usage?.tapes);
   if (replay && replay.traffic.played > 0) used.add(replay.traffic.id);
   const isWhole = replay ? replay.report.ok && manifest?.complete === true : usage?.whole === true;
   const calls = callsByTape(replay);
   const isReached = (id: string) => used.has(id) || calls.has(id);
   const findings = [...new Set([...calls.keys(), ...snapshot.tapes.keys()])].flatMap((id) => {
-    // A test's or a command's tape has no fingerprint to go stale: it is fresh until it is known to be unused.
-    const unreached = isWhole ? "unused" : manifest && manifest.type !== "flow" ? "fresh" : "unknown";
+    const unreached = isWhole ? "unused" : owner.unreachedStatus;
     return findingOf(id, snapshot, calls.get(id) ?? [], isReached(id) ? "fresh" : unreached, options) ?? [];
   });
   for (const finding of isWhole ? findings : []) {
@@ -114,7 +117,7 @@ export async function surveyDeck(deck: Deck, options: SurveyOptions): Promise<Su
   if (replay?.traffic.misses.length) noteMiss(findings, replay.traffic);
 
   const isExplained = findings.some(({ status }) => FAILING.includes(status));
-  // A run that failed when it was recorded may fail again, but not short of the tapes that the deck lists as its own.
+  // A run that failed when it was recorded may fail again. That is a problem only if it now misses some of its tapes.
   const listed = new Set(manifest?.order);
   const isCutShort = findings.some(({ id, status }) => status === "unknown" && listed.has(id));
   const { error, problems = [], ok } = replay?.report ?? {};
@@ -148,9 +151,12 @@ async function replayOf(deck: Deck, run: DeckRun & { entry: string }, project: s
   }
 }
 
-/** A call that borrowed counts under the tape that it lacks. One that was cancelled before its turn lacks nothing. */
-function callsByTape(replay: RunResult | undefined): Map<string, Decision[]> {
-  const calls = new Map<string, Decision[]>();
+/**
+ * The replay's calls, by the id of their tape. A call that borrowed is listed under the tape that it lacks. A call
+ * with no tape is left out if the flow cancelled it, since it then needs none.
+ */
+function callsByTape(replay: RunResult | undefined): Map<string, DecidedCall[]> {
+  const calls = new Map<string, DecidedCall[]>();
   for (const decision of replay?.decisions ?? []) {
     if (decision.match === "missing" && decision.action === "executed") continue;
     const isCancelled = replay?.report.ok && decision.action === "refused" && decision.problem === undefined;
@@ -164,7 +170,7 @@ function callsByTape(replay: RunResult | undefined): Map<string, Decision[]> {
 function findingOf(
   id: string,
   snapshot: Snapshot,
-  calls: Decision[],
+  calls: DecidedCall[],
   otherwise: Status,
   options: SurveyOptions,
 ): Finding | undefined {
@@ -184,17 +190,19 @@ function findingOf(
     calls,
   };
   const as = (status: Status, problem?: string): Finding => ({ ...finding, status, problem });
-  if (stored instanceof FlowtapeError) return as("corrupt", stored.message);
+  const corrupt = (error: FlowtapeError) => ({ ...as("corrupt", error.message), isLfsPointer: isLfsPointer(error) });
+  if (stored instanceof FlowtapeError) return corrupt(stored);
   if (!tape) return as("missing");
 
   const isPlayed =
     calls.some((call) => call.action === "played") && !tape.attempts.some((it) => it.exchanges ?? it.tasks);
   const broken = calls.find((call) => call.match === "corrupt" && call.id === id)?.problem;
-  const damage = broken ?? (isPlayed ? undefined : blobProblem(tape, snapshot.blobs)?.message);
-  if (damage !== undefined) return as("corrupt", damage);
+  const damage = isPlayed && broken === undefined ? undefined : blobProblem(tape, snapshot.blobs);
+  if (damage) return corrupt(damage);
+  if (broken !== undefined) return as("corrupt", broken);
   if (otherwise === "unused" || otherwise === "unknown") return finding;
   // A task that runs in every replay needs nothing of its tape but the exchanges.
-  const needsTape = (call: Decision) =>
+  const needsTape = (call: DecidedCall) =>
     call.action !== "executed" || tape.attempts.some((it) => it.exchanges ?? it.tasks);
   const relying = calls.filter(needsTape);
   if (calls.length > 0 && relying.length === 0) return finding;

@@ -1,11 +1,11 @@
-import { accessSync, constants, existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { accessSync, constants, existsSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { now, sleep } from "../../../core/clock.ts";
-import { codeOf, UsageError, writeFailure } from "../../../core/errors.ts";
+import { sleep } from "../../../core/clock.ts";
+import { UsageError, writeFailure } from "../../../core/errors.ts";
 import { orNothing, unlessError } from "../../../core/fallible.ts";
+import { tryExclusiveLock } from "../../../core/fs/lock.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
 import { sha256 } from "../../../core/hash.ts";
-import { isAbandoned, ownerTag } from "../../../core/process/owner-tag.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
 import { finalAttempt } from "../../../tape/contents.ts";
 import { Deck } from "../../../tape/deck.ts";
@@ -27,9 +27,9 @@ export class CommandDeck {
   readonly #subject: ScopedSubject;
   readonly #deck: Deck;
   readonly #isDecksOwn: boolean;
-  #lock: string | undefined;
+  #unlock: (() => void) | undefined;
 
-  /** A tape that is not the deck's own is one of several, so a run of it says nothing about the deck. */
+  /** `isDecksOwn` is false under `--name`. The deck may then hold other tapes, so this run says nothing about them. */
   constructor(plan: Plan, subject: ScopedSubject, isDecksOwn: boolean) {
     this.#plan = plan;
     this.#subject = subject;
@@ -75,29 +75,29 @@ export class CommandDeck {
   async lock(): Promise<void> {
     if (!spends(this.#plan.mode)) return;
     const state = join(this.#plan.runsDirectory, STATE_DIRECTORY);
-    const path = join(state, `storing-${sha256(this.#deck.directory).slice(0, 16)}`);
-    for (let waits = 0; waits < MOST_LOCK_WAITS; waits++) {
-      try {
-        makeIgnoredDirectory(state);
-        writeFileSync(path, ownerTag(), { flag: "wx" });
-        this.#lock = path;
-        return;
-      } catch (error) {
-        // Storing without the lock is better than not storing.
-        if (codeOf(error) !== "EEXIST") return;
+    const directory = join(state, "locks", sha256(this.#deck.directory).slice(0, 16));
+    try {
+      makeIgnoredDirectory(state);
+      mkdirSync(directory, { recursive: true });
+      for (let waits = 0; waits < MOST_LOCK_WAITS; waits++) {
+        this.#unlock = tryExclusiveLock(directory, "storing");
+        if (this.#unlock) return;
+        // Two processes that try at once both give way, so each waits for another length of time.
+        await sleep(2 * LOCK_WAIT_MS * Math.random());
       }
-      if (isLeftOver(path)) rmSync(path, { force: true });
-      else await sleep(LOCK_WAIT_MS);
+    } catch {
+      // Storing without the lock is better than not storing.
     }
   }
 
   unlock(): void {
-    if (this.#lock !== undefined) rmSync(this.#lock, { force: true });
+    this.#unlock?.();
   }
 
   /**
-   * A filtered run exits 0 too, so only a run of the deck's own command is whole. That is the last command that recorded
-   * and needed every exchange. Once one records that is not that command with more words, the deck has none.
+   * Notes what the run used, and whether it was a whole run. Exit code 0 does not tell, since a run with a test filter
+   * exits 0 too. So a run is whole only if it has the deck's own command, which is the last one that recorded and used
+   * every exchange. If another command records, the deck forgets its own, unless the new one only adds words to it.
    */
   finish({ report, traffic }: RunResult, exitedWell: boolean): void {
     const manifest =
@@ -120,16 +120,6 @@ export class CommandDeck {
 
 function callsOf(tape: Tape | undefined): StoredCall[] {
   return (tape && finalAttempt(tape).exchanges?.calls) ?? [];
-}
-
-function isLeftOver(lock: string): boolean {
-  try {
-    const holder = readFileSync(lock, "utf8");
-    // A lock is empty for an instant, or for ever if its holder was killed in that instant.
-    return holder === "" ? now() - statSync(lock).mtimeMs > 2000 : isAbandoned(holder);
-  } catch {
-    return false;
-  }
 }
 
 /** The user's own part of a `flowtape exec` command. */

@@ -2,14 +2,13 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { FlowtapeError, UsageError } from "../../../core/errors.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
-import { shellCommand } from "../../../core/process/shell.ts";
+import { flag, shellCommand } from "../../../core/process/shell.ts";
 import { currentScope } from "../../../core/scope.ts";
 import type { RelayRequest } from "../../../core/types/relay.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
 import type { Traffic } from "../../../http/traffic-contract.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/options.ts";
 import { askedMode, type Plan, projectOf, type ScopedSubject } from "../../plan/plan.ts";
-import { flag } from "../../plan/remedies.ts";
 import type { RunResult } from "../../report.ts";
 import { startRun } from "../../run.ts";
 import { planScope, type TapeMode } from "../test/with-tape.ts";
@@ -112,14 +111,14 @@ async function runTaped(
   const { plan, subject, deck, request } = parts;
   let restoreSignals: (() => void) | undefined;
   try {
-    // The signal ends the command and not the session, which must still store what was paid for.
-    const result = await startRun(plan, { onEvent: options.onEvent }, async ({ stage }) => {
+    // The signal ends the command and not the run, which must still store what was paid for.
+    const result = await startRun(plan, { onEvent: options.onEvent }, async ({ run }) => {
       const relay = await (currentScope() as { traffic: Traffic }).traffic.relay(request);
       if (options.forwardSignals) restoreSignals = outlastSignals();
       const exit = await runCommand(command, { ...options, cwd: plan.project, variables: relay.urls });
       await relay.close();
       subject.partial = exit.code !== 0;
-      subject.command = subject.command?.map((word) => stage.codec.redactor.text(word));
+      subject.command = subject.command?.map((word) => run.codec.redactor.text(word));
       await deck.lock();
       return exit;
     });

@@ -39,7 +39,10 @@ export function upstreamsOf(
   );
 }
 
-/** Another tool's recording holds real addresses, so a variable's requests must match those where it leads today. */
+/**
+ * Another tool's recording holds real addresses, where flowtape's holds `$VARIABLE`. These rules put each variable's
+ * address in its place, so that the requests match.
+ */
 export function realAddresses(given: ReadonlyMap<string, string | undefined>, names: readonly string[]): Normalizers {
   const replace = names.flatMap((name) => {
     const url = chosenAddress(given, name);

@@ -3,30 +3,31 @@ import { join, resolve } from "node:path";
 import { pathWithin, shownPath } from "../../../core/fs/paths.ts";
 import { hasRedaction } from "../../../core/redact/redactor.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
+import type { Run, RunHooks } from "../../create-run.ts";
 import type { OpenDeck } from "../../deck/open-deck.ts";
 import { type Entry, type Flow, loadFlow, parseEntry } from "../../plan/entry.ts";
 import type { FlowSubject, Plan } from "../../plan/plan.ts";
-import { type EndedRun, type Run, type RunHooks, startRun } from "../../run.ts";
+import { type EndedRun, startRun } from "../../run.ts";
 
 /** Runs a plan's flow in this process: `given`, or else the one that its entry names. */
 export function runFlowBody(plan: Plan, hooks: RunHooks, given?: Flow<unknown>): Promise<EndedRun> {
   const subject = plan.subject as FlowSubject;
-  return startRun(plan, hooks, async (session) => {
-    const kwargs = subject.kwargs ? subject.kwargs.value : recordedKwargs(session);
-    session.recording?.describe(kwargs);
+  return startRun(plan, hooks, async ({ run, noteKwargs, begin }) => {
+    const kwargs = subject.kwargs ? subject.kwargs.value : recordedKwargs(run);
+    noteKwargs(kwargs);
     const flow = given ?? (await loadFlow(inCopy(plan, subject.entry as Entry)));
-    session.begin();
-    const { openDeck, stage } = session;
+    begin();
+    const { openDeck } = run;
     if (plan.mode === "replay" && openDeck && !openDeck.manifest && openDeck.tapes.size === 0) {
-      stage.warn(`there is no deck in ${shownPath(openDeck.deck.directory)}\n  record it: ${stage.remedies.missing()}`);
+      run.warn(`there is no deck in ${shownPath(openDeck.deck.directory)}\n  record it: ${run.remedies.missing()}`);
     } else if (plan.mode === "replay" && openDeck?.manifest?.complete === false) {
-      stage.warn(
-        `the recording of ${shownPath(openDeck.deck.directory)} did not end\n  finish it: ${stage.remedies.missing()}`,
+      run.warn(
+        `the recording of ${shownPath(openDeck.deck.directory)} did not end\n  finish it: ${run.remedies.missing()}`,
       );
     }
     const home = openDeck && otherProject(plan, openDeck);
     if (home) {
-      stage.warn(
+      run.warn(
         `${shownPath(openDeck.deck.directory)} was recorded in ${home}, and this run takes its paths from ${plan.project}\n  run it from there`,
       );
     }
@@ -34,7 +35,7 @@ export function runFlowBody(plan: Plan, hooks: RunHooks, given?: Flow<unknown>):
   });
 }
 
-/** The directory that the deck was recorded in, where its own flow is now run from another. */
+/** If the deck's flow is being run from another directory than it was recorded in, gives the one of the recording. */
 function otherProject({ project, subject }: Plan, { deck, manifest }: OpenDeck): string | undefined {
   const { entry } = subject as FlowSubject;
   if (manifest?.root === undefined || !manifest.run?.entry) return undefined;
@@ -43,15 +44,16 @@ function otherProject({ project, subject }: Plan, { deck, manifest }: OpenDeck):
 }
 
 /** A replay takes its deck's kwargs, and so does a recording or a stub run that is given none. */
-function recordedKwargs({ openDeck, stage, plan }: Run): unknown {
+function recordedKwargs(run: Run): unknown {
+  const { openDeck, plan } = run;
   const stored = openDeck ? openDeck.manifest?.run?.kwargs : (plan.subject as FlowSubject).storedKwargs;
   if (stored === undefined) return {};
   if (spends(plan.mode) && hasRedaction(JSON.stringify(stored))) {
-    stage.warn(
+    run.warn(
       "the deck's kwargs held a secret, and live tasks get it redacted\n  pass --kwargs, or read the secret from the environment",
     );
   }
-  return stage.codec.decode(stored);
+  return run.codec.decode(stored);
 }
 
 /** In a scratch copy the flow's own file is the copy's, so that paths relative to it stay inside too. */

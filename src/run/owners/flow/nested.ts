@@ -10,7 +10,7 @@ import { type RunReport, taskReport } from "../../report.ts";
 
 /** Runs that start inside a run, a test or a task. */
 
-/** The options that say nothing of how tasks run, which a flow can keep to as a part of the run around it. */
+/** A nested `runFlow` that is given only these options joins the run around it, since they do not affect its tasks. */
 const JOINABLE = ["name", "signal", "onEvent", "json", "cwd"];
 
 export function joinsOuterRun(options: RunOptions): boolean {
@@ -18,7 +18,7 @@ export function joinsOuterRun(options: RunOptions): boolean {
   if (inspector) return true;
   const given = Object.entries(options).filter(([, value]) => value !== undefined && value !== false);
   const isElsewhere =
-    options.cwd !== undefined && ![run?.project, group?.host.workspace.root].includes(projectOf(options));
+    options.cwd !== undefined && ![run?.project, group?.run.workspace.root].includes(projectOf(options));
   return group !== undefined && !isElsewhere && given.every(([name]) => JOINABLE.includes(name));
 }
 
@@ -27,15 +27,18 @@ export function innerDecks({ deck, subject }: Plan): (name: string) => string | 
   const calls = new Map<string, number>();
   return (name) => {
     calls.set(name, (calls.get(name) ?? 0) + 1);
-    const words = [subject.type === "flow" ? [] : subject.scope, name, calls.get(name)].flat();
+    const words = [subject.scope ?? [], name, calls.get(name)].flat();
     return deck && join(deck, "_runs", portableName(words.join("-")));
   };
 }
 
-/** A miss fails the run around it too, unless a test asked for that very replay, and so judges its report itself. */
+/**
+ * Fails the outer run for each problem of an inner one. The exception is a test that chose the inner run's mode
+ * itself: it reads the report, and may expect those problems.
+ */
 export function passOnProblems(plan: Plan, options: RunOptions, { problems }: RunReport): void {
   const outer = currentScope()?.run;
-  const isTestsOwn = outer?.subject.type !== "flow" && (askedMode(options) === plan.mode || options.stubAgent);
+  const isTestsOwn = outer?.subject.scope !== undefined && (askedMode(options) === plan.mode || options.stubAgent);
   if (!isTestsOwn) for (const problem of problems) outer?.fail(problem);
 }
 
@@ -43,10 +46,10 @@ export function passOnProblems(plan: Plan, options: RunOptions, { problems }: Ru
 export async function runJoined(flow: Flow<unknown>, kwargs: unknown, options: RunOptions): Promise<RunReport> {
   checkOptions(runOptionsSchema, options, "the run");
   const outer = currentScope()?.run;
-  const frame = new FlowInvocation({ joins: true });
+  const invocation = new FlowInvocation({ joins: true });
   const launchesBefore = outer?.budget.launches ?? 0;
-  const ending = await frame.run(() => flow(kwargs), options.signal);
-  const { tasks } = frame;
+  const ending = await invocation.run(() => flow(kwargs), options.signal);
+  const { tasks } = invocation;
   const refused = tasks.filter((task) => task.source === "played" && task.tape === null && task.stop === "error");
   const spent = tasks.flatMap((task) => (task.source === "live" ? task.history.map((attempt) => attempt.usage) : []));
   return {

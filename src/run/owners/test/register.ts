@@ -25,7 +25,7 @@ try {
   process.exit(2);
 }
 
-/** Read without waiting, so that `--require` works too. `withTape` reads the whole config, and reports its faults. */
+/** The config is read synchronously, so that `--require` works too. `withTape` reads the whole config, and reports its faults. */
 function httpConfig(path: string | undefined): HttpConfig | undefined {
   try {
     return path === undefined ? undefined : httpConfigSchema.parse((read(path) as { http?: unknown }).http ?? {});

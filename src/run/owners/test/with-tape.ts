@@ -11,10 +11,11 @@ import { Redactor } from "../../../core/redact/redactor.ts";
 import { currentScope, withScope } from "../../../core/scope.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
 import { intercept } from "../../../http/intercept/intercept.ts";
+import type { RunHooks } from "../../create-run.ts";
 import { noteUsed } from "../../deck/usage.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/options.ts";
 import { narrowed, type Plan, projectOf, type ScopedSubject } from "../../plan/plan.ts";
-import { configOf, type EndedRun, type RunHooks, startRun } from "../../run.ts";
+import { configOf, type EndedRun, startRun } from "../../run.ts";
 import { followOwnServers } from "./own-servers.ts";
 
 declare module "../../../core/scope.ts" {
@@ -112,12 +113,12 @@ export function inMode(mode: TapeMode): string[] {
 export async function runScope(plan: Plan, hooks: RunHooks, body: () => unknown): Promise<EndedRun> {
   const stopFollowing = followOwnServers();
   try {
-    const result = await startRun(plan, hooks, async ({ stage }) => {
+    const result = await startRun(plan, hooks, async ({ run }) => {
       try {
-        return await withScope({ remedy: stage.remedies.missing() }, body);
+        return await withScope({ remedy: run.remedies.missing() }, body);
       } finally {
         // The body may have loaded a `.env` file.
-        if (spends(plan.mode)) stage.codec.redactor.learn();
+        if (spends(plan.mode)) run.codec.redactor.learn();
       }
     });
     if (plan.deck !== undefined) noteUsed(plan.deck, result);
@@ -146,14 +147,14 @@ export function planScope(options: Omit<TapeOptions, "name">, subject: ScopedSub
 
 const KEY_SHAPES = new Redactor([], {});
 
-/** A title may hold a secret. Its tape is found by the name that is stored, so that is the redacted one. */
+/** A test's title as its tape is named: with any secret redacted, and then a hash so that two titles still differ. */
 export function storableName(name: string, redactor: Redactor): string {
-  // Shapes go first, so that the name is the same where no variable holds the key.
+  // Keys are hidden by their shape first, so that the name is the same on a machine that has no such variable.
   const clean = redactor.text(KEY_SHAPES.text(name));
   return clean === name ? name : `${clean} ${sha256(name).slice(0, 8)}`;
 }
 
-/** The body's value. A miss comes before what the body threw, which it has usually caused. */
+/** Gives the body's value, or throws. A miss is thrown in place of the body's own error, which it has usually caused. */
 function outcomeOf({ ending, report }: EndedRun): unknown {
   if (report.problems.length > 0) {
     const cause = "thrown" in ending ? { cause: ending.thrown } : undefined;

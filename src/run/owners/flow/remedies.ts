@@ -1,24 +1,15 @@
-import type { Stage } from "../../context/run-context.ts";
-import { shownPath } from "../../core/fs/paths.ts";
-import { shellCommand } from "../../core/process/shell.ts";
-import { plainJson } from "../../fingerprint/values.ts";
-import type { DeckRun } from "../../tape/format.ts";
-import { entryText } from "./entry.ts";
-import type { Plan } from "./plan.ts";
+import type { Remedies } from "../../../context/run-context.ts";
+import { shownPath } from "../../../core/fs/paths.ts";
+import { flag, shellCommand } from "../../../core/process/shell.ts";
+import { plainJson } from "../../../fingerprint/values.ts";
+import type { DeckRun } from "../../../tape/format.ts";
+import { entryText } from "../../plan/entry.ts";
+import type { FlowSubject, Plan } from "../../plan/plan.ts";
 
-/** `--flag value`, or `--flag=value` where the value would be taken for a flag. */
-export function flag(name: string, value: string): string[] {
-  return value.startsWith("-") ? [`${name}=${value}`] : [name, value];
-}
-
-/** The commands that a run's messages propose. `recorded` is the deck's own run, which a command need not repeat. */
-export function remediesFor(plan: Plan, recorded: DeckRun | undefined): Stage["remedies"] {
-  const { subject, config, fixture } = plan;
-  const stubbed = () =>
-    "a stub run sends no request: make it in a task that is not executed, or list its host in http.passthrough";
-  if (plan.mode === "stub") return { again: stubbed, missing: stubbed, goOn: stubbed };
-  if (subject.type !== "flow")
-    return { again: () => subject.remedy, missing: () => subject.remedy, goOn: () => subject.remedy };
+/** The commands that record a flow's deck. */
+export function flowRemedies(plan: Plan, recorded: DeckRun | undefined): Remedies {
+  const { config, fixture } = plan;
+  const subject = plan.subject as FlowSubject;
   const outer = subject.isInner ? () => "record the run or the test around it again" : undefined;
   if (outer) return { again: outer, missing: outer, goOn: outer };
   const deck = plan.deck === undefined ? undefined : shownPath(plan.deck);
@@ -51,7 +42,7 @@ export function remediesFor(plan: Plan, recorded: DeckRun | undefined): Stage["r
     );
   };
   return {
-    // `rerecord` replays the deck's own run, in which a tape that only other kwargs or flags made stale is fresh.
+    // `rerecord` uses the deck's own kwargs and flags. If others made the tape stale, it would find nothing to do.
     again: (key) =>
       deck === undefined || ((isOtherRun || isOtherSetup) && entry)
         ? recordMissing("--strict")

@@ -1,0 +1,24 @@
+import type { Difference, Fingerprinted } from "../../core/types/fingerprint.ts";
+
+/** What became of one call. `freshness`, `rerecord` and `accept` are worked out from these. */
+export interface DecidedCall {
+  key: string;
+  kind: string;
+  /** The tape that the call was given, or the one that it lacks. */
+  id: string;
+  /** The tape that bears the call's own key. */
+  ownId: string;
+  match: "exact" | "stale" | "borrowed" | "missing" | "corrupt" | "unplayable";
+  action: "played" | "executed" | "live" | "refused";
+  fingerprint: string;
+  /** Today's whole fingerprint, where it is not the tape's. */
+  today?: Fingerprinted;
+  why: Difference[];
+  /** Why the tape could not be played. */
+  problem?: string;
+  /** Why the played output no longer passes the task's schema or validators. */
+  refusedOutput?: string;
+  /** Positions in one count of all the run's starts and ends, which tell whether a call began after another ended. */
+  started: number;
+  ended?: number;
+}

@@ -1,0 +1,135 @@
+import { setMaxListeners } from "node:events";
+import { join } from "node:path";
+import { createAgent } from "../agents/registry.ts";
+import { Router } from "../agents/routes.ts";
+import { Budget } from "../context/budget.ts";
+import type { Remedies, RunContext } from "../context/run-context.ts";
+import type { Config } from "../core/config/config.ts";
+import { PathPlaceholders } from "../core/redact/path-placeholders.ts";
+import { Redactor } from "../core/redact/redactor.ts";
+import { currentScope } from "../core/scope.ts";
+import type { RunEvent } from "../core/types/events.ts";
+import { Codec } from "../fingerprint/codec.ts";
+import { TASK_STUB, type TaskStubSource } from "../flow/attempt/task-stub.ts";
+import { RunDirectory } from "../flow/journal/run-directory.ts";
+import { Playback } from "../workspace/apply/playback.ts";
+import { UndeclaredWatch } from "../workspace/capture/undeclared.ts";
+import { Snapshots } from "../workspace/capture/watch.ts";
+import { commitOf } from "../workspace/git.ts";
+import { Workspace } from "../workspace/workspace.ts";
+import { OpenDeck } from "./deck/open-deck.ts";
+import { Findings, printWarnings } from "./findings.ts";
+import { type DeckOwner, ownerOf } from "./owners/deck-owner.ts";
+import { type Plan, shownDeck } from "./plan/plan.ts";
+import { policyOf } from "./plan/policy.ts";
+import { prober } from "./preflight.ts";
+import type { Services } from "./services.ts";
+
+const DEFAULT_MAX_FILE_MB = 4;
+const DEFAULT_CONCURRENCY = 4;
+
+const noRequests = () =>
+  "a stub run sends no request: make it in a task that is not executed, or list its host in http.passthrough";
+const STUB_REMEDIES: Remedies = { again: noRequests, missing: noRequests, goOn: noRequests };
+
+/** What a program can give a run, besides its plan. These cannot be sent to a child process. */
+export interface RunHooks {
+  signal?: AbortSignal;
+  onEvent?: (event: RunEvent) => void;
+  stubAgent?: TaskStubSource;
+}
+
+/** The `RunContext`, with the parts that only this layer uses. */
+export interface Run extends RunContext {
+  readonly plan: Plan;
+  readonly policy: ReturnType<typeof policyOf>;
+  readonly owner: DeckOwner;
+  readonly openDeck: OpenDeck | undefined;
+  readonly findings: Findings;
+  readonly directory: RunDirectory;
+  /** Aborts `interrupted`. */
+  interrupt(): void;
+  stopServices(): Promise<void>;
+}
+
+/** Builds a run from its plan. It reads the deck, and writes nothing yet. */
+export function createRun(plan: Plan, config: Config, { onEvent = printWarnings, stubAgent }: RunHooks): Run {
+  const { project, copy, fixture } = plan;
+  const root = copy ?? project;
+  const owner = ownerOf(plan.subject);
+  const policy = policyOf(plan);
+  const places = new PathPlaceholders(
+    fixture === undefined ? { workspace: [root, project] } : { workspace: [root], project: [project] },
+  );
+  const codec = new Codec(new Redactor(config.redact), places);
+  for (const { env = {} } of Object.values(config.services ?? {})) codec.redactor.learn(env);
+
+  const emit = (event: RunEvent): void => {
+    if (directory.exists || event.event === "task" || event.event === "attempt") directory.journal(event);
+    onEvent(event);
+  };
+  const say = (message: string) => emit({ event: "notice", message: codec.redactor.text(message) });
+  const findings = new Findings(codec, emit);
+  const { warn, fail } = findings;
+  const interruption = new AbortController();
+  setMaxListeners(0, interruption.signal);
+
+  const openDeck = plan.deck === undefined ? undefined : new OpenDeck(plan, owner, plan.deck);
+  const runsDirectory = copy === undefined ? plan.runsDirectory : join(copy, "runs");
+  const origin = copy !== undefined && fixture === undefined ? project : undefined;
+  const workspace = new Workspace(root, { runsDirectory, reserved: plan.deck ? [plan.deck] : [], origin });
+  const directory = new RunDirectory({
+    runsDirectory: plan.leavesNoTrace ? runsDirectory : plan.runsDirectory,
+    project,
+    about: { flow: plan.name, mode: plan.mode, deck: shownDeck(plan), scripted: stubAgent && true },
+    commit: () => commitOf(project),
+    codec,
+    failed: (error) => fail(error.message),
+  });
+  const { restore } = places;
+  const playback =
+    openDeck && policy.plays
+      ? new Playback(workspace, {
+          history: openDeck.history(restore),
+          blobs: openDeck.deck.blobs,
+          strict: plan.strict,
+          restore,
+          displacedDirectory: copy === undefined ? directory.displacedDirectory : undefined,
+          warn,
+        })
+      : undefined;
+
+  const taskStub = stubAgent?.[TASK_STUB](fail);
+  let services: Promise<Services> | undefined;
+  const run: Run = {
+    ...{ plan, policy, owner, openDeck, findings, directory, config, codec, workspace, playback, taskStub },
+    ...{ emit, say, warn, fail },
+    projectRoot: project,
+    sources: fixture === undefined ? workspace : new Workspace(project, { runsDirectory: plan.runsDirectory }),
+    snapshots: new Snapshots(workspace, (plan.recordMaxFileMb ?? DEFAULT_MAX_FILE_MB) * 2 ** 20),
+    undeclared: owner.ownsWorkspace ? new UndeclaredWatch(workspace) : undefined,
+    deck: openDeck?.deck,
+    pace: plan.pace,
+    remedies: plan.mode === "stub" ? STUB_REMEDIES : owner.remedies(plan, openDeck?.manifest?.run),
+    journal: directory,
+    budget: new Budget(plan, (costUsd) => emit({ event: "cost", costUsd }), currentScope()?.run?.budget),
+    concurrency: plan.concurrency ?? config.defaults?.concurrency ?? DEFAULT_CONCURRENCY,
+    router: new Router(config, say),
+    model: plan.model,
+    agentFor: (name) => taskStub?.agent(name) ?? createAgent(name, config),
+    async requireServices(names, signal) {
+      if (names.length === 0) return;
+      services ??= import("./services.ts").then(({ Services }) => new Services(config, project, say));
+      await (await services).require(names, signal);
+    },
+    stopServices: async () => (await services)?.stop(),
+    interrupted: interruption.signal,
+    interrupt: () => interruption.abort(),
+    abort(message) {
+      fail(message);
+      interruption.abort();
+    },
+  };
+  if (plan.preflight) run.beforeLaunch = prober(run);
+  return run;
+}
