@@ -3,6 +3,7 @@ import { onDemand } from "../core/load/on-demand.ts";
 import { fitsRedacted, hasRedaction, isWhollyRedacted } from "../core/redact/redactor.ts";
 import { clip, sharedStart } from "../core/text.ts";
 import { type Difference, type Fingerprinted, PARTS, type Part } from "../core/types/fingerprint.ts";
+import { CallFingerprint } from "./call-fingerprint.ts";
 
 const diff = onDemand<typeof import("diff")>("diff");
 
@@ -10,13 +11,19 @@ const diff = onDemand<typeof import("diff")>("diff");
  * Whether a call has the fingerprint that a tape was recorded with. A value that is redacted on the tape matches any
  * value.
  */
-export function sameFingerprint(tape: Fingerprinted, call: Fingerprinted): boolean {
+export function sameFingerprint(tape: Fingerprinted, today: Fingerprinted): boolean {
+  if (tape.fingerprint === today.fingerprint) return true;
+  const call = inVersionOf(tape, today);
   if (tape.fingerprint === call.fingerprint) return true;
   const differing = PARTS.filter((part) => tape.partHashes[part] !== call.partHashes[part]);
   return (
     differing.length > 0 &&
     differing.every((part) => hasRedaction(JSON.stringify(tape[part])) && fits(tape[part], call[part]))
   );
+}
+
+function inVersionOf(tape: Fingerprinted, call: Fingerprinted): Fingerprinted {
+  return call instanceof CallFingerprint ? call.inVersion(tape.fingerprintVersion) : call;
 }
 
 function fits(stored: Json | undefined, actual: Json | undefined): boolean {
@@ -39,9 +46,10 @@ function field(object: Json | undefined, key: string): Json | undefined {
 
 type Found = Omit<Difference, "part">;
 
-/** How `after` differs from `before`. It is never empty unless their fingerprints are the same. */
-export function differences(before: Fingerprinted, after: Fingerprinted): Difference[] {
-  if (sameFingerprint(before, after)) return [];
+/** How `today` differs from `before`. It is never empty unless their fingerprints are the same. */
+export function differences(before: Fingerprinted, today: Fingerprinted): Difference[] {
+  if (sameFingerprint(before, today)) return [];
+  const after = inVersionOf(before, today);
   const found = PARTS.flatMap((part) =>
     keysOf(before[part], after[part])
       .flatMap((key) => inField(part, key, before, after))

@@ -1,17 +1,13 @@
 import type { z } from "zod";
 import { sha256 } from "../core/hash.ts";
 import { type Json, type JsonObject, mapStrings } from "../core/json.ts";
-import type { Fingerprinted } from "../core/types/fingerprint.ts";
+import { FINGERPRINT_VERSION, type Fingerprinted } from "../core/types/fingerprint.ts";
+import { CallFingerprint } from "./call-fingerprint.ts";
 import type { SourcePieces } from "./code/source.ts";
 import type { Codec } from "./codec.ts";
 import { schemaForm } from "./schema-form.ts";
 import { canonicalJson } from "./values.ts";
-
-/**
- * The version of the hashing rules in this folder. Tapes store it, so a change to what is hashed needs a new version,
- * with this one kept.
- */
-const FINGERPRINT_VERSION = 1;
+import { version1Codec, version1Pieces } from "./version-1/rules.ts";
 
 const LONGEST_PARAM = 256 * 1024;
 const LONGEST_SOURCE_TEXT = 4 * 1024;
@@ -35,7 +31,10 @@ interface KindMaterial {
 export interface CallMaterial {
   instructions?: string;
   changes: readonly string[];
+  /** Code among these is hashed by its syntax. */
   sources: FileHashes;
+  /** The same files, all hashed by their content, as version 1 took them. */
+  sourceContents?: FileHashes;
   /** The text of those `sources` that are short. */
   sourceTexts?: ReadonlyMap<string, string>;
   plugin?: FileHashes;
@@ -45,8 +44,20 @@ export interface CallMaterial {
   outsideState?: { value: unknown };
 }
 
-/** Returns the function that fingerprints each call of a kind. What all its calls share is computed once, here. */
-export function fingerprinter(kind: KindMaterial, codec: Codec): (call: CallMaterial) => Fingerprinted {
+type Fingerprinter = (call: CallMaterial) => Fingerprinted;
+
+/** Returns the function that fingerprints each call of a kind. What all its calls share is computed once. */
+export function fingerprinter(kind: KindMaterial, codec: Codec): Fingerprinter {
+  const today = hasher(kind, codec);
+  let version1: Fingerprinter | undefined;
+  const inVersion1: Fingerprinter = (call) => {
+    version1 ??= hasher({ ...kind, source: kind.source && version1Pieces(kind.source) }, version1Codec(codec));
+    return { ...version1({ ...call, sources: call.sourceContents ?? call.sources }), fingerprintVersion: 1 };
+  };
+  return (call) => new CallFingerprint(today(call), codec, () => inVersion1(call));
+}
+
+function hasher(kind: KindMaterial, codec: Pick<Codec, "text" | "canonical">): Fingerprinter {
   const pieces = [...(kind.source ?? [])];
   const declared = codec.canonical(
     present({

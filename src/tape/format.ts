@@ -6,7 +6,9 @@ import { usageSchema } from "../core/types/usage-schema.ts";
 import { hashSchema as hash } from "./blobs.ts";
 import { exchangesSchema, type StoredExchanges } from "./exchanges/format.ts";
 
-export const FORMAT = 1;
+/** The format that is written. Every earlier one is still read. */
+export const FORMAT = 2;
+export const formatSchema = z.literal([1, FORMAT]);
 
 export const pathSchema = z.string().refine((text) => !text.includes("\0"), "a path cannot hold a NUL");
 const date = z.iso.datetime({ offset: true });
@@ -84,7 +86,7 @@ const lineageSchema = z.strictObject({
 });
 
 export interface Tape extends Fingerprinted {
-  format: typeof FORMAT;
+  format: z.infer<typeof formatSchema>;
   /** A `traffic` tape holds the exchanges that a flow's body, a test or a command made outside any task. */
   type: "agent" | "function" | "traffic";
   kind: string;
@@ -139,7 +141,7 @@ const attemptHolding = (nested: z.ZodType<Tape>): z.ZodType<Attempt> =>
 /** Parsing also puts the keys in this order, which is the order on disk. */
 const tapeHolding = (nested: z.ZodType<Tape>): z.ZodType<Tape> =>
   z.strictObject({
-    format: z.literal(FORMAT),
+    format: formatSchema,
     type: z.enum(["agent", "function", "traffic"]),
     kind: z.string().min(1),
     unit: z.string().nullable(),
@@ -173,7 +175,7 @@ export function compileFlatTapeSchema(): z.ZodType<Tape> {
 }
 
 export const manifestSchema = z.strictObject({
-  format: z.literal(FORMAT),
+  format: formatSchema,
   /** What records this deck: one run of a flow, one test file, or one command. */
   type: z.enum(["flow", "test", "command"]),
   /** False from the start of a recording until its end. */

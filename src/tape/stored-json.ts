@@ -7,6 +7,7 @@ import { decodeText, parseJson } from "../core/fs/typed-file.ts";
 import { isObject, MAX_DEPTH } from "../core/json.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { indent } from "../core/text.ts";
+import { FINGERPRINT_VERSION } from "../core/types/fingerprint.ts";
 import { gitDamage, restoreAdvice } from "./damage.ts";
 import { FORMAT } from "./format.ts";
 import { boundedFile, smallText } from "./stored-file.ts";
@@ -15,6 +16,8 @@ import { boundedFile, smallText } from "./stored-file.ts";
  * The nesting limit of a stored file. It exceeds `MAX_DEPTH`, since type tags and the tape add levels around a value.
  */
 const STORED_DEPTH = MAX_DEPTH * 3 + 64;
+
+const NEWEST_VERSIONS = Object.entries({ format: FORMAT, fingerprintVersion: FINGERPRINT_VERSION });
 
 interface Reading<T> {
   /** A faster schema that accepts the usual case. It is tried first. */
@@ -53,12 +56,12 @@ export function parseStored<T>(
       corrupt(path, messageOf(error), otherwise)
     );
   }
-  for (const field of ["format", "fingerprintVersion"]) {
+  for (const [field, newest] of NEWEST_VERSIONS) {
     const version = isObject(value) ? value[field] : undefined;
-    if (typeof version === "number" && version > FORMAT) {
+    if (typeof version === "number" && version > newest) {
       throw new FlowtapeError(
         "newer_format",
-        `${shownPath(path)} has ${field} ${version}, and this flowtape reads up to ${FORMAT}\n  upgrade flowtape: npm install flowtape@latest`,
+        `${shownPath(path)} has ${field} ${version}, and this flowtape reads up to ${newest}\n  upgrade flowtape: npm install flowtape@latest`,
       );
     }
   }

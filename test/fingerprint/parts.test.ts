@@ -194,3 +194,13 @@ test("a long difference is cut so that the place where it parts stays in view", 
   expect(describe("a", `a${"\nb".repeat(9)}`)).toContain("+ … 3 more lines");
   expect(describe(Array(9).fill(1), Array(9).fill(2))).toContain("and 3 more");
 });
+
+test.each([
+  ["formatting code in sources changes nothing", "a.ts", "let a = 'x'", '// Why.\nlet a: string = "x";\n', true],
+  ["an edit to code in sources counts", "a.ts", "let a = 1", "let a = 2", false],
+  ["code in sources that does not parse counts whole", "a.ts", "let a = (", "let  a = (", false],
+  ["a declaration file in sources counts whole", "a.d.ts", "type A = 1", "type A = 2", false],
+])("%s", async (_, name, before, after, same) => {
+  const of = (text) => fingerprintOf({ files: { [name]: text }, options: { sources: [name] } });
+  expect((await of(before)) === (await of(after))).toBe(same);
+});

@@ -200,3 +200,9 @@ test.each([
 ])("the values that only a run gives are named: %s", (text, enclosed, assigned) => {
   expect(unseenVariables("job", { files: [file(text)] })).toEqual({ enclosed, assigned });
 });
+
+test("an edit to an escape counts in a tagged template, whose tag can read it, and not in a plain one", () => {
+  const declaring = (tag) => `task("job", { run: () => ${tag}\`\\x41\` });`;
+  expect(changedBy("\\x41", "A", declaring("String.raw"))).toEqual(["run"]);
+  expect(changedBy("\\x41", "A", declaring(""))).toEqual([]);
+});

@@ -69,10 +69,10 @@ test.each([
   ["holds merge conflict markers", (text) => `<<<<<<< ours\n${text}=======\n${text}>>>>>>> theirs\n`],
   ["is a Git LFS pointer", () => "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"],
   [
-    "has format 2, and this flowtape reads up to 1\n  upgrade flowtape",
-    (text) => text.replace('"format": 1', '"format": 2'),
+    "has format 3, and this flowtape reads up to 2\n  upgrade flowtape",
+    (text) => text.replace('"format": 2', '"format": 3'),
   ],
-  ["has fingerprintVersion 9", (text) => text.replace('"fingerprintVersion": 1', '"fingerprintVersion": 9')],
+  ["has fingerprintVersion 9", (text) => text.replace('"fingerprintVersion": 2', '"fingerprintVersion": 9')],
   ["is corrupt: its kind, unit and key", (text) => text.replace('"key": "job-u"', '"key": "job-v"')],
   ["is corrupt: it nests deeper", () => "[".repeat(100_000)],
   ["is corrupt: it does not fit the format", (text) => text.replace('"output"', '"ouptut"')],

@@ -1,10 +1,20 @@
 import { isObject, mapStrings } from "../json.ts";
 import { escapeRegExp } from "../text.ts";
+import { isSecretVariable } from "./names.ts";
 
 /** A config rule: text to hide, a pattern to hide, or a variable whose value to hide. */
 export type RedactRule = string | RegExp | { pattern: string } | { env: string };
 
-const SECRET_VARIABLE = /(^|_)(API_KEY|TOKEN|SECRET|PASSWORD|SECRET_ACCESS_KEY|SECRET_KEY)$/i;
+/** What a redactor has been told by the config and the environment. */
+export interface SecretSources {
+  literals: string[];
+  patterns: RegExp[];
+  /** The variables that config rules name. */
+  namedVariables: Set<string>;
+  /** Each secret variable's value, with its name. */
+  variables: [value: string, name: string][];
+}
+
 export const CREDENTIAL_HEADER =
   /^((proxy-)?authorization|(set-)?cookie2?|(.*-)?(api-?key|subscription-key|(auth|access|security|session|csrf|xsrf|private)-token|secret))$/i;
 export const CREDENTIAL_PARAMETER =
@@ -69,7 +79,8 @@ const CREDENTIAL_VALUE = forLongText(/^(?:(?:Bearer|Basic|Token) \S+|\S{16,}|[\w
 /** Hides secrets in whatever is about to be stored or hashed. Redacting twice changes nothing more. */
 export class Redactor {
   readonly #rules: readonly RedactRule[];
-  readonly #patterns: RegExp[] = [];
+  readonly sources: SecretSources = { literals: [], patterns: [], namedVariables: new Set(), variables: [] };
+  readonly #patterns = this.sources.patterns;
   /** Each spelling of each known secret, and the name to mark it with. */
   readonly #labels = new Map<string, string>();
   readonly #newSecrets = new Map<string, string>();
@@ -82,6 +93,7 @@ export class Redactor {
       else if (rule instanceof RegExp) this.#patterns.push(new RegExp(rule, `${rule.flags.replace(/[gy]/g, "")}g`));
       else if ("pattern" in rule) this.#patterns.push(new RegExp(rule.pattern, "g"));
     }
+    this.sources.literals = rules.filter((rule) => typeof rule === "string");
     this.learn(env);
   }
 
@@ -89,8 +101,11 @@ export class Redactor {
   learn(env: NodeJS.ProcessEnv = process.env): void {
     const named = new Set(this.#rules.flatMap((rule) => (isObject(rule) && "env" in rule ? [rule.env] : [])));
     for (const name of Object.keys(env).sort()) {
-      if (!named.has(name) && !SECRET_VARIABLE.test(name)) continue;
+      if (!named.has(name) && !isSecretVariable(name)) continue;
       const value = env[name]?.trim();
+      if (named.has(name)) this.sources.namedVariables.add(name);
+      const { variables } = this.sources;
+      if (value && !variables.some((seen) => seen[0] === value && seen[1] === name)) variables.push([value, name]);
       if (value && (named.has(name) || value.length >= SHORTEST_SECRET)) this.addSecret(value, name);
     }
   }

@@ -1,5 +1,11 @@
 import type { Json, JsonObject } from "../json.ts";
 
+/**
+ * The version of today's rules for hashing a call. Tapes store it, and are compared by the rules of their own version,
+ * so a change to what is hashed needs a new version, with the earlier ones kept in `src/fingerprint`.
+ */
+export const FINGERPRINT_VERSION = 2;
+
 export const PARTS = ["definition", "params", "inputs"] as const;
 export type Part = (typeof PARTS)[number];
 

@@ -1,5 +1,6 @@
 import { basename } from "node:path";
 import { sha256 } from "../../core/hash.ts";
+import type { Json } from "../../core/json.ts";
 import { canonicalJson } from "../values.ts";
 import { declaredIn } from "./bindings.ts";
 import { changedBy } from "./mutations.ts";
@@ -17,7 +18,14 @@ import {
 import { type ScopedNode, UsedCode } from "./used-code.ts";
 
 /** By name (`run`, `validators`, a helper's name, or `file`): the hash of each piece of code, and its text. */
-export type SourcePieces = Map<string, { hash: string; text: string }>;
+export type SourcePieces = Map<string, SourcePiece>;
+
+export interface SourcePiece {
+  hash: string;
+  text: string;
+  /** What was hashed, unless that is the text itself. */
+  form?: Json;
+}
 
 interface ParsedFile {
   program: SyntaxNode | undefined;
@@ -28,7 +36,7 @@ interface ParsedFile {
   calls: Map<string | undefined, ScopedNode[]>;
   /** By variable, each place that changes it. */
   changes: Map<string, ScopedNode[]>;
-  wholeHash?: string;
+  whole?: SourcePiece;
 }
 
 const CODE_OPTIONS = new Set(["run", "validators", "retryOn"]);
@@ -45,7 +53,7 @@ export function sourcePieces(kind: string, site: DeclarationSite): SourcePieces 
     const candidates = declarationsOf(kind, file);
     const singled = candidates.length === 1 ? piecesOf(candidates[0] as ScopedNode, file) : undefined;
     if (singled) return new Map([...pieces, ...singled]);
-    pieces.set(index === 0 ? "(file)" : `(file ${index + 1})`, { hash: wholeHash(file), text: file.text });
+    pieces.set(index === 0 ? "(file)" : `(file ${index + 1})`, wholePiece(file));
     if (candidates.length > 0) break;
   }
   return pieces;
@@ -105,19 +113,22 @@ function declarationsOf(kind: string | undefined, file: SourceFile): ScopedNode[
   });
 }
 
-function wholeHash(file: SourceFile): string {
+function wholePiece(file: SourceFile): SourcePiece {
   const entry = parse(file);
-  entry.wholeHash ??= sha256(entry.program ? canonicalJson(syntaxForm(entry.program)) : file.text);
-  return entry.wholeHash;
+  const { text } = file;
+  entry.whole ??= entry.program ? pieceOf(syntaxForm(entry.program), text) : { hash: sha256(text), text };
+  return entry.whole;
+}
+
+function pieceOf(form: Json, text: string): SourcePiece {
+  return { hash: sha256(canonicalJson(form)), text, form };
 }
 
 function piecesOf(candidate: ScopedNode, file: SourceFile): SourcePieces | undefined {
   const { pieces, dependsOnParameter } = codeOf(candidate, file);
   if (dependsOnParameter) return undefined;
   const textOf = (nodes: SyntaxNode[]) => nodes.map(({ start, end }) => file.text.slice(start, end)).join("\n");
-  return new Map(
-    [...pieces].map(([name, { forms, nodes }]) => [name, { hash: sha256(canonicalJson(forms)), text: textOf(nodes) }]),
-  );
+  return new Map([...pieces].map(([name, { forms, nodes }]) => [name, pieceOf(forms, textOf(nodes))]));
 }
 
 function codeOf(candidate: ScopedNode, file: SourceFile): UsedCode {

@@ -118,6 +118,11 @@ export function syntaxForm(wrapped: SyntaxNode): Json {
       if (present.length > 0) form[field] = present.map((child) => (isNode(child) ? syntaxForm(child) : null));
     }
   }
+  if (node.type === "TaggedTemplateExpression") {
+    // A tag, such as `String.raw`, can read the escapes as they are written.
+    const raw = ((node.quasi as SyntaxNode).quasis as { value: { raw: string } }[]).map(({ value }) => value.raw);
+    if (raw.some((piece) => piece.includes("\\"))) form.raw = raw;
+  }
   const name = propertyName(node);
   if (name !== undefined) form.key = name;
   if (node.type === "ImportDeclaration") form.source = moduleName(node);

@@ -7,6 +7,7 @@ import { pathWithin, toPosix } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { isObject } from "../../core/json.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
+import { sourceFileHash } from "../../fingerprint/code/file-syntax.ts";
 import { type SourcePieces, sourcePieces } from "../../fingerprint/code/source.ts";
 import { type CallMaterial, type FileHashes, fingerprinter } from "../../fingerprint/compute.ts";
 import { decodeValue, encodeValue } from "../../fingerprint/values.ts";
@@ -105,6 +106,7 @@ function codeOf({ type, kind, options, site }: Definition, run: RunContext): Sou
 function sourceFiles(run: RunContext, { kind, options, site }: Definition, context: CallContext) {
   if (!options.sources) return NO_SOURCES;
   const sources = new Map<string, string>();
+  const sourceContents = new Map<string, string>();
   const sourceTexts = new Map<string, string>();
   const { root } = run.sources;
   const globs = resolveGlobs("sources", options.sources, { ...context, cwd: root });
@@ -117,13 +119,14 @@ function sourceFiles(run: RunContext, { kind, options, site }: Definition, conte
       hashes = hashesOf(posix.join(escapeGlob(fromProject(run, dirname(file.path))), glob));
     if (hashes.size === 0) run.warn(`${kind}: no file matches "${glob}" in its sources`);
     for (const [path, hash] of hashes) {
-      sources.set(path, hash);
       const absolute = run.sources.absolute(path);
+      sources.set(path, sourceFileHash(absolute, hash));
+      sourceContents.set(path, hash);
       const content = statSync(absolute).size <= 8192 ? readFileSync(absolute) : undefined;
       if (content && isText(content)) sourceTexts.set(path, content.toString());
     }
   }
-  return { sources, sourceTexts };
+  return { sources, sourceContents, sourceTexts };
 }
 
 /** The flow's modules may have been loaded from the project itself or from its scratch copy. */

@@ -8,7 +8,7 @@ import type { Json } from "../../core/json.ts";
 import type { RunEvent } from "../../core/types/events.ts";
 import { STOPS } from "../../core/types/task-result.ts";
 import { Deck } from "../../tape/deck.ts";
-import { FORMAT, pathSchema } from "../../tape/format.ts";
+import { formatSchema, pathSchema } from "../../tape/format.ts";
 import { boundedFile } from "../../tape/stored-file.ts";
 import { readStored } from "../../tape/stored-json.ts";
 
@@ -22,7 +22,7 @@ export function spends(mode: Mode): boolean {
 }
 
 export const runInfoSchema = z.object({
-  format: z.literal(FORMAT),
+  format: formatSchema,
   id: z.string(),
   flow: z.string(),
   mode: z.enum(MODES),

@@ -3,7 +3,7 @@ import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { flag, shellCommand } from "../../core/process/shell.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
-import type { Tape } from "../../tape/format.ts";
+import { FORMAT, type Tape } from "../../tape/format.ts";
 import { contentHash } from "../adopt/lineage.ts";
 import { configOfDeck, requireDecks } from "../decks.ts";
 import { listOf, requireKnown } from "../selection.ts";
@@ -83,7 +83,13 @@ async function accepted(survey: Survey, { key, status, tape, calls, problem }: F
 
   const redactor = new Redactor((await configOfDeck(survey.manifest, survey.project)).redact);
   const entry = { reason: redactor.text(reason), fingerprint: tape.fingerprint, date: timestamp() };
-  const next: Tape = { ...tape, sourceText: undefined, ...call.today, accepted: [...(tape.accepted ?? []), entry] };
+  const next: Tape = {
+    ...tape,
+    format: FORMAT,
+    sourceText: undefined,
+    ...call.today,
+    accepted: [...(tape.accepted ?? []), entry],
+  };
   // The lineage hash is renewed only if it was right before, so that `verify` still finds a tape edited by hand.
   const { lineage } = tape;
   return lineage?.hash === contentHash(tape) ? { ...next, lineage: { ...lineage, hash: contentHash(next) } } : next;
