@@ -31,8 +31,11 @@ export interface TrafficOptions {
    * miss.
    */
   record?: BlobSink;
-  /** With `record`: the result also keeps these exchanges, except those whose request was sent again. */
-  keep?: () => { exchanges: StoredExchanges; blobs: BlobSource } | undefined;
+  /**
+   * With `record`: the result also keeps these exchanges, except those whose request was sent again. `partSizes` says
+   * that they lie on several tapes, with so many on each.
+   */
+  keep?: () => { exchanges: StoredExchanges; blobs: BlobSource; partSizes?: number[] } | undefined;
   /** With `keep`: a request keeps its older answer when all its new answers are failures of this sort. */
   keepsOver?: () => KeepsOver | undefined;
   redactor: Redactor;
@@ -51,12 +54,17 @@ export interface TrafficOptions {
 export interface TrafficResult {
   /** What to store, when there is a `record` and anything to store. */
   exchanges?: StoredExchanges;
+  /**
+   * In place of `exchanges`, where `keep` gave `partSizes`: what each part now holds, or undefined if it is unchanged.
+   * One more entry follows, for the requests that no part had.
+   */
+  parts?: (StoredExchanges | undefined)[];
   /** How many requests were answered from the tape, and how many by the network. */
   played: number;
   sent: number;
   /**
-   * The positions of the calls that this run played or sent. They index `exchanges` if that is set, and else the
-   * exchanges of `play`.
+   * The positions of the calls that this run played or sent. They index `exchanges` or all the `parts` if one is
+   * set, and else the exchanges of `play`.
    */
   used?: number[];
   /** Each miss, refused socket and call that outlived its owner, explained. Any of them fails the owner. */

@@ -5,6 +5,11 @@ const RECORD_TAPE = "record it again with flowtape rerecord";
 /** `flowtape rerecord` reads `deck.json` to know what to run, so it cannot mend that file. */
 export const RECORD_DECK = "record the deck again as it was first recorded";
 
+const KEEP_ONE = "keep one side (git checkout --ours or --theirs)";
+export const KEEP_BOTH = "edit it to keep the lines of both sides";
+export const MERGE_MANIFEST =
+  'edit it, and in "order" keep the lines of both sides (git checkout --ours would drop the tapes of the other)';
+
 export function restoreAdvice(otherwise = RECORD_TAPE): string {
   return `restore it from git, or ${otherwise}`;
 }
@@ -20,6 +25,7 @@ export function gitDamage(
   code: string,
   file: string,
   otherwise = RECORD_TAPE,
+  onConflict = KEEP_ONE,
 ): FlowtapeError | undefined {
   if (text.startsWith("version https://git-lfs.github.com/spec/")) {
     const error = new FlowtapeError(
@@ -29,8 +35,7 @@ export function gitDamage(
     return Object.assign(error, { isLfsPointer: true });
   }
   if (!/^<{7}( |\r?$)/m.test(text) || !/^>{7}( |\r?$)/m.test(text)) return undefined;
-  const next = `keep one side (git checkout --ours or --theirs), or ${otherwise}`;
-  return new FlowtapeError(code, `${file} holds merge conflict markers\n  ${next}`);
+  return new FlowtapeError(code, `${file} holds merge conflict markers\n  ${onConflict}, or ${otherwise}`);
 }
 
 export function isLfsPointer(error: FlowtapeError): boolean {

@@ -1,14 +1,22 @@
-import { type Dirent, existsSync, readdirSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { type Dirent, existsSync, readdirSync, rmSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
 import { FlowtapeError } from "../core/errors.ts";
 import { orError, orNothing, unlessError } from "../core/fallible.ts";
 import { writeAtomically } from "../core/fs/atomic-write.ts";
 import { byCodeUnit, shownPath } from "../core/fs/paths.ts";
 import { removeWithEmptyParents } from "../core/fs/remove.ts";
-import { prettyJson } from "../core/json.ts";
+import { agree, prettyJson } from "../core/json.ts";
+import {
+  AMENDMENTS_DIRECTORY,
+  type Amendment,
+  allUndeclared,
+  amended,
+  amendmentBetween,
+  amendmentSchema,
+} from "./amendments.ts";
 import { type BlobSource, BlobStore } from "./blobs.ts";
 import { tapeBlobs } from "./contents.ts";
-import { RECORD_DECK } from "./damage.ts";
+import { KEEP_BOTH, MERGE_MANIFEST, RECORD_DECK } from "./damage.ts";
 import {
   compileFlatTapeSchema,
   type Manifest,
@@ -18,11 +26,14 @@ import {
   type UndeclaredChanges,
   undeclaredSchema,
 } from "./format.ts";
-import { idOf, SCOPES_DIRECTORY, scopeDirectory } from "./names.ts";
+import { idOf, nextSerial, SCOPES_DIRECTORY, scopeDirectory, sortedSerials, TRAFFIC_KIND, trafficId } from "./names.ts";
 import { MOST_STORED_BYTES, TOO_LARGE } from "./stored-file.ts";
 import { corrupt, readStored } from "./stored-json.ts";
 
 export const MANIFEST_FILE = "deck.json";
+const UNDECLARED_FILE = "undeclared.json";
+/** Not `.json`, so that a tool which takes every such file in a subfolder for a tape is not misled. */
+const AMENDMENT_SUFFIX = ".amendment";
 const WORTH_COMPILING = 200;
 let tapesRead = 0;
 let flatTapeSchema: typeof tapeSchema | undefined;
@@ -59,21 +70,74 @@ export class Deck {
     return join(this.directory, `${id}.json`);
   }
 
+  /** `deck.json`, with its amendments applied. */
   manifest(): Manifest | undefined {
-    return readStored(join(this.directory, MANIFEST_FILE), manifestSchema, { otherwise: RECORD_DECK });
+    const stored = this.#storedManifest();
+    return stored && this.#amendments().reduce(amended, stored);
   }
 
-  writeManifest(manifest: Manifest): void {
+  #storedManifest(): Manifest | undefined {
+    const reading = { otherwise: RECORD_DECK, onConflict: MERGE_MANIFEST };
+    return readStored(join(this.directory, MANIFEST_FILE), manifestSchema, reading);
+  }
+
+  /**
+   * A change of order or command is stored as an amendment. With `whole`, which is for a recording of the whole deck, all
+   * goes into `deck.json`, and the amendments are removed.
+   */
+  writeManifest(manifest: Manifest, { whole = false } = {}): void {
     if (!existsSync(join(this.directory, ".gitattributes"))) this.#write(".gitattributes", ATTRIBUTES);
-    this.#write(MANIFEST_FILE, prettyJson(manifestSchema.parse(manifest)));
+    const before = whole ? undefined : orNothing(() => this.manifest());
+    const amendment = before && amendmentBetween(before, manifest);
+    if (amendment) this.#amend(amendment);
+    if (!before) rmSync(join(this.directory, AMENDMENTS_DIRECTORY), { recursive: true, force: true });
+    const { order, command } = (before && this.#storedManifest()) ?? manifest;
+    this.#write(MANIFEST_FILE, prettyJson(manifestSchema.parse({ ...manifest, order, command })));
   }
 
   undeclared(): UndeclaredChanges | undefined {
-    return readStored(join(this.directory, "undeclared.json"), undeclaredSchema);
+    const stored = readStored(join(this.directory, UNDECLARED_FILE), undeclaredSchema, { onConflict: KEEP_BOTH });
+    return stored && allUndeclared([stored, ...this.#amendments().map(({ undeclared }) => undeclared)]);
   }
 
   writeUndeclared(changes: UndeclaredChanges): void {
-    this.#write("undeclared.json", prettyJson(changes));
+    this.#write(UNDECLARED_FILE, prettyJson(changes));
+  }
+
+  /** Adds to the undeclared changes, by an amendment. A list that cannot be read is written anew. */
+  addUndeclared(changes: UndeclaredChanges | undefined): void {
+    const known = orNothing(() => this.undeclared());
+    const all = allUndeclared([known, changes]);
+    if (!known) this.writeUndeclared(all);
+    else if (!agree(known, all)) this.#amend({ undeclared: changes });
+  }
+
+  #amendmentSerials(): string[] {
+    const names = this.#entries(AMENDMENTS_DIRECTORY).map(({ name }) => basename(name, AMENDMENT_SUFFIX));
+    return sortedSerials(names);
+  }
+
+  #amendments(): Amendment[] {
+    return this.#amendmentSerials().flatMap((serial) => {
+      const path = join(this.directory, AMENDMENTS_DIRECTORY, serial + AMENDMENT_SUFFIX);
+      return readStored(path, amendmentSchema, { otherwise: RECORD_DECK }) ?? [];
+    });
+  }
+
+  #amend(amendment: Amendment): void {
+    const text = prettyJson(amendment);
+    this.#write(`${AMENDMENTS_DIRECTORY}/${nextSerial(this.#amendmentSerials(), text)}${AMENDMENT_SUFFIX}`, text);
+  }
+
+  /** The parts of the command's tape `name`, in the order in which they play. */
+  parts(name: string): (Tape | FlowtapeError)[] {
+    const first = trafficId(name);
+    const later = this.#entries(TRAFFIC_KIND)
+      .map((file) => `${TRAFFIC_KIND}/${basename(file.name, ".json")}`)
+      .flatMap((id) => (id.startsWith(`${first}~`) ? id.slice(first.length + 1) : []));
+    return [first, ...sortedSerials(later).map((serial) => `${first}~${serial}`)].flatMap(
+      (id) => this.tryRead(id) ?? [],
+    );
   }
 
   /** The id of every tape on disk, readable or not; with `scope`, of that test's tasks. */

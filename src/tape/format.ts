@@ -92,7 +92,7 @@ export interface Tape extends Fingerprinted {
   kind: string;
   unit: string | null;
   key: string;
-  /** The key without `~n`, where the call chose its own. */
+  /** The key without `~n`, where the call chose its own. On a later part of a command's tape, that tape's key. */
   family?: string;
   /** The test that called the task. */
   scope?: string;

@@ -49,6 +49,31 @@ export function trafficId(name: string): string {
   return `${TRAFFIC_KIND}/${portableName(name)}`;
 }
 
+const SERIAL = /^[1-9]\d*-[0-9a-f]{12}$/;
+
+/**
+ * A name for the next file of a series, such as `3-9f2c01ab77e0`. It sorts after `earlier`, and its hash of `content`
+ * keeps it apart from the name that another git branch gives its own next file.
+ */
+export function nextSerial(earlier: readonly string[], content: string): string {
+  const last = earlier.reduce((highest, serial) => Math.max(highest, Number.parseInt(serial, 10)), 0);
+  return `${last + 1}-${sha256(content).slice(0, 12)}`;
+}
+
+/** The serials among `names`, in their order. */
+export function sortedSerials(names: readonly string[]): string[] {
+  const byNumber = (a: string, b: string) => Number.parseInt(a, 10) - Number.parseInt(b, 10);
+  return names
+    .filter((name) => SERIAL.test(name))
+    .sort()
+    .sort(byNumber);
+}
+
+/** The serial of a later part of a command's tape, whose key is `command~3-9f2c01ab77e0`. */
+export function serialOf({ key, family }: Tape): string | undefined {
+  return family !== undefined && key.startsWith(`${family}~`) ? key.slice(family.length + 1) : undefined;
+}
+
 export function splitId(id: string): { family: string; call: number } {
   const [, family = id, call = 1] = /^(.*)~([2-9]|[1-9]\d+)$/.exec(id) ?? [];
   return { family, call: Number(call) };
@@ -60,7 +85,11 @@ export function familyOf(tape: Tape): Family {
 
 /** Where a tape belongs; undefined when its key does not follow from its kind and unit. */
 export function idOf(tape: Tape): string | undefined {
-  if (tape.type === "traffic") return trafficId(tape.key);
+  if (tape.type === "traffic") {
+    if (tape.family === undefined) return trafficId(tape.key);
+    const serial = serialOf(tape) ?? "";
+    return SERIAL.test(serial) ? `${trafficId(tape.family)}~${serial}` : undefined;
+  }
   const family = familyOf(tape);
   const { call } = splitId(tape.key.slice(family.key.length));
   return tape.key === numbered(family.key, call) ? numbered(familyId(family), call) : undefined;

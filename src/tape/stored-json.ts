@@ -24,6 +24,8 @@ interface Reading<T> {
   quick?: z.ZodType<T>;
   /** What an error proposes for a file that git cannot restore. */
   otherwise?: string;
+  /** How to resolve a merge conflict in the file, where keeping one side would lose something. */
+  onConflict?: string;
 }
 
 /** Reads and checks one of flowtape's own JSON files. Undefined when there is none. `quick` is tried before `schema`. */
@@ -45,14 +47,14 @@ export function parseStored<T>(
   content: Buffer | string,
   path: string,
   schema: z.ZodType<T>,
-  { quick, otherwise }: Reading<T> = {},
+  { quick, otherwise, onConflict }: Reading<T> = {},
 ): T {
   let value: unknown;
   try {
     value = parseJson(typeof content === "string" ? content : decodeText(content), STORED_DEPTH);
   } catch (error) {
     throw (
-      gitDamage(content.toString(), "corrupt_tape", shownPath(path), otherwise) ??
+      gitDamage(content.toString(), "corrupt_tape", shownPath(path), otherwise, onConflict) ??
       corrupt(path, messageOf(error), otherwise)
     );
   }

@@ -4,6 +4,7 @@ import { delimiter } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { exec } from "../../src/index.ts";
 import { readUsage } from "../../src/run/deck/usage.ts";
+import { Deck } from "../../src/tape/deck.ts";
 import { countingModel, MADE_UP_KEY } from "../support/counting-model.ts";
 import { CLI, createProject } from "../support/project.ts";
 
@@ -112,7 +113,7 @@ test("a filtered or failed run erases nothing, and makes nothing look unused", a
   expect(usage()).toMatchObject({ whole: true, exchanges: { "_traffic/command": [1, 2] } });
 
   await run("--record tapes/t -- node ./ask.js other");
-  expect(project.readJson("tapes/t/deck.json").command).toBeUndefined();
+  expect(new Deck(project.path("tapes/t")).manifest().command).toBeUndefined();
   expect((await run("--replay tapes/t -- node ask.js", all)).code).toBe(0);
   expect(usage().whole).toBe(false);
 });

@@ -2,13 +2,14 @@ import { FlowtapeError } from "../../core/errors.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import { plural } from "../../core/text.ts";
+import type { Exchange } from "../exchange.ts";
 import type { Normalize } from "../match/normalize.ts";
 import { hidePaths, rawRequest, redacting, redactRequest, viewRequest } from "../match/request-view.ts";
 import { ExchangeReader } from "../play/exchange-reader.ts";
 import type { TrafficOptions, TrafficResult } from "../traffic-contract.ts";
 import type { Capture } from "./capture.ts";
-import { mergeExchanges, type RunExchange } from "./merge.ts";
-import { storeExchanges } from "./store.ts";
+import { type Merged, mergeExchanges, type RunExchange } from "./merge.ts";
+import { learnSecrets, storeExchanges } from "./store.ts";
 
 /** One call of this run: played from a position on the tape, or sent to the network. */
 export type CallEntry = { normalize: Normalize; places: PathPlaceholders } & (
@@ -20,12 +21,13 @@ export type CallEntry = { normalize: Normalize; places: PathPlaceholders } & (
 export function exchangesToStore(
   entries: CallEntry[],
   options: TrafficOptions,
-): Pick<TrafficResult, "exchanges" | "used"> {
+): Pick<TrafficResult, "exchanges" | "parts" | "used"> {
   const { record, redactor, places } = options;
   if (!record) return {};
   const current = entries.flatMap((entry) => runExchangesOf(entry, redactor));
   const placesOf = new Map(current.map((one) => [one.exchange, one.places]));
-  const { all, spared } = withOlder(current, options) ?? { all: [...placesOf.keys()], spared: [] };
+  const { kept = [], added = [...placesOf.keys()], spared = [], partSizes } = withOlder(current, options) ?? {};
+  const all = [...kept.flat(), ...added];
   if (spared.length > 0) {
     options.warn(
       `${options.owner}: kept ${plural(spared.length, "earlier answer")}, as the same request failed this time\n  to store the failures instead, add --keep-failures`,
@@ -33,10 +35,25 @@ export function exchangesToStore(
   }
   const used = new Set([...placesOf.keys(), ...spared]);
   if (all.length === 0) return {};
-  return {
-    exchanges: storeExchanges(all, { blobs: record, redactor, places: (one) => placesOf.get(one) ?? places }),
-    used: all.flatMap((exchange, position) => (used.has(exchange) ? [position] : [])),
-  };
+  const positions = all.flatMap((exchange, position) => (used.has(exchange) ? [position] : []));
+  const store = (some: Exchange[]) =>
+    storeExchanges(some, { blobs: record, redactor, places: (one) => placesOf.get(one) ?? places });
+  if (!partSizes) return { exchanges: store(all), used: positions };
+  const sent = new Set(current.flatMap((one) => (one.sent ? [one.exchange] : [])));
+  // A secret that one part reveals may also appear on another.
+  for (const exchange of sent) learnSecrets(exchange, redactor);
+  return { parts: changedParts(kept, added, partSizes, sent).map((part) => part && store(part)), used: positions };
+}
+
+/** The parts in which an answer was replaced, and a new one for `added`. If all have changed, the first takes everything. */
+function changedParts(kept: Exchange[][], added: Exchange[], sizes: number[], sent: Set<Exchange>) {
+  const rest = [...kept];
+  const parts = sizes.map((size) => {
+    const slots = rest.splice(0, size);
+    return slots.some(([exchange]) => !exchange || sent.has(exchange)) ? slots.flat() : undefined;
+  });
+  if (parts.includes(undefined)) return [...parts, added.length > 0 ? added : undefined];
+  return parts.map((_, index) => (index === 0 ? [...kept.flat(), ...added] : []));
 }
 
 function runExchangesOf(entry: CallEntry, redactor: Redactor): (RunExchange & { places: PathPlaceholders })[] {
@@ -55,13 +72,14 @@ function runExchangesOf(entry: CallEntry, redactor: Redactor): (RunExchange & { 
  * Merges this run's exchanges with the tape's older ones. If those cannot be read it warns and returns undefined, so
  * that answers which were just paid for are still stored.
  */
-function withOlder(current: RunExchange[], options: TrafficOptions): ReturnType<typeof mergeExchanges> | undefined {
+function withOlder(current: RunExchange[], options: TrafficOptions): (Merged & { partSizes?: number[] }) | undefined {
   const { keep, keepsOver, redactor, owner, warn } = options;
   try {
     const older = keep?.();
     if (!older) return undefined;
     const redacted = current.map((one) => ({ ...one, view: redactRequest(one.view, redactor) }));
-    return mergeExchanges(redacted, new ExchangeReader(older.exchanges, older.blobs), keepsOver?.());
+    const merged = mergeExchanges(redacted, new ExchangeReader(older.exchanges, older.blobs), keepsOver?.());
+    return { ...merged, partSizes: older.partSizes };
   } catch (error) {
     if (!(error instanceof FlowtapeError) || !current.some((one) => one.sent)) throw error;
     warn(`${owner}: only this run's exchanges are kept, as the older ones cannot be read: ${error.message}`);

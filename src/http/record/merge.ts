@@ -16,16 +16,21 @@ export interface RunExchange {
   sent: boolean;
 }
 
+export interface Merged {
+  /** What now stands at each older position: one exchange, or none. */
+  kept: Exchange[][];
+  /** The exchanges that replace none. */
+  added: Exchange[];
+  /** The older answers that `keepsOver` kept. */
+  spared: Exchange[];
+}
+
 /**
  * Merges a run's exchanges into the older ones. Each replaces an older answer to the same request in place, so the tape
  * keeps its order. Once a request has been sent again, all its older answers are dropped, except those that `keepsOver`
  * spares.
  */
-export function mergeExchanges(
-  current: RunExchange[],
-  older: ExchangeReader,
-  keepsOver?: KeepsOver,
-): { all: Exchange[]; spared: Exchange[] } {
+export function mergeExchanges(current: RunExchange[], older: ExchangeReader, keepsOver?: KeepsOver): Merged {
   const spared: Exchange[] = [];
   const slots: (Exchange[] | undefined)[] = Array.from({ length: older.length });
   const added: Exchange[] = [];
@@ -57,11 +62,11 @@ export function mergeExchanges(
     }
   }
   const isAdded = new Set(added);
-  const all = [
-    ...slots.flatMap((slot, position) => slot ?? [older.exchange(position)]),
-    ...current.map((one) => one.exchange).filter((exchange) => isAdded.has(exchange)),
-  ];
-  return { all, spared };
+  return {
+    kept: slots.map((slot, position) => slot ?? [older.exchange(position)]),
+    added: current.map((one) => one.exchange).filter((exchange) => isAdded.has(exchange)),
+    spared,
+  };
 }
 
 function isFailure({ response, ended }: Exchange): boolean {

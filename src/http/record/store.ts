@@ -82,7 +82,7 @@ export function storeExchanges(
   return { calls, sidecars: writeSidecars(details, blobs) };
 }
 
-function learnSecrets(exchange: Exchange, redactor: Redactor): void {
+export function learnSecrets(exchange: Exchange, redactor: Redactor): void {
   const { request, response } = exchange;
   learnFromRequest(request.url, request.headers, redactor);
   const { json, form, parts } = viewRequest(rawRequest(exchange));

@@ -7,7 +7,7 @@ import { OverwrittenTapes } from "../../replay/record/overwritten-tapes.ts";
 import { Recorder } from "../../replay/record/recorder.ts";
 import { redactTape } from "../../replay/record/redact-tape.ts";
 import type { Deck } from "../../tape/deck.ts";
-import { type DeckRun, FORMAT, type UndeclaredChanges } from "../../tape/format.ts";
+import { type DeckRun, FORMAT, type Tape, type UndeclaredChanges } from "../../tape/format.ts";
 import { STATE_DIRECTORY } from "../../workspace/workspace.ts";
 import type { Run } from "../create-run.ts";
 import { entryText, guessEntry } from "../plan/entry.ts";
@@ -74,6 +74,14 @@ export class DeckWriter {
     }
   }
 
+  #storeTraffic(tape: Tape, { blobs }: OwnTraffic): void {
+    const { deck } = this.#context;
+    if (!deck) return;
+    this.#openDeck();
+    deck.write(tape, blobs);
+    this.recorder.recorded.tapes.push(tape.key);
+  }
+
   finish(end: RunEnd): void {
     const context = this.#context;
     const { plan, openDeck, owner } = context;
@@ -84,11 +92,10 @@ export class DeckWriter {
     // A flow's finishing order goes in the manifest. A test's goes on its traffic tape.
     const own = end.own.tape(end.traffic, plan.subject.scope === undefined ? [] : [...recorder.order]);
     const tape = own && redactTape(own, context.codec.redactor);
-    if (tape && openDeck) {
-      this.#openDeck();
-      openDeck.deck.write(tape, end.own.blobs);
-      recorder.recorded.tapes.push(tape.key);
-    }
+    if (tape) this.#storeTraffic(tape, end.own);
+    const { written, emptied } = end.own.changedParts(end.traffic);
+    for (const part of written) this.#storeTraffic(redactTape(part, context.codec.redactor), end.own);
+    for (const id of emptied) openDeck?.deck.remove(id);
     if (end.ok) recorder.forgetDisplaced();
     if (!this.#run) return;
 
@@ -109,6 +116,7 @@ export class DeckWriter {
     const captured = this.#capture;
     if (tape && end.traffic.sent > 0) captured.write(tape, end.own.blobs);
     if (end.undeclared) captured.writeUndeclared(end.undeclared);
-    captured.writeManifest({ format: FORMAT, type: "flow", complete: !end.interrupted, run, order: recorder.captured });
+    const order = recorder.captured;
+    captured.writeManifest({ format: FORMAT, type: "flow", complete: !end.interrupted, run, order }, { whole: true });
   }
 }

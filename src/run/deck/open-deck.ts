@@ -1,12 +1,13 @@
 import { relative } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
-import { orNothing, unlessError } from "../../core/fallible.ts";
+import { unlessError } from "../../core/fallible.ts";
 import { byCodeUnit, pathWithin, shownPath, toPosix } from "../../core/fs/paths.ts";
 import type { Json } from "../../core/json.ts";
 import { agree } from "../../core/json.ts";
 import { shellQuote } from "../../core/process/shell.ts";
 import { plural } from "../../core/text.ts";
 import { canonicalJson } from "../../fingerprint/values.ts";
+import { allUndeclared } from "../../tape/amendments.ts";
 import { Deck } from "../../tape/deck.ts";
 import { beginRecording } from "../../tape/deck-lock.ts";
 import { type DeckRun, FORMAT, type Manifest, type Tape, type UndeclaredChanges } from "../../tape/format.ts";
@@ -99,13 +100,12 @@ export class OpenDeck {
     end: { order: ReadonlySet<string>; interrupted: boolean; undeclared?: UndeclaredChanges },
   ): void {
     const unreached = run.ok ? [] : this.order.filter((id) => !end.order.has(id));
-    // A list that cannot be read is written anew.
-    const earlier = this.#plan.mode === "record" && run.ok ? undefined : orNothing(() => this.deck.undeclared());
-    const merged = (how: keyof UndeclaredChanges) =>
-      [...new Set([...(earlier?.[how] ?? []), ...(end.undeclared?.[how] ?? [])])].sort(byCodeUnit);
-    this.deck.writeUndeclared({ created: merged("created"), modified: merged("modified"), deleted: merged("deleted") });
+    const whole = (this.#plan.mode === "record" && run.ok) || (!this.manifest?.complete && this.order.length === 0);
+    if (whole) this.deck.writeUndeclared(allUndeclared([end.undeclared]));
+    else this.deck.addUndeclared(end.undeclared);
     this.deck.writeManifest(
       this.#manifestWith(run, { complete: !end.interrupted, order: [...end.order, ...unreached] }),
+      { whole },
     );
   }
 

@@ -119,7 +119,7 @@ function install(deck: Deck, existing: Manifest | undefined, manifest: Manifest,
     const blobs = staged.blobs.list().map((hash) => `_blobs/${hash.slice(0, 2)}/${hash}`);
     const names = [...blobs, ...tapes.map((tape) => `${idOf(tape)}.json`), "undeclared.json", MANIFEST_FILE];
     for (const name of names) mkdirSync(dirname(join(deck.directory, name)), { recursive: true });
-    deck.writeManifest({ ...(existing ?? manifest), complete: false });
+    deck.writeManifest({ ...(existing ?? manifest), complete: false }, { whole: true });
     for (const name of names) renameSync(join(staged.directory, name), join(deck.directory, name));
   } catch (error) {
     throw writeFailure(shownPath(deck.directory), error);

@@ -11,6 +11,7 @@ import { ownerOf } from "../../run/owners/deck-owner.ts";
 import { tapeBlobs } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
 import { busyWith, markDeck } from "../../tape/deck-lock.ts";
+import { exchangeCount } from "../../tape/exchanges/parts.ts";
 import { SCOPES_DIRECTORY } from "../../tape/names.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import { requireDecks } from "../decks.ts";
@@ -101,7 +102,10 @@ function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): 
 
   // Tapes go first, so that a kill never leaves one without its blobs.
   for (const { id } of unused) deck.remove(id);
-  for (const { tape, blobs } of trimmed) deck.write(tape, blobs);
+  for (const { id, tape, blobs } of trimmed) {
+    if (exchangeCount(tape) > 0) deck.write(tape, blobs);
+    else deck.remove(id);
+  }
   const order = manifest.order.filter((id) => current.tapes.has(id));
   if (unused.length > 0 && order.length < manifest.order.length) deck.writeManifest({ ...manifest, order });
   for (const hash of orphans) removeWithEmptyParents(deck.blobs.pathOf(hash), deck.directory);

@@ -7,11 +7,11 @@ import { tryExclusiveLock } from "../../../core/fs/lock.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
 import { sha256 } from "../../../core/hash.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
-import { finalAttempt } from "../../../tape/contents.ts";
 import { Deck } from "../../../tape/deck.ts";
 import type { StoredCall } from "../../../tape/exchanges/format.ts";
+import { joinExchanges, positionsByPart } from "../../../tape/exchanges/parts.ts";
 import type { Tape } from "../../../tape/format.ts";
-import { trafficId } from "../../../tape/names.ts";
+import { idOf } from "../../../tape/names.ts";
 import { makeIgnoredDirectory, STATE_DIRECTORY } from "../../../workspace/workspace.ts";
 import { openingManifest, refuseOccupied } from "../../deck/deck-directory.ts";
 import { writeUsage } from "../../deck/usage.ts";
@@ -37,15 +37,15 @@ export class CommandDeck {
     this.#isDecksOwn = isDecksOwn;
   }
 
-  #tape(): Tape | undefined {
-    return unlessError(this.#deck.tryRead(trafficId(this.#subject.scope)));
+  #parts(): Tape[] {
+    return this.#deck.parts(this.#subject.scope).flatMap((part) => unlessError(part) ?? []);
   }
 
   /** How the tape's requests were made: through which variables, and whether under another tool. */
   origin(): { variables: string[]; isImported: boolean } {
-    const tape = this.#tape();
-    const variables = callsOf(tape).flatMap(({ request }) => /^\$(\w+)/.exec(request.url)?.[1] ?? []);
-    return { variables: [...new Set(variables)], isImported: tape?.imported !== undefined };
+    const parts = this.#parts();
+    const variables = callsOf(parts).flatMap(({ request }) => /^\$(\w+)/.exec(request.url)?.[1] ?? []);
+    return { variables: [...new Set(variables)], isImported: parts.some((tape) => tape.imported) };
   }
 
   /** Refuses a deck that could not take the recording, before anything is paid for. */
@@ -103,23 +103,28 @@ export class CommandDeck {
     const manifest =
       report.problems.length === 0 || traffic.sent > 0 ? orNothing(() => this.#deck.manifest()) : undefined;
     const used = traffic.used ?? [];
+    const parts = this.#parts();
     const mine = wordsOf(this.#subject.command);
     let command = manifest?.type === "command" && this.#isDecksOwn ? manifest.command : undefined;
     if (manifest?.type === "command" && traffic.sent > 0) {
-      if (this.#isDecksOwn && used.length === callsOf(this.#tape()).length) command = this.#subject.command;
+      if (this.#isDecksOwn && used.length === callsOf(parts).length) command = this.#subject.command;
       else if (!isWithin(wordsOf(command), mine)) command = undefined;
       if (JSON.stringify(command) !== JSON.stringify(manifest.command))
         this.#deck.writeManifest({ ...manifest, command });
     }
     const isOwnCommand = command !== undefined && JSON.stringify(wordsOf(command)) === JSON.stringify(mine);
-    const whole = exitedWell && report.ok && used.length > 0 && isOwnCommand && this.#deck.ids().length === 1;
-    const tapes = used.length > 0 ? [traffic.id] : [];
-    writeUsage(this.#deck.directory, this.#plan.runsDirectory, { whole, tapes, exchanges: { [traffic.id]: used } });
+    const whole =
+      exitedWell && report.ok && used.length > 0 && isOwnCommand && this.#deck.ids().length === parts.length;
+    // A part counts as used even if none of its exchanges was, so that only `prune --exchanges` can remove it.
+    const tapes = used.length > 0 ? parts.flatMap((tape) => idOf(tape) ?? []) : [];
+    const positions = positionsByPart(parts, used);
+    const exchanges = Object.fromEntries(tapes.map((id, index) => [id, positions[index] ?? []]));
+    writeUsage(this.#deck.directory, this.#plan.runsDirectory, { whole, tapes, exchanges });
   }
 }
 
-function callsOf(tape: Tape | undefined): StoredCall[] {
-  return (tape && finalAttempt(tape).exchanges?.calls) ?? [];
+function callsOf(parts: Tape[]): StoredCall[] {
+  return joinExchanges(parts)?.calls ?? [];
 }
 
 /** The user's own part of a `flowtape exec` command. */
