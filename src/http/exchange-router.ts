@@ -19,6 +19,7 @@ import {
   redactRequest,
   viewRequest,
 } from "./match/request-view.ts";
+import { selectingHeaders } from "./match/selecting-headers.ts";
 import { describeExchange } from "./models/describe.ts";
 import { priced } from "./models/prices.ts";
 import { ExchangeReader } from "./play/exchange-reader.ts";
@@ -77,7 +78,8 @@ export class ExchangeRouter {
     const rules = this.#rulesFor(call);
     const body = uncompressed(call);
     const contentType = () => headerValue(call.headers(), "content-type");
-    const request = { method: call.method, url: call.url, body, contentType };
+    const selecting = selectingHeaders(call.headers(), this.#options.http?.headers);
+    const request = { method: call.method, url: call.url, selecting, body, contentType };
 
     const reader = this.#load();
     const maySend = record !== undefined && !call.sealed;
@@ -97,7 +99,13 @@ export class ExchangeRouter {
       );
     };
     if (reader) rules.matcher ??= new Matcher(reader, rules.normalize, this.#used);
-    const match = rules.matcher?.take(view, redact);
+    const match = rules.matcher?.take(view, redact, { orNear: !maySend });
+    if (match?.otherHeaders) {
+      const names = match.otherHeaders.join(" and ");
+      this.#options.warn(
+        `${this.#options.owner}: ${this.#name(call)} gets an answer that was recorded with another ${names} header`,
+      );
+    }
     if (reader && match && match.repeats <= (maySend ? 0 : MOST_REPEATS)) {
       return this.#play(call, rules, reader, match.position, match.repeats);
     }
@@ -158,8 +166,11 @@ export class ExchangeRouter {
   #send(call: Call, rules: MatchRules, body: string | Uint8Array): Reply | Promise<Reply> {
     const objection = this.#options.beforeSpend?.();
     if (objection !== undefined) return refusal(this.#miss(call, `${this.#name(call)} was not sent: ${objection}`));
-    const request = { method: call.method, url: call.url, headers: call.headers(), body: Buffer.from(body) };
+    const headers = call.headers();
+    const selecting = selectingHeaders(headers, this.#options.http?.headers);
+    const request = { method: call.method, url: call.url, headers, selecting, body: Buffer.from(body) };
     const capture = new Capture(call, request);
+    capture.exchange.matchesHeaders = true;
     const reply = capture.start();
     learnFromRequest(request.url, request.headers, this.#options.redactor);
     this.#sent++;

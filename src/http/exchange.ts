@@ -7,6 +7,8 @@ export interface ExchangeRequest {
   method: string;
   url: string;
   headers: Header[];
+  /** Those of its headers that select an answer, by name. */
+  selecting?: Record<string, string>;
   body: Uint8Array;
 }
 
@@ -34,6 +36,11 @@ export interface Exchange {
   delaysMs?: number[];
   /** True when it was read from a tape: its directories are placeholders already, and must not be hidden again. */
   placesHidden?: boolean;
+  /**
+   * True when a replayed request must have the same selecting headers. It is not set on what another tool recorded,
+   * through another client, nor on a tape of format 1.
+   */
+  matchesHeaders?: boolean;
 }
 
 export type Outcome = Omit<Exchange, "request">;

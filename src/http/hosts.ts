@@ -1,5 +1,9 @@
+import type picomatch from "picomatch";
 import type { HttpConfig } from "../core/config/http-config.ts";
+import { onDemand } from "../core/load/on-demand.ts";
 import { BASE_URL_VARIABLES, isModelPath } from "./models/providers.ts";
+
+const matcher = onDemand<typeof picomatch>("picomatch");
 
 export interface Address {
   /** In lower case; an IPv6 address has no brackets. */
@@ -27,23 +31,41 @@ export function isLoopback(host: string): boolean {
   return /^((.+\.)?localhost|(::ffff:)?127(\.\d+){3}|::ffff:7f\w\w:\w+|0\.0\.0\.0|::1?)$/.test(host);
 }
 
-/** Whether a list has an address: as `host`, `host:port`, `*.domain` or a URL. All names of loopback are one host. */
-export function isListed(list: readonly string[] | undefined, { host, port }: Address): boolean {
+/** An entry of `hosts` or `passthrough`, split into its host and its path. With no path it covers the whole host. */
+export function splitEntry(entry: string): { host: string; glob?: string } {
+  const [, host = "", path = ""] = /^(?:\w+:\/\/)?([^/]*)(.*)$/s.exec(entry.trim()) ?? [];
+  const glob = path.replace(/(\/\*\*|\/)+$/, "");
+  return glob === "" ? { host } : { host, glob };
+}
+
+/** Whether an entry names an address: as `host`, `host:port` or `*.domain`. All names of loopback are one host. */
+function names(entryHost: string, { host, port }: Address): boolean {
+  const [, name = entryHost, listedPort] = /^(\[.*\]|[^:]*):(\d+)$/.exec(entryHost) ?? [];
+  if (listedPort !== undefined && Number(listedPort) !== port) return false;
+  const listed = plainHost(name);
+  if (listed.startsWith("*.")) return host.endsWith(listed.slice(1));
+  return listed === host || (isLoopback(listed) && isLoopback(host));
+}
+
+/** Whether a list has any path of an address. */
+export function isMentioned(list: readonly string[] | undefined, address: Address): boolean {
+  return (list ?? []).some((entry) => names(splitEntry(entry).host, address));
+}
+
+/** Whether a list covers a path of an address. A glob covers what lies below it too. With no path, only a whole host does. */
+export function isListed(list: readonly string[] | undefined, address: Address, path?: string): boolean {
   return (list ?? []).some((entry) => {
-    const bare = entry.replace(/^\w+:\/\//, "").replace(/\/.*/, "");
-    const [, name = bare, listedPort] = /^(\[.*\]|[^:]*):(\d+)$/.exec(bare) ?? [];
-    if (listedPort !== undefined && Number(listedPort) !== port) return false;
-    const listed = plainHost(name);
-    if (listed.startsWith("*.")) return host.endsWith(listed.slice(1));
-    return listed === host || (isLoopback(listed) && isLoopback(host));
+    const { host, glob } = splitEntry(entry);
+    if (!names(host, address)) return false;
+    return glob === undefined || (path !== undefined && matcher().isMatch(path, [glob, `${glob}/**`], { dot: true }));
   });
 }
 
-/** Whether traffic to an address belongs on a tape. With no path, whether all of its traffic does. */
+/** Whether a request belongs on a tape. With no path, whether one to a path that nothing singles out does. */
 export function isTaped(address: Address, path: string | undefined, http: HttpConfig | undefined): boolean {
-  if (isListed(http?.passthrough, address)) return false;
+  if (isListed(http?.passthrough, address, path)) return false;
   if (!isLoopback(address.host) || (path !== undefined && isModelPath(path))) return true;
-  return isListed(http?.hosts, address) || BASE_URL_VARIABLES.some((name) => leadsTo(process.env[name], address));
+  return isListed(http?.hosts, address, path) || BASE_URL_VARIABLES.some((name) => leadsTo(process.env[name], address));
 }
 
 function leadsTo(baseUrl: string | undefined, { port }: Address): boolean {

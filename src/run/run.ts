@@ -1,11 +1,11 @@
 import type { Budget } from "../context/budget.ts";
 import { type Config, checkConfig } from "../core/config/config.ts";
-import { loadConfig } from "../core/config/load-config.ts";
 import { shownPath } from "../core/fs/paths.ts";
 import { currentScope, type Scope, withScope } from "../core/scope.ts";
 import { plural } from "../core/text.ts";
 import type { TaskStubSource } from "../flow/attempt/task-stub.ts";
 import { TaskGroup } from "../flow/call/task-group.ts";
+import { spends } from "../flow/journal/run-format.ts";
 import { intercept } from "../http/intercept/intercept.ts";
 import { seal } from "../http/seal/seal.ts";
 import { TapeIndex } from "../replay/choose/tape-index.ts";
@@ -20,6 +20,7 @@ import { OwnTraffic } from "./deck/own-traffic.ts";
 import { type Ending, endedWell, FlowInvocation } from "./flow-invocation.ts";
 import { innerDecks } from "./owners/flow/nested.ts";
 import { type Plan, shownDeck } from "./plan/plan.ts";
+import { loadSealedConfig } from "./plan/sealed-config.ts";
 import type { RunResult } from "./report.ts";
 import { onStall } from "./stall.ts";
 
@@ -66,8 +67,10 @@ export async function startRun(plan: Plan, hooks: RunHooks, body: Body): Promise
 
 type Body = (controls: RunControls) => unknown;
 
-export async function configOf({ config }: Plan): Promise<Config> {
-  return typeof config === "object" ? checkConfig(config, "the config") : loadConfig(config);
+export async function configOf({ config, mode }: Plan): Promise<Config> {
+  return typeof config === "object"
+    ? checkConfig(config, "the config")
+    : loadSealedConfig(config, { maySpend: spends(mode) });
 }
 
 async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): Promise<EndedRun> {

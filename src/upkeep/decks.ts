@@ -1,11 +1,12 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Config } from "../core/config/config.ts";
-import { findConfig, loadConfig } from "../core/config/load-config.ts";
+import { findConfig } from "../core/config/load-config.ts";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { orError } from "../core/fallible.ts";
 import { byCodeUnit, shownPath } from "../core/fs/paths.ts";
 import { parseEntry } from "../run/plan/entry.ts";
+import { loadSealedConfig } from "../run/plan/sealed-config.ts";
 import { Deck, MANIFEST_FILE } from "../tape/deck.ts";
 import type { Manifest } from "../tape/format.ts";
 
@@ -69,5 +70,5 @@ export function projectOfDeck(deck: Deck, manifest: Manifest | undefined, cwd = 
 /** The config whose `redact` rules apply to a deck. */
 export function configOfDeck(manifest: Manifest | undefined, project: string): Promise<Config> {
   const stated = manifest?.run?.config && resolve(project, manifest.run.config);
-  return loadConfig(stated && existsSync(stated) ? stated : findConfig(project));
+  return loadSealedConfig(stated && existsSync(stated) ? stated : findConfig(project));
 }

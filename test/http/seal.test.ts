@@ -260,3 +260,61 @@ describe("child processes", () => {
     expect(value).not.toContain(KEY);
   });
 });
+
+describe("a path in passthrough or hosts", () => {
+  const viaHttp = async (url) => (await once(http.request(url, { method: "POST" }).end("{}"), "response"))[0].toArray();
+  const viaSocket = (url) => {
+    const { hostname: host, port, pathname } = new URL(url);
+    const socket = net.connect({ host, port: Number(port), lookup });
+    socket.write(`POST ${pathname} HTTP/1.1\r\nhost: ${host}\r\ncontent-length: 2\r\nconnection: close\r\n\r\n`);
+    socket.write("{}");
+    return socket.toArray();
+  };
+  const PATHS = ["/v1/traces", CHAT, "/v1/traces/ingest", "/v1/traces-of-others", `/v1/traces/../..${CHAT}`];
+
+  test.each([
+    ["fetch", (url) => post({}, url)],
+    ["node:http", viaHttp],
+    ["undici", (url) => send(url)],
+  ])("only that path passes through %s, also under a base URL that the seal disconnected", async (_, client) => {
+    const upstream = await serve(ok);
+    vi.stubEnv("OPENAI_BASE_URL", upstream.url);
+    const work = async () => {
+      expect(process.env.OPENAI_BASE_URL).toContain("flowtape.invalid");
+      for (const path of PATHS) await client(process.env.OPENAI_BASE_URL + path);
+    };
+    await sealed(work, { http: { passthrough: [`127.0.0.1:${upstream.port}/v1/traces`] } });
+    expect(upstream.requests.map(({ url }) => url)).toEqual(["/v1/traces", "/v1/traces/ingest"]);
+  });
+
+  test.each([
+    ["a dispatcher of its own", (dispatcher) => (url) => send(url, dispatcher)],
+    ["a socket", () => viaSocket],
+  ])("only that path of a remote host passes through %s", async (_, clientOf) => {
+    const upstream = await serve(ok);
+    const client = clientOf(ownDispatcher({ connections: 1 }));
+    const work = async () => {
+      for (const path of PATHS) await failureOf(client(`http://model.invalid:${upstream.port}${path}`));
+    };
+    await sealed(work, { http: { passthrough: ["model.invalid/v*/traces"] } });
+    expect(upstream.requests.map(({ url }) => url)).toEqual(["/v1/traces", "/v1/traces/ingest"]);
+  });
+
+  test("such a host stays closed to children, to node:http2 and to bytes that are no request", async () => {
+    const upstream = await serve(ok);
+    const work = async () => {
+      expect(process.env.NO_PROXY).toBe("localhost,127.0.0.1,::1,db.invalid");
+      expect(() => http2.connect(`http://model.invalid:${upstream.port}`, { lookup })).toThrow("a replay refused");
+      return failureOf(net.connect({ host: "model.invalid", port: upstream.port, lookup }).end("hello").toArray());
+    };
+    const passthrough = ["https://model.invalid/v1/traces", "http://db.invalid/"];
+    expect((await sealed(work, { http: { passthrough } })).value).toMatchObject({ code: "sealed" });
+  });
+
+  test("only that path of a loopback host is taped", async () => {
+    const app = await serve(ok);
+    const work = async () => [await post({}, `${app.url}/llm/ask`), await post({}, `${app.url}/health`)];
+    const { exchanges } = await record(work, { http: { hosts: ["localhost/llm/**"] } });
+    expect(exchanges.calls.map(({ request }) => request.url)).toEqual(["http://localhost/llm/ask"]);
+  });
+});

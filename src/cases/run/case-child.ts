@@ -1,4 +1,3 @@
-import { loadConfig } from "../../core/config/load-config.ts";
 import { UsageError } from "../../core/errors.ts";
 import { pathWithin, shownPath } from "../../core/fs/paths.ts";
 import { loadModule } from "../../core/load/load-module.ts";
@@ -10,6 +9,7 @@ import { serveParent } from "../../run/isolate/serve-parent.ts";
 import { runFlowBody } from "../../run/owners/flow/flow-body.ts";
 import type { Entry } from "../../run/plan/entry.ts";
 import type { FlowSubject, Plan } from "../../run/plan/plan.ts";
+import { configOf } from "../../run/run.ts";
 import { Deck } from "../../tape/deck.ts";
 import { checkContract } from "../expect/contract.ts";
 import { doubtfulNames, unknownNames } from "../load/names.ts";
@@ -72,7 +72,7 @@ serveParent<Job, Progress, Evidence>(async (job, guard, sendUpdate) => {
     contract,
     leftRunning: members.filter((pid) => pid !== process.pid),
     peakMemoryBytes: process.resourceUsage().maxRSS * 1024,
-    redact: (typeof plan.config === "object" ? plan.config : await loadConfig(plan.config)).redact ?? [],
+    redact: (await configOf(plan)).redact ?? [],
   };
 });
 

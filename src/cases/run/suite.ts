@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { findConfig, loadConfig } from "../../core/config/load-config.ts";
+import { findConfig } from "../../core/config/load-config.ts";
 import { messageOf, UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { runProgram } from "../../core/process/child-process.ts";
@@ -9,6 +9,7 @@ import { clip, formatCost } from "../../core/text.ts";
 import { added } from "../../core/types/task-result.ts";
 import { spends } from "../../flow/journal/run-format.ts";
 import { parseEntry } from "../../run/plan/entry.ts";
+import { loadSealedConfig } from "../../run/plan/sealed-config.ts";
 import { beside, type Case, findCaseFiles, loadCases, selectCases } from "../load/cases.ts";
 import type { CaseOptions } from "../load/options.ts";
 import { isInfrastructure, type Profile, resolveProfile } from "../load/profiles.ts";
@@ -52,8 +53,8 @@ export class Suite {
     );
     const profiles = {};
     // A missing config that only one case names fails that case, not the suite.
-    for (const path of configs)
-      if (config || (path && existsSync(path))) Object.assign(profiles, (await loadConfig(path)).profiles);
+    for (const path of [...configs].filter((one) => config || (one && existsSync(one))))
+      Object.assign(profiles, (await loadSealedConfig(path, { maySpend: options.confirmProviderUsage })).profiles);
     const named = resolveProfile(options.profile ?? "replay", profiles);
     const profile = {
       ...named,

@@ -12,10 +12,12 @@ function compiles(pattern: string): boolean {
 }
 
 export const httpConfigSchema = z.strictObject({
-  /** Loopback hosts to tape, although loopback is otherwise left alone. */
+  /** Loopback hosts, or paths on them, to tape, although loopback is otherwise left alone. */
   hosts: z.array(z.string()).optional(),
-  /** Hosts that are left alone, also in a replay. */
+  /** Hosts, or paths on them, that are left alone, also in a replay. */
   passthrough: z.array(z.string()).optional(),
+  /** More request headers that select an answer, and so are matched. */
+  headers: z.array(z.string()).optional(),
   ignore: z.array(z.string()).optional(),
   replace: z
     .array(z.strictObject({ pattern: z.union([patternSchema, z.instanceof(RegExp)]), with: z.string().optional() }))

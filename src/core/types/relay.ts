@@ -7,7 +7,7 @@ export const PROVIDER_URLS = {
 
 /** What is left out of a request before it is matched. */
 export interface Normalizers {
-  /** Paths into a JSON body, such as `metadata.user_id` or `input[*].id`. */
+  /** Paths into a JSON body, such as `metadata.user_id` or `input[*].id`; or a header, as `header:accept`. */
   ignore?: readonly string[];
   /** Patterns replaced in the URL and in every string of the body. */
   replace?: readonly { pattern: string | RegExp; with?: string }[];

@@ -1,4 +1,5 @@
 import { sha256 } from "../../core/hash.ts";
+import { escapeRegExp } from "../../core/text.ts";
 import { asBuffer } from "./body.ts";
 
 export interface Part {
@@ -15,7 +16,8 @@ export function parseMultipart(bytes: Uint8Array, contentType: string): Part[] |
   const body = asBuffer(bytes);
   const delimiter = Buffer.from(`\r\n--${boundary[1] ?? boundary[2]}`);
   const opening = body.indexOf(delimiter.subarray(2));
-  if (opening < 0) return undefined;
+  // Text before the first delimiter is skipped, unless it looks like parts with another boundary.
+  if (opening < 0 || body.subarray(0, opening).includes("--")) return undefined;
   const parts: Part[] = [];
   for (let at = opening + delimiter.length - 2; body.toString("latin1", at, at + 2) !== "--"; ) {
     const end = body.indexOf(delimiter, at);
@@ -47,6 +49,28 @@ function parsePart(bytes: Buffer): Part | undefined {
 
 function isDefined(value: unknown): boolean {
   return value !== undefined;
+}
+
+const FIXED_BOUNDARY = "flowtape-boundary-";
+/** Each costs a pass over the body. */
+const MOST_BOUNDARIES = 100;
+
+/**
+ * Gives a multipart body, and each one nested in it, a fixed boundary in place of its random one. Any other body, and one
+ * that has been through this before, comes back as it is.
+ */
+export function withFixedBoundaries(body: string | Uint8Array, contentType: string): string | Uint8Array {
+  if (!/^multipart\//i.test(contentType)) return body;
+  let text = (typeof body === "string" ? Buffer.from(body) : asBuffer(body)).toString("latin1");
+  if (text.includes(FIXED_BOUNDARY)) return body;
+  const declared = /^content-type:\s*multipart\/[^\r\n]*?;\s*boundary=(?:"([^"\r\n]{1,200})"|([^\s;"]{1,200}))/gim;
+  const declarations = [...`content-type:${contentType}\n${text}`.matchAll(declared)].slice(0, MOST_BOUNDARIES);
+  for (const [index, [, quoted, bare = ""]] of declarations.entries()) {
+    const boundary = escapeRegExp(quoted ?? bare);
+    const uses = new RegExp(`(^--)${boundary}(?=(?:--)?[ \\t]*$)|(;\\s*boundary="?)${boundary}(?=[";\\s])`, "gm");
+    text = text.replace(uses, `$1$2${FIXED_BOUNDARY}${index}`);
+  }
+  return Buffer.from(text, "latin1");
 }
 
 export function printMultipart(parts: Part[]): { body: Uint8Array; contentType: string } {

@@ -1,6 +1,7 @@
 /** Catches the calls that undici's `request`, `stream` and `fetch` make through its global dispatcher. */
 import type { Dispatcher } from "undici";
 import { onDemand } from "../../core/load/on-demand.ts";
+import { reconnected } from "../hosts.ts";
 import type { Undo } from "../patch.ts";
 import { routeOf } from "../route.ts";
 import type { Dispatch } from "./forward.ts";
@@ -38,7 +39,10 @@ function tapedDispatcher(original: Dispatcher | undefined): Dispatcher {
   const pass: Dispatch = (options, handler) => real().dispatch(options, handler);
   const dispatch: Dispatch = (options, handler) => {
     const route = options.upgrade || options.method === "CONNECT" ? undefined : routeOf(targetOf(options));
-    if (!route) return pass(options, handler);
+    if (!route) {
+      const origin = reconnected(String(options.origin));
+      return pass(origin === String(options.origin) ? options : { ...options, origin }, handler);
+    }
     import("./dispatch-call.ts").then(({ answerDispatch }) => answerDispatch(route, options, handler, pass));
     return true;
   };

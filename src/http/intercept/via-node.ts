@@ -4,7 +4,7 @@ import { syncBuiltinESMExports } from "node:module";
 import { urlToHttpOptions } from "node:url";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { headerValue, ungroupAnyHeaders } from "../exchange.ts";
-import { parseUrl } from "../hosts.ts";
+import { addressOf, parseUrl, reconnected } from "../hosts.ts";
 import { patch, type Undo } from "../patch.ts";
 import { routeOf } from "../route.ts";
 import { nockRequest, type Request } from "./nock-call.ts";
@@ -18,7 +18,7 @@ export function interceptNodeHttp(): Undo {
       (original: Request, ends: boolean): Request =>
       (...args) => {
         const call = tapedRequest(`${scheme}:`, args, request);
-        if (!call) return original(...args);
+        if (!call) return original(...reconnectedArguments(`${scheme}:`, args));
         return ends ? call.end() : call;
       };
     return [patch(module, "request", () => taped(request, false)), patch(module, "get", (get) => taped(get, true))];
@@ -39,6 +39,16 @@ function tapedRequest(protocol: string, args: unknown[], original: Request): Cli
   const request = nockRequest(route, options, original);
   const callback = args.find((argument) => typeof argument === "function");
   return callback ? request.once("response", callback as (response: IncomingMessage) => void) : request;
+}
+
+/** A path that passes may be asked for under a base URL that the seal has disconnected. */
+function reconnectedArguments(protocol: string, args: unknown[]): unknown[] {
+  const options = optionsOf(args);
+  const target = options && targetOf(protocol, { ...options, path: "/" });
+  const url = target && reconnected(target) !== target && parseUrl(reconnected(target));
+  if (!url) return args;
+  const { host: hostname, port } = addressOf(url);
+  return [{ ...options, hostname, port }, ...args.filter((argument) => typeof argument === "function")];
 }
 
 function optionsOf([first, second]: unknown[]): RequestOptions | undefined {

@@ -5,22 +5,25 @@ import { fitsRedacted, hasRedaction } from "../../core/redact/redactor.ts";
 import type { ExchangeReader } from "../play/exchange-reader.ts";
 import type { Normalize } from "./normalize.ts";
 import type { RequestView } from "./request-view.ts";
+import { mayBeClientsDoing, type SelectingHeaders } from "./selecting-headers.ts";
 
-/** Recorded requests that are equal. */
+/** Recorded requests that are equal, but for their headers. */
 interface Group {
   positions: number[];
   /** Every position before this one has been played. */
   next: number;
-  repeats: number;
 }
 
 interface Match {
   position: number;
   /** How many times the last answer has now been given again; 0 for one that was not played before. */
   repeats: number;
+  /** For a near match: the headers in which the request differs from the recorded one. */
+  otherHeaders?: string[];
 }
 
-export function requestKey(normal: RequestView): string {
+/** Identifies a request without its headers. */
+export function requestKey({ headers, ...normal }: RequestView): string {
   return sha256(stableStringify(normal));
 }
 
@@ -31,6 +34,8 @@ export class Matcher {
   readonly #used: Set<number>;
   readonly #groups = new Map<string, Group>();
   readonly #redacted = new Map<Group, RequestView>();
+  readonly #headers = new Map<number, SelectingHeaders>();
+  readonly #repeats = new Map<number, number>();
   #indexed = false;
   #firstUnused = 0;
 
@@ -41,8 +46,11 @@ export class Matcher {
     this.#used = used;
   }
 
-  /** Finds the answer to a request and marks it as played. `redact` gives the request as it would be stored today. */
-  take(view: RequestView, redact: (view: RequestView) => RequestView): Match | undefined {
+  /**
+   * Finds the answer to a request and marks it as played. `redact` gives the request as it would be stored today.
+   * `orNear` also accepts one whose headers differ only as those of two versions of a client do.
+   */
+  take(view: RequestView, redact: (view: RequestView) => RequestView, { orNear = false } = {}): Match | undefined {
     const normal = this.#normalize(view);
     // Most replays ask in the recorded order, and then nothing needs hashing.
     while (this.#used.has(this.#firstUnused)) this.#firstUnused++;
@@ -50,26 +58,66 @@ export class Matcher {
       return this.#play(this.#firstUnused);
     }
     this.#index();
-    let exhausted: Group | undefined;
-    for (const group of this.#candidates(normal, () => this.#normalize(redact(view)))) {
-      while (this.#used.has(group.positions[group.next] ?? -1)) group.next++;
-      const position = group.positions[group.next];
-      if (position !== undefined) return this.#play(position);
-      exhausted ??= group;
+    let clean: RequestView | undefined;
+    const redacted = () => {
+      clean ??= this.#normalize(redact(view));
+      return clean;
+    };
+    /** The names of the selecting headers in which the request differs from a recorded one. */
+    const differing = (position: number) => {
+      const stored = this.#headers.get(position) ?? {};
+      return Object.keys({ ...stored, ...normal.headers }).filter(
+        (name) =>
+          !agree(stored[name], normal.headers?.[name], fitsRedacted) &&
+          !agree(stored[name], redacted().headers?.[name]),
+      );
+    };
+    let exhausted: number | undefined;
+    const groups: Group[] = [];
+    for (const group of this.#candidates(normal, redacted)) {
+      const fits = [(at: number) => differing(at).length === 0, (at: number) => !this.#reader.matchesHeaders(at)];
+      for (const fit of fits) {
+        const position = this.#nextUnused(group, fit);
+        if (position !== undefined) return this.#play(position);
+      }
+      for (const fit of fits) exhausted ??= group.positions.findLast(fit);
+      groups.push(group);
     }
-    return exhausted && { position: exhausted.positions.at(-1) as number, repeats: ++exhausted.repeats };
+    if (exhausted !== undefined) return this.#play(exhausted);
+    const [group] = groups;
+    return group && orNear ? this.#nearMatch(group, normal, differing) : undefined;
+  }
+
+  /** Plays an answer to the same request from another version of the client, unless there are several to choose from. */
+  #nearMatch(group: Group, normal: RequestView, differing: (position: number) => string[]): Match | undefined {
+    const last = group.positions.at(-1) as number;
+    const [recorded, otherHeaders] = [this.#headers.get(last), differing(last)];
+    if (!mayBeClientsDoing(otherHeaders, recorded, normal.headers)) return undefined;
+    if (!group.positions.every((position) => agree(this.#headers.get(position), recorded))) return undefined;
+    return { ...this.#play(this.#nextUnused(group, () => true) ?? last), otherHeaders };
+  }
+
+  #nextUnused(group: Group, fits: (position: number) => boolean): number | undefined {
+    const { positions } = group;
+    while (this.#used.has(positions[group.next] ?? -1)) group.next++;
+    for (let index = group.next; index < positions.length; index++) {
+      const position = positions[index] as number;
+      if (!this.#used.has(position) && fits(position)) return position;
+    }
+    return undefined;
   }
 
   #play(position: number): Match {
+    if (this.#used.has(position)) this.#repeats.set(position, (this.#repeats.get(position) ?? 0) + 1);
     this.#used.add(position);
-    return { position, repeats: 0 };
+    return { position, repeats: this.#repeats.get(position) ?? 0 };
   }
 
   /**
    * The groups that match a request, by the first rule that finds any: equal as sent, equal once redacted, or equal
    * with redaction marks as wildcards.
    */
-  *#candidates(normal: RequestView, redacted: () => RequestView): Iterable<Group> {
+  *#candidates({ headers, ...normal }: RequestView, redacted: () => RequestView): Iterable<Group> {
     const exact = this.#groups.get(requestKey(normal)) ?? this.#groups.get(requestKey(redacted()));
     if (exact) return yield exact;
     for (const [group, stored] of this.#redacted) {
@@ -87,10 +135,11 @@ export class Matcher {
     if (this.#reader.length > 0) this.#reader.request(this.#reader.length - 1);
     this.#indexed = true;
     for (let position = 0; position < this.#reader.length; position++) {
-      const normal = this.#normal(position);
+      const { headers, ...normal } = this.#normal(position);
+      if (headers) this.#headers.set(position, headers);
       const text = stableStringify(normal);
       const key = sha256(text);
-      const group = this.#groups.get(key) ?? { positions: [], next: 0, repeats: 0 };
+      const group = this.#groups.get(key) ?? { positions: [], next: 0 };
       group.positions.push(position);
       this.#groups.set(key, group);
       if (hasRedaction(text)) this.#redacted.set(group, normal);

@@ -5,6 +5,7 @@ import type { RequestView } from "./request-view.ts";
 
 const DIFFERENCES_SHOWN = 3;
 const WIDTH = 160;
+const HEADER = "the header ";
 
 interface Difference {
   path: string;
@@ -36,6 +37,9 @@ export function explainMiss(actual: RequestView, recorded: RequestView[], used: 
     ...(differsInHostAlone(differences)
       ? ["only the address differs: if the client had another base URL when recording, give it that one here too"]
       : []),
+    ...(differences.length > 0 && differences.every(({ path }) => path.startsWith(HEADER))
+      ? [`if that header selects nothing, add "header:${differences[0]?.path.slice(HEADER.length)}" to http.ignore`]
+      : []),
   ];
 }
 
@@ -48,6 +52,9 @@ function compareRequests(recorded: RequestView, actual: RequestView): Difference
   const found: Difference[] = [];
   compare(recorded.method, actual.method, "the method", found);
   compare(recorded.url, actual.url, "the URL", found);
+  for (const name of Object.keys({ ...recorded.headers, ...actual.headers })) {
+    compare(recorded.headers?.[name], actual.headers?.[name], `${HEADER}${name}`, found);
+  }
   compare(bodyOf(recorded), bodyOf(actual), "", found);
   return found;
 }

@@ -3,13 +3,16 @@ import { isObject, type Json, mapStrings } from "../../core/json.ts";
 import type { Normalizers } from "../../core/types/relay.ts";
 import { providerUrl } from "../models/providers.ts";
 import { redactQuery } from "../record/credentials.ts";
+import { withQueryByValue } from "./query.ts";
 import type { RequestView } from "./request-view.ts";
 
 export type Normalize = (view: RequestView) => RequestView;
 
 /** Returns the function that reduces a request to what is compared. That function never changes its argument. */
 export function normalizer(...sets: (Normalizers | undefined)[]): Normalize {
-  const ignored = sets.flatMap((set) => set?.ignore ?? []).map(parsePath);
+  const entries = sets.flatMap((set) => set?.ignore ?? []);
+  const ignored = entries.map(parsePath);
+  const ignoredHeaders = new Set(entries.map((entry) => entry.toLowerCase()));
   const replacements = sets
     .flatMap((set) => set?.replace ?? [])
     .map(({ pattern, with: text = "" }) => {
@@ -21,7 +24,12 @@ export function normalizer(...sets: (Normalizers | undefined)[]): Normalize {
   const isKept = (name: string) => !ignored.some((path) => path.length === 1 && path[0] === name);
 
   return (view) => {
-    const normal = { ...view, url: replace(redactQuery(providerUrl(view.url))) };
+    const normal = { ...view, url: withQueryByValue(replace(redactQuery(providerUrl(view.url)))) };
+    if (view.headers) {
+      const kept = Object.entries(view.headers).filter(([name]) => !ignoredHeaders.has(`header:${name}`));
+      if (kept.length === 0) delete normal.headers;
+      else normal.headers = Object.fromEntries(kept.map(([name, value]) => [name, replace(value)]));
+    }
     if (view.json !== undefined) {
       const json = ignored.reduce(without, view.json);
       normal.json = replacements.length > 0 ? mapValues(json, replace) : json;

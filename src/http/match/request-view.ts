@@ -4,10 +4,11 @@ import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import type { BlobSink, BlobSource } from "../../tape/blobs.ts";
 import { bodyTooDeep, bodyTooLarge, looksLikeJson, MAX_BODY_BYTES, parseExactJson, textOf } from "../body/body.ts";
-import { parseMultipart, printMultipart } from "../body/multipart.ts";
+import { parseMultipart, printMultipart, withFixedBoundaries } from "../body/multipart.ts";
 import { type Exchange, headerValue, NO_BYTES } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
 import { redactField, redactQuery } from "../record/credentials.ts";
+import type { SelectingHeaders } from "./selecting-headers.ts";
 
 type PartView = { name: string; filename?: string; type?: string; text?: string; blob?: string };
 
@@ -18,6 +19,7 @@ type PartView = { name: string; filename?: string; type?: string; text?: string;
 export type RequestView = {
   method: string;
   url: string;
+  headers?: SelectingHeaders;
   json?: Json;
   text?: string;
   form?: [string, string][];
@@ -29,6 +31,7 @@ export type RequestView = {
 interface RawRequest {
   method: string;
   url: string;
+  selecting?: SelectingHeaders;
   body: string | Uint8Array;
   /** Asked for only when the body is not JSON. */
   contentType: () => string | undefined;
@@ -42,8 +45,8 @@ const HASH_ONLY: BlobSink = { put: sha256 };
 
 /** Throws a `FlowtapeError` for a body past the limits. Binary content goes to `blobs`. */
 export function viewRequest(request: RawRequest, blobs = HASH_ONLY): RequestView {
-  const { body } = request;
-  const head = { method: request.method.toUpperCase(), url: tapedUrl(request.url) };
+  const { body, selecting: headers } = request;
+  const head = { method: request.method.toUpperCase(), url: tapedUrl(request.url), ...(headers && { headers }) };
   if (body.length === 0) return head;
   checkSize(body);
   const text = textOf(body);
@@ -61,7 +64,13 @@ export function viewRequest(request: RawRequest, blobs = HASH_ONLY): RequestView
     return partText === undefined ? { ...part, blob: blobs.put(content) } : { ...part, text: partText };
   });
   if (parts) return { ...head, parts };
-  return text === undefined ? { ...head, blob: blobs.put(bytes) } : { ...head, text };
+  return { ...head, ...viewContent(text ?? bytes, type, blobs) };
+}
+
+/** A body that is compared byte for byte, but for a multipart body's boundaries. */
+export function viewContent(content: string | Uint8Array, contentType: string, blobs = HASH_ONLY) {
+  const fixed = withFixedBoundaries(content, contentType);
+  return typeof content === "string" ? { text: fixed.toString() } : { blob: blobs.put(fixed as Uint8Array) };
 }
 
 /** Throws as `viewRequest` would, at a fraction of its cost. */

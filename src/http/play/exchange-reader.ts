@@ -19,7 +19,7 @@ import {
   ungroupHeaders,
   withoutHeaders,
 } from "../exchange.ts";
-import { printBody, type RequestView } from "../match/request-view.ts";
+import { printBody, type RequestView, viewContent } from "../match/request-view.ts";
 import { hashOfReply, withLength } from "../record/store.ts";
 
 const optionalText = z.string().optional();
@@ -57,6 +57,20 @@ export class ExchangeReader {
 
   /** The request at `position`. It shares objects with other requests, so it must not be changed. */
   request(position: number): RequestView {
+    const view = this.#storedRequest(position);
+    if (view.text === undefined && view.blob === undefined) return view;
+    // Format 1 stored a multipart body with its random boundary.
+    const type = headerValue(this.#detailOf(position).requestHeaders ?? [], "content-type") ?? "";
+    if (!/^multipart\//i.test(type)) return view;
+    return { ...view, ...viewContent(view.text ?? this.#blobs.get(view.blob as string), type) };
+  }
+
+  /** Whether a request with other selecting headers is another request than the one at `position`. */
+  matchesHeaders(position: number): boolean {
+    return this.#detailOf(position).matchesHeaders === true;
+  }
+
+  #storedRequest(position: number): RequestView {
     // Earlier requests are unpacked first, so that a long chain of `@same` references needs no deep recursion.
     for (; this.#unpacked < position; this.#unpacked++) this.#unpackRequest(this.#unpacked);
     const view = this.#linked.get(position) ?? this.#unpackRequest(position);
@@ -65,22 +79,23 @@ export class ExchangeReader {
   }
 
   #unpackRequest(position: number): RequestView {
-    const { method, url, json, ...other } = (this.#calls[position] as StoredCall).request;
+    const { method, url, headers, json, ...other } = (this.#calls[position] as StoredCall).request;
+    const head = { method, url, ...(headers && { headers }) };
     if (json !== undefined) {
       let isLinked = false;
       const earlier = (back: number) => {
         if (back > position) return undefined;
         isLinked = true;
-        this.#linked.set(position - back, this.request(position - back));
+        this.#linked.set(position - back, this.#storedRequest(position - back));
         return this.#linked.get(position - back)?.json;
       };
-      const view = { method, url, json: unpackHistory(json, earlier, this.#blobs) };
+      const view = { ...head, json: unpackHistory(json, earlier, this.#blobs) };
       if (isLinked) this.#linked.set(position, view);
       return view;
     }
     const body = otherBodySchema.safeParse(unpackValue(other, this.#blobs));
     if (!body.success) throw corruptExchanges(`the body of request ${position + 1} is malformed`);
-    return { method, url, ...body.data };
+    return { ...head, ...body.data };
   }
 
   outcome(position: number): Outcome {
@@ -122,14 +137,18 @@ export class ExchangeReader {
   }
 
   exchange(position: number): Exchange {
-    const view = this.request(position);
+    const view = this.#storedRequest(position);
     const { body, contentType } = printBody(view, this.#blobs);
     const kept = this.#detailOf(position).requestHeaders ?? [];
     const isTyped = !contentType || (!view.parts && headerValue(kept, "content-type")?.startsWith(contentType));
     const headers: Header[] = isTyped
       ? kept
       : [...withoutHeaders(kept, /^content-type$/), ["content-type", contentType]];
-    return { request: { method: view.method, url: view.url, headers, body }, ...this.outcome(position) };
+    return {
+      request: { method: view.method, url: view.url, headers, ...(view.headers && { selecting: view.headers }), body },
+      ...this.outcome(position),
+      ...(this.matchesHeaders(position) && { matchesHeaders: true }),
+    };
   }
 }
 

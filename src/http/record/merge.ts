@@ -37,13 +37,18 @@ export function mergeExchanges(current: RunExchange[], older: ExchangeReader, ke
   for (const normalize of new Set(current.map((one) => one.normalize))) {
     const positionsOf = indexRequests(older, normalize);
     const groups = new Map<string, RunExchange[]>();
+    const keys = new Set<string>();
     for (const one of current.filter((candidate) => candidate.normalize === normalize)) {
-      const key = requestKey(normalize(one.view));
+      const normal = normalize(one.view);
+      const key = requestKey(normal) + JSON.stringify(normal.headers ?? {});
+      keys.add(requestKey(normal));
       if (!groups.get(key)?.push(one)) groups.set(key, [one]);
     }
-    const keys = new Set(groups.keys());
-    for (const [key, group] of groups) {
-      const positions = positionsOf(key, normalize((group[0] as RunExchange).view), keys).filter((at) => !slots[at]);
+    for (const group of groups.values()) {
+      const { headers, ...normal } = normalize((group[0] as RunExchange).view);
+      const free = positionsOf(requestKey(normal), normal, keys).filter((at) => !slots[at]);
+      const same = free.filter((at) => agree(normalize(older.request(at)).headers, headers, fitsRedacted));
+      const positions = same.length > 0 ? same : free.filter((at) => !older.matchesHeaders(at));
       if (keepsOver && group.every(({ sent, exchange }) => sent && isFailure(exchange))) {
         const old = positions.map((position) => older.exchange(position));
         const isDown = group.every(({ exchange }) => isOutage(exchange)) && !old.every(isFailure);
@@ -83,7 +88,7 @@ function indexRequests(reader: ExchangeReader, normalize: Normalize) {
   const byKey = new Map<string, number[]>();
   const redacted = new Map<string, RequestView>();
   for (let position = 0; position < reader.length; position++) {
-    const normal = normalize(reader.request(position));
+    const { headers, ...normal } = normalize(reader.request(position));
     const key = requestKey(normal);
     if (!byKey.get(key)?.push(position)) byKey.set(key, [position]);
     if (hasRedaction(JSON.stringify(normal))) redacted.set(key, normal);

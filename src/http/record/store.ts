@@ -23,6 +23,7 @@ import {
 } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
 import { hidePaths, rawRequest, redacting, redactRequest, viewRequest } from "../match/request-view.ts";
+import { selectingHeaders } from "../match/selecting-headers.ts";
 import { assembleReply } from "../models/model-reply.ts";
 import {
   learnFromFields,
@@ -34,7 +35,7 @@ import {
 } from "./credentials.ts";
 
 /**
- * The only request headers that are stored. Headers are never matched, and any other might hold a credential under an
+ * The request headers that are stored beside those that select an answer. Any other might hold a credential under an
  * unknown name.
  */
 const KEPT_REQUEST_HEADER = /^(accept|content-type|anthropic-(version|beta)|openai-beta)$/i;
@@ -58,22 +59,24 @@ export function storeExchanges(
   const history = new HistoryWriter(blobs);
   const details: CallDetail[] = [];
   const calls = exchanges.map((exchange, position): StoredCall => {
-    const { request, response, ended, error, placesHidden } = exchange;
+    const { request, response, ended, error, placesHidden, matchesHeaders } = exchange;
     const own = typeof places === "function" ? places(exchange) : places;
     const cleaner = { redactor, hide: placesHidden ? (text: string) => text : own.hide };
-    const view = viewRequest(rawRequest(exchange), redacting(redactor, blobs));
-    const { method, url, json, ...body } = redactRequest(placesHidden ? view : hidePaths(view, own), redactor);
+    const selecting = request.selecting ?? (matchesHeaders ? undefined : selectingHeaders(request.headers));
+    const view = viewRequest({ ...rawRequest(exchange), selecting }, redacting(redactor, blobs));
+    const { method, url, headers, json, ...body } = redactRequest(placesHidden ? view : hidePaths(view, own), redactor);
     const packed = json === undefined ? (packValue(body, blobs) as object) : { json: history.pack(json, position) };
     const detail: CallDetail = {
       requestHeaders: cleanHeaders(
         request.headers.filter(([name]) => KEPT_REQUEST_HEADER.test(name)),
         cleaner,
       ),
+      matchesHeaders,
       delaysMs: exchange.delaysMs?.map((delay) => Math.max(0, Math.round(delay))),
     };
     details.push(detail);
     return {
-      request: { method, url, ...packed },
+      request: { method, url, ...(headers && { headers }), ...packed },
       ...(response ? { response: storeResponse(method, response, detail, cleaner, blobs) } : {}),
       ...(ended === "whole" ? {} : { ended }),
       ...(error ? { error: redactor.json(error) } : {}),

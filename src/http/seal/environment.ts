@@ -4,7 +4,7 @@ import type { HttpConfig } from "../../core/config/http-config.ts";
 import type { Environment } from "../../core/process/child-process.ts";
 import { currentScope, processWide } from "../../core/scope.ts";
 import type { Header } from "../exchange.ts";
-import { addressOf, disconnected, isListed, parseUrl } from "../hosts.ts";
+import { addressOf, disconnected, isListed, isMentioned, parseUrl, splitEntry } from "../hosts.ts";
 import { BASE_URL_VARIABLES, isModelPath, OPTIONAL_KEYS, REQUIRED_KEYS } from "../models/providers.ts";
 import type { Undo } from "../patch.ts";
 
@@ -31,13 +31,16 @@ export function sealedVariables(env: Environment, http: HttpConfig | undefined):
 
 function leadsToModel(name: string, value: string, http: HttpConfig | undefined): boolean {
   const url = /^https?:/i.test(value) && !RELAY_URL.test(value) ? parseUrl(value) : undefined;
-  if (!url || isListed(http?.passthrough, addressOf(url))) return false;
-  return BASE_URL_VARIABLES.includes(name) || isModelPath(url.pathname) || isListed(http?.hosts, addressOf(url));
+  if (!url || isListed(http?.passthrough, addressOf(url), url.pathname)) return false;
+  return BASE_URL_VARIABLES.includes(name) || isModelPath(url.pathname) || isMentioned(http?.hosts, addressOf(url));
 }
 
 export function proxyVariables(env: Environment, http: HttpConfig | undefined): Record<string, string> {
   const proxy = `http://${REFUSING_PROXY.host}:${REFUSING_PROXY.port}`;
-  const passed = (http?.passthrough ?? []).map((host) => host.replace(/^\w+:\/\/|^\*|\/.*/g, ""));
+  // NO_PROXY cannot name a path, so a host of which only some paths pass stays closed to children.
+  const passed = (http?.passthrough ?? [])
+    .map(splitEntry)
+    .flatMap(({ host, glob }) => (glob ? [] : host.replace(/^\*/, "")));
   const direct = [...LOOPBACK_NAMES, ...passed].join(",");
   const variables = Object.entries({ HTTPS_PROXY: proxy, HTTP_PROXY: proxy, ALL_PROXY: proxy, NO_PROXY: direct });
   return {

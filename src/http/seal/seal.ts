@@ -1,9 +1,12 @@
 import type { HttpConfig } from "../../core/config/http-config.ts";
-import { processState, processWide } from "../../core/scope.ts";
+import { processState, processWide, withScope } from "../../core/scope.ts";
+import { splitEntry } from "../hosts.ts";
+import { intercept } from "../intercept/intercept.ts";
 import { once, type Undo } from "../patch.ts";
 import { configOf, sealConfigs } from "../route.ts";
 import { guardChildren } from "./children.ts";
 import { sealVariables, splitEnvironment } from "./environment.ts";
+import { guardHttp2 } from "./http2.ts";
 import { guardSockets } from "./sockets.ts";
 
 const undos = processWide<Undo[]>("http.seal", () => []);
@@ -16,6 +19,7 @@ export function seal(http?: HttpConfig): Undo {
   const own = { http };
   processState.seals++;
   processWide("http.guards", installGuards);
+  if (http?.passthrough?.some((entry) => splitEntry(entry).glob)) processWide("http.guards.http2", guardHttp2);
   if (sealConfigs.push(own) === 1) undos.push(splitEnvironment());
   sealVariables(configOf(undefined));
   return once(() => {
@@ -24,6 +28,22 @@ export function seal(http?: HttpConfig): Undo {
     if (sealConfigs.length > 0) sealVariables(configOf(undefined));
     else for (const undo of undos.splice(0)) undo();
   });
+}
+
+/**
+ * Runs `work` with its HTTP calls, sockets and children sealed. It is for loading a config, so no host passes yet, and the
+ * variables keep their values, since the config may copy them.
+ */
+export async function whileSealed<T>(work: () => Promise<T>): Promise<T> {
+  processWide("http.guards", installGuards);
+  const stopIntercepting = intercept();
+  processState.seals++;
+  try {
+    return await withScope({ sealed: true, traffic: undefined }, work);
+  } finally {
+    processState.seals--;
+    stopIntercepting();
+  }
 }
 
 /**

@@ -4,7 +4,7 @@ import { Socket } from "node:net";
 import { FlowtapeError } from "../../core/errors.ts";
 import { isObject } from "../../core/json.ts";
 import { currentScope, isSealed, processState, type Scope } from "../../core/scope.ts";
-import { type Address, addressOf, isListed, isTaped, parseUrl, plainHost, reconnected } from "../hosts.ts";
+import { type Address, addressOf, isListed, isMentioned, isTaped, parseUrl, plainHost, reconnected } from "../hosts.ts";
 import { isModelPath } from "../models/providers.ts";
 import { patch } from "../patch.ts";
 import { configOf, trafficOf } from "../route.ts";
@@ -21,6 +21,8 @@ const destinations = new WeakMap<object, Address | "file">();
  * same connection.
  */
 const requestScopes = new WeakMap<object, Scope | undefined>();
+/** The sockets whose latest request was for a path that passes, so that its body may follow. */
+const passing = new WeakSet<object>();
 const writers = new WeakMap<object, Scope | undefined>();
 
 export function guardSockets(): void {
@@ -45,7 +47,12 @@ function guardConnect(connect: Method): Method {
     const destination = destinationOf(args);
     destinations.set(this, destination);
     const scope = currentScope();
-    const refused = isSealed() && destination !== "file" && refusedAddress(destination, scope);
+    // Where some paths pass, each request is checked as it is written.
+    const refused =
+      isSealed() &&
+      destination !== "file" &&
+      !isMentioned(configOf(scope)?.passthrough, destination) &&
+      refusedAddress(destination, scope);
     if (!refused) return connect.apply(this, args);
     const error = refuse(refused, scope);
     // As with any failed connection, writes wait and the error comes later.
@@ -96,13 +103,19 @@ function refusedWrite(socket: Socket, chunk: unknown, scope: Scope | undefined):
   const http = configOf(scope);
   if (peer !== "file" && isListed(http?.passthrough, peer)) return undefined;
   const refused = peer !== "file" && refusedAddress(peer, scope);
-  if (refused) return refused;
+  if (refused && !isMentioned(http?.passthrough, peer)) return refused;
   const head =
     typeof chunk === "string" ? chunk.slice(0, 8192) : Buffer.isBuffer(chunk) ? chunk.toString("latin1", 0, 8192) : "";
   const [, method, target] = /^([A-Z]{3,7}) (\S+) HTTP\/1\.[01]\r\n/.exec(head) ?? [];
-  if (!target) return undefined;
-  const path = target.split("?")[0] as string;
-  if (target[0] === "/") return isModelPath(path) ? `${method} ${path}` : undefined;
+  if (!target) return refused && !passing.has(socket) ? refused : undefined;
+  passing.delete(socket);
+  if (target[0] === "/") {
+    const path = parseUrl(`http://host${target}`)?.pathname ?? target;
+    if (peer === "file" ? isModelPath(path) : isTaped(peer, path, http)) return `${method} ${path}`;
+    passing.add(socket);
+    return undefined;
+  }
+  if (refused) return refused;
   // This is a request to a proxy. A proxy on loopback can lead anywhere, so its target is checked.
   const url = parseUrl(method === "CONNECT" ? `https://${target}` : target);
   return url && isTaped(addressOf(url), url.pathname, http) ? url.host : undefined;
@@ -123,7 +136,7 @@ function peerOf(socket: Socket): Address | "file" | undefined {
   return typeof inner.servername === "string" ? { host: plainHost(inner.servername), port: 443 } : undefined;
 }
 
-function refuse(what: string, scope: Scope | undefined): Error {
+export function refuse(what: string, scope: Scope | undefined): Error {
   const problem = [
     `a replay refused a connection for ${what}, from a client that flowtape cannot tape`,
     "  let the client use the global fetch or node:http, or list the host under http.passthrough in the config",

@@ -9,7 +9,7 @@ import { withScope } from "../../core/scope.ts";
 import type { CallerFrame } from "../../fingerprint/code/source-files.ts";
 import { Codec } from "../../fingerprint/codec.ts";
 import { intercept } from "../../http/intercept/intercept.ts";
-import { seal } from "../../http/seal/seal.ts";
+import { seal, whileSealed } from "../../http/seal/seal.ts";
 import { openTraffic } from "../../http/traffic.ts";
 import { pinFixture } from "../../workspace/copy/scratch.ts";
 import { Workspace } from "../../workspace/workspace.ts";
@@ -64,7 +64,7 @@ async function inspect(flow: Flow<unknown> | string, kwargs: unknown, options: C
   const given = options.config ?? recorded?.run.config ?? findConfig(root) ?? {};
   const configAt = typeof given === "string" ? shownPath(resolve(root, given), root) : null;
   const sound = usableConfig(
-    typeof given === "string" ? await readConfig(resolve(root, given)) : given,
+    typeof given === "string" ? await whileSealed(() => readConfig(resolve(root, given))) : given,
     configAt,
     faults,
   );

@@ -1,7 +1,7 @@
 import { join, relative, resolve } from "node:path";
 import type { RunnerTask, RunnerTestCase, RunnerTestFile } from "vitest";
 import type { Config } from "../../core/config/config.ts";
-import { findConfig, loadConfig } from "../../core/config/load-config.ts";
+import { findConfig } from "../../core/config/load-config.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { pathWithin, shownPath, toPosix } from "../../core/fs/paths.ts";
 import { shellCommand } from "../../core/process/shell.ts";
@@ -22,6 +22,7 @@ import {
   type TapeMode,
 } from "../../run/owners/test/with-tape.ts";
 import type { Plan, ScopedSubject } from "../../run/plan/plan.ts";
+import { loadSealedConfig } from "../../run/plan/sealed-config.ts";
 import type { EndedRun } from "../../run/run.ts";
 import { Deck, isDeck } from "../../tape/deck.ts";
 import type { Settings } from "./settings.ts";
@@ -43,7 +44,8 @@ const worker = process as { [LAST_FILE]?: TapedFile };
 export async function openFile(file: RunnerTestFile, settings: Settings): Promise<TapedFile> {
   const mode = modeFromEnvironment();
   const { options, root } = settings;
-  const config = await loadConfig(options.config === undefined ? findConfig(root) : resolve(root, options.config));
+  const path = options.config === undefined ? findConfig(root) : resolve(root, options.config);
+  const config = await loadSealedConfig(path, { maySpend: spends(mode) });
   // Vitest runs no hook of a file that it skips or cannot load, so the last one may still be open.
   await worker[LAST_FILE]?.close({ keep: false });
   worker[LAST_FILE]?.release();

@@ -12,6 +12,8 @@ const requestSchema = z.object({
   method: z.string().min(1),
   /** A loopback host is `localhost`, with no port. Through the proxy it starts with the upstream's name: `$NAME/…`. */
   url: z.string(),
+  /** The headers that select an answer, such as `range`. */
+  headers: z.record(z.string(), z.string()).optional(),
   // The body is at most one of these.
   json: value,
   text: value,

@@ -14,6 +14,8 @@ const counts = z.custom<number[]>((list) => Array.isArray(list) && list.every((n
 /** The details of one call that are kept out of the tape's readable JSON. A sidecar is a MessagePack array of these. */
 const detailSchema = z.object({
   requestHeaders: headers,
+  /** Whether a request with other selecting headers is another request. */
+  matchesHeaders: z.boolean().optional(),
   statusText: z.string().optional(),
   headers,
   /** The response's bytes, where the tape's text does not give them exactly. */

@@ -15,7 +15,14 @@ import { readSettings } from "../../launch/user-files.ts";
 import { ClaudeEvents } from "./events.ts";
 
 const NORMALIZERS: Normalizers = {
-  ignore: ["metadata", "system[*].cache_control", "tools[*].cache_control", "messages[*].content[*].cache_control"],
+  // Its betas follow the login and the feature flags that it fetches.
+  ignore: [
+    "header:anthropic-beta",
+    "metadata",
+    "system[*].cache_control",
+    "tools[*].cache_control",
+    "messages[*].content[*].cache_control",
+  ],
   replace: [
     { pattern: "(?<=\\n - (?:Is a git repository|Platform|Shell|OS Version): ).*" },
     { pattern: "(?<=Today's date is (?:now )?)\\d{4}-\\d\\d-\\d\\d" },

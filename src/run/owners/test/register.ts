@@ -13,13 +13,21 @@ import { parseJson, readTypedFile } from "../../../core/fs/typed-file.ts";
 import { onDemand } from "../../../core/load/on-demand.ts";
 import { printable } from "../../../core/text.ts";
 import { intercept } from "../../../http/intercept/intercept.ts";
-import { seal } from "../../../http/seal/seal.ts";
+import { seal, whileSealed } from "../../../http/seal/seal.ts";
 import { modeFromEnvironment } from "./with-tape.ts";
 
 try {
   const mode = modeFromEnvironment();
+  const config = mode === "replay" ? findConfig(process.cwd()) : undefined;
   intercept();
-  if (mode === "replay") seal(httpConfig(findConfig(process.cwd())));
+  if (mode === "replay") {
+    let http: HttpConfig | undefined;
+    // The work is synchronous, so it has ended by the next line.
+    void whileSealed(async () => {
+      http = httpConfig(config);
+    });
+    seal(http);
+  }
 } catch (error) {
   process.stderr.write(`flowtape: ${printable(messageOf(error))}\n`);
   process.exit(2);
