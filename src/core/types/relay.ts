@@ -11,6 +11,8 @@ export interface Normalizers {
   ignore?: readonly string[];
   /** Patterns replaced in the URL and in every string of the body. */
   replace?: readonly { pattern: string | RegExp; with?: string }[];
+  /** Leaves out the durations and timestamps in the tool results of a model request. */
+  toolTimes?: boolean;
 }
 
 /** A child process asks for its model traffic to go through flowtape. */
@@ -20,6 +22,8 @@ export interface RelayRequest {
   normalizers?: Normalizers;
   /** Directories of this launch that appear in its traffic and differ in the next one, by placeholder name. */
   places?: Record<string, string>;
+  /** Hears the `user-agent` header of each request. */
+  onUserAgent?: (userAgent: string) => void;
 }
 
 export interface Relay {

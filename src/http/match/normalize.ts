@@ -2,6 +2,7 @@ import { byCodeUnit } from "../../core/fs/paths.ts";
 import { isObject, type Json, mapStrings } from "../../core/json.ts";
 import type { Normalizers } from "../../core/types/relay.ts";
 import { providerUrl } from "../models/providers.ts";
+import { withoutToolTimes } from "../models/tool-results.ts";
 import { redactQuery } from "../record/credentials.ts";
 import { withQueryByValue } from "./query.ts";
 import type { RequestView } from "./request-view.ts";
@@ -13,6 +14,7 @@ export function normalizer(...sets: (Normalizers | undefined)[]): Normalize {
   const entries = sets.flatMap((set) => set?.ignore ?? []);
   const ignored = entries.map(parsePath);
   const ignoredHeaders = new Set(entries.map((entry) => entry.toLowerCase()));
+  const toolTimes = sets.some((set) => set?.toolTimes);
   const replacements = sets
     .flatMap((set) => set?.replace ?? [])
     .map(({ pattern, with: text = "" }) => {
@@ -31,7 +33,7 @@ export function normalizer(...sets: (Normalizers | undefined)[]): Normalize {
       else normal.headers = Object.fromEntries(kept.map(([name, value]) => [name, replace(value)]));
     }
     if (view.json !== undefined) {
-      const json = ignored.reduce(without, view.json);
+      const json = ignored.reduce(without, toolTimes ? withoutToolTimes(view.json) : view.json);
       normal.json = replacements.length > 0 ? mapValues(json, replace) : json;
     }
     if (view.text !== undefined) normal.text = replace(view.text);

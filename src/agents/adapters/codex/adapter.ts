@@ -25,7 +25,7 @@ const NORMALIZERS: Normalizers = {
     // The next two passages list the workspace's directories sorted by path, so their order can differ between runs.
     { pattern: "<filesystem><workspace_roots>.*</filesystem>" },
     { pattern: "(?<= The writable roots? (?:are|is) )`.*" },
-    { pattern: "(?<=(?:^|\\n)(?:Chunk ID|Wall time): ).*" },
+    { pattern: "(?<=(?:^|\\n)(?:Chunk ID|Wall time|Original token count): ).*" },
     { pattern: '(?<=<hook_prompt hook_run_id=")[^"]*' },
   ],
 };

@@ -1,0 +1,97 @@
+import { stripVTControlCharacters } from "node:util";
+import { orNothing } from "../../core/fallible.ts";
+import { isObject, type Json, mapStrings, nestsTooDeep } from "../../core/json.ts";
+
+const TIME = String.raw`\d[\d.]* ?(?:ms|s|m|µs)`;
+const MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)";
+
+/**
+ * How test runners and everyday commands print a time. Each pattern is tied to the line on which it appears, so that
+ * `timeout: 30s` in a file or in an assertion's message still counts. The first group is kept.
+ */
+const PRINTED_TIMES = [
+  // node --test; Jest's and Mocha's lines for a test, which have the time only when it is long; go test
+  String.raw`^([ \t]*(?:# |ℹ )?duration_ms:?) [\d.]+`,
+  String.raw`^([ \t]*(?:[✔✓√✖✕×✗▶﹣]|PASS|FAIL|--- (?:PASS|FAIL|SKIP):|\d+ passing) ?.*?) \(${TIME}\)`,
+  // Vitest
+  String.raw`^([ \t]*[✓×❯↓] .*) \d+ms$`,
+  String.raw`^([ \t]+(?:Start at|Duration))  \d.*`,
+  // Jest, pytest, unittest, go test, cargo
+  `^(Time:) +${TIME}.*`,
+  String.raw`^(?:=+ )?((?:\d+ [a-z]+(?:, )?)+|no tests ran) in [\d.]+s(?: \([\d:]+\))?(?: =+)?$`,
+  String.raw`^(Ran \d+ tests?) in [\d.]+s`,
+  String.raw`^((?:ok  |FAIL)\t\S+)\t(?:[\d.]+s|\(cached\))`,
+  String.raw`^(test result: .*|[ \t]+Finished .*) in (?:\d+m )?[\d.]+s$`,
+  // Package managers and bundlers, `time`, `ls -l`
+  String.raw`^((?:added|removed|changed|up to date|Done|✓ built)\b.*?) in ${TIME}`,
+  String.raw`(/_logs/)[\dT_-]+Z(?=-debug)`,
+  String.raw`^(real|user|sys)[ \t]+[\dm.,]+s?$`,
+  String.raw`^([-dl][-rwxsStT]{9}[.+@]? .*?) (?:${MONTH} +\d+ +(?:\d\d:\d\d|\d{4})|\d{4}-\d\d-\d\d \d\d:[\d:.]+(?: [+-]\d{4})?)(?= )`,
+].map((pattern) => new RegExp(pattern, "gm"));
+
+/** A moment with its time of day, in ISO's form or as `date` prints it. */
+const TIMESTAMP = new RegExp(
+  String.raw`\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?|\b[A-Z][a-z]{2} ${MONTH} +\d+ \d\d:\d\d:\d\d(?: \S+)? \d{4}`,
+  "g",
+);
+
+/** The tools, and the shell commands, whose result is a file's content. An edit to a time in that file must count. */
+const FILE_TOOL = /read|view|grep|search|edit|replace|write(?!_stdin)|patch/i;
+const PRINTS_FILE = /(?:["'(;&]|\\n)\s*(?:cat|sed|head|tail|nl|grep|rg|awk|jq|diff|git (?:diff|show|grep))\s/;
+
+type Call = { name: string; input: string };
+
+/**
+ * A model request with the durations and timestamps taken out of its tool results. Prompts, and what the model said,
+ * stay as they are.
+ */
+export function withoutToolTimes(body: Json): Json {
+  const calls = new Map<unknown, Call>();
+  const visit = (value: Json): Json => {
+    if (Array.isArray(value)) return value.map(visit);
+    if (!isObject(value)) return value;
+    const call = callIn(value);
+    if (call) {
+      calls.set(call.id, call);
+      return value;
+    }
+    const result = resultIn(value);
+    const change = (item: Json, key: string) =>
+      key === result?.key ? cleanResult(item, calls.get(result.id)) : visit(item);
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, change(item as Json, key)]));
+  };
+  return visit(body);
+}
+
+/** Recognises a tool call of Anthropic, OpenAI's two APIs, Gemini or Bedrock. */
+function callIn(value: Record<string, unknown>): (Call & { id: unknown }) | undefined {
+  const { name, input, args, arguments: written } = isObject(value.function) ? value.function : value;
+  const given = input ?? args ?? written;
+  if (typeof name !== "string" || given === undefined) return undefined;
+  const id = value.call_id ?? value.toolUseId ?? value.id ?? name;
+  return { id, name, input: typeof given === "string" ? given : JSON.stringify(given) };
+}
+
+/** Recognises a tool result of the same APIs, and gives the key of its content. */
+function resultIn(value: Record<string, unknown>): { id: unknown; key: string } | undefined {
+  if (value.type === "tool_result") return { id: value.tool_use_id, key: "content" };
+  if (value.role === "tool") return { id: value.tool_call_id, key: "content" };
+  if (typeof value.type === "string" && value.type.endsWith("_call_output"))
+    return { id: value.call_id, key: "output" };
+  if ("toolUseId" in value) return { id: value.toolUseId, key: "content" };
+  return "name" in value && "response" in value ? { id: value.id ?? value.name, key: "response" } : undefined;
+}
+
+function cleanResult(content: Json, call: Call | undefined): Json {
+  if (FILE_TOOL.test(call?.name ?? "")) return content;
+  const mayHoldFile = !call || PRINTS_FILE.test(call.input);
+  const clean = (text: string): string => {
+    // A program may send `{ stdout, stderr }` as one string.
+    const inner: unknown =
+      !mayHoldFile && text.startsWith("{") && !nestsTooDeep(text, 8) && orNothing(() => JSON.parse(text));
+    if (isObject(inner) && JSON.stringify(inner) === text) return JSON.stringify(mapStrings(inner, clean));
+    const plain = PRINTED_TIMES.reduce((done, time) => done.replace(time, "$1"), stripVTControlCharacters(text));
+    return mayHoldFile ? plain : plain.replace(TIMESTAMP, "");
+  };
+  return mapStrings(content, clean);
+}
