@@ -29,7 +29,7 @@ const TYPES_OF_KEY: Partial<Record<keyof AgentConfig, AgentType[]>> = {
  */
 const REQUEST_RETRIES = 4;
 
-const PACKAGES: Partial<Record<AgentType, string>> = {
+export const PACKAGES: Partial<Record<AgentType, string>> = {
   claude: "@anthropic-ai/claude-code",
   codex: "@openai/codex",
   opencode: "opencode-ai",
@@ -83,4 +83,8 @@ export function locateArgument(arg: string, cwd: string, projectRoot: string): s
   // A bare word such as `test` is more likely a subcommand than the directory of that name.
   const isMeant = existsSync(inProject) && (path.includes("/") || statSync(inProject).isFile());
   return isMeant ? flag + inProject : arg;
+}
+
+export function isGemini(command: readonly string[]): boolean {
+  return command.some((word) => /(^|[/\\])gemini(-cli)?(@[\w.-]+|\.js)?$/.test(word));
 }

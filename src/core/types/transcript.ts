@@ -10,6 +10,9 @@ export const transcriptEventSchema = z.discriminatedUnion("type", [
     id: z.string().optional(),
     name: z.string(),
     input: z.unknown().optional(),
+    /** For an ACP agent: the kind of tool, such as `read` or `execute`, and the files that the call names. */
+    kind: z.string().optional(),
+    locations: z.array(z.string()).optional(),
   }),
   z.object({
     type: z.literal("tool_result"),

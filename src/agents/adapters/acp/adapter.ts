@@ -2,8 +2,8 @@ import { join } from "node:path";
 import { PROVIDER_URLS } from "../../../core/types/relay.ts";
 import type { Conversation, ConversationSetup } from "../../agent.ts";
 import { Launch } from "../../launch/launch.ts";
-import type { AgentSettings } from "../../launch/settings.ts";
-import { isGemini, prepareGemini } from "./gemini.ts";
+import { type AgentSettings, isGemini } from "../../launch/settings.ts";
+import { prepareGemini } from "./gemini.ts";
 import { AcpSession } from "./session.ts";
 
 /** Any program that speaks the Agent Client Protocol on stdio. One process holds the whole conversation. */

@@ -27,10 +27,6 @@ const SAFETY_FILES = ["trustedFolders.json", "policies"];
 
 const parseDotenv = (content: string) => fields(parseEnv(content));
 
-export function isGemini(command: readonly string[]): boolean {
-  return command.some((word) => /(^|[/\\])gemini(-cli)?(@[\w.-]+|\.js)?$/.test(word));
-}
-
 /** Sets up what ACP does not cover for the Gemini CLI: its home, login and base URL. Returns extra arguments for it. */
 export async function prepareGemini(launch: Launch): Promise<string[]> {
   const { env, settings, setup } = launch;

@@ -36,9 +36,14 @@ export class AcpUpdates {
     if (!known) {
       log.beginStep();
       log.call(id, text(call.name) ?? text(call.title), call.rawInput);
-    } else if (update.rawInput) {
-      for (const event of log.transcript)
-        if (event.type === "tool_call" && event.id === id) event.input = update.rawInput;
+    }
+    const event = log.transcript.findLast((earlier) => earlier.type === "tool_call" && earlier.id === id);
+    const diffs = items(call.content).filter(({ type }) => type === "diff");
+    const locations = [...new Set([...items(call.locations), ...diffs].flatMap(({ path }) => text(path) ?? []))];
+    if (event?.type === "tool_call") {
+      event.input = call.rawInput;
+      if (text(call.kind)) event.kind = text(call.kind);
+      if (locations.length > 0) event.locations = locations;
     }
     if (update.status === "completed" || update.status === "failed") {
       const parts = items(call.content).map((part) =>

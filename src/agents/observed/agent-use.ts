@@ -1,0 +1,157 @@
+import { join } from "node:path";
+import type { AgentType } from "../../core/config/agent-config.ts";
+import type { TranscriptEvent } from "../../core/types/transcript.ts";
+import { fields, items, text } from "../launch/loose-json.ts";
+import { mentionedPaths, nestedInstructions } from "./instruction-files.ts";
+import { readPatch } from "./patch.ts";
+import { readShell } from "./shell.ts";
+import { type AgentUse, ran, UseLog } from "./use-log.ts";
+import { absolutePath, isFile, isFolder } from "./workspace-paths.ts";
+
+type ToolCall = Extract<TranscriptEvent, { type: "tool_call" }>;
+
+/** The tools of every agent by what they do. Names are in lower case, without `_`. */
+const TOOLS = {
+  read: "read readfile notebookread viewimage edit multiedit notebookedit replace",
+  write: "write writefile",
+  patch: "applypatch patch",
+  changes: "filechange",
+  list: "ls list listdirectory listdir",
+  glob: "glob find",
+  search: "grep grepsearch searchfilecontent",
+  shell: "bash commandexecution runshellcommand",
+  fetch: "webfetch",
+  webSearch: "websearch googlewebsearch codesearch",
+  subAgent: "task agent collabtoolcall invokeagent",
+  // Skills count as instruction files. The tools that follow a background command add nothing to that command's own use.
+  nothing:
+    "todowrite todoread todolist writetodos taskcreate taskupdate tasklist taskget updateplan updatetopic enterplanmode " +
+    "exitplanmode planenter planexit askuserquestion question skill activateskill toolsearch structuredoutput invalid " +
+    "bashoutput taskoutput killshell killbash taskstop",
+};
+type Action = keyof typeof TOOLS;
+
+const ACTION_OF_TOOL = new Map(
+  Object.entries(TOOLS).flatMap(([action, names]) => names.split(" ").map((name) => [name, action as Action] as const)),
+);
+
+const ACTION_OF_ACP_KIND = new Map<string | undefined, Action>([
+  ["read", "read"],
+  ["edit", "read"],
+  ["move", "read"],
+  ["delete", "write"],
+  ["search", "search"],
+  ["execute", "shell"],
+  ["fetch", "fetch"],
+  ["think", "nothing"],
+  ["switch_mode", "nothing"],
+]);
+
+/** What an agent used, as far as its tool calls show. It looks at the workspace, so call it as the attempt ends. */
+export function agentUse(given: { type: AgentType; cwd: string; transcript: TranscriptEvent[] }): AgentUse {
+  const { type, cwd, transcript } = given;
+  const log = new UseLog(cwd);
+  if (type === "command") log.unknown("ran a program whose reads are not seen");
+  // Claude Code's shell stays where a `cd` left it, until flowtape starts the program again for a correction.
+  const directories = new Set([cwd]);
+  transcript.forEach((event, index) => {
+    if (event.type === "prompt" && type === "claude") {
+      const mentioned = mentionedPaths(event.text).map((path) => absolutePath(cwd, path));
+      for (const path of mentioned) if (isFile(path) || isFolder(path)) readOrList(log, path);
+    }
+    if (event.type !== "tool_call") return;
+    const result = transcript.find((later, at) => at > index && later.type === "tool_result" && later.id === event.id);
+    const { text = "", failed = false } = result?.type === "tool_result" ? result : { failed: true };
+    readCall({ type, log, directories, call: event, result: text, failed });
+  });
+  for (const path of nestedInstructions(type, cwd, log.summary().read)) log.read(path);
+  return log.summary();
+}
+
+interface FinishedCall {
+  type: AgentType;
+  log: UseLog;
+  /** The folders in which the agent's shell may be. */
+  directories: Set<string>;
+  call: ToolCall;
+  result: string;
+  failed: boolean;
+}
+
+function readCall(finished: FinishedCall): void {
+  const { type, log, call, result, failed } = finished;
+  const input = fields(call.input);
+  const named = [input.file_path, input.filePath, input.notebook_path, input.dir_path, input.path].find(text);
+  const paths = (text(named) ? [named as string] : (call.locations ?? [])).map((path) => absolutePath(log.cwd, path));
+  const folder = paths[0] ?? log.cwd;
+  // A write that failed left the old content in place, and may have failed because of it.
+  const write = (path: string) => (failed ? log.read(path) : log.overwrite(path));
+  const action = actionOf(type, call);
+  const pattern = text(input.pattern);
+
+  if (action === "nothing") return;
+  if (action === "read" && paths.length > 0) for (const path of paths) readOrList(log, path);
+  else if (action === "write" && paths.length > 0) paths.forEach(write);
+  else if (action === "patch" && text(input.patchText ?? input.input ?? call.input)) {
+    readPatch(String(input.patchText ?? input.input ?? call.input), log.cwd, log, write);
+  } else if (action === "changes") {
+    for (const { path, kind } of items(input.changes)) {
+      const changed = absolutePath(log.cwd, String(path));
+      if (kind === "add" || kind === "delete") write(changed);
+      else log.read(changed);
+    }
+  } else if (action === "list" && call.input !== undefined) log.list(folder, "*");
+  else if (action === "glob" && pattern) {
+    // These tools look for a bare name at any depth.
+    log.list(folder, pattern.includes("/") || type === "acp" ? pattern : `**/${pattern}`);
+  } else if (action === "search" || action === "list" || action === "glob") log.search(log.cwd, [folder], result);
+  else if (action === "shell") readCommand(finished);
+  else if (action === "fetch") log.blind("fetched a web page");
+  else if (action === "webSearch") log.blind("searched the web");
+  else if (action === "subAgent") {
+    // Claude Code alone reports its sub-agents' tool calls among its own.
+    if (type !== "claude") log.unknown("ran a sub-agent");
+  } else {
+    for (const path of paths.filter(isFile)) log.read(path);
+    log.unknown(calledPhrase(call));
+  }
+}
+
+function actionOf(type: AgentType, { name, kind }: ToolCall): Action | undefined {
+  const byName = ACTION_OF_TOOL.get(name.toLowerCase().replaceAll("_", ""));
+  // An ACP call's name may be only a title, such as the command `ls`.
+  if (type !== "acp" || kind === undefined) return byName;
+  return kind === "execute" ? "shell" : (byName ?? ACTION_OF_ACP_KIND.get(kind));
+}
+
+function readOrList(log: UseLog, path: string): void {
+  if (isFolder(path)) log.list(path, "*");
+  else log.read(path);
+}
+
+function readCommand({ type, log, directories, call, result, failed }: FinishedCall): void {
+  const input = fields(call.input);
+  const command = text(input.command) ?? text(input.cmd);
+  if (command === undefined) {
+    log.unknown(ran(call.name));
+    return;
+  }
+  const named = text(input.workdir) ?? text(input.dir_path) ?? text(input.cwd);
+  const starts = named === undefined ? [...directories] : [absolutePath(log.cwd, named)];
+  const ends = starts.map((directory) =>
+    readShell(command, { log, directory, result, failed, isSure: starts.length === 1 }),
+  );
+  if (type !== "claude") return;
+  directories.clear();
+  // A command that failed may have stopped before its `cd`, and a sub-agent's shell starts in the workspace each time.
+  for (const directory of [log.cwd, ...ends, ...(failed ? starts : [])]) {
+    if (isFolder(directory) && join(directory, "/").startsWith(join(log.cwd, "/"))) directories.add(directory);
+  }
+}
+
+function calledPhrase({ name, input }: ToolCall): string {
+  const { server, tool } = fields(input);
+  if (name === "mcp_tool_call") return `called the MCP tool ${text(server)}.${text(tool)}`;
+  const [, ofServer, ofTool] = /^mcp__(.+?)__(.+)$/.exec(name) ?? [];
+  return ofTool ? `called the MCP tool ${ofServer}.${ofTool}` : `called the tool ${name}`;
+}

@@ -1,0 +1,2 @@
+export { agentUse } from "./agent-use.ts";
+export { instructionFiles } from "./instruction-files.ts";

@@ -1,0 +1,166 @@
+import { existsSync, readFileSync } from "node:fs";
+import { dirname, isAbsolute, join } from "node:path";
+import type { AgentType } from "../../core/config/agent-config.ts";
+import { orNothing } from "../../core/fallible.ts";
+import { ancestorsOf } from "../../core/fs/paths.ts";
+import { decodeText } from "../../core/fs/typed-file.ts";
+import { fields } from "../launch/loose-json.ts";
+import { type AgentSettings, isGemini } from "../launch/settings.ts";
+import { readSettings } from "../launch/user-files.ts";
+import { absolutePath, escapeGlob, expandGlob, isFile, reportedPath, splitGlob } from "./workspace-paths.ts";
+
+interface Unasked {
+  /** The names of the program's instruction files, in any folder from which it loads them. */
+  names: string[];
+  /** What else it loads from the workspace: settings, rules, skills and the like. */
+  globs: string[];
+  /** How far above the workspace it looks for `names`. */
+  above?: "repository" | "root";
+  /** Whether it loads `names` from the folders of a file that it reads. */
+  nested?: boolean;
+  /** Whether `@path` in an instruction file includes another file. */
+  imports?: boolean;
+}
+
+const GEMINI: Unasked = {
+  names: ["GEMINI.md"],
+  globs: [
+    ".gemini/settings.json",
+    ".gemini/{agents,commands,policies,skills}/**",
+    ".agents/skills/**",
+    ".geminiignore",
+  ],
+  above: "repository",
+  imports: true,
+};
+
+const UNASKED: Record<AgentType, Unasked> = {
+  claude: {
+    names: ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"],
+    globs: [".claude/settings.json", ".claude/{agents,commands,output-styles,rules,skills}/**"],
+    nested: true,
+    imports: true,
+  },
+  codex: {
+    names: ["AGENTS.md", "AGENTS.override.md"],
+    globs: [".codex/{config.toml,hooks.json}", ".codex/{agents,rules,skills}/**", ".agents/skills/**"],
+    above: "repository",
+  },
+  opencode: {
+    names: ["AGENTS.md", "CLAUDE.md", "CONTEXT.md"],
+    globs: [
+      "opencode.{json,jsonc}",
+      ".opencode/opencode.{json,jsonc}",
+      ".opencode/{agent,agents,command,commands,mode,modes,plugin,plugins,skill,skills,tool,tools}/**",
+    ],
+    above: "repository",
+    nested: true,
+  },
+  pi: {
+    names: ["AGENTS.md", "CLAUDE.md"],
+    globs: [
+      ".pi/{settings.json,SYSTEM.md,APPEND_SYSTEM.md}",
+      ".pi/{extensions,prompts,skills}/**",
+      ".agents/skills/**",
+    ],
+    above: "root",
+  },
+  acp: { names: ["AGENTS.md", "CLAUDE.md", "GEMINI.md"], globs: [".agents/skills/**"], nested: true, imports: true },
+  command: { names: [], globs: [] },
+};
+
+/**
+ * What the agent reads without being asked, whether or not it exists. `globs` are the same in every project; `files` are
+ * those that this project's instructions and settings add.
+ */
+export function instructionFiles(
+  settings: AgentSettings,
+  cwd: string,
+): { globs: string[]; files: string[]; blindSpots: string[] } {
+  const gemini = settings.type === "acp" && isGemini(settings.command);
+  const unasked = gemini ? GEMINI : UNASKED[settings.type];
+  const names = [...unasked.names, ...(gemini ? geminiContextNames(cwd) : [])];
+  const globs = [...names.map(escapeGlob), ...unasked.globs];
+  const own = names.map((name) => join(cwd, name));
+  const above = foldersAbove(cwd, unasked.above).flatMap((folder) => names.map((name) => join(folder, name)));
+  // Above the repository, a path that holds nothing differs from machine to machine and says nothing about the project.
+  const files = unasked.above === "root" ? above.filter(isFile) : above;
+  const rules = settings.type === "claude" ? expandGlob(join(cwd, ".claude", "rules"), "**/*.md") : [];
+  if (unasked.imports) files.push(...importedBy([...own, ...files, ...rules]));
+
+  const blindSpots = settings.type === "acp" && !gemini ? [`${settings.name} may load instructions of its own`] : [];
+  for (const entry of settings.type === "opencode" ? opencodeInstructions(cwd) : []) {
+    const { folder, glob } = splitGlob(cwd, entry);
+    const base = reportedPath(cwd, folder);
+    if (/^https?:/.test(entry)) blindSpots.push("loaded instructions from the web");
+    else if (!glob) files.push(folder);
+    else if (base !== "" && !isAbsolute(base)) globs.push(`${escapeGlob(base)}/${glob}`);
+    else {
+      files.push(...expandGlob(folder, glob).filter(isFile));
+      blindSpots.push(`would load a new file that matches \`${entry}\``);
+    }
+  }
+  return { globs, files: [...new Set(files.map((path) => reportedPath(cwd, path)))], blindSpots };
+}
+
+/** The absolute paths, present or not, of the instructions that the agent loads on reading these workspace files. */
+export function nestedInstructions(type: AgentType, cwd: string, read: readonly string[]): string[] {
+  const { names, nested, imports } = UNASKED[type];
+  if (!nested) return [];
+  const folders = [...new Set(read.flatMap((path) => (isAbsolute(path) ? [] : ancestorsOf(path).slice(1))))];
+  const files = folders.flatMap((folder) => [
+    ...names.map((name) => join(cwd, folder, name)),
+    ...(type === "claude" ? expandGlob(join(cwd, folder, ".claude"), "{rules/**/*.md,skills/*/SKILL.md}") : []),
+  ]);
+  return imports ? [...files, ...importedBy(files)] : files;
+}
+
+/** The paths that Markdown names as `@path`, outside code. */
+export function mentionedPaths(markdown: string): string[] {
+  const prose = markdown.replace(/^ *(```|~~~).*?^ *\1|`[^`\n]*`/gms, " ");
+  return [...prose.matchAll(/(?<=^|[\s(*_])@(?:"([^"\n]+)"|((?:\\ |[^\s#*])+))/g)].map(
+    ([, quoted, bare = ""]) => quoted ?? bare.replaceAll("\\ ", " ").replace(/[.,;:!?)]+$/, ""),
+  );
+}
+
+/** All that the files import, at any depth. An absent path counts only if it has an extension, unlike `@someone`. */
+function importedBy(files: readonly string[]): string[] {
+  const found = new Set(files);
+  for (const file of found) {
+    const markdown = isFile(file) ? orNothing(() => decodeText(readFileSync(file))) : undefined;
+    for (const mention of mentionedPaths(markdown ?? "")) {
+      const path = absolutePath(dirname(file), mention);
+      if (isFile(path) || /\.[a-z]\w*$/i.test(mention)) found.add(path);
+    }
+  }
+  return [...found].filter((path) => !files.includes(path));
+}
+
+function foldersAbove(cwd: string, reach: Unasked["above"]): string[] {
+  const folders: string[] = [];
+  for (let folder = cwd; reach; folder = dirname(folder)) {
+    if (reach === "repository" && existsSync(join(folder, ".git"))) return folders;
+    if (folder === dirname(folder)) break;
+    folders.push(dirname(folder));
+  }
+  return reach === "root" ? folders : [];
+}
+
+function strings(value: unknown): string[] {
+  return [value].flat().filter((item) => typeof item === "string");
+}
+
+function geminiContextNames(cwd: string): string[] {
+  return strings(fields(readSettings(join(cwd, ".gemini", "settings.json")).context).fileName);
+}
+
+/** The paths, globs and URLs that the project's config lists as `instructions`, or includes with `{file:…}`. */
+function opencodeInstructions(cwd: string): string[] {
+  return ["", ".opencode/"].flatMap((folder) =>
+    ["opencode.json", "opencode.jsonc"].flatMap((name) => {
+      const config = readSettings(join(cwd, folder, name));
+      const included = JSON.stringify(config.agent ?? {}).match(/(?<=\{file:)[^}]+/g) ?? [];
+      return [...strings(config.instructions), ...included.map((path) => (/^[~/]/.test(path) ? path : folder + path))];
+    }),
+  );
+}
