@@ -57,6 +57,8 @@ export interface AgentReply {
   message: string;
   /** The model that the agent says it used. */
   model?: string;
+  /** The version of the agent's program. */
+  version?: string;
   /** The usage of this turn alone, not of the whole conversation. */
   usage?: Usage;
   /** The share of the login's quota that is used, from 0 to 1, where the agent reports it. */

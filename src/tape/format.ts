@@ -65,6 +65,8 @@ export interface Attempt {
   /** The tasks that were called inside this attempt, in finishing order. */
   tasks?: Tape[];
   exchanges?: StoredExchanges;
+  /** The version of the agent's program, where it tells. */
+  agentVersion?: string;
   /** Why the agent's model traffic is not among the exchanges. */
   untaped?: string;
   /** A blob of JSON lines, one transcript event each. */
@@ -132,6 +134,7 @@ const attemptHolding = (nested: z.ZodType<Tape>): z.ZodType<Attempt> =>
     saves: z.array(z.strictObject({ name: z.string(), value: json })).optional(),
     tasks: z.array(nested).optional(),
     exchanges: exchangesSchema.optional(),
+    agentVersion: z.string().optional(),
     untaped: z.string().optional(),
     transcript: hash.optional(),
     usage: usageSchema.optional(),

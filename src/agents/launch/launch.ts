@@ -10,6 +10,7 @@ import type { AgentReply, Conversation, ConversationSetup, Turn } from "../agent
 import { mcpServersOf } from "./extras.ts";
 import { privateDirectory, removeDirectory } from "./private-directory.ts";
 import { type AgentSettings, locateArgument, locateCommand } from "./settings.ts";
+import { installedVersion, versionInUserAgent } from "./version.ts";
 
 export const PLACEHOLDER_KEY = "flowtape-replay-placeholder";
 const PROVIDER_KEYS = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"];
@@ -34,6 +35,8 @@ export class Launch {
   readonly outputPath: string;
   readonly places: Record<string, string>;
   readonly signal: AbortSignal;
+  /** The program's version, from its events or its requests. */
+  version: string | undefined;
   readonly #closing = new AbortController();
   readonly #cleanups: (() => unknown)[] = [];
   #untaped: string | undefined;
@@ -96,7 +99,14 @@ export class Launch {
     normalizers?: Normalizers,
   ): Promise<Record<string, string> | undefined> {
     if (!this.setup.relay) return undefined;
-    const relay = await this.setup.relay({ upstreams, normalizers, places: this.places });
+    const relay = await this.setup.relay({
+      upstreams,
+      normalizers: { ...normalizers, toolTimes: true },
+      places: this.places,
+      onUserAgent: (userAgent) => {
+        this.version ??= versionInUserAgent(userAgent);
+      },
+    });
     this.onClose(() => relay.close());
     const direct = [this.env.NO_PROXY ?? this.env.no_proxy, "127.0.0.1"].filter(Boolean).join(",");
     Object.assign(this.env, { NO_PROXY: direct, no_proxy: direct });
@@ -164,6 +174,8 @@ export class Launch {
     });
     this.onClose(() => running);
     const reply: AgentReply = await running;
+    const version = this.version ?? installedVersion(this.command);
+    if (version !== undefined) reply.version = version;
     return this.signal.aborted ? { ...reply, stop: "cancelled", reason: "cancelled", code: undefined } : reply;
   }
 

@@ -158,6 +158,7 @@ export class AgentAttempt {
     }
     Object.assign(outcome.record, {
       agent: route.agent,
+      agentVersion: reply.version,
       model: route.model ?? reply.model,
       message: reply.message ? stored(reply.message) : undefined,
       corrections: corrections.length > 0 ? corrections : undefined,

@@ -31,6 +31,7 @@ export async function startProxy(launch: RelayRequest, traffic: OwnerTraffic, se
     const url = upstream && within(upstream.url, rest);
     if (!upstream || !url) return refusal("this proxy serves only the command that it was started for", 403);
     if (/websocket/i.test(request.headers.upgrade ?? "")) return refusal("WebSockets cannot be taped; use HTTP", 426);
+    launch.onUserAgent?.(request.headers["user-agent"] ?? "");
     const method = request.method ?? "GET";
     const body = await bodyOf(request);
     return traffic.answer({

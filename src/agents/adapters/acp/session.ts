@@ -79,13 +79,14 @@ export class AcpSession {
   async #openSession(): Promise<string> {
     const { setup, settings, outputDirectory } = this.#launch;
     const { agent } = this.#connection;
-    const { agentCapabilities, protocolVersion } = await agent.request(AGENT.initialize, {
+    const { agentCapabilities, agentInfo, protocolVersion } = await agent.request(AGENT.initialize, {
       protocolVersion: acp.PROTOCOL_VERSION,
       clientCapabilities: {},
     });
     if (protocolVersion !== acp.PROTOCOL_VERSION) {
       throw new Error(`it speaks version ${protocolVersion} of ACP, and flowtape speaks ${acp.PROTOCOL_VERSION}`);
     }
+    this.#launch.version = text(agentInfo?.version);
     const takesDirectories = fields(agentCapabilities?.sessionCapabilities).additionalDirectories;
     const { sessionId, configOptions } = await agent.request(AGENT.session.new, {
       cwd: setup.cwd,

@@ -29,6 +29,9 @@ const NORMALIZERS: Normalizers = {
     // Claude Code adds this skill and two paragraphs only under a subscription login, which a replay never has.
     { pattern: "\\n- schedule: Create, update, .*" },
     { pattern: "\\n\\n(?:If asked to build a copy of someone else's video game|Don't create sexual visual content).*" },
+    // A sub-agent's result ends with its random id and its duration.
+    { pattern: "(?<=agentId: |SendMessage with to: ')a[0-9a-f]{6,}" },
+    { pattern: "(?<=<usage>[^<]{0,200}duration_ms: )\\d+" },
   ],
 };
 
@@ -77,6 +80,7 @@ export function open(settings: AgentSettings, setup: ConversationSetup): Promise
         onEvent: (event) => events.read(event),
       });
       session = log.session ?? session;
+      launch.version = events.version ?? launch.version;
       if (!events.total) return reply;
       const usage = { ...usageSince(events.total, spent), turns: events.turns };
       spent = events.total;

@@ -15,6 +15,7 @@ export class ClaudeEvents {
   /** The usage of the whole conversation so far, as the `result` event reports it. */
   total: Usage | undefined;
   turns: number | undefined;
+  version: string | undefined;
   readonly #log: TurnLog;
   readonly #limits: Pick<ConversationSetup, "maxTurns" | "maxCostUsd">;
   readonly #counted = new Set<unknown>();
@@ -47,6 +48,7 @@ export class ClaudeEvents {
       log.note("notice", `retrying a request: ${text(event.error) ?? "it failed"}`);
     } else if (event.subtype === "init") {
       log.model = text(event.model);
+      this.version = text(event.claude_code_version);
       const failed = items(event.mcp_servers).find(({ status }) => status === "failed");
       const reason = `the MCP server "${text(failed?.name)}" did not start\n  check its command in mcpServers`;
       if (failed) log.halt({ stop: "error", reason });

@@ -1,0 +1,23 @@
+import { realpathSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { orNothing } from "../../core/fallible.ts";
+import { text } from "./loose-json.ts";
+import { PACKAGES } from "./settings.ts";
+import { readSettings } from "./user-files.ts";
+
+/** The version in a known agent's `user-agent`. Any other names an SDK, whose version is not the program's. */
+export function versionInUserAgent(userAgent: string): string | undefined {
+  return /^(?:claude-cli|codex\w*|opencode|GeminiCLI[\w-]*)\/v?(\d[\w.+-]{0,40})/.exec(userAgent)?.[1];
+}
+
+/** The version of the known agent's npm package that holds the command's program or script. */
+export function installedVersion(command: readonly string[]): string | undefined {
+  for (const word of command.slice(0, 2)) {
+    const file = orNothing(() => realpathSync(word));
+    for (const folder of file ? [dirname(file), dirname(dirname(file))] : []) {
+      const { name, version } = readSettings(join(folder, "package.json"));
+      if (Object.values(PACKAGES).some((known) => known === name)) return text(version);
+    }
+  }
+  return undefined;
+}
