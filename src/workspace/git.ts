@@ -1,11 +1,30 @@
 import { spawnSync } from "node:child_process";
+import { UsageError } from "../core/errors.ts";
+import { indent } from "../core/text.ts";
+
+function runGit(cwd: string, args: readonly string[], input?: string) {
+  // Inside a git hook these would point every command at the user's own repository.
+  const { GIT_DIR, GIT_WORK_TREE, GIT_INDEX_FILE, ...env } = process.env;
+  return spawnSync("git", args, { cwd, env, input, maxBuffer: 2 ** 30, stdio: "pipe" });
+}
 
 /** Git's output as bytes; undefined when git fails or is not installed. */
 export function gitBytes(cwd: string, args: readonly string[], input?: string): Buffer | undefined {
-  // Inside a git hook these would point every command at the user's own repository.
-  const { GIT_DIR, GIT_WORK_TREE, GIT_INDEX_FILE, ...env } = process.env;
-  const { status, stdout } = spawnSync("git", args, { cwd, env, input, maxBuffer: 2 ** 30, stdio: "pipe" });
+  const { status, stdout } = runGit(cwd, args, input);
   return status === 0 ? stdout : undefined;
+}
+
+/** Throws with git's own message if git fails. */
+export function mustGit(cwd: string, ...args: string[]): void {
+  const { status, stderr, error } = runGit(cwd, args);
+  if (status !== 0)
+    throw new UsageError("bad_workspace", `git failed\n${indent(error?.message ?? stderr.toString().trim())}`);
+}
+
+/** If git refuses the repository because another user owns it: git's own message, which says how to allow it. */
+export function ownershipRefusal(cwd: string): string | undefined {
+  const said = runGit(cwd, ["rev-parse", "--git-dir"]).stderr?.toString().trim();
+  return said?.includes("safe.directory") ? `git refuses this repository\n${indent(said)}` : undefined;
 }
 
 export function git(cwd: string, ...args: string[]): string | undefined {

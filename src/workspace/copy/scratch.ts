@@ -4,11 +4,13 @@ import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { UsageError, writeFailure } from "../../core/errors.ts";
 import { pathWithin, shownPath } from "../../core/fs/paths.ts";
 import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
+import { printWarning } from "../../core/print-warning.ts";
 import { shellQuote } from "../../core/process/shell.ts";
 import { isDeck, MANIFEST_FILE } from "../../tape/deck.ts";
 import { lookAt } from "../file-state.ts";
-import { commitOf, git, gitPaths } from "../git.ts";
+import { commitOf, git, gitPaths, mustGit, ownershipRefusal } from "../git.ts";
 import { copyEntry } from "./copy-entry.ts";
+import { checkOutSubmodules } from "./submodules.ts";
 
 /** A throwaway workspace. */
 export interface Scratch {
@@ -22,6 +24,8 @@ export function copyProject(project: string): Scratch {
   const top = repositoryOf(real);
   return inTemporaryDirectory(top ?? real, (copy) => {
     if (top === undefined) {
+      const refusal = ownershipRefusal(real);
+      if (refusal) printWarning(`the copy has no history, and holds ignored files too: ${refusal}`);
       copyFiles(real, copy, listTree(real));
       return copy;
     }
@@ -56,6 +60,8 @@ export function pinFixture(project: string, fixture: string): string {
   }
   const commit = commitOf(project, fixture.slice(4));
   if (commit) return `git:${commit}`;
+  const refusal = ownershipRefusal(project);
+  if (refusal) throw new UsageError("bad_workspace", `cannot use the workspace ${fixture}: ${refusal}`);
   throw new UsageError(
     "bad_workspace",
     `the workspace ${fixture} is not a commit of this repository\n  check the name; in a shallow clone: git fetch origin ${shellQuote(fixture.slice(4))}`,
@@ -75,9 +81,8 @@ export function copyFixture(project: string, fixture: string): Scratch {
   const top = git(real, "rev-parse", "--show-toplevel") ?? real;
   return inTemporaryDirectory(top, (copy) => {
     cloneWithoutFiles(top, copy);
-    if (git(copy, "-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", fixture.slice(4)) === undefined) {
-      throw new UsageError("bad_workspace", `git could not check out ${fixture}\n  check the repository: git fsck`);
-    }
+    mustGit(copy, "-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", fixture.slice(4));
+    checkOutSubmodules(top, copy);
     const inside = pathWithin(top, real) || ".";
     mkdirSync(join(copy, inside), { recursive: true });
     copyFiles(top, copy, [], inside);
