@@ -16,19 +16,26 @@ const date = z.iso.datetime({ offset: true });
 const json = z.unknown() as z.ZodType<Json>;
 const jsonObject = z.unknown().refine(isObject, "expected an object").meta({ type: "object" }) as z.ZodType<JsonObject>;
 
+/** Permissions in octal, such as `600`, where they are not the ordinary ones. */
+const mode = z
+  .string()
+  .regex(/^[0-7]{3}$/)
+  .optional();
+
 const fileStateSchema = z.discriminatedUnion("type", [
   z.strictObject({
     type: z.literal("file"),
     hash,
     size: z.int().nonnegative(),
     executable: z.literal(true).optional(),
+    mode,
     /** For text with CRLF: its hash with LF, by which a checkout on another system is recognised. */
     lfHash: hash.optional(),
     /** Why the deck does not hold the content. */
     hashOnly: z.enum(["size", "secret"]).optional(),
   }),
   z.strictObject({ type: z.literal("symlink"), target: pathSchema }),
-  z.strictObject({ type: z.literal("directory") }),
+  z.strictObject({ type: z.literal("directory"), mode }),
 ]);
 
 const fileChangeSchema = z.strictObject({

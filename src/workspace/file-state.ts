@@ -76,11 +76,30 @@ export function digestFile(path: string, size: number): Digest {
 
 /** What is at `path` now. A socket or a device counts as absent. */
 export function stateAt(path: string, stats = lookAt(path), digest?: Digest): FileState | null {
-  if (stats?.isDirectory()) return { type: "directory" };
+  if (stats?.isDirectory()) return { type: "directory", ...unusualMode(stats) };
   if (stats?.isSymbolicLink()) return { type: "symlink", target: readlinkSync(path) };
   if (!stats?.isFile()) return null;
   const executable = stats.mode & 0o100 ? { executable: true as const } : {};
-  return { type: "file", ...(digest ?? digestFile(path, stats.size)), size: stats.size, ...executable };
+  return {
+    type: "file",
+    ...(digest ?? digestFile(path, stats.size)),
+    size: stats.size,
+    ...executable,
+    ...unusualMode(stats),
+  };
+}
+
+const ORDINARY_MODES = [0o644, 0o664, 0o666, 0o755, 0o775, 0o777];
+
+/** The permissions, if something other than a umask chose them. So a tape does not depend on who recorded it. */
+function unusualMode(stats: Stats): { mode?: string } {
+  const mode = stats.mode & 0o777;
+  if (ORDINARY_MODES.includes(mode) || process.platform === "win32") return {};
+  return mode === ((mode & 0o100 ? 0o777 : 0o666) & ~process.umask()) ? {} : { mode: modeOf(stats) };
+}
+
+export function modeOf(stats: Stats): string {
+  return (stats.mode & 0o777).toString(8).padStart(3, "0");
 }
 
 /**

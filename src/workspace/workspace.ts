@@ -31,6 +31,13 @@ export interface InputFiles {
   changedSince(): string[];
 }
 
+interface Listing {
+  follow?: boolean;
+  root?: string;
+  /** Whether a pattern that does not name `node_modules` enters this one. By default it enters none. */
+  entersModules?: (path: string, pattern: Pattern) => boolean;
+}
+
 const NO_INPUTS: InputFiles = { hashes: new Map(), changedSince: () => [] };
 
 /** The directory in which tasks run. Paths in and out are relative to it and `/`-separated. */
@@ -69,12 +76,14 @@ export class Workspace {
   }
 
   /** Every file, symlink and directory that matches. `follow` gives what symlinks point to, as a reader sees it. */
-  list(patterns: Patterns, { follow = false, root = this.root } = {}): Map<string, Stats> {
+  list(patterns: Patterns, { follow = false, root = this.root, entersModules }: Listing = {}): Map<string, Stats> {
     const found = new Map<string, Stats>();
     const look = (path: string) => lookAt(join(root, path), follow ? statSync : undefined);
     const descend = (pattern: Pattern, directory: string, depth: number, ancestors: number[]): void => {
-      for (const name of this.namesIn(directory, root, pattern.glob.includes("node_modules"))) {
+      for (const name of this.namesIn(directory, root, true)) {
         const path = directory === "" ? name : `${directory}/${name}`;
+        const isSkipped = name === "node_modules" && !pattern.glob.includes(name) && !entersModules?.(path, pattern);
+        if (isSkipped || (name === "node_modules" && patterns.excludes(path))) continue;
         const matches = pattern.matches(path) && !patterns.excludes(path);
         const stats = matches || depth > 1 ? look(path) : undefined;
         if (!stats) continue;

@@ -163,6 +163,10 @@ export class TaskCapture {
     const record: Attempt = { ...outcome.record, usage, durationMs: now() - startedAt };
     if (against) return { ...outcome, record };
 
+    for (const path of deck ? watch.unkeptModules(paths) : [])
+      run.warn(
+        `${key}: it wrote in ${path}, which a replay will not repeat\n  to keep that, name ${path} in its changes`,
+      );
     if (options.previous && isOk(record.stop)) files.push(...this.#leftAsTheyWere(options.previous, watch, paths));
     record.model ??= sent.model;
     record.exchanges = sent.exchanges;

@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, readdirSync } from "node:fs";
+import { chmodSync, lstatSync, mkdirSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { FlowtapeError, writeFailure } from "../../core/errors.ts";
 import { ancestorsOf, byCodeUnit, shownPath } from "../../core/fs/paths.ts";
@@ -6,7 +6,7 @@ import { type BlobSource, isIntact } from "../../tape/blobs.ts";
 import { blobOf } from "../../tape/contents.ts";
 import type { FileChange, FileState } from "../../tape/format.ts";
 import { copyEntry } from "../copy/copy-entry.ts";
-import { contentKey, lookAt, sameState, stateAt, withTarget } from "../file-state.ts";
+import { contentKey, lookAt, modeOf, sameState, stateAt, withTarget } from "../file-state.ts";
 import type { Workspace } from "../workspace.ts";
 import { confine, isPlainPath, unsafePath } from "./confine.ts";
 import type { History } from "./history.ts";
@@ -118,7 +118,10 @@ export class Playback {
       const current = isNew ? null : stateAt(this.#workspace.absolute(path));
       const state = withTarget(stored, restore);
       const [, content] = [before, state].map(blobOf).map((hash) => (hash ? blobs.get(hash) : undefined));
-      return sameState(current, state) ? [] : [{ path, current, state, content }];
+      const mode = state?.type === "file" ? state.mode : undefined;
+      const isPlaced =
+        sameState(current, state) && (!mode || mode === modeOf(lstatSync(this.#workspace.absolute(path))));
+      return isPlaced ? [] : [{ path, current, state, content }];
     });
     const unseen = placements.filter(({ current }) => current && !history.hasSeen(current)).map(({ path }) => path);
     if (strict && unseen.length > 0) {

@@ -110,16 +110,20 @@ export class UndoLog {
     if (was === "kept") linkOrCopy(absolute, this.#keptAt(step));
 
     const temporary = join(dirname(absolute), step.temporary);
+    const wanted = state && "mode" in state && state.mode ? Number.parseInt(state.mode, 8) : undefined;
     if (state?.type === "symlink") fs.symlinkSync(state.target, temporary);
     else if (state?.type === "file") {
       const mode = old?.isFile() ? old.mode & 0o666 : 0o666;
       const executable = state.executable ? (mode & 0o444) >> 2 : 0;
-      fs.writeFileSync(temporary, content as Buffer, { flag: "wx", mode: mode | executable });
+      fs.writeFileSync(temporary, content as Buffer, { flag: "wx", mode: wanted ?? mode | executable });
+      // The umask may have taken bits away.
+      if (wanted !== undefined) fs.chmodSync(temporary, wanted);
     }
     if (was === "directory") fs.rmdirSync(absolute);
     if (state && state.type !== "directory") fs.renameSync(temporary, absolute);
     else if (was === "kept") fs.unlinkSync(absolute);
-    if (state?.type === "directory") fs.mkdirSync(absolute);
+    // The owner keeps every right to a directory, since its files are yet to be written.
+    if (state?.type === "directory") fs.mkdirSync(absolute, { mode: (wanted ?? 0o777) | 0o700 });
   }
 
   /** Makes steps final. */

@@ -7,10 +7,11 @@ import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import type { BlobSink } from "../../tape/blobs.ts";
 import type { FileChange, FileState } from "../../tape/format.ts";
-import { digestOf, sameState, signatureOf, stateAt } from "../file-state.ts";
+import { digestOf, modeOf, sameState, signatureOf, stateAt } from "../file-state.ts";
 import { isSettled } from "../hash-cache.ts";
 import type { Patterns } from "../patterns.ts";
 import type { Workspace } from "../workspace.ts";
+import { NestedModules } from "./nested-modules.ts";
 
 const MOST_IN_MEMORY = 64 << 20;
 /** The longest tick of the kernel's clock for file times. Two writes within one tick can get the same time. */
@@ -97,8 +98,11 @@ export class Watch {
   readonly #snapshots: Snapshots;
   readonly #before = new Map<string, Snapshot>();
   readonly #watched: Patterns[] = [];
+  readonly #modules: NestedModules;
+  readonly #startedAt = now();
 
   constructor(workspace: Workspace, snapshots: Snapshots) {
+    this.#modules = new NestedModules(workspace);
     this.#workspace = workspace;
     this.#snapshots = snapshots;
   }
@@ -107,12 +111,14 @@ export class Watch {
   async add(patterns: Patterns): Promise<void> {
     if (patterns.isEmpty) return;
     let newest = 0;
-    for (const [path, stats] of this.#workspace.list(patterns)) {
+    for (const [path, stats] of this.#workspace.list(patterns, { entersModules: this.#modules.entersBefore })) {
       if (this.covers(path)) continue;
       this.#before.set(path, this.#snapshots.take(path, stats));
       if (!stats.isDirectory()) newest = Math.max(newest, stats.ctimeMs);
     }
     this.#watched.push(patterns);
+    // A write in a skipped `node_modules` is told by its time alone.
+    if (this.#modules.hasSkipped) newest = Math.max(newest, this.#startedAt);
     const age = now() - newest;
     if (age < TICK_MS) await sleep(TICK_MS - Math.max(age, 0));
   }
@@ -131,7 +137,10 @@ export class Watch {
    * the task created it again.
    */
   changes(): FileChange[] {
-    const current = new Map(this.#watched.flatMap((patterns) => [...this.#workspace.list(patterns)]));
+    const entersModules = this.#modules.entersAfter;
+    const current = new Map(
+      this.#watched.flatMap((patterns) => [...this.#workspace.list(patterns, { entersModules })]),
+    );
     const changes: FileChange[] = [];
     for (const [path, stats] of current) {
       const before = this.#before.get(path);
@@ -139,13 +148,25 @@ export class Watch {
       const isWritten = before?.signature !== after.signature || !sameState(before.state, after.state);
       const isEmpty = !isWritten && stats.isDirectory() && this.#isEmpty(path);
       if ((isWritten || isEmpty) && (before?.state || after.state)) {
-        changes.push({ path, before: before?.state ?? null, after: after.state });
+        // A replay keeps the permissions that it finds, so a return to the ordinary ones must be stated.
+        const { state } = after;
+        const hadMode = before?.state?.type === "file" && before.state.mode !== undefined && state?.type === "file";
+        changes.push({
+          path,
+          before: before?.state ?? null,
+          after: hadMode ? { ...state, mode: modeOf(stats) } : state,
+        });
       }
     }
     for (const [path, { state }] of this.#before) {
       if (state && !current.has(path)) changes.push({ path, before: state, after: null });
     }
     return changes.sort((a, b) => byCodeUnit(a.path, b.path));
+  }
+
+  /** The directories of installed packages in which the attempt wrote more than the paths in `kept`. */
+  unkeptModules(kept: string[]): string[] {
+    return this.#modules.writtenIn(this.#watched, new Set(kept), this.#startedAt);
   }
 
   #isEmpty(directory: string): boolean {
