@@ -4,6 +4,9 @@ import { onDemand } from "../core/load/on-demand.ts";
 const matcher = onDemand<typeof picomatch>("picomatch");
 
 const MAGIC = /(?:^|[^\\])(?:\\\\)*[*?[{(]/;
+/** Endings that only files have. Any other name may be a directory's, as `site.v2`, `example.com` and `chart.js` are. */
+const FILE_NAME =
+  /[^/]\.(md|mdx|txt|log|jsonl?|ya?ml|toml|csv|tsv|xml|html|css|tsx?|jsx|[cm][jt]s|py|sql|pdf|xlsx|docx|png|jpe?g|svg)$/i;
 
 /** Escapes text, such as a unit or a param, so that it matches literally inside a glob. */
 export function escapeGlob(text: string): string {
@@ -61,8 +64,8 @@ export class Pattern {
 
   /** Whether some path might match both patterns. In doubt it says true. */
   canOverlap(other: Pattern): boolean {
-    // A literal with an extension is taken for a file, or `notes/a.md` would collide with `**/*.ts`.
-    const isFile = (pattern: Pattern) => pattern.isLiteral && /[^/]\.\w+$/.test(pattern.base);
+    // Without this, `notes/a.md` would collide with `**/*.ts`.
+    const isFile = (pattern: Pattern) => pattern.isLiteral && FILE_NAME.test(pattern.base);
     if (isFile(this) && !other.isLiteral && !other.base.startsWith(this.base)) return other.matches(this.base);
     if (isFile(other) && !this.isLiteral) return other.canOverlap(this);
     return segmentsOverlap(this.#segments, other.#segments);

@@ -29,6 +29,25 @@ test.each([
   expect(new Pattern(one).canOverlap(new Pattern(other))).toBe(false);
 });
 
+test.each(["site.v2", "example.com", "chart.js"])(
+  "a task that changes the folder %s makes another wait",
+  async (name) => {
+    const log = [];
+    const working = (kind, glob) =>
+      counted(
+        kind,
+        async () => {
+          log.push(`${kind} starts`);
+          await new Promise((resolve) => setTimeout(resolve, 30));
+          log.push(`${kind} ends`);
+        },
+        { changes: [glob] },
+      );
+    await createWorkspace().record(() => Promise.all([working("site", name)(), working("pages", "**/*.html")()]));
+    expect(log).toEqual(["site starts", "site ends", "pages starts", "pages ends"]);
+  },
+);
+
 test.each(["[id]", "(group)", "a*", "{a,b}", "!x", "a+b", "a\\b"])(
   "the unit %s stands for itself in a glob",
   async (unit) => {

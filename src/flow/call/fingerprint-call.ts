@@ -11,6 +11,7 @@ import { sourceFileHash } from "../../fingerprint/code/file-syntax.ts";
 import { type SourcePieces, sourcePieces } from "../../fingerprint/code/source.ts";
 import { type CallMaterial, type FileHashes, fingerprinter } from "../../fingerprint/compute.ts";
 import { decodeValue, encodeValue } from "../../fingerprint/values.ts";
+import { deadBranches } from "../../workspace/dead-branches.ts";
 import { isText } from "../../workspace/file-state.ts";
 import { escapeGlob, Patterns } from "../../workspace/patterns.ts";
 import type { Definition } from "../declare/definition.ts";
@@ -112,12 +113,17 @@ function sourceFiles(run: RunContext, { kind, options, site }: Definition, conte
   const globs = resolveGlobs("sources", options.sources, { ...context, cwd: root });
   const excluded = globs.filter((glob) => glob.startsWith("!"));
   for (const glob of globs.filter((candidate) => !excluded.includes(candidate))) {
-    const hashesOf = (tried: string) => run.sources.hashInputs(new Patterns([tried, ...excluded])).hashes;
-    let hashes = hashesOf(glob);
+    const hashesOf = (one: string) => run.sources.hashInputs(new Patterns([one, ...excluded])).hashes;
+    let [tried, hashes] = [glob, hashesOf(glob)];
     const [file] = site.files;
-    if (hashes.size === 0 && file)
-      hashes = hashesOf(posix.join(escapeGlob(fromProject(run, dirname(file.path))), glob));
+    if (hashes.size === 0 && file) {
+      tried = posix.join(escapeGlob(fromProject(run, dirname(file.path))), glob);
+      hashes = hashesOf(tried);
+    }
     if (hashes.size === 0) run.warn(`${kind}: no file matches "${glob}" in its sources`);
+    else
+      for (const dead of deadBranches(tried, [...hashes.keys()]))
+        run.warn(`${kind}: no file matches "${dead}" in its sources`);
     for (const [path, hash] of hashes) {
       const absolute = run.sources.absolute(path);
       sources.set(path, sourceFileHash(absolute, hash));

@@ -8,6 +8,8 @@ import type { AttemptSummary, TaskEvent } from "../../core/types/events.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
 import { isOk, type Stop, type TaskResult } from "../../core/types/task-result.ts";
 import { defaultKey, numbered } from "../../tape/names.ts";
+import { deadBranches, spacedBranchWarnings } from "../../workspace/dead-branches.ts";
+import { Pattern } from "../../workspace/patterns.ts";
 import type { InputFiles } from "../../workspace/workspace.ts";
 import { AttemptWork, type Started } from "../attempt/attempt.ts";
 import type { Definition } from "../declare/definition.ts";
@@ -139,6 +141,8 @@ export class TaskRun {
       // This `await` is never skipped. So in every mode, the caller's next statements run before the inputs are read.
       const prepared = await prepare(this.#definition, given);
       release();
+      const globs = [...prepared.inputs.globs, ...prepared.changes.globs];
+      for (const warning of spacedBranchWarnings(this.#definition.kind, globs)) run.warn(warning);
       const claim = group.claims.claim(prepared.inputs, prepared.changes);
       this.#releaseClaim = claim.release;
       if (claim.ready && !(await this.#waitFor(claim.ready))) return this.#cancelled();
@@ -279,6 +283,7 @@ export function callOptions({ kind }: Definition, options: unknown): CallOptions
 function absentInputs({ inputs, changes }: Prepared, { hashes }: InputFiles): string[] {
   const paths = [...hashes.keys()];
   return inputs.included
+    .flatMap((pattern) => [pattern, ...deadBranches(pattern.glob, paths).map((glob) => new Pattern(glob))])
     .filter((pattern) => !hashes.has(pattern.base) && !paths.some((path) => pattern.matches(path)))
     .filter((pattern) => !changes.included.some((change) => change.canOverlap(pattern)))
     .map(({ glob }) => glob);
