@@ -84,6 +84,8 @@ export interface Outcome {
   record: Attempt;
   /** The parsed output of an ok attempt. */
   value?: unknown;
+  /** `value` in its stored form, where the record has the output from before the schema's defaults. The journal gets it. */
+  parsed?: Attempt["output"];
   cause?: unknown;
   /** Redacted JSON lines. */
   transcript?: string;

@@ -31,6 +31,8 @@ export interface Encoding {
   bytes?: (bytes: Uint8Array) => Uint8Array;
   /** Sorts the keys of objects and the members of maps and sets, for hashing. */
   sorted?: boolean;
+  /** Leaves out an array's named fields, as fingerprint version 1 did. */
+  itemsOnly?: boolean;
 }
 
 /** RFC 8785's canonical text of a JSON value. */
@@ -103,7 +105,7 @@ export function encodeValue(value: unknown, root: string, encoding: Encoding = {
       return Object.hasOwn(item, TAG) ? tagged("Object", Object.fromEntries(entries)) : Object.fromEntries(entries);
     }
     const name = prototype.constructor?.name;
-    if (name === "Array" && Array.isArray(item)) return Array.from(item, (member, index) => at(index, member));
+    if (name === "Array" && Array.isArray(item)) return encodeArray(item);
     if (name === "Set" && types.isSet(item)) return tagged(name, members([...item].map((member, i) => at(i, member))));
     if (name === "Map" && types.isMap(item)) {
       const pairs = [...item].map(([key, member], i) => [at(i, key), at(typeof key === "string" ? key : i, member)]);
@@ -116,6 +118,17 @@ export function encodeValue(value: unknown, root: string, encoding: Encoding = {
       return tagged(name, base64(new Uint8Array(item.buffer, item.byteOffset, item.byteLength)));
     }
     return refuse(`an instance of ${name || "a class"}`);
+  }
+
+  /** An array can have named fields too, as a regular expression's match has `index` and `groups`. */
+  function encodeArray(array: unknown[]): Json {
+    const items = Array.from(array, (member, index) => at(index, member));
+    const keys = encoding.itemsOnly ? [] : Object.keys(array);
+    const named = keys
+      .slice(keys.findLastIndex((key) => /^(0|[1-9]\d*)$/.test(key)) + 1)
+      .map((key) => [key, array[key as never]])
+      .filter(([, field]) => typeof field !== "function");
+    return named.length > 0 ? { ...tagged("Array", items), fields: encodeObject(Object.fromEntries(named)) } : items;
   }
 
   return encode(value);
@@ -138,6 +151,10 @@ export function decodeValue(encoded: Json | undefined, text = (stored: string) =
     const { [TAG]: type, value } = item;
     if (type === "undefined") return undefined;
     if (type === "Object" && isObject(value)) return fields(value);
+    if (type === "Array" && Array.isArray(value)) {
+      const named = Object.entries(Object.getOwnPropertyDescriptors({ ...Object(decode(item.fields)) }));
+      return Object.defineProperties(value.map(decode), Object.fromEntries(named.filter(([key]) => key !== "length")));
+    }
     if (type === "Set" && Array.isArray(value)) return new Set(value.map(decode));
     if (type === "Map" && Array.isArray(value) && value.every(Array.isArray)) {
       return new Map(value.map(([key, member]) => [decode(key), decode(member)]));

@@ -48,12 +48,27 @@ export type FileState = z.infer<typeof fileStateSchema>;
 /** `null` is an absent path. */
 export type FileChange = z.infer<typeof fileChangeSchema>;
 
+const storedErrorSchema = z.strictObject({
+  name: z.string(),
+  message: z.string(),
+  code: z.union([z.string(), z.number()]).optional(),
+  /** Its other fields, as one value. */
+  fields: json.optional(),
+  /** The paths of the fields that a tape cannot hold. */
+  omitted: z.array(z.array(z.string())).optional(),
+  /** What was thrown, where that was plain data. */
+  value: json.optional(),
+});
+
+export type StoredError = z.infer<typeof storedErrorSchema>;
+
 export interface Attempt {
   stop: Stop;
   reason?: string;
   /** The task's output, as `encodeValue` stores it. Absent for `undefined`. */
   output?: Json;
-  error?: { name: string; message: string; code?: string | number };
+  /** `causes` are its `cause`, the `cause` of that, and so on. */
+  error?: StoredError & { causes?: StoredError[] };
   /** False for a failure that is not retried: `retryOn` said no, or the key was refused. */
   retryable?: false;
   /** The names of the validators that refused the output, or `schema`, or `missing_output`. */
@@ -124,9 +139,7 @@ const attemptHolding = (nested: z.ZodType<Tape>): z.ZodType<Attempt> =>
     stop: z.enum(STOPS),
     reason: z.string().optional(),
     output: json.optional(),
-    error: z
-      .strictObject({ name: z.string(), message: z.string(), code: z.union([z.string(), z.number()]).optional() })
-      .optional(),
+    error: storedErrorSchema.extend({ causes: z.array(storedErrorSchema).optional() }).optional(),
     retryable: z.literal(false).optional(),
     failedChecks: z.array(z.string()).optional(),
     agent: z.string().optional(),

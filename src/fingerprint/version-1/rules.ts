@@ -34,6 +34,6 @@ export function version1Codec({ redactor, places }: Codec): Pick<Codec, "text" |
   const bytes = (all: Uint8Array) => version1Redactor(redactor).bytes(all);
   return {
     text: (said) => text(said),
-    canonical: (value, root) => encodeValue(value, root, { sorted: true, text, bytes }),
+    canonical: (value, root) => encodeValue(value, root, { sorted: true, itemsOnly: true, text, bytes }),
   };
 }

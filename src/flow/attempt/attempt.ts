@@ -107,7 +107,9 @@ export class AttemptWork implements Work {
     for (const { name, row } of record.logs ?? []) journal?.log(name, row);
     for (const { name, value } of record.saves ?? []) journal?.save(name, value);
     if (transcript) journal?.transcript(context.key, this.#number, transcript);
-    if (!isOk(record.stop)) return { record, cause: this.#outcomes.causeOf(record) };
+    const warnOf = (path: string) =>
+      group.run.warn(`${context.key}: its error's ${path} is not plain data, so in a replay it is undefined`);
+    if (!isOk(record.stop)) return { record, cause: this.#outcomes.causeOf(record, warnOf) };
     // Validators run again below. What they log is on the tape already, so it must not be written twice.
     this.#ended = true;
     return this.#within(inner, signal, () =>
@@ -115,7 +117,7 @@ export class AttemptWork implements Work {
         checkOutput(definition, codec.decode(record.output), this.#context(signal)),
         (verdict): Awaitable<Outcome> =>
           verdict.ok
-            ? { record, value: verdict.value }
+            ? this.#outcomes.played(record, verdict)
             : { record: { ...record, ...this.#outcomes.refused(verdict).record } },
       ),
     );

@@ -1,13 +1,22 @@
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { Outcome, TaskBackend } from "../../context/task-backend.ts";
+import type { Awaitable } from "../../core/awaitable.ts";
+import { sleep } from "../../core/clock.ts";
 import { FlowtapeError, messageOf } from "../../core/errors.ts";
-import type { Json } from "../../core/json.ts";
 import type { Stop } from "../../core/types/task-result.ts";
 import type { Codec } from "../../fingerprint/codec.ts";
 import { canonicalJson, decodeValue, encodeValue } from "../../fingerprint/values.ts";
 import type { Attempt } from "../../tape/format.ts";
 import type { Schema } from "../declare/options.ts";
 import type { Refusal, Verdict } from "./check-output.ts";
+import { declaredPart } from "./declared-part.ts";
+import { restoreError, storeError } from "./stored-error.ts";
+
+/** Long enough for `Date.now` to give another number. */
+const CLOCK_TICK_MS = 2;
+
+type Parsed = { given: unknown; value: unknown };
 
 /** Turns what happened in an attempt into its record. */
 export class Outcomes {
@@ -26,16 +35,10 @@ export class Outcomes {
   }
 
   thrown(thrown: unknown): Outcome {
-    const { name, code, status } = Object(thrown) as Record<string, unknown>;
-    const message = messageOf(thrown);
-    const error: Attempt["error"] = {
-      name: typeof name === "string" ? name : "Error",
-      message: this.#codec.text(message),
-    };
-    if (typeof code === "string") error.code = this.#codec.text(code);
-    else if (Number.isFinite(code)) error.code = code as number;
+    const { status } = Object(thrown) as Record<string, unknown>;
+    const error = storeError(thrown, this.#codec);
     return {
-      ...this.failed(status === 429 ? "rate_limited" : "error", message || error.name, { error }),
+      ...this.failed(status === 429 ? "rate_limited" : "error", messageOf(thrown) || error.name, { error }),
       cause: thrown,
     };
   }
@@ -54,9 +57,9 @@ export class Outcomes {
     const { value } = verdict;
     if (this.#storing === "none") return { record, value };
     try {
-      const kept = (await this.#parsesToItself(verdict)) ? value : verdict.given;
+      const { kept, parsed } = await this.#toStore(verdict);
       if (kept !== undefined) record.output = this.#codec.encode(kept, "output");
-      return { record, value };
+      return { record, value, parsed: parsed === undefined ? undefined : this.#codec.encode(parsed, "output") };
     } catch (error) {
       if (!(error instanceof FlowtapeError)) throw error;
       if (this.#storing === "optional") return { record, value, unfit: error.message };
@@ -65,29 +68,42 @@ export class Outcomes {
   }
 
   /**
-   * Whether parsing the parsed output again leaves it as it is. A replay parses what was stored, so the parsed output
-   * can be stored only then. Otherwise a schema's transform would be applied twice.
+   * A replay parses what was stored, so that is the output as given, and an edited default or transform applies to it.
+   * But if the schema gives another value each time, as a default of `Date.now` does, the parsed output is kept.
    */
-  async #parsesToItself({ given, value }: { given: unknown; value: unknown }): Promise<boolean> {
-    if (!this.#schema || given === value) return true;
+  async #toStore({ given, value }: Parsed): Promise<{ kept: unknown; parsed?: unknown }> {
+    if (!this.#schema || given === value) return { kept: value };
+    if (!(await this.#parsesTo(value, value))) return { kept: given };
+    const raw = declaredPart(this.#schema, given);
+    if (isDeepStrictEqual(raw, value)) return { kept: value };
+    await sleep(CLOCK_TICK_MS);
+    return (await this.#parsesTo(raw, value)) ? { kept: raw, parsed: value } : { kept: value };
+  }
+
+  /** Whether a replay of `stored` would give `value`. */
+  async #parsesTo(stored: unknown, value: unknown): Promise<boolean> {
     const text = (item: unknown) => canonicalJson(encodeValue(item, "output"));
     try {
       const before = text(value);
-      const again = await z.safeParseAsync(this.#schema, decodeValue(JSON.parse(before) as Json));
+      const again = await z.safeParseAsync(this.#schema as Schema, decodeValue(encodeValue(stored, "output")));
       return again.success && text(again.data) === before;
     } catch {
       return false;
     }
   }
 
-  /** The error of a recorded failure, with its name, message and code. */
-  causeOf({ error }: Attempt): Error | undefined {
-    if (!error) return undefined;
-    const BuiltIn = BUILT_IN_ERRORS.find((type) => type.name === error.name) ?? Error;
-    const cause = new BuiltIn(this.#codec.places.restore(error.message));
-    if (cause.name !== error.name) cause.name = error.name;
-    return error.code === undefined ? cause : Object.assign(cause, { code: error.code });
+  /** The outcome of a recorded output that has passed today's checks. */
+  played(record: Attempt, { given, value }: Parsed): Awaitable<Outcome> {
+    if (!this.#schema || isDeepStrictEqual(given, value)) return { record, value };
+    return this.#parsesTo(value, value).then((isOutput) => ({
+      record,
+      value,
+      parsed: isOutput ? this.#codec.encode(value, "output") : undefined,
+    }));
+  }
+
+  /** What a recorded failure threw. `onOmitted` is told when the flow reads a field that the tape lacks. */
+  causeOf({ error }: Attempt, onOmitted: (path: string) => void = () => {}): unknown {
+    return error && restoreError(error, this.#codec, onOmitted);
   }
 }
-
-const BUILT_IN_ERRORS = [TypeError, RangeError, SyntaxError, ReferenceError, URIError];

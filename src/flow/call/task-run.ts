@@ -90,7 +90,7 @@ export class TaskRun {
     const key = this.#key;
     const attempts = this.#history.length;
     const reason = stored === undefined ? (isOk(stop) ? null : stop) : run.codec.places.restore(stored);
-    if (isOk(stop)) run.journal?.output(this.#key, output, parent?.key);
+    if (isOk(stop)) run.journal?.output(this.#key, outcome.parsed ?? output, parent?.key);
     const event: TaskEvent = {
       event: "task",
       key,

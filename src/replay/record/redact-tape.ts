@@ -1,7 +1,7 @@
 import { type Json, type JsonObject, mapStrings } from "../../core/json.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import { decodeValue, encodeValue } from "../../fingerprint/values.ts";
-import type { Attempt, Tape } from "../../tape/format.ts";
+import type { Attempt, StoredError, Tape } from "../../tape/format.ts";
 import { withTarget } from "../../workspace/file-state.ts";
 
 /** The fields of a fingerprint's parts that map names to hashes. */
@@ -30,11 +30,23 @@ export function redactTape(tape: Tape, redactor: Redactor): Tape {
   const part = (fields: JsonObject) =>
     mapEntries(fields, (name, field) => [name, HASHES_BY_NAME.has(name) ? names(field) : value(field)]);
 
+  const thrown = <T extends StoredError>(error: T): T => ({
+    ...error,
+    ...changed<StoredError>(error, {
+      name: text,
+      message: text,
+      code: (code) => mapStrings(code, text),
+      fields: value,
+      omitted: (paths) => mapStrings(paths, text),
+      value,
+    }),
+  });
+
   const attempt = (record: Attempt): Attempt =>
     changed(record, {
       reason: text,
       output: value,
-      error: (error) => changed(error, { name: text, message: text, code: (code) => mapStrings(code, text) }),
+      error: (error) => changed(thrown(error), { causes: (causes) => causes.map(thrown) }),
       model: text,
       message: text,
       untaped: text,
