@@ -5,6 +5,7 @@ import { describe, expect, test, vi } from "vitest";
 import { exec } from "../../src/index.ts";
 import { readUsage } from "../../src/run/deck/usage.ts";
 import { Deck } from "../../src/tape/deck.ts";
+import { json, serve, testCertificate } from "../http/support/servers.ts";
 import { countingModel, MADE_UP_KEY } from "../support/counting-model.ts";
 import { CLI, createProject } from "../support/project.ts";
 
@@ -213,4 +214,33 @@ describe("as a function", () => {
     const refusal = { name: "UsageError", message: expect.stringContaining(message) };
     await expect(exec(command, { ...options, cwd, stdio: "ignore" })).rejects.toMatchObject(refusal);
   });
+});
+
+test("@ai-sdk/anthropic, which adds no /v1 to its base URL, records and replays", async () => {
+  const script = `import { anthropic } from "@ai-sdk/anthropic";
+    const prompt = [{ role: "user", content: [{ type: "text", text: "hi" }] }];
+    console.log((await anthropic("claude-sonnet-4-5").doGenerate({ prompt })).content[0].text);`;
+  const { model, run } = await setUp({ "sdk.js": script }, ["@ai-sdk/anthropic"]);
+  const recorded = await run("--record tapes/t -- node sdk.js");
+  expect(recorded).toMatchObject({ code: 0, stdout: expect.stringContaining("#1") });
+  expect(await run("--replay tapes/t -- node sdk.js")).toMatchObject({ code: 0, stdout: recorded.stdout });
+  expect(model.requests.map(({ url }) => url)).toEqual(["/v1/messages"]);
+});
+
+test("an upstream's certificate is trusted when the command's variables name it, and only then", async () => {
+  const tls = testCertificate();
+  const { project, run } = await setUp({ "certs/own.pem": tls.cert });
+  const upstream = await serve((_, response) => json(response, { choices: [{ message: { content: "ok" } }] }), { tls });
+  const ask = async (env) =>
+    (await run("--record tapes/t -- node ask.js a", { OPENAI_BASE_URL: upstream.url, ...env })).stdout;
+  expect(await ask({})).not.toBe("ok\n");
+  expect(await ask({ SSL_CERT_FILE: project.path("certs/own.pem") })).toBe("ok\n");
+  expect(await ask({ SSL_CERT_DIR: project.path("certs") })).toBe("ok\n");
+});
+
+test("an exchange that could not be written is not said to be recorded", async () => {
+  const { model, run } = await setUp({ "block.sh": "rm -rf tapes; touch tapes; node ask.js a" });
+  const { code, stderr } = await run("--record tapes/t -- sh block.sh");
+  expect([model.requests.length, code]).toEqual([1, 1]);
+  expect(stderr).not.toContain("1 exchange recorded");
 });

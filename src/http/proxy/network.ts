@@ -4,6 +4,7 @@ import type { Reply } from "../call.ts";
 import { groupHeaders, type Header, withoutHeaders } from "../exchange.ts";
 import { addressOf, isLoopback } from "../hosts.ts";
 import { forwardedHeaders, sendAs, sendThrough } from "../intercept/forward.ts";
+import { commandsAuthorities } from "./authorities.ts";
 
 /**
  * The proxy's connections to its upstreams. They have no time limit, since a model may think for long; the client's own
@@ -26,7 +27,13 @@ const IDLE_MS = 4000;
 export async function openNetwork(): Promise<Network> {
   const hasProxy = ["HTTPS_PROXY", "HTTP_PROXY"].some((name) => process.env[name] || process.env[name.toLowerCase()]);
   // Node's own client is quicker to its first byte, but before Node 24 it cannot go through a company's proxy.
-  const proxied = hasProxy && new (await import("undici")).EnvHttpProxyAgent({ headersTimeout: 0, bodyTimeout: 0 });
+  const trust = { secureContext: commandsAuthorities() };
+  const settings = {
+    headersTimeout: 0,
+    bodyTimeout: 0,
+    ...(trust.secureContext && { connect: trust, requestTls: trust, proxyTls: trust }),
+  };
+  const proxied = hasProxy && new (await import("undici")).EnvHttpProxyAgent(settings);
   const agents = new Map<Client, Agent>();
   return {
     async send(url, method, given, body, signal) {
@@ -48,7 +55,9 @@ export async function openNetwork(): Promise<Network> {
         return sendThrough(proxied.dispatch.bind(proxied), request, signal);
       }
       const client = CLIENTS[url.protocol as keyof typeof CLIENTS]();
-      const agent = agents.get(client) ?? new client.Agent({ keepAlive: true, timeout: IDLE_MS });
+      const agent =
+        agents.get(client) ??
+        new client.Agent({ keepAlive: true, timeout: IDLE_MS, ...(trust.secureContext && trust) });
       agents.set(client, agent);
       if (body.length > 0) headers.push(["content-length", String(body.length)]);
       const request = client.request({ host, port, path, method, agent, headers: groupHeaders(headers) });

@@ -28,7 +28,7 @@ export async function startProxy(launch: RelayRequest, traffic: OwnerTraffic, se
     const isOurs = given.length === secret.length && timingSafeEqual(given, secret);
     const [, index, rest = ""] = /^(\d+)([/?].*)?$/.exec(target.slice(secret.length)) ?? [];
     const upstream = isOurs ? upstreams[Number(index)] : undefined;
-    const url = upstream && within(upstream.url, rest);
+    const url = upstream && within(upstream.url, versionFor(upstream, rest) + rest);
     if (!upstream || !url) return refusal("this proxy serves only the command that it was started for", 403);
     if (/websocket/i.test(request.headers.upgrade ?? "")) return refusal("WebSockets cannot be taped; use HTTP", 426);
     launch.onUserAgent?.(request.headers["user-agent"] ?? "");
@@ -102,6 +102,15 @@ function upstreamUrl(name: string, given: string): URL {
   const url = parseUrl(reconnected(given));
   if (url && /^https?:$/.test(url.protocol)) return url;
   throw new UsageError("bad_upstream", `the upstream ${name} is not a URL that starts with http:// or https://`);
+}
+
+/**
+ * Anthropic's own SDKs add `/v1` to their base URL. Vercel's adds it only to Anthropic's address, and so not to the
+ * proxy's.
+ */
+function versionFor({ name, url }: { name: string; url: URL }, rest: string): string {
+  const isBare = name === "ANTHROPIC_BASE_URL" && url.pathname === "/";
+  return isBare && /^\/(messages|files|models|skills)([/?]|$)/.test(rest) ? "/v1" : "";
 }
 
 /** The URL that `rest` names under `base`; undefined when it would climb out. */

@@ -100,13 +100,13 @@ export class CommandDeck {
    * every exchange. If another command records, the deck forgets its own, unless the new one only adds words to it.
    */
   finish({ report, traffic }: RunResult, exitedWell: boolean): void {
-    const manifest =
-      report.problems.length === 0 || traffic.sent > 0 ? orNothing(() => this.#deck.manifest()) : undefined;
+    const isStored = Boolean(report.recorded?.tapes.length);
+    const manifest = report.problems.length === 0 || isStored ? orNothing(() => this.#deck.manifest()) : undefined;
     const used = traffic.used ?? [];
     const parts = this.#parts();
     const mine = wordsOf(this.#subject.command);
     let command = manifest?.type === "command" && this.#isDecksOwn ? manifest.command : undefined;
-    if (manifest?.type === "command" && traffic.sent > 0) {
+    if (manifest?.type === "command" && isStored) {
       if (this.#isDecksOwn && used.length === callsOf(parts).length) command = this.#subject.command;
       else if (!isWithin(wordsOf(command), mine)) command = undefined;
       if (JSON.stringify(command) !== JSON.stringify(manifest.command))

@@ -46,7 +46,7 @@ export interface ExecReport {
   /** Null when a signal ended the command. */
   exitCode: number | null;
   signal: string | null;
-  /** How many requests the deck answered, and how many went upstream. */
+  /** How many requests the deck answered, and how many went upstream and were stored. */
   played: number;
   recorded: number;
   costUsd: number | null;
@@ -96,7 +96,7 @@ export async function exec(command: readonly string[], options: ExecOptions): Pr
     exitCode: exit.code,
     signal: exit.signal,
     played: traffic.played,
-    recorded: traffic.sent,
+    recorded: report.recorded?.tapes.length ? traffic.sent : 0,
     costUsd: report.costUsd,
     problems,
     warnings: report.warnings,
