@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, symlinkSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
@@ -75,4 +75,15 @@ test("which calls are permitted", () => {
     true,
   );
   expect([permitted("execute", "a"), permitted("execute", "", "facts_x"), permitted("fetch")]).not.toContain(true);
+});
+
+test.each([
+  ["true", "vertex-ai"],
+  ["false", "gemini-api-key"],
+])("with GOOGLE_GENAI_USE_VERTEXAI=%s, the Gemini CLI is told to log in by %s", async (value, login) => {
+  const script = `#!/bin/sh\ncp "$GEMINI_CLI_HOME/.gemini/settings.json" .\nexec "${process.execPath}" "${CHILD}" complete\n`;
+  const program = join(directory({ gemini: script }), "gemini");
+  chmodSync(program, 0o755);
+  const { cwd } = await openAgent({ type: "acp", command: [program], env: { GOOGLE_GENAI_USE_VERTEXAI: value } });
+  expect(JSON.parse(readFileSync(join(cwd, "settings.json"), "utf8")).security.auth.selectedType).toBe(login);
 });

@@ -34,7 +34,8 @@ export async function prepareGemini(launch: Launch): Promise<string[]> {
   const personal = readSettings(join(ownHome, "settings.json"));
   const security = fields(personal.security);
   const chosen =
-    text(fields(security.auth).selectedType) ?? (env.GOOGLE_GENAI_USE_VERTEXAI ? "vertex-ai" : API_KEY_LOGIN);
+    text(fields(security.auth).selectedType) ??
+    (env.GOOGLE_GENAI_USE_VERTEXAI === "true" ? "vertex-ai" : API_KEY_LOGIN);
   const selectedType = setup.offline ? API_KEY_LOGIN : chosen;
 
   env.GEMINI_CLI_HOME = join(launch.directory, "home");
