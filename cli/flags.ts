@@ -32,7 +32,8 @@ export function withSpendingLimits(command: Command): Command {
 export function withDecks(command: Command): Command {
   return withJson(command)
     .argument("[dir]", "a deck, or a directory of decks (default: tapes)")
-    .option("--config <file>", "use this config in place of each deck's own");
+    .option("--config <file>", "use this config in place of each deck's own")
+    .option("--runs-dir <dir>", "where tests and commands left the lists of what they used (default: runs)");
 }
 
 export function withMaxAge(command: Command): Command {

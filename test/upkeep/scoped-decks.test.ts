@@ -82,6 +82,16 @@ test("a test file's deck loses a tape only after a whole run", async () => {
   await suite.pass("replay");
 });
 
+test("freshness and prune find what a run used in the runs directory that they are given", async () => {
+  const project = createProject({ "chat.js": CHAT, prompts: "first second" });
+  const { env } = await countingModel();
+  await project.cli("exec --record tapes/t --runs-dir out -- node chat.js", { env });
+  await project.write({ prompts: "second" }).cli("exec --replay tapes/t --runs-dir out -- node chat.js", { env });
+  expect((await project.cli("freshness --json --runs-dir out")).json.tapes).toMatchObject([{ unusedExchanges: 1 }]);
+  expect((await project.cli("prune --exchanges --json")).json.exchanges).toEqual([]);
+  expect((await project.cli("prune --exchanges --json --runs-dir out")).json.exchanges).toMatchObject([{ count: 1 }]);
+});
+
 test("an imported recording holds no secret, and plays under withTape and exec", async () => {
   const url = "https://model.invalid/v1/chat/completions";
   const har = (url) => WRITERS.har({ url, sent: { q: 1 }, headers: {}, body: Buffer.from(`echo ${MADE_UP_KEY}`) });

@@ -29,6 +29,8 @@ export interface SurveyOptions extends UpkeepOptions {
   maxAge?: number;
   /** A config file to use in place of the deck's own. */
   config?: string;
+  /** Where tests and commands left the lists of what they used. Default: `runs` in the deck's project. */
+  runsDir?: string;
   signal?: AbortSignal;
 }
 
@@ -98,7 +100,7 @@ export async function surveyDeck(deck: Deck, options: SurveyOptions): Promise<Su
   if (replay?.report.interrupted) throw new FlowtapeError("interrupted", "interrupted");
 
   const owner = ownerOf(manifest);
-  const usage = owner.lastUsage?.(deck, join(project, "runs"));
+  const usage = owner.lastUsage?.(deck, options.runsDir ? resolve(cwd, options.runsDir) : join(project, "runs"));
   const used = new Set(usage?.tapes);
   if (replay && replay.traffic.played > 0) used.add(replay.traffic.id);
   const isWhole = replay ? replay.report.ok && manifest?.complete === true : usage?.whole === true;
