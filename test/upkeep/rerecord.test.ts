@@ -1,3 +1,4 @@
+import { cpSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { accept, freshness, rerecord } from "../../src/index.ts";
 import { CLI } from "../support/project.ts";
@@ -168,6 +169,20 @@ test("a Git LFS pointer is to be fetched, and is never paid for again", async ()
     stderr: expect.stringContaining("git lfs pull"),
   });
   expect(launched()).toEqual([]);
+});
+
+test("a Git LFS pointer in one deck does not keep the others from being recorded", async () => {
+  const { project, launched, editPrompt } = await pipeline();
+  cpSync(project.path("tapes/docs"), project.path("tapes/other"), { recursive: true });
+  project.write({ [blobPath(project, "summarize/summarize-alpha")]: "version https://git-lfs.github.com/spec/v1\n" });
+  const before = project.tree("tapes/docs");
+  editPrompt();
+  expect(await project.cli("rerecord --yes")).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/nothing was recorded in tapes\/docs.*git lfs pull/s),
+  });
+  expect([launched(), project.tree("tapes/docs")]).toEqual([["summarize-alpha"], before]);
+  expect((await project.cli("freshness tapes/other")).code).toBe(0);
 });
 
 test("a validator that speaks of Git LFS does not pass for a pointer", async () => {

@@ -54,14 +54,21 @@ export async function rerecordWith(
   hooks: LaunchHooks,
 ): Promise<RerecordReport> {
   const surveys: Survey[] = [];
-  for (const deck of requireDecks(directory, options)) surveys.push(await surveyDeck(deck, options));
+  // A deck with a Git LFS pointer is left out, since its replay cannot tell what else is due.
+  const unfetched: string[] = [];
+  for (const deck of requireDecks(directory, options)) {
+    const survey = await surveyDeck(deck, options);
+    const pointer = survey.findings.find(needsFetching);
+    if (pointer) unfetched.push(`nothing was recorded in ${survey.shown}: ${pointer.problem}`);
+    else surveys.push(survey);
+  }
+  if (surveys.length === 0) throw new FlowtapeError("not_fetched", unfetched.join("\n"));
   const selection = { keys: listOf(options.key), kinds: listOf(options.kind) };
   const findings = surveys.flatMap((survey) => survey.findings);
-  const unfetched = findings.find(needsFetching);
-  if (unfetched) throw new FlowtapeError("not_fetched", `nothing was recorded: ${unfetched.problem}`);
   const problems = surveys.flatMap(({ shown, problem, replay }) =>
     problem === undefined || (replay && selection.keys.length > 0) ? [] : [`${shown}: ${problem}`],
   );
+  problems.push(...unfetched);
   if (problems.length === 0) {
     requireKnown(
       "key",
