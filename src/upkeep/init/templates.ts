@@ -28,6 +28,11 @@ export const WORKFLOW = `name: flowtape
 on:
   pull_request:
   workflow_dispatch:
+    inputs:
+      check:
+        description: Only check the tapes, and record nothing
+        type: boolean
+        default: false
 
 permissions:
   contents: read
@@ -35,7 +40,7 @@ permissions:
 jobs:
   # Needs no key and spends nothing.
   replay:
-    if: github.event_name == 'pull_request'
+    if: github.event_name == 'pull_request' || inputs.check
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v5
@@ -49,10 +54,11 @@ jobs:
 
   # Start it from the Actions tab. It pays for the missing and stale tapes alone, and commits them to that branch.
   record-missing:
-    if: github.event_name == 'workflow_dispatch'
+    if: github.event_name == 'workflow_dispatch' && !inputs.check
     runs-on: ubuntu-latest
     permissions:
       contents: write
+      actions: write
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
@@ -71,4 +77,8 @@ jobs:
           git diff --cached --quiet && exit 0
           git -c user.name=github-actions -c user.email=github-actions@users.noreply.github.com commit -m "Record missing tapes"
           git push
+          # A push with the job's own token starts no workflow, so this starts the checks on the new commit.
+          gh workflow run "$GITHUB_WORKFLOW" --ref "$GITHUB_REF_NAME" --field check=true
+        env:
+          GH_TOKEN: \${{ github.token }}
 `;
