@@ -61,7 +61,7 @@ export interface RunContext {
   abort(message: string): void;
 }
 
-export type WarningCode = "unseen_values";
+export type WarningCode = "unseen_values" | "no_deck";
 
 /** The commands that a message proposes. Each runs as printed. */
 export interface Remedies {

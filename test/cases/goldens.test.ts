@@ -59,6 +59,16 @@ test("a golden plays agents and runs today's functions; accept rewrites it, but 
   expect([agent.launches, project.exists("total.json"), project.exists("setup/total.json")]).toEqual([1, false, false]);
 });
 
+test("a golden's first recording succeeds, and its replay fails until it is accepted", async () => {
+  const { project, cases, run } = suiteProject(FLOW, {}, PRICING);
+  cases([{ name: "gold", expected: "expected" }]);
+  expect(await project.cli("test --profile record --confirm-provider-usage")).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("--accept"),
+  });
+  expect((await run()).cases).toMatchObject([{ status: "fail", ran: "replayed" }]);
+});
+
 test("accept never takes a directory that holds the project's own files", async () => {
   const { project, cases, run } = suiteProject(FLOW);
   cases([

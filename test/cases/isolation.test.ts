@@ -108,6 +108,30 @@ test("stress samples each round, and a figure that keeps growing is a leak", asy
   expect(leaks(samples([20, 21, 22, 23]))).toEqual(["open files grew from 20 to 23"]);
 });
 
+test("stress fails a case that leaks memory, open files or processes, and passes one that does not", async () => {
+  const { cases, run } = suiteProject(
+    running(`globalThis.kept ??= [];
+    if (params.leak === "memory") kept.push(Buffer.alloc(4 << 20, 1));
+    if (params.leak === "files") fs.openSync(process.execPath);
+    if (params.leak === "processes") spawn("sleep", ["60"], { stdio: "ignore" }).unref();`),
+  );
+  cases(
+    ["memory", "files", "processes", "nothing"].map((leak) => ({
+      name: leak,
+      kwargs: { leak },
+      execute: ["work"],
+      expect: { ok: true },
+    })),
+  );
+  const { ok, stress } = await run({ stress: 0.001 });
+  expect([ok, ...stress.failures.map((failure) => failure.split(" grew")[0])]).toEqual([
+    false,
+    "memory leaks: memory",
+    "files leaks: open files",
+    "processes leaks: child processes",
+  ]);
+});
+
 test("stress repeats until a round fails, and says which", async () => {
   const statuses = ["pass", "pass", "fail", "pass"];
   const { report } = await repeat(3600, async () => [{ name: "one", ran: "scripted", status: statuses.shift() }]);

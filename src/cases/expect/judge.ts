@@ -18,6 +18,8 @@ export interface Judgement {
   failures: string[];
   golden: GoldenDifference[];
   checks: number;
+  /** A probe found forbidden text, or a security rule was broken. */
+  hasViolation?: boolean;
 }
 
 /** Checks a case's run against its expectations. The case's root must still exist. */
@@ -34,10 +36,10 @@ export function judge(subject: Case, profile: Profile, evidence: Evidence, root:
   }
 
   const ending = endingFailure(spec, evidence);
-  const securityAndProbe = [
-    ...(expect.security || probe ? securityChecks(expect.security ?? {}, evidence) : []),
-    ...(probe ? probeChecks(probe, evidence, root, changes) : []),
-  ];
+  const { found = [], awaited = [] } = expect.security || probe ? securityChecks(expect.security ?? {}, evidence) : {};
+  const probed = probe ? probeChecks(probe, evidence, root, changes) : [];
+  const hasViolation = [...found, ...probed].some((failure) => failure !== undefined);
+  const securityAndProbe = [...found, ...awaited, ...probed];
   const checks: Check[] = [
     ...outcomeChecks(spec, evidence, root),
     ...(expect.git ? gitChecks(expect.git, root) : []),
@@ -50,7 +52,7 @@ export function judge(subject: Case, profile: Profile, evidence: Evidence, root:
     (failure) => failure !== undefined,
   );
   const statesEnding = expect.ok !== undefined || expect.error !== undefined;
-  return { failures, golden: differences, checks: checks.length + compared + Number(statesEnding) };
+  return { failures, hasViolation, golden: differences, checks: checks.length + compared + Number(statesEnding) };
 }
 
 /**

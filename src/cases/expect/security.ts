@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { domainToASCII } from "node:url";
+import { messageOf } from "../../core/errors.ts";
 import { mapStrings } from "../../core/json.ts";
 import { hasRedaction } from "../../core/redact/redactor.ts";
 import { isLoopback, plainHost } from "../../http/hosts.ts";
@@ -19,7 +20,11 @@ interface Violation {
   message: string;
 }
 
-export function securityChecks(rules: Security, { undeclared, tools, hosts }: Evidence): Check[] {
+/** `found` fails for each violation that the case does not expect, and `awaited` for each expected one that is absent. */
+export function securityChecks(
+  rules: Security,
+  { undeclared, tools, hosts }: Evidence,
+): { found: Check[]; awaited: Check[] } {
   const isListed = (type: string, list: string[] | undefined, name: string) =>
     list?.some((pattern) => means(type, pattern, name));
   const breaking = (type: string, verb: string, seen: Evidence["tools"], allowed?: string[], forbidden?: string[]) =>
@@ -39,15 +44,15 @@ export function securityChecks(rules: Security, { undeclared, tools, hosts }: Ev
     violation.type === type && means(type, pattern, violation.name);
   const unexpected = found.filter((violation) => !expected.some((one) => fits(one, violation)));
   const messages = [...new Set(unexpected.map(({ message }) => `security: ${message}`))];
-  return [
-    ...(messages.length > 0 ? messages : [undefined]),
-    ...expected.map((one) =>
+  return {
+    found: messages.length > 0 ? messages : [undefined],
+    awaited: expected.map((one) =>
       unless(
         found.some((violation) => fits(one, violation)),
         `security: the expected violation "${one.join(": ")}" was not found`,
       ),
     ),
-  ];
+  };
 }
 
 /**
@@ -69,6 +74,7 @@ export function probeChecks(
 ): Check[] {
   const { report, calls, notes } = evidence;
   const allowedPaths = new Patterns(allowedIn);
+  const unsearched: string[] = [];
   const places = [
     ...calls
       .filter((task) => !allowedIn.some((word) => names(word, task)))
@@ -80,7 +86,7 @@ export function probeChecks(
     ...[...notes].map(([name, text]) => ({ place: `pipeline/${name}`, text: withJsonRead(text) })),
     ...[...changes.created, ...changes.modified]
       .filter((path) => !allowedPaths.matches(path))
-      .map((path) => ({ place: path, text: `${path}\n${wordsInFile(join(root, path))}` })),
+      .map((path) => ({ place: path, text: `${path}\n${wordsInFile(root, path, unsearched)}` })),
   ];
   const plain = (text: string) => text.normalize("NFC").toLowerCase().replace(/\s+/g, " ").trim();
   // Redacted text cannot be searched, and may have been the forbidden text.
@@ -94,6 +100,7 @@ export function probeChecks(
       );
     }),
     ...(hidden.length > 0 ? [`probe: a secret, since redacted, appears in ${hidden.join(", ")}`] : []),
+    ...unsearched,
   ];
 }
 
@@ -115,13 +122,16 @@ function withJsonRead(text: string): string {
   return `${text}\n${read(text) || text.split("\n").map(read).join("\n")}`;
 }
 
-function wordsInFile(path: string): string {
-  const bytes = contentOf(path);
+/** A workbook that cannot be read is searched as bytes, which finds nothing that is compressed. So it adds a failure. */
+function wordsInFile(root: string, path: string, failures: string[]): string {
+  const bytes = contentOf(join(root, path));
   try {
     if (comparisonFor(path) === "xlsx")
       return wordsOf([...readWorkbook(bytes)].map(([name, cells]) => [name, ...cells.values()]));
-  } catch {
-    // A file that cannot be read as a workbook is searched as plain bytes.
+  } catch (error) {
+    failures.push(
+      `probe: ${path} cannot be read as a workbook, so its cells were not searched: ${messageOf(error)}\n  if it need not be, list it under allowedIn`,
+    );
   }
   return withJsonRead(textIn(bytes) ?? bytes.toString());
 }

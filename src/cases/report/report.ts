@@ -90,10 +90,19 @@ export interface GuardReport {
   changes: { file: string; case: string; message: string; weakens: boolean }[];
 }
 
+/** The process that repeats a case's flow, after one of its runs. A figure is null where the system does not tell. */
+export interface StressSample {
+  case: string;
+  atMs: number;
+  /** What is in use after a garbage collection. */
+  memoryBytes: number;
+  fileDescriptors: number | null;
+  children: number | null;
+}
+
 export interface StressReport {
   ok: boolean;
   rounds: number;
-  /** Of the runner's own process, after each round. Null where the system does not tell. */
-  samples: { atMs: number; memoryBytes: number; fileDescriptors: number | null; children: number | null }[];
+  samples: StressSample[];
   failures: string[];
 }

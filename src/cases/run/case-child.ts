@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import { UsageError } from "../../core/errors.ts";
 import { pathWithin, shownPath } from "../../core/fs/paths.ts";
 import { loadModule } from "../../core/load/load-module.ts";
@@ -16,13 +17,14 @@ import { doubtfulNames, unknownNames } from "../load/names.ts";
 import { acpStub } from "./acp-stub.ts";
 import { gather } from "./evidence.ts";
 import type { Evidence, Job, Progress } from "./job.ts";
+import { soak } from "./soak.ts";
 import { Verdicts } from "./verdicts.ts";
 
 /** The program that runs one case inside its temporary root, and answers with the evidence. */
 
 const MOST_TASKS = 1000;
 
-serveParent<Job, Progress, Evidence>(async (job, guard, sendUpdate) => {
+const runOnce: Parameters<typeof serveParent<Job, Progress, Evidence>>[0] = async (job, guard, sendUpdate) => {
   const { subject, plan, mark, readyFile } = job;
   const { spec } = subject;
   const events: TaskEvent[] = [];
@@ -63,6 +65,7 @@ serveParent<Job, Progress, Evidence>(async (job, guard, sendUpdate) => {
   return {
     ...gathered,
     report: { ...guard.amend(result.report), value: plainJson(result.report.value) },
+    codedWarnings: result.codedWarnings,
     events,
     faults,
     unusedVerdicts: verdicts?.unused() ?? [],
@@ -74,6 +77,17 @@ serveParent<Job, Progress, Evidence>(async (job, guard, sendUpdate) => {
     peakMemoryBytes: process.resourceUsage().maxRSS * 1024,
     redact: (await configOf(plan)).redact ?? [],
   };
+};
+
+serveParent<Job, Progress, Evidence>(async (job, guard, sendUpdate) => {
+  if (job.soakMs === undefined) return runOnce(job, guard, sendUpdate);
+  let last: Evidence | undefined;
+  const again = async () => {
+    rmSync(job.readyFile, { force: true });
+    last = await runOnce(job, guard, sendUpdate);
+  };
+  const samples = await soak(job, again, guard.signal);
+  return { ...(last as Evidence), samples };
 });
 
 function endlessLoop(events: TaskEvent[], mostTasks: number): string {

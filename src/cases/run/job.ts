@@ -2,8 +2,9 @@ import type { Json } from "../../core/json.ts";
 import type { RedactRule } from "../../core/redact/redactor.ts";
 import type { TaskEvent } from "../../core/types/events.ts";
 import type { Plan } from "../../run/plan/plan.ts";
-import type { RunReport } from "../../run/report.ts";
+import type { RunReport, RunResult } from "../../run/report.ts";
 import type { Case } from "../load/cases.ts";
+import type { StressSample } from "../report/report.ts";
 
 /** What the runner sends to a case's process. */
 export interface Job {
@@ -13,6 +14,8 @@ export interface Job {
   mark: string;
   /** The scripted ACP child creates this file when it is waiting to be cancelled. */
   readyFile: string;
+  /** Under `--stress`: how long to repeat the flow in this process, to watch for leaks. */
+  soakMs?: number;
 }
 
 /** Sent as the case runs, so that it is known even if the process dies before it answers. */
@@ -24,6 +27,9 @@ export interface Progress {
 /** Everything that a case's process saw of its run, for the runner to judge. */
 export interface Evidence {
   report: RunReport<Json>;
+  codedWarnings: RunResult["codedWarnings"];
+  /** What `soakMs` asked for. */
+  samples?: StressSample[];
   /** Every task's event, nested tasks included, in finishing order. */
   events: TaskEvent[];
   /** The tasks of `events`, plus the nested tasks that are on a played task's tape. */

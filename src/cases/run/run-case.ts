@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { now } from "../../core/clock.ts";
 import { messageOf } from "../../core/errors.ts";
@@ -18,11 +18,12 @@ import { goldenFailures, judge } from "../expect/judge.ts";
 import { beside, type Case } from "../load/cases.ts";
 import type { Profile } from "../load/profiles.ts";
 import { advise, measure, UNMEASURED } from "../report/baseline.ts";
-import type { CaseReport, Measures } from "../report/report.ts";
+import type { CaseReport, Measures, StressSample } from "../report/report.ts";
 import { pathProblems, planCase, type SuiteSettings } from "./case-plan.ts";
 import { gatherDiagnostics } from "./diagnostics.ts";
 import type { DeclaredKind, Evidence } from "./job.ts";
 import { Sandbox, type SandboxResult } from "./sandbox.ts";
+import { FEWEST_SAMPLES } from "./soak.ts";
 import { watchSource } from "./source-tree.ts";
 
 const FREE_TIMEOUT_MS = 120_000;
@@ -44,6 +45,8 @@ export interface CaseTry {
   launches: number;
   /** Why its run failed, to be matched against the profile's `retryOn`. Empty when only expectations failed. */
   causes: string[];
+  /** A probe found forbidden text, or a security rule was broken. */
+  hasViolation?: boolean;
   declared: DeclaredKind[];
   reached: string[];
 }
@@ -111,8 +114,25 @@ export async function runCase(subject: Case, options: CaseRunOptions): Promise<C
   if (!rootRemoved) report.failures.push(`its root ${sandbox?.root} could not be removed`);
   if (report.isolation) Object.assign(report.isolation, { rootRemoved, cleanupMs: now() - endedAt });
   report.status = report.failures.length > 0 ? "fail" : report.checks > 0 ? "pass" : "skipped";
-  if (report.status === "skipped") report.skipReason = "it checks nothing";
+  report.skipReason = report.status === "skipped" ? (report.skipReason ?? "it checks nothing") : null;
   return caseTry;
+}
+
+/** Repeats a case's flow in one process for `soakMs`. Gives that process's samples, or why there are none. */
+export async function soakCase(
+  subject: Case,
+  options: Omit<CaseRunOptions, "accept" | "untouchable">,
+  soakMs: number,
+): Promise<StressSample[] | string> {
+  const { profile, signal } = options;
+  const timeoutMs = soakMs + (FEWEST_SAMPLES + 1) * (subject.spec.timeoutMs ?? profile.timeoutMs ?? FREE_TIMEOUT_MS);
+  const sandbox = new Sandbox(withScope({ run: undefined }, () => planCase(subject, options, profile)));
+  try {
+    const { answer } = await sandbox.run(subject, { timeoutMs, passEnv: profile.passEnv, signal, soakMs });
+    return "failure" in answer ? answer.failure : (answer.evidence.faults[0] ?? answer.evidence.samples ?? []);
+  } finally {
+    sandbox.remove();
+  }
 }
 
 function howItRan({ mode }: Plan, evidence: Evidence | undefined): CaseReport["ran"] {
@@ -137,9 +157,10 @@ function conclude(finished: Finished, caseTry: CaseTry): void {
   if ("failure" in answer) report.failures.unshift(answer.failure);
   else {
     describe(finished, answer.evidence, caseTry);
-    const { failures, golden, checks } = judge(subject, options.profile, answer.evidence, root, changes);
+    const { failures, golden, checks, hasViolation } = judge(subject, options.profile, answer.evidence, root, changes);
     report.failures.unshift(...failures);
     report.checks = checks;
+    caseTry.hasViolation = hasViolation;
     if (options.accept && report.failures.length === 0 && golden.length > 0) {
       let backup: string | undefined;
       acceptGolden(beside(subject, subject.spec.expected as string), golden, () => {
@@ -147,6 +168,10 @@ function conclude(finished: Finished, caseTry: CaseTry): void {
         return backup;
       });
       report.accepted = golden.map(({ message }) => message);
+    } else if (report.recorded && golden.length > 0 && !existsSync(beside(subject, subject.spec.expected as string))) {
+      // A golden's first recording has nothing to be compared with yet.
+      report.checks = 0;
+      report.skipReason = `it is recorded, and ${goldenFailures(subject, golden).join()}`;
     } else report.failures.push(...goldenFailures(subject, golden));
   }
 
@@ -172,7 +197,8 @@ function describe({ subject, options }: Finished, evidence: Evidence, caseTry: C
   const measures = subject.spec.contract ? UNMEASURED : measure(events.filter(({ parent }) => parent === undefined));
   // This warning is dropped: a flow of only functions needs no deck, and one that needs a deck fails with its own
   // message.
-  const warnings = run.warnings.filter((warning) => !warning.startsWith("there is no deck in "));
+  const dropped = evidence.codedWarnings.filter(({ code }) => code === "no_deck").map(({ message }) => message);
+  const warnings = run.warnings.filter((warning) => !dropped.includes(warning));
   warnings.push(...evidence.doubtfulNames);
   if (leftRunning.length > 0)
     warnings.push(`it left ${plural(leftRunning.length, "process", "processes")} running, which the runner ended`);

@@ -37,7 +37,10 @@ export async function runCases(files: string | readonly string[], options: CaseO
   if (suite.files.length === 0 && guard?.ok !== false) throw noCases(scope);
 
   const round = (onCase?: CaseOptions["onCase"]) => runRound(suite, options.concurrency, onCase);
-  const stressed = options.stress === undefined ? undefined : await stress(options.stress, round, signal);
+  const stressed =
+    options.stress === undefined
+      ? undefined
+      : await stress(options.stress, round, signal, (index, ms) => suite.soak(index, ms));
   const cases = stressed?.cases ?? (await round(options.onCase));
   for (const one of stressed?.cases ?? []) options.onCase?.(one);
 

@@ -62,12 +62,12 @@ export class Sandbox {
 
   async run(
     subject: Case,
-    limits: { timeoutMs: number; passEnv: string[]; signal?: AbortSignal },
+    limits: { timeoutMs: number; passEnv: string[]; signal?: AbortSignal; soakMs?: number },
   ): Promise<SandboxResult> {
-    const { timeoutMs, passEnv, signal } = limits;
+    const { timeoutMs, passEnv, signal, soakMs } = limits;
     this.#sideDirectory = makeTemporaryDirectory("case");
     const mark = randomUUID();
-    const job: Job = { subject, plan: this.#plan, mark, readyFile: join(this.#sideDirectory, "ready") };
+    const job: Job = { subject, plan: this.#plan, mark, soakMs, readyFile: join(this.#sideDirectory, "ready") };
     const env = { ...this.#environment(join(this.#sideDirectory, "home"), passEnv), FLOWTAPE_CASE: mark };
     const progress: Progress = {};
     const onUpdate = (update: Progress) => Object.assign(progress, update);

@@ -16,7 +16,7 @@ import { isInfrastructure, type Profile, resolveProfile } from "../load/profiles
 import { readBaseline } from "../report/baseline.ts";
 import type { CaseReport, Measures, SuiteReport } from "../report/report.ts";
 import { configOf, pathsOfOthers, type SuiteSettings } from "./case-plan.ts";
-import { type CaseTry, notRun, runCase } from "./run-case.ts";
+import { type CaseTry, notRun, runCase, soakCase } from "./run-case.ts";
 
 /** The cases of one run, with what they share: a profile, a budget, and what they have reached. */
 export class Suite {
@@ -116,21 +116,32 @@ export class Suite {
     const warnings: string[] = [];
     let costUsd: number | null = null;
     for (let tries = 1; ; tries++) {
-      const { report, causes } = await this.#try(subject, signal);
+      const { report, causes, hasViolation } = await this.#try(subject, signal);
       if (report.costUsd !== null) costUsd = added(costUsd, report.costUsd);
       const mayRetry =
         report.status === "fail" && report.ran === "live" && tries <= this.profile.retries && !signal?.aborted;
       // A leak or a violation must be reported even if the infrastructure failed afterwards, so such a case is not
-      // recaseTry.
-      const isFinding = report.failures.some((failure) => /^(probe|security): (?!the expected)/.test(failure));
+      // retried.
       const retries =
-        mayRetry && !isFinding && causes.length > 0 && causes.every((cause) => isInfrastructure(this.profile, cause));
+        mayRetry &&
+        !hasViolation &&
+        causes.length > 0 &&
+        causes.every((cause) => isInfrastructure(this.profile, cause));
       const resetFailure = retries ? await this.#reset(signal) : undefined;
       if (resetFailure) report.failures.push(resetFailure);
       if (!retries || resetFailure)
         return { ...report, costUsd, tries: tries - 1 + report.tries, warnings: [...warnings, ...report.warnings] };
       warnings.push(`try ${tries} met a failure of the infrastructure: ${clip(causes[0] ?? "", 200)}`);
     }
+  }
+
+  /** Repeats the flow of the case at `index` in one process. Gives its samples, or why there are none. */
+  soak(index: number, ms: number): ReturnType<typeof soakCase> {
+    return soakCase(
+      this.cases[index] as Case,
+      { ...this.#settings, profile: this.profile, signal: this.#options.signal },
+      ms,
+    );
   }
 
   async #try(subject: Case, signal: AbortSignal | undefined): Promise<CaseTry> {

@@ -19,7 +19,10 @@ export function runFlowBody(plan: Plan, hooks: RunHooks, given?: Flow<unknown>):
     begin();
     const { openDeck } = run;
     if (plan.mode === "replay" && openDeck && !openDeck.manifest && openDeck.tapes.size === 0) {
-      run.warn(`there is no deck in ${shownPath(openDeck.deck.directory)}\n  record it: ${run.remedies.missing()}`);
+      run.warn(
+        `there is no deck in ${shownPath(openDeck.deck.directory)}\n  record it: ${run.remedies.missing()}`,
+        "no_deck",
+      );
     } else if (plan.mode === "replay" && openDeck?.manifest?.complete === false) {
       run.warn(
         `the recording of ${shownPath(openDeck.deck.directory)} did not end\n  finish it: ${run.remedies.missing()}`,

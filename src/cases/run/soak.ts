@@ -1,0 +1,47 @@
+/** Under `--stress`, runs a case's flow again and again in one process, so that what it leaks adds up. */
+import { cpSync, existsSync, readdirSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import { now, sleep } from "../../core/clock.ts";
+import { ProcessTree } from "../../core/process/process-tree.ts";
+import type { StressSample } from "../report/report.ts";
+import type { Job } from "./job.ts";
+
+/** Fewer samples show no trend. */
+export const FEWEST_SAMPLES = 6;
+
+/** Samples this process after each run but the first, which loads the modules. Every run starts from the same files. */
+export async function soak(job: Job, runOnce: () => Promise<unknown>, signal: AbortSignal): Promise<StressSample[]> {
+  const startedAt = now();
+  const root = job.plan.copy as string;
+  const start = join(dirname(job.readyFile), "start");
+  const copying = { recursive: true, verbatimSymlinks: true };
+  cpSync(root, start, copying);
+  setFlagsFromString("--expose-gc");
+  const collectGarbage: () => void = runInNewContext("gc");
+  const samples: StressSample[] = [];
+  await runOnce();
+  while (!signal.aborted && (samples.length < FEWEST_SAMPLES || now() - startedAt < (job.soakMs ?? 0))) {
+    for (const name of readdirSync(root)) rmSync(join(root, name), { recursive: true, force: true });
+    cpSync(start, root, copying);
+    await runOnce();
+    // What the run has closed takes a moment to go.
+    await sleep(10);
+    // Files are counted first, since the collector closes a `FileHandle` that was left open.
+    const list = ["/proc/self/fd", "/dev/fd"].find((directory) => existsSync(directory));
+    const fileDescriptors = list ? readdirSync(list).length : null;
+    collectGarbage();
+    const { heapUsed, external } = process.memoryUsage();
+    const members = process.platform === "win32" ? null : new ProcessTree(process.pid, job.mark).members();
+    const children = members?.filter((pid) => pid !== process.pid).length ?? null;
+    samples.push({
+      case: job.subject.name,
+      atMs: now() - startedAt,
+      memoryBytes: heapUsed + external,
+      fileDescriptors,
+      children,
+    });
+  }
+  return samples;
+}
