@@ -18,6 +18,8 @@ export interface TaskBackend {
   readonly source?: Source;
   /** Keeps played tasks from finishing until the returned function is called, since this one may be due before them. */
   hold(): () => void;
+  /** Whether there is a tape of this family. Undefined in a run that has no deck. */
+  hasTapes?(kind: string, family: string): boolean | undefined;
   open(call: TaskCall): OpenTask;
 }
 

@@ -1,5 +1,6 @@
 import { FlowtapeError } from "../core/errors.ts";
 import type { Json } from "../core/json.ts";
+import { keptApart, withoutClaims } from "../core/redact/marks.ts";
 import type { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import type { Redactor } from "../core/redact/redactor.ts";
 import { decodeValue, type Encoding, encodeValue } from "./values.ts";
@@ -17,13 +18,18 @@ export class Codec {
     this.redactor = redactor;
     this.places = places;
     this.#encoding = {
-      text: (text, key) => places.hide(redactor.field(text, key)),
+      text: (text, key) => places.hide(redactor.field(text, key), key),
       bytes: (bytes) => redactor.bytes(bytes),
     };
   }
 
   text(text: string): string {
     return this.places.hide(this.redactor.text(text));
+  }
+
+  /** Like `text`, for a text that is hashed and never given back. */
+  canonicalText(text: string): string {
+    return withoutClaims(this.text(text));
   }
 
   /** The stored form of `value`. `root` is its name in the error that is thrown when it cannot be stored. */
@@ -41,12 +47,19 @@ export class Codec {
     return encodeValue(value, root, {
       text: (said, key) => text(counted(said), key),
       bytes: (all) => bytes(counted(all)),
+      distinct: keptApart,
     });
   }
 
   /** Like `encode`, with keys and members sorted, so that equal values hash the same however they were built. */
   canonical(value: unknown, root: string): Json {
-    return encodeValue(value, root, { sorted: true, ...this.#encoding });
+    const { text, bytes } = this.#encoding;
+    return encodeValue(value, root, {
+      sorted: true,
+      text: (said, key) => withoutClaims(text(said, key)),
+      bytes,
+      distinct: keptApart,
+    });
   }
 
   decode(stored: Json | undefined): unknown {

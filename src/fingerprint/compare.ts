@@ -1,6 +1,13 @@
-import { isObject, type Json, type JsonObject, pathTo } from "../core/json.ts";
+import { isObject, type Json, type JsonObject, mapStrings, pathTo } from "../core/json.ts";
 import { onDemand } from "../core/load/on-demand.ts";
-import { fitsRedacted, hasRedaction, isWhollyRedacted } from "../core/redact/redactor.ts";
+import {
+  adviceOnGuesses,
+  fitsRedacted,
+  hasRedaction,
+  isWhollyRedacted,
+  restsOnOldGuess,
+  VERSION_1_MARK,
+} from "../core/redact/marks.ts";
 import { clip, sharedStart } from "../core/text.ts";
 import { type Difference, type Fingerprinted, PARTS, type Part } from "../core/types/fingerprint.ts";
 import { CallFingerprint } from "./call-fingerprint.ts";
@@ -8,18 +15,39 @@ import { CallFingerprint } from "./call-fingerprint.ts";
 const diff = onDemand<typeof import("diff")>("diff");
 
 /**
- * Whether a call has the fingerprint that a tape was recorded with. A value that is redacted on the tape matches any
- * value.
+ * Whether a call has the fingerprint that a tape was recorded with. A known secret on the tape matches any value, and a
+ * guessed one its own.
  */
 export function sameFingerprint(tape: Fingerprinted, today: Fingerprinted): boolean {
   if (tape.fingerprint === today.fingerprint) return true;
   const call = inVersionOf(tape, today);
   if (tape.fingerprint === call.fingerprint) return true;
   const differing = PARTS.filter((part) => tape.partHashes[part] !== call.partHashes[part]);
-  return (
-    differing.length > 0 &&
-    differing.every((part) => hasRedaction(JSON.stringify(tape[part])) && fits(tape[part], call[part]))
-  );
+  const comparable = comparableFor(today);
+  const isAlike = (stored: Json, actual: Json) =>
+    comparable
+      ? fits(comparable(stored), comparable(actual))
+      : hasRedaction(JSON.stringify([stored, actual])) && fits(stored, actual);
+  return differing.length > 0 && differing.every((part) => isAlike(tape[part], call[part]));
+}
+
+/** In a workspace such as `/app`, one text may have a placeholder on the tape and none today, or the reverse. */
+function comparableFor(call: Fingerprinted): (<T extends Json>(part: T) => T) | undefined {
+  if (!(call instanceof CallFingerprint) || !call.codec.places.hasCommonPath) return undefined;
+  return (part) => mapStrings(part, call.codec.places.comparable);
+}
+
+/** Whether a tape that matches a call does so by a version 1 mark, at a place where the call has no known secret. */
+export function matchesByOldGuess(tape: Fingerprinted, call: Fingerprinted): boolean {
+  if (tape.fingerprintVersion !== 1) return false;
+  const rests = (stored: Json | undefined, actual: Json | undefined): boolean => {
+    if (typeof stored === "string") return restsOnOldGuess(stored, typeof actual === "string" ? actual : "");
+    if (Array.isArray(stored))
+      return stored.some((item, at) => rests(item, Array.isArray(actual) ? actual[at] : undefined));
+    const isUnsure = (key: string) => key.includes(VERSION_1_MARK) || rests(field(stored, key), field(actual, key));
+    return isObject(stored) && Object.keys(stored).some(isUnsure);
+  };
+  return PARTS.some((part) => rests(tape[part], call[part]));
 }
 
 function inVersionOf(tape: Fingerprinted, call: Fingerprinted): Fingerprinted {
@@ -27,8 +55,8 @@ function inVersionOf(tape: Fingerprinted, call: Fingerprinted): Fingerprinted {
 }
 
 function fits(stored: Json | undefined, actual: Json | undefined): boolean {
-  if (isWhollyRedacted(stored)) return true;
-  if (typeof stored === "string") return typeof actual === "string" && fitsRedacted(stored, actual);
+  if (typeof stored === "string")
+    return typeof actual === "string" ? fitsRedacted(stored, actual) : isWhollyRedacted(stored);
   if (Array.isArray(stored)) {
     return Array.isArray(actual) && stored.length === actual.length && stored.every((item, i) => fits(item, actual[i]));
   }
@@ -55,7 +83,12 @@ export function differences(before: Fingerprinted, today: Fingerprinted): Differ
       .flatMap((key) => inField(part, key, before, after))
       .map((difference) => ({ part, ...difference })),
   );
-  if (found.length > 0) return found;
+  // Version 1's form of the call may show a secret that only today's rules know.
+  const shown = (value: Json, path: string) =>
+    after !== today && today instanceof CallFingerprint
+      ? today.codec.redactor.json(value, path.split(".").at(-1))
+      : value;
+  if (found.length > 0) return found.map((one) => ({ ...one, after: shown(one.after, one.path) }));
   return [{ part: "definition", path: "fingerprint", before: before.fingerprint, after: after.fingerprint }];
 }
 
@@ -133,7 +166,8 @@ export function describeDifferences(found: readonly (Found & { part?: Part })[],
     const from = sharedStart(old, current);
     return [path, ...marked("-", old, from), ...marked("+", current, from)];
   });
-  return [...shown, ...(found.length > most ? [`and ${found.length - most} more`] : [])].join("\n");
+  const advice = adviceOnGuesses(found.map(({ before, after }) => [before, after]));
+  return [...shown, ...(found.length > most ? [`and ${found.length - most} more`] : []), ...advice].join("\n");
 }
 
 const WIDTH = 160;

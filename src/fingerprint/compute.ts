@@ -38,6 +38,7 @@ export interface CallMaterial {
   /** The text of those `sources` that are short. */
   sourceTexts?: ReadonlyMap<string, string>;
   plugin?: FileHashes;
+  /** As the flow gave it. */
   unit: string | null;
   params: unknown;
   inputs: FileHashes;
@@ -57,7 +58,7 @@ export function fingerprinter(kind: KindMaterial, codec: Codec): Fingerprinter {
   return (call) => new CallFingerprint(today(call), codec, () => inVersion1(call));
 }
 
-function hasher(kind: KindMaterial, codec: Pick<Codec, "text" | "canonical">): Fingerprinter {
+function hasher(kind: KindMaterial, codec: Pick<Codec, "canonicalText" | "canonical">): Fingerprinter {
   const pieces = [...(kind.source ?? [])];
   const declared = codec.canonical(
     present({
@@ -71,13 +72,13 @@ function hasher(kind: KindMaterial, codec: Pick<Codec, "text" | "canonical">): F
   // The hashes bypass the redactor, which would take the hash of a helper named `secret` for a credential.
   const source = record(pieces.map(([name, piece]) => [name, piece.hash] as const).sort());
   const shared = { ...declared, ...(source && { source }) };
-  const lines = (text: string) => codec.text(text).split(/\r?\n/);
+  const lines = (text: string) => codec.canonicalText(text).split(/\r?\n/);
   const shortTexts = (texts: [string, string][]) =>
     texts.filter(([, text]) => text.length <= LONGEST_SOURCE_TEXT).map(([name, text]) => [name, lines(text)] as const);
   const codeText = shortTexts(pieces.map(([name, piece]) => [name, piece.text]));
   const files = (hashes: FileHashes | undefined) =>
     hashes?.size
-      ? record([...hashes].map(([path, hash]) => [codec.text(path).normalize("NFC"), hash] as const).sort())
+      ? record([...hashes].map(([path, hash]) => [codec.canonicalText(path).normalize("NFC"), hash] as const).sort())
       : undefined;
 
   const codeOnly = record(codeText);
@@ -88,12 +89,14 @@ function hasher(kind: KindMaterial, codec: Pick<Codec, "text" | "canonical">): F
       kind: kind.kind,
       instructions: call.instructions === undefined ? undefined : lines(call.instructions),
       changes:
-        call.changes.length > 0 ? call.changes.map((glob) => codec.text(glob).normalize("NFC")).sort() : undefined,
+        call.changes.length > 0
+          ? call.changes.map((glob) => codec.canonicalText(glob).normalize("NFC")).sort()
+          : undefined,
       sources: files(call.sources),
       plugin: files(call.plugin),
     }) as JsonObject;
     const params = present({
-      unit: call.unit,
+      unit: call.unit && codec.canonicalText(call.unit).normalize("NFC"),
       params: call.params === undefined ? undefined : abridged(codec.canonical(call.params, "params")),
     }) as JsonObject;
     const inputs = present({

@@ -29,6 +29,8 @@ export interface Encoding {
   /** Applied to every string and key. `key` is the name that a string is kept under. */
   text?: (text: string, key?: string) => string;
   bytes?: (bytes: Uint8Array) => Uint8Array;
+  /** Applied to the keys of each object and map, and to the members of each set, once `text` has changed them. */
+  distinct?: <T>(names: T[]) => T[];
   /** Sorts the keys of objects and the members of maps and sets, for hashing. */
   sorted?: boolean;
   /** Leaves out an array's named fields, as fingerprint version 1 did. */
@@ -45,7 +47,7 @@ export function canonicalJson(value: Json): string {
  * `root`.
  */
 export function encodeValue(value: unknown, root: string, encoding: Encoding = {}): Json {
-  const { text = (plain: string) => plain, bytes = (plain: Uint8Array) => plain, sorted } = encoding;
+  const { text = (plain: string) => plain, bytes = (plain: Uint8Array) => plain, sorted, distinct } = encoding;
   const ancestors = new Set<object>();
   const steps: PropertyKey[] = [];
 
@@ -64,6 +66,11 @@ export function encodeValue(value: unknown, root: string, encoding: Encoding = {
   };
   const members = (items: Json[]) =>
     sorted ? items.sort((a, b) => byCodeUnit(canonicalJson(a), canonicalJson(b))) : items;
+  const withDistinctKeys = <Pair extends Json[]>(pairs: Pair[]) => {
+    const keys = pairs.length > 1 && distinct ? distinct(pairs.map(([key]) => key as Json)) : [];
+    for (const [index, key] of keys.entries()) (pairs[index] as Pair)[0] = key;
+    return pairs;
+  };
   const base64 = (view: Uint8Array) => Buffer.from(bytes(view)).toString("base64");
 
   function encode(item: unknown): Json {
@@ -101,15 +108,19 @@ export function encodeValue(value: unknown, root: string, encoding: Encoding = {
       const symbol = Object.getOwnPropertySymbols(item).find((key) => ({}).propertyIsEnumerable.call(item, key));
       if (symbol) refuse(`an object with the key ${String(symbol)}`);
       const entries = Object.entries(item).map(([key, field]): [string, Json] => [text(key), at(key, field)]);
+      withDistinctKeys(entries);
       if (sorted) entries.sort(([a], [b]) => byCodeUnit(a, b));
       return Object.hasOwn(item, TAG) ? tagged("Object", Object.fromEntries(entries)) : Object.fromEntries(entries);
     }
     const name = prototype.constructor?.name;
     if (name === "Array" && Array.isArray(item)) return encodeArray(item);
-    if (name === "Set" && types.isSet(item)) return tagged(name, members([...item].map((member, i) => at(i, member))));
+    if (name === "Set" && types.isSet(item)) {
+      const encoded = [...item].map((member, i) => at(i, member));
+      return tagged(name, members(distinct?.(encoded) ?? encoded));
+    }
     if (name === "Map" && types.isMap(item)) {
       const pairs = [...item].map(([key, member], i) => [at(i, key), at(typeof key === "string" ? key : i, member)]);
-      return tagged(name, members(pairs));
+      return tagged(name, members(withDistinctKeys(pairs)));
     }
     // Fake timers put a subclass in Date's place.
     if (types.isDate(item)) return tagged("Date", Number.isNaN(item.getTime()) ? null : item.toISOString());

@@ -1,6 +1,8 @@
 import { gunzipSync } from "node:zlib";
 import { sleep } from "../core/clock.ts";
 import { FlowtapeError, messageOf } from "../core/errors.ts";
+import { mapStrings } from "../core/json.ts";
+import { OLD_GUESS_WARNING } from "../core/redact/marks.ts";
 import type { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import { clip, indent, printable } from "../core/text.ts";
 import { sumUsage, type Usage } from "../core/types/task-result.ts";
@@ -25,7 +27,7 @@ import { priced } from "./models/prices.ts";
 import { ExchangeReader } from "./play/exchange-reader.ts";
 import { play } from "./play/play.ts";
 import { Capture } from "./record/capture.ts";
-import { learnFromRequest, redactQuery } from "./record/credentials.ts";
+import { learnFromRequest, redactUrl } from "./record/credentials.ts";
 import { type CallEntry, exchangesToStore } from "./record/exchanges-to-store.ts";
 import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
@@ -106,6 +108,8 @@ export class ExchangeRouter {
         `${this.#options.owner}: ${this.#name(call)} gets an answer that was recorded with another ${names} header`,
       );
     }
+    if (match && rules.matcher?.restsOnOldGuess(match.position, redact))
+      this.#options.warn(`${this.#options.owner}: ${this.#name(call)} ${OLD_GUESS_WARNING}\n${indent(remedy())}`);
     if (reader && match && match.repeats <= (maySend ? 0 : MOST_REPEATS)) {
       return this.#play(call, rules, reader, match.position, match.repeats);
     }
@@ -131,9 +135,11 @@ export class ExchangeRouter {
     let rules = this.#rules.get(launch);
     if (!rules) {
       const { http, places } = this.#options;
+      const own = launch?.places ? places.with(launch.places) : places;
+      const normalize = normalizer(launch?.normalizers, http);
       rules = {
-        normalize: normalizer(launch?.normalizers, http),
-        places: launch?.places ? places.with(launch.places) : places,
+        normalize: own.hasCommonPath ? (view) => normalize(mapStrings(view, own.comparable)) : normalize,
+        places: own,
       };
       this.#rules.set(launch, rules);
     }
@@ -193,7 +199,7 @@ export class ExchangeRouter {
   }
 
   #name({ method, url }: { method: string; url: string }): string {
-    return printable(`${method} ${clip(this.#options.redactor.text(redactQuery(tapedUrl(url))), 200)}`);
+    return printable(`${method} ${clip(redactUrl(tapedUrl(url), this.#options.redactor), 200)}`);
   }
 
   #miss(call: Call, problem: string): string {

@@ -38,6 +38,8 @@ export interface TrafficOptions {
   keep?: () => { exchanges: StoredExchanges; blobs: BlobSource; partSizes?: number[] } | undefined;
   /** With `keep`: a request keeps its older answer when all its new answers are failures of this sort. */
   keepsOver?: () => KeepsOver | undefined;
+  /** False in a live run, whose record no replay reads. What redaction changes is then not warned of. */
+  isForDeck?: boolean;
   redactor: Redactor;
   places: PathPlaceholders;
   http?: HttpConfig;

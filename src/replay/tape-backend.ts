@@ -1,5 +1,6 @@
 import type { OpenTask, TaskBackend, TaskCall } from "../context/task-backend.ts";
-import { differences } from "../fingerprint/compare.ts";
+import { OLD_GUESS_WARNING } from "../core/redact/marks.ts";
+import { differences, matchesByOldGuess } from "../fingerprint/compare.ts";
 import { blobProblem, finalAttempt, hashOnlyFiles } from "../tape/contents.ts";
 import type { Tape } from "../tape/format.ts";
 import { Answers, type BackendParts } from "./answers.ts";
@@ -38,6 +39,10 @@ export class TapeBackend implements TaskBackend {
     return this.#answers.hold();
   }
 
+  hasTapes(kind: string, family: string): boolean | undefined {
+    return this.#parts.run.deck && this.#parts.tapeIndex.hasFamily(kind, family);
+  }
+
   open(call: TaskCall): OpenTask {
     const { policy, tapeIndex, recorder } = this.#parts;
     const { fingerprint } = call;
@@ -48,6 +53,10 @@ export class TapeBackend implements TaskBackend {
     const { match, indexed } = choice;
     const why =
       choice.match === "stale" || choice.match === "borrowed" ? differences(choice.indexed.tape, fingerprint) : [];
+    if (choice.match === "exact" && matchesByOldGuess(choice.indexed.tape, fingerprint))
+      this.#parts.run.warn(
+        `${call.key}: its tape ${OLD_GUESS_WARNING}\n  record it again: ${this.#parts.run.remedies.again(call.key)}`,
+      );
     const ownId = tapeIndex.ownId(call);
     const decision: DecidedCall = {
       key: call.key,

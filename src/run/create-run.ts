@@ -60,6 +60,7 @@ export function createRun(plan: Plan, config: Config, { onEvent = printWarnings,
   const policy = policyOf(plan);
   const places = new PathPlaceholders(
     fixture === undefined ? { workspace: [root, project] } : { workspace: [root], project: [project] },
+    (doubt) => policy.spends && plan.deck !== undefined && findings.warn(doubt),
   );
   const codec = new Codec(new Redactor(config.redact), places);
   for (const { env = {} } of Object.values(config.services ?? {})) codec.redactor.learn(env);

@@ -56,9 +56,9 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     });
     const { live, played, tape } = await both(whole("/who", { headers: { authorization: `Bearer ${SECRET}` } }));
     expect(JSON.parse(live.text)).toEqual({ you: `Bearer ${SECRET}` });
-    expect(tape.exchanges.calls[0].response.json).toEqual({ you: "Bearer [REDACTED:credential]" });
+    expect(tape.exchanges.calls[0].response.json).toEqual({ you: "Bearer [REDACTED:secret]" });
     expect(tape.onDisk).not.toContain(SECRET);
-    expect(played.text).toBe('{"you":"Bearer [REDACTED:credential]"}');
+    expect(played.text).toBe('{"you":"Bearer [REDACTED:secret]"}');
     expect(played.headers["content-encoding"]).toBeUndefined();
     expect(Number(played.headers["content-length"] ?? played.text.length)).toBe(played.text.length);
   });
@@ -348,7 +348,13 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     const rewritten = taping.store(tape.read(), { redactor: new Redactor([], {}) });
     for (const { onDisk } of [tape, rewritten]) expect(onDisk).not.toMatch(/0123456789|9f8e7d/);
     expect(rewritten.text).toBe(tape.text);
-    expect(await replay(rewritten, login("x", "y", "z"))).toMatchObject({ misses: [], value: { status: 200 } });
+    const matched = { misses: [], value: { status: 200 } };
+    expect(await replay(rewritten, login(secrets[1], secrets[2], "z"))).toMatchObject(matched);
+    // The query's and the form's values are secret by their names alone, so other values match only under a rule.
+    const { misses } = await replay(rewritten, login("x", "y", "z"));
+    expect(misses[0]).toContain('redact: [{ field: "api_key" }, { field: "password" }]');
+    const redactor = new Redactor([{ field: "api_key" }, { field: "password" }]);
+    expect(await replay(rewritten, login("x", "y", "z"), { redactor })).toMatchObject(matched);
   });
 
   test("fifty calls at once, some identical, are each saved under their owner", async () => {

@@ -86,7 +86,7 @@ test("a miss shows no secret and no control character", async () => {
   const headers = { authorization: "Bearer a-live-credential-123456" };
   const work = () => post({ a: "\u001b[2J a-live-credential-123456" }, CHAT_URL, { headers });
   const { misses } = await replay(store([exchange({ a: "old" })]), work);
-  expect(misses[0]).toContain("+ \\u001b[2J [REDACTED:credential]");
+  expect(misses[0]).toContain("+ \\u001b[2J [REDACTED:secret]");
 });
 
 test("recording what is missing plays the rest, and keeps what this run did not ask for", async () => {

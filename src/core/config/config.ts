@@ -25,6 +25,8 @@ export const configSchema = z.strictObject({
         z.instanceof(RegExp),
         z.strictObject({ pattern: patternSchema }),
         z.strictObject({ env: z.string() }),
+        z.strictObject({ field: z.string().regex(/^[\w.-]{1,64}$/, "expected a name, such as api_key") }),
+        z.strictObject({ allow: z.union([z.string().min(1), z.instanceof(RegExp)]) }),
       ]),
     )
     .optional(),

@@ -1,6 +1,7 @@
 import { realpathSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { escapeRegExp } from "../text.ts";
+import { isCommonPath, isPath, namesBelow } from "./path-evidence.ts";
 
 const OPENING = "{{flowtape:";
 const PLACEHOLDER = /\{\{flowtape:(?::|(\w+)(?::(url|json|uri))?\}\})/g;
@@ -12,27 +13,46 @@ const SPELL: Record<Spelling, (path: string) => string> = {
   uri: (path) => encodeURIComponent(path),
 };
 
+/** How much text on each side of a mention is read to judge it. */
+const CONTEXT = 200;
+const MOST_DOUBTS = 5;
+
+/** What the copies of one `PathPlaceholders` share. */
+interface Shared {
+  /** The paths that tasks have declared they will write, by the text of their patterns. */
+  declared: Map<string, (path: string) => boolean>;
+  doubts: Set<string>;
+  onDoubt?: (warning: string) => void;
+}
+
 /**
  * Swaps directories that differ between machines, such as the workspace, for placeholders like
  * `{{flowtape:workspace}}`, and back. `restore(hide(text))` is `text`, also when it looks like a placeholder, so hide
- * a text exactly once.
+ * a text exactly once. A directory with a common name, such as `/app`, is hidden only where the text shows that it is
+ * meant.
  */
 export class PathPlaceholders {
   readonly #paths: Record<string, readonly string[]>;
   readonly #placeholders = new Map<string, string>();
   readonly #pattern: RegExp;
+  /** Each directory with a common name, by its spellings. */
+  readonly #common = new Map<string, string>();
+  #shared: Shared;
 
   /**
    * `paths` lists the directories of each placeholder name. All of them are hidden; the first is the one that is
-   * restored.
+   * restored. `onDoubt` is told of the first few mentions that stay as they are because nothing shows what they mean.
    */
-  constructor(paths: Record<string, readonly string[]>) {
+  constructor(paths: Record<string, readonly string[]>, onDoubt?: (warning: string) => void) {
     this.#paths = paths;
+    this.#shared = { declared: new Map(), doubts: new Set(), onDoubt };
     for (const [name, aliases] of Object.entries(paths)) {
       for (const path of aliases.flatMap(withRealPath).filter((alias) => alias.length > 3)) {
         this.#add(path, name);
         for (const [spelling, spell] of Object.entries(SPELL)) this.#add(spell(path), `${name}:${spelling}`);
         this.#add(SPELL.json(path).replaceAll("/", "\\/"), `${name}:json`);
+        if (!isCommonPath(path)) continue;
+        for (const spelled of [path, SPELL.uri(path), path.replaceAll("/", "\\/")]) this.#common.set(spelled, path);
       }
     }
     const longestFirst = [...this.#placeholders.keys()].sort((a, b) => b.length - a.length).map(escapeRegExp);
@@ -48,14 +68,60 @@ export class PathPlaceholders {
   /** A copy that hides more directories too, such as an agent's temporary home. */
   with(more: Record<string, string>): PathPlaceholders {
     const added = Object.entries(more).map(([name, path]) => [name, [path]]);
-    return new PathPlaceholders({ ...this.#paths, ...Object.fromEntries(added) });
+    const copy = new PathPlaceholders({ ...this.#paths, ...Object.fromEntries(added) });
+    copy.#shared = this.#shared;
+    return copy;
   }
 
-  readonly hide = (text: string): string => {
+  /** Whether what `hide` makes of a text may depend on the files that exist. */
+  get hasCommonPath(): boolean {
+    return this.#common.size > 0;
+  }
+
+  /** Notes the files that a task is about to write, so that their paths are hidden before they exist. */
+  expect(changes: { globs: readonly string[]; matches(path: string): boolean }): void {
+    if (this.hasCommonPath) this.#shared.declared.set(changes.globs.join("\n"), (path) => changes.matches(path));
+  }
+
+  /** `key` is the name that the text is kept under. */
+  readonly hide = (text: string, key?: string): string =>
+    this.#replace(text, (found, at) => !this.#common.has(found) || this.#isPath(text, found, at, key));
+
+  /** Hides every mention of a directory, for a text that is known to be a path. */
+  readonly hideAll = (text: string): string => this.#replace(text, () => true);
+
+  /**
+   * The form in which two hidden texts are compared. It is the same for equal texts, whatever `hide` decided about each.
+   */
+  readonly comparable = (hidden: string): string => this.hideAll(this.restore(hidden));
+
+  #replace(text: string, isMeant: (found: string, at: number) => boolean): string {
     let mayHold = text.includes(OPENING);
     for (const spelled of this.#placeholders.keys()) mayHold ||= text.includes(spelled);
-    return mayHold ? text.replace(this.#pattern, (found) => this.#placeholders.get(found) ?? `${OPENING}:`) : text;
-  };
+    if (!mayHold) return text;
+    return text.replace(this.#pattern, (found, at: number) =>
+      isMeant(found, at) ? (this.#placeholders.get(found) ?? `${OPENING}:`) : found,
+    );
+  }
+
+  #isPath(text: string, found: string, at: number, key = ""): boolean {
+    const { declared, doubts, onDoubt } = this.#shared;
+    const directory = this.#common.get(found) as string;
+    const before = text.slice(Math.max(0, at - CONTEXT), at);
+    const after = text.slice(at + found.length, at + found.length + CONTEXT * 5);
+    const isDeclared = (path: string) => [...declared.values()].some((matches) => matches(path));
+    const verdict = isPath({ directory, before, after, key }, isDeclared);
+    if (verdict !== undefined || doubts.size >= MOST_DOUBTS) return verdict === true;
+    // A long name is left out of the warning, since it may be a secret that is not known yet.
+    const [name, ...deeper] = namesBelow(after);
+    const shown = directory + (name ? `/${name.length < 16 ? name : "…"}` : "") + (deeper.length > 0 ? "/…" : "");
+    if (doubts.has(shown)) return false;
+    doubts.add(shown);
+    onDoubt?.(
+      `cannot tell whether ${shown} is a path in this workspace, so it is recorded as it is, and will not move to another directory\n  if it is one, make it relative, or record in a directory with a less common name than ${directory}`,
+    );
+    return false;
+  }
 
   readonly restore = (text: string): string => {
     if (!text.includes(OPENING)) return text;

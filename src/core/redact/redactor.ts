@@ -1,9 +1,22 @@
-import { isObject, mapStrings } from "../json.ts";
-import { escapeRegExp } from "../text.ts";
-import { isSecretVariable } from "./names.ts";
+import { existsSync } from "node:fs";
+import { isAbsolute } from "node:path";
+import { isObject } from "../json.ts";
+import { looksLikePassword } from "./likeness.js";
+import { looksGenerated, looksSecret } from "./likeness.ts";
+import { fieldMark, guessMark, hasRedaction, isMark, keptApart, knownMark, percentDecoded } from "./marks.ts";
+import { type NamedValue, namePattern, replaceCookies, replaceField, replaceNamedValues } from "./named-values.ts";
+import { isPasswordName } from "./names.js";
+import { hintOf, isCookieHeader, isCredentialHeader, isSecretVariable } from "./names.ts";
+import { outsideMarks, SecretValues } from "./secret-values.ts";
+import { replaceKeys, replaceUrlPasswords, standInFor } from "./shapes.ts";
 
-/** A config rule: text to hide, a pattern to hide, or a variable whose value to hide. */
-export type RedactRule = string | RegExp | { pattern: string } | { env: string };
+export { fitsRedacted, hasRedaction, isWhollyRedacted } from "./marks.ts";
+
+/** A config rule: a text, a pattern, a variable's value or a field's value to hide; or a made-up secret to leave. */
+export type RedactRule =
+  string | RegExp | { pattern: string } | { env: string } | { field: string } | { allow: string | RegExp };
+
+export const ALLOW_ADVICE = 'if the secret is made up, allow it in the config: redact: [{ allow: "THE VALUE" }]';
 
 /** What a redactor has been told by the config and the environment. */
 export interface SecretSources {
@@ -15,224 +28,209 @@ export interface SecretSources {
   variables: [value: string, name: string][];
 }
 
-export const CREDENTIAL_HEADER =
-  /^((proxy-)?authorization|(set-)?cookie2?|(.*-)?(api-?key|subscription-key|(auth|access|security|session|csrf|xsrf|private)-token|secret))$/i;
-export const CREDENTIAL_PARAMETER =
-  /^(key|api[_-]?key|(access|refresh|id|auth|session)[_-]?token|token|(client[_-]?)?secret|password|passwd|sig|signature|x-(amz|goog)-(signature|credential|security-token))$/i;
-
-const SHORTEST_SECRET = 16;
-const MARK = /\[REDACTED(?::[\w.-]+)?\]/;
-const MARKS = new RegExp(`(${MARK.source})`);
-
-/** What stands in a tape where a secret was. */
-export function redactionMark(label: string): string {
-  return `[REDACTED:${label.replace(/[^\w.-]/g, "_")}]`;
-}
-
-export function hasRedaction(text: string): boolean {
-  return text.includes("[REDACTED") && MARK.test(text);
-}
+/** Variables that are no secrets by their names, and whose values may hold one. */
+const MAY_HOLD_SECRET = /(URL|URI|DSN|PROXY|CONNECTION_STRING|_HEADERS|_KEY)$/i;
+/** The most values that are remembered in passing. Each slows all later redaction; past this they are hidden in place. */
+const MOST_REMEMBERED = 256;
+const DEFAULT_NAMES = namePattern([]);
 
 /**
- * Rewrites `x{16,}` as `x{16}x*`. For the first, V8 keeps a stack entry for each character, and so throws on megabytes
- * of text.
+ * Hides secrets in whatever is about to be stored or hashed, in two tiers. A known secret, such as a variable's value,
+ * gets a mark that matches any value. A value that only its name suggests is a guess, and gets a mark that matches that
+ * value alone. Redacting twice changes nothing more.
  */
-function forLongText({ source, flags }: RegExp): RegExp {
-  return new RegExp(source.replace(/(\[[^\]]*\]|\\[wS])\{(\d+),\}/g, "$1{$2}$1*"), flags);
-}
-
-const TOKENS = [
-  /sk-(?:ant|proj|or|svcacct|admin)-[\w-]{16,}/,
-  /sk-(?=[\w-]{0,40}[A-Z0-9])[\w-]{0,12}[A-Za-z0-9]{20}[\w-]*/,
-  /[sr]k_(?:live|test)_[A-Za-z0-9]{16,}/,
-  /AIza[\w-]{35,}/,
-  /ya29\.[\w-]{20,}/,
-  /(?:AKIA|ASIA)[A-Z0-9]{16}\b/,
-  /gh[pousr]_[A-Za-z0-9]{30,}/,
-  /github_pat_\w{30,}/,
-  /glpat-[\w-]{20,}/,
-  /xox[abeprs]-[\w-]{16,}/,
-  /(?:hf|npm|gsk)_[A-Za-z0-9]{30,}/,
-  /xai-[A-Za-z0-9]{30,}/,
-  /eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}/,
-].map((shape) => forLongText(shape).source);
-const PRIVATE_KEY =
-  /-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[\w\s+/=:,\\]|-(?!----)){32,16384}-----END [A-Z ]*PRIVATE KEY-----/;
-// A key must start a word, but it may follow `\n` or `%20`, whose last character would otherwise look like part of that
-// word.
-const KEY_SHAPES = new RegExp(
-  `(?<=^|[^\\w-]|\\\\[nrt]|%[0-9A-F]{2})(?:${TOKENS.join("|")})|${PRIVATE_KEY.source}`,
-  "g",
-);
-const KEY_SHAPE_HINT = /sk-|k_[lt]|AIza|ya29|A[KS]IA|gh[pousr]_|_pat_|glpat|xox|(?:hf|npm|gsk)_|xai-|eyJ|PRIVATE KEY/;
-
-/** Credentials known by what precedes them. In free text only a long value counts: `?key=title` is no secret. */
-const BY_CONTEXT = [
-  /(\b(?:authorization|x-api-key|x-goog-api-key|api-key)\\?["']?: ?\\?["']?(?:(?:Bearer|Basic|Token) )?)(?=[\w+/=.~-]*\d)[\w+/=.~-]{16,}/gi,
-  /(\b(?:set-)?cookie: ?[\w.-]+=)[\w+/=.%~-]{16,}/gi,
-  /([?&](?:key|api[_-]?key|(?:access_|refresh_|auth_)?token|(?:client_)?secret|password|sig|signature|x-amz-signature)=)[\w+/=.%~-]{16,}/gi,
-  /(:\/\/[\w.%-]{1,64}:)[^\s/@"'[\]<>${}]{4,256}(?=@[\w.-]+)/g,
-].map(forLongText);
-const BY_CONTEXT_HINT = /authorization|key|cookie|token=|secret=|password=|sig(?:nature)?=|@/i;
-const CREDENTIAL_VALUE = forLongText(/^(?:(?:Bearer|Basic|Token) \S+|\S{16,}|[\w.-]+=\S+(?:; .*)?)$/i);
-
-/** Hides secrets in whatever is about to be stored or hashed. Redacting twice changes nothing more. */
 export class Redactor {
-  readonly #rules: readonly RedactRule[];
   readonly sources: SecretSources = { literals: [], patterns: [], namedVariables: new Set(), variables: [] };
-  readonly #patterns = this.sources.patterns;
-  /** Each spelling of each known secret, and the name to mark it with. */
-  readonly #labels = new Map<string, string>();
-  readonly #newSecrets = new Map<string, string>();
-  #compiled: RegExp | undefined;
+  /** Whether `?key=` and `?token=` are guessed at. A reader of stored tapes cannot tell which of them `spare` left. */
+  guessesAmbiguous = true;
+  readonly #known = new SecretValues();
+  readonly #guessed = new SecretValues();
+  /** Passwords such as `postgres`, with their marks. Each is hidden only where it stands as a password. */
+  readonly #plainPasswords = new Map<string, string>();
+  readonly #fields = new Set<string>();
+  readonly #allowed: (string | RegExp)[] = [];
+  readonly #spared = new Set<string>();
+  readonly #seenVariables = new Set<string>();
+  readonly #names: RegExp;
 
   constructor(rules: readonly RedactRule[] = [], env: NodeJS.ProcessEnv = process.env) {
-    this.#rules = rules;
+    const { literals, patterns, namedVariables } = this.sources;
     for (const rule of rules) {
-      if (typeof rule === "string") this.addSecret(rule, "rule");
-      else if (rule instanceof RegExp) this.#patterns.push(new RegExp(rule, `${rule.flags.replace(/[gy]/g, "")}g`));
-      else if ("pattern" in rule) this.#patterns.push(new RegExp(rule.pattern, "g"));
+      if (typeof rule === "string") literals.push(rule);
+      else if (rule instanceof RegExp) patterns.push(new RegExp(rule, `${rule.flags.replace(/[gy]/g, "")}g`));
+      else if ("pattern" in rule) patterns.push(new RegExp(rule.pattern, "g"));
+      else if ("env" in rule) namedVariables.add(rule.env);
+      else if ("field" in rule) this.#fields.add(rule.field.toLowerCase());
+      else this.#allowed.push(rule.allow);
     }
-    this.sources.literals = rules.filter((rule) => typeof rule === "string");
+    this.#names = this.#fields.size > 0 ? namePattern(this.#fields) : DEFAULT_NAMES;
+    for (const literal of literals) this.#know(literal, knownMark("rule"));
     this.learn(env);
   }
 
   /** Adds the secrets in `env`. Call it again to pick up variables that a flow loaded after the run began. */
   learn(env: NodeJS.ProcessEnv = process.env): void {
-    const named = new Set(this.#rules.flatMap((rule) => (isObject(rule) && "env" in rule ? [rule.env] : [])));
-    for (const name of Object.keys(env).sort()) {
-      if (!named.has(name) && !isSecretVariable(name)) continue;
+    const { namedVariables, variables } = this.sources;
+    const isSecret = (name: string) => namedVariables.has(name) || isSecretVariable(name);
+    const names = Object.keys(env).filter((name) => isSecret(name) || MAY_HOLD_SECRET.test(name));
+    for (const name of names.sort()) {
       const value = env[name]?.trim();
-      if (named.has(name)) this.sources.namedVariables.add(name);
-      const { variables } = this.sources;
-      if (value && !variables.some((seen) => seen[0] === value && seen[1] === name)) variables.push([value, name]);
-      if (value && (named.has(name) || value.length >= SHORTEST_SECRET)) this.addSecret(value, name);
+      if (!value || this.#seenVariables.has(`${name}=${value}`)) continue;
+      this.#seenVariables.add(`${name}=${value}`);
+      if (isSecret(name)) {
+        variables.push([value, name]);
+        this.#learnVariable(name, value);
+      } else if (/_HEADERS$/i.test(name)) this.#learnHeaders(value, name);
+      else if (/(?<!PUBLIC|CACHE)_KEY$/i.test(name) && looksGenerated(value)) this.addGuess(name, value);
+      this.#learnUrlPasswords(value);
     }
   }
 
-  addSecret(value: string, label: string): void {
-    if (value === "" || this.#labels.has(value) || hasRedaction(value)) return;
-    if (!this.#newSecrets.has(value)) this.#newSecrets.set(value, label);
+  #learnVariable(name: string, value: string): void {
+    const isPassword = isPasswordName(name);
+    if (this.sources.namedVariables.has(name)) this.#know(value, knownMark(name));
+    // Such a variable says where a secret is kept, or, like `PROJECT_PWD`, is a working directory.
+    else if (isAbsolute(value) && existsSync(value)) return;
+    else if (isPassword ? looksLikePassword(value) : looksSecret(value)) this.#know(value, knownMark(name));
+    else if (isPassword && !this.#isAllowed(value)) this.#plainPasswords.set(value, knownMark(name));
   }
 
-  /**
-   * The pattern that matches every known secret. It is built at first use, since every test has a redactor and most
-   * never need it.
-   */
-  get #values(): RegExp | undefined {
-    if (this.#newSecrets.size === 0) return this.#compiled;
-    for (const [value, label] of this.#newSecrets) {
-      for (const spelling of spellings(value)) if (!this.#labels.has(spelling)) this.#labels.set(spelling, label);
+  /** Reads a list such as `x-api-key: abc` or `authorization=Bearer%20abc`, as SDKs and OpenTelemetry take it. */
+  #learnHeaders(list: string, variable: string): void {
+    for (const [, name = "", value = ""] of list.matchAll(/([\w-]+) ?[:=]([^\n,]+)/g)) {
+      const secret = value.trim().split(/ |%20/).at(-1) as string;
+      if (isCredentialHeader(name) && looksSecret(secret)) this.addSecret(secret, variable);
     }
-    this.#newSecrets.clear();
-    const longestFirst = [...this.#labels.keys()].sort((a, b) => b.length - a.length);
-    this.#compiled = new RegExp(longestFirst.map(escapeRegExp).join("|"), "g");
-    return this.#compiled;
+  }
+
+  #learnUrlPasswords(text: string): void {
+    replaceUrlPasswords(text, (password) => {
+      const plain = percentDecoded(password.replaceAll("+", "%2B"));
+      if (looksSecret(plain) && this.#known.size < MOST_REMEMBERED) this.addSecret(plain, "password");
+      return password;
+    });
+  }
+
+  /** Makes `value` a known secret, to be hidden wherever it appears. */
+  addSecret(value: string, label = "secret"): void {
+    this.#know(value, standInFor(value, label));
+  }
+
+  #know(value: string, standIn: string): void {
+    if (value !== "" && !hasRedaction(value) && !this.#isAllowed(value)) this.#known.add(value, standIn);
+  }
+
+  /** Makes `value`, which was found under `name`, a guessed secret, to be hidden wherever it appears. */
+  addGuess(name: string, value: string): void {
+    if (!looksSecret(value) || this.#isLeft(value) || this.#guessed.has(value)) return;
+    if (this.#fields.has(name.toLowerCase())) this.#know(value, fieldMark(name));
+    else if (this.#guessed.size < MOST_REMEMBERED) this.#guessed.add(value, guessMark(name, value));
+  }
+
+  /** Says that `value` is no secret, whatever name it is found under, unless it is taken for one already. */
+  spare(value: string): void {
+    if (!this.#guessed.has(value)) this.#spared.add(value);
+  }
+
+  #isAllowed(value: string): boolean {
+    return this.#allowed.some((rule) => (typeof rule === "string" ? rule === value : value.search(rule) >= 0));
+  }
+
+  #isLeft(value: string): boolean {
+    return value === "" || hasRedaction(value) || this.#spared.has(value) || this.#isAllowed(value);
+  }
+
+  readonly #judge = ({ name, value, isLikely }: NamedValue): string | undefined => {
+    const isRuled = this.#fields.size > 0 && this.#fields.has(name.toLowerCase());
+    if (isRuled) return value === "" || isMark(value) || this.#isAllowed(value) ? undefined : fieldMark(name);
+    if (this.#plainPasswords.has(value) && isPasswordName(name)) return this.#plainPasswords.get(value);
+    if (!isLikely || this.#isLeft(value)) return undefined;
+    return this.guessesAmbiguous || hintOf(name) !== "ambiguous" ? guessMark(name, value) : undefined;
+  };
+
+  readonly #judgeAndRemember = (found: NamedValue): string | undefined => {
+    const standIn = this.#judge(found);
+    if (standIn !== undefined) this.addGuess(found.name, found.value);
+    return standIn;
+  };
+
+  /** Hides the known secrets alone. */
+  known(text: string): string {
+    this.#learnUrlPasswords(text);
+    let clean = this.#known.hide(text);
+    for (const pattern of this.sources.patterns) clean = outsideMarks(clean, pattern, this.#ruled);
+    return replaceUrlPasswords(replaceKeys(clean, this.#key), this.#password);
+  }
+
+  readonly #ruled = (secret: string) => (this.#isAllowed(secret) ? secret : knownMark("rule"));
+  readonly #key = (secret: string) => this.standIn(secret, "key");
+  readonly #password = (secret: string) => this.standIn(secret, "password");
+
+  /** What takes the place of a value that is known to be secret by where it stands. */
+  standIn(secret: string, label: string): string {
+    return hasRedaction(secret) || this.#isAllowed(secret) ? secret : standInFor(secret, label);
   }
 
   text(text: string): string {
-    let clean = text;
-    if (this.#values) clean = outsideMarks(clean, this.#values, (found) => this.#labels.get(found) ?? "secret");
-    for (const pattern of this.#patterns) clean = outsideMarks(clean, pattern, () => "rule");
-    if (clean.length < SHORTEST_SECRET) return clean;
-    if (KEY_SHAPE_HINT.test(clean)) clean = clean.replace(KEY_SHAPES, redactionMark("key"));
-    if (!BY_CONTEXT_HINT.test(clean)) return clean;
-    for (const pattern of BY_CONTEXT) clean = clean.replace(pattern, `$1${redactionMark("credential")}`);
-    return clean;
+    return this.field(text);
+  }
+
+  /** Redacts like `text`. `key` is the name that the text is kept under, which may make all of it a secret. */
+  field(text: string, key?: string): string {
+    let clean = this.#guessed.hide(this.known(text));
+    if (key !== undefined && (hintOf(key) || this.#fields.size > 0))
+      clean = replaceField(key, clean, this.#judgeAndRemember);
+    else if (key !== undefined && isCookieHeader(key)) clean = replaceCookies(clean, this.#judgeAndRemember);
+    return replaceNamedValues(clean, this.#names, this.#judge, key);
   }
 
   /**
-   * Redacts like `text`. If `key` is the name of a credential header, a value that looks like a credential is hidden
-   * whole.
+   * Redacts a parameter of a request. A replay never gives a request back, so a guess costs little here, and a short or
+   * plain value is hidden too.
    */
-  field(text: string, key?: string): string {
-    const clean = this.text(text);
-    const isCredential = key !== undefined && CREDENTIAL_HEADER.test(key) && CREDENTIAL_VALUE.test(clean);
-    return isCredential && !hasRedaction(clean) ? redactionMark("credential") : clean;
+  parameter(name: string, text: string): string {
+    const value = this.field(text, name);
+    const hint = hintOf(name);
+    const isOpaque = looksGenerated(value) || (looksSecret(value) && !/[\s/.]/.test(value));
+    const isLikely = hint === "credential" || (hint !== undefined && isOpaque);
+    return this.#judge({ name, value, isLikely }) ?? value;
   }
 
-  /** Redacts every string and key of a JSON value. */
-  json<T>(value: T): T {
-    return mapStrings(value, (text, key) => this.field(text, key));
+  /** Redacts every string and key of a JSON value. Keys that differ only in a secret stay apart. */
+  json<T>(value: T, key?: string): T {
+    if (typeof value === "string") return this.field(value, key) as T;
+    if (Array.isArray(value)) return value.map((item) => this.json(item, key)) as T;
+    if (!isObject(value)) return value;
+    const entries = Object.entries(value);
+    const names = keptApart(entries.map(([name]) => this.text(name)));
+    return Object.fromEntries(entries.map(([name, item], at) => [names[at], this.json(item, name)])) as T;
   }
 
   /** Redacts bytes of any kind; the same object comes back when they hold no secret. */
   bytes(bytes: Uint8Array): Uint8Array {
-    const text = latin1(bytes);
+    const text = asBuffer(bytes).toString("latin1");
     const clean = this.text(text);
     return clean === text ? bytes : Buffer.from(clean, "latin1");
   }
 
-  /**
-   * The label of a secret that these bytes hold, if any. A file cannot be redacted, only left off the tape. So text
-   * that looks like a credential only by its context, such as `postgres://user:password@host` in a README, does not
-   * count.
-   */
+  /** The label of the first secret that `text` would hide in these bytes, read as UTF-8 or as UTF-16, if there is one. */
   secretIn(bytes: Uint8Array): string | undefined {
-    const text = latin1(bytes);
-    for (const view of text.includes("\0") ? [text, text.replaceAll("\0", "")] : [text]) {
-      const value = this.#values && view.match(this.#values)?.[0];
-      if (value) return this.#labels.get(value);
-      if (KEY_SHAPE_HINT.test(view) && view.search(KEY_SHAPES) >= 0) return "a key";
+    const buffer = asBuffer(bytes);
+    const text = buffer.toString("latin1");
+    const views = text.includes("\0") ? [text, text.replaceAll("\0", "")] : [text];
+    if (this.sources.patterns.length > 0) views.push(buffer.toString());
+    for (const view of views) {
+      const clean = this.text(view);
+      if (clean === view) continue;
+      let at = 0;
+      while (clean[at] === view[at]) at++;
+      const label = /^\[REDACTED:([\w.-]+)/.exec(clean.slice(at, at + 100))?.[1] ?? "key";
+      return label === "key" ? "a key" : label === "rule" ? "a redact rule" : label;
     }
-    const decoded =
-      this.#patterns.length > 0 ? Buffer.from(bytes).toString().replaceAll(new RegExp(MARK, "g"), "") : "";
-    return this.#patterns.some((pattern) => decoded.match(pattern)?.some(Boolean)) ? "a redact rule" : undefined;
+    return undefined;
   }
 }
 
-function latin1(bytes: Uint8Array): string {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength).toString("latin1");
-}
-
-function outsideMarks(text: string, pattern: RegExp, label: (found: string) => string): string {
-  const hide = (part: string) => part.replace(pattern, (found) => found && redactionMark(label(found)));
-  if (!text.includes("[REDACTED")) return hide(text);
-  return text
-    .split(MARKS)
-    .map((part, index) => (index % 2 ? part : hide(part)))
-    .join("");
-}
-
-/** A value as it appears plain, in JSON, in a URL or form, as raw bytes, and inside base64 at any offset. */
-function spellings(value: string): Set<string> {
-  const bytes = Buffer.from(value);
-  const json = JSON.stringify(value).slice(1, -1);
-  const url = encodeURIComponent(bytes.toString());
-  const all = new Set([value, bytes.toString("latin1"), json, json.replaceAll("/", "\\/"), url]);
-  all.add(url.replace(/%[0-9A-F]{2}/g, (code) => code.toLowerCase()));
-  all.add(url.replaceAll("%2F", "/"));
-  all.add(new URLSearchParams({ v: value }).toString().slice(2));
-  if (bytes.length < 8) return all;
-  for (const alphabet of ["base64", "base64url"] as const) {
-    all.add(bytes.toString(alphabet));
-    for (const offset of [0, 1, 2]) {
-      const encoded = Buffer.concat([Buffer.alloc(offset), bytes]).toString(alphabet);
-      all.add(encoded.slice(Math.ceil((offset * 4) / 3), Math.floor(((offset + bytes.length) * 4) / 3)));
-    }
-  }
-  return all;
-}
-
-/**
- * Whether `actual` equals `stored` when each redaction mark is a wildcard. Inside a longer text a mark matches only one
- * word, so that a sentence added beside a secret still counts as a change.
- */
-export function fitsRedacted(stored: string, actual: string): boolean {
-  if (stored === actual) return true;
-  if (!hasRedaction(stored)) return false;
-  if (isWhollyRedacted(stored)) return true;
-  const [head = "", ...fixed] = stored.split(MARK);
-  if (!actual.startsWith(head)) return false;
-  let at = head.length;
-  return fixed.every((part, index) => {
-    const start = index === fixed.length - 1 ? actual.length - part.length : actual.indexOf(part, at);
-    if (start < at || !actual.startsWith(part, start) || /\s/.test(actual.slice(at, start))) return false;
-    at = start + part.length;
-    return true;
-  });
-}
-
-export function isWhollyRedacted(stored: unknown): boolean {
-  return typeof stored === "string" && stored.startsWith("[REDACTED") && stored.replace(MARK, "") === "";
+function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }

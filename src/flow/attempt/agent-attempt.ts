@@ -108,7 +108,7 @@ export class AgentAttempt {
     const { run, outcomes, context } = this.#running;
     const { corrections: allowed = DEFAULT_CORRECTIONS } = this.#definition.options;
     const places = run.codec.places.with(conversation.places);
-    const stored = (text: string, key?: string) => places.hide(run.codec.redactor.field(text, key));
+    const stored = (text: string, key?: string) => places.hide(run.codec.redactor.field(text, key), key);
     const note = (event: TranscriptEvent) => this.#transcript.push(`${JSON.stringify(mapStrings(event, stored))}\n`);
     const corrections: string[][] = [];
     /** The verdict on the agent's latest output. It is cleared when the agent is sent back to correct that. */

@@ -35,6 +35,7 @@ export interface CallFacts {
 export function fingerprintCall(run: RunContext, prepared: Prepared, facts: CallFacts): Awaitable<Fingerprinted> {
   const { definition, context } = prepared;
   const { normalize, outsideState, changes } = definition.options;
+  run.codec.places.expect(prepared.changes);
   const plain = { ...context, key: facts.family };
   // A normaliser may change its argument in place, and the task must still get the params as they were.
   const params = normalize ? normalize(copyOf(context.params)) : context.params;

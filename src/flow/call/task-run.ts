@@ -7,7 +7,7 @@ import { whenAborted } from "../../core/signals.ts";
 import type { AttemptSummary, TaskEvent } from "../../core/types/events.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
 import { isOk, type Stop, type TaskResult } from "../../core/types/task-result.ts";
-import { defaultKey, numbered } from "../../tape/names.ts";
+import { numbered } from "../../tape/names.ts";
 import { deadBranches, spacedBranchWarnings } from "../../workspace/dead-branches.ts";
 import { Pattern } from "../../workspace/patterns.ts";
 import type { InputFiles } from "../../workspace/workspace.ts";
@@ -17,6 +17,7 @@ import type { CallOptions } from "../declare/options.ts";
 import { fingerprintCall } from "./fingerprint-call.ts";
 import { agentSpecOf, type Prepared, prepare } from "./prepare.ts";
 import { settingOf } from "./settings.ts";
+import { storedNames } from "./stored-names.ts";
 import type { TaskGroup } from "./task-group.ts";
 
 export interface Call {
@@ -52,12 +53,10 @@ export class TaskRun {
   constructor(group: TaskGroup, definition: Definition, call: Call) {
     const { key, signal } = callOptions(definition, call.options);
     const { codec, interrupted } = group.run;
-    const stable = (text: string) => codec.text(text).normalize("NFC");
     this.#group = group;
     this.#definition = definition;
     this.#call = call;
-    this.#unit = call.unit === null ? null : stable(call.unit);
-    this.#family = key === undefined ? defaultKey(definition.kind, this.#unit) : stable(key);
+    ({ unit: this.#unit, family: this.#family } = storedNames(definition.kind, call.unit, key, codec, group.backend));
     this.#number = group.count(definition.kind, this.#family);
     this.#key = numbered(this.#family, this.#number);
     const outer = group.parent?.signal ?? interrupted;
@@ -206,7 +205,7 @@ export class TaskRun {
   #fingerprintOf(prepared: Prepared, inputs: InputFiles | undefined, agent: Started["agent"]) {
     if (!inputs) return "it ran outside any run";
     const { backend, run } = this.#group;
-    const facts = { unit: this.#unit, family: this.#family, inputs: inputs.hashes, agent };
+    const facts = { unit: this.#call.unit, family: this.#family, inputs: inputs.hashes, agent };
     return recovering<Fingerprinted | string>(
       () => fingerprintCall(run, prepared, facts),
       (error) => {

@@ -8,7 +8,7 @@ import { align, carrySizes, changeJoined, type Stretch } from "./rewrite.ts";
 
 export interface Cleaner {
   redactor: Redactor;
-  hide: (text: string) => string;
+  hide: (text: string, key?: string) => string;
 }
 
 interface ChunkedBody {
@@ -119,7 +119,10 @@ function cleanDeltas(events: Json[], { redactor, hide }: Cleaner): Json[] {
     const pieces = slots.map(({ holder, key }) => holder[key] as string);
     const clean = DELTA_FIELD.test(slots[0]?.key ?? "")
       ? changeJoined(pieces, (text) => redactor.text(hide(text)))
-      : changeJoined(pieces.map(hide), (text) => (new Set(pieces).size > 1 ? redactor.text(text) : text));
+      : changeJoined(
+          pieces.map((piece) => hide(piece, slots[0]?.key)),
+          (text) => (new Set(pieces).size > 1 ? redactor.text(text) : text),
+        );
     for (const [index, { holder, key }] of slots.entries()) holder[key] = clean[index] as string;
   }
   return redactor.json(copies);

@@ -3,7 +3,7 @@
 /** A stretch of a text, and what took its place. */
 export type Stretch = [before: string, after: string];
 
-const MARKS = /(\[REDACTED(?::[\w.-]+)?\]|\{\{flowtape:(?::|[\w:]+\}\}))/;
+const REPLACEMENTS = /(\[REDACTED(?::[\w.:-]+)?\]|REDACTED_JWT|\{\{flowtape:(?::|[\w:]+\}\}))/;
 
 /**
  * Pairs each stretch of `before` with what redaction and path placeholders made of it in `after`. An ambiguous boundary
@@ -11,7 +11,7 @@ const MARKS = /(\[REDACTED(?::[\w.-]+)?\]|\{\{flowtape:(?::|[\w:]+\}\}))/;
  */
 export function align(before: string, after: string): Stretch[] {
   if (before === after) return [[before, after]];
-  const pieces = after.split(MARKS);
+  const pieces = after.split(REPLACEMENTS);
   const stretches: Stretch[] = [];
   let at = 0;
   let pending = "";

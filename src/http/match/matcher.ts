@@ -1,7 +1,7 @@
 import stableStringify from "fast-json-stable-stringify";
 import { sha256 } from "../../core/hash.ts";
 import { agree } from "../../core/json.ts";
-import { fitsRedacted, hasRedaction } from "../../core/redact/redactor.ts";
+import { addsToSecret, fitsRedacted, hasRedaction, restsOnOldGuess, VERSION_1_MARK } from "../../core/redact/marks.ts";
 import type { ExchangeReader } from "../play/exchange-reader.ts";
 import type { Normalize } from "./normalize.ts";
 import type { RequestView } from "./request-view.ts";
@@ -36,6 +36,8 @@ export class Matcher {
   readonly #redacted = new Map<Group, RequestView>();
   readonly #headers = new Map<number, SelectingHeaders>();
   readonly #repeats = new Map<number, number>();
+  /** The requests that hold a format 1 mark, by position. */
+  readonly #oldMarks = new Map<number, RequestView>();
   #indexed = false;
   #firstUnused = 0;
 
@@ -69,7 +71,7 @@ export class Matcher {
       return Object.keys({ ...stored, ...normal.headers }).filter(
         (name) =>
           !agree(stored[name], normal.headers?.[name], fitsRedacted) &&
-          !agree(stored[name], redacted().headers?.[name]),
+          !agree(stored[name], redacted().headers?.[name], fitsRedacted),
       );
     };
     let exhausted: number | undefined;
@@ -86,6 +88,14 @@ export class Matcher {
     if (exhausted !== undefined) return this.#play(exhausted);
     const [group] = groups;
     return group && orNear ? this.#nearMatch(group, normal, differing) : undefined;
+  }
+
+  /** Whether a request matched `position` by a format 1 mark, at a place where it has no known secret. */
+  restsOnOldGuess(position: number, redact: () => RequestView): boolean {
+    const stored = this.#oldMarks.get(position);
+    if (!stored) return false;
+    const { headers, ...clean } = this.#normalize(redact());
+    return !agree(stored, clean, (old, text) => !restsOnOldGuess(old, text));
   }
 
   /** Plays an answer to the same request from another version of the client, unless there are several to choose from. */
@@ -115,13 +125,17 @@ export class Matcher {
 
   /**
    * The groups that match a request, by the first rule that finds any: equal as sent, equal once redacted, or equal
-   * with redaction marks as wildcards.
+   * where each redaction mark fits what stands in its place.
    */
   *#candidates({ headers, ...normal }: RequestView, redacted: () => RequestView): Iterable<Group> {
     const exact = this.#groups.get(requestKey(normal)) ?? this.#groups.get(requestKey(redacted()));
     if (exact) return yield exact;
+    const { headers: _, ...clean } = redacted();
     for (const [group, stored] of this.#redacted) {
-      if (agree(stored, normal, fitsRedacted)) yield group;
+      // The request as sent is tried too, since the tape may hold in clear what is redacted today.
+      const fitsAsSent = () =>
+        agree(stored, normal, fitsRedacted) && agree(stored, clean, (old, text) => !addsToSecret(old, text));
+      if (agree(stored, clean, fitsRedacted) || fitsAsSent()) yield group;
     }
   }
 
@@ -143,6 +157,7 @@ export class Matcher {
       group.positions.push(position);
       this.#groups.set(key, group);
       if (hasRedaction(text)) this.#redacted.set(group, normal);
+      if (text.includes(VERSION_1_MARK)) this.#oldMarks.set(position, normal);
     }
   }
 }

@@ -1,5 +1,5 @@
 import { isObject, ownEntry, pathTo } from "../../core/json.ts";
-import { fitsRedacted } from "../../core/redact/redactor.ts";
+import { adviceOnGuesses, fitsRedacted } from "../../core/redact/marks.ts";
 import { clip, plural, sharedStart } from "../../core/text.ts";
 import type { RequestView } from "./request-view.ts";
 
@@ -34,6 +34,7 @@ export function explainMiss(actual: RequestView, recorded: RequestView[], used: 
     `the nearest is exchange ${position + 1} of ${recorded.length}; - is as recorded, + is as sent now`,
     ...differences.slice(0, DIFFERENCES_SHOWN).flatMap(show),
     ...(more > 0 ? [`and ${plural(more, "more difference")}`] : []),
+    ...adviceOnGuesses(differences.map(({ recorded, actual }) => [recorded, actual])),
     ...(differsInHostAlone(differences)
       ? ["only the address differs: if the client had another base URL when recording, give it that one here too"]
       : []),

@@ -3,7 +3,6 @@ import { isObject, type Json, mapStrings } from "../../core/json.ts";
 import type { Normalizers } from "../../core/types/relay.ts";
 import { providerUrl } from "../models/providers.ts";
 import { withoutToolTimes } from "../models/tool-results.ts";
-import { redactQuery } from "../record/credentials.ts";
 import { withQueryByValue } from "./query.ts";
 import type { RequestView } from "./request-view.ts";
 
@@ -26,7 +25,7 @@ export function normalizer(...sets: (Normalizers | undefined)[]): Normalize {
   const isKept = (name: string) => !ignored.some((path) => path.length === 1 && path[0] === name);
 
   return (view) => {
-    const normal = { ...view, url: withQueryByValue(replace(redactQuery(providerUrl(view.url)))) };
+    const normal = { ...view, url: withQueryByValue(replace(providerUrl(view.url))) };
     if (view.headers) {
       const kept = Object.entries(view.headers).filter(([name]) => !ignoredHeaders.has(`header:${name}`));
       if (kept.length === 0) delete normal.headers;

@@ -1,5 +1,7 @@
 import { sha256 } from "../../core/hash.ts";
-import { type Json, mapStrings, nestsTooDeep } from "../../core/json.ts";
+import { isObject, type Json, mapStrings, nestsTooDeep } from "../../core/json.ts";
+import { withoutClaims } from "../../core/redact/marks.ts";
+import { hintOf } from "../../core/redact/names.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import type { BlobSink, BlobSource } from "../../tape/blobs.ts";
@@ -7,7 +9,7 @@ import { bodyTooDeep, bodyTooLarge, looksLikeJson, MAX_BODY_BYTES, parseExactJso
 import { parseMultipart, printMultipart, withFixedBoundaries } from "../body/multipart.ts";
 import { type Exchange, headerValue, NO_BYTES } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
-import { redactField, redactQuery } from "../record/credentials.ts";
+import { redactUrl } from "../record/credentials.ts";
 import type { SelectingHeaders } from "./selecting-headers.ts";
 
 type PartView = { name: string; filename?: string; type?: string; text?: string; blob?: string };
@@ -104,20 +106,27 @@ export function hidePaths(view: RequestView, places: PathPlaceholders): RequestV
   return changesAny(view, places.hide) ? mapStrings(view, places.hide) : view;
 }
 
-function changesAny(value: unknown, change: (text: string) => string): boolean {
-  if (typeof value === "string") return change(value) !== value;
+function changesAny(value: unknown, change: (text: string, key?: string) => string, key?: string): boolean {
+  if (typeof value === "string") return change(value, key) !== value;
   if (typeof value !== "object" || value === null) return false;
-  if (Array.isArray(value)) return value.some((item) => changesAny(item, change));
-  return Object.keys(value).some((key) => change(key) !== key || changesAny(value[key as keyof object], change));
+  if (Array.isArray(value)) return value.some((item) => changesAny(item, change, key));
+  return Object.keys(value).some(
+    (name) => change(name) !== name || changesAny(value[name as keyof object], change, name),
+  );
 }
 
 export function redactRequest(view: RequestView, redactor: Redactor): RequestView {
-  const clean = redactor.json({ ...view, url: redactQuery(view.url) });
-  for (const field of clean.form ?? []) field[1] = redactField(...field, redactor);
+  const clean = redactor.json({ ...view, url: redactUrl(view.url, redactor) });
+  for (const field of clean.form ?? []) field[1] = redactor.parameter(...field);
   for (const part of clean.parts ?? []) {
-    if (part.text !== undefined && part.filename === undefined) part.text = redactField(part.name, part.text, redactor);
+    if (part.text !== undefined && part.filename === undefined) part.text = redactor.parameter(part.name, part.text);
   }
-  return clean;
+  const { json } = clean;
+  for (const [name, value] of isObject(json) ? Object.entries(json) : []) {
+    if (typeof value === "string" && hintOf(name) === "credential")
+      Object.assign(json as object, { [name]: redactor.parameter(name, value) });
+  }
+  return changesAny(clean, withoutClaims) ? mapStrings(clean, withoutClaims) : clean;
 }
 
 /** Turns a view back into a body. A form or multipart body comes with the content type that is needed to read it. */

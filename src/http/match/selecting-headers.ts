@@ -1,6 +1,6 @@
 /** The request headers that select an answer. They are stored with the request, and tell equal requests apart. */
 import { byCodeUnit } from "../../core/fs/paths.ts";
-import { CREDENTIAL_HEADER } from "../../core/redact/redactor.ts";
+import { isCookieHeader, isCredentialHeader } from "../../core/redact/names.ts";
 import type { Header } from "../exchange.ts";
 
 /** By name, in lower case. */
@@ -28,7 +28,8 @@ export function selectingHeaders(
   const found = new Map<string, string>();
   for (const [given, value] of headers) {
     const name = given.toLowerCase();
-    const isListed = more.some((listed) => listed.toLowerCase() === name) && !CREDENTIAL_HEADER.test(name);
+    const isListed =
+      more.some((listed) => listed.toLowerCase() === name) && !isCredentialHeader(name) && !isCookieHeader(name);
     if (!isListed && !SELECTING.test(name)) continue;
     found.set(name, found.has(name) ? `${found.get(name)}, ${value}` : value);
   }

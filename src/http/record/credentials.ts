@@ -1,89 +1,151 @@
+/** Where HTTP carries credentials: in headers, cookies, URLs, forms and the fields of a JSON body. */
 import { isObject, type Json } from "../../core/json.ts";
-import {
-  CREDENTIAL_HEADER,
-  CREDENTIAL_PARAMETER,
-  hasRedaction,
-  type Redactor,
-  redactionMark,
-} from "../../core/redact/redactor.ts";
-import type { Header } from "../exchange.ts";
+import { isSecretCookie, looksGenerated, looksSecret } from "../../core/redact/likeness.ts";
+import { hasRedaction, isMark, percentDecoded } from "../../core/redact/marks.ts";
+import { hintOf, isCookieHeader, isCredentialHeader, PAGING } from "../../core/redact/names.ts";
+import type { Redactor } from "../../core/redact/redactor.ts";
+import { asBuffer, jsonOf } from "../body/body.ts";
+import type { Exchange, Header } from "../exchange.ts";
 
-/** Names that as often hold something harmless, as in `?key=title`. */
-const AMBIGUOUS = /^(key|token|sig|signature)$/i;
+/** A reply's fields are read for credentials only up to this size. A larger one is still redacted in place. */
+const LARGEST_READ = 128 * 1024;
 
-function isCredentialHeader(name: string): boolean {
-  return (
-    CREDENTIAL_HEADER.test(name) ||
-    /(^|-)(auth|authorization|token|password|jwt)$|^x-(?!.*(idempotency|cache)).*-key$/i.test(name)
-  );
+/** Redacts a request's URL, and leaves all but its secrets as they are spelled. */
+export function redactUrl(url: string, redactor: Redactor): string {
+  const clean = redactor.text(url);
+  if (!clean.includes("=")) return clean;
+  return clean.replace(/([?&#])([\w.-]+)=([^&#\s>]+)/g, (found, lead, name: string, written: string) => {
+    const value = redactor.parameter(name, percentDecoded(written));
+    return isMark(value) ? `${lead}${name}=${value}` : found;
+  });
 }
 
-/**
- * Whether a credential is worth hiding everywhere. A dummy key such as `ollama` or `not-needed` is not: hiding that
- * word would damage the tape.
- */
-function looksSecret(value: string): boolean {
-  return value.length >= 16 || (value.length >= 8 && /\d/.test(value));
+/** Headers such as `x-shop-token` and `x-object-key`, which may hold a credential, and may not. */
+function mayBeCredential([name, value]: Header): boolean {
+  return /(^|-)token$|^x-.*-key$/i.test(name) && !PAGING.test(name) && looksGenerated(value);
 }
 
-/** Whether a query parameter or a form's field holds a credential. */
-function isCredentialField(name: string, value: string): boolean {
-  if (value === "" || !CREDENTIAL_PARAMETER.test(name) || hasRedaction(value)) return false;
-  return !AMBIGUOUS.test(name) || looksSecret(value);
+function cookiesOf([name, value]: Header): { name: string; value: string }[] {
+  return value
+    .split(";")
+    .slice(0, /^set-/i.test(name) ? 1 : undefined)
+    .map((cookie) => ({
+      name: cookie.split("=", 1)[0]?.trim() ?? "",
+      value: cookie.slice(cookie.indexOf("=") + 1).trim(),
+    }));
 }
 
-export function redactField(name: string, value: string, redactor: Redactor): string {
-  return isCredentialField(name, value) ? redactionMark("credential") : redactor.text(value);
+export function redactHeader(header: Header, redactor: Redactor): Header {
+  const [name, value] = header;
+  const hidden = (secret: string, label: string) => redactor.standIn(secret, label);
+  if (isCredentialHeader(name)) return [name, redactor.text(value.replace(/\S+$/, (token) => hidden(token, "secret")))];
+  const [cookie] = name === "set-cookie" ? cookiesOf(header) : [];
+  if (!cookie || !isSecretCookie(cookie.name, cookie.value)) return [name, redactor.field(value, name)];
+  return [
+    name,
+    redactor.text(value.replace(/^([^=;]*=)?([^;]+)/, (_, lead = "", secret) => lead + hidden(secret, "cookie"))),
+  ];
 }
 
-/** Hides the values of a URL's credential parameters, and leaves the rest as it is spelled. */
-export function redactQuery(url: string): string {
-  if (!url.includes("=")) return url;
-  return url.replace(/([?&#])([\w.-]+)=([^&#\s>]*)/g, (found, lead, name, value) =>
-    isCredentialField(name, value) ? `${lead}${name}=${redactionMark("credential")}` : found,
-  );
+/** Cloudflare sets these in every reply of many model providers, and no client reads them. */
+export function isBotCookie([name, value]: Header): boolean {
+  return /^set-cookie$/i.test(name) && /^(__cf_bm|_cfuvid)=/.test(value);
 }
 
-export function redactHeader([name, value]: Header, redactor: Redactor): Header {
-  if (name === "set-cookie") {
-    return [name, redactor.text(value.replace(/^([^=;]*=)?[^;]+/, `$1${redactionMark("cookie")}`))];
+/** The known secrets that a header carries. */
+function secretsOf(header: Header): string[] {
+  const [name, value] = header;
+  if (isCookieHeader(name)) {
+    return cookiesOf(header).flatMap((cookie) => (isSecretCookie(cookie.name, cookie.value) ? [cookie.value] : []));
   }
-  return [name, isCredentialHeader(name) ? redactionMark("credential") : redactor.text(redactQuery(value))];
-}
-
-function learn(value: string, redactor: Redactor): void {
-  if (looksSecret(value)) redactor.addSecret(value, "credential");
-}
-
-/** The secrets that a header carries. */
-export function secretsOf([name, value]: Header): string[] {
   if (!isCredentialHeader(name)) return [];
-  if (/cookie/i.test(name)) {
-    const cookies = value.split(";").slice(0, /^set-/i.test(name) ? 1 : undefined);
-    return cookies.map((cookie) => cookie.slice(cookie.indexOf("=") + 1).trim()).filter((text) => text.length >= 16);
-  }
   const [, scheme, token = value.trim()] = /^(\w+) +(\S+)$/.exec(value.trim()) ?? [];
   if (scheme?.toLowerCase() !== "basic") return [token].filter(looksSecret);
   const login = Buffer.from(token, "base64").toString();
   return [token, login.slice(login.indexOf(":") + 1) || login.slice(0, -1)].filter(looksSecret);
 }
 
-/** Teaches the redactor what a request logs in with, so that it is hidden wherever it is echoed. */
-export function learnFromRequest(url: string, headers: readonly Header[], redactor: Redactor): void {
-  for (const secret of headers.flatMap(secretsOf)) learn(secret, redactor);
-  learn(/^\w+:\/\/[^/:@]*:([^/@]+)@/.exec(url)?.[1] ?? "", redactor);
-  if (url.includes("?")) learnFromFields(new URLSearchParams(url.slice(url.indexOf("?"))), redactor);
+function queryOf(url: string): [string, string][] {
+  return url.includes("?") ? [...new URLSearchParams(url.slice(url.indexOf("?")))] : [];
 }
 
-export function learnFromFields(fields: Iterable<[string, string]>, redactor: Redactor): void {
-  for (const [name, value] of fields) {
-    if (isCredentialField(name, value) && (value.length >= 16 || !AMBIGUOUS.test(name))) learn(value, redactor);
+/** Teaches the redactor what a request logs in with, so that it is hidden wherever it is echoed. */
+export function learnFromRequest(url: string, headers: readonly Header[], redactor: Redactor): void {
+  for (const secret of headers.flatMap(secretsOf)) redactor.addSecret(secret);
+  redactor.known(url);
+  learnFromFields(queryOf(url), redactor);
+}
+
+function learnFromFields(fields: [string, string][], redactor: Redactor): void {
+  for (const [name, value] of fields) if (hintOf(name) === "credential") redactor.addGuess(name, value);
+}
+
+function learnFromJson(value: Json | undefined, redactor: Redactor): void {
+  if (typeof value !== "object" || value === null) return;
+  for (const [name, item] of Object.entries(value)) {
+    if (typeof item !== "string") learnFromJson(item, redactor);
+    else if (hintOf(name)) redactor.field(item, name);
+  }
+  // Azure's data sources log in with `{ type: "api_key", key }`.
+  const { type, key } = isObject(value) ? value : {};
+  if (typeof key === "string" && /^(api_key|key_and_key_id)$/.test(String(type))) redactor.addGuess("key", key);
+}
+
+/** A request's body, parsed. */
+interface Sent {
+  json: Json | undefined;
+  fields: [string, string][];
+}
+
+/**
+ * Teaches the redactor the credentials of a series of exchanges. A value that is sent as a `key` or a `token` is no
+ * credential if an earlier reply, other than a login's, handed it out: then it names a page or an object.
+ */
+export function learnFromExchanges(
+  exchanges: readonly Exchange[],
+  bodyOf: (exchange: Exchange) => Sent,
+  redactor: Redactor,
+): void {
+  const judged = new Set<string>();
+  for (const [position, exchange] of exchanges.entries()) {
+    const { url, headers } = exchange.request;
+    const { json, fields } = bodyOf(exchange);
+    learnFromRequest(url, headers, redactor);
+    learnFromFields(fields, redactor);
+    learnFromJson(json, redactor);
+    const doubtful = [...queryOf(url), ...fields].filter(([name]) => hintOf(name) === "ambiguous");
+    for (const [name, value] of [...doubtful, ...headers.filter(mayBeCredential)]) {
+      if (judged.has(value) || !(looksSecret(value) || looksGenerated(value)) || hasRedaction(value)) continue;
+      judged.add(value);
+      if (exchanges.slice(0, position).findLast((earlier) => handsOut(earlier, value))) redactor.spare(value);
+      else if (looksGenerated(value)) redactor.addGuess(name, value);
+    }
+    learnFromResponse(exchange, redactor);
   }
 }
 
-/** Teaches the redactor the top-level credential fields of a JSON body, such as `client_secret` and `access_token`. */
-export function learnFromJson(body: Json | undefined, redactor: Redactor): void {
-  for (const [name, value] of isObject(body) ? Object.entries(body) : []) {
-    if (typeof value === "string" && !AMBIGUOUS.test(name) && isCredentialField(name, value)) learn(value, redactor);
+function handsOut({ response }: Exchange, value: string): boolean {
+  const holds = (spelled: string) =>
+    response &&
+    (asBuffer(response.body).includes(spelled) || response.headers.some(([, text]) => text.includes(spelled)));
+  return [value, encodeURIComponent(value)].some(holds);
+}
+
+function learnFromResponse({ request, response }: Exchange, redactor: Redactor): void {
+  if (!response) return;
+  const body = asBuffer(response.body);
+  const json = body.length <= LARGEST_READ ? jsonOf(body.toString()) : undefined;
+  learnFromJson(json, redactor);
+  const isLogin =
+    request.method !== "GET" && /\/(log_?in|sign_?in|o?auth\w*|sessions?|\w*tokens?)\b[^?]*(\?|$)/i.test(request.url);
+  if (isLogin && isObject(json) && typeof json.token === "string") redactor.addGuess("token", json.token);
+  for (const header of response.headers) {
+    if (mayBeCredential(header)) redactor.addGuess(...header);
+    // A cookie is learnt only if the response repeats it. Providers set a new one in every reply, and learning them all
+    // would slow redaction.
+    const isEchoed = (secret: string) =>
+      body.includes(secret) || response.headers.some((other) => other !== header && other[1].includes(secret));
+    for (const secret of secretsOf(header))
+      if (!isCookieHeader(header[0]) || isEchoed(secret)) redactor.addSecret(secret);
   }
 }

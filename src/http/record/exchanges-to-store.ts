@@ -9,7 +9,7 @@ import { ExchangeReader } from "../play/exchange-reader.ts";
 import type { TrafficOptions, TrafficResult } from "../traffic-contract.ts";
 import type { Capture } from "./capture.ts";
 import { type Merged, mergeExchanges, type RunExchange } from "./merge.ts";
-import { learnSecrets, storeExchanges } from "./store.ts";
+import { learnSecrets, redactedRepliesWarning, storeExchanges } from "./store.ts";
 
 /** One call of this run: played from a position on the tape, or sent to the network. */
 export type CallEntry = { normalize: Normalize; places: PathPlaceholders } & (
@@ -36,12 +36,23 @@ export function exchangesToStore(
   const used = new Set([...placesOf.keys(), ...spared]);
   if (all.length === 0) return {};
   const positions = all.flatMap((exchange, position) => (used.has(exchange) ? [position] : []));
-  const store = (some: Exchange[]) =>
-    storeExchanges(some, { blobs: record, redactor, places: (one) => placesOf.get(one) ?? places });
+  const store = (some: Exchange[]) => {
+    const redacted: string[] = [];
+    const onRedacted = (request: string) => redacted.push(request);
+    const stored = storeExchanges(some, {
+      blobs: record,
+      redactor,
+      places: (one) => placesOf.get(one) ?? places,
+      onRedacted,
+    });
+    if (redacted.length > 0 && options.isForDeck !== false)
+      options.warn(redactedRepliesWarning(options.owner, redacted));
+    return stored;
+  };
   if (!partSizes) return { exchanges: store(all), used: positions };
   const sent = new Set(current.flatMap((one) => (one.sent ? [one.exchange] : [])));
   // A secret that one part reveals may also appear on another.
-  for (const exchange of sent) learnSecrets(exchange, redactor);
+  learnSecrets([...sent], redactor);
   return { parts: changedParts(kept, added, partSizes, sent).map((part) => part && store(part)), used: positions };
 }
 

@@ -2,14 +2,16 @@ import stableStringify from "fast-json-stable-stringify";
 import { byCodeUnit } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { type Json, nestsTooDeep } from "../../core/json.ts";
+import { hasRedaction } from "../../core/redact/marks.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
-import type { Redactor } from "../../core/redact/redactor.ts";
+import { ALLOW_ADVICE, type Redactor } from "../../core/redact/redactor.ts";
+import { clip, printable } from "../../core/text.ts";
 import type { BlobSink } from "../../tape/blobs.ts";
 import type { StoredCall, StoredExchanges } from "../../tape/exchanges/format.ts";
 import { DEEPEST_INLINE, HistoryWriter } from "../../tape/exchanges/history.ts";
 import { type CallDetail, writeSidecars } from "../../tape/exchanges/sidecar.ts";
 import { packValue } from "../../tape/exchanges/values.ts";
-import { asBuffer, bodyTooLarge, jsonOf, looksLikeJson, MAX_BODY_BYTES, parseExactJson, textOf } from "../body/body.ts";
+import { asBuffer, bodyTooLarge, looksLikeJson, MAX_BODY_BYTES, parseExactJson, textOf } from "../body/body.ts";
 import { type Cleaner, cleanBody } from "../body/clean-body.ts";
 import { documentsOf } from "../body/events.ts";
 import {
@@ -25,14 +27,7 @@ import { tapedUrl } from "../hosts.ts";
 import { hidePaths, rawRequest, redacting, redactRequest, viewRequest } from "../match/request-view.ts";
 import { selectingHeaders } from "../match/selecting-headers.ts";
 import { assembleReply } from "../models/model-reply.ts";
-import {
-  learnFromFields,
-  learnFromJson,
-  learnFromRequest,
-  redactHeader,
-  redactQuery,
-  secretsOf,
-} from "./credentials.ts";
+import { isBotCookie, learnFromExchanges, redactHeader, redactUrl } from "./credentials.ts";
 
 /**
  * The request headers that are stored beside those that select an answer. Any other might hold a credential under an
@@ -47,15 +42,17 @@ interface StoreOptions {
   redactor: Redactor;
   /** The placeholders for all exchanges, or a function that gives those of each. */
   places: PathPlaceholders | ((exchange: Exchange) => PathPlaceholders);
+  /** Told of each request whose reply a replay will give redacted. */
+  onRedacted?: (request: string) => void;
 }
 
 /** Redacts exchanges and puts them in a tape's form. Throws a `FlowtapeError` for a body past the limits. */
 export function storeExchanges(
   exchanges: readonly Exchange[],
-  { blobs, redactor, places }: StoreOptions,
+  { blobs, redactor, places, onRedacted }: StoreOptions,
 ): StoredExchanges {
   // All secrets are learnt first, since one that a later exchange reveals may also appear in an earlier one.
-  for (const exchange of exchanges) learnSecrets(exchange, redactor);
+  learnSecrets(exchanges, redactor);
   const history = new HistoryWriter(blobs);
   const details: CallDetail[] = [];
   const calls = exchanges.map((exchange, position): StoredCall => {
@@ -75,46 +72,40 @@ export function storeExchanges(
       delaysMs: exchange.delaysMs?.map((delay) => Math.max(0, Math.round(delay))),
     };
     details.push(detail);
+    const noteRedacted = () => placesHidden || onRedacted?.(`${method} ${url}`);
+    const cleanError = redactor.json(error);
+    if (error && hasRedaction(JSON.stringify(cleanError))) noteRedacted();
     return {
       request: { method, url, ...(headers && { headers }), ...packed },
-      ...(response ? { response: storeResponse(method, response, detail, cleaner, blobs) } : {}),
+      ...(response ? { response: storeResponse(method, response, detail, { ...cleaner, noteRedacted }, blobs) } : {}),
       ...(ended === "whole" ? {} : { ended }),
-      ...(error ? { error: redactor.json(error) } : {}),
+      ...(error ? { error: cleanError } : {}),
     };
   });
   return { calls, sidecars: writeSidecars(details, blobs) };
 }
 
-export function learnSecrets(exchange: Exchange, redactor: Redactor): void {
-  const { request, response } = exchange;
-  learnFromRequest(request.url, request.headers, redactor);
-  const { json, form, parts } = viewRequest(rawRequest(exchange));
-  learnFromJson(json, redactor);
-  learnFromFields(form ?? parts?.map((part) => [part.name, part.filename ? "" : (part.text ?? "")]) ?? [], redactor);
-  if (!response) return;
-  if (response.body.length > MAX_BODY_BYTES) throw bodyTooLarge();
-  const body = asBuffer(response.body);
-  if (body.length <= LARGEST_REVIEWED) learnFromJson(jsonOf(body.toString()), redactor);
-  for (const header of response.headers) {
-    // A cookie is learnt only if the response repeats it. Providers set a new one in every reply, and learning them all
-    // would slow redaction.
-    const isEchoed = (secret: string) =>
-      body.includes(secret) || response.headers.some((other) => other !== header && other[1].includes(secret));
-    for (const secret of secretsOf(header)) {
-      if (!/^set-cookie/i.test(header[0]) || isEchoed(secret)) redactor.addSecret(secret, "credential");
-    }
-  }
+export function learnSecrets(exchanges: readonly Exchange[], redactor: Redactor): void {
+  if (exchanges.some(({ response }) => response && response.body.length > MAX_BODY_BYTES)) throw bodyTooLarge();
+  const bodyOf = (exchange: Exchange) => {
+    const { json, form, parts = [] } = viewRequest(rawRequest(exchange));
+    return {
+      json,
+      fields: form ?? parts.map((part): [string, string] => [part.name, part.filename ? "" : (part.text ?? "")]),
+    };
+  };
+  learnFromExchanges(exchanges, bodyOf, redactor);
 }
 
 function cleanHeaders(headers: Header[], { redactor, hide }: Cleaner): Header[] {
-  return headers.map(([name, value]) => redactHeader([name.toLowerCase(), hide(value)], redactor));
+  return headers.map(([name, value]) => redactHeader([name.toLowerCase(), hide(value, name)], redactor));
 }
 
 function storeResponse(
   method: string,
   response: ExchangeResponse,
   detail: CallDetail,
-  cleaner: Cleaner,
+  cleaner: Cleaner & { noteRedacted: () => void },
   blobs: BlobSink,
 ): StoredCall["response"] {
   const { status, url } = response;
@@ -125,9 +116,13 @@ function storeResponse(
   detail.headers = withoutHeaders(headers, REVIEWED_HEADER);
   detail.statusText = cleaner.redactor.text(response.statusText ?? "") || undefined;
   detail.chunks = chunks.length > 1 ? chunks : undefined;
+  const finalUrl = url && redactUrl(cleaner.hide(tapedUrl(url), "url"), cleaner.redactor);
+  const given = [finalUrl, detail.statusText, ...headers.filter((header) => !isBotCookie(header))];
+  if (hasRedaction(given.join()) || (body !== response.body && hasRedaction(asBuffer(body).toString("latin1"))))
+    cleaner.noteRedacted();
   return {
     status,
-    ...(url ? { url: cleaner.redactor.text(cleaner.hide(redactQuery(tapedUrl(url)))) } : {}),
+    ...(finalUrl ? { url: finalUrl } : {}),
     ...(reviewed.length > 0 ? { headers: groupHeaders(reviewed) } : {}),
     ...storeBody(body, detail, cleaner.redactor, blobs),
   };
@@ -177,4 +172,11 @@ function streamedReply(text: string): Json | undefined {
 
 export function hashOfReply(reply: Json): string {
   return sha256(stableStringify(reply));
+}
+
+/** The warning for the requests that `onRedacted` was told of. */
+export function redactedRepliesWarning(owner: string, [first = "", ...more]: string[]): string {
+  const others = more.length > 0 ? `, as ${more.length === 1 ? "does one more" : `do ${more.length} more`}` : "";
+  const request = printable(clip(first, 200));
+  return `${owner}: the reply to ${request} holds a secret${others}, so a replay gives that part redacted\n  ${ALLOW_ADVICE}`;
 }

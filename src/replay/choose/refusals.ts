@@ -2,6 +2,7 @@ import type { RunContext } from "../../context/run-context.ts";
 import type { TaskCall } from "../../context/task-backend.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { shellQuote } from "../../core/process/shell.ts";
+import { ALLOW_ADVICE } from "../../core/redact/redactor.ts";
 import { formatBytes, indent } from "../../core/text.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import { describeDifferences } from "../../fingerprint/compare.ts";
@@ -76,6 +77,7 @@ export class Refusals {
       `the tape holds a file by hash only, so it cannot be played (${this.#file(id)})`,
       ...listed,
       `  run the task for real with --execute ${shellQuote(tape.kind)}, ${cure}, or let it run live with --record-missing`,
+      ...(files.some((file) => file.why === "secret") ? [`  ${ALLOW_ADVICE}, and record it again`] : []),
     ].join("\n");
   }
 

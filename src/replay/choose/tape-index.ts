@@ -56,6 +56,10 @@ export class TapeIndex {
     return familyId({ kind: call.kind, key: call.family, scope: this.#scope });
   }
 
+  hasFamily(kind: string, family: string): boolean {
+    return this.#families.has(familyId({ kind, key: family, scope: this.#scope }));
+  }
+
   /** The id of the tape that bears the call's own key. */
   ownId(call: TaskCall): string {
     return numbered(this.familyIdOf(call), call.call);

@@ -2,6 +2,7 @@ import type { RunContext } from "../../context/run-context.ts";
 import type { Closed, TaskCall } from "../../context/task-backend.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
+import { ALLOW_ADVICE } from "../../core/redact/redactor.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
 import { isOk } from "../../core/types/task-result.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
@@ -12,7 +13,7 @@ import { numbered } from "../../tape/names.ts";
 import { type Choice, isReadable, type ReadableTape, type TapeIndex } from "../choose/tape-index.ts";
 import { OriginalFiles } from "./original-files.ts";
 import type { OverwrittenTapes } from "./overwritten-tapes.ts";
-import { redactTape } from "./redact-tape.ts";
+import { redactedParts, redactTape } from "./redact-tape.ts";
 import { Slots } from "./slots.ts";
 import { withSuperseded } from "./superseded.ts";
 
@@ -119,6 +120,8 @@ export class Recorder {
       return { uncaptured: unfit };
     }
     const clean = redactTape({ ...tape, scope }, run.codec.redactor);
+    for (const part of run.deck ? redactedParts(clean) : [])
+      run.warn(`${tape.key}: ${part} holds a secret, so a replay gives that part redacted\n  ${ALLOW_ADVICE}`);
     const failures = [
       () => this.#keep(slot, clean, blobs),
       () => this.captured.push(this.#options.capture().write(clean, blobs)),

@@ -1,5 +1,8 @@
 import { type Json, type JsonObject, mapStrings } from "../../core/json.ts";
+import { hasRedaction, keptApart } from "../../core/redact/marks.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
+import { FINGERPRINT_VERSION, PARTS } from "../../core/types/fingerprint.ts";
+import { fromParts } from "../../fingerprint/compute.ts";
 import { decodeValue, encodeValue } from "../../fingerprint/values.ts";
 import type { Attempt, StoredError, Tape } from "../../tape/format.ts";
 import { withTarget } from "../../workspace/file-state.ts";
@@ -17,6 +20,7 @@ export function redactTape(tape: Tape, redactor: Redactor): Tape {
   const encoding = {
     text: (said: string, key?: string) => redactor.field(said, key),
     bytes: redactor.bytes.bind(redactor),
+    distinct: keptApart,
   };
   // A date, a BigInt and bytes are stored as strings, which a rule for text would garble.
   const value = (stored: Json) => {
@@ -69,8 +73,8 @@ export function redactTape(tape: Tape, redactor: Redactor): Tape {
       }),
     });
 
-  return changed(tape, {
-    scope: text,
+  const clean = changed(tape, {
+    scope: (name) => redactor.known(name),
     accepted: (entries) => entries.map((entry) => changed(entry, { reason: text })),
     definition: part,
     params: part,
@@ -78,6 +82,33 @@ export function redactTape(tape: Tape, redactor: Redactor): Tape {
     sourceText: (texts) => mapStrings(texts, text),
     attempts: (attempts) => attempts.map(attempt),
   });
+  const isAsHashed = PARTS.every((name) => JSON.stringify(clean[name]) === JSON.stringify(tape[name]));
+  if (isAsHashed || tape.fingerprintVersion !== FINGERPRINT_VERSION) return clean;
+  // The hashes were made while a secret was still in clear, so a reader could try likely values against them.
+  return { ...clean, ...fromParts({ definition: clean.definition, params: clean.params, inputs: clean.inputs }) };
+}
+
+/** What a replay of a redacted tape gives back changed, as in `its output`. Replies are warned of as they are stored. */
+export function redactedParts({ attempts }: Tape): string[] {
+  const { output, error, reason } = attempts.at(-1) as Attempt;
+  const links = attempts
+    .flatMap(({ files = [] }) => files)
+    .filter(({ after }) => after?.type === "symlink" && hasRedaction(after.target));
+  return [
+    ...(holdsMark(output) ? ["its output"] : []),
+    ...(holdsMark(error as Json | undefined) || holdsMark(reason) ? [error ? "its error" : "its reason"] : []),
+    ...links.map(({ path }) => `the target of the link ${path}`),
+  ];
+}
+
+function holdsMark(stored: Json | undefined): boolean {
+  const text = JSON.stringify(stored ?? null);
+  // Bytes are stored in base64, so a mark among them shows only once they are decoded.
+  const bytes = text.matchAll(/"\$type":"\w*(?:Array|Buffer|View)","value":"([^"]*)/g);
+  return (
+    hasRedaction(text) ||
+    [...bytes].some(([, base64 = ""]) => hasRedaction(Buffer.from(base64, "base64").toString("latin1")))
+  );
 }
 
 function mapEntries(object: JsonObject, change: (name: string, field: Json) => [string, Json]): JsonObject {

@@ -2,7 +2,7 @@ import type { RunContext } from "../../context/run-context.ts";
 import type { Outcome, TaskBackend, TaskCall, Work } from "../../context/task-backend.ts";
 import { now, timestamp } from "../../core/clock.ts";
 import { byCodeUnit } from "../../core/fs/paths.ts";
-import { hasRedaction } from "../../core/redact/redactor.ts";
+import { ALLOW_ADVICE } from "../../core/redact/redactor.ts";
 import { withScope } from "../../core/scope.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
 import { isOk, sumUsage, type Usage } from "../../core/types/task-result.ts";
@@ -33,6 +33,7 @@ export function trafficOptions(run: RunContext, owner: string, remedy: () => str
   return {
     owner,
     remedy: run.deck ? () => `record it: ${remedy()}` : remedy,
+    isForDeck: run.deck !== undefined,
     redactor: codec.redactor,
     places: codec.places,
     http: config.http,
@@ -200,11 +201,15 @@ export class TaskCapture {
     const { key } = this.#call;
     if (codec.redactor.text(path) !== path) this.#markUnfit(`the name of a file that it wrote holds a secret`);
     const store = (state: FileChange["after"]) =>
-      withTarget(snapshots.store(state, this.blobs, codec.redactor), (target) => codec.text(target));
+      withTarget(snapshots.store(state, this.blobs, codec.redactor), (target) =>
+        codec.places.hideAll(codec.redactor.text(target)),
+      );
     const change = { path, before: store(before), after: store(after) };
     if (deck && change.after?.type === "file" && change.after.hashOnly) {
       const cause = whyHashOnly({ path, size: change.after.size, why: change.after.hashOnly });
-      warn(`${key}: ${cause}, so it is kept by hash only and the task cannot be replayed`);
+      warn(
+        `${key}: ${cause}, so it is kept by hash only and the task cannot be replayed${change.after.hashOnly === "secret" ? `\n  ${ALLOW_ADVICE}` : ""}`,
+      );
     }
     return change;
   }
@@ -233,9 +238,6 @@ export class TaskCapture {
     const last = this.#attempts.at(-1);
     if (!last) return undefined;
     const attempts = last.stop === stop ? this.#attempts : [...this.#attempts, { stop, reason: stop }];
-    if (this.#run.deck && hasRedaction(JSON.stringify(last.output ?? null))) {
-      this.#run.warn(`${key}: its output holds a secret, so a replay gives that part redacted`);
-    }
     if (this.#run.deck) this.#warnOfInnerInputs(fingerprint);
     const ownKey = family === defaultKey(kind, unit) ? undefined : family;
     return {

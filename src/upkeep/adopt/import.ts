@@ -7,6 +7,7 @@ import { shownPath } from "../../core/fs/paths.ts";
 import { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import { storeExchanges } from "../../http/exchanges.ts";
+import { redactedRepliesWarning } from "../../http/record/store.ts";
 import { redactTape } from "../../replay/record/redact-tape.ts";
 import { withSuperseded } from "../../replay/record/superseded.ts";
 import { openingManifest, refuseOccupied } from "../../run/deck/deck-directory.ts";
@@ -126,7 +127,7 @@ async function importForeign(source: string, deck: Deck, cwd: string, name: stri
   const existing = openingManifest(deck.directory, cwd, "record-missing");
   const { redact } = await configOfDeck(existing, cwd);
   const redactor = new Redactor(redact);
-  const places = new PathPlaceholders({ workspace: [cwd] });
+  const places = new PathPlaceholders({ workspace: [cwd] }, (doubt) => warnings.push(doubt));
   // Under one name, a folder's recordings become one tape.
   const named =
     name === undefined ? recordings : [{ name, exchanges: recordings.flatMap(({ exchanges }) => exchanges) }];
@@ -134,9 +135,12 @@ async function importForeign(source: string, deck: Deck, cwd: string, name: stri
   const tapes = named.flatMap(({ name: key, exchanges }) => {
     if (exchanges.length === 0) return [];
     const blobs = new MemoryBlobs();
+    const redacted: string[] = [];
+    const onRedacted = (request: string) => redacted.push(request);
     const tape = trafficTape(storableName(key, new Redactor(redact)), {
-      exchanges: storeExchanges(exchanges, { blobs, redactor, places }),
+      exchanges: storeExchanges(exchanges, { blobs, redactor, places, onRedacted }),
     });
+    if (redacted.length > 0) warnings.push(redactedRepliesWarning(tape.key, redacted));
     return [{ tape: redactTape({ ...tape, imported }, redactor), blobs }];
   });
   const fresh: Manifest = {

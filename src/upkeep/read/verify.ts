@@ -4,7 +4,7 @@ import { FlowtapeError } from "../../core/errors.ts";
 import { orError, unlessError } from "../../core/fallible.ts";
 import { shownPath, toPosix } from "../../core/fs/paths.ts";
 import { shellQuote } from "../../core/process/shell.ts";
-import { Redactor } from "../../core/redact/redactor.ts";
+import { ALLOW_ADVICE, Redactor, type RedactRule } from "../../core/redact/redactor.ts";
 import { decodeValue } from "../../fingerprint/values.ts";
 import { readExchanges } from "../../http/exchanges.ts";
 import { redactTape } from "../../replay/record/redact-tape.ts";
@@ -41,22 +41,25 @@ export async function verify(directory?: string, options: UpkeepOptions = {}): P
     const read = manifestOf(deck);
     const manifest = unlessError(read);
     const { redact } = await configOfDeck(manifest, projectOfDeck(deck, manifest, cwd));
-    new DeckCheck(deck, new Redactor(redact), cwd, report).run(read);
+    new DeckCheck(deck, redact ?? [], cwd, report).run(read);
   }
   return { ...report, ok: report.problems.length === 0 };
 }
 
-const LEAKED = "holds a secret\n  revoke the secret if this was ever pushed, then record the tape again";
+const LEAKED = `holds a secret\n  revoke the secret if this was ever pushed, then record the tape again\n  ${ALLOW_ADVICE}`;
 
 class DeckCheck {
   readonly #deck: Deck;
   readonly #redactor: Redactor;
+  readonly #withoutRules: Redactor;
   readonly #cwd: string;
   readonly #report: VerifyReport;
 
-  constructor(deck: Deck, redactor: Redactor, cwd: string, report: VerifyReport) {
+  constructor(deck: Deck, rules: RedactRule[], cwd: string, report: VerifyReport) {
     this.#deck = deck;
-    this.#redactor = redactor;
+    this.#redactor = new Redactor(rules);
+    this.#redactor.guessesAmbiguous = false;
+    this.#withoutRules = new Redactor(rules.filter((rule) => typeof rule === "object" && "allow" in rule));
     this.#cwd = cwd;
     this.#report = report;
   }
@@ -126,8 +129,9 @@ class DeckCheck {
     if (leaks instanceof FlowtapeError && !leaks.code.endsWith("_blob"))
       this.#problem("schema", path, `cannot be read: ${leaks.message}`);
     const text = JSON.stringify(tape);
+    // Names such as a key are beyond `redactTape`. Rules are left out for them, since one for hex would match each hash.
     const holdsSecret =
-      JSON.stringify(redactTape(tape, this.#redactor)) !== text || new Redactor().secretIn(Buffer.from(text));
+      JSON.stringify(redactTape(tape, this.#redactor)) !== text || this.#withoutRules.known(text) !== text;
     if (leaks === true || holdsSecret) this.#problem("secret", path, LEAKED);
     return tapeBlobs(tape);
   }

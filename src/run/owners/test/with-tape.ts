@@ -9,6 +9,7 @@ import { suggest } from "../../../core/nearest.ts";
 import { shellCommand } from "../../../core/process/shell.ts";
 import { Redactor } from "../../../core/redact/redactor.ts";
 import { currentScope, withScope } from "../../../core/scope.ts";
+import { version1Redactor } from "../../../fingerprint/version-1/rules.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
 import { intercept } from "../../../http/intercept/intercept.ts";
 import type { RunHooks } from "../../create-run.ts";
@@ -150,7 +151,8 @@ const KEY_SHAPES = new Redactor([], {});
 /** A test's title as its tape is named: with any secret redacted, and then a hash so that two titles still differ. */
 export function storableName(name: string, redactor: Redactor): string {
   // Keys are hidden by their shape first, so that the name is the same on a machine that has no such variable.
-  const clean = redactor.text(KEY_SHAPES.text(name));
+  // Version 1's rules stay, so that its tapes are found. The hash below keeps titles apart, whatever those rules hide.
+  const clean = redactor.known(version1Redactor(redactor).text(version1Redactor(KEY_SHAPES).text(name)));
   return clean === name ? name : `${clean} ${sha256(name).slice(0, 8)}`;
 }
 

@@ -5,6 +5,7 @@ import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
+import { guessMark } from "../../../../src/core/redact/marks.ts";
 import { readForeign } from "../../../../src/upkeep/adopt/foreign/index.ts";
 import { replaying, send } from "./support.ts";
 
@@ -54,7 +55,9 @@ function throughSdk({ url, body }) {
 
 /** The one difference that a tape makes here: the signature of an image's URL is a credential. */
 function withoutSignatures(reply) {
-  return typeof reply === "string" ? reply.replace(/(?<=&sig=)[^"&]+/g, "[REDACTED:credential]") : reply;
+  return typeof reply === "string"
+    ? reply.replace(/(?<=&sig=)[^"&]+/g, (sig) => guessMark("sig", decodeURIComponent(sig)))
+    : reply;
 }
 
 function eventsOf(stream) {

@@ -1,8 +1,8 @@
 import { pathToFileURL } from "node:url";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { PathPlaceholders } from "../../src/core/redact/path-placeholders.ts";
-import { fitsRedacted, Redactor } from "../../src/core/redact/redactor.ts";
+import { PathPlaceholders } from "../../../src/core/redact/path-placeholders.ts";
+import { fitsRedacted, Redactor } from "../../../src/core/redact/redactor.ts";
 
 const VALUE = 'made/up+"value"-0123456789';
 const filler = (length) => "Ab1".repeat(40).slice(0, length);
@@ -33,7 +33,7 @@ describe("the redactor", () => {
   ])("hides a credential by its shape or its place: %#", (before, credential) => {
     const redactor = new Redactor([], {});
     const clean = redactor.text(`see ${before}${credential} here`);
-    expect(clean).toMatch(/^see .*\[REDACTED:\w+\] here$/);
+    expect(clean).toMatch(/^see .*\[REDACTED:[\w:]+\] here$/);
     expect(clean).not.toContain(credential);
     expect(redactor.text(clean)).toBe(clean);
   });
@@ -43,7 +43,7 @@ describe("the redactor", () => {
     const clean = redactor.json({ Acme: ["id-12", "LOUD", "4711"], authorization: "Bearer x" });
     expect(clean).toEqual({
       "[REDACTED:rule]": ["[REDACTED:rule]", "[REDACTED:rule]", "[REDACTED:PIN]"],
-      authorization: "[REDACTED:credential]",
+      authorization: expect.stringMatching(/^Bearer \[REDACTED:authorization:\w{12}\]$/),
     });
     expect(redactor.json(clean)).toEqual(clean);
     expect(redactor.secretIn(Buffer.from("see id-3"))).toBe("a redact rule");
@@ -95,5 +95,7 @@ describe("places", () => {
 });
 
 test.each(["sk-ant-", "?token=", "authorization: 1"])("a secret of ten megabytes after %s is hidden", (start) => {
-  expect(new Redactor([], {}).text(`${start}${"a".repeat(10 * 2 ** 20)} end`)).toMatch(/^.{0,20}\[REDACTED:\w+\] end$/);
+  expect(new Redactor([], {}).text(`${start}${"a".repeat(10 * 2 ** 20)} end`)).toMatch(
+    /^.{0,20}\[REDACTED:[\w:]+\] end$/,
+  );
 });

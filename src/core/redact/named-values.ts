@@ -1,0 +1,101 @@
+/** Finds the values in a text that stand after a name, and judges whether that name makes them likely secrets. */
+import { escapeRegExp } from "../text.ts";
+import { isReference, isSecretCookie, looksGenerated, looksSecret } from "./likeness.ts";
+import { percentDecoded } from "./marks.ts";
+import { hintOf, LONGEST_NAME, NAME_ENDING, PAGING } from "./names.ts";
+
+export interface NamedValue {
+  name: string;
+  value: string;
+  /** Whether the name and the value's look make it a likely secret. */
+  isLikely: boolean;
+}
+
+/** Gives the text that takes a value's place, or undefined to leave it. */
+type Judge = (found: NamedValue) => string | undefined;
+
+const SCHEMES = "(?:Bearer|Basic|Token|ApiKey|Bot) ";
+const SCHEME = new RegExp(`^${SCHEMES}`, "i");
+const VALUE = /[^\s"'`\\<>&?#,;()[\]{}]*/y;
+/** A quote, which in JSON text is escaped once for each level. */
+const QUOTE = /(?:\\{0,3}["'])?/.source;
+const COOKIE_LINE = new RegExp(`(cookie${QUOTE}: ?${QUOTE})([^\\r\\n"'\\\\]{1,8192})`, "gi");
+
+/** Matches the end of a name and what joins it to its value: `key=`, `token": "`, `Key>`, `authorization: Bearer `. */
+export function namePattern(moreNames: Iterable<string>): RegExp {
+  const endings = [NAME_ENDING, ...[...moreNames].map(escapeRegExp)].join("|");
+  return new RegExp(`(${endings})(${QUOTE} ?[:=] ?${QUOTE}|>)(${SCHEMES})?`, "gi");
+}
+
+/** Passes each named value of free text to `judge`. `key` is the name that the whole text is kept under. */
+export function replaceNamedValues(text: string, names: RegExp, judge: Judge, key = ""): string {
+  let [clean, copied] = ["", 0];
+  names.lastIndex = 0;
+  for (let match = names.exec(text); match; match = names.exec(text)) {
+    VALUE.lastIndex = names.lastIndex;
+    const run = VALUE.exec(text)?.[0] ?? "";
+    const written = /[^.:][.:]$/.test(run.slice(-2)) ? run.slice(0, -1) : run;
+    const end = names.lastIndex + written.length;
+    const found = written === "" || written.includes("REDACTED") ? undefined : namedValueAt(match, written, key);
+    const standIn = found && judge(found);
+    if (standIn !== undefined) {
+      clean += text.slice(copied, names.lastIndex) + standIn;
+      copied = end;
+    }
+    // A short value may hold another name. A long one is passed over, or each name in it would read it again.
+    if (standIn !== undefined || run.length > 256) names.lastIndex = end;
+  }
+  const rest = copied === 0 ? text : clean + text.slice(copied);
+  return rest.replace(COOKIE_LINE, (_, header: string, cookies: string) => header + replaceCookies(cookies, judge));
+}
+
+/** `match` is of `namePattern`, and `written` is the value that follows it. Undefined inside a mark. */
+function namedValueAt(match: RegExpExecArray, written: string, key: string): NamedValue | undefined {
+  const { input: text, index, 0: opening, 1: ending = "", 2: joint, 3: scheme } = match;
+  let start = index;
+  while (index - start < LONGEST_NAME && /[\w.-]/.test(text[start - 1] ?? "")) start--;
+  const word = text.slice(start, index) + ending;
+  const lead = text.slice(Math.max(0, start - 10), start);
+  if (lead === "[REDACTED:") return undefined;
+  // In JSON text a name may follow `\n` or an escaped `&`, which are no part of it.
+  const name = word.replace(lead.endsWith("\\") ? /^(u0026|[nrt])/ : /^-+/, "");
+  const isInQuery = joint === "=" && (/([?&#]|&amp;)$/.test(lead) || word.startsWith("u0026"));
+  const value = isInQuery ? percentDecoded(written) : written;
+  const end = index + opening.length + written.length;
+
+  const hint = hintOf(name);
+  if (hint === "signature" || hint === "ambiguous") {
+    const isPageLink = () =>
+      name === "token" && PAGING.test(key + text.slice(Math.max(0, start - 120), start) + text.slice(end, end + 24));
+    return { name, value, isLikely: isInQuery && looksGenerated(written) && !isPageLink() };
+  }
+  // Other text may be source code, where `apiKey: options.apiKey` holds no secret.
+  const isSetting =
+    /^=["']?$/.test(joint ?? "") && (/^[A-Z\d_]+$/.test(name) || lead.endsWith(";")) && /\d/.test(value);
+  const isData = isInQuery || isSetting || scheme !== undefined || (joint === ">" && text.startsWith("</", end));
+  const isLikely =
+    hint !== undefined && (looksGenerated(value) || (isData && looksSecret(value) && !isReference(value)));
+  return { name, value, isLikely };
+}
+
+/** Passes each cookie of a `cookie` or `set-cookie` header's value to `judge`. */
+export function replaceCookies(cookies: string, judge: Judge): string {
+  return cookies.replace(/((?:^|;) {0,2})([\w.-]{1,64})=([^\s;]+)/g, (found, lead, name: string, value: string) => {
+    const isAttribute = /^(path|domain|expires|max-age|samesite)$/i.test(name);
+    if (isAttribute || value.includes("REDACTED")) return found;
+    return `${lead}${name}=${judge({ name, value, isLikely: isSecretCookie(name, value) }) ?? value}`;
+  });
+}
+
+/** Passes the value of an object's field to `judge`. An authorization scheme, such as `Bearer`, stays. */
+export function replaceField(name: string, text: string, judge: Judge): string {
+  const scheme = SCHEME.exec(text)?.[0] ?? "";
+  const value = text.slice(scheme.length);
+  const hint = hintOf(name);
+  const isWords = hint === "authorization" && !scheme && !/\d/.test(value);
+  const isLikely =
+    (hint === "credential" || hint === "authorization") &&
+    !/\s/.test(value) &&
+    (looksGenerated(value) || ((scheme !== "" || looksSecret(value)) && !isReference(value) && !isWords));
+  return scheme + (judge({ name, value, isLikely }) ?? value);
+}
