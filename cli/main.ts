@@ -12,7 +12,7 @@ const COMMANDS = {
   freshness: "say which tapes went stale, and why; spends nothing",
   rerecord: "record again only the tapes that need it",
   accept: "declare an edit harmless: the tape takes today's fingerprint without a launch",
-  import: "make tapes of a run directory, or of a nock, Polly, HAR, undici or vcrpy recording",
+  import: "make tapes of a run directory, or of a nock, Polly, HAR, undici or VCR-style recording",
   promote: "make a passing live run the golden deck, after a trial strict replay",
   show: "print a deck, or a tape with its attempts, output, file diffs and transcript",
   diff: "compare two decks, or a deck with a git revision",

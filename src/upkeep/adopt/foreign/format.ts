@@ -9,15 +9,31 @@ export interface Format {
   name: string;
   recognises(document: unknown): boolean;
   /** Throws an error that says what is wrong, and where. */
-  read(document: unknown, warn: (message: string) => void): Exchange[];
+  read(document: unknown, source: Source): Exchange[];
+}
+
+/** The file that is being read. */
+export interface Source {
+  warn(message: string): void;
+  /** The bytes of a file that the recording names, beside it. */
+  attachment(name: string): Buffer;
+}
+
+/** Thrown for an entry that could not be played truly. It is left out with a warning, and the import goes on. */
+export class LeftOut extends Error {}
+
+export function lostBody(side: "request" | "response"): LeftOut {
+  return new LeftOut(`the file does not hold its ${side}'s body`);
 }
 
 const headerValue = z.union([z.string(), z.number(), z.boolean(), z.bigint(), z.instanceof(Buffer)]);
 export const headerValuesSchema = z.union([headerValue, z.array(headerValue)], "expected text").nullish();
 
-/** Headers, as an object by name or as a flat list of names and values. */
+const headerListSchema = z.array(z.union([headerValuesSchema, z.tuple([headerValue, headerValuesSchema])]));
+
+/** Headers, as an object by name, a list of pairs, or a flat list of names and values. */
 export const headersSchema = z
-  .union([z.record(z.string(), headerValuesSchema), z.array(headerValuesSchema)], "expected names and their values")
+  .union([z.record(z.string(), headerValuesSchema), headerListSchema], "expected names and their values")
   .nullish()
   .transform((headers) => {
     if (!Array.isArray(headers)) return ungroupHeaders(headers ?? {});
@@ -32,6 +48,7 @@ export const statusSchema = z.int().min(100).max(999);
 export function readEach<Item, Result>(
   items: unknown,
   place: string,
+  source: Source,
   schema: z.ZodType<Item>,
   read: (item: Item, place: string) => Result[],
 ): Result[] {
@@ -43,7 +60,9 @@ export function readEach<Item, Result>(
     try {
       return read(checked.data, at);
     } catch (error) {
-      throw new Error(`${at}: ${messageOf(error)}`);
+      if (!(error instanceof LeftOut)) throw new Error(`${at}: ${messageOf(error)}`);
+      source.warn(`${at} is left out: ${error.message}`);
+      return [];
     }
   });
 }

@@ -3,8 +3,9 @@ import { isObject } from "../../../core/json.ts";
 import { jsonOf } from "../../../http/body/body.ts";
 import { headerValue, mayHaveBody, ungroupHeaders } from "../../../http/exchange.ts";
 import type { Exchange, Header } from "../../../http/exchanges.ts";
-import { type Format, headerValuesSchema, readEach, statusSchema } from "./format.ts";
-import { fromEncoded, isHex, plainExchange } from "./plain-exchange.ts";
+import { type Format, headerValuesSchema, LeftOut, lostBody, readEach, type Source, statusSchema } from "./format.ts";
+import { formText, isJsonType, jsonText, mediaType, savedRequestBody } from "./parsed-body.ts";
+import { fromEncoded, isHex, isRedirect, plainExchange } from "./plain-exchange.ts";
 
 const text = z.string().nullish();
 const headersSchema = z
@@ -19,12 +20,14 @@ const entrySchema = z.object({
     method: z.string(),
     url: z.string(),
     headers: headersSchema,
+    bodySize: z.number().nullish(),
     postData: z
       .object({
         mimeType: text,
-        text,
+        text: z.unknown().optional(),
         encoding: text,
-        params: z.array(z.object({ name: z.string(), value: text })).nullish(),
+        _file: text,
+        params: z.array(z.object({ name: z.string(), value: z.unknown().optional() })).nullish(),
       })
       .nullish(),
   }),
@@ -34,7 +37,14 @@ const entrySchema = z.object({
     statusText: text,
     headers: headersSchema,
     content: z
-      .object({ mimeType: text, size: z.number().nullish(), text, encoding: text, _isBinary: z.boolean().optional() })
+      .object({
+        mimeType: text,
+        size: z.number().nullish(),
+        text,
+        encoding: text,
+        _file: text,
+        _isBinary: z.boolean().optional(),
+      })
       .default({}),
   }),
 });
@@ -44,38 +54,58 @@ type Entry = z.infer<typeof entrySchema>;
 export const har: Format = {
   name: "har",
   recognises: (document) => isObject(document) && isObject(document.log) && "entries" in document.log,
-  read(document, warn) {
+  read(document, source) {
     const { entries } = (document as { log: { entries: unknown } }).log;
-    const read = readEach(entries, "log.entries", entrySchema, (entry, place) => {
-      const lack = whatLacks(entry);
-      if (lack) warn(`${place} is left out: ${lack}`);
+    const read = readEach(entries, "log.entries", source, entrySchema, (entry) => {
       const rank = { order: entry._order, started: Date.parse(entry.startedDateTime) || 0 };
-      return lack ? [] : exchangeOf(entry).map((exchange) => ({ ...rank, exchange }));
+      return exchangeOf(entry, source).map((exchange) => ({ ...rank, exchange }));
     });
     // Polly sorts its file by a hash; `_order` counts the repeats of one request.
     return read.sort((a, b) => a.order - b.order || a.started - b.started).map(({ exchange }) => exchange);
   },
 };
 
-function whatLacks({ request, response: { status, content } }: Entry): string | undefined {
-  if (/^(data|blob|wss?|file|[\w-]+-extension):/.test(request.url) || status === 101) return "it is not an HTTP call";
-  if (status <= 0) return "it got no response";
-  const hasBody = mayHaveBody(request.method, status) && (content.size ?? 0) > 0;
-  return hasBody && typeof content.text !== "string" ? "the file does not hold its response's body" : undefined;
+function exchangeOf(entry: Entry, source: Source): Exchange[] {
+  const { request, response } = entry;
+  if (/^(data|blob|wss?|file|[\w-]+-extension):/.test(request.url) || response.status === 101)
+    throw new LeftOut("it is not an HTTP call");
+  if (response.status <= 0) throw new LeftOut("it got no response");
+  const sent = typed(request.headers, request.postData?.mimeType);
+  return plainExchange(
+    { ...request, headers: sent, size: request.bodySize, chunks: [requestBody(request, sent, source)] },
+    {
+      ...response,
+      headers: typed(response.headers, response.content.mimeType),
+      size: response.content.size,
+      chunks: responseChunks(entry, source),
+    },
+  );
 }
 
-function exchangeOf({ request, response }: Entry): Exchange[] {
-  const { postData } = request;
-  const fields = (postData?.params ?? []).map(({ name, value }): [string, string] => [name, value ?? ""]);
-  const sent = postData?.text || new URLSearchParams(fields).toString();
-  return plainExchange(
-    {
-      ...request,
-      headers: typed(request.headers, postData?.mimeType),
-      chunks: [postData?.encoding === "base64" ? fromEncoded(sent, "base64") : Buffer.from(sent)],
-    },
-    { ...response, headers: typed(response.headers, response.content.mimeType), chunks: chunksOf(response) },
+function requestBody({ method, postData }: Entry["request"], headers: Header[], source: Source): Buffer {
+  if (!postData) return Buffer.alloc(0);
+  const { text: kept, _file: file, encoding, mimeType, params } = postData;
+  if (file) return source.attachment(file);
+  if (typeof kept === "string" && encoding === "base64") return fromEncoded(kept, "base64");
+  if (kept) return savedRequestBody(kept, headers);
+  const fields = (params ?? []).map(({ name, value }): [string, unknown] => [name, value]);
+  // Polly notes the type of a body that is not text, and nothing else of it.
+  const isLost =
+    fields.length === 0 ? kept !== "" && mimeType && method !== "GET" : /^multipart/.test(mediaType(headers));
+  if (isLost) throw lostBody("request");
+  return Buffer.from(
+    fields.length > 0 && isJsonType(headers) ? jsonText(Object.fromEntries(fields)) : formText(fields),
   );
+}
+
+/** Playwright may keep a body in a file of its own, and gives -1 as the size of one that it did not measure. */
+function responseChunks({ request, response }: Entry, source: Source): Buffer[] {
+  const { status, content, headers } = response;
+  if (content._file) return [source.attachment(content._file)];
+  const isEmpty = content.size === 0 || headerValue(headers, "content-length") === "0";
+  if (typeof content.text !== "string" && !isEmpty && mayHaveBody(request.method, status) && !isRedirect(status))
+    throw lostBody("response");
+  return chunksOf(response);
 }
 
 function typed(headers: Header[], type: string | null | undefined): Header[] {

@@ -1,17 +1,21 @@
-import { readdirSync, readFileSync, statSync } from "node:fs";
-import { basename, extname, join, relative } from "node:path";
+import { readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, extname, join, relative, resolve } from "node:path";
+import { inflateSync } from "node:zlib";
 import { codeOf, messageOf, UsageError } from "../../../core/errors.ts";
-import { byCodeUnit, shownPath, toPosix } from "../../../core/fs/paths.ts";
+import { orNothing } from "../../../core/fallible.ts";
+import { byCodeUnit, pathWithin, shownPath, toPosix } from "../../../core/fs/paths.ts";
 import { decodeText, parseJson } from "../../../core/fs/typed-file.ts";
 import { MAX_DEPTH } from "../../../core/json.ts";
 import { clip, formatBytes, printable } from "../../../core/text.ts";
 import type { Exchange } from "../../../http/exchanges.ts";
-import type { Format } from "./format.ts";
+import { type Format, LeftOut, type Source } from "./format.ts";
+import { goVcr } from "./go-vcr.ts";
 import { har } from "./har.ts";
 import { nockBack } from "./nock.ts";
-import { parsePythonYaml } from "./python-yaml.ts";
+import { rubyVcr } from "./ruby-vcr.ts";
 import { undiciSnapshots } from "./undici.ts";
 import { vcrpy } from "./vcrpy.ts";
+import { parseRecordedYaml } from "./yaml.ts";
 
 export interface ForeignRecording {
   /** The file's name without its extension, or its path in the folder if two files share that name. */
@@ -21,9 +25,11 @@ export interface ForeignRecording {
   exchanges: Exchange[];
 }
 
-const FORMATS: Format[] = [har, vcrpy, undiciSnapshots, nockBack];
-const KNOWN = "nock.back fixtures, Polly and other HAR files, undici snapshots and vcrpy cassettes";
-const RECORDING_EXTENSION = /\.(json|har|ya?ml)$/i;
+const FORMATS: Format[] = [har, goVcr, vcrpy, rubyVcr, undiciSnapshots, nockBack];
+const KNOWN = "nock.back fixtures, Polly and other HAR files, undici snapshots, and cassettes of vcrpy, VCR and go-vcr";
+const RECORDING_EXTENSION = /\.(json|har|ya?ml|zz)$/i;
+/** A line that starts one of these formats in YAML. Other YAML files are not parsed. */
+const YAML_START = /^(["']?(http_)?interactions["']? *:|log:(?=[\s\S]*^ +entries:)|- (request:|!ruby\/struct:VCR))/m;
 /** Just under the longest string that Node holds. */
 const MAX_FILE_BYTES = 500 * 2 ** 20;
 /** The levels that a recording's own structure adds around a body. */
@@ -35,10 +41,26 @@ const ENVELOPE_DEPTH = 8;
  */
 export function readForeign(source: string, warn: (message: string) => void = () => {}): ForeignRecording[] {
   const isFolder = refusing(source, () => statSync(source).isDirectory());
-  const found = (isFolder ? filesUnder(source) : [source]).flatMap((file) => {
-    const tell = (message: string) => warn(printable(`${shownPath(file)}: ${message}`));
-    const recording = refusing(file, () => readFile(file, tell, isFolder && !RECORDING_EXTENSION.test(file)));
-    if (!recording && isFolder && RECORDING_EXTENSION.test(file)) tell("left out, since it is not a recording");
+  const attached = new Set<string>();
+  const tried = (isFolder ? filesUnder(source) : [source]).map((file) => {
+    const warnings: string[] = [];
+    const reading: Source = {
+      warn: (message) => warnings.push(message),
+      attachment: (name) => readAttachment(file, name, attached),
+    };
+    try {
+      return { file, warnings, recording: readFile(file, reading, isFolder && !RECORDING_EXTENSION.test(file)) };
+    } catch (error) {
+      return { file, warnings, failure: refusal(file, messageOf(error)) };
+    }
+  });
+  // Only now is it known which files are the bodies of a recording, and so need not be recordings themselves.
+  const found = tried.flatMap(({ file, warnings, recording, failure }) => {
+    if (isFolder && attached.has(realpathSync(file))) return [];
+    if (failure) throw failure;
+    if (!recording && isFolder && RECORDING_EXTENSION.test(file))
+      warnings.push("left out, since it is not a recording");
+    for (const message of warnings) warn(printable(`${shownPath(file)}: ${message}`));
     return recording ? [{ file, ...recording }] : [];
   });
   if (found.length === 0) {
@@ -52,7 +74,7 @@ export function readForeign(source: string, warn: (message: string) => void = ()
 /**
  * Undefined for a file that is not a recording. With `mayBeAnything`, a file that is not even JSON or YAML is no error.
  */
-function readFile(file: string, warn: (message: string) => void, mayBeAnything: boolean) {
+function readFile(file: string, source: Source, mayBeAnything: boolean) {
   let document: unknown;
   try {
     document = parseFile(file);
@@ -61,17 +83,37 @@ function readFile(file: string, warn: (message: string) => void, mayBeAnything: 
     throw error;
   }
   const format = FORMATS.find((one) => one.recognises(document));
-  return format && { format: format.name, exchanges: format.read(document, warn) };
+  return format && { format: format.name, exchanges: format.read(document, source) };
+}
+
+/** Adds its real path to `attached`. A recording cannot bring a file from outside its own folder onto a tape. */
+function readAttachment(recording: string, name: string, attached: Set<string>): Buffer {
+  const folder = realpathSync(dirname(recording));
+  const path = orNothing(() => realpathSync(resolve(folder, name)));
+  if (!path || pathWithin(folder, path) === undefined || !statSync(path).isFile())
+    throw new LeftOut(`its body is in ${clip(name, 200)}, which is not a file in the recording's folder`);
+  attached.add(path);
+  return readWhole(path);
+}
+
+function readWhole(file: string): Buffer {
+  const { size } = statSync(file);
+  if (size > MAX_FILE_BYTES) throw new Error(`it is ${formatBytes(size)}, and the most is 500 MB\n  split it up`);
+  const bytes = readFileSync(file);
+  if (bytes.toString("latin1", 0, 23) === "version https://git-lfs")
+    throw new Error("it is a Git LFS pointer\n  fetch it: git lfs pull");
+  return bytes;
 }
 
 function parseFile(file: string): unknown {
-  const { size } = statSync(file);
-  if (size > MAX_FILE_BYTES) throw new Error(`it is ${formatBytes(size)}, and the most is 500 MB\n  split it up`);
-  const text = decodeText(readFileSync(file));
-  if (text.startsWith("version https://git-lfs")) throw new Error("it is a Git LFS pointer\n  fetch it: git lfs pull");
+  const bytes = readWhole(file);
+  // VCR's compressed cassettes.
+  const text = decodeText(file.endsWith(".zz") ? inflateSync(bytes, { maxOutputLength: MAX_FILE_BYTES }) : bytes);
   if (/^<{7} /m.test(text) && /^>{7} /m.test(text)) throw new Error("it holds merge markers\n  resolve the conflict");
   if (/^\s*[[{]/.test(text)) return parseJson(text, MAX_DEPTH + ENVELOPE_DEPTH);
-  return /^["']?interactions["']? *:/m.test(text) ? parsePythonYaml(text, MAX_DEPTH + ENVELOPE_DEPTH) : undefined;
+  const start = YAML_START.exec(text)?.[0];
+  if (!start) return undefined;
+  return parseRecordedYaml(text, MAX_DEPTH + ENVELOPE_DEPTH, { isPython: !/log|http_|ruby/.test(start) });
 }
 
 /** Links to folders are not followed, so a loop of links cannot make the walk endless. */

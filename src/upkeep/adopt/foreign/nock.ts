@@ -1,9 +1,11 @@
 import { isUtf8 } from "node:buffer";
 import { z } from "zod";
+import { orNothing } from "../../../core/fallible.ts";
 import { isObject } from "../../../core/json.ts";
 import { headerValue } from "../../../http/exchange.ts";
 import type { Header } from "../../../http/exchanges.ts";
 import { type Format, headersSchema, readEach, statusSchema } from "./format.ts";
+import { isJsonType } from "./parsed-body.ts";
 import { fromEncoded, isHex, plainExchange } from "./plain-exchange.ts";
 
 const definitionSchema = z.object({
@@ -25,8 +27,8 @@ export const nockBack: Format = {
   recognises: (document) =>
     Array.isArray(document) &&
     (document.length === 0 || document.some((item) => isObject(item) && "scope" in item && "path" in item)),
-  read: (document) =>
-    readEach(document, "", definitionSchema, (kept) => {
+  read: (document, source) =>
+    readEach(document, "", source, definitionSchema, (kept) => {
       const { method, status, response } = kept;
       const headers = kept.rawHeaders.length > 0 ? kept.rawHeaders : kept.headers;
       const sent = kept.reqheaders;
@@ -39,20 +41,30 @@ export const nockBack: Format = {
 };
 
 /** A body's bytes. nock stores a JSON body parsed, so it is serialised again. */
-function printed(body: unknown): Buffer {
-  return Buffer.from(typeof body === "string" ? body : (JSON.stringify(body) ?? ""));
+function printed(body: unknown, headers: Header[]): Buffer {
+  const isText = typeof body === "string" && !wasJsonString(body, headers);
+  return Buffer.from(isText ? body : (JSON.stringify(body) ?? ""));
+}
+
+/** nock stores the JSON `"tea"` and the text `tea` alike. */
+function wasJsonString(text: string, headers: Header[]): boolean {
+  const length = Number(headerValue(headers, "content-length"));
+  if (length === Buffer.byteLength(text) || !isJsonType(headers)) return false;
+  if (length === Buffer.byteLength(JSON.stringify(text))) return true;
+  // A fixture that was written by hand may hold its JSON as text, and a server may mislabel a page or cut a reply short.
+  return !/^\s*([[{<]|$)/.test(text) && orNothing(() => JSON.parse(text)) === undefined;
 }
 
 /** nock stores a binary request body as hex without marking it, so that has to be inferred. */
 function requestBody(body: unknown, headers: Header[]): Buffer {
   const mayBeBinary = isHex(body) && !/^text\//.test(headerValue(headers, "content-type") ?? "");
   const bytes = mayBeBinary ? Buffer.from(body, "hex") : undefined;
-  return bytes && !isUtf8(bytes) ? bytes : printed(body ?? "");
+  return bytes && !isUtf8(bytes) ? bytes : printed(body ?? "", headers);
 }
 
 function responseChunks(body: unknown, headers: Header[], isBinary: boolean): Buffer[] {
   if (headerValue(headers, "content-encoding") !== undefined && Array.isArray(body) && body.every(isHex)) {
     return body.map((chunk) => Buffer.from(chunk, "hex"));
   }
-  return [isBinary && typeof body === "string" ? fromEncoded(body, "hex") : printed(body)];
+  return [isBinary && typeof body === "string" ? fromEncoded(body, "hex") : printed(body, headers)];
 }

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import zlib from "node:zlib";
 import { codeOf } from "../../../core/errors.ts";
 import { MAX_DEPTH, nestsTooDeep } from "../../../core/json.ts";
@@ -5,17 +6,22 @@ import { looksLikeJson, MAX_BODY_BYTES, textOf } from "../../../http/body/body.t
 import { headerValue, mayHaveBody, NO_BYTES, withoutHeaders } from "../../../http/exchange.ts";
 import type { Exchange, ExchangeRequest, ExchangeResponse, Header } from "../../../http/exchanges.ts";
 import { parseUrl } from "../../../http/hosts.ts";
+import { LeftOut, lostBody } from "./format.ts";
+import { FORM_TYPE, mediaType } from "./parsed-body.ts";
 
 /** A message as another tool kept it: its body may still be compressed, whatever the headers say. */
 export interface ForeignMessage {
   headers: Header[];
   chunks: Buffer[];
+  /** The body's length, where the tool noted it apart from the headers. */
+  size?: number | null;
 }
 
 export type ForeignRequest = ForeignMessage & { method: string; url: string };
 export type ForeignResponse = ForeignMessage & { status: number; statusText?: string | null };
 
 const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
+const BINARY_TYPE = /^(image\/(?!svg)|audio\/|video\/|font\/|multipart\/)|octet-stream|pdf|zip|protobuf|eventstream/;
 const TOO_LARGE = "a body is over 256 MB, the most that a tape holds\n  take that exchange out of the file";
 
 /**
@@ -32,6 +38,7 @@ export function plainRequest(request: ForeignRequest): ExchangeRequest {
   if (!url || !/^https?:$/.test(url.protocol)) throw new Error("its URL does not start with http:// or https://");
   if (!/^[a-z][a-z_-]*$/i.test(request.method)) throw new Error("its method is not a word");
   const { headers, body } = decoded(request);
+  requireBody("request", request, body);
   const text = textOf(body) ?? "";
   if (looksLikeJson(text) && nestsTooDeep(text)) throw new Error(`its request nests deeper than ${MAX_DEPTH} levels`);
   const type = headerValue(headers, "content-type") === undefined ? typeOf(body) : undefined;
@@ -43,7 +50,24 @@ function plainResponse(method: string, response: ForeignResponse): ExchangeRespo
   const { status } = response;
   const statusText = response.statusText?.replace(/[^\t\x20-\x7e]/g, "") || undefined;
   if (!mayHaveBody(method, status)) return { status, statusText, headers: sendable(response.headers), body: NO_BYTES };
-  return { status, statusText, ...decoded(response) };
+  const plain = decoded(response);
+  if (!isRedirect(status)) requireBody("response", response, plain.body);
+  return { status, statusText, ...plain };
+}
+
+/** Browsers keep no body of a redirect, and clients read none. */
+export function isRedirect(status: number): boolean {
+  return [301, 302, 303, 307, 308].includes(status);
+}
+
+/** Leaves out a message whose body the other tool dropped, or spoiled by saving bytes as text. */
+function requireBody(side: "request" | "response", message: ForeignMessage, body: Buffer): void {
+  const headers = sendable(message.headers);
+  const size = Math.max(message.size ?? 0, Number(headerValue(headers, "content-length")) || 0);
+  if (size > 0 && message.chunks.every((chunk) => chunk.length === 0)) throw lostBody(side);
+  const wasGzip = body.subarray(0, 4).toString() === "\x1f\uFFFD";
+  if ((wasGzip || BINARY_TYPE.test(mediaType(headers))) && body.includes("\uFFFD") && isUtf8(body))
+    throw new LeftOut(`its ${side}'s body was saved as text, which lost some of its bytes`);
 }
 
 /**
@@ -54,7 +78,7 @@ function typeOf(body: Buffer): string | undefined {
   const start = body.subarray(0, 4096).toString("latin1");
   const boundary = /^--([\w'()+,./:=?-]{1,70})\r\ncontent-/i.exec(start)?.[1];
   if (boundary) return `multipart/form-data; boundary=${boundary}`;
-  return /^[\w%.*+[\]-]+=[\w%.*+[\]~=&-]*$/.test(start) ? "application/x-www-form-urlencoded" : undefined;
+  return /^[\w%.*+[\]-]+=[\w%.*+[\]~=&-]*$/.test(start) ? FORM_TYPE : undefined;
 }
 
 /** Without HTTP/2's pseudo-headers, and with values that a client accepts. */

@@ -76,7 +76,7 @@ test("a file with any value in any place is read or refused", () => {
   ]);
   fc.assert(
     fc.property(writer, fc.nat(), fc.oneof(fc.jsonValue(), odd), (format, at, value) => {
-      const document = parse(WRITERS[format](SAMPLE));
+      const document = parse(WRITERS[format](SAMPLE), { logLevel: "error" });
       const places = placesIn(document);
       const [holder, key] = places[at % places.length];
       holder[key] = value;

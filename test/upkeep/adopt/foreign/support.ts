@@ -75,6 +75,41 @@ export const WRITERS = {
     status: {code: 200, message: OK}
 version: 1
 `,
+  vcr: ({ url, sent, headers, body }) => `---
+http_interactions:
+- request:
+    method: post
+    uri: ${url}
+    body:
+      encoding: UTF-8
+      base64_string: "${Buffer.from(JSON.stringify(sent)).toString("base64")}"
+  response:
+    status: {code: 200, message: OK}
+    headers: ${JSON.stringify(headers)}
+    body:
+      encoding: ASCII-8BIT
+      string: !binary |-
+        ${body.toString("base64")}
+  recorded_at: Tue, 02 Jan 2024 03:04:05 GMT
+recorded_with: VCR 6.2.0
+`,
+  "go-vcr": ({ url, sent, headers, body }) => `---
+version: 2
+interactions:
+    - id: 0
+      request:
+        body: !!binary "${Buffer.from(JSON.stringify(sent)).toString("base64")}"
+        url: ${url}
+        method: POST
+      response:
+        content_length: -1
+        body: !!binary |
+            ${body.toString("base64")}
+        headers: ${JSON.stringify(headers)}
+        status: 200 OK
+        code: 200
+        duration: 1.5s
+`,
 };
 
 function halves(bytes, encoding) {

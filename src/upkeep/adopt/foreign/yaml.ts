@@ -12,10 +12,11 @@ const MOST_GROWTH = 50;
 const TOO_DEEP = `it nests deeper than ${MAX_DEPTH} levels`;
 
 /**
- * Reads YAML as PyYAML means it, which no version of the standard does: `n` and `1e5` are text. `!!binary` is a Buffer
- * and a long integer a BigInt. Any other tag is passed over, so a Python object is only its data.
+ * Reads YAML as the recorders' own libraries mean it, which no version of the standard does: `n` and `1e5` are text, and
+ * only for Python are `yes` and `off` booleans. Binary is a Buffer and a long integer a BigInt. Any other tag is passed
+ * over, so a Python or Ruby object is only its data.
  */
-export function parsePythonYaml(text: string, maxDepth: number): unknown {
+export function parseRecordedYaml(text: string, maxDepth: number, { isPython }: { isPython: boolean }): unknown {
   if (text.length > MAX_YAML_LENGTH) throw new Error("it is over 64 MB, the most for a YAML file\n  split it up");
   const { parseDocument, isAlias, isMap, isSeq, isScalar } = yaml();
   const options = { schema: "failsafe", uniqueKeys: false, resolveKnownTags: false, prettyErrors: false };
@@ -40,7 +41,7 @@ export function parsePythonYaml(text: string, maxDepth: number): unknown {
     }
     if (!isScalar(node) && !isSeq(node) && !isMap(node)) return null;
     if (node.anchor) anchors.set(node.anchor, node);
-    if (isScalar(node)) return scalarOf(node);
+    if (isScalar(node)) return scalarOf(node, isPython);
     if (isSeq(node)) return node.items.map((item) => convert(item, depth + 1));
     return Object.fromEntries(
       node.items.map(({ key, value }) => [String(convert(key, depth + 1)), convert(value, depth + 1)]),
@@ -49,11 +50,12 @@ export function parsePythonYaml(text: string, maxDepth: number): unknown {
   return convert(document.contents, 0);
 }
 
-function scalarOf({ value, tag, type }: Yaml.Scalar): unknown {
+function scalarOf({ value, tag, type }: Yaml.Scalar, isPython: boolean): unknown {
   const text = String(value ?? "");
-  if (tag && /:(python\/bytes|binary)$/.test(tag)) return fromEncoded(text, "base64");
+  if (tag && /[:!](python\/bytes|binary)$/.test(tag)) return fromEncoded(text, "base64");
   if (tag ? !/[:/](int|long|float|bool|null|none)$/.test(tag) : type !== "PLAIN") return text;
   if (/^(~|null|Null|NULL|)$/.test(text)) return null;
+  if (!isPython && /^(yes|no|on|off)$/i.test(text)) return text;
   if (/^(true|True|TRUE|yes|Yes|YES|on|On|ON)$/.test(text)) return true;
   if (/^(false|False|FALSE|no|No|NO|off|Off|OFF)$/.test(text)) return false;
   if (/^[-+]?(0|[1-9]\d{0,4000})$/.test(text)) return Number.isSafeInteger(Number(text)) ? Number(text) : BigInt(text);
