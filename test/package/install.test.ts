@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { countingModel } from "../support/counting-model.ts";
 import { Project, REPOSITORY, temporaryDirectory } from "../support/project.ts";
 
 const FLOW = `import { agentTask, task } from "flowtape";
@@ -76,6 +77,35 @@ test.each([
   );
   expect((await succeed(project.start(process.execPath, ["main.js"]))).json).toMatchObject(played);
   expect([project.read("alpha.md"), agent.launches]).toEqual(["Summarize alpha", 1]);
+});
+
+test("under Vitest 5, two projects with one root have a deck each, and each repeat starts from the first answer", async () => {
+  const project = new Project(temporaryDirectory()).write({
+    "package.json": { type: "module" },
+    "vitest.config.js": `import { flowtape } from "flowtape/vitest";
+      const projects = ["one", "two"].map((name) => ({ test: { name, env: { WHO: name } } }));
+      export default { plugins: [flowtape()], test: { projects, testTimeout: 60_000 } };`,
+    "a.test.js": `import { appendFileSync } from "node:fs";
+      import { test } from "vitest";
+      test("a", { repeats: 1 }, async () => {
+        const body = JSON.stringify({ model: "m", messages: [{ role: "user", content: "same" }] });
+        const reply = await (await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body })).json();
+        appendFileSync("seen/" + process.env.WHO, reply.choices[0].message.content + ";");
+      });`,
+  });
+  const packages = [tarball(), "zod@4", "vitest@5", "vite"];
+  await succeed(project.start("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", ...packages]));
+  const model = await countingModel();
+  const seenIn = async (FLOWTAPE_MODE) => {
+    project.write({ "seen/one": "", "seen/two": "" });
+    const env = { ...model.env, FLOWTAPE_MODE };
+    await succeed(project.start(process.execPath, ["node_modules/vitest/vitest.mjs", "run"], { env }));
+    return project.tree("seen");
+  };
+  const recorded = await seenIn("record");
+  expect(Object.values(recorded).sort()).toEqual(["same #1;same #1;", "same #2;same #2;"]);
+  expect([await seenIn("replay"), model.requests.length]).toEqual([recorded, 2]);
+  expect(["one", "two"].map((name) => project.exists(`tapes/${name}/a.test.js/deck.json`))).toEqual([true, true]);
 });
 
 test("publint finds nothing wrong", async () => {

@@ -1,4 +1,4 @@
-import { join, relative, resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Plugin } from "vitest/config";
 import type { TestProject } from "vitest/node";
@@ -7,7 +7,6 @@ import { UsageError } from "../../core/errors.ts";
 import { toPosix } from "../../core/fs/paths.ts";
 import { escapeRegExp } from "../../core/text.ts";
 import { checkOptions, runOptionsSchema } from "../../run/plan/options.ts";
-import { portableName } from "../../tape/names.ts";
 import { type PluginOptions, SETTINGS, type Settings } from "./settings.ts";
 
 export { type TestCasesOptions, testCases } from "./cases.ts";
@@ -27,6 +26,8 @@ const optionsSchema = runOptionsSchema
 
 const beside = (name: string) => toPosix(fileURLToPath(new URL(name, import.meta.url)));
 const SETUP_FILE = beside("setup.js");
+/** Vitest cannot give a project's provided values back while it is still configuring the others. */
+const SETTINGS_OF = new WeakMap<TestProject, Settings>();
 
 /**
  * Tapes every HTTP call, task and flow of every test. `FLOWTAPE_MODE` chooses `replay` (the default), `record`,
@@ -56,7 +57,14 @@ export function flowtape(options: PluginOptions = {}): Plugin {
       // Our setup file goes first, so that a client made in the user's setup file is intercepted.
       config.setupFiles = [SETUP_FILE, ...config.setupFiles.filter((file) => file !== SETUP_FILE)];
       for (const { sequence } of [config, vitest.config]) sequence.setupFiles = "list";
-      project.provide(SETTINGS as never, settingsOf(project, options) as never);
+      const settings = settingsOf(project, options);
+      SETTINGS_OF.set(project, settings);
+      for (const other of vitest.projects.filter((one) => one !== project)) {
+        const theirs = SETTINGS_OF.get(other);
+        if (theirs?.decks === settings.decks && theirs.project && settings.project)
+          theirs.project.sharesDecks = settings.project.sharesDecks = true;
+      }
+      project.provide(SETTINGS as never, settings as never);
     },
   };
 }
@@ -66,9 +74,10 @@ function settingsOf(project: TestProject, { tapes, ...options }: PluginOptions):
   const root = resolve(config.root);
   const configFile =
     vitest.vite.config.configFile && toPosix(relative(vitest.config.root, vitest.vite.config.configFile));
-  const isOneOfMany = project.vite !== vitest.vite;
-  // Projects that share a root may run the same file differently, so each gets its own directory of decks.
-  const own = isOneOfMany && tapes === undefined && root === resolve(vitest.config.root) ? portableName(name) : "";
+  // Since Vitest 5, a project may use the root's Vite server.
+  const isOneOfMany = project.vite !== vitest.vite || (project as { sharedViteServer?: boolean }).sharedViteServer;
+  // Under `--project` the other projects are not listed, so one at Vitest's own root is taken to share it.
+  const sharesDecks = tapes === undefined && root === resolve(vitest.config.root);
   const flags = [
     ...(configFile && !/^vite(st)?\.config\.\w+$/.test(configFile) ? ["--config", configFile] : []),
     ...(isOneOfMany ? ["--project", name] : []),
@@ -76,7 +85,8 @@ function settingsOf(project: TestProject, { tapes, ...options }: PluginOptions):
   return {
     options,
     root,
-    decks: join(resolve(root, tapes ?? "tapes"), own),
+    decks: resolve(root, tapes ?? "tapes"),
+    project: isOneOfMany ? { name, sharesDecks } : undefined,
     vitest: { root: resolve(vitest.config.root), flags, cwd: process.cwd() },
   };
 }

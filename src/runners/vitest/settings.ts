@@ -14,6 +14,8 @@ export interface Settings {
   options: Omit<PluginOptions, "tapes">;
   root: string;
   decks: string;
+  /** Set for one of several projects. `sharesDecks` says that another may have the same `decks`. */
+  project?: { name: string; sharesDecks: boolean };
   /**
    * For printing the command that runs this project's tests again: Vitest's root, its flags, and the user's directory.
    */

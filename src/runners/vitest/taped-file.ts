@@ -1,4 +1,4 @@
-import { join, relative, resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import type { RunnerTask, RunnerTestCase, RunnerTestFile } from "vitest";
 import type { Config } from "../../core/config/config.ts";
 import { findConfig } from "../../core/config/load-config.ts";
@@ -25,6 +25,7 @@ import type { Plan, ScopedSubject } from "../../run/plan/plan.ts";
 import { loadSealedConfig } from "../../run/plan/sealed-config.ts";
 import type { EndedRun } from "../../run/run.ts";
 import { Deck, isDeck } from "../../tape/deck.ts";
+import { deckOfFile } from "./file-deck.ts";
 import type { Settings } from "./settings.ts";
 import { aHookFailed, everyTestPassed, FILE_SCOPE, insistOnFailure, nameTests, tryPassed } from "./tasks.ts";
 
@@ -63,7 +64,9 @@ export class TapedFile {
   readonly #file: RunnerTestFile;
   readonly #plan: Plan;
   readonly #subject: ScopedSubject;
-  readonly #planOf: (subject: ScopedSubject) => Plan;
+  readonly #planOf: (subject: ScopedSubject, mode?: TapeMode) => Plan;
+  /** The tests of which a try has been kept. A further try of one is a repeat. */
+  readonly #kept = new WeakSet<RunnerTestCase>();
   readonly #redactor: Redactor;
   readonly #undos: Undo[];
   #names: Map<RunnerTask, string> | undefined;
@@ -89,7 +92,8 @@ export class TapedFile {
       remedy: shellCommand(...again("record-missing", vitest.cwd)),
       sealedAlready: true,
     };
-    this.#planOf = (subject) => planScope({ ...options, deck: join(decks, path), cwd: root, mode, config }, subject);
+    const deck = deckOfFile(settings, path, { records: spends(mode) });
+    this.#planOf = (subject, how = mode) => planScope({ ...options, deck, cwd: root, mode: how, config }, subject);
     this.#plan = this.#planOf(this.#subject);
     // These stay in place after the file's session ends, so that a timer that a test left behind cannot spend either.
     this.#undos = [intercept(), ...(spends(mode) ? [] : [seal(config.http)])];
@@ -126,7 +130,9 @@ export class TapedFile {
   async runTest(test: RunnerTestCase, runTry: () => Promise<void>): Promise<void> {
     this.#names ??= nameTests(this.#file);
     const scope = storableName(this.#names.get(test) ?? test.name, this.#redactor);
-    const plan = this.#planOf({ ...this.#subject, scope });
+    // A repeat gets the first run's answers, as it will in a replay. Recording it afresh would pay for them and drop them.
+    const isRepeat = this.#plan.mode === "record" && this.#kept.has(test);
+    const plan = this.#planOf({ ...this.#subject, scope }, isRepeat ? "record-missing" : undefined);
     const abandon = new AbortController();
     let running: Promise<void> | undefined;
     const problems = await runScope(plan, { signal: abandon.signal }, async () => {
@@ -141,6 +147,7 @@ export class TapedFile {
       throw error;
     });
     await running;
+    if (problems.length === 0 && tryPassed(test)) this.#kept.add(test);
     if (problems.length === 0) return;
     insistOnFailure(test);
     throw failure(problems);
