@@ -70,6 +70,11 @@ function readMarkdown(path: string, what: string): { fields: Record<string, unkn
   return { fields: parseFrontMatter(head ?? ""), body: text.slice(whole.length).trim() };
 }
 
+/** The fields at the head of a Markdown file; none if it has no front matter. */
+export function frontMatterOf(markdown: string): Record<string, unknown> {
+  return parseFrontMatter(/^---\r?\n(.*?)^---/ms.exec(markdown)?.[1] ?? "");
+}
+
 function parseFrontMatter(head: string): Record<string, unknown> {
   try {
     const fields: unknown = yaml().parse(head, { logLevel: "error" });

@@ -16,6 +16,11 @@ export function text(value: unknown): string | undefined {
   return typeof value === "string" ? value : undefined;
 }
 
+/** A string, or the strings of a list. */
+export function strings(value: unknown): string[] {
+  return [value].flat().filter((item) => typeof item === "string");
+}
+
 export function amount(value: unknown): number | undefined {
   return typeof value === "number" && Number.isFinite(value) && value >= 0 ? value : undefined;
 }

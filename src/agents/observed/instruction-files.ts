@@ -4,7 +4,7 @@ import type { AgentType } from "../../core/config/agent-config.ts";
 import { orNothing } from "../../core/fallible.ts";
 import { ancestorsOf } from "../../core/fs/paths.ts";
 import { decodeText } from "../../core/fs/typed-file.ts";
-import { fields } from "../launch/loose-json.ts";
+import { fields, strings } from "../launch/loose-json.ts";
 import { type AgentSettings, isGemini } from "../launch/settings.ts";
 import { readSettings } from "../launch/user-files.ts";
 import { absolutePath, escapeGlob, expandGlob, isFile, reportedPath, splitGlob } from "./workspace-paths.ts";
@@ -144,10 +144,6 @@ function foldersAbove(cwd: string, reach: Unasked["above"]): string[] {
     folders.push(dirname(folder));
   }
   return reach === "root" ? folders : [];
-}
-
-function strings(value: unknown): string[] {
-  return [value].flat().filter((item) => typeof item === "string");
 }
 
 function geminiContextNames(cwd: string): string[] {

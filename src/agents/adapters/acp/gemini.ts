@@ -1,10 +1,11 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { parseEnv } from "node:util";
 import type { Normalizers } from "../../../core/types/relay.ts";
 import { PROVIDER_URLS } from "../../../core/types/relay.ts";
 import type { Launch } from "../../launch/launch.ts";
 import { fields, pick, text } from "../../launch/loose-json.ts";
 import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
+import { geminiRestrictions, trustedFolders } from "./gemini-restrictions.ts";
 
 const NORMALIZERS: Normalizers = {
   ignore: ["contents[*].parts[*].functionCall.id", "contents[*].parts[*].functionResponse.id"],
@@ -23,7 +24,6 @@ const NORMALIZERS: Normalizers = {
 
 const API_KEY_LOGIN = "gemini-api-key";
 const LOGIN_FILES = ["oauth_creds.json", "google_accounts.json", "gemini-credentials.json", ".env"];
-const SAFETY_FILES = ["trustedFolders.json", "policies"];
 
 const parseDotenv = (content: string) => fields(parseEnv(content));
 
@@ -40,24 +40,35 @@ export async function prepareGemini(launch: Launch): Promise<string[]> {
 
   env.GEMINI_CLI_HOME = join(launch.directory, "home");
   const home = join(env.GEMINI_CLI_HOME, ".gemini");
+  const restrictions = geminiRestrictions(launch, personal, dirname(ownHome));
+  const trust = env.GEMINI_CLI_TRUSTED_FOLDERS_PATH || join(ownHome, "trustedFolders.json");
+  env.GEMINI_CLI_TRUSTED_FOLDERS_PATH = await launch.write(
+    join(home, "trustedFolders.json"),
+    trustedFolders(launch, trust),
+  );
   await launch.write(join(home, "settings.json"), {
-    ...pick(personal, ["model", "privacy", "telemetry", "tools"]),
-    security: { ...security, auth: { ...fields(security.auth), selectedType } },
+    ...pick(personal, ["model", "privacy", "telemetry"]),
+    ...restrictions,
+    security: { ...fields(restrictions.security), auth: { ...fields(security.auth), selectedType } },
     general: { enableAutoUpdate: false, maxAttempts: settings.requestRetries + 1 },
     // Gemini would list the workspace in its prompt. That listing differs in every replay, if only because the deck is
     // in it.
-    context: { includeDirectoryTree: false },
+    context: { ...fields(restrictions.context), includeDirectoryTree: false },
     ...(setup.offline && { privacy: { usageStatisticsEnabled: false }, telemetry: { enabled: false } }),
   });
-  await linkUserFiles(launch, ownHome, home, [...SAFETY_FILES, ...(setup.offline ? [] : LOGIN_FILES)]);
+  await linkUserFiles(launch, ownHome, home, ["policies", ...(setup.offline ? [] : LOGIN_FILES)]);
   // The relay's address overrides a gateway that a `.env` file names, so the relay must forward to that gateway.
   const dotenvs = [join(setup.cwd, ".gemini"), setup.cwd, ownHome].map((path) =>
     readSettings(join(path, ".env"), parseDotenv),
   );
   const upstream =
     dotenvs.map((file) => text(file.GOOGLE_GEMINI_BASE_URL)).find(Boolean) ?? PROVIDER_URLS.GOOGLE_GEMINI_BASE_URL;
-  if (selectedType !== API_KEY_LOGIN) launch.cannotRelay(`the login "${selectedType}" does not go through the proxy`);
-  else await launch.relayVariables({ GOOGLE_GEMINI_BASE_URL: upstream }, NORMALIZERS);
+  if (selectedType !== API_KEY_LOGIN) {
+    const unseen = "so a reply that the model cuts off or blocks is not noticed";
+    launch.cannotRelay(
+      `the login "${selectedType}" does not go through the proxy${setup.offline ? "" : `, ${unseen}`}`,
+    );
+  } else await launch.relayVariables({ GOOGLE_GEMINI_BASE_URL: upstream }, NORMALIZERS);
 
   const directories = [launch.outputDirectory, setup.plugin ?? []].flat();
   return [

@@ -13,6 +13,7 @@ import { STOP_HOOKS, serveStopHook } from "../../launch/stop-hook.ts";
 import { runTurn, TurnLog, usageSince } from "../../launch/turn-log.ts";
 import { readSettings } from "../../launch/user-files.ts";
 import { ClaudeEvents } from "./events.ts";
+import { claudeRestrictions } from "./restrictions.ts";
 
 const NORMALIZERS: Normalizers = {
   // Its betas follow the login and the feature flags that it fetches.
@@ -130,12 +131,10 @@ async function prepare(launch: Launch): Promise<string[]> {
  */
 async function loginSettings(launch: Launch): Promise<Fields> {
   const { env, settings, setup } = launch;
-  const personal = readSettings(join(env.CLAUDE_CONFIG_DIR || launch.inHome(".claude"), "settings.json"));
+  const ownHome = env.CLAUDE_CONFIG_DIR || launch.inHome(".claude");
+  const personal = readSettings(join(ownHome, "settings.json"));
   const project = readSettings(join(setup.cwd, ".claude", "settings.json"));
-  const restrictions = {
-    ...pick(personal, ["sandbox"]),
-    permissions: pick(fields(personal.permissions), ["deny", "ask"]),
-  };
+  const restrictions = claudeRestrictions(launch, ownHome);
   // These are set when flowtape itself runs inside Claude Code. They would tie the new agent to that outer session.
   for (const name of ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT"]) delete env[name];
   Object.assign(env, ENVIRONMENT, { CLAUDE_CODE_MAX_RETRIES: String(settings.requestRetries) });

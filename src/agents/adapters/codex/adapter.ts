@@ -17,6 +17,7 @@ import { runTurn, TurnLog, usageSince } from "../../launch/turn-log.ts";
 import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
 import { readSkills } from "../../role.ts";
 import { readCodexEvent } from "./events.ts";
+import { codexRestrictions } from "./restrictions.ts";
 
 const NORMALIZERS: Normalizers = {
   ignore: ["prompt_cache_key", "client_metadata", "input[*].id", "input[*].internal_chat_message_metadata_passthrough"],
@@ -61,7 +62,7 @@ export function open(settings: AgentSettings, setup: ConversationSetup): Promise
 }
 
 async function prepare(launch: Launch, hooked: boolean): Promise<string[]> {
-  const { env, settings, setup } = launch;
+  const { env, setup } = launch;
   const ownHome = env.CODEX_HOME || launch.inHome(".codex");
   const personal = readSettings(join(ownHome, "config.toml"), parse);
   const hasLoginFile = !setup.offline && existsSync(join(ownHome, "auth.json"));
@@ -75,13 +76,15 @@ async function prepare(launch: Launch, hooked: boolean): Promise<string[]> {
   // programs there.
   const home = inKeyring ? ownHome : await launch.directoryIn(join(ownHome, "flowtape"));
   launch.places.agentHome = env.CODEX_HOME = home;
+  const { config: restrictions, sandbox } = codexRestrictions(launch, personal);
   const config = {
+    ...restrictions,
     ...pick(personal, setup.offline ? ["model"] : LOGIN_KEYS),
     ...(await providerConfig(launch, personal, !hasKey && (hasLoginFile || inKeyring))),
     cli_auth_credentials_store: inKeyring ? store : "file",
     check_for_update_on_startup: false,
     analytics: { enabled: false },
-    features: { apps: false, plugins: false, unbounded_connection_retries: false },
+    features: { ...fields(restrictions.features), apps: false, plugins: false, unbounded_connection_retries: false },
     skills: {
       bundled: { enabled: false },
       config: readSkills(launch.inHome(".agents")).map(({ path }) => ({ path, enabled: false })),
@@ -89,7 +92,7 @@ async function prepare(launch: Launch, hooked: boolean): Promise<string[]> {
     mcp_servers: Object.fromEntries(mcpServersOf(launch).map((server) => [server.name, serverConfig(server)])),
     ...(hooked && { hooks: STOP_HOOKS }),
   };
-  const args = ["exec", "--json", "--skip-git-repo-check", `--sandbox=${settings.sandbox ?? "workspace-write"}`];
+  const args = ["exec", "--json", "--skip-git-repo-check", ...(sandbox ? [`--sandbox=${sandbox}`] : [])];
   args.push(`--add-dir=${launch.outputDirectory}`, ...(setup.model ? [`--model=${setup.model}`] : []));
   // Codex looks up a keyring login by the path of its home. So the user's real home is used, with our config passed as
   // flags.

@@ -1,0 +1,48 @@
+import { join } from "node:path";
+import { isObject } from "../../../core/json.ts";
+import { type Fields, fields, pick } from "../../launch/loose-json.ts";
+import { type Folders, fromRepositoryRoot, mergeSettings } from "../../launch/restrictions.ts";
+import { readSettings } from "../../launch/user-files.ts";
+import { frontMatterOf } from "../../role.ts";
+
+const BUILT_IN_AGENTS = ["build", "plan", "general", "explore"];
+const CONFIG_FILES = ["opencode.json", "opencode.jsonc"];
+
+/**
+ * The rules that opencode would not find by itself: the user's, and in a copy of the project the original's. Only those
+ * of `agent` and of the built-in agents are kept, since naming another agent would create it.
+ */
+export function opencodeRestrictions({ cwd, projectRoot }: Folders, ownHome: string, agent: string): Fields {
+  const agents = [...new Set([...BUILT_IN_AGENTS, agent])];
+  const inFiles = (folder: string, names = CONFIG_FILES) => names.map((name) => readSettings(join(folder, name)));
+  const inMarkdown = (folder: string) =>
+    agents.flatMap((name) =>
+      ["agent", "agents"].map((kind) => ({
+        agent: { [name]: readSettings(join(folder, kind, `${name}.md`), frontMatterOf) },
+      })),
+    );
+  const originals = cwd === projectRoot ? [] : fromRepositoryRoot(projectRoot);
+  const layers = [
+    ...inFiles(ownHome, ["config.json", ...CONFIG_FILES]),
+    ...inMarkdown(ownHome),
+    ...originals.flatMap((folder) => inFiles(folder)),
+    ...originals.map((folder) => join(folder, ".opencode")).flatMap((at) => [...inFiles(at), ...inMarkdown(at)]),
+  ];
+  return mergeSettings(
+    ...layers.map((layer: Fields) => {
+      const ofAgents = agents.map((name) => [name, rulesOf(fields(fields(layer.agent)[name]))] as const);
+      const agent = Object.fromEntries(ofAgents.filter(([, rules]) => Object.keys(rules).length > 0));
+      return { ...rulesOf(layer), agent };
+    }),
+  );
+}
+
+function rulesOf(settings: Fields): Fields {
+  const rules = pick(settings, ["tools", "disable"]);
+  return settings.permission === undefined ? rules : { ...rules, permission: asTable(settings.permission) };
+}
+
+/** `"deny"` is short for `{ "*": "deny" }`. Only the long form survives a merge with other rules. */
+export function asTable(rules: unknown): Fields {
+  return isObject(rules) ? rules : rules === undefined ? {} : { "*": rules };
+}
