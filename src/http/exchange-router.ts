@@ -22,8 +22,7 @@ import {
   viewRequest,
 } from "./match/request-view.ts";
 import { selectingHeaders } from "./match/selecting-headers.ts";
-import { describeExchange } from "./models/describe.ts";
-import { priced } from "./models/prices.ts";
+import { spendingOf } from "./models/spending.ts";
 import { ExchangeReader } from "./play/exchange-reader.ts";
 import { play } from "./play/play.ts";
 import { Capture } from "./record/capture.ts";
@@ -190,9 +189,9 @@ export class ExchangeRouter {
     this.#running.delete(capture);
     if (capture.problem)
       this.#miss(call, `cannot tape the response to ${this.#name(call)}: ${capture.problem.message}`);
-    const { usage, model } = describeExchange(capture.exchange);
-    if (!usage) return;
-    const spent = priced(usage, model, this.#options.prices);
+    const { usage: spent, model, uncounted } = spendingOf(capture.exchange, this.#options.prices);
+    if (uncounted) this.#options.onUncounted?.(printable(uncounted));
+    if (!spent) return;
     this.#usage = sumUsage([this.#usage, spent]);
     this.#model = model ?? this.#model;
     this.#options.onUsage?.(spent);

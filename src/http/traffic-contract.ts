@@ -50,6 +50,8 @@ export interface TrafficOptions {
   beforeSpend?: () => string | undefined;
   /** Called as each reply from the network ends. */
   onUsage?: (usage: Usage) => void;
+  /** Called as a model's reply ends whose cost is not known, with the reason. */
+  onUncounted?: (reason: string) => void;
   warn: (message: string) => void;
 }
 

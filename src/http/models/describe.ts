@@ -31,7 +31,7 @@ export function describeExchange({ request, response, ended, error }: Exchange):
   const reply = assembleReply(documents);
   const parsed = jsonOf(textOf(request.body) ?? "");
   const body = isObject(parsed) ? parsed : {};
-  const asked = typeof body.model === "string" ? body.model : /\/models\/([^/:]+):/.exec(request.url)?.[1];
+  const asked = typeof body.model === "string" ? body.model : modelInUrl(request.url);
   const given = body.messages ?? body.input ?? body.contents ?? body.prompt;
   const history = given === undefined ? undefined : [given].flat();
   const lastMessage = history && wordsOf(history.at(-1));
@@ -55,6 +55,12 @@ export function describeExchange({ request, response, ended, error }: Exchange):
     ...reply,
     ...(model ? { model } : {}),
   };
+}
+
+/** Gemini and Bedrock name the model in the path. */
+function modelInUrl(url: string): string | undefined {
+  const [, gemini, bedrock] = /\/models\/([^/:]+):|\/model\/([^/]+)\/(?:invoke|converse)/.exec(url) ?? [];
+  return gemini ?? bedrock?.replace(/%3A/gi, ":").replace(/%2F/gi, "/");
 }
 
 function wordsOf(message: Json | undefined): string {

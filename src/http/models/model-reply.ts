@@ -1,6 +1,6 @@
 /** Reads a model's reply, whole or streamed, from any of the four APIs. What does not fit is passed over. */
 import { isObject, type Json } from "../../core/json.ts";
-import type { Usage } from "../../core/types/task-result.ts";
+import { sumUsage, type Usage } from "../../core/types/task-result.ts";
 import { jsonOf } from "../body/body.ts";
 
 export type ModelApi = "openai-chat" | "openai-responses" | "anthropic" | "gemini";
@@ -26,6 +26,8 @@ export interface ModelReply {
   /** One for each choice. */
   messages: ModelMessage[];
   usage?: Usage;
+  /** The parts of `usage`, where the provider sampled several times for one reply, perhaps from several models. */
+  iterations?: { model?: string; usage: Usage }[];
   error?: string;
 }
 
@@ -34,6 +36,12 @@ const fields = (value: unknown): Fields => (isObject(value) ? value : {});
 const list = (value: unknown): Fields[] => (Array.isArray(value) ? value.map(fields) : []);
 const text = (value: unknown): string => (typeof value === "string" ? value : "");
 const count = (value: unknown) => (typeof value === "number" && value >= 0 ? value : undefined);
+
+/** The sum of those figures that are given; undefined if none is. */
+function total(...figures: unknown[]): number | undefined {
+  const given = figures.flatMap((figure) => count(figure) ?? []);
+  return given.length > 0 ? given.reduce((sum, figure) => sum + figure) : undefined;
+}
 
 class Draft {
   text = "";
@@ -63,6 +71,7 @@ class Assembly {
   model = "";
   error = "";
   readonly usage: Usage = {};
+  iterations: ModelReply["iterations"];
   readonly drafts = new Map<unknown, Draft>();
 
   draft(choice: unknown = 0): Draft {
@@ -79,9 +88,10 @@ class Assembly {
   }
 
   /** For the APIs whose input figure includes the cached tokens. */
-  noteInclusive(input: unknown, cached: unknown, outputTokens: unknown): void {
-    const inputTokens = typeof input === "number" ? input - (count(cached) ?? 0) : undefined;
-    this.note({ inputTokens, outputTokens, cacheReadTokens: cached });
+  noteInclusive(input: unknown, outputTokens: unknown, cacheReadTokens: unknown, cacheWriteTokens?: unknown): void {
+    const cached = total(cacheReadTokens, cacheWriteTokens) ?? 0;
+    const inputTokens = typeof input === "number" ? Math.max(0, input - cached) : undefined;
+    this.note({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens });
   }
 }
 
@@ -93,14 +103,17 @@ export function assembleReply(documents: readonly Json[]): ModelReply {
     else if (type.startsWith("response.") || event.object === "response") readResponses(event, reply);
     else if (/^(message(_start|_delta)?|content_block_\w+)$/.test(type)) readAnthropic(event, reply);
     else if (Array.isArray(event.candidates) || isObject(event.usageMetadata)) readGemini(event, reply);
+    else readUsageAlone(event, reply);
     reply.error ||= text(fields(event.error).message) || (type === "error" ? text(event.message) : "");
   }
-  const { api, model, usage, error } = reply;
+  const { api, model, iterations, error } = reply;
+  const usage = sumUsage(iterations?.map((iteration) => iteration.usage) ?? []) ?? reply.usage;
   return {
     ...(api ? { api } : {}),
     ...(model ? { model } : {}),
     messages: [...reply.drafts].sort(([a], [b]) => (count(a) ?? 0) - (count(b) ?? 0)).map(([, d]) => d.finish()),
     ...(Object.keys(usage).length > 0 ? { usage } : {}),
+    ...(iterations ? { iterations } : {}),
     ...(error ? { error } : {}),
   };
 }
@@ -124,7 +137,16 @@ function readChat(event: Fields, reply: Assembly): void {
     }
   }
   const usage = fields(event.usage);
-  reply.noteInclusive(usage.prompt_tokens, fields(usage.prompt_tokens_details).cached_tokens, usage.completion_tokens);
+  const cache = fields(usage.prompt_tokens_details);
+  // xAI and Gemini's compatible API leave thinking out of `completion_tokens`, but not out of the total.
+  const beyondPrompt = (count(usage.total_tokens) ?? 0) - (count(usage.prompt_tokens) ?? Infinity);
+  const output = count(usage.completion_tokens);
+  reply.noteInclusive(
+    usage.prompt_tokens,
+    output === undefined ? undefined : Math.max(output, beyondPrompt),
+    cache.cached_tokens ?? usage.prompt_cache_hit_tokens,
+    cache.cache_write_tokens ?? usage.cache_creation_input_tokens,
+  );
 }
 
 function readResponses(event: Fields, reply: Assembly): void {
@@ -150,7 +172,8 @@ function readResponses(event: Fields, reply: Assembly): void {
   reply.error ||= text(fields(response.error).message);
   if (response.status !== "in_progress") draft.stop = text(response.status) || draft.stop;
   const usage = fields(response.usage);
-  reply.noteInclusive(usage.input_tokens, fields(usage.input_tokens_details).cached_tokens, usage.output_tokens);
+  const cache = fields(usage.input_tokens_details);
+  reply.noteInclusive(usage.input_tokens, usage.output_tokens, cache.cached_tokens, cache.cache_write_tokens);
 }
 
 function readOutputItem(item: Fields, position: unknown, draft: Draft): void {
@@ -182,12 +205,22 @@ function readAnthropic(event: Fields, reply: Assembly): void {
   readBlock(fields(event.content_block ?? delta), event.index);
   draft.stop = text(message.stop_reason ?? delta.stop_reason) || draft.stop;
   const usage = fields(message.usage ?? event.usage);
-  reply.note({
-    inputTokens: usage.input_tokens,
-    outputTokens: usage.output_tokens,
-    cacheReadTokens: usage.cache_read_input_tokens,
-    cacheWriteTokens: usage.cache_creation_input_tokens,
-  });
+  reply.note(anthropicTokens(usage));
+  // The figures at the top leave out a compaction's and an advisor's tokens. The iterations hold them all.
+  const iterations = list(usage.iterations).map((one) => ({
+    ...(text(one.model) ? { model: text(one.model) } : {}),
+    usage: anthropicTokens(one),
+  }));
+  if (iterations.length > 0) reply.iterations = iterations;
+}
+
+function anthropicTokens(usage: Fields): Usage {
+  return {
+    inputTokens: count(usage.input_tokens),
+    outputTokens: count(usage.output_tokens),
+    cacheReadTokens: count(usage.cache_read_input_tokens),
+    cacheWriteTokens: count(usage.cache_creation_input_tokens),
+  };
 }
 
 function readGemini(event: Fields, reply: Assembly): void {
@@ -204,7 +237,31 @@ function readGemini(event: Fields, reply: Assembly): void {
     draft.stop = text(candidate.finishReason) || draft.stop;
   }
   const usage = fields(event.usageMetadata);
-  const [answer, thoughts] = [count(usage.candidatesTokenCount), count(usage.thoughtsTokenCount)];
-  const output = answer === undefined ? thoughts : answer + (thoughts ?? 0);
-  reply.noteInclusive(usage.promptTokenCount, usage.cachedContentTokenCount, output);
+  reply.noteInclusive(
+    total(usage.promptTokenCount, usage.toolUsePromptTokenCount),
+    total(usage.candidatesTokenCount, usage.thoughtsTokenCount),
+    usage.cachedContentTokenCount,
+  );
+}
+
+/** Gemini's Interactions API and Bedrock's Converse, whose messages are not read. */
+function readUsageAlone(event: Fields, reply: Assembly): void {
+  const whole = fields(event.interaction ?? event);
+  const usage = fields(whole.usage);
+  if ("total_input_tokens" in usage && "status" in whole) {
+    reply.model ||= text(whole.model);
+    reply.noteInclusive(
+      total(usage.total_input_tokens, usage.total_tool_use_tokens),
+      total(usage.total_output_tokens, usage.total_thought_tokens),
+      usage.total_cached_tokens,
+    );
+  } else if ("stopReason" in whole && "output" in whole) {
+    const { inputTokens, outputTokens, cacheReadInputTokens, cacheWriteInputTokens } = usage;
+    reply.note({
+      inputTokens,
+      outputTokens,
+      cacheReadTokens: cacheReadInputTokens,
+      cacheWriteTokens: cacheWriteInputTokens,
+    });
+  }
 }

@@ -36,6 +36,7 @@ const MODEL_PATH = new RegExp(
     "/(v1|openai|deployments/[^/]+)/(images/(generations|edits|variations)|audio/(speech|transcriptions|translations))$",
     "/v1/(messages(/count_tokens|/batches.*)?|complete|realtime)/?$",
     "/models/[^/]+(:|%3A)(\\w*(generate|embed)Contents?|countTokens|\\w*predict\\w*)$",
+    "/v1beta\\d*/interactions/?$",
     "/model/[^/]+/(invoke|converse)(-with-response-stream|-stream)?$",
   ].join("|"),
   "i",

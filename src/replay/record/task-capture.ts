@@ -40,7 +40,12 @@ export function trafficOptions(run: RunContext, owner: string, remedy: () => str
     prices: config.prices,
     pace,
     warn,
+    onUncounted: (reason) => warnOfUncounted(run, reason),
   };
+}
+
+function warnOfUncounted({ budget, warn }: RunContext, reason: string): void {
+  if (budget.costLeft !== undefined) warn(`--max-cost cannot count all that is spent: ${reason}`);
 }
 
 /** A task that really runs, live or against recorded exchanges, and all that its attempts did. */
@@ -95,6 +100,7 @@ export class TaskCapture {
       return refusal;
     };
     const exchanges = against?.exchanges;
+    const uncounted = new Set<string>();
     const traffic = openTraffic({
       ...trafficOptions(run, key, () => run.remedies.again(options.tapeKey)),
       ...(against
@@ -102,6 +108,7 @@ export class TaskCapture {
         : // Only a function's requests are counted here. An agent reports its own cost, and may finish its turn.
           {
             record: this.blobs,
+            ...(type === "agent" && { onUncounted: (reason: string) => uncounted.add(reason) }),
             ...(type === "function" && {
               beforeSpend: () => permitted(budget.refusal()),
               onUsage: (usage: Usage) => budget.spend(usage),
@@ -128,6 +135,7 @@ export class TaskCapture {
       if (usage && hasTokens && !against && sent.usage?.costUsd === undefined)
         usage = priced(usage, outcome.record.model, run.config.prices);
       budget.spend({ ...sent.usage, ...usage });
+      if (sent.usage?.costUsd !== undefined) for (const reason of uncounted) warnOfUncounted(run, reason);
     }
     usage = sumUsage([{ ...sent.usage, ...usage }, ...enclosing.tapes.map(tapeUsage)]);
     if (
