@@ -51,8 +51,8 @@ export interface AgentReply {
   /** An aborted signal gives `cancelled`; the caller knows whether that was a timeout. */
   stop: "completed" | "error" | "timeout" | "rate_limited" | "cancelled";
   reason?: string;
-  /** Tells errors apart. Neither `refused_key` nor `missing_program` is retried. */
-  code?: "refused_key" | "missing_program" | "max_turns" | "max_tokens" | "max_cost";
+  /** Tells errors apart. `refused_key`, `missing_program` and `unsupported` are not retried. */
+  code?: "refused_key" | "missing_program" | "unsupported" | "max_turns" | "max_tokens" | "max_cost";
   /** The agent's final message. */
   message: string;
   /** The model that the agent says it used. */

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { isPermitted } from "../../src/agents/adapters/acp/permissions.ts";
+import { isGemini } from "../../src/agents/launch/settings.ts";
 import { isAlive } from "../../src/core/process/process-tree.ts";
 import { directory, openAgent } from "./support.ts";
 
@@ -86,4 +87,26 @@ test.each([
   chmodSync(program, 0o755);
   const { cwd } = await openAgent({ type: "acp", command: [program], env: { GOOGLE_GENAI_USE_VERTEXAI: value } });
   expect(JSON.parse(readFileSync(join(cwd, "settings.json"), "utf8")).security.auth.selectedType).toBe(login);
+});
+
+test.for(["http", "sse"])("an agent that takes no MCP server over %s is not given one in silence", async (type) => {
+  const mcpServers = { facts: { type, url: "http://127.0.0.1:1/mcp" } };
+  const reply = await (await openAgent(child(), { mcpServers })).send();
+  expect(reply).toMatchObject({ stop: "error", code: "unsupported", process: { methods: ["initialize"] } });
+  expect(reply.reason).toContain(`no MCP server over ${type.toUpperCase()}, which "facts" needs`);
+});
+
+test("the Gemini CLI is recognised by an absolute path, also of its script or of a link", () => {
+  const root = directory({ "@google/gemini-cli/dist/index.js": "" });
+  const [script, link] = [join(root, "@google/gemini-cli/dist/index.js"), join(root, "assistant")];
+  symlinkSync(script, link);
+  const commands = [
+    ["/opt/bin/gemini"],
+    ["C:\\npm\\gemini.cmd"],
+    ["node", script],
+    [link],
+    ["npx", "@google/gemini-cli"],
+  ];
+  expect(commands.filter((command) => !isGemini([...command, "--acp"]))).toEqual([]);
+  expect([["/home/gemini/agent"], ["other", "--model", "gemini"]].filter(isGemini)).toEqual([]);
 });

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { AcpUpdates } from "../../src/agents/adapters/acp/updates.ts";
+import { AcpUpdates, tokensOf } from "../../src/agents/adapters/acp/updates.ts";
 import { ClaudeEvents } from "../../src/agents/adapters/claude/events.ts";
 import { readCodexEvent } from "../../src/agents/adapters/codex/events.ts";
 import { OpencodeEvents } from "../../src/agents/adapters/opencode/events.ts";
@@ -70,6 +70,13 @@ test.each([
   ["exceeded retry limit, last status: 429 Too Many Requests", "rate_limited", undefined],
   ["You've hit your usage limit.", "rate_limited", undefined],
   ["API Error: 529 Overloaded", "rate_limited", undefined],
+  ['API Error: 503 {"error":{"type":"invalid_request_error","message":"Overloaded"}}', "rate_limited", undefined],
+  ["Selected model is at capacity. Please try a different model.", "rate_limited", undefined],
+  ["Weekly limit reached · resets 10am", "rate_limited", undefined],
+  ["API Error: 400 You're out of extra usage.", "rate_limited", undefined],
+  ["API Error: 400 You have reached your specified API usage limits.", "rate_limited", undefined],
+  ["403 You've reached your usage limit for this billing cycle.", "rate_limited", undefined],
+  ["503 Service Unavailable", "error", undefined],
   ["Request timed out.", "timeout", undefined],
   ["400 the prompt speaks of a rate limit and status 429", "error", undefined],
   ["wrote 429 lines, then crashed", "error", undefined],
@@ -84,4 +91,13 @@ test("a running total becomes one turn's usage", () => {
     costUsd: 0.2,
   });
   expect(usageSince({ inputTokens: 5, costUsd: undefined }, { inputTokens: 10 })).toEqual({ inputTokens: 5 });
+});
+
+test.each([
+  ["the Gemini CLI", { totalTokens: 15 }, { quota: { token_count: { output_tokens: 5 } } }, 12],
+  ["an agent whose total adds them", { totalTokens: 22 }, {}, 12],
+  ["an agent whose output holds them", { totalTokens: 19, outputTokens: 9 }, {}, 9],
+])("the thinking tokens of %s count once", (_, more, _meta, outputTokens) => {
+  const usage = { inputTokens: 10, outputTokens: 5, thoughtTokens: 7, ...more };
+  expect(tokensOf({ usage, _meta })).toMatchObject({ inputTokens: 10, outputTokens });
 });

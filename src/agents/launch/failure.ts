@@ -5,14 +5,21 @@ export type Failure = Pick<AgentReply, "stop" | "code"> & { reason: string };
 
 const STATUS = /(?:^|\bstatus(?:[ _]?code)?\W{1,3}|\bHTTP |\bAPI Error: |"code":\s*)([45]\d\d)\b/i;
 const RATE_LIMIT =
-  /rate[ _-]?limit|too many requests|usage limit|hit your (\w+ )?limit|resource_exhausted|insufficient_quota|quota exceeded|(exceeded|exhausted) your|overloaded|credit balance is too low/i;
+  /rate[ _-]?limit|too many requests|usage limit|hit your (\w+ )?limit|resource_exhausted|insufficient_quota|quota exceeded|(exceeded|exhausted) your|credit balance is too low|limit reached\W+resets|out of (extra usage|credits)|spend cap/i;
+const OVERLOADED = /overloaded|at capacity|high demand|no capacity/i;
 const REFUSED_KEY =
   /(invalid|incorrect|missing|no) (x-)?api[ _-]?key|api[ _]key (is )?(not valid|invalid|missing|expired)|not logged in|unauthori[sz]ed|unauthenticated|authentication[ _](failed|required|error)|(log|sign) ?in again/i;
 /**
- * Two providers report a bad key or an empty balance with status 400. These words, near the start of the message,
- * identify that.
+ * Some providers report a bad key, an empty balance or a used-up subscription with status 400 or 403. These words, near
+ * the start of the message, identify that.
  */
-const DESPITE_400 = /^.{0,120}?(API key not valid|API key expired|credit balance is too low)/is;
+const DESPITE_400 =
+  /^.{0,160}?(API key not valid|API key expired|credit balance is too low|out of extra usage|(reached|hit) your (\w+ ){0,2}usage limit)/is;
+
+/** Whether an error with this HTTP status says that the provider has no room for the request now. */
+export function isOutOfCapacity(status: unknown, message: string): boolean {
+  return status === 429 || status === 529 || (status === 503 && OVERLOADED.test(message));
+}
 
 /** Tells a rate limit, a refused key and a timeout from other failures, by the HTTP status or else by the wording. */
 export function classify(message: string, knownStatus?: number): Failure {
@@ -22,7 +29,9 @@ export function classify(message: string, knownStatus?: number): Failure {
   // count as one.
   const isRefusal = (status > 0 && status < 500) || /invalid_request_error|\bflowtape: /.test(reason);
   const wording = isRefusal ? (DESPITE_400.exec(reason)?.[1] ?? "") : reason;
-  if ([402, 429, 529].includes(status) || RATE_LIMIT.test(wording)) return { stop: "rate_limited", reason };
+  if (status === 402 || isOutOfCapacity(status, reason) || RATE_LIMIT.test(wording) || OVERLOADED.test(wording)) {
+    return { stop: "rate_limited", reason };
+  }
   if ([401, 403].includes(status) || REFUSED_KEY.test(wording)) {
     return {
       stop: "error",

@@ -5,7 +5,7 @@ import { stripVTControlCharacters } from "node:util";
 import { FlowtapeError, messageOf, writeFailure } from "../../core/errors.ts";
 import { prettyJson } from "../../core/json.ts";
 import { type Environment, type Exit, runProgram } from "../../core/process/child-process.ts";
-import type { Normalizers } from "../../core/types/relay.ts";
+import type { Normalizers, Relay } from "../../core/types/relay.ts";
 import type { AgentReply, Conversation, ConversationSetup, Turn } from "../agent.ts";
 import { mcpServersOf } from "./extras.ts";
 import { privateDirectory, removeDirectory } from "./private-directory.ts";
@@ -39,6 +39,7 @@ export class Launch {
   version: string | undefined;
   readonly #closing = new AbortController();
   readonly #cleanups: (() => unknown)[] = [];
+  #relay: Relay | undefined;
   #untaped: string | undefined;
   #closed: Promise<void> | undefined;
 
@@ -107,6 +108,7 @@ export class Launch {
         this.version ??= versionInUserAgent(userAgent);
       },
     });
+    this.#relay = relay;
     this.onClose(() => relay.close());
     const direct = [this.env.NO_PROXY ?? this.env.no_proxy, "127.0.0.1"].filter(Boolean).join(",");
     Object.assign(this.env, { NO_PROXY: direct, no_proxy: direct });
@@ -129,6 +131,11 @@ export class Launch {
   cannotRelay(reason: string): undefined {
     if (this.setup.offline) throw notRelayed(this.settings, reason);
     if (this.setup.relay) this.#untaped = reason;
+  }
+
+  /** Why the model ended its latest reply, where the traffic is relayed. */
+  lastStop(): string | undefined {
+    return this.#relay?.lastStop?.();
   }
 
   /** Runs the agent's program in the workspace. */

@@ -1,8 +1,9 @@
-import { existsSync, statSync } from "node:fs";
-import { resolve } from "node:path";
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { isAbsolute, resolve } from "node:path";
 import { AGENT_TYPES, type AgentConfig, type AgentType } from "../../core/config/agent-config.ts";
 import type { Config } from "../../core/config/config.ts";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
+import { orNothing } from "../../core/fallible.ts";
 import { ownEntry, pathTo } from "../../core/json.ts";
 import { suggest } from "../../core/nearest.ts";
 import { type Environment, findProgram } from "../../core/process/child-process.ts";
@@ -85,6 +86,13 @@ export function locateArgument(arg: string, cwd: string, projectRoot: string): s
   return isMeant ? flag + inProject : arg;
 }
 
+const GEMINI = /(^|[/\\])gemini(-cli)?(@[\w.-]+|\.(m?js|cmd|exe))?$|@google[/\\]gemini-cli[/\\].*\.js$/i;
+
+/** Whether the command starts the Gemini CLI: by name, by the path of its script, or through a link to that. */
 export function isGemini(command: readonly string[]): boolean {
-  return command.some((word) => /(^|[/\\])gemini(-cli)?(@[\w.-]+|\.js)?$/.test(word));
+  return command.some((word, index) => {
+    // In `other --model gemini`, the word is not a program.
+    if (/^(-m|--(model|provider|agent|backend))$/.test(command[index - 1] ?? "")) return false;
+    return GEMINI.test(word) || (isAbsolute(word) && GEMINI.test(orNothing(() => realpathSync(word)) ?? ""));
+  });
 }

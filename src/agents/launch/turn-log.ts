@@ -87,6 +87,20 @@ export function outOfTokens(): Failure {
   return { stop: "error", code: "max_tokens", reason: "the model's reply was cut off at its token limit" };
 }
 
+/** The model's provider ended the reply, as a safety filter does. `stop` is the provider's word for why. */
+export function stoppedEarly(stop: string): Failure {
+  return { stop: "error", reason: `the model did not finish its reply: it stopped with "${stop}"` };
+}
+
+const TOKEN_LIMITS = /^(max_tokens|length|model_context_window_exceeded)$/i;
+const FINISHED = /^(stop|end_turn|stop_sequence|tool_use|tool_calls|function_call|completed)$/i;
+
+/** The failure, if any, of a turn whose last reply has this stop reason, in any model API's words. */
+export function failureOfStop(stop: string): Failure | undefined {
+  if (FINISHED.test(stop)) return undefined;
+  return TOKEN_LIMITS.test(stop) ? outOfTokens() : stoppedEarly(stop);
+}
+
 /**
  * The usage added to a running total since `before`. If the total fell, the program restarted its count, so all of it
  * is new.
@@ -103,12 +117,14 @@ interface EventStream {
   prompt: string;
   onEvent(event: Fields): void;
   onStderrLine?(line: string): void;
+  /** The lines on stderr that do not explain a failure. */
+  routineStderr?: RegExp;
 }
 
 /** Runs one turn of a program that prints one JSON event on each line. */
 export async function runTurn(launch: Launch, log: TurnLog, stream: EventStream): Promise<AgentReply> {
   let strays = 0;
-  const result = await launch.run(stream.args, {
+  const ended = await launch.run(stream.args, {
     input: stream.prompt,
     signal: log.halted,
     onStderrLine: stream.onStderrLine,
@@ -119,6 +135,8 @@ export async function runTurn(launch: Launch, log: TurnLog, stream: EventStream)
     },
   });
   const { name } = launch.settings;
+  const said = ended.stderr.split("\n").filter((line) => !stream.routineStderr?.test(line));
+  const result = { ...ended, stderr: said.join("\n") };
   if (log.outcome === "completed" && result.code !== 0)
     log.outcome = { stop: "error", reason: exitReason(name, result) };
   const reply = log.reply(() => classify(exitReason(`${name} gave no result and`, result)));

@@ -29,6 +29,8 @@ export interface RelayRequest {
 export interface Relay {
   /** For each upstream's name, the loopback base URL to give the child in its place. */
   urls: Record<string, string>;
+  /** Why the model ended its latest reply to a request that offered tools, in its API's words. */
+  lastStop?(): string | undefined;
   close(): Promise<void>;
 }
 

@@ -181,8 +181,7 @@ export class AgentAttempt {
     const record: Attempt = { stop, reason: stored(reason) };
     if (reply.code) record.error = { name: "AgentError", message: stored(reason), code: reply.code };
     // These failures come from this machine or this run and not from the task, so they go on no tape.
-    const isCircumstance =
-      reply.code === "refused_key" || reply.code === "missing_program" || reply.code === "max_cost";
+    const isCircumstance = ["refused_key", "missing_program", "unsupported", "max_cost"].includes(reply.code ?? "");
     if (isCircumstance) record.retryable = false;
     return { record, cause: outcomes.causeOf(record), unfit: isCircumstance ? reason : undefined };
   }

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
+import { isOutOfCapacity } from "../../agents/launch/failure.ts";
 import type { Outcome, TaskBackend } from "../../context/task-backend.ts";
 import type { Awaitable } from "../../core/awaitable.ts";
 import { sleep } from "../../core/clock.ts";
@@ -38,7 +39,13 @@ export class Outcomes {
     const { status } = Object(thrown) as Record<string, unknown>;
     const error = storeError(thrown, this.#codec);
     return {
-      ...this.failed(status === 429 ? "rate_limited" : "error", messageOf(thrown) || error.name, { error }),
+      ...this.failed(
+        isOutOfCapacity(status, messageOf(thrown)) ? "rate_limited" : "error",
+        messageOf(thrown) || error.name,
+        {
+          error,
+        },
+      ),
       cause: thrown,
     };
   }

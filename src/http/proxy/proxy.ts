@@ -11,6 +11,7 @@ import { type Reply, refusal } from "../call.ts";
 import { groupHeaders, mayHaveBody, pairHeaders, withoutHeaders } from "../exchange.ts";
 import { parseUrl, reconnected } from "../hosts.ts";
 import type { OwnerTraffic } from "../traffic.ts";
+import { LastReply } from "./last-reply.ts";
 import { type Network, openNetwork } from "./network.ts";
 
 /**
@@ -21,6 +22,8 @@ export async function startProxy(launch: RelayRequest, traffic: OwnerTraffic, se
   const upstreams = Object.entries(launch.upstreams).map(([name, url]) => ({ name, url: upstreamUrl(name, url) }));
   const secret = Buffer.from(`/flowtape-${randomBytes(16).toString("hex")}/`);
   const network = sealed || !traffic.records ? undefined : await openNetwork();
+
+  const lastReply = new LastReply();
 
   const answer = async (request: IncomingMessage, signal: AbortSignal): Promise<Reply> => {
     const target = request.url ?? "";
@@ -34,7 +37,7 @@ export async function startProxy(launch: RelayRequest, traffic: OwnerTraffic, se
     launch.onUserAgent?.(request.headers["user-agent"] ?? "");
     const method = request.method ?? "GET";
     const body = await bodyOf(request);
-    return traffic.answer({
+    const reply = await traffic.answer({
       method,
       url: `$${upstream.name}${rest}`,
       headers: () => pairHeaders(request.rawHeaders),
@@ -44,6 +47,7 @@ export async function startProxy(launch: RelayRequest, traffic: OwnerTraffic, se
       launch,
       send: (headers, upstreamSignal) => (network as Network).send(url, method, headers, body, upstreamSignal),
     });
+    return lastReply.watch(body, reply);
   };
 
   // With no `upgrade` listener, a request to upgrade is an ordinary request; with no `connect` one, a tunnel is dropped.
@@ -71,6 +75,7 @@ export async function startProxy(launch: RelayRequest, traffic: OwnerTraffic, se
   };
   return {
     urls: Object.fromEntries(upstreams.map(({ name }, index) => [name, `${base}${index}`])),
+    lastStop: () => lastReply.stop(),
     close: () => {
       closed ??= close();
       return closed;

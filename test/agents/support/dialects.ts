@@ -16,7 +16,7 @@ const anthropic = {
     const type = { 401: "authentication_error", 429: "rate_limit_error" }[status] ?? "invalid_request_error";
     return { type: "error", error: { type, message } };
   },
-  stream({ id, model, text, call }) {
+  stream({ id, model, text, call, stop }) {
     const usage = { input_tokens: TOKENS.input, cache_read_input_tokens: TOKENS.cached, output_tokens: 1 };
     const block = call
       ? { type: "tool_use", id: `toolu_${id}`, name: call.name, input: {} }
@@ -32,7 +32,7 @@ const anthropic = {
       ...deltas.map((delta) => named("content_block_delta", { index: 0, delta })),
       named("content_block_stop", { index: 0 }),
       named("message_delta", {
-        delta: { stop_reason: call ? "tool_use" : "end_turn" },
+        delta: { stop_reason: { length: "max_tokens", filter: "refusal" }[stop] ?? (call ? "tool_use" : "end_turn") },
         usage: { output_tokens: TOKENS.output },
       }),
       named("message_stop"),
@@ -87,7 +87,8 @@ const responses = {
         : { name: tool.name ?? tool.type, schema: tool.parameters },
     ),
   error: openAiError,
-  stream({ id, model, text, call }) {
+  stream({ id, model, text, call, stop }) {
+    const incomplete_details = { reason: { length: "max_output_tokens", filter: "content_filter" }[stop] };
     const item = { id: `item_${id}`, status: "completed", ...responseItem(id, text, call) };
     const usage = {
       input_tokens: TOKENS.input + TOKENS.cached,
@@ -99,7 +100,11 @@ const responses = {
     return [
       named("response.created", { response: { id: `resp_${id}`, model } }),
       named("response.output_item.done", { output_index: 0, item }),
-      named("response.completed", { response: { id: `resp_${id}`, model, status: "completed", usage } }),
+      stop
+        ? named("response.incomplete", {
+            response: { id: `resp_${id}`, model, status: "incomplete", incomplete_details, usage },
+          })
+        : named("response.completed", { response: { id: `resp_${id}`, model, status: "completed", usage } }),
     ];
   },
 };
@@ -124,7 +129,7 @@ const gemini = {
     const status = { 401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED" }[code] ?? "INVALID_ARGUMENT";
     return { error: { code, status, message } };
   },
-  stream({ model, text, call }) {
+  stream({ model, text, call, stop }) {
     const part = call ? { functionCall: { name: call.name, args: call.input } } : { text };
     const usageMetadata = {
       promptTokenCount: TOKENS.input + TOKENS.cached,
@@ -132,7 +137,12 @@ const gemini = {
       candidatesTokenCount: TOKENS.output,
       totalTokenCount: TOKENS.input + TOKENS.cached + TOKENS.output,
     };
-    const candidates = [{ content: { role: "model", parts: [part] }, finishReason: "STOP" }];
+    const candidates = [
+      {
+        content: { role: "model", parts: [part] },
+        finishReason: { length: "MAX_TOKENS", filter: "SAFETY" }[stop] ?? "STOP",
+      },
+    ];
     return [unnamed({ candidates, usageMetadata, modelVersion: model })];
   },
 };

@@ -6,7 +6,8 @@ import { DIALECTS } from "./dialects.ts";
 /**
  * A model server on loopback. `script(request)` returns a conversation's steps, and each request gets the one that its
  * history has reached: `{ say }`, `{ write, content }`, `{ read }`, `{ shell }`, `{ tool, input }`, `{ status, message }`
- * or `{ hang: true }`, with optional `headers`. A step may be a function of the request.
+ * or `{ hang: true }`, with optional `headers`. `{ say, stop }` is a reply that ends on its
+ * `"length"` or on a `"filter"`. A step may be a function of the request.
  */
 export async function startModel(script) {
   const requests = [];
@@ -37,7 +38,8 @@ export async function startModel(script) {
     }
     const call = step.say === undefined ? toolCall(step, request.tools) : undefined;
     response.writeHead(200, { "content-type": "text/event-stream", ...step.headers });
-    for (const event of dialect.stream({ id: requests.length, model, text: step.say, call })) response.write(event);
+    for (const event of dialect.stream({ id: requests.length, model, text: step.say, call, stop: step.stop }))
+      response.write(event);
     response.end();
   });
   server.on("upgrade", (_, socket) => socket.end("HTTP/1.1 426 Upgrade Required\r\ncontent-length: 0\r\n\r\n"));

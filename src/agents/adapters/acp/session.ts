@@ -1,14 +1,14 @@
 import { Readable, Writable } from "node:stream";
 import * as acp from "@agentclientprotocol/sdk";
 import { sleep } from "../../../core/clock.ts";
-import { messageOf } from "../../../core/errors.ts";
+import { FlowtapeError, messageOf } from "../../../core/errors.ts";
 import { type Child, collectText, onLines, startProgram } from "../../../core/process/child-process.ts";
 import type { AgentReply, Turn } from "../../agent.ts";
 import { type LaunchedServer, mcpServersOf, promptWithSkills } from "../../launch/extras.ts";
 import { classify, type Failure } from "../../launch/failure.ts";
 import { exitReason, type Launch } from "../../launch/launch.ts";
 import { type Fields, fields, items, parseFields, text } from "../../launch/loose-json.ts";
-import { outOfTokens, TurnLog, tooManyTurns, usageSince } from "../../launch/turn-log.ts";
+import { failureOfStop, outOfTokens, TurnLog, tooManyTurns, usageSince } from "../../launch/turn-log.ts";
 import { answer, isPermitted } from "./permissions.ts";
 import { AcpUpdates, tokensOf } from "./updates.ts";
 
@@ -64,7 +64,7 @@ export class AcpSession {
         prompt,
       });
       log.spend(tokensOf(fields(response)));
-      log.outcome = outcomeOf(fields(response));
+      log.outcome = outcomeOf(fields(response), this.#launch.lastStop());
     } catch (error) {
       log.outcome = await this.#failure(error);
     }
@@ -87,10 +87,19 @@ export class AcpSession {
       throw new Error(`it speaks version ${protocolVersion} of ACP, and flowtape speaks ${acp.PROTOCOL_VERSION}`);
     }
     this.#launch.version = text(agentInfo?.version);
+    const servers = mcpServersOf(this.#launch);
+    const unreachable = servers.find(({ type }) => type !== "stdio" && !agentCapabilities?.mcpCapabilities?.[type]);
+    if (unreachable) {
+      const cause = `it takes no MCP server over ${unreachable.type.toUpperCase()}, which "${unreachable.name}" needs`;
+      throw new FlowtapeError(
+        "unsupported",
+        `${cause}\n  give that server a command, or route the task to another agent`,
+      );
+    }
     const takesDirectories = fields(agentCapabilities?.sessionCapabilities).additionalDirectories;
     const { sessionId, configOptions } = await agent.request(AGENT.session.new, {
       cwd: setup.cwd,
-      mcpServers: mcpServersOf(this.#launch).map(serverConfig),
+      mcpServers: servers.map(serverConfig),
       ...(takesDirectories ? { additionalDirectories: [outputDirectory, setup.plugin ?? []].flat() } : {}),
     });
     if (settings.permissionMode)
@@ -172,6 +181,9 @@ export class AcpSession {
         exitReason(`${name} gave no result and`, { ...(await this.#child.stop()), stderr: this.#stderr() }),
       );
     }
+    if (error instanceof FlowtapeError && error.code === "unsupported") {
+      return { stop: "error", code: "unsupported", reason: `${name}: ${error.message}` };
+    }
     if (!(error instanceof acp.RequestError)) return { stop: "error", reason: `${name}: ${messageOf(error)}` };
     const details = text(error.data) ?? text(fields(error.data).details) ?? text(fields(error.data).message);
     // The Gemini CLI passes the HTTP status on as the code, and says 500 where there was none.
@@ -180,8 +192,9 @@ export class AcpSession {
   }
 }
 
-function outcomeOf({ stopReason }: Fields): "completed" | Failure {
-  if (stopReason === "end_turn") return "completed";
+/** `modelStop` counts because the Gemini CLI says `end_turn` also when the model's reply was cut off or blocked. */
+function outcomeOf({ stopReason }: Fields, modelStop: string | undefined): "completed" | Failure {
+  if (stopReason === "end_turn") return (modelStop && failureOfStop(modelStop)) || "completed";
   if (stopReason === "max_tokens") return outOfTokens();
   if (stopReason === "max_turn_requests") return tooManyTurns(undefined);
   return { stop: "error", reason: `the agent ended its turn with "${text(stopReason) ?? "no stop reason"}"` };

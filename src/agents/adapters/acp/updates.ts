@@ -77,9 +77,14 @@ export function tokensOf(response: Fields): Usage {
   // Some agents include cached tokens in `inputTokens`. Their total is then less than the sum of its parts.
   const countedTwice =
     input !== undefined && read !== undefined && read <= input && (total ?? Infinity) < input + read + (output ?? 0);
+  // Thoughts are apart from the output for the Gemini CLI, and for an agent whose total has room for them.
+  const thoughts = amount(draft.thoughtTokens) ?? 0;
+  const parts =
+    (input ?? 0) + (output ?? 0) + (countedTwice ? 0 : (read ?? 0)) + (amount(draft.cachedWriteTokens) ?? 0);
+  const areApart = "output_tokens" in gemini || (total ?? 0) >= parts + thoughts;
   return {
     inputTokens: countedTwice ? input - read : (input ?? amount(gemini.input_tokens)),
-    outputTokens: output ?? amount(gemini.output_tokens),
+    outputTokens: output === undefined ? amount(gemini.output_tokens) : output + (areApart ? thoughts : 0),
     cacheReadTokens: read,
     cacheWriteTokens: amount(draft.cachedWriteTokens),
   };

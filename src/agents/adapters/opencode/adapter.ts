@@ -3,15 +3,19 @@ import { join, resolve } from "node:path";
 import { toPosix } from "../../../core/fs/paths.ts";
 import { mapStrings } from "../../../core/json.ts";
 import type { Normalizers } from "../../../core/types/relay.ts";
+import { sumUsage, type Usage } from "../../../core/types/task-result.ts";
 import type { Conversation, ConversationSetup } from "../../agent.ts";
 import { type LaunchedServer, mcpServersOf, promptWithSkills } from "../../launch/extras.ts";
 import { Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
 import { type Fields, fields, parseFields, pick, text } from "../../launch/loose-json.ts";
+import { mergeSettings } from "../../launch/restrictions.ts";
 import type { AgentSettings } from "../../launch/settings.ts";
-import { runTurn, TurnLog } from "../../launch/turn-log.ts";
+import { runTurn, TurnLog, usageSince } from "../../launch/turn-log.ts";
 import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
 import { knownProviderUrl, NO_PROVIDER, providerOf, unknownAddress, upstreamName } from "../../providers.ts";
-import { OpencodeEvents } from "./events.ts";
+import { OpencodeEvents, ROUTINE_LOG } from "./events.ts";
+import { asTable, opencodeRestrictions } from "./restrictions.ts";
+import { subAgentUsage } from "./sub-agents.ts";
 
 const NORMALIZERS: Normalizers = {
   ignore: ["prompt_cache_key", "promptCacheKey"],
@@ -22,15 +26,16 @@ const NORMALIZERS: Normalizers = {
   ],
 };
 
-const KEPT_SETTINGS = ["provider", "model", "small_model", "enabled_providers", "disabled_providers", "permission"];
+const KEPT_SETTINGS = ["provider", "model", "small_model", "enabled_providers", "disabled_providers"];
 
 export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {
   return Launch.open(settings, setup, async (launch) => {
     const model = await prepare(launch);
-    // Without `--title`, opencode asks the model for one. The logs are printed because only they show that a request is
-    // being retried.
-    const args = ["run", "--format=json", "--title=flowtape", "--thinking", "--print-logs", "--log-level=ERROR"];
+    // Without `--title`, opencode asks the model for one. The logs are printed because only they show a sub-agent's
+    // steps, and that a request is being retried.
+    const args = ["run", "--format=json", "--title=flowtape", "--thinking", "--print-logs", "--log-level=INFO"];
     let session: string | undefined;
+    let spentBySubAgents: Usage | undefined;
     return async (turn) => {
       const log = new TurnLog(setup);
       const events = new OpencodeEvents(log, settings.requestRetries);
@@ -45,9 +50,16 @@ export function open(settings: AgentSettings, setup: ConversationSetup): Promise
         prompt: promptWithSkills(launch, turn),
         onEvent: (event) => events.read(event),
         onStderrLine: (line) => events.readLog(line),
+        routineStderr: ROUTINE_LOG,
       });
       session = log.session ?? session;
-      return reply;
+      if (!events.hadSubAgent) return reply;
+      const total = await subAgentUsage(launch);
+      // A cost that leaves the sub-agents out would be wrong. With none, the traffic gives one or the run says so.
+      if (!total) return { ...reply, usage: { ...reply.usage, costUsd: undefined } };
+      const usage = sumUsage([reply.usage, usageSince(total, spentBySubAgents)]);
+      spentBySubAgents = total;
+      return { ...reply, usage };
     };
   });
 }
@@ -78,16 +90,23 @@ async function prepare(launch: Launch): Promise<string | undefined> {
     "package.json",
     "package-lock.json",
   ]);
-  await launch.write(join(configs, "opencode", "opencode.json"), personal);
+  const chosen = /--agent[= ](\S+)/.exec(launch.args.join(" "))?.[1];
+  const agent = chosen ?? layers.map((layer) => text(layer.default_agent)).find(Boolean) ?? "build";
+  const restrictions = opencodeRestrictions(setup, ownHome, agent);
+  await launch.write(join(configs, "opencode", "opencode.json"), { ...personal, ...restrictions });
   // Without an AGENTS.md here, opencode would read the user's personal Claude Code instructions.
   await launch.write(join(configs, "opencode", "AGENTS.md"), "");
 
   const outside = [launch.outputDirectory, setup.plugin ?? []].flat().map((path) => [`${toPosix(path)}/*`, "allow"]);
   const servers = mcpServersOf(launch).map((server) => [server.name, serverConfig(server)]);
-  const chosen = /--agent[= ](\S+)/.exec(launch.args.join(" "))?.[1];
-  const agent = chosen ?? layers.map((layer) => text(layer.default_agent)).find(Boolean) ?? "build";
   const own = fields(fields(given.agent)[agent]);
-  const permission = { ...fields(own.permission), external_directory: Object.fromEntries(outside) };
+  const outsideRules = [restrictions, ...layers.toReversed()].map((layer) =>
+    asTable(asTable(fields(fields(layer.agent)[agent]).permission).external_directory),
+  );
+  const permission = {
+    ...asTable(own.permission),
+    external_directory: mergeSettings(...outsideRules, Object.fromEntries(outside)),
+  };
   const config = {
     ...given,
     ...(await providerConfig(launch, providerOf(model), layers)),

@@ -1,12 +1,16 @@
 import { classify } from "../../launch/failure.ts";
 import { amount, type Fields, fields, text } from "../../launch/loose-json.ts";
-import { outOfTokens, type TurnLog } from "../../launch/turn-log.ts";
+import { outOfTokens, stoppedEarly, type TurnLog } from "../../launch/turn-log.ts";
+
+export const ROUTINE_LOG = /^\S+ level=(INFO|WARN) /;
 
 /** Reads `opencode run --format json`, which has no closing event: the last step tells how the turn ended. */
 export class OpencodeEvents {
+  hadSubAgent = false;
   readonly #log: TurnLog;
   readonly #retries: number;
   #failedRequests = 0;
+  #mainSession: string | undefined;
 
   constructor(log: TurnLog, retries: number) {
     this.#log = log;
@@ -34,11 +38,20 @@ export class OpencodeEvents {
     }
   }
 
+  readLog(line: string): void {
+    if (!ROUTINE_LOG.test(line)) this.#readError(line);
+    const stepping = /^\S+ level=INFO \S+ message=process session\.id=(\S+)/.exec(line)?.[1];
+    this.#mainSession ??= stepping;
+    if (stepping === undefined || stepping === this.#mainSession) return;
+    this.hadSubAgent = true;
+    this.#log.beginStep();
+  }
+
   /**
    * Counts failed requests in opencode's log and halts the turn on a lasting rate limit, since opencode has no setting
    * for its retries. The log gives no status, so only a second failure shows that the first was being retried.
    */
-  readLog(line: string): void {
+  #readError(line: string): void {
     const [, rest = ""] = /stream error(.*)/s.exec(line) ?? [];
     const error = /\berror\S{0,200}="?(.*?)"?$/s.exec(rest)?.[1];
     if (error === undefined || ++this.#failedRequests <= Math.max(1, this.#retries)) return;
@@ -61,6 +74,7 @@ export class OpencodeEvents {
     });
     log.spend({ outputTokens: amount(reasoning) });
     if (part.reason === "length") log.outcome ??= outOfTokens();
+    else if (part.reason === "content-filter") log.outcome ??= stoppedEarly(part.reason);
     else if (part.reason === "stop") log.outcome ??= "completed";
   }
 }
