@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { spendingOf } from "../../src/http/models/spending.ts";
-import { task } from "../../src/index.ts";
+import { agentTask, task } from "../../src/index.ts";
 import { createWorkspace, fail } from "../support/runs.ts";
 import { chatDelta, json, serve, sse, stream } from "./support/servers.ts";
 
@@ -130,4 +130,19 @@ test.for([
 ])("a task that throws a %i that says %j ends %s", async ([status, message, stop]) => {
   const ask = task("ask", { run: () => fail(message, { status }) });
   expect((await createWorkspace().run(() => ask.settle())).value.stop).toBe(stop);
+});
+
+test("--max-cost says so when only some of an agent's replies have a price", async () => {
+  const usage = { prompt_tokens: 1, completion_tokens: 1 };
+  const model = await serve((_, response, count) => json(response, { ...chat(usage), model: `m${count}` }));
+  const workspace = createWorkspace();
+  const agent = workspace.agent(async () => {
+    const url = `${process.env.OPENAI_BASE_URL}/chat/completions`;
+    for (const body of ["1", "2"]) await (await fetch(url, { method: "POST", body })).text();
+    return "done";
+  });
+  agent.settings.env = { OPENAI_BASE_URL: model.url };
+  const config = agent.config({ prices: { m1: { input: 1, output: 1 } } });
+  const { warnings } = await workspace.run(() => agentTask("ask", { instructions: "Ask" })(), { maxCost: 1, config });
+  expect(warnings).toEqual([expect.stringContaining("m2 has no price")]);
 });

@@ -42,6 +42,7 @@ test.for([
   ["node --test", "# pass 2\n# duration_ms 51.2", "# pass 2\n# duration_ms 9"],
   ["Jest", "  ✓ adds (3 ms)\nTime:        0.4 s", "  ✓ adds\nTime:        2.1 s, estimated 3 s"],
   ["Vitest", " ✓ a.test.ts (2 tests) 4ms\n   Start at  10:00:01", " ✓ a.test.ts (2 tests) 31ms\n   Start at  11:12:13"],
+  ["a runner under the Gemini CLI", "Output: ✔ adds (1.04ms)", "Output: ✔ adds (1.25ms)"],
   ["Mocha", "  2 passing (4ms)", "  2 passing (1s)"],
   ["go test", "ok  \tpkg\t0.01s", "ok  \tpkg\t(cached)"],
   ["cargo", "test result: ok. 1 passed; finished in 0.01s", "test result: ok. 1 passed; finished in 0.20s"],

@@ -27,7 +27,8 @@ const PRINTED_TIMES = [
   String.raw`(/_logs/)[\dT_-]+Z(?=-debug)`,
   String.raw`^(real|user|sys)[ \t]+[\dm.,]+s?$`,
   String.raw`^([-dl][-rwxsStT]{9}[.+@]? .*?) (?:${MONTH} +\d+ +(?:\d\d:\d\d|\d{4})|\d{4}-\d\d-\d\d \d\d:[\d:.]+(?: [+-]\d{4})?)(?= )`,
-].map((pattern) => new RegExp(pattern, "gm"));
+  // The Gemini CLI puts a label before the first line of a command's output.
+].map((pattern) => new RegExp(pattern.replace(/^\^/, "(?<=^(?:Output: )?)"), "gm"));
 
 /** A moment with its time of day, in ISO's form or as `date` prints it. */
 const TIMESTAMP = new RegExp(
