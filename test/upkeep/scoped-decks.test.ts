@@ -107,7 +107,10 @@ test("an imported recording holds no secret, and plays under withTape and exec",
   expect(json).toMatchObject({
     ok: true,
     imported: ["chat", "python"],
-    warnings: [expect.stringContaining("other.json")],
+    warnings: [
+      expect.stringContaining("other.json"),
+      ...["chat", "python"].map((name) => expect.stringMatching(`^${name}: the reply to .* holds a secret`)),
+    ],
   });
   expect(JSON.stringify(project.tree("tapes"))).not.toContain(MADE_UP_KEY);
   const ask = async () => (await fetch(url, { method: "POST", body: '{"q":1}' })).text();

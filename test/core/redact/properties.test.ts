@@ -8,7 +8,7 @@ import { fingerprinter } from "../../../src/fingerprint/compute.ts";
 import { CHAT_URL, exchange, post, replay, store, WORKSPACE } from "../../http/support/taping.ts";
 import { counted, createWorkspace } from "../../support/runs.ts";
 
-const runs = (numRuns) => ({ seed: 1, numRuns });
+const runs = (least) => ({ seed: 1, numRuns: Math.max(least, Number(process.env.FLOWTAPE_FUZZ_RUNS ?? 0)) });
 const KNOWN = "k9Xw2Lm4Nv6Bc1Dz8Qp3";
 const redactorWith = (secret = KNOWN) => new Redactor([], { DEMO_TOKEN: secret });
 
@@ -118,7 +118,7 @@ test("an output replays as it was, or its recording has warned", async () => {
       fc.dictionary(fc.oneof(names, texts), values, { maxKeys: 3, noNullPrototype: true }),
       fc.array(texts, { maxLength: 3 }).map((all) => new Set(all)),
     ),
-    runs(80),
+    { seed: 1, numRuns: 80 },
   );
   const job = counted("job", ({ unit }) => outputs[unit]);
   const flow = () => Promise.all(outputs.map((_, index) => job(String(index))));
