@@ -31,7 +31,7 @@ export const LONGEST_NAME = 64;
 
 /** How every name of a credential ends. Most names fail this one quick test. */
 export const NAME_ENDING =
-  "key|token|secret(?:_value)?|passw(?:or)?d|passphrase|sig|signature|credential|authorization";
+  "key|token|secret(?:_value)?|passw(?:or)?d|passphrase|_pass|mysql_pwd|sig|signature|credential|authorization";
 const ENDS_LIKE_CREDENTIAL = new RegExp(`(?:${NAME_ENDING})$`, "i");
 const CREDENTIAL_NAME =
   /(^|_)((api|secret|access|private|subscription|account|master|admin|signing|encryption)_?key|(access|refresh|id|identity|subject|auth|oauth|authorization|sessions?|bearer|security|api|private|csrf|xsrf|tunnel|bot)_?token|(client)?secret(_value)?|(pg)?passw(or)?d|passphrase|x_(amz|goog)_(signature|credential))$/;

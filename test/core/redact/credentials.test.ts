@@ -14,6 +14,7 @@ describe.each([
   ["redis://:hunter@cache.invalid", "hunter"],
   [`Authorization: Bearer ${SECRET}`, SECRET],
   ["DB_PASSWORD=Summer2024", "Summer2024"],
+  ['export SMTP_PASS="Summer2024"', "Summer2024"],
   ["Server=db;User Id=sa;Password=Summer2024;", "Summer2024"],
 ])("a declared file that holds %s", (content, secret) => {
   const writing = (workspace) =>
