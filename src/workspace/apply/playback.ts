@@ -118,6 +118,7 @@ export class Playback {
       const current = isNew ? null : stateAt(this.#workspace.absolute(path));
       const state = withTarget(stored, restore);
       const [, content] = [before, state].map(blobOf).map((hash) => (hash ? blobs.get(hash) : undefined));
+      if (state?.type === "directory") this.#warnOfMode(path, state.mode, before, current);
       const mode = state?.type === "file" ? state.mode : undefined;
       const isPlaced =
         sameState(current, state) && (!mode || mode === modeOf(lstatSync(this.#workspace.absolute(path))));
@@ -131,6 +132,16 @@ export class Playback {
       );
     }
     return placements;
+  }
+
+  /** A directory gets its permissions only as it is made, and its owner then keeps every right. */
+  #warnOfMode(path: string, mode: string | undefined, before: FileState | null, current: FileState | null): void {
+    if (mode === undefined || (before?.type === "directory" && before.mode === mode)) return;
+    const isThere = current?.type === "directory";
+    if (isThere ? modeOf(lstatSync(this.#workspace.absolute(path))) !== mode : mode[0] !== "7")
+      this.#options.warn(
+        `the directory ${path} was recorded with the permissions ${mode}, which a replay does not set`,
+      );
   }
 
   #isBlocked({ path, current, state }: Placement): boolean {

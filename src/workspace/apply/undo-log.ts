@@ -124,6 +124,7 @@ export class UndoLog {
     else if (was === "kept") fs.unlinkSync(absolute);
     // The owner keeps every right to a directory, since its files are yet to be written.
     if (state?.type === "directory") fs.mkdirSync(absolute, { mode: (wanted ?? 0o777) | 0o700 });
+    if (state?.type === "directory" && wanted !== undefined) fs.chmodSync(absolute, wanted | 0o700);
   }
 
   /** Makes steps final. */

@@ -51,7 +51,7 @@ export class Snapshots {
   }
 
   #read(path: string, stats: Stats): Snapshot {
-    const signature = signatureOf(stats);
+    const signature = stats.isDirectory() ? `directory ${modeOf(stats)}` : signatureOf(stats);
     const known = this.#latest.get(path);
     if (known?.settled && known.signature === signature) return known;
     const absolute = this.#workspace.absolute(path);
@@ -150,7 +150,8 @@ export class Watch {
       if ((isWritten || isEmpty) && (before?.state || after.state)) {
         // A replay keeps the permissions that it finds, so a return to the ordinary ones must be stated.
         const { state } = after;
-        const hadMode = before?.state?.type === "file" && before.state.mode !== undefined && state?.type === "file";
+        const was = before?.state;
+        const hadMode = was && "mode" in was && state && state.type !== "symlink" && state.type === was.type;
         changes.push({
           path,
           before: before?.state ?? null,
