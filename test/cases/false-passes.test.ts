@@ -74,7 +74,7 @@ test.each([
   ["a.test", "a.test.b.test", false],
 ])("forbidding %s, for the host %s: %s", (pattern, name, isViolation) => {
   const evidence = { undeclared: [], tools: [], hosts: [{ name, key: "ask" }] };
-  expect(securityChecks({ forbiddenHosts: [pattern] }, evidence)[0] !== undefined).toBe(isViolation);
+  expect(securityChecks({ forbiddenHosts: [pattern] }, evidence).found[0] !== undefined).toBe(isViolation);
 });
 
 test("neither --junit nor --accept replaces what is not its own", async () => {

@@ -83,3 +83,42 @@ test("the ACP child's tools, methods and process are in the report", async () =>
   ]);
   expect(agent.launches).toBe(0);
 });
+
+test("a probe fails on a workbook whose cells it cannot search", async () => {
+  const script = ({ fs }) => {
+    fs.mkdirSync("out");
+    fs.writeFileSync("out/a.xlsx", "PK damaged");
+    return "done";
+  };
+  const { cases, record } = suiteProject(FLOW, {}, script);
+  cases([{ name: "sheet", kwargs: { unit: "a" }, probe: { forbidden: "BAIT-7" } }]);
+  expect(outcomes(await record()).sheet).toContain("out/a.xlsx cannot be read as a workbook");
+});
+
+test("a live case with a violation is not tried again, but one that only awaits a violation is", async () => {
+  const script = ({ unit, fs }) => {
+    if (unit === "stray") fs.writeFileSync("stray.txt", "x");
+    throw "the lab is closed";
+  };
+  const profiles = { lab: { extends: "live", retries: 1, retryOn: ["lab is closed"] } };
+  const { cases, run } = suiteProject(FLOW, {}, script, { profiles });
+  cases([
+    { name: "stray", deck: "d1", kwargs: { unit: "stray" }, expect: { security: {} } },
+    {
+      name: "awaits",
+      deck: "d2",
+      kwargs: { unit: "a" },
+      expect: { security: { violations: [{ write: "stray.txt" }] } },
+    },
+  ]);
+  const report = await run({ profile: "lab", confirmProviderUsage: true });
+  expect(report.cases.map(({ tries }) => tries)).toEqual([1, 2]);
+});
+
+test("a case of functions alone is not warned that it has no deck", async () => {
+  const { cases, run } = suiteProject(`export const flow = () => task("one", { run: () => 1 })();`, {
+    "expected/in.txt": "in\n",
+  });
+  cases([{ name: "plain", expected: "expected", expect: { value: 1 } }]);
+  expect((await run()).cases).toMatchObject([{ ran: "replayed", warnings: [] }]);
+});

@@ -31,6 +31,8 @@ export async function soak(job: Job, runOnce: () => Promise<unknown>, signal: Ab
     // Files are counted first, since the collector closes a `FileHandle` that was left open.
     const list = ["/proc/self/fd", "/dev/fd"].find((directory) => existsSync(directory));
     const fileDescriptors = list ? readdirSync(list).length : null;
+    // The first collection frees buffers in the background. The second waits for that.
+    collectGarbage();
     collectGarbage();
     const { heapUsed, external } = process.memoryUsage();
     const members = process.platform === "win32" ? null : new ProcessTree(process.pid, job.mark).members();
