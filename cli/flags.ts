@@ -29,11 +29,12 @@ export function withSpendingLimits(command: Command): Command {
 }
 
 /** The directory argument and the flags of a command that replays decks to learn today's fingerprints. */
-export function withDecks(command: Command): Command {
-  return withJson(command)
+export function withDecks(command: Command, { surveys = true } = {}): Command {
+  withJson(command)
     .argument("[dir]", "a deck, or a directory of decks (default: tapes)")
-    .option("--config <file>", "use this config in place of each deck's own")
-    .option("--runs-dir <dir>", "where tests and commands left the lists of what they used (default: runs)");
+    .option("--config <file>", "use this config in place of each deck's own");
+  const lists = "where tests and commands left the lists of what they used (default: runs)";
+  return surveys ? command.option("--runs-dir <dir>", lists) : command;
 }
 
 export function withMaxAge(command: Command): Command {

@@ -7,7 +7,7 @@ type Flags = FreshnessOptions & { json?: boolean; format: "text" | "markdown" | 
 
 export function define(command: Command): void {
   withMaxAge(withDecks(command))
-    .option("--fail-on <statuses>", "exit 1 on these (default: changed,missing,unplayable,corrupt)", repeated)
+    .option("--fail-on <statuses>", "exit 1 on these (default: changed,failed,missing,unplayable,corrupt)", repeated)
     .addOption(
       new Option("--format <format>", "markdown for a pull request, github for annotations")
         .choices(["text", "markdown", "github"])

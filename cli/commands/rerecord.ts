@@ -2,8 +2,8 @@ import type { Command } from "commander";
 import { UsageError } from "../../src/core/errors.ts";
 import { formatCost, plural } from "../../src/core/text.ts";
 import type { RerecordOptions, RerecordReport } from "../../src/upkeep/change/rerecord.ts";
-import type { RerecordPlan } from "../../src/upkeep/change/rerecord-plan.ts";
-import { repeated, withDecks, withMaxAge, withRecordingFlags, withSpendingLimits } from "../flags.ts";
+import type { PlannedTape, RerecordPlan } from "../../src/upkeep/change/rerecord-plan.ts";
+import { count, repeated, withDecks, withMaxAge, withRecordingFlags, withSpendingLimits } from "../flags.ts";
 import { complain, print } from "../print/output.ts";
 import { respond } from "../print/respond.ts";
 
@@ -13,6 +13,9 @@ export function define(command: Command): void {
   withMaxAge(withDecks(command))
     .option("--key <key>", "this tape, fresh or not; repeats", repeated)
     .option("--kind <kind>", "every tape of this kind; repeats", repeated)
+    .option("--only <statuses>", "only tapes with these statuses, such as changed,failed", repeated)
+    .option("--from-start", "reuse no recorded answer")
+    .option("--from-call <n>", "keep only the answers before the n-th", count)
     .option("-y, --yes", "do not ask; needed without a terminal")
     .option("--dry-run", "print the plan and stop");
   withSpendingLimits(withRecordingFlags(command)).action((directory: string | undefined, flags: Flags) =>
@@ -47,14 +50,21 @@ function planText({ tapes, mayFollow, leastUsd, mostUsd }: RerecordPlan): string
     .slice(0, 20)
     .map(({ key }) => key)
     .join(", ");
+  const row = ({ deck, key, status, costUsd, reusable }: PlannedTape) =>
+    `  ${status.padEnd(10)} ${key} (${deck}, cost ${formatCost(costUsd)}${reusable > 0 ? `, may reuse ${plural(reusable, "answer")}` : ""})`;
+  const expired = tapes.filter(({ status }) => status === "expired");
+  const others = tapes.filter(({ status }) => status !== "expired");
+  const only = [...new Set(others.map(({ status }) => status))].join(",");
   return [
     `to record again: ${plural(tapes.length, "tape")}`,
-    ...tapes.map(
-      ({ deck, key, status, costUsd }) => `  ${status.padEnd(10)} ${key} (${deck}, cost ${formatCost(costUsd)})`,
-    ),
+    ...others.map(row),
+    ...(expired.length > 0 && others.length > 0
+      ? [`${expired.length} of them only for their age; to leave those alone, add --only ${only}`]
+      : []),
+    ...expired.map(row),
     ...(mayFollow.length > 0
       ? [
-          `and, only if their fingerprint then differs: ${shown}${mayFollow.length > 20 ? `, and ${mayFollow.length - 20} more` : ""}`,
+          `and, only if they are then stale: ${shown}${mayFollow.length > 20 ? `, and ${mayFollow.length - 20} more` : ""}`,
         ]
       : []),
     mostUsd === null
@@ -86,9 +96,10 @@ async function describe({
   changes,
   costUsd,
   launches,
+  answers,
   problems,
 }: RerecordReport): Promise<string> {
-  const [{ explainFailure }, { tapeDiffText }] = await Promise.all([
+  const [{ explainFailure, answersText }, { tapeDiffText }] = await Promise.all([
     import("../print/run-summary.ts"),
     import("../print/diff-text.ts"),
   ]);
@@ -117,6 +128,7 @@ async function describe({
     ...changes.map(tapeDiffText),
     ...left,
     ...elsewhere,
+    ...answersText(answers),
     `recorded ${plural(recorded.length, "tape")} again, ${answered.length} with a changed answer; ${plural(launches, "launch", "launches")}, cost ${formatCost(costUsd)}`,
     ...(isUnfinished ? ["the same command pays only for what is left"] : []),
   ].join("\n");

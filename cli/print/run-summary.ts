@@ -29,6 +29,11 @@ function listTasks({ tasks }: RunReport): string[] {
   });
 }
 
+/** The line that says what resuming saved, if anything. */
+export function answersText({ reused, paid }: RunReport["answers"]): string[] {
+  return reused > 0 ? [`reused ${plural(reused, "recorded answer")}, and paid for ${paid === 0 ? "none" : paid}`] : [];
+}
+
 /** The closing lines: what ran, and what was recorded. */
 export function summarize(report: RunReport): string {
   const { tasks, recorded } = report;
@@ -48,6 +53,7 @@ export function summarize(report: RunReport): string {
     `${report.mode} ${verdict}: ${plural(tasks.length, "task")}${counts.length > 0 ? ` (${counts.join(", ")})` : ""}, ${spent}, in ${report.runDir}`,
   ];
   if (report.mode === "stub") lines.unshift(...listTasks(report));
+  lines.push(...answersText(report.answers));
   if (recorded) {
     const { tapes, files, bytes, hashOnly, unreplayable } = recorded;
     lines.push(

@@ -15,7 +15,7 @@ function section(title: string, body: string | undefined): string[] {
 export function deckText({ deck, run, complete, tapes }: ShownDeck): string {
   const heading = `${deck}: ${plural(tapes.length, "tape")}${complete === false ? " (its recording did not end)" : ""}`;
   const width = Math.min(40, Math.max(0, ...tapes.slice(0, 1000).map(({ key }) => key.length)));
-  const rows = tapes.flatMap(({ key, scope, attempts, costUsd, recordedAt, imported }) => {
+  const rows = tapes.flatMap(({ key, scope, attempts, costUsd, recordedAt, imported, blindSpots }) => {
     const last = attempts.at(-1) as AttemptDetails;
     const files = attempts.flatMap((attempt) => attempt.files.map(({ path }) => path));
     const exchanges = attempts.flatMap((attempt) => attempt.exchanges);
@@ -31,6 +31,7 @@ export function deckText({ deck, run, complete, tapes }: ShownDeck): string {
     const notes = [
       ...(result === undefined ? [] : [oneLine(result)]),
       ...(files.length > 0 ? [oneLine(`files: ${[...new Set(files)].join(", ")}`)] : []),
+      ...(blindSpots.length > 0 ? [oneLine(`blind spots: ${blindSpots.join("; ")}`)] : []),
       ...(last.agent
         ? []
         : exchanges.slice(0, 5).map((exchange) => `${exchangeHeading(exchange)}: ${oneLine(replyText(exchange))}`)),
@@ -57,6 +58,8 @@ export function tapeText(tape: TapeDetails): string {
     ...section("instructions", tape.instructions),
     ...section("params", tape.params === undefined ? undefined : pretty(tape.params)),
     ...section("inputs", tape.inputs.join("\n")),
+    ...section("seen to use", tape.dependencies?.join("\n")),
+    ...section("blind spots", tape.blindSpots.join("\n")),
     ...attempts.map((attempt, index) => attemptText(attempt, index + 1)),
   ];
   return `${key}\n${indent(lines.join("\n"))}`;

@@ -9,6 +9,8 @@ export interface BudgetLimits {
 
 /** What a run may still spend. Work that is under way finishes, so the cost can pass its limit by that much. */
 export class Budget {
+  /** How many requests of live work got a recorded answer, and how many went to the network. */
+  readonly answers = { reused: 0, paid: 0 };
   readonly #limits: BudgetLimits;
   readonly #outer: Budget | undefined;
   readonly #onCost: (total: number) => void;
@@ -62,6 +64,12 @@ export class Budget {
     this.#costUsd = added(this.#costUsd, usage.costUsd);
     this.#outer?.spend(usage);
     this.#onCost(this.#costUsd);
+  }
+
+  countAnswers(reused: number, paid: number): void {
+    this.answers.reused += reused;
+    this.answers.paid += paid;
+    this.#outer?.countAnswers(reused, paid);
   }
 
   /** Ends all spending, as when results can no longer be stored. */

@@ -61,12 +61,14 @@ export interface RunContext {
   abort(message: string): void;
 }
 
-export type WarningCode = "unseen_values" | "no_deck";
+export type WarningCode = "unchecked" | "unsteady" | "unseen_values" | "no_deck";
 
 /** The commands that a message proposes. Each runs as printed. */
 export interface Remedies {
   /** Records the tape with this key again. */
   again(key: string): string;
+  /** Proves the stale tapes. Undefined where flowtape cannot repeat this run by itself. */
+  prove?(): string | undefined;
   /** Records the calls that have no tape. */
   missing(): string;
   /** Continues a recording that a limit has stopped. */

@@ -1,8 +1,11 @@
 import type { z } from "zod";
 import type { Awaitable } from "../core/awaitable.ts";
+import type { McpServer } from "../core/config/agent-config.ts";
+import type { ObserveOption } from "../core/config/observe-config.ts";
 import type { Fingerprinted } from "../core/types/fingerprint.ts";
 import type { OpenRelay } from "../core/types/relay.ts";
 import type { Source, Stop, Usage } from "../core/types/task-result.ts";
+import type { DeclarationSite } from "../fingerprint/code/source-files.ts";
 import type { Attempt } from "../tape/format.ts";
 
 /**
@@ -35,6 +38,24 @@ export interface TaskCall {
   fingerprint: Fingerprinted | string;
   changes: readonly string[];
   alwaysRun: boolean;
+  declared: Declared;
+  /** When nothing but a free slot kept it from starting, by `performance.now()`. A replay checks its tape at that point. */
+  readyAt: number;
+}
+
+/** What observing a task needs to know of its declaration. */
+export interface Declared {
+  /** Absent where the task has no code of its own, or a `version` stands for that code. */
+  site?: DeclarationSite;
+  /** The file that declares it. */
+  file?: string;
+  observe?: ObserveOption;
+  mayRefresh: boolean;
+  inputs: readonly string[];
+  /** The variables that it uses and that only the running flow sets. */
+  unseen(): string[];
+  hasOutsideState: boolean;
+  agent?: { route: { agent: string }; maxTurns?: number; mcpServers: Record<string, McpServer>; plugin?: string };
 }
 
 export interface OpenTask {
@@ -43,6 +64,8 @@ export interface OpenTask {
   /** For a played task: resolves when it is next in the recorded finishing order. */
   readonly turn?: Promise<void>;
   attempt(number: number, work: Work): Promise<Outcome>;
+  /** Asked after the last attempt. True if the backend has thrown the attempts away, and the task must begin again. */
+  startsOver?(stop: Stop): boolean;
   /** `interrupted` says that the run, not the flow, cancelled the task. */
   close(end: { stop: Stop; interrupted: boolean }): Promise<Closed>;
 }
@@ -92,6 +115,7 @@ export interface Outcome {
   /** Redacted JSON lines. */
   transcript?: string;
   process?: { pid: number; methods?: string[] };
+
   /** Why the attempt must stay off the tape, as when a program is missing or the output cannot be stored. */
   unfit?: string;
 }

@@ -129,7 +129,7 @@ export function inValue(path: string, before: Json | undefined, after: Json | un
   return [after === undefined ? { path, before, after: null, absent: "after" } : { path, before, after }];
 }
 
-function inLines(path: string, before: string[], after: string[]): Found[] {
+export function inLines(path: string, before: string[], after: string[]): Found[] {
   const runs = diff().diffArrays(before, after, { comparator: fitsRedacted, maxEditLength: 2000 });
   if (!runs) return [{ path, line: 1, before: before.join("\n"), after: after.join("\n") }];
   const hunks: Found[] = [];
@@ -150,7 +150,7 @@ function inLines(path: string, before: string[], after: string[]): Found[] {
 }
 
 /** Differences as a person reads them, a few lines each. */
-export function describeDifferences(found: readonly (Found & { part?: Part })[], most = 6): string {
+export function describeDifferences(found: readonly (Found & { part?: Difference["part"] })[], most = 6): string {
   const shown = found.slice(0, most).flatMap(({ part, path, line, before, after, absent }) => {
     if (line !== undefined) {
       const from = sharedStart(String(before ?? ""), String(after ?? ""));

@@ -28,6 +28,7 @@ import { play } from "./play/play.ts";
 import { Capture } from "./record/capture.ts";
 import { learnFromRequest, redactUrl } from "./record/credentials.ts";
 import { type CallEntry, exchangesToStore } from "./record/exchanges-to-store.ts";
+import { Resumption } from "./record/resumption.ts";
 import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 const MOST_REPEATS = 100;
@@ -48,7 +49,9 @@ export class ExchangeRouter {
   readonly #noteMiss: (message: string) => void;
   readonly #rules = new Map<Call["launch"], MatchRules>();
   readonly #entries: CallEntry[] = [];
-  readonly #used = new Set<number>();
+  #used = new Set<number>();
+  #unstoredFrom = Number.POSITIVE_INFINITY;
+  readonly #resumption: Resumption;
   readonly #running = new Set<Capture>();
   readonly #closed = new AbortController();
   #reader: ExchangeReader | null | undefined;
@@ -61,6 +64,7 @@ export class ExchangeRouter {
   constructor(options: TrafficOptions, noteMiss: (message: string) => void) {
     this.#options = options;
     this.#noteMiss = noteMiss;
+    this.#resumption = new Resumption(options);
   }
 
   /** Rejects only as the network would: on an abort, or when the connection fails. */
@@ -100,7 +104,7 @@ export class ExchangeRouter {
       );
     };
     if (reader) rules.matcher ??= new Matcher(reader, rules.normalize, this.#used);
-    const match = rules.matcher?.take(view, redact, { orNear: !maySend });
+    const match = rules.matcher?.take(view, redact, { orNear: !record });
     if (match?.otherHeaders) {
       const names = match.otherHeaders.join(" and ");
       this.#options.warn(
@@ -109,12 +113,16 @@ export class ExchangeRouter {
     }
     if (match && rules.matcher?.restsOnOldGuess(match.position, redact))
       this.#options.warn(`${this.#options.owner}: ${this.#name(call)} ${OLD_GUESS_WARNING}\n${indent(remedy())}`);
-    if (reader && match && match.repeats <= (maySend ? 0 : MOST_REPEATS)) {
+
+    if (reader && match && match.repeats <= (record ? 0 : MOST_REPEATS)) {
       return this.#play(call, rules, reader, match.position, match.repeats);
     }
     if (maySend) return this.#send(call, rules, body);
     if (match) {
-      const problem = `${this.#name(call)} was sent over ${MOST_REPEATS} times more than it was recorded: is it a loop?`;
+      const often = record
+        ? "more often than it was recorded"
+        : `over ${MOST_REPEATS} times more than it was recorded: is it a loop?`;
+      const problem = `${this.#name(call)} was sent ${often}`;
       return refusal(this.#miss(call, `${problem}\n${indent(remedy())}`));
     }
     const lines = [...this.#explain(rules, redact()), remedy()];
@@ -149,6 +157,8 @@ export class ExchangeRouter {
     if (this.#reader === undefined) {
       const stored = this.#options.play?.();
       this.#reader = stored ? new ExchangeReader(stored.exchanges, stored.blobs) : null;
+      this.#used = stored?.used ?? this.#used;
+      this.#unstoredFrom = stored?.unstoredFrom ?? this.#unstoredFrom;
     }
     return this.#reader;
   }
@@ -157,7 +167,11 @@ export class ExchangeRouter {
     const { owner, record, pace, warn, remedy } = this.#options;
     const outcome = reader.outcome(position);
     this.#played++;
-    if (repeats === 0 && record) this.#entries.push({ ...rules, reader, position });
+    if (record) {
+      const isUnstored = position >= this.#unstoredFrom;
+      this.#entries.push({ ...rules, reader, position, isUnstored });
+      this.#resumption.played(outcome, isUnstored);
+    }
     if (repeats === 1) {
       warn(`${owner}: ${this.#name(call)} was sent more often than it was recorded, and gets its last answer again`);
     }
@@ -181,7 +195,10 @@ export class ExchangeRouter {
     this.#sent++;
     this.#entries.push({ ...rules, capture });
     this.#running.add(capture);
-    capture.done.then(() => this.#finished(call, capture));
+    capture.done.then(() => {
+      this.#finished(call, capture);
+      if (!capture.problem) this.#resumption.paid(capture.exchange, rules.places);
+    });
     return reply;
   }
 
@@ -214,6 +231,7 @@ export class ExchangeRouter {
     return {
       played: this.#played,
       sent: this.#sent,
+      ...this.#resumption.result,
       used: [...this.#used].sort((a, b) => a - b),
       ...(this.#usage ? { usage: this.#usage } : {}),
       ...(this.#model ? { model: this.#model } : {}),

@@ -1,7 +1,8 @@
 import type { HttpConfig } from "../core/config/http-config.ts";
+import { activityListener } from "../core/process/activity.ts";
 import { currentScope, isSealed, processWide, type Scope } from "../core/scope.ts";
 import { type Call, type Reply, refusal } from "./call.ts";
-import { addressOf, isTaped, parseUrl, reconnected } from "./hosts.ts";
+import { addressOf, isLoopback, isTaped, parseUrl, reconnected } from "./hosts.ts";
 import type { OwnerTraffic } from "./traffic.ts";
 
 /** The config of each seal that is in place. */
@@ -40,7 +41,11 @@ export function routeOf(target: string): Route | undefined {
   if (!traffic && !sealed) return undefined;
   const url = parseUrl(reconnected(target));
   if (!url || (url.protocol !== "https:" && url.protocol !== "http:")) return undefined;
-  if (!isTaped(addressOf(url), url.pathname, configOf(scope))) return undefined;
+  if (!isTaped(addressOf(url), url.pathname, configOf(scope))) {
+    const { host } = addressOf(url);
+    activityListener()?.passedThrough?.(isLoopback(host) ? "localhost" : host);
+    return undefined;
+  }
   const { href } = url;
   if (traffic) {
     return {

@@ -19,13 +19,29 @@ declare module "../core/scope.ts" {
  */
 export type KeepsOver = "failures" | "outages";
 
+/** The recorded exchanges that an owner's requests are answered from. */
+export interface Playable {
+  exchanges: StoredExchanges;
+  blobs: BlobSource;
+  /** The positions that must not be played. Each one that is played is added, so several attempts can share a list. */
+  used?: Set<number>;
+  /** The exchanges from this position on were paid for by a run that did not store them. */
+  unstoredFrom?: number;
+}
+
+/** Keeps each good answer on disk as it ends, in case its owner's tape is never stored. */
+export interface PaidAnswers extends BlobSink {
+  add(exchange: StoredExchanges): void;
+}
+
 export interface TrafficOptions {
   /** The attempt, test or command, as messages name it. */
   owner: string;
   /** What to run after a miss. */
   remedy: () => string;
   /** The exchanges to answer from. It is called at the first request. */
-  play?: () => { exchanges: StoredExchanges; blobs: BlobSource } | undefined;
+  play?: () => Playable | undefined;
+  paidAnswers?: PaidAnswers;
   /**
    * If set, a request that `play` cannot answer goes to the network, and its blobs are stored here. Otherwise it is a
    * miss.
@@ -66,6 +82,12 @@ export interface TrafficResult {
   /** How many requests were answered from the tape, and how many by the network. */
   played: number;
   sent: number;
+  /** How many of the played answers were not on a tape yet. See `Playable.unstoredFrom`. */
+  recovered?: number;
+  /** With `record`: what the played answers had used when they were paid for. */
+  playedUsage?: Usage;
+  /** After some answers were played, the provider refused a request that built on them. */
+  refusedToResume?: boolean;
   /**
    * The positions of the calls that this run played or sent. They index `exchanges` or all the `parts` if one is
    * set, and else the exchanges of `play`.

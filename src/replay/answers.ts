@@ -3,17 +3,24 @@ import type { Closed, OpenTask, Outcome, TaskBackend, TaskCall, Work } from "../
 import { nextTurn } from "../core/clock.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { isOk } from "../core/types/task-result.ts";
+import { answerCount, blobProblem } from "../tape/contents.ts";
 import type { Attempt, Tape } from "../tape/format.ts";
 import { idOf } from "../tape/names.ts";
+import { Patterns } from "../workspace/patterns.ts";
 import type { DecidedCall } from "./choose/decided-call.ts";
 import type { Policy } from "./choose/policy.ts";
-import { LIVE } from "./choose/policy.ts";
 import { Refusals } from "./choose/refusals.ts";
-import { type Choice, type ReadableTape, TapeIndex } from "./choose/tape-index.ts";
+import { type Choice, isReadable, type ReadableTape, TapeIndex } from "./choose/tape-index.ts";
+import { observeNestedTape } from "./observe/nested-tasks.ts";
+import type { Observation } from "./observe/observation.ts";
 import { CompletionOrder } from "./play/completion-order.ts";
 import { attemptOf, playAttempt, refused } from "./play/play.ts";
 import type { Recorder } from "./record/recorder.ts";
 import { type Enclosing, TaskCapture } from "./record/task-capture.ts";
+import { Proof } from "./refresh/proof.ts";
+import type { Proved } from "./refresh/proved.ts";
+import type { LiveTaskOptions, LogPlace } from "./resume/live-task.ts";
+import { LiveTask } from "./resume/live-task.ts";
 
 export interface BackendParts {
   run: RunContext;
@@ -26,9 +33,11 @@ export interface BackendParts {
   /** For the tasks inside an attempt: that attempt, if it really runs, and the key of the tape that holds it. */
   enclosing?: Enclosing;
   parentKey?: string;
+  /** For the tasks inside a live attempt: where that one logs its paid answers. */
+  logPlace?: LogPlace;
 }
 
-/** The four things that can become of a call: it is refused, played, executed or run live. */
+/** What can become of a call: it is refused, played, executed, proved or run live. */
 export class Answers {
   readonly #parts: BackendParts;
   readonly #nested: (parts: BackendParts) => TaskBackend;
@@ -66,13 +75,15 @@ export class Answers {
   }
 
   #failure(call: TaskCall, decision: DecidedCall, problem: string, reason = problem): Outcome {
+    const { enclosing, policy } = this.#parts;
     decision.problem = problem;
-    this.#parts.run.fail(problem.startsWith(reason) && problem !== reason ? problem : `${call.key}: ${problem}`);
+    if (enclosing && policy.refresh) enclosing.disprove(decision.proof ?? { outcome: "diverged", problem });
+    else this.#parts.run.fail(problem.startsWith(reason) && problem !== reason ? problem : `${call.key}: ${problem}`);
     return refused(this.#parts.run, reason);
   }
 
   played(call: TaskCall, decision: DecidedCall, indexed: ReadableTape): OpenTask {
-    const { run, recorder, parentKey } = this.#parts;
+    const { run, recorder, parentKey, enclosing } = this.#parts;
     const { tape } = indexed;
     decision.action = "played";
     const id = recorder?.keepPlayed(call, indexed) ?? indexed.id;
@@ -84,10 +95,11 @@ export class Answers {
       turn,
       attempt: async (number, work) => {
         const recorded = attemptOf(tape, number);
+        if (enclosing?.observation && number === 1) await this.#adopt(call, tape, enclosing, enclosing.observation);
         try {
           const outcome = await playAttempt(
             run,
-            { key: call.key, tapeKey, recorded, inner: this.#inner(recorded, tapeKey) },
+            { decided: decision, tapeKey, recorded, inner: this.#inner(recorded, tapeKey) },
             work,
           );
           if (isOk(recorded.stop))
@@ -103,6 +115,43 @@ export class Answers {
         recorder?.finished(id);
         done();
         return {};
+      },
+    };
+  }
+
+  /** Makes a played tape part of the new tape of the attempt around it. */
+  async #adopt(call: TaskCall, tape: Tape, enclosing: Enclosing, observation: Observation): Promise<void> {
+    const { run, policy } = this.#parts;
+    await enclosing.watch(new Patterns(call.changes));
+    observeNestedTape(observation, tape, enclosing.blobs);
+    enclosing.tapes.push({ ...tape, key: call.key });
+    enclosing.noteAnswers({ hasReused: true });
+    if (policy.spends) run.budget.countAnswers(answerCount(tape), 0);
+  }
+
+  /** Proved tasks run one at a time, in the recorded order, so that the flow takes the way that it took then. */
+  proved(
+    call: TaskCall,
+    decision: DecidedCall,
+    indexed: ReadableTape | undefined,
+    otherwise: () => OpenTask,
+  ): OpenTask {
+    const report = (proved: Proved) => {
+      decision.proof = proved;
+    };
+    const options = { tape: indexed?.tape, isStale: decision.match !== "exact", otherwise, report };
+    const proof = new Proof(this.#parts, call, options, this.#nested);
+    const { turn, done } = this.#completionOrder.wait(this.#ranks.get(indexed?.id ?? "") ?? this.#ranks.size);
+    decision.action = "executed";
+    return {
+      source: "executed",
+      tape: indexed && tapeUse(decision, indexed.tape, indexed.id),
+      turn,
+      attempt: (number, work) => proof.attempt(number, work),
+      startsOver: (stop) => proof.startsOver(stop),
+      close: async (end) => {
+        done();
+        return proof.close(end);
       },
     };
   }
@@ -137,24 +186,25 @@ export class Answers {
   live(call: TaskCall, choice: Choice): OpenTask {
     const { run, recorder, enclosing, parentKey } = this.#parts;
     const { fingerprint } = call;
-    const capture = new TaskCapture(run, call, enclosing);
     const slot = recorder?.reserve(call, choice);
-    const tapeKey = parentKey ?? slot?.key ?? call.key;
-    const inner = (within: Enclosing) =>
-      this.#nested({
-        run,
-        policy: LIVE,
-        tapeIndex: new TapeIndex([]),
-        order: [],
-        enclosing: within,
-        parentKey: tapeKey,
-      });
+    const outer = this.#parts.logPlace;
+    const options: LiveTaskOptions = {
+      tapeKey: parentKey ?? slot?.key ?? call.key,
+      previous: slot?.previous,
+      resumed: this.#resumable(choice),
+      logPlace: slot?.log
+        ? { log: slot.log, task: "" }
+        : outer && { ...outer, task: `${outer.task}/${call.kind}/${call.key}` },
+    };
+    const task = new LiveTask(this.#parts, call, options, this.#nested);
     return {
       source: "live",
       tape: slot && run.deck && { key: slot.key, id: slot.id, stale: false, borrowed: false },
-      attempt: (_, work) => capture.attempt(work, { inner, tapeKey, previous: slot?.previous }),
+      attempt: (number, work) => task.attempt(number, work),
+      startsOver: (stop) => task.startsOver(stop),
       close: async ({ stop, interrupted }): Promise<Closed> => {
-        const tape = typeof fingerprint === "string" ? undefined : capture.tape(fingerprint, stop);
+        const { capture } = task;
+        const tape = task.tape(stop);
         const unfit = typeof fingerprint === "string" ? `it has no fingerprint: ${fingerprint}` : capture.unfit;
         if (unfit !== undefined) enclosing?.markUnfit(unfit);
         const isCutShort = stop === "cancelled" && interrupted;
@@ -167,6 +217,16 @@ export class Answers {
         return closed;
       },
     };
+  }
+
+  /** The tape that a live task goes on from. One that another call has matched is left alone: its answers are that call's. */
+  #resumable({ match, indexed }: Choice): LiveTaskOptions["resumed"] {
+    const { run, policy } = this.#parts;
+    if (!policy.plays || !run.deck || !indexed || !isReadable(indexed) || (match !== "exact" && indexed.taken))
+      return undefined;
+    const { id, tape } = indexed;
+    const kept = policy.redo?.answersKept(id, tape) ?? Number.POSITIVE_INFINITY;
+    return kept > 0 && blobProblem(tape, run.deck.blobs) === undefined ? { tape, kept } : undefined;
   }
 
   /**

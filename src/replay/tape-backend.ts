@@ -1,6 +1,8 @@
 import type { OpenTask, TaskBackend, TaskCall } from "../context/task-backend.ts";
 import { OLD_GUESS_WARNING } from "../core/redact/marks.ts";
-import { differences, matchesByOldGuess } from "../fingerprint/compare.ts";
+import { isOk } from "../core/types/task-result.ts";
+import { matchesByOldGuess } from "../fingerprint/compare.ts";
+import type { BlobSource } from "../tape/blobs.ts";
 import { blobProblem, finalAttempt, hashOnlyFiles } from "../tape/contents.ts";
 import type { Tape } from "../tape/format.ts";
 import { Answers, type BackendParts } from "./answers.ts";
@@ -9,6 +11,10 @@ import { decide } from "./choose/decide.ts";
 import type { DecidedCall } from "./choose/decided-call.ts";
 import { Refusals } from "./choose/refusals.ts";
 import type { Choice, ReadableTape } from "./choose/tape-index.ts";
+import { TapeComparison } from "./observe/compare.ts";
+import { observeNestedCall } from "./observe/nested-tasks.ts";
+import { restate } from "./observe/restate.ts";
+import { isRequested, whyUnprovable } from "./refresh/proved.ts";
 
 const MOST_BORROWS = 100;
 
@@ -44,19 +50,23 @@ export class TapeBackend implements TaskBackend {
   }
 
   open(call: TaskCall): OpenTask {
-    const { policy, tapeIndex, recorder } = this.#parts;
+    const { run, policy, tapeIndex, recorder, enclosing } = this.#parts;
     const { fingerprint } = call;
+    if (enclosing?.observation) observeNestedCall(enclosing.observation, call, run);
     if (typeof fingerprint === "string") return this.#answers.live(call, { match: "missing" });
-    const borrow = policy.spends ? "none" : policy.strict ? "same" : "any";
-    const found = tapeIndex.choose(call, fingerprint, { borrow });
-    const choice = recorder?.reconcile(call, fingerprint, found) ?? found;
+    const borrow = policy.spends || (policy.refresh && enclosing) ? "none" : policy.strict ? "same" : "any";
+    const comparison = new TapeComparison(call, fingerprint, run);
+    const found = tapeIndex.choose(call, comparison.matches, { borrow });
+    const choice = recorder?.reconcile(call, comparison.matches, found) ?? found;
     const { match, indexed } = choice;
     const why =
-      choice.match === "stale" || choice.match === "borrowed" ? differences(choice.indexed.tape, fingerprint) : [];
+      choice.match === "stale" || choice.match === "borrowed" ? comparison.differences(choice.indexed.tape) : [];
     if (choice.match === "exact" && matchesByOldGuess(choice.indexed.tape, fingerprint))
       this.#parts.run.warn(
         `${call.key}: its tape ${OLD_GUESS_WARNING}\n  record it again: ${this.#parts.run.remedies.again(call.key)}`,
       );
+    if (choice.match === "exact")
+      for (const name of comparison.unchecked(choice.indexed.tape)) run.observer.unchecked.add(name);
     const ownId = tapeIndex.ownId(call);
     const decision: DecidedCall = {
       key: call.key,
@@ -71,14 +81,18 @@ export class TapeBackend implements TaskBackend {
       started: ++this.#moments,
     };
     this.decisions.push(decision);
+    if (choice.match === "stale" && choice.indexed.tape.observed && policy.restates?.includes(choice.indexed.tape.key))
+      decision.restated = restate(choice.indexed.tape, call, run);
     const facts = this.#factsOf(call, choice, decision);
+    facts.proves = this.#proves(call, choice, decision);
     if (facts.isUnplayable && facts.plays && !facts.executes && !facts.forced) decision.match = "unplayable";
-    const open = this.#carryOut(decide(facts), call, choice, decision);
+    const open = this.#carryOut(facts, call, choice, decision);
     return {
       source: open.source,
       tape: open.tape,
       turn: open.turn,
       attempt: open.attempt,
+      startsOver: open.startsOver,
       close: async (end) => {
         const closed = await open.close(end);
         decision.ended = ++this.#moments;
@@ -97,7 +111,7 @@ export class TapeBackend implements TaskBackend {
       strict,
       maySpend: policy.spends && !redo?.spared.has(fingerprint),
       rerecords: redo !== undefined,
-      forced: redo?.ids.has(id),
+      forced: redo?.isForced(id),
       executes: plays && (call.alwaysRun || policy.executes(call.kind, call.type)),
     };
     if (choice.match === "missing") return facts;
@@ -108,11 +122,34 @@ export class TapeBackend implements TaskBackend {
     facts.lacksBlobs = redo && run.deck && blobProblem(tape, run.deck.blobs) !== undefined;
     facts.wasRateLimited = ["rate_limited", "deferred"].includes(finalAttempt(tape).stop);
     facts.belongsToAnother = taken || !recorder?.isFree(id);
+    facts.hasFailed = tape.failed ?? (policy.redoesFailures && !isOk(finalAttempt(tape).stop));
+    // Nothing says what a tape with no observations depends on, so the new tape around it cannot take it over.
+    if (policy.spends && this.#parts.enclosing && !tape.observed) facts.forced = true;
     return facts;
   }
 
-  #carryOut(decision: Decision, call: TaskCall, choice: Choice, decided: DecidedCall): OpenTask {
+  /** Whether `refresh` runs this call. If it is asked to and cannot, the reason is noted on `decided`. */
+  #proves(call: TaskCall, choice: Choice, decided: DecidedCall): boolean {
+    const { policy, enclosing, parentKey, run } = this.#parts;
+    const { refresh } = policy;
+    if (!refresh) return false;
+    if (choice.match === "missing") return enclosing !== undefined && call.type === "function";
+    if (choice.match !== "exact" && choice.match !== "stale") return false;
+    const { tape, taken } = choice.indexed;
+    const isStale = choice.match === "stale";
+    if (!enclosing && !isRequested(refresh, tape, isStale)) return false;
+    const problem =
+      (isStale && taken ? "another call has matched its tape" : undefined) ??
+      blobProblem(tape, run.deck?.blobs as BlobSource)?.message ??
+      whyUnprovable(tape, call, refresh.keys.includes(parentKey ?? tape.key));
+    if (problem !== undefined)
+      decided.proof = { outcome: "unprovable", problem: enclosing ? `${call.key} inside it: ${problem}` : problem };
+    return problem === undefined;
+  }
+
+  #carryOut(facts: Facts, call: TaskCall, choice: Choice, decided: DecidedCall): OpenTask {
     const answers = this.#answers;
+    const decision = decide(facts);
     if (decision.action === "record") {
       decided.action = "live";
       return answers.live(call, choice);
@@ -124,6 +161,10 @@ export class TapeBackend implements TaskBackend {
         const problem = this.#refusals.explain(decision.because, call, choice, decided);
         return answers.refused(call, decided, problem, choice.indexed ? problem : `no tape for ${call.key}`);
       }
+      case "prove":
+        return answers.proved(call, decided, indexed, () =>
+          this.#carryOut({ ...facts, proves: false }, call, choice, decided),
+        );
       case "execute":
         return answers.executed(call, decided, indexed);
       case "stale":

@@ -32,7 +32,15 @@ export function conclude(run: Run, { invocation, writer, ending, interrupted, ow
     run.warn(`--execute ${glob} matched no task; a pattern selects function kinds only`);
 
   const unstored = orError(() =>
-    writer?.finish({ ok: isOk(), interrupted, undeclared, own, traffic, files: invocation.files }),
+    writer?.finish({
+      ok: isOk(),
+      isHandled: (id) => invocation.hasHandled(id, ending),
+      interrupted,
+      undeclared,
+      own,
+      traffic,
+      files: invocation.files,
+    }),
   );
   if (unstored instanceof FlowtapeError) findings.fail(unstored.message);
 
@@ -60,6 +68,7 @@ export function conclude(run: Run, { invocation, writer, ending, interrupted, ow
     problems: [...findings.problems],
     warnings: [...findings.warnings],
     launches,
+    answers: { ...run.budget.answers },
     recorded: (run.deck && writer?.recorder.recorded) ?? null,
     undeclared: undeclared ?? null,
   };

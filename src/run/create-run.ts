@@ -12,15 +12,17 @@ import type { RunEvent } from "../core/types/events.ts";
 import { Codec } from "../fingerprint/codec.ts";
 import { TASK_STUB, type TaskStubSource } from "../flow/attempt/task-stub.ts";
 import { RunDirectory } from "../flow/journal/run-directory.ts";
+import { Observer } from "../replay/observe/observer.ts";
+import { AnswerLogs } from "../replay/resume/answer-log.ts";
 import { Playback } from "../workspace/apply/playback.ts";
 import { UndeclaredWatch } from "../workspace/capture/undeclared.ts";
 import { Snapshots } from "../workspace/capture/watch.ts";
 import { commitOf } from "../workspace/git.ts";
-import { Workspace } from "../workspace/workspace.ts";
+import { STATE_DIRECTORY, Workspace } from "../workspace/workspace.ts";
 import { OpenDeck } from "./deck/open-deck.ts";
 import { Findings, printWarnings } from "./findings.ts";
 import { type DeckOwner, ownerOf } from "./owners/deck-owner.ts";
-import { type Plan, shownDeck } from "./plan/plan.ts";
+import { fileInCopy, type Plan, shownDeck } from "./plan/plan.ts";
 import { policyOf } from "./plan/policy.ts";
 import { prober } from "./preflight.ts";
 import type { Services } from "./services.ts";
@@ -47,6 +49,8 @@ export interface Run extends RunContext {
   readonly openDeck: OpenDeck | undefined;
   readonly findings: Findings;
   readonly directory: RunDirectory;
+  /** Present in a run that records to a deck. */
+  readonly answerLogs: AnswerLogs | undefined;
   /** Aborts `interrupted`. */
   interrupt(): void;
   stopServices(): Promise<void>;
@@ -102,7 +106,7 @@ export function createRun(plan: Plan, config: Config, { onEvent = printWarnings,
 
   const taskStub = stubAgent?.[TASK_STUB](fail);
   let services: Promise<Services> | undefined;
-  const run: Run = {
+  const parts: Omit<Run, "observer" | "answerLogs"> = {
     ...{ plan, policy, owner, openDeck, findings, directory, config, codec, workspace, playback, taskStub },
     ...{ emit, say, warn, fail },
     projectRoot: project,
@@ -131,6 +135,21 @@ export function createRun(plan: Plan, config: Config, { onEvent = printWarnings,
       interruption.abort();
     },
   };
+  // The last two parts need the run itself.
+  const run = parts as Run;
+  const stateDirectory = join(plan.runsDirectory, STATE_DIRECTORY);
+  const observer = new Observer(run, {
+    stateDirectory,
+    entries: [plan.subject.entry?.file ?? plan.subject.caller ?? []].flat().map((file) => fileInCopy(plan, file)),
+    loadsModules: plan.subject.entry !== undefined,
+    hasOwnEnvironment: plan.recordWith !== undefined,
+    writesNothing: plan.refresh?.check,
+  });
+  const reuses = policy.plays && !plan.redo?.fromStart;
+  Object.assign(run, {
+    observer,
+    answerLogs: openDeck && policy.spends ? new AnswerLogs(run, stateDirectory, { reuses }) : undefined,
+  });
   if (plan.preflight) run.beforeLaunch = prober(run);
   return run;
 }

@@ -5,6 +5,7 @@ import { isLibraryFile } from "../core/load/own-files.ts";
 import { currentScope, withScope } from "../core/scope.ts";
 import { whenAborted } from "../core/signals.ts";
 import type { TaskEvent } from "../core/types/events.ts";
+import { isOk } from "../core/types/task-result.ts";
 import type { RunningFlow } from "../flow/call/task-group.ts";
 import type { RunReport } from "./report.ts";
 
@@ -17,6 +18,8 @@ export class FlowInvocation implements RunningFlow {
   readonly #outer: RunningFlow | undefined;
   readonly #tasks: (TaskEvent | undefined)[] = [];
   readonly #placesFrom: string | undefined;
+  /** The failed tasks after whose end the flow has called no other. */
+  #lastFailures: TaskEvent[] = [];
   readonly #halting = new AbortController();
 
   /**
@@ -38,14 +41,24 @@ export class FlowInvocation implements RunningFlow {
 
   called(file: string | undefined): (event: TaskEvent) => void {
     const index = this.#tasks.push(undefined) - 1;
+    if (this.#lastFailures.length > 0) this.#lastFailures = [];
     const tellOuter = this.#outer?.called(file);
     if (file) this.files.add(file);
     const at = this.#placesFrom && userFrame(new Error(), this.#placesFrom);
     return (event) => {
       if (at) event.at = at;
       this.#tasks[index] = event;
+      if (!isOk(event.stop)) this.#lastFailures.push(event);
       tellOuter?.(event);
     };
+  }
+
+  /** Whether the flow went on after the failure of the task that has this tape. */
+  hasHandled(tapeId: string, ending: Ending): boolean {
+    if (endedWell(ending)) return true;
+    const thrownKey = "thrown" in ending && ending.thrown instanceof TaskError ? ending.thrown.key : undefined;
+    const task = this.tasks.find((one) => one.tapeId === tapeId);
+    return task !== undefined && task.key !== thrownKey && !this.#lastFailures.includes(task);
   }
 
   /** Resolves when the body ends or halts, or when `signal` aborts. The body is then left behind. */

@@ -27,6 +27,8 @@ export interface RunReport<Value = unknown> {
   warnings: string[];
   /** How many times an agent was started. */
   launches: number;
+  /** How many requests of live work were given a recorded answer again, and how many went to the network. */
+  answers: { reused: number; paid: number };
   recorded: Recorded | null;
   /** Null when no task really ran. */
   undeclared: UndeclaredChanges | null;
@@ -35,6 +37,8 @@ export interface RunReport<Value = unknown> {
 /** A report, and what the commands that are built on runs need besides. */
 export interface RunResult {
   report: RunReport;
+  /** By deck, the runs inside this one that inherited its mode. */
+  inner: Record<string, RunResult>;
   decisions: DecidedCall[];
   events: TaskEvent[];
   codedWarnings: { code: WarningCode; message: string }[];

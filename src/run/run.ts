@@ -1,6 +1,7 @@
 import type { Budget } from "../context/budget.ts";
 import { type Config, checkConfig } from "../core/config/config.ts";
 import { shownPath } from "../core/fs/paths.ts";
+import { watchActivity } from "../core/process/activity.ts";
 import { currentScope, type Scope, withScope } from "../core/scope.ts";
 import { plural } from "../core/text.ts";
 import type { TaskStubSource } from "../flow/attempt/task-stub.ts";
@@ -27,7 +28,12 @@ import { onStall } from "./stall.ts";
 declare module "../core/scope.ts" {
   interface Scope {
     /** What a run that starts here inherits. */
-    readonly run?: Pick<Plan, "mode" | "project" | "strict" | "config" | "subject"> & {
+    readonly run?: Pick<
+      Plan,
+      "mode" | "project" | "strict" | "config" | "subject" | "redo" | "refresh" | "restates"
+    > & {
+      /** Takes the result of a run whose deck lies inside this one's. */
+      noteInner(deck: string, result: RunResult): void;
       budget: Budget;
       deck: string | null;
       runDir(): string;
@@ -95,7 +101,12 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
       if (!policy.plays && policy.spends) run.undeclared?.begin();
     },
   };
+  const inner: RunResult["inner"] = {};
+  // A replay in place needs only what modules read as they load, in case this process goes on to record.
+  const watchesBody = policy.spends || plan.copy !== undefined;
+  watchActivity();
   const scope: Partial<Scope> = {
+    activity: () => (watchesBody || !hasBegun ? run.observer : undefined),
     sealed: !policy.spends,
     isUnderWay: () => hasBegun,
     group,
@@ -104,6 +115,7 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
       ...plan,
       budget: run.budget,
       innerDeck: innerDecks(plan),
+      noteInner: (deck, result) => Object.assign(inner, result.inner, { [deck]: result }),
       fail: run.fail,
       stubAgent,
       deck: shownDeck(plan),
@@ -128,18 +140,21 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
     const interrupted = signal?.aborted === true;
     const traffic = await own.close({ whole: endedWell(ending) && !interrupted });
     await run.stopServices();
+    run.observer.reportUnchecked();
     const report = conclude(run, { invocation, writer, ending, interrupted, own, traffic });
     const { played, sent, used, misses } = traffic;
     return {
       ending,
       report,
       events: invocation.tasks,
+      inner,
       decisions: backend.decisions,
       codedWarnings: run.findings.coded,
       traffic: { id: openDeck?.trafficId ?? "", played, sent, used, misses },
     };
   } finally {
     await run.stopServices();
+    await run.answerLogs?.close();
     run.playback?.finish();
     stopWatchingForStall();
     signal?.removeEventListener("abort", run.interrupt);

@@ -8,6 +8,7 @@ import type { BlobSource } from "./blobs.ts";
 import { RESTORE_ADVICE } from "./damage.ts";
 import { exchangeBlobs } from "./exchanges/format.ts";
 import type { Attempt, FileChange, FileState, Tape } from "./format.ts";
+import { observedBlobs } from "./observed.ts";
 
 /** Questions about what a tape holds. */
 
@@ -17,6 +18,15 @@ export function finalAttempt(tape: Tape): Attempt {
 
 export function tapeUsage(tape: Tape): Usage | undefined {
   return sumUsage(tape.attempts.map((attempt) => attempt.usage));
+}
+
+/** How many exchanges a tape holds, with those of the tasks inside it. */
+export function answerCount({ attempts }: Tape): number {
+  const counts = attempts.flatMap(({ exchanges, tasks = [] }) => [
+    exchanges?.calls.length ?? 0,
+    ...tasks.map(answerCount),
+  ]);
+  return counts.reduce((sum, count) => sum + count, 0);
 }
 
 export function tapeChanges(tape: Tape): FileChange[] {
@@ -63,7 +73,7 @@ export function tapeBlobs(tape: Tape): string[] {
     ...(attempt.exchanges ? exchangeBlobs(attempt.exchanges) : []),
     ...(attempt.tasks ?? []).flatMap(tapeBlobs),
   ]);
-  return [...new Set(hashes)].filter((hash) => hash !== undefined);
+  return [...new Set([...hashes, ...observedBlobs(tape.observed)])].filter((hash) => hash !== undefined);
 }
 
 /** What is wrong with the first of a tape's blobs that is missing or altered. */

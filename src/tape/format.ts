@@ -5,6 +5,8 @@ import { STOPS, type Stop, type Usage } from "../core/types/task-result.ts";
 import { usageSchema } from "../core/types/usage-schema.ts";
 import { hashSchema as hash } from "./blobs.ts";
 import { exchangesSchema, type StoredExchanges } from "./exchanges/format.ts";
+import type { Observed } from "./observed.ts";
+import { observedSchema } from "./observed.ts";
 
 /** The format that is written. Every earlier one is still read. */
 export const FORMAT = 2;
@@ -120,7 +122,14 @@ export interface Tape extends Fingerprinted {
   family?: string;
   /** The test that called the task. */
   scope?: string;
+  /** When its oldest answer was given. */
   recordedAt: string;
+  /** Its failure ended the recording, so the next recording goes on from its last good answer. */
+  failed?: true;
+  /** What the task was seen to use. Absent under `observe: false`, and in format 1. */
+  observed?: Observed;
+  /** What the task did that flowtape could not see into, such as "ran `npm test`". */
+  blindSpots?: string[];
   imported?: { run: string; date: string };
   accepted?: { reason: string; fingerprint: string; date: string }[];
   lineage?: z.infer<typeof lineageSchema>;
@@ -174,12 +183,15 @@ const tapeHolding = (nested: z.ZodType<Tape>): z.ZodType<Tape> =>
     fingerprint: z.string(),
     fingerprintVersion: z.int().positive(),
     recordedAt: date,
+    failed: z.literal(true).optional(),
     imported: z.strictObject({ run: z.string(), date }).optional(),
     accepted: z.array(z.strictObject({ reason: z.string(), fingerprint: z.string(), date })).optional(),
     lineage: lineageSchema.optional(),
     definition: jsonObject,
     params: jsonObject,
     inputs: jsonObject,
+    observed: observedSchema.optional(),
+    blindSpots: z.array(z.string()).optional(),
     attempts: z.array(attemptHolding(nested)).min(1),
     order: z.array(z.string()).optional(),
     superseded: z.array(z.strictObject({ path: z.string(), hash })).optional(),
@@ -220,6 +232,8 @@ export const manifestSchema = z.strictObject({
       model: z.string().optional(),
       /** How the recorded run ended. Absent until it has. */
       ok: z.boolean().optional(),
+      /** It failed, and nobody asked to keep that failure. */
+      failed: z.literal(true).optional(),
     })
     .optional(),
   /** What to run to record a test file's or a command's deck. */

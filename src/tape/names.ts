@@ -6,6 +6,8 @@ const RESERVED = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)|^node_modules$/;
 
 export const TRAFFIC_KIND = "_traffic";
 export const SCOPES_DIRECTORY = "_tests";
+/** Holds the decks of the runs that a run or a test starts. */
+export const INNER_RUNS_DIRECTORY = "_runs";
 
 /**
  * A short name for `text` that is distinct and valid on Windows and on disks that ignore case. A plain lower-case

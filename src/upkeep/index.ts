@@ -2,6 +2,7 @@ import type { ImportOptions, ImportReport } from "./adopt/import.ts";
 import type { PromoteOptions, PromoteReport } from "./adopt/promote.ts";
 import type { AcceptOptions, AcceptReport } from "./change/accept.ts";
 import type { PruneOptions, PruneReport } from "./change/prune.ts";
+import type { RefreshOptions, RefreshReport } from "./change/refresh.ts";
 import type { RerecordOptions, RerecordReport } from "./change/rerecord.ts";
 import type { UpkeepOptions } from "./decks.ts";
 import type { InitReport } from "./init/init.ts";
@@ -27,6 +28,8 @@ export type {
   PromoteReport,
   PruneOptions,
   PruneReport,
+  RefreshOptions,
+  RefreshReport,
   RerecordOptions,
   RerecordReport,
   ShowOptions,
@@ -37,6 +40,11 @@ export type {
 /** Says of every tape whether it is still true, and what changed if it is not. It spends nothing. */
 export async function freshness(directory?: string, options?: FreshnessOptions): Promise<FreshnessReport> {
   return (await import("./survey/freshness.ts")).freshness(directory, options);
+}
+
+/** Runs stale tasks against their recorded answers, and mends the tapes that need no new one. It cannot spend. */
+export async function refresh(directory?: string, options?: RefreshOptions): Promise<RefreshReport> {
+  return (await import("./change/refresh.ts")).refresh(directory, options);
 }
 
 /** Records again only the tapes that need it. It asks nobody unless it is given `confirm`. */

@@ -1,5 +1,7 @@
 import { UsageError } from "../core/errors.ts";
 import { suggest } from "../core/nearest.ts";
+import type { Status } from "./survey/statuses.ts";
+import { STATUSES } from "./survey/statuses.ts";
 
 export function listOf(given: string | readonly string[] | undefined): string[] {
   return [given ?? []].flat().map((name) => name.normalize("NFC"));
@@ -13,4 +15,22 @@ export function requireKnown(what: "key" | "kind", names: readonly string[], kno
     "no_such_tape",
     `no tape has the ${what} "${unknown}"${suggest(unknown, new Set(known))}\n  list the tapes: flowtape show`,
   );
+}
+
+/** Reads a flag such as `--fail-on changed,missing`. */
+export function parseStatuses(
+  given: string | readonly string[],
+  flagName: string,
+  allowed: readonly Status[] = STATUSES,
+): Status[] {
+  const names = [given].flat().flatMap((list) => list.split(",").map((name) => name.trim()));
+  return names
+    .filter((name) => name !== "" && name !== "none")
+    .map((name) => {
+      if (allowed.includes(name as Status)) return name as Status;
+      throw new UsageError(
+        "bad_options",
+        `${flagName} names "${name}", which is no status${allowed === STATUSES ? "" : " that it takes"}${suggest(name, allowed)}\n  list some of ${allowed.join(",")}, or none`,
+      );
+    });
 }

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
 import { accept, importTapes, promote, verify } from "../../src/index.ts";
-import { contentHash } from "../../src/upkeep/adopt/lineage.ts";
 import { pipeline, script } from "./pipeline.ts";
 
 const RETRYING = script({

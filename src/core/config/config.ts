@@ -4,6 +4,7 @@ import { schemaProblems } from "../schema-problems.ts";
 import { indent } from "../text.ts";
 import { agentConfigSchema, routingFields, serviceSchema } from "./agent-config.ts";
 import { httpConfigSchema, patternSchema, pricesSchema } from "./http-config.ts";
+import { observeSchema } from "./observe-config.ts";
 import { profileSchema } from "./profile-config.ts";
 
 const taskFields = {
@@ -31,6 +32,7 @@ export const configSchema = z.strictObject({
     )
     .optional(),
   http: httpConfigSchema.optional(),
+  observe: observeSchema.optional(),
   prices: pricesSchema.optional(),
   profiles: z.record(z.string(), profileSchema).optional(),
 });

@@ -65,7 +65,7 @@ async function loaderFor(path: string): Promise<Jiti> {
   const settings = { interopDefault: false, moduleCache: true, sourceMaps: false, fsCache: false };
   const compile = (options: TransformOptions) => ({ code: createJiti(path, settings).transform(options) });
   const transform = cachedTransform(compile, path, jitiManifest().version, { writes: !currentScope()?.writesNothing });
-  return createJiti(path, { ...settings, virtualModules, transform });
+  return createJiti(path, { ...settings, virtualModules, transform, tsconfigPaths: true });
 }
 
 function isUtf16(path: string): boolean {

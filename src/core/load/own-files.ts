@@ -5,7 +5,11 @@ const OWN_SOURCE = fileURLToPath(new URL("../..", import.meta.url));
 
 /** Whether a file belongs to flowtape or to an installed package. */
 export function isLibraryFile(path: string): boolean {
-  return /[\\/]node_modules[\\/]/.test(path) || path.startsWith(OWN_SOURCE);
+  return /[\\/]node_modules[\\/]/.test(path) || isOwnFile(path);
+}
+
+export function isOwnFile(path: string): boolean {
+  return path.startsWith(OWN_SOURCE);
 }
 
 /**

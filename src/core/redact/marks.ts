@@ -7,7 +7,7 @@
 import { scryptSync } from "node:crypto";
 import { orNothing } from "../fallible.ts";
 import { sha256 } from "../hash.ts";
-import { isPasswordName } from "./names.js";
+import { isPasswordName } from "./names.ts";
 
 const DIGEST_LENGTH = 12;
 const MARK = /\[REDACTED(?::[\w.-]+(?::[0-9a-f]{12})?)?\]/;

@@ -1,12 +1,10 @@
 import { existsSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { isObject } from "../json.ts";
-import { looksLikePassword } from "./likeness.js";
-import { looksGenerated, looksSecret } from "./likeness.ts";
+import { looksGenerated, looksLikePassword, looksSecret } from "./likeness.ts";
 import { fieldMark, guessMark, hasRedaction, isMark, keptApart, knownMark, percentDecoded } from "./marks.ts";
 import { type NamedValue, namePattern, replaceCookies, replaceField, replaceNamedValues } from "./named-values.ts";
-import { isPasswordName } from "./names.js";
-import { hintOf, isCookieHeader, isCredentialHeader, isSecretVariable } from "./names.ts";
+import { hintOf, isCookieHeader, isCredentialHeader, isPasswordName, isSecretVariable } from "./names.ts";
 import { outsideMarks, SecretValues } from "./secret-values.ts";
 import { replaceKeys, replaceUrlPasswords, standInFor } from "./shapes.ts";
 

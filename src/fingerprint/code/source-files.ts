@@ -1,7 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
+import { now } from "../../core/clock.ts";
 import { decodeText } from "../../core/fs/typed-file.ts";
+import { callSites } from "../../core/load/call-sites.ts";
 import { isLibraryFile } from "../../core/load/own-files.ts";
 
 /**
@@ -17,6 +19,8 @@ export interface DeclarationSite {
   /** The file that called `task` or `agentTask`, then the user's files that led to that call. */
   files: SourceFile[];
   frames: CallerFrame[];
+  /** When the task was declared, in milliseconds since 1970. By then its imports had loaded. */
+  at: number;
 }
 
 export interface CallerFrame {
@@ -33,19 +37,8 @@ const read = new Map<string, { signature: string; file: SourceFile }>();
  * Node.
  */
 export function callerFrames(callee: (...args: never[]) => unknown): CallerFrame[] {
-  const { prepareStackTrace, stackTraceLimit } = Error;
-  const holder: { stack?: NodeJS.CallSite[] } = {};
-  let sites: NodeJS.CallSite[];
-  try {
-    Error.prepareStackTrace = (_, callSites) => callSites;
-    Error.stackTraceLimit = 16;
-    Error.captureStackTrace(holder, callee);
-    sites = holder.stack ?? [];
-  } finally {
-    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
-  }
   const frames = [];
-  for (const site of sites) {
+  for (const site of callSites(callee, 16)) {
     const name = site.getFileName();
     if (!name) continue;
     const path = name.startsWith("file:") ? fileURLToPath(name) : name;
@@ -59,10 +52,10 @@ export function callerFrames(callee: (...args: never[]) => unknown): CallerFrame
 export function declarationSite(declare: (...args: never[]) => unknown): DeclarationSite {
   const frames = callerFrames(declare);
   const paths = new Set(frames.map((frame) => frame.path));
-  return { files: [...paths].flatMap((path) => readSource(path) ?? []), frames };
+  return { files: [...paths].flatMap((path) => readSource(path) ?? []), frames, at: now() };
 }
 
-function readSource(path: string): SourceFile | undefined {
+export function readSource(path: string): SourceFile | undefined {
   try {
     const { mtimeMs, ctimeMs, size } = statSync(path);
     const signature = `${mtimeMs} ${ctimeMs} ${size}`;

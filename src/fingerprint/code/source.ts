@@ -2,7 +2,7 @@ import { basename } from "node:path";
 import { sha256 } from "../../core/hash.ts";
 import type { Json } from "../../core/json.ts";
 import { canonicalJson } from "../values.ts";
-import { declaredIn } from "./bindings.ts";
+import { declaredIn, patternNames } from "./bindings.ts";
 import { changedBy } from "./mutations.ts";
 import type { DeclarationSite, SourceFile } from "./source-files.ts";
 import {
@@ -23,7 +23,7 @@ export type SourcePieces = Map<string, SourcePiece>;
 export interface SourcePiece {
   hash: string;
   text: string;
-  /** What was hashed, unless that is the text itself. */
+  /** Its syntax, from which version 1's hash is made. Absent where the text itself is hashed. */
   form?: Json;
 }
 
@@ -36,6 +36,8 @@ interface ParsedFile {
   calls: Map<string | undefined, ScopedNode[]>;
   /** By variable, each place that changes it. */
   changes: Map<string, ScopedNode[]>;
+  /** By variable, each call whose callee starts with it. */
+  callers: Map<string, ScopedNode[]>;
   whole?: SourcePiece;
 }
 
@@ -78,11 +80,30 @@ export function declarationLine(kind: string, file: SourceFile): number | undefi
   return first && file.text.slice(0, first.node.start).split("\n").length;
 }
 
-function parse(file: SourceFile): ParsedFile {
+/**
+ * The code that `sourcePieces` starts from, file by file: the `roots` of the declaration where it can be singled out,
+ * and else the whole file.
+ */
+export function declarationCode(
+  kind: string,
+  site: DeclarationSite,
+): { file: SourceFile; roots?: [string, ScopedNode][] }[] {
+  const parts = [];
+  for (const file of site.files) {
+    const candidates = declarationsOf(kind, file);
+    const code = candidates.length === 1 ? codeOf(candidates[0] as ScopedNode, file) : undefined;
+    parts.push({ file, roots: code?.dependsOnParameter === false ? rootsOf(candidates[0] as ScopedNode) : undefined });
+    if (candidates.length > 0) break;
+  }
+  return parts;
+}
+
+export function parseFile(file: SourceFile): ParsedFile {
   let result = parsed.get(file);
   if (result) return result;
   const calls: ParsedFile["calls"] = new Map();
   const changes: ParsedFile["changes"] = new Map();
+  const callers: ParsedFile["callers"] = new Map();
   const visit = (node: SyntaxNode, outer: SyntaxNode[]): void => {
     const [first, second] = node.type === "CallExpression" ? (node.arguments as SyntaxNode[]) : [];
     const literal = first && second && stringValue(first);
@@ -90,12 +111,14 @@ function parse(file: SourceFile): ParsedFile {
     if (literal !== undefined || (second && isOwnDeclarer(node, outer)))
       calls.set(literal, [...(calls.get(literal) ?? []), scoped]);
     for (const name of changedBy(node)) changes.set(name, [...(changes.get(name) ?? []), scoped]);
+    for (const name of node.type === "CallExpression" ? patternNames(node.callee as SyntaxNode) : [])
+      if (!callers.get(name)?.push(scoped)) callers.set(name, [scoped]);
     const scopes = declaredIn(node) ? [node, ...outer] : outer;
     for (const [, child] of children(node)) visit(child, scopes);
   };
   const program = parseProgram(basename(file.path), file.text);
   if (program) visit(program, []);
-  result = { program, calls, changes };
+  result = { program, calls, changes, callers };
   parsed.set(file, result);
   return result;
 }
@@ -105,7 +128,7 @@ function parse(file: SourceFile): ParsedFile {
  * their callee and options.
  */
 function declarationsOf(kind: string | undefined, file: SourceFile): ScopedNode[] {
-  const calls = parse(file).calls.get(kind) ?? [];
+  const calls = parseFile(file).calls.get(kind) ?? [];
   return calls.filter(({ node: call, scopes }) => {
     const options = unwrap((call.arguments as SyntaxNode[])[1] as SyntaxNode);
     const names = [...children(options)].map(([, property]) => propertyName(property) ?? "");
@@ -114,7 +137,7 @@ function declarationsOf(kind: string | undefined, file: SourceFile): ScopedNode[
 }
 
 function wholePiece(file: SourceFile): SourcePiece {
-  const entry = parse(file);
+  const entry = parseFile(file);
   const { text } = file;
   entry.whole ??= entry.program ? pieceOf(syntaxForm(entry.program), text) : { hash: sha256(text), text };
   return entry.whole;
@@ -128,7 +151,17 @@ function piecesOf(candidate: ScopedNode, file: SourceFile): SourcePieces | undef
   const { pieces, dependsOnParameter } = codeOf(candidate, file);
   if (dependsOnParameter) return undefined;
   const textOf = (nodes: SyntaxNode[]) => nodes.map(({ start, end }) => file.text.slice(start, end)).join("\n");
-  return new Map([...pieces].map(([name, { forms, nodes }]) => [name, pieceOf(forms, textOf(nodes))]));
+  return new Map(
+    [...pieces].map(([name, { forms, nodes }]) => {
+      const hashed = forms.map((form, index) => withoutRelativePath(form, nodes[index] as SyntaxNode));
+      return [name, { ...pieceOf(hashed, textOf(nodes)), form: forms }];
+    }),
+  );
+}
+
+/** Where a project's module lies does not count. The code that it holds is observed. */
+function withoutRelativePath(form: Json, { type }: SyntaxNode): Json {
+  return type === "ImportDeclaration" && Array.isArray(form) && String(form[0]).startsWith(".") ? form.slice(1) : form;
 }
 
 function codeOf(candidate: ScopedNode, file: SourceFile): UsedCode {
@@ -136,22 +169,23 @@ function codeOf(candidate: ScopedNode, file: SourceFile): UsedCode {
   if (code) return code;
   code = new UsedCode();
   gathered.set(candidate, code);
-  const { node: call, scopes } = candidate;
-  const [, second, ...more] = (call.arguments as SyntaxNode[]).map(unwrap);
-  const properties = second?.type === "ObjectExpression" ? (second.properties as SyntaxNode[]) : undefined;
-  // The user's own wrapper around `task` may act on any option, so the whole call is hashed.
-  if (!isOwnDeclarer(call, scopes)) code.include("(declaration)", call, scopes);
-  else if (!properties)
-    for (const options of [second as SyntaxNode, ...more]) code.include("(options)", options, scopes);
-  else {
-    for (const property of properties) {
-      const name = propertyName(property);
-      if (name === undefined) code.include("(options)", property, scopes);
-      else if (CODE_OPTIONS.has(name)) code.include(name, property.value as SyntaxNode, scopes);
-    }
-  }
-  code.includeChanges((name) => parse(file).changes.get(name) ?? []);
+  for (const [name, { node, scopes }] of rootsOf(candidate)) code.include(name, node, scopes);
+  code.includeChanges((name) => parseFile(file).changes.get(name) ?? []);
   return code;
+}
+
+/** The parts of a declaration that are code, each with the name that a difference in it is shown by. */
+function rootsOf({ node: call, scopes }: ScopedNode): [string, ScopedNode][] {
+  const root = (name: string, node: unknown): [string, ScopedNode] => [name, { node: node as SyntaxNode, scopes }];
+  // The user's own wrapper around `task` may act on any option, so the whole call is hashed.
+  if (!isOwnDeclarer(call, scopes)) return [root("(declaration)", call)];
+  const [, second, ...more] = (call.arguments as SyntaxNode[]).map(unwrap);
+  if (second?.type !== "ObjectExpression") return [second, ...more].map((options) => root("(options)", options));
+  return (second.properties as SyntaxNode[]).flatMap((property) => {
+    const name = propertyName(property);
+    if (name === undefined) return [root("(options)", property)];
+    return CODE_OPTIONS.has(name) ? [root(name, property.value)] : [];
+  });
 }
 
 function isOwnDeclarer(call: SyntaxNode, scopes: SyntaxNode[]): boolean {

@@ -24,7 +24,7 @@ export class UsedCode {
     this.#note(name, syntaxForm(node), node);
     this.#included.push(node);
     for (const used of [...freeNames(node)].sort()) {
-      const { binding, scopes } = resolve(used, within) ?? {};
+      const { binding, scopes } = resolveName(used, within) ?? {};
       if (!binding || !scopes || this.#used.has(binding)) continue;
       this.#used.set(binding, used);
       const [scope] = scopes as [SyntaxNode];
@@ -48,7 +48,7 @@ export class UsedCode {
       const isRead = () => this.#included.some((node) => node !== binding.node && reads(node, name));
       for (const { node, scopes } of binding.specifier ? [] : changesOf(name)) {
         const isIncluded = this.#included.some(({ start, end }) => start <= node.start && node.end <= end);
-        if (isIncluded || resolve(name, scopes)?.binding !== binding || !isRead()) continue;
+        if (isIncluded || resolveName(name, scopes)?.binding !== binding || !isRead()) continue;
         const source = new UsedCode();
         source.include(name, node, scopes);
         if (awaits(node) || source.enclosed.size > 0) {
@@ -68,7 +68,10 @@ export class UsedCode {
 }
 
 /** A name's binding, and the scopes from the one that declares it outward. */
-function resolve(name: string, within: SyntaxNode[]): { binding: Binding; scopes: SyntaxNode[] } | undefined {
+export function resolveName(
+  name: string,
+  within: SyntaxNode[],
+): { binding: Binding; scopes: SyntaxNode[] } | undefined {
   const depth = within.findIndex((scope) => declaredIn(scope)?.has(name));
   const binding = within[depth] && declaredIn(within[depth])?.get(name);
   return binding && { binding, scopes: within.slice(depth) };

@@ -1,6 +1,8 @@
-import type { OpenTask, Outcome } from "../../context/task-backend.ts";
+import { performance } from "node:perf_hooks";
+import type { Declared, OpenTask, Outcome } from "../../context/task-backend.ts";
 import { type Awaitable, andThen, isPending, recovering } from "../../core/awaitable.ts";
 import { now, sleep } from "../../core/clock.ts";
+import type { Config } from "../../core/config/config.ts";
 import { FlowtapeError, messageOf } from "../../core/errors.ts";
 import { isObject } from "../../core/json.ts";
 import { whenAborted } from "../../core/signals.ts";
@@ -15,10 +17,12 @@ import { AttemptWork, type Started } from "../attempt/attempt.ts";
 import type { Definition } from "../declare/definition.ts";
 import type { CallOptions } from "../declare/options.ts";
 import { fingerprintCall } from "./fingerprint-call.ts";
+import type { AgentSpec } from "./prepare.ts";
 import { agentSpecOf, type Prepared, prepare } from "./prepare.ts";
 import { settingOf } from "./settings.ts";
 import { storedNames } from "./stored-names.ts";
 import type { TaskGroup } from "./task-group.ts";
+import { unseenValues } from "./unseen-values.ts";
 
 export interface Call {
   unit: string | null;
@@ -47,6 +51,7 @@ export class TaskRun {
   #releaseClaim: (() => void) | undefined;
   #releaseSlot: (() => void) | undefined;
   #startedAt = now();
+  #readyAt = 0;
   #fingerprint: string | undefined;
   #open: OpenTask | undefined;
 
@@ -145,6 +150,7 @@ export class TaskRun {
       const claim = group.claims.claim(prepared.inputs, prepared.changes);
       this.#releaseClaim = claim.release;
       if (claim.ready && !(await this.#waitFor(claim.ready))) return this.#cancelled();
+      this.#readyAt = performance.now();
       if (backend.alwaysLive && !(await this.#takeSlot())) return this.#cancelled();
 
       const inputs = backend.fingerprints === "none" ? undefined : run.workspace.hashInputs(prepared.inputs);
@@ -195,6 +201,8 @@ export class TaskRun {
           key: this.#key,
           changes: prepared.changes.globs,
           alwaysRun: definition.type === "function" && definition.options.alwaysRun === true,
+          readyAt: this.#readyAt,
+          declared: declaredOf(prepared, spec, this.#group.run.config),
         });
         return { open: this.#open, agent };
       });
@@ -224,6 +232,7 @@ export class TaskRun {
         run.emit({ event: "attempt", key: this.#key, kind, source, attempt, parent: parent?.key, startedAt: now() });
       }
       const outcome = await open.attempt(attempt, new AttemptWork(task, attempt));
+
       const { stop, reason, failedChecks, agent, model, corrections, hops, usage, durationMs, retryable } =
         outcome.record;
       this.#history.push({
@@ -238,7 +247,11 @@ export class TaskRun {
         durationMs,
         process: outcome.process,
       });
-      if (!RETRIED.includes(stop) || retryable === false || attempt > (options.retries ?? 0)) return outcome;
+      if (!RETRIED.includes(stop) || retryable === false || attempt > (options.retries ?? 0)) {
+        if (!open.startsOver?.(stop)) return outcome;
+        this.#history.length = attempt = 0;
+        continue;
+      }
       if (source === "live") {
         const first = settingOf(run.config, kind, "backoffMs") ?? (stop === "rate_limited" ? 1000 : 100);
         await sleep(Math.min(first * 2 ** (attempt - 1), Math.max(first, 30_000)), this.#signal);
@@ -264,6 +277,26 @@ export class TaskRun {
     const reason = this.#signal.aborted ? "cancelled" : "the flow ended before it could start";
     return { record: { stop: "cancelled", reason } };
   }
+}
+
+function declaredOf({ definition, inputs }: Prepared, spec: AgentSpec | undefined, config: Config): Declared {
+  const { kind, site, options } = definition;
+  const hasCode = options.version === undefined && (definition.type === "function" || options.validators !== undefined);
+  return {
+    site: hasCode ? site : undefined,
+    file: site.files[0]?.path,
+    observe: options.observe,
+    mayRefresh: options.refresh !== false,
+    inputs: inputs.globs,
+    unseen: () => (hasCode ? unseenValues(definition) : []),
+    hasOutsideState: options.outsideState !== undefined,
+    agent: spec && {
+      route: spec.routes[0],
+      maxTurns: settingOf(config, kind, "maxTurns", "maxTurns" in options ? options.maxTurns : undefined),
+      mcpServers: spec.mcpServers,
+      plugin: spec.plugin,
+    },
+  };
 }
 
 export function callOptions({ kind }: Definition, options: unknown): CallOptions {

@@ -10,11 +10,16 @@ declare module "../../core/scope.ts" {
 }
 
 /** A task with `outsideState` gets no warning, since its author has said what it depends on. */
-export function unseenValuesWarning({ kind, options, site, isLate }: Definition): string | undefined {
-  if (options.outsideState) return undefined;
+export function unseenValues({ kind, options, site, isLate }: Definition): string[] {
+  if (options.outsideState) return [];
   const { enclosed, assigned } = unseenVariables(kind, site);
   // A factory that runs while its module loads gets arguments that are written in the code, which is hashed whole.
-  const names = [...new Set([...(isLate ? enclosed : []), ...assigned])].sort();
+  return [...new Set([...(isLate ? enclosed : []), ...assigned])].sort();
+}
+
+export function unseenValuesWarning(definition: Definition): string | undefined {
+  const { kind } = definition;
+  const names = unseenValues(definition);
   if (names.length === 0) return undefined;
   return `${kind} uses ${names.join(", ")}, which the run sets and no fingerprint holds, so its tape stays fresh when that changes\n  pass it in the params, or add outsideState: a function that returns what the answer depends on`;
 }

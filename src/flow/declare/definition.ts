@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { mcpServerSchema } from "../../core/config/agent-config.ts";
+import { observeSchema } from "../../core/config/observe-config.ts";
 import { UsageError } from "../../core/errors.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { currentScope } from "../../core/scope.ts";
@@ -53,6 +54,8 @@ const shared = z
     version: z.union([z.string(), z.number()]),
     outsideState: callable,
     normalize: callable,
+    observe: observeSchema,
+    refresh: z.boolean(),
     services: z.array(z.string()),
     partialOn: z.array(z.enum(STOPS)),
   })

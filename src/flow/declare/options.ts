@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import type { Awaitable } from "../../core/awaitable.ts";
 import type { McpServer } from "../../core/config/agent-config.ts";
+import type { ObserveOption } from "../../core/config/observe-config.ts";
 import type { Stop, TaskResult } from "../../core/types/task-result.ts";
 
 /** The types with which tasks are declared and called. */
@@ -58,6 +59,10 @@ export interface SharedOptions<P, O, Output> {
   outsideState?: (context: CallContext<ParamsOf<P>>) => unknown;
   /** The params as they count for the fingerprint, without timings and ids. */
   normalize?: (params: ParamsOf<P>) => unknown;
+  /** What to leave out of the dependencies that flowtape observes, on top of the config's. `false` leaves out all. */
+  observe?: ObserveOption;
+  /** `false` keeps `flowtape refresh` from running it unless `--key` names it, as for a task that deploys or sends mail. */
+  refresh?: boolean;
   /** Services of the config that must be up while it really runs. */
   services?: readonly string[];
   /** The stops after which a valid output counts as `partial`. */

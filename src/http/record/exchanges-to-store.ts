@@ -13,7 +13,7 @@ import { learnSecrets, redactedRepliesWarning, storeExchanges } from "./store.ts
 
 /** One call of this run: played from a position on the tape, or sent to the network. */
 export type CallEntry = { normalize: Normalize; places: PathPlaceholders } & (
-  | { reader: ExchangeReader; position: number }
+  | { reader: ExchangeReader; position: number; isUnstored: boolean }
   | { capture: Capture }
 );
 
@@ -70,8 +70,10 @@ function changedParts(kept: Exchange[][], added: Exchange[], sizes: number[], se
 function runExchangesOf(entry: CallEntry, redactor: Redactor): (RunExchange & { places: PathPlaceholders })[] {
   const { normalize, places } = entry;
   if ("position" in entry) {
-    const { reader, position } = entry;
-    return [{ exchange: reader.exchange(position), view: reader.request(position), normalize, places, sent: false }];
+    const { reader, position, isUnstored } = entry;
+    return [
+      { exchange: reader.exchange(position), view: reader.request(position), normalize, places, sent: isUnstored },
+    ];
   }
   const { exchange, problem } = entry.capture;
   if (problem || (exchange.ended === "open" && !exchange.response)) return [];

@@ -38,6 +38,8 @@ const REVIEWED_HEADER = /^(content-type|content-disposition|location|link|allow|
 const LARGEST_REVIEWED = 128 * 1024;
 
 interface StoreOptions {
+  /** For exchanges that are stored one at a time: the writer that has seen the earlier ones, and their number. */
+  after?: { history: HistoryWriter; count: number };
   blobs: BlobSink;
   redactor: Redactor;
   /** The placeholders for all exchanges, or a function that gives those of each. */
@@ -49,11 +51,11 @@ interface StoreOptions {
 /** Redacts exchanges and puts them in a tape's form. Throws a `FlowtapeError` for a body past the limits. */
 export function storeExchanges(
   exchanges: readonly Exchange[],
-  { blobs, redactor, places, onRedacted }: StoreOptions,
+  { blobs, redactor, places, onRedacted, after }: StoreOptions,
 ): StoredExchanges {
   // All secrets are learnt first, since one that a later exchange reveals may also appear in an earlier one.
   learnSecrets(exchanges, redactor);
-  const history = new HistoryWriter(blobs);
+  const { history, count } = after ?? { history: new HistoryWriter(blobs), count: 0 };
   const details: CallDetail[] = [];
   const calls = exchanges.map((exchange, position): StoredCall => {
     const { request, response, ended, error, placesHidden, matchesHeaders } = exchange;
@@ -62,7 +64,8 @@ export function storeExchanges(
     const selecting = request.selecting ?? (matchesHeaders ? undefined : selectingHeaders(request.headers));
     const view = viewRequest({ ...rawRequest(exchange), selecting }, redacting(redactor, blobs));
     const { method, url, headers, json, ...body } = redactRequest(placesHidden ? view : hidePaths(view, own), redactor);
-    const packed = json === undefined ? (packValue(body, blobs) as object) : { json: history.pack(json, position) };
+    const packed =
+      json === undefined ? (packValue(body, blobs) as object) : { json: history.pack(json, count + position) };
     const detail: CallDetail = {
       requestHeaders: cleanHeaders(
         request.headers.filter(([name]) => KEPT_REQUEST_HEADER.test(name)),

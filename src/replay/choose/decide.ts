@@ -16,6 +16,9 @@ export interface Facts {
   /** The task really runs in a replay, by `alwaysRun` or `--execute`. */
   executes?: boolean;
 
+  /** `refresh` wants the tape proved, and it can be. */
+  proves?: boolean;
+
   /** A newer flowtape wrote the tape. */
   isNewerFormat?: boolean;
   isImported?: boolean;
@@ -24,16 +27,19 @@ export interface Facts {
   lacksBlobs?: boolean;
   /** The tape ends on a rate limit, which says nothing about the task. */
   wasRateLimited?: boolean;
+  /** The tape's failure ended its recording. */
+  hasFailed?: boolean;
   /** Another call of this run has matched the tape, or will be recorded over it. */
   belongsToAnother?: boolean;
 }
 
 /**
  * `play`, `stale` and `borrow` all play a tape: the call's own, its own though out of date, or another call's.
- * `execute` runs the task against its recorded exchanges, and `record` runs it live.
+ * `execute` runs the task against its recorded exchanges, `prove` also compares the result with the tape, and `record`
+ * runs it live.
  */
 export type Decision =
-  | { action: "play" | "stale" | "borrow" | "execute" | "record" }
+  | { action: "play" | "stale" | "borrow" | "execute" | "prove" | "record" }
   | { action: "refuse"; because: "corrupt" | "missing" | "unplayable" | "stale" };
 
 /** Which tape plays, and whether a call goes live. It has no effects: `TapeBackend` carries out the decision. */
@@ -44,6 +50,7 @@ export function decide(facts: Facts): Decision {
     return mayReplace ? { action: "record" } : { action: "refuse", because: "corrupt" };
   }
   if (!plays || facts.forced) return { action: "record" };
+  if (facts.proves) return { action: "prove" };
   if (match === "missing") {
     if (maySpend) return { action: "record" };
     return executes && facts.type === "function" ? { action: "execute" } : { action: "refuse", because: "missing" };
@@ -63,6 +70,6 @@ function refusesStale({ strict, isImported }: Facts): boolean {
 function needsNewRecording(facts: Facts): boolean {
   const { rerecords } = facts;
   if (facts.match === "stale" && (rerecords || refusesStale(facts) || facts.belongsToAnother)) return true;
-  if (facts.isUnplayable && !facts.executes) return true;
+  if (facts.hasFailed || (facts.isUnplayable && !facts.executes)) return true;
   return Boolean(rerecords ? facts.lacksBlobs : facts.wasRateLimited);
 }

@@ -1,4 +1,6 @@
 import type { Difference, Fingerprinted } from "../../core/types/fingerprint.ts";
+import type { Restated } from "../observe/restate.ts";
+import type { Proved } from "../refresh/proved.ts";
 
 /** What became of one call. `freshness`, `rerecord` and `accept` are worked out from these. */
 export interface DecidedCall {
@@ -18,6 +20,12 @@ export interface DecidedCall {
   problem?: string;
   /** Why the played output no longer passes the task's schema or validators. */
   refusedOutput?: string;
+  /** Under `refresh`: what proving its tape showed. */
+  proof?: Proved;
+  /** Under `accept`: what the tape would hold if its task had used the same things today. */
+  restated?: Restated;
+  /** The files that playing it replaced, and whose content the deck has never seen. A strict replay refuses that. */
+  unseen?: string[];
   /** Positions in one count of all the run's starts and ends, which tell whether a call began after another ended. */
   started: number;
   ended?: number;

@@ -1,3 +1,7 @@
+import { isOk } from "../../core/types/task-result.ts";
+import { finalAttempt } from "../../tape/contents.ts";
+import type { Tape } from "../../tape/format.ts";
+
 /** How a run treats tapes. Each mode, such as `--replay` or `--record-missing`, is one setting of these fields. */
 export interface Policy {
   plays: boolean;
@@ -6,11 +10,36 @@ export interface Policy {
   strict: boolean;
   /** Whether a kind really runs, against its recorded exchanges. */
   executes(kind: string, type: "agent" | "function"): boolean;
-  /**
-   * Set by `rerecord`: broken and stale tapes are recorded again, and so are the tapes in `ids`. A call whose
-   * fingerprint is in `spared` was not asked for, and must not spend.
-   */
-  redo?: { ids: ReadonlySet<string>; spared: ReadonlySet<string> };
+  /** Set by `rerecord`: broken and stale tapes are recorded again. */
+  redo?: {
+    /** The tape is recorded again even if it matches. */
+    isForced(id: string): boolean;
+    /** The fingerprints of calls that were not asked for, and must not spend. */
+    spared: ReadonlySet<string>;
+    /** How many of a tape's answers its task may be given again. */
+    answersKept(id: string, tape: Tape): number;
+  };
+  /** Set by `refresh`: these tapes are proved. */
+  refresh?: RefreshRequest;
+  /** Set by `accept`: the keys of the stale tapes for which today's observations are wanted. */
+  restates?: readonly string[];
+  /** A tape that ends in a failure is not played. */
+  redoesFailures?: boolean;
+}
+
+export interface RefreshRequest {
+  /** Every tape, and not only the stale ones. */
+  all: boolean;
+  /** If either is given, only these tapes, stale or not. */
+  keys: readonly string[];
+  kinds: readonly string[];
+  /** Nothing is written. */
+  check: boolean;
+}
+
+/** For the tasks inside a task that goes on from `tape`. */
+export function resumingInside(tape: Tape): Policy {
+  return { ...LIVE, plays: true, strict: true, redoesFailures: !isOk(finalAttempt(tape).stop) };
 }
 
 /** Every task runs live. */

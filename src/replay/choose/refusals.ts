@@ -51,7 +51,9 @@ export class Refusals {
     const origin = tape.imported
       ? `the tape was imported from run ${tape.imported.run} with another fingerprint`
       : "the tape is stale";
-    return `${origin} (${this.#file(id)})\n${indent(describeDifferences(why))}\n  ${this.#again(tape)}`;
+    const prove = tape.imported ? undefined : this.#run.remedies.prove?.();
+    const steps = [...(prove ? [`if it needs no new answer, mend it for nothing: ${prove}`] : []), this.#again(tape)];
+    return `${origin} (${this.#file(id)})\n${indent([describeDifferences(why), ...steps].join("\n"))}`;
   }
 
   borrowed(call: TaskCall, tape: Tape, why: Difference[]): string {

@@ -1,7 +1,5 @@
 import type { TaskCall } from "../../context/task-backend.ts";
 import { FlowtapeError } from "../../core/errors.ts";
-import type { Fingerprinted } from "../../core/types/fingerprint.ts";
-import { sameFingerprint } from "../../fingerprint/compare.ts";
 import type { Tape } from "../../tape/format.ts";
 import { familyId, idOf, numbered, splitId } from "../../tape/names.ts";
 
@@ -69,18 +67,18 @@ export class TapeIndex {
     return this.#families.get(this.familyIdOf(call))?.get(number);
   }
 
-  /** Marks the tape that it gives as played, and an exact match as taken. */
-  choose(call: TaskCall, fingerprint: Fingerprinted, { borrow }: { borrow: "any" | "same" | "none" }): Choice {
-    const choice = this.#choose(call, fingerprint, borrow);
+  /** Marks the tape that it gives as played, and an exact match as taken. `matches` tells an exact match. */
+  choose(call: TaskCall, matches: (tape: Tape) => boolean, { borrow }: { borrow: "any" | "same" | "none" }): Choice {
+    const choice = this.#choose(call, matches, borrow);
     if (choice.indexed) choice.indexed.played = true;
     if (choice.match === "exact") choice.indexed.taken = true;
     return choice;
   }
 
-  #choose(call: TaskCall, fingerprint: Fingerprinted, borrow: "any" | "same" | "none"): Choice {
+  #choose(call: TaskCall, matches: (tape: Tape) => boolean, borrow: "any" | "same" | "none"): Choice {
     const members = this.#families.get(this.familyIdOf(call));
     if (!members) return { match: "missing" };
-    const same = (indexed: ReadableTape) => sameFingerprint(indexed.tape, fingerprint);
+    const same = (indexed: ReadableTape) => matches(indexed.tape);
     const own = members.get(call.call);
     if (own && !isReadable(own)) return corrupt(own);
     if (own && !own.taken && same(own)) return { match: "exact", indexed: own };

@@ -6,6 +6,7 @@ import { isOk } from "../../core/types/task-result.ts";
 import { openTraffic } from "../../http/traffic.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
+import type { DecidedCall } from "../choose/decided-call.ts";
 import { trafficOptions } from "../record/task-capture.ts";
 
 /** Attempts play in order, and further ones repeat the last. */
@@ -21,7 +22,12 @@ export function refused(run: RunContext, reason: string): Outcome {
 /** Plays one attempt: its files, then its output through the task's own checks. Throws a `FlowtapeError` when it cannot. */
 export async function playAttempt(
   run: RunContext,
-  { key, tapeKey, recorded, inner }: { key: string; tapeKey: string; recorded: Attempt; inner: TaskBackend },
+  {
+    decided,
+    tapeKey,
+    recorded,
+    inner,
+  }: { decided: DecidedCall; tapeKey: string; recorded: Attempt; inner: TaskBackend },
   work: Work,
 ): Promise<Outcome> {
   const { blobs } = run.deck as Deck;
@@ -29,8 +35,10 @@ export async function playAttempt(
   // An output that cannot be decoded must be found before any file is written.
   if (isOk(recorded.stop)) run.codec.decode(recorded.output);
   if (recorded.files) {
-    run.playback?.apply(recorded.files);
+    const unseen = run.playback?.apply(recorded.files) ?? [];
+    if (unseen.length > 0) decided.unseen = unseen;
     const paths = recorded.files.map((change) => change.path);
+    run.observer.files.noteWritten(paths, tapeKey);
     run.undeclared?.declared(paths);
     run.workspace.adopt(paths, { fetch: false });
   }
@@ -38,7 +46,7 @@ export async function playAttempt(
   const { exchanges } = recorded;
   const traffic = openTraffic({
     play: () => exchanges && { exchanges, blobs },
-    ...trafficOptions(run, key, () => run.remedies.again(tapeKey)),
+    ...trafficOptions(run, decided.key, () => run.remedies.again(tapeKey)),
   });
   const outcome = await withScope({ traffic, sealed: true }, () => work.adopt(recorded, inner, transcript));
   const [miss] = (await traffic.close()).misses;

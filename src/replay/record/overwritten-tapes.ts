@@ -3,8 +3,6 @@ import { join } from "node:path";
 import { orError, unlessError } from "../../core/fallible.ts";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { sha256 } from "../../core/hash.ts";
-import type { Fingerprinted } from "../../core/types/fingerprint.ts";
-import { sameFingerprint } from "../../fingerprint/compare.ts";
 import { blobProblem } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
 import { type Tape, tapeSchema } from "../../tape/format.ts";
@@ -41,11 +39,11 @@ export class OverwrittenTapes {
   }
 
   /** A matching tape whose blobs are still in the deck. It is given once. */
-  take(family: string, fingerprint: Fingerprinted): Tape | undefined {
+  take(family: string, matches: (tape: Tape) => boolean): Tape | undefined {
     const { blobs } = this.#deck;
     const tapes = this.#earlier.get(family) ?? [];
     const isWhole = (tape: Tape) => blobProblem(tape, blobs) === undefined;
-    const index = tapes.findIndex((tape) => !tape.imported && sameFingerprint(tape, fingerprint) && isWhole(tape));
+    const index = tapes.findIndex((tape) => !tape.imported && matches(tape) && isWhole(tape));
     return index < 0 ? undefined : tapes.splice(index, 1)[0];
   }
 

@@ -2,8 +2,8 @@ import type { RunContext } from "../../context/run-context.ts";
 import type { Closed, TaskCall } from "../../context/task-backend.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
+import { agree } from "../../core/json.ts";
 import { ALLOW_ADVICE } from "../../core/redact/redactor.ts";
-import type { Fingerprinted } from "../../core/types/fingerprint.ts";
 import { isOk } from "../../core/types/task-result.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { finalAttempt, hashOnlyFiles, tapeChanges } from "../../tape/contents.ts";
@@ -11,6 +11,7 @@ import type { Deck } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
 import { numbered } from "../../tape/names.ts";
 import { type Choice, isReadable, type ReadableTape, type TapeIndex } from "../choose/tape-index.ts";
+import type { AnswerLog, AnswerLogs } from "../resume/answer-log.ts";
 import { OriginalFiles } from "./original-files.ts";
 import type { OverwrittenTapes } from "./overwritten-tapes.ts";
 import { redactedParts, redactTape } from "./redact-tape.ts";
@@ -23,6 +24,8 @@ export interface Slot {
   key: string;
   /** The tape that is there now. */
   previous?: Tape;
+  /** Holds the task's paid answers until its tape is stored. */
+  log?: AnswerLog;
 }
 
 /** What a run stored in its deck. */
@@ -47,6 +50,9 @@ export interface RecorderOptions {
   /** Called before a task is paid for, and before each write to the deck. */
   beforeWrite: () => void;
   keepFailures: boolean;
+  /** Marks the tape of a failed task as `failed`, until the flow is known to have handled that failure. */
+  marksFailures: boolean;
+  answerLogs?: AnswerLogs;
   /** Holds every write to the deck until `commit`, as for a test that may yet fail. */
   deferred: boolean;
 }
@@ -63,6 +69,8 @@ export class Recorder {
   readonly #pending: (() => void)[] = [];
   /** The slots for which the deck has no tape after all. */
   readonly #empty = new Set<string>();
+  /** By id, the tapes that this run has marked as `failed`. */
+  readonly #failed = new Map<string, Tape>();
   /** Every live call so far has had a fingerprint that the deck knew. */
   #repeats = true;
   #originalFiles: OriginalFiles | undefined;
@@ -76,10 +84,10 @@ export class Recorder {
   }
 
   /** For a call with no fresh tape: looks for a match among the tapes that an interrupted recording overwrote. */
-  reconcile(call: TaskCall, fingerprint: Fingerprinted, choice: Choice): Choice {
+  reconcile(call: TaskCall, matches: (tape: Tape) => boolean, choice: Choice): Choice {
     const { tapeIndex, run } = this.#options;
     const isOpen = run.playback && (choice.match === "missing" || choice.match === "stale");
-    const tape = isOpen ? this.#options.overwritten?.take(tapeIndex.familyIdOf(call), fingerprint) : undefined;
+    const tape = isOpen ? this.#options.overwritten?.take(tapeIndex.familyIdOf(call), matches) : undefined;
     return tape ? { match: "exact", indexed: { id: "", call: 0, tape, taken: true, played: true } } : choice;
   }
 
@@ -95,7 +103,13 @@ export class Recorder {
     const id = numbered(family, number);
     this.#repeats &&= choice.match === "exact";
     const there = tapeIndex.at(call, number);
-    return { id, key: numbered(call.family, number), previous: there && isReadable(there) ? there.tape : undefined };
+    const previous = there && isReadable(there) ? there.tape : undefined;
+    return {
+      id,
+      key: numbered(call.family, number),
+      previous,
+      log: this.#options.answerLogs?.of(tapeIndex.ownId(call)),
+    };
   }
 
   /** Protects a tape that is being played, moving it if another call has taken its place. Gives its id. */
@@ -154,13 +168,18 @@ export class Recorder {
         warn(`${tape.key}: ${reason} (${shownPath(deck.pathOf(slot.id))}); --keep-failures stores the failure`);
       return;
     }
-    let placed = { ...tape, key: slot.key };
+    let placed: Tape = { ...tape, key: slot.key };
+    if (this.#options.marksFailures && !isOk(stop) && stop !== "cancelled") placed.failed = true;
     if (slot.previous && this.#repeats && !playback) {
-      this.#originalFiles ??= new OriginalFiles(run.workspace, this.#options.tapeIndex.tapes, deck.blobs);
+      this.#originalFiles ??= new OriginalFiles(run, this.#options.tapeIndex.tapes, deck.blobs);
       placed = this.#originalFiles.restoredIn(placed, slot.previous);
     }
     const stored = withSuperseded(slot.previous, placed, { rewound: playback !== undefined });
-    this.#toDeck(slot, stored, blobs, () => this.#count(stored));
+    this.#toDeck(slot, stored, blobs, () => {
+      this.#count(stored);
+      if (stored.failed) this.#failed.set(slot.id, stored);
+      slot.log?.remove();
+    });
     this.#empty.delete(slot.id);
   }
 
@@ -168,8 +187,9 @@ export class Recorder {
     const { run, beforeWrite, deferred } = this.#options;
     const write = () => {
       beforeWrite();
-      if (slot.previous && slot.previous.fingerprint !== tape.fingerprint)
-        this.#options.overwritten?.add(slot.previous);
+      const { previous } = slot;
+      if (previous && (previous.fingerprint !== tape.fingerprint || !agree(previous.observed, tape.observed)))
+        this.#options.overwritten?.add(previous);
       run.deck?.write(tape, blobs);
       then?.();
     };
@@ -192,6 +212,12 @@ export class Recorder {
 
   finished(id: string): void {
     if (!this.#empty.has(id)) this.order.add(id);
+  }
+
+  /** Takes the `failed` mark off the tapes whose failure the flow has handled. */
+  unmarkFailures(isHandled: (id: string) => boolean): void {
+    for (const [id, tape] of this.#failed)
+      if (isHandled(id)) this.#options.run.deck?.write({ ...tape, failed: undefined });
   }
 
   /** Makes the writes that were held back. */

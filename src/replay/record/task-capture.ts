@@ -8,14 +8,20 @@ import type { Fingerprinted } from "../../core/types/fingerprint.ts";
 import { isOk, sumUsage, type Usage } from "../../core/types/task-result.ts";
 import { priced } from "../../http/models/prices.ts";
 import { openTraffic } from "../../http/traffic.ts";
-import type { TrafficOptions } from "../../http/traffic-contract.ts";
+import type { PaidAnswers, TrafficOptions } from "../../http/traffic-contract.ts";
 import { MemoryBlobs } from "../../tape/blobs.ts";
-import { finalStates, tapeUsage, whyHashOnly } from "../../tape/contents.ts";
+import { answerCount, finalStates, tapeUsage, whyHashOnly } from "../../tape/contents.ts";
 import { type Attempt, type FileChange, FORMAT, type Tape } from "../../tape/format.ts";
 import { defaultKey } from "../../tape/names.ts";
 import { Watch } from "../../workspace/capture/watch.ts";
 import { sameState, withTarget } from "../../workspace/file-state.ts";
 import { Patterns } from "../../workspace/patterns.ts";
+import { observeEdits } from "../observe/edited-files.ts";
+import { Observation } from "../observe/observation.ts";
+import { storeObservation } from "../observe/store.ts";
+import type { Proved } from "../refresh/proved.ts";
+import { paidShare, withReusedCost } from "../resume/paid-share.ts";
+import type { RecordedAnswers } from "../resume/recorded-answers.ts";
 
 /** An attempt, as the tasks that are called inside it see it. */
 export interface Enclosing {
@@ -25,6 +31,23 @@ export interface Enclosing {
   watch(patterns: Patterns): Promise<void>;
   /** Keeps the attempt off any tape. */
   markUnfit(reason: string): void;
+  /** Absent where the attempt makes no tape. */
+  readonly observation?: Observation;
+  /** Tells the attempt whether a task inside it was given recorded answers, and whether it spent. */
+  noteAnswers(answers: { hasReused?: boolean; hasPaid?: boolean }): void;
+  /** Under `refresh`: a task inside the attempt could not be proved. */
+  disprove(proved: Proved): void;
+}
+
+export interface AttemptOptions {
+  inner: (enclosing: Enclosing) => TaskBackend;
+  tapeKey: string;
+  /** Seals the attempt. Without `answers`, it is answered from this one's exchanges, and makes no tape. */
+  against?: Attempt;
+  answers?: RecordedAnswers;
+  paidAnswers?: PaidAnswers;
+  /** The tape that the new one replaces. */
+  previous?: Tape;
 }
 
 /** The options that every owner of traffic in a run shares. */
@@ -53,6 +76,14 @@ export class TaskCapture {
   readonly blobs: MemoryBlobs;
   /** Why it belongs on no tape, if it does not. */
   unfit: string | undefined;
+  hasReused = false;
+  hasPaid = false;
+  refusedToResume = false;
+  /** Under `refresh`: why its recorded answers do not suffice. */
+  disproved: Proved | undefined;
+  #observation: Observation | undefined;
+  /** What its attempts did to the workspace. */
+  readonly #changes: FileChange[] = [];
   readonly #run: RunContext;
   readonly #call: TaskCall;
   readonly #enclosing: Enclosing | undefined;
@@ -65,18 +96,13 @@ export class TaskCapture {
     this.blobs = enclosing?.blobs ?? new MemoryBlobs(run.deck?.blobs);
   }
 
-  /**
-   * `against` makes it an execution, which is answered from that attempt and stores nothing. `previous` is the tape
-   * that a live task replaces.
-   */
-  async attempt(
-    work: Work,
-    options: { inner: (enclosing: Enclosing) => TaskBackend; tapeKey: string; against?: Attempt; previous?: Tape },
-  ): Promise<Outcome> {
+  async attempt(work: Work, options: AttemptOptions): Promise<Outcome> {
     const run = this.#run;
     const { budget, deck } = run;
     const { key, type, changes } = this.#call;
-    const { against } = options;
+    const { against, answers } = options;
+    if (answers) this.#observation ??= new Observation(run, this.#enclosing?.observation);
+    const observation = this.#observation;
     const startedAt = now();
     run.codec.redactor.learn();
     run.undeclared?.begin();
@@ -90,8 +116,15 @@ export class TaskCapture {
         await watch.add(patterns);
       },
       markUnfit: (reason) => this.#markUnfit(reason),
+      observation,
+      noteAnswers: (noted) => this.#noteAnswers(noted),
+      disprove: (proved) => {
+        this.disproved ??= proved;
+      },
     };
     await enclosing.watch(new Patterns(changes));
+    const agentReads = observation && type === "agent" ? await import("../observe/agent-reads.ts") : undefined;
+    if (observation && this.#attempts.length === 0) agentReads?.observeSetup(observation, this.#call, run);
 
     const permitted = (refusal: string | undefined) => {
       if (refusal === undefined) return undefined;
@@ -103,30 +136,39 @@ export class TaskCapture {
     const uncounted = new Set<string>();
     const traffic = openTraffic({
       ...trafficOptions(run, key, () => run.remedies.again(options.tapeKey)),
+      play: () => (answers ? answers.playable : exchanges && deck && { exchanges, blobs: deck.blobs }),
+      record: answers && this.blobs,
       ...(against
-        ? { play: () => exchanges && deck && { exchanges, blobs: deck.blobs } }
+        ? {}
         : // Only a function's requests are counted here. An agent reports its own cost, and may finish its turn.
           {
-            record: this.blobs,
             ...(type === "agent" && { onUncounted: (reason: string) => uncounted.add(reason) }),
+            paidAnswers: options.paidAnswers,
             ...(type === "function" && {
               beforeSpend: () => permitted(budget.refusal()),
               onUsage: (usage: Usage) => budget.spend(usage),
             }),
           }),
     });
-    let outcome = await withScope({ traffic, sealed: against !== undefined }, () =>
+    // An agent cannot tell a played answer from a paid one, so what it reports is counted only once that is known.
+    const isResumedAgent = type === "agent" && !against && answers?.playable !== undefined;
+    const scope = { traffic, sealed: against !== undefined, ...(observation && { activity: () => observation }) };
+    let outcome = await withScope(scope, () =>
       work.live({
         inner: options.inner(enclosing),
         relay: traffic.relay,
         against,
         launch: () => (against ? undefined : permitted(budget.launch())),
-        spend: (usage) => against || budget.spend(usage),
-        costLeft: () => (against ? undefined : budget.costLeft),
+        spend: (usage) => against || isResumedAgent || budget.spend(usage),
+        costLeft: () => (against ? undefined : withReusedCost(budget.costLeft, isResumedAgent && options.previous)),
       }),
     );
     run.codec.redactor.learn();
     const sent = await traffic.close();
+
+    if (!against) budget.countAnswers(sent.played, sent.sent);
+    this.#noteAnswers({ hasReused: sent.played > 0, hasPaid: sent.sent > 0 || outcome.record.untaped !== undefined });
+    this.refusedToResume ||= sent.refusedToResume === true;
 
     let { usage } = outcome.record;
     if (type === "agent" && usage?.costUsd === undefined) {
@@ -134,10 +176,11 @@ export class TaskCapture {
       const hasTokens = (usage?.inputTokens ?? usage?.outputTokens) !== undefined;
       if (usage && hasTokens && !against && sent.usage?.costUsd === undefined)
         usage = priced(usage, outcome.record.model, run.config.prices);
-      budget.spend({ ...sent.usage, ...usage });
       if (sent.usage?.costUsd !== undefined) for (const reason of uncounted) warnOfUncounted(run, reason);
+      if (!isResumedAgent) budget.spend({ ...sent.usage, ...usage });
     }
-    usage = sumUsage([{ ...sent.usage, ...usage }, ...enclosing.tapes.map(tapeUsage)]);
+    if (isResumedAgent) budget.spend(paidShare(usage, sent));
+    usage = sumUsage([{ ...sumUsage([sent.usage, sent.playedUsage]), ...usage }, ...enclosing.tapes.map(tapeUsage)]);
     if (
       type === "agent" &&
       !against &&
@@ -152,7 +195,8 @@ export class TaskCapture {
     // Calls that a timeout or a cancellation cut off are no further fault.
     const [miss] = against || isOk(outcome.record.stop) ? sent.misses : [];
     if (miss !== undefined) {
-      run.fail(miss);
+      if (against && answers) this.disproved ??= { outcome: "diverged", problem: miss };
+      else run.fail(miss);
       const record: Attempt = {
         ...outcome.record,
         stop: "error",
@@ -170,7 +214,21 @@ export class TaskCapture {
     run.playback?.written(paths);
     run.workspace.adopt(paths, { fetch: false });
     const record: Attempt = { ...outcome.record, usage, durationMs: now() - startedAt };
-    if (against) return { ...outcome, record };
+    if (!observation) return { ...outcome, record };
+
+    this.#changes.push(...files);
+    const evidence = {
+      attempt: record,
+      transcript: outcome.transcript,
+      changes: files,
+      exchanges: sent.exchanges,
+      blobs: this.blobs,
+    };
+    const overwritten = agentReads?.observeUse(observation, this.#call, evidence, run);
+    if (overwritten || observation.ranProgram) observeEdits(observation, files, overwritten ?? [], run);
+    for (const path of paths) if (!observation.files.has(path)) observation.wrote(path);
+    observation.warnOfRaces(this.#call);
+    run.observer.files.noteWritten(paths, options.tapeKey);
 
     for (const path of deck ? watch.unkeptModules(paths) : [])
       run.warn(
@@ -185,6 +243,17 @@ export class TaskCapture {
     if (outcome.transcript) record.transcript = this.blobs.put(outcome.transcript);
     this.#attempts.push(record);
     return { ...outcome, record };
+  }
+
+  #noteAnswers(noted: { hasReused?: boolean; hasPaid?: boolean }): void {
+    this.hasReused ||= noted.hasReused === true;
+    this.hasPaid ||= noted.hasPaid === true;
+    this.#enclosing?.noteAnswers(noted);
+  }
+
+  /** Puts the declared files back as they were before its first attempt. */
+  takeBack(): void {
+    this.#run.playback?.takeBack(this.#changes, (hash) => this.#run.snapshots.contentOf(hash));
   }
 
   #markUnfit(reason: string): void {
@@ -222,43 +291,45 @@ export class TaskCapture {
     return change;
   }
 
-  /** A played task does not call the tasks inside it, so nothing would look at the files that only they declare. */
-  #warnOfInnerInputs(fingerprint: Fingerprinted): void {
-    const inputsOf = ({ inputs }: Fingerprinted) => Object.keys(inputs.files ?? {});
-    const written = this.#attempts.flatMap(({ files = [] }) =>
-      files.filter(({ before }) => !before).map(({ path }) => path),
-    );
-    const covered = new Set([...inputsOf(fingerprint), ...written]);
-    for (const inner of this.#attempts.flatMap(({ tasks = [] }) => tasks)) {
-      const path = inputsOf(inner).find((input) => !covered.has(input));
-      if (path === undefined) continue;
-      const { key, kind } = this.#call;
-      this.#run.warn(
-        `${key}: ${inner.key} inside it reads ${path}, and an edit of that file will not make the tape stale\n  add it to the inputs of ${kind}`,
-      );
-      return;
-    }
-  }
-
-  /** Undefined when no attempt was made. A task that was cancelled between attempts ends with one that says so. */
-  tape(fingerprint: Fingerprinted, stop: Attempt["stop"], scope?: string): Tape | undefined {
+  /**
+   * Undefined when no attempt was made. A task that was cancelled between attempts ends with one that says so.
+   * `answeredAt` holds the dates of the answers that it was given again.
+   */
+  tape(fingerprint: Fingerprinted, stop: Attempt["stop"], { answeredAt }: { answeredAt: string[] }): Tape | undefined {
     const { type, kind, unit, key, family } = this.#call;
     const last = this.#attempts.at(-1);
     if (!last) return undefined;
     const attempts = last.stop === stop ? this.#attempts : [...this.#attempts, { stop, reason: stop }];
-    if (this.#run.deck) this.#warnOfInnerInputs(fingerprint);
+
+    const said = once(() =>
+      JSON.stringify(attempts.map(({ exchanges, output }) => [exchanges?.calls.map(({ request }) => request), output])),
+    );
+    const storing = { call: this.#call, run: this.#run, blobs: this.blobs, said };
+    const { unshared, ...observed } = storeObservation(this.#observation as Observation, storing);
+    const nested = attempts.flatMap(({ tasks = [] }) => tasks.filter(answerCount).map(({ recordedAt }) => recordedAt));
+    const [recordedAt = timestamp()] = [...answeredAt, ...nested].sort((a, b) => Date.parse(a) - Date.parse(b));
     const ownKey = family === defaultKey(kind, unit) ? undefined : family;
-    return {
+    const tape: Tape = {
       format: FORMAT,
       type,
       kind,
       unit,
       key,
       family: ownKey,
-      scope,
       ...fingerprint,
-      recordedAt: timestamp(),
+      recordedAt,
+      ...observed,
       attempts,
     };
+    if (unshared) this.#run.observer.unshared.keep(tape, unshared);
+    return tape;
   }
+}
+
+function once<T>(compute: () => T): () => T {
+  let made: { value: T } | undefined;
+  return () => {
+    made ??= { value: compute() };
+    return made.value;
+  };
 }

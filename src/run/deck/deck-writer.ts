@@ -15,6 +15,8 @@ import type { OwnTraffic } from "./own-traffic.ts";
 
 export interface RunEnd {
   ok: boolean;
+  /** Whether the flow handled the failure on the tape with this id. */
+  isHandled(id: string): boolean;
   interrupted: boolean;
   undeclared: UndeclaredChanges | undefined;
   own: OwnTraffic;
@@ -42,8 +44,18 @@ export class DeckWriter {
       overwritten: openDeck && new OverwrittenTapes(openDeck.deck, join(plan.runsDirectory, STATE_DIRECTORY), scope),
       beforeWrite: () => this.#openDeck(),
       keepFailures: plan.keepFailures === true,
+      marksFailures: this.#marksFailures,
+      answerLogs: context.answerLogs,
       deferred: owner.storesOnlyIfPassed,
     });
+  }
+
+  /** A test, a case or an outer run may expect a failure, and judges for itself whether the recording went well. */
+  get #marksFailures(): boolean {
+    const { plan, owner } = this.#context;
+    return (
+      owner.describeRun !== undefined && !plan.keepFailures && !plan.subject.isInner && plan.recordWith === undefined
+    );
   }
 
   get #capture(): Deck {
@@ -86,8 +98,15 @@ export class DeckWriter {
     const context = this.#context;
     const { plan, openDeck, owner } = context;
     const { recorder } = this;
+    const isStuck =
+      !end.ok && !end.interrupted && context.budget.answers.paid === 0 && context.budget.refusal() === undefined;
+    if (isStuck && context.answerLogs?.forgetPlayed())
+      context.warn(
+        "it failed again on the answers of its last recording alone, so the next recording asks for new ones",
+      );
     if (owner.storesOnlyIfPassed && !end.ok) return;
     recorder.commit();
+    recorder.unmarkFailures(end.isHandled);
 
     // A flow's finishing order goes in the manifest. A test's goes on its traffic tape.
     const own = end.own.tape(end.traffic, plan.subject.scope === undefined ? [] : [...recorder.order]);
@@ -96,6 +115,7 @@ export class DeckWriter {
     const { written, emptied } = end.own.changedParts(end.traffic);
     for (const part of written) this.#storeTraffic(redactTape(part, context.codec.redactor), end.own);
     for (const id of emptied) openDeck?.deck.remove(id);
+    if (openDeck && (end.ok || tape || written.length > 0)) context.answerLogs?.of(openDeck.trafficId).remove();
     if (end.ok) recorder.forgetDisplaced();
     if (!this.#run) return;
 
@@ -103,7 +123,8 @@ export class DeckWriter {
     const candidates = [...end.files].filter((file) => !plan.subject.isInner && file !== plan.subject.caller);
     const guessed =
       this.#run.entry === null && this.#run.kwargs !== undefined ? guessEntry(plan.name, candidates) : undefined;
-    const run = { ...this.#run, ...(guessed && { entry: entryText(guessed, plan.project) }), ok: end.ok };
+    const failed = (!end.ok && this.#marksFailures) || undefined;
+    const run = { ...this.#run, ...(guessed && { entry: entryText(guessed, plan.project) }), ok: end.ok, failed };
     const isVoid = !end.ok && recorder.recorded.tapes.length === 0;
     const isReverted = isVoid && openDeck?.revert(this.#context.say);
     if (openDeck && !isReverted && (openDeck.isRecording || (end.ok && openDeck.isOutdatedBy(run, recorder.order)))) {

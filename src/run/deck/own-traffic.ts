@@ -1,14 +1,17 @@
 import { timestamp } from "../../core/clock.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { unlessError } from "../../core/fallible.ts";
+import { sumUsage } from "../../core/types/task-result.ts";
 import { fromParts } from "../../fingerprint/compute.ts";
 import { spends } from "../../flow/journal/run-format.ts";
 import { openTraffic } from "../../http/traffic.ts";
-import type { Traffic, TrafficOptions, TrafficResult } from "../../http/traffic-contract.ts";
+import type { Playable, Traffic, TrafficOptions, TrafficResult } from "../../http/traffic-contract.ts";
 import { trafficOptions } from "../../replay/record/task-capture.ts";
+import type { AnswerLog } from "../../replay/resume/answer-log.ts";
+import { firstHolding, RecordedAnswers } from "../../replay/resume/recorded-answers.ts";
 import { MemoryBlobs } from "../../tape/blobs.ts";
-import { finalAttempt } from "../../tape/contents.ts";
-import { exchangeCount, joinExchanges } from "../../tape/exchanges/parts.ts";
+import { blobProblem, finalAttempt } from "../../tape/contents.ts";
+import { exchangeCount, inSequence, joinExchanges } from "../../tape/exchanges/parts.ts";
 import { type Attempt, FORMAT, type Tape } from "../../tape/format.ts";
 import { idOf, nextSerial, serialOf, TRAFFIC_KIND } from "../../tape/names.ts";
 import type { Run } from "../create-run.ts";
@@ -35,6 +38,8 @@ export class OwnTraffic {
   readonly #name: string;
   readonly #previous: Tape | undefined;
   readonly #subject: Plan["subject"];
+  readonly #run: Run;
+  readonly #log: AnswerLog | undefined;
   #keepsOthers: boolean;
   /** The parts of a command's tape, as they were when this run's exchanges were merged into them. */
   #parts: Tape[] = [];
@@ -50,8 +55,12 @@ export class OwnTraffic {
     this.#subject = subject;
     this.#previous = unlessError(openDeck?.traffic);
     this.blobs = new MemoryBlobs(openDeck?.deck.blobs);
-    const plays = mode !== "record" && !(openDeck && redo?.ids.includes(openDeck.trafficId));
-    this.#keepsOthers = plays || owner.sharesTrafficTape;
+    const id = openDeck?.trafficId ?? "";
+    const isRedone = run.policy.redo?.isForced(id) === true;
+    const kept = isRedone && this.#previous ? run.policy.redo?.answersKept(id, this.#previous) : undefined;
+    this.#keepsOthers = (mode !== "record" && !isRedone) || owner.sharesTrafficTape;
+    this.#run = run;
+    this.#log = run.answerLogs?.of(id);
 
     const exchanges = joinExchanges(stored.flatMap((one) => unlessError(one) ?? []));
     const recorded = () => exchanges && openDeck && { exchanges, blobs: openDeck.deck.blobs };
@@ -62,8 +71,26 @@ export class OwnTraffic {
       if (!joined || !openDeck) return recorded();
       return { exchanges: joined, blobs: openDeck.deck.blobs, partSizes: this.#parts.map(exchangeCount) };
     };
+    const playable = (): Playable | undefined => {
+      const logged = this.#log?.earlier("") ?? [];
+      if (isRedone && openDeck) {
+        const isIntact = this.#previous && blobProblem(this.#previous, openDeck.deck.blobs) === undefined;
+        return RecordedAnswers.good(isIntact ? this.#previous : undefined, openDeck.deck.blobs, kept ?? 0, logged)
+          .playable;
+      }
+      const sources = [recorded() ?? [], logged].flat();
+      const all = inSequence(sources.map((source) => source.exchanges));
+      return (
+        all && {
+          exchanges: all,
+          blobs: firstHolding(sources.map(({ blobs }) => blobs)),
+          unstoredFrom: exchanges?.calls.length ?? 0,
+        }
+      );
+    };
     const spending: Partial<TrafficOptions> = {
       record: this.blobs,
+      paidAnswers: this.#log?.writer(""),
       keep: () => (this.#keepsOthers ? latest() : undefined),
       keepsOver: () => (plan.keepFailures ? undefined : this.#isPartial ? "failures" : "outages"),
       beforeSpend: () => {
@@ -75,7 +102,7 @@ export class OwnTraffic {
     };
     this.traffic = openTraffic({
       ...trafficOptions(run, owner.callerName(plan), run.remedies.missing),
-      play: plays ? recorded : undefined,
+      play: mode === "record" ? undefined : playable,
       ...(spends(mode) && spending),
     });
   }
@@ -85,9 +112,14 @@ export class OwnTraffic {
   }
 
   /** A run that did not end `whole` may not have made all its calls, so their old answers stay. */
-  close({ whole }: { whole: boolean }): Promise<TrafficResult> {
+  async close({ whole }: { whole: boolean }): Promise<TrafficResult> {
     this.#keepsOthers ||= !whole || this.#isPartial;
-    return this.traffic.close();
+    const result = await this.traffic.close();
+    const { played, sent, recovered = 0 } = result;
+    if (this.#run.policy.spends) this.#run.budget.countAnswers(played, sent);
+    if (this.#log && recovered > 0) this.#log.wasPlayed = true;
+    // For the tape, an answer that an earlier run left unstored is as new as one that was just sent.
+    return { ...result, played: played - recovered, sent: sent + recovered };
   }
 
   /** For a command that had a tape already: the parts to store, and the ids of those that are left with no exchange. */
@@ -116,9 +148,13 @@ export class OwnTraffic {
     if (result.parts) return undefined;
     const all = this.#isPartial ? [...new Set([...(this.#previous?.order ?? []), ...order])] : order;
     const listed = all.length > 0 ? all : undefined;
-    if (result.sent > 0)
-      return trafficTape(this.#name, { exchanges: result.exchanges, usage: result.usage, model: result.model }, listed);
     const previous = this.#previous;
+    const isResumed = !this.#keepsOthers && previous && result.played > 0;
+    if (result.sent > 0 || isResumed) {
+      const { exchanges, usage, playedUsage, model } = result;
+      const made = trafficTape(this.#name, { exchanges, usage: sumUsage([usage, playedUsage]), model }, listed);
+      return isResumed ? { ...made, recordedAt: previous.recordedAt } : made;
+    }
     const isEmptied = !this.#keepsOthers && previous && finalAttempt(previous).exchanges;
     if (isEmptied || (!previous && listed)) return trafficTape(this.#name, {}, listed);
     return previous && String(previous.order) !== String(listed) ? { ...previous, order: listed } : undefined;

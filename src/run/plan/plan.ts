@@ -3,11 +3,12 @@ import { join, resolve } from "node:path";
 import type { Config } from "../../core/config/config.ts";
 import { findConfig } from "../../core/config/load-config.ts";
 import { UsageError } from "../../core/errors.ts";
-import { shownPath } from "../../core/fs/paths.ts";
+import { pathWithin, shownPath } from "../../core/fs/paths.ts";
 import { currentScope } from "../../core/scope.ts";
 import { fileNameOf } from "../../flow/journal/run-directory.ts";
 import type { Mode } from "../../flow/journal/run-format.ts";
 import { spends } from "../../flow/journal/run-format.ts";
+import type { RefreshRequest } from "../../replay/choose/policy.ts";
 import { Deck } from "../../tape/deck.ts";
 import type { DeckRun, Tape } from "../../tape/format.ts";
 import { pinFixture } from "../../workspace/copy/scratch.ts";
@@ -40,10 +41,26 @@ export interface Plan
   recordWith?: string;
   /** The scratch copy's directory, once it has been made. */
   copy?: string;
-  /** For `rerecord`: the ids of tapes to record again, and the fingerprints of calls that must stay unrecorded. */
-  redo?: { ids: string[]; spared: string[] };
+  /** What `rerecord`, `refresh` and `accept` ask of the run. The runs inside it inherit these. */
+  redo?: Redo;
+  refresh?: RefreshRequest;
+  restates?: string[];
   /** The run is a step of another command, and keeps its run directory in its scratch copy. */
   leavesNoTrace?: boolean;
+}
+
+/** A tape is named here by its deck's directory and its id, joined. */
+export interface Redo {
+  /** The tapes to record again even if they match. */
+  forced: string[];
+  /** The fingerprints of calls that must stay unrecorded. */
+  spared: string[];
+  /** By tape: how many of its answers are given again. Default: all that still match. */
+  kept: Record<string, number>;
+  /** No answer from before this time, in milliseconds since 1970, is given again. */
+  oldest?: number;
+  /** No earlier answer is given again, not even one that a failed recording has just paid for. */
+  fromStart?: boolean;
 }
 
 /** The flow, test or command that is run. `ownerOf` gives the rules for its type. */
@@ -83,6 +100,13 @@ export interface ScopedSubject extends Subject {
 /** The deck, as reports name it. */
 export function shownDeck({ deck, project }: Plan): string | null {
   return deck === undefined ? null : shownPath(deck, project);
+}
+
+/** In a scratch copy the flow's own file is the copy's, so that paths relative to it stay inside too. */
+export function fileInCopy({ project, copy, fixture }: Plan, file: string): string {
+  const way = copy === undefined || fixture !== undefined ? undefined : pathWithin(project, file);
+  const copied = way === undefined ? file : join(copy as string, way);
+  return existsSync(copied) ? copied : file;
 }
 
 /** The mode that a run really gets. Inside a run that cannot spend, a mode that would spend becomes a replay. */
@@ -170,6 +194,7 @@ export function planFlow(name: string, project: string, subject: FlowSubject, op
     strict: options.strict ?? outer?.strict ?? false,
     execute,
     subject: inner === undefined ? subject : { ...subject, isInner: true },
+    ...(inner !== undefined && { redo: outer?.redo, refresh: outer?.refresh, restates: outer?.restates }),
     git: recorded?.git,
     scratch:
       (options.scratch || recorded?.git) === true ||

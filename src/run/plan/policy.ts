@@ -1,7 +1,9 @@
+import { join } from "node:path";
+import { ownEntry } from "../../core/json.ts";
 import { spends } from "../../flow/journal/run-format.ts";
 import type { Policy } from "../../replay/choose/policy.ts";
 import { Pattern } from "../../workspace/patterns.ts";
-import type { Plan } from "./plan.ts";
+import type { Plan, Redo } from "./plan.ts";
 
 /** What a mode means for tapes. `unmatched` lists the `--execute` patterns that no kind has met. */
 export function policyOf(plan: Plan): Policy & { unmatched: Set<string> } {
@@ -11,7 +13,9 @@ export function policyOf(plan: Plan): Policy & { unmatched: Set<string> } {
     plays: plan.mode === "replay" || plan.mode === "record-missing",
     spends: spends(plan.mode),
     strict: plan.strict,
-    redo: plan.redo && { ids: new Set(plan.redo.ids), spared: new Set(plan.redo.spared) },
+    redo: plan.redo && redoOf(plan.redo, plan.deck ?? ""),
+    refresh: plan.refresh,
+    restates: plan.restates,
     unmatched,
     executes(kind, type) {
       const matching = patterns.filter(
@@ -20,5 +24,15 @@ export function policyOf(plan: Plan): Policy & { unmatched: Set<string> } {
       for (const { glob } of matching) unmatched.delete(glob);
       return matching.length > 0;
     },
+  };
+}
+
+function redoOf({ forced, spared, kept, oldest = 0, fromStart }: Redo, deck: string): Policy["redo"] {
+  const isForced = new Set(forced);
+  return {
+    isForced: (id) => isForced.has(join(deck, id)),
+    spared: new Set(spared),
+    answersKept: (id, { recordedAt }) =>
+      ownEntry(kept, join(deck, id)) ?? (fromStart || Date.parse(recordedAt) < oldest ? 0 : Number.POSITIVE_INFINITY),
   };
 }

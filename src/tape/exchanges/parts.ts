@@ -10,9 +10,12 @@ export function exchangeCount(tape: Tape): number {
   return finalAttempt(tape).exchanges?.calls.length ?? 0;
 }
 
-/** The exchanges of the parts, one after another. A request refers to an earlier one by distance, so none changes. */
 export function joinExchanges(parts: readonly Tape[]): StoredExchanges | undefined {
-  const all = parts.flatMap((tape) => finalAttempt(tape).exchanges ?? []);
+  return inSequence(parts.flatMap((tape) => finalAttempt(tape).exchanges ?? []));
+}
+
+/** Several lists of exchanges as one. A request refers to an earlier one by distance, so none changes. */
+export function inSequence(all: readonly StoredExchanges[]): StoredExchanges | undefined {
   if (all.length < 2) return all[0];
   return { calls: all.flatMap(({ calls }) => calls), sidecars: all.flatMap(({ sidecars }) => sidecars) };
 }

@@ -14,11 +14,11 @@ import { finalAttempt } from "../../tape/contents.ts";
 import { Deck, MANIFEST_FILE } from "../../tape/deck.ts";
 import { beginRecording } from "../../tape/deck-lock.ts";
 import type { DeckRun, Manifest, Tape } from "../../tape/format.ts";
+import { contentHash } from "../../tape/lineage.ts";
 import { idOf } from "../../tape/names.ts";
 import type { UpkeepOptions } from "../decks.ts";
-import { hasEntry, planDeckRun } from "../survey/survey.ts";
+import { hasEntry, planDeckRun } from "../survey/deck-run.ts";
 import { replaceable } from "./import.ts";
-import { contentHash } from "./lineage.ts";
 import { type PastRun, readPastRun } from "./past-run.ts";
 
 export interface PromoteOptions extends UpkeepOptions {
@@ -96,7 +96,7 @@ async function trialFailure(
   const trial = new Deck(makeTemporaryDirectory("trial"), { durable: false });
   try {
     fill(trial, manifest, past.capture, tapes);
-    const plan = planDeckRun(run, past.project, { replay: trial.directory, strict: true });
+    const plan = planDeckRun({ deck: trial, run, project: past.project }, { replay: trial.directory, strict: true });
     const { report } = await launch({ ...plan, leavesNoTrace: true }, { signal, onEvent: () => {}, output: "ignore" });
     if (report.ok) return undefined;
     // The trial deck is about to go, so its paths and the commands that name it would mislead.

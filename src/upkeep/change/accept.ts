@@ -1,13 +1,18 @@
+import { join } from "node:path";
 import { timestamp } from "../../core/clock.ts";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { flag, shellCommand } from "../../core/process/shell.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
+import { UnsharedHashes } from "../../replay/observe/unshared-hashes.ts";
+import { MemoryBlobs } from "../../tape/blobs.ts";
 import { FORMAT, type Tape } from "../../tape/format.ts";
-import { contentHash } from "../adopt/lineage.ts";
-import { configOfDeck, requireDecks } from "../decks.ts";
+import { withLineageOf } from "../../tape/lineage.ts";
+import { STATE_DIRECTORY } from "../../workspace/workspace.ts";
+import { configOfDeck } from "../decks.ts";
 import { listOf, requireKnown } from "../selection.ts";
-import { type Finding, type Survey, type SurveyOptions, surveyDeck } from "../survey/survey.ts";
+import type { Finding, Survey, SurveyOptions } from "../survey/survey.ts";
+import { surveyDecks } from "../survey/survey.ts";
 
 export interface AcceptOptions extends Omit<SurveyOptions, "maxAge"> {
   key: string | readonly string[];
@@ -33,8 +38,7 @@ export async function accept(directory: string | undefined, options: AcceptOptio
   }
   const named: { survey: Survey; finding: Finding }[] = [];
   const known: string[] = [];
-  for (const deck of requireDecks(directory, options)) {
-    const survey = await surveyDeck(deck, options);
+  for (const survey of await surveyDecks(directory, options, keys)) {
     known.push(...survey.findings.map(({ key }) => key));
     named.push(...survey.findings.filter(({ key }) => keys.includes(key)).map((finding) => ({ survey, finding })));
   }
@@ -49,7 +53,13 @@ export async function accept(directory: string | undefined, options: AcceptOptio
   const updates = await Promise.all(
     due.map(async (it) => ({ ...it, tape: await accepted(it.survey, it.finding, options.reason) })),
   );
-  for (const { survey, tape } of updates) survey.deck.write(tape);
+  for (const { survey, finding, tape } of updates) {
+    const { blobs = [], unshared } = finding.calls[0]?.restated ?? {};
+    const source = new MemoryBlobs(survey.deck.blobs);
+    for (const blob of blobs) source.put(blob);
+    survey.deck.write(tape, source);
+    if (unshared) new UnsharedHashes(join(survey.project, "runs", STATE_DIRECTORY)).keep(tape, unshared);
+  }
   return {
     ok: true,
     accepted: updates.map(({ survey, finding, tape }) => ({
@@ -88,9 +98,9 @@ async function accepted(survey: Survey, { key, status, tape, calls, problem }: F
     format: FORMAT,
     sourceText: undefined,
     ...call.today,
+    observed: call.restated?.observed,
+    blindSpots: call.restated?.blindSpots,
     accepted: [...(tape.accepted ?? []), entry],
   };
-  // The lineage hash is renewed only if it was right before, so that `verify` still finds a tape edited by hand.
-  const { lineage } = tape;
-  return lineage?.hash === contentHash(tape) ? { ...next, lineage: { ...lineage, hash: contentHash(next) } } : next;
+  return withLineageOf(tape, next);
 }

@@ -12,6 +12,7 @@ import { tapeBlobs } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
 import { busyWith, markDeck } from "../../tape/deck-lock.ts";
 import { exchangeCount } from "../../tape/exchanges/parts.ts";
+import { contentHash } from "../../tape/lineage.ts";
 import { SCOPES_DIRECTORY } from "../../tape/names.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import { requireDecks } from "../decks.ts";
@@ -114,7 +115,7 @@ function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): 
 
 function sameTapes(a: Snapshot, b: Snapshot): boolean {
   const stamps = ({ tapes }: Snapshot) =>
-    JSON.stringify([...tapes].map(([id, tape]) => [id, "recordedAt" in tape && tape.recordedAt]));
+    JSON.stringify([...tapes].map(([id, tape]) => [id, "recordedAt" in tape && contentHash(tape)]));
   return stamps(a) === stamps(b);
 }
 

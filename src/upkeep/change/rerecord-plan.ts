@@ -1,12 +1,16 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { timestamp } from "../../core/clock.ts";
+import { now } from "../../core/clock.ts";
 import { orError, unlessError } from "../../core/fallible.ts";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { sha256 } from "../../core/hash.ts";
+import { ownEntry } from "../../core/json.ts";
 import { sumUsage } from "../../core/types/task-result.ts";
+import type { Redo } from "../../run/plan/plan.ts";
+import { answerCount } from "../../tape/contents.ts";
 import { busyWith } from "../../tape/deck-lock.ts";
+import { contentHash } from "../../tape/lineage.ts";
 import { readStored } from "../../tape/stored-json.ts";
 import { makeIgnoredDirectory, STATE_DIRECTORY } from "../../workspace/workspace.ts";
 import { needsRecording } from "../survey/needs.ts";
@@ -19,14 +23,16 @@ export interface PlannedTape {
   status: Status;
   /** What it cost when it was recorded. */
   costUsd: number | null;
+  /** How many of its recorded answers are given again, if their requests still match. */
+  reusable: number;
 }
 
 export interface RerecordPlan {
   /** These run live. */
   tapes: PlannedTape[];
-  /** These run live only if their fingerprint then differs. */
+  /** These run live only if they are then stale. */
   mayFollow: PlannedTape[];
-  /** Estimates from the recorded figures; null when there are none. */
+  /** Estimates from the recorded figures; null when there are none. The least leaves out the tapes that can resume. */
   leastUsd: number | null;
   mostUsd: number | null;
   /** What records the decks of tests and commands that are due. flowtape never runs these itself. */
@@ -36,15 +42,26 @@ export interface RerecordPlan {
 export interface Selection {
   keys: string[];
   kinds: string[];
+  /** Only the tapes with these statuses. */
+  only?: Status[];
+  fromStart?: boolean;
+  fromCall?: number;
+  /** In days. */
+  maxAge: number;
 }
 
-const unfinishedSchema = z.object({ since: z.string(), spared: z.array(z.string()) });
+const unfinishedSchema = z.object({
+  /** By id, the hash that each named tape had when the command was first given. */
+  named: z.record(z.string(), z.string()),
+  spared: z.array(z.string()),
+});
 
 /** What to record again in one deck. */
 export class DeckPlan {
   readonly survey: Survey;
   readonly chosen: Finding[];
   readonly following: Finding[];
+  readonly #selection: Selection;
   readonly #state: string;
   readonly #note: string;
   readonly #unfinished: z.infer<typeof unfinishedSchema>;
@@ -54,7 +71,9 @@ export class DeckPlan {
    * a note of the command is kept until it succeeds. With the note, the same command skips the tapes that it has paid
    * for, and still records those that the new tapes have made stale.
    */
-  constructor(survey: Survey, { keys, kinds }: Selection) {
+  constructor(survey: Survey, selection: Selection) {
+    const { keys, kinds, only } = selection;
+    this.#selection = selection;
     const { findings, project, deck } = survey;
     this.survey = survey;
     this.#state = join(project, "runs", STATE_DIRECTORY);
@@ -67,28 +86,66 @@ export class DeckPlan {
     const isNamed = ({ key, kind }: Finding) => keys.includes(key) || kinds.includes(kind);
     const read = isNarrowed ? orError(() => readStored(this.#note, unfinishedSchema)) : undefined;
     const earlier = unlessError(read);
-    const others = findings.filter((finding) => isNarrowed && needsRecording(finding) && !isNamed(finding));
+    const isLeftOut = ({ status }: Finding) => only !== undefined && !only.includes(status);
+    const others = findings.filter(
+      (finding) => FAILING.includes(finding.status) && (isLeftOut(finding) || (isNarrowed && !isNamed(finding))),
+    );
     const spared = others.flatMap(({ calls }) => calls.map((call) => call.fingerprint));
-    this.#unfinished = earlier ?? { since: timestamp(), spared };
+    const named = findings.filter(isNamed).map(({ id, tape }) => [id, tape ? contentHash(tape) : ""]);
+    this.#unfinished = earlier ?? { named: Object.fromEntries(named), spared };
     const isSpared = new Set(this.#unfinished.spared);
     const isPaidFor = (finding: Finding) =>
-      earlier && !needsRecording(finding) && (finding.tape?.recordedAt ?? "") >= earlier.since;
+      earlier &&
+      !needsRecording(finding) &&
+      finding.tape &&
+      contentHash(finding.tape) !== ownEntry(earlier.named, finding.id);
     this.chosen = findings.filter((finding) => {
+      if (isLeftOut(finding)) return false;
       if (isNamed(finding)) return finding.status !== "unused" && !isPaidFor(finding);
       return (
         needsRecording(finding) &&
         !finding.calls.some((call) => isSpared.has(call.fingerprint)) &&
-        (!isNarrowed || finding.calls.length > 0)
+        (!isNarrowed || (finding.calls.length > 0 && finding.status !== "expired"))
       );
     });
     const unreached = findings.filter((finding) => finding.status === "unknown" && !this.chosen.includes(finding));
     this.following = this.chosen.length === 0 ? [] : [...followers(findings, this.chosen).keys(), ...unreached];
   }
 
-  /** Stale tapes are not listed in `ids`. Their calls go live anyway, and another call may still match the same tape. */
-  get redo(): { ids: string[]; spared: string[] } {
+  /** Stale tapes are not forced. Their calls go live anyway, and another call may still match the same tape. */
+  get redo(): Redo {
+    const nameOf = ({ id }: Finding) => join(this.survey.deck.directory, id);
     const isForced = ({ status, why }: Finding) => status !== "missing" && why.length === 0;
-    return { ids: this.chosen.filter(isForced).map(({ id }) => id), spared: this.#unfinished.spared };
+    const limited = this.chosen.filter((finding) => Number.isFinite(this.#kept(finding)));
+    return {
+      forced: this.chosen.filter(isForced).map(nameOf),
+      spared: this.#unfinished.spared,
+      kept: Object.fromEntries(limited.map((finding) => [nameOf(finding), this.#kept(finding)])),
+      oldest: this.#oldest,
+      fromStart: this.#selection.fromStart,
+    };
+  }
+
+  /** An answer that is older than this has expired. With `--only`, age counts only if `expired` is among the statuses. */
+  get #oldest(): number | undefined {
+    const { only, maxAge } = this.#selection;
+    return only && !only.includes("expired") ? undefined : now() - maxAge * 86_400_000;
+  }
+
+  /** The most answers of a tape that its task is given again. */
+  #kept(finding: Finding): number {
+    const { fromStart, fromCall } = this.#selection;
+    const isChosen = this.chosen.includes(finding);
+    if (isChosen && fromCall !== undefined) return fromCall - 1;
+    const isExpired = Date.parse(finding.tape?.recordedAt ?? "") < (this.#oldest ?? 0);
+    const isNew = fromStart || isExpired || (isChosen && !FAILING.includes(finding.status));
+    return isNew ? 0 : Number.POSITIVE_INFINITY;
+  }
+
+  planned(finding: Finding): PlannedTape {
+    const { key, status, costUsd, tape } = finding;
+    const reusable = tape && status !== "corrupt" ? Math.min(this.#kept(finding), answerCount(tape)) : 0;
+    return { deck: this.survey.shown, key, status, costUsd, reusable };
   }
 
   begin(): void {
@@ -105,7 +162,12 @@ export class DeckPlan {
     if (manifest.complete || findings.some(({ status }) => FAILING.includes(status))) return;
     const played = replay.decisions.filter(({ match }) => match !== "missing");
     const order = new Set(played.sort((a, b) => (a.ended ?? 0) - (b.ended ?? 0)).map(({ id }) => id));
-    deck.writeManifest({ ...manifest, complete: true, run: { ...manifest.run, ok: true }, order: [...order] });
+    deck.writeManifest({
+      ...manifest,
+      complete: true,
+      run: { ...manifest.run, ok: true, failed: undefined },
+      order: [...order],
+    });
   }
 
   end(): void {
@@ -115,11 +177,10 @@ export class DeckPlan {
 
 export function describePlans(plans: readonly DeckPlan[], commands: string[]): RerecordPlan {
   const listed = (part: "chosen" | "following") =>
-    plans.flatMap((plan) =>
-      plan[part].map(({ key, status, costUsd }) => ({ deck: plan.survey.shown, key, status, costUsd })),
-    );
+    plans.flatMap((plan) => plan[part].map((finding) => plan.planned(finding)));
   const [tapes, mayFollow] = [listed("chosen"), listed("following")];
-  return { tapes, mayFollow, leastUsd: totalCost(tapes), mostUsd: totalCost([...tapes, ...mayFollow]), commands };
+  const least = tapes.map(({ costUsd, reusable }) => ({ costUsd: costUsd && (reusable > 0 ? 0 : costUsd) }));
+  return { tapes, mayFollow, leastUsd: totalCost(least), mostUsd: totalCost([...tapes, ...mayFollow]), commands };
 }
 
 export function totalCost(items: readonly { costUsd: number | null }[]): number | null {

@@ -2,15 +2,19 @@ import { resolve } from "node:path";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { type LaunchHooks, launch } from "../../run/isolate/launch.ts";
 import type { RunOptions } from "../../run/plan/options.ts";
-import type { RunReport } from "../../run/report.ts";
-import type { DeckRun } from "../../tape/format.ts";
-import { requireDecks } from "../decks.ts";
+import type { Redo } from "../../run/plan/plan.ts";
+import type { RunReport, RunResult } from "../../run/report.ts";
 import { diffTapes, type TapeDiff } from "../read/diff.ts";
 import { snapshotOf } from "../read/snapshot.ts";
-import { listOf, requireKnown } from "../selection.ts";
+import { listOf, parseStatuses, requireKnown } from "../selection.ts";
+import type { RepeatableRun } from "../survey/deck-run.ts";
+import { planDeckRun, resultFor } from "../survey/deck-run.ts";
 import { ownCommand } from "../survey/freshness.ts";
 import { needsFetching } from "../survey/needs.ts";
-import { hasEntry, planDeckRun, type Survey, type SurveyOptions, surveyDeck } from "../survey/survey.ts";
+import { DEFAULT_MAX_AGE_DAYS, FAILING } from "../survey/statuses.ts";
+import type { Survey, SurveyOptions } from "../survey/survey.ts";
+import { surveyDecks } from "../survey/survey.ts";
+import type { Selection } from "./rerecord-plan.ts";
 import { DeckPlan, describePlans, type RerecordPlan, totalCost } from "./rerecord-plan.ts";
 
 export interface RerecordOptions
@@ -19,9 +23,15 @@ export interface RerecordOptions
       RunOptions,
       "maxCost" | "maxLaunches" | "concurrency" | "recordMaxFileMb" | "keepFailures" | "preflight" | "onEvent"
     > {
-  /** The tapes to record again, fresh or not. Default: all that are changed, expired, missing or broken. */
+  /** The tapes to record again, fresh or not. Default: all that are changed, failed, expired, missing or broken. */
   key?: string | readonly string[];
   kind?: string | readonly string[];
+  /** Only the tapes with these statuses. Unless `expired` is among them, an answer is reused whatever its age. */
+  only?: string | readonly string[];
+  /** No recorded answer is given again. */
+  fromStart?: boolean;
+  /** Each chosen tape keeps the answers before this one, counted from 1, and no others. */
+  fromCall?: number;
   /** Stops at the plan. */
   dryRun?: boolean;
   /** Asked before anything is spent. Without it, the call itself is the consent. */
@@ -39,6 +49,7 @@ export interface RerecordReport {
   changes: (TapeDiff & { deck: string })[];
   costUsd: number | null;
   launches: number;
+  answers: RunReport["answers"];
   /** The decks that could not be replayed, and so not planned. */
   problems: string[];
 }
@@ -53,17 +64,17 @@ export async function rerecordWith(
   options: RerecordOptions,
   hooks: LaunchHooks,
 ): Promise<RerecordReport> {
+  const selection = selectionOf(options);
   const surveys: Survey[] = [];
   // A deck with a Git LFS pointer is left out, since its replay cannot tell what else is due.
   const unfetched: string[] = [];
-  for (const deck of requireDecks(directory, options)) {
-    const survey = await surveyDeck(deck, options);
+  for (const survey of await surveyDecks(directory, options)) {
     const pointer = survey.findings.find(needsFetching);
     if (pointer) unfetched.push(`nothing was recorded in ${survey.shown}: ${pointer.problem}`);
     else surveys.push(survey);
   }
   if (surveys.length === 0) throw new FlowtapeError("not_fetched", unfetched.join("\n"));
-  const selection = { keys: listOf(options.key), kinds: listOf(options.kind) };
+
   const findings = surveys.flatMap((survey) => survey.findings);
   const problems = surveys.flatMap(({ shown, problem, replay }) =>
     problem === undefined || (replay && selection.keys.length > 0) ? [] : [`${shown}: ${problem}`],
@@ -95,9 +106,7 @@ export async function rerecordWith(
   if (!options.dryRun) for (const plan of everyPlan) plan.finishEarlier();
   const all = everyPlan.filter((plan) => plan.chosen.length > 0);
   const plans = all.filter(({ survey }) => survey.replay);
-  const commands = all.flatMap(({ survey }) =>
-    hasEntry(survey.manifest?.run) ? [] : (ownCommand(survey, options) ?? []),
-  );
+  const commands = all.flatMap(({ survey }) => (survey.repeatable ? [] : (ownCommand(survey, options) ?? [])));
   const plan = describePlans(plans, commands);
   const report: RerecordReport = {
     ok: problems.length === 0,
@@ -108,42 +117,73 @@ export async function rerecordWith(
     changes: [],
     costUsd: null,
     launches: 0,
+    answers: { reused: 0, paid: 0 },
     problems,
   };
   if (plans.length === 0 || options.dryRun || (options.confirm && !(await options.confirm(plan)))) return report;
 
   report.ran = true;
-  for (const deckPlan of plans) {
+  // One run records its own deck and those of the runs inside it.
+  const runOf = ({ survey }: DeckPlan) => survey.repeatable?.deck.directory;
+  const groups = [...new Set(plans.map(runOf))].map((run) => everyPlan.filter((one) => runOf(one) === run));
+  for (const group of groups) {
     if (options.signal?.aborted) break;
-    const { shown: deck, snapshot, deck: stored } = deckPlan.survey;
-    const run = await carryOut(deckPlan, options, report, hooks);
+    const result = await carryOut(group, options, report, hooks);
+    const { report: run } = result;
     report.runs.push(run);
-    report.recorded.push(...(run.recorded?.tapes ?? []).map((key) => ({ deck, key })));
-    report.changes.push(...diffTapes(snapshot, snapshotOf(stored)).map((change) => ({ deck, ...change })));
+    for (const { shown: deck, snapshot, deck: stored, repeatable } of group.map(({ survey }) => survey)) {
+      const own = resultFor(stored, repeatable as RepeatableRun, result)?.report;
+      report.recorded.push(...(own?.recorded?.tapes ?? []).map((key) => ({ deck, key })));
+      report.changes.push(...diffTapes(snapshot, snapshotOf(stored)).map((change) => ({ deck, ...change })));
+    }
     report.costUsd = totalCost(report.runs);
     report.launches += run.launches;
+    report.answers.reused += run.answers.reused;
+    report.answers.paid += run.answers.paid;
+    report.ok &&= succeeded(result);
   }
-  report.ok &&= report.runs.length === plans.length && report.runs.every(succeeded);
+  report.ok &&= report.runs.length === groups.length;
   return report;
 }
 
+function selectionOf({
+  key,
+  kind,
+  only,
+  fromStart,
+  fromCall,
+  maxAge = DEFAULT_MAX_AGE_DAYS,
+}: RerecordOptions): Selection {
+  if (fromCall !== undefined && (fromStart || !Number.isInteger(fromCall) || fromCall < 1)) {
+    const problem = fromStart
+      ? "--from-start and --from-call exclude each other\n  leave one out"
+      : `--from-call is ${fromCall}\n  count a tape's requests from 1`;
+    throw new UsageError("bad_options", problem);
+  }
+  const statuses = only === undefined ? undefined : parseStatuses(only, "--only", [...FAILING, "expired"]);
+  return { keys: listOf(key), kinds: listOf(kind), only: statuses, fromStart, fromCall, maxAge };
+}
+
 /** A flow may catch the failure of a task that was to be recorded, whose old tape then stays. */
-function succeeded(run: RunReport): boolean {
-  return run.ok && run.recorded?.unreplayable.length === 0;
+function succeeded(result: RunResult): boolean {
+  return (
+    result.report.ok &&
+    [result, ...Object.values(result.inner)].every(({ report }) => !report.recorded?.unreplayable.length)
+  );
 }
 
 /** The limits hold for the whole command, so each deck gets what the earlier ones have left. */
 async function carryOut(
-  plan: DeckPlan,
+  plans: DeckPlan[],
   options: RerecordOptions,
   soFar: RerecordReport,
   hooks: LaunchHooks,
-): Promise<RunReport> {
-  const { manifest, project, deck } = plan.survey;
+): Promise<RunResult> {
+  const repeatable = plans[0]?.survey.repeatable as RepeatableRun;
   const { maxCost, maxLaunches, concurrency, recordMaxFileMb, keepFailures, preflight, signal, onEvent } = options;
-  const runPlan = planDeckRun(manifest?.run as DeckRun & { entry: string }, project, {
+  const runPlan = planDeckRun(repeatable, {
     ...{ concurrency, recordMaxFileMb, keepFailures, preflight },
-    recordMissing: deck.directory,
+    recordMissing: repeatable.deck.directory,
     strict: false,
     config: options.config && resolve(options.cwd ?? ".", options.config),
     maxCost: maxCost && Math.max(0, maxCost - (soFar.costUsd ?? 0)),
@@ -152,8 +192,15 @@ async function carryOut(
   if (runPlan.mode === "replay") {
     throw new UsageError("sealed", "rerecord was called inside a replay, which cannot spend\n  call it outside");
   }
-  plan.begin();
-  const { report } = await launch({ ...runPlan, redo: plan.redo }, { signal, onEvent, ...hooks });
-  if (succeeded(report)) plan.end();
-  return report;
+  const parts = plans.map((plan) => plan.redo);
+  const redo: Redo = {
+    ...parts[0],
+    forced: parts.flatMap(({ forced }) => forced),
+    spared: parts.flatMap(({ spared }) => spared),
+    kept: Object.fromEntries(parts.flatMap(({ kept }) => Object.entries(kept))),
+  };
+  for (const plan of plans) plan.begin();
+  const result = await launch({ ...runPlan, redo }, { signal, onEvent, ...hooks });
+  if (succeeded(result)) for (const plan of plans) plan.end();
+  return result;
 }

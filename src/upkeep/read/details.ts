@@ -5,6 +5,8 @@ import { describeExchange, type ExchangeDescription, readExchanges } from "../..
 import type { BlobSource } from "../../tape/blobs.ts";
 import { instructionsOf, readTranscript, tapeUsage } from "../../tape/contents.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
+import type { Observed } from "../../tape/observed.ts";
+import { ABSENT, observedFiles, observedPieces, PRESENT } from "../../tape/observed.ts";
 import { changeVerb, unifiedDiff } from "./file-diff.ts";
 
 export interface AttemptDetails
@@ -30,6 +32,9 @@ export interface TapeDetails
   instructions?: string;
   params?: Json;
   inputs: string[];
+  /** What its task was seen to use, one line each. Absent for a tape with no observations. */
+  dependencies?: string[];
+  blindSpots: string[];
   costUsd: number | null;
   attempts: AttemptDetails[];
 }
@@ -42,6 +47,8 @@ export function detailsOf(tape: Tape, blobs: BlobSource): TapeDetails {
     instructions: instructionsOf(tape),
     params: tape.params.params,
     inputs: Object.keys(tape.inputs.files ?? {}),
+    dependencies: tape.observed && dependenciesOf(tape.observed, blobs),
+    blindSpots: tape.blindSpots ?? [],
     costUsd: tapeUsage(tape)?.costUsd ?? null,
     attempts: tape.attempts.map((attempt) => {
       const { stop, reason, output, agent, model, message, corrections, hops, logs, saves, usage, durationMs } =
@@ -59,6 +66,27 @@ export function detailsOf(tape: Tape, blobs: BlobSource): TapeDetails {
       };
     }),
   };
+}
+
+export function dependenciesOf(observed: Observed, blobs: BlobSource): string[] {
+  const { listings = {}, variables = {}, settings = {}, unshared = [] } = observed;
+  const names = new Map<string, Set<string>>();
+  for (const { file, name } of observedPieces(observed, blobs))
+    names.set(file, (names.get(file) ?? new Set()).add(name));
+  const valueText = (value: string | boolean) =>
+    typeof value === "string" ? `=${value}` : value ? ", set" : ", unset";
+  return [
+    ...[...names].map(([file, used]) => `code ${file}: ${[...used].join(", ")}`),
+    ...Object.entries(observedFiles(observed, blobs)).map(
+      ([path, state]) => `file ${path}${state === ABSENT || state === PRESENT ? `, ${state}` : ""}`,
+    ),
+    ...unshared.filter((name) => !/^(list|env):/.test(name)).map((path) => `file ${path}, which git ignores`),
+    ...Object.keys(listings).map((glob) => `listing ${glob}`),
+    ...Object.entries(variables).map(([name, value]) => `variable ${name}${valueText(value)}`),
+    ...Object.entries(settings).flatMap(([name, value]) =>
+      value === null ? [] : `setting ${name}: ${JSON.stringify(value)}`,
+    ),
+  ];
 }
 
 export function transcriptOf({ transcript }: Attempt, blobs: BlobSource): TranscriptEvent[] {

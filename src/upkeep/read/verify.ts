@@ -11,9 +11,9 @@ import { redactTape } from "../../replay/record/redact-tape.ts";
 import { hashOnlyFiles, readTranscript, tapeBlobs } from "../../tape/contents.ts";
 import { type Deck, MANIFEST_FILE } from "../../tape/deck.ts";
 import type { Manifest, Tape } from "../../tape/format.ts";
+import { contentHash } from "../../tape/lineage.ts";
 import { isPlainPath } from "../../workspace/apply/confine.ts";
 import { ignoredFiles } from "../../workspace/git.ts";
-import { contentHash } from "../adopt/lineage.ts";
 import { configOfDeck, manifestOf, projectOfDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
 import { snapshotOf } from "./snapshot.ts";
 

@@ -39,6 +39,16 @@ function keys(tapes: TapeFreshness[], quote = (key: string) => key): string {
   );
 }
 
+function unprovedText({ unproved }: FreshnessReport, quote = (command: string) => command): string[] {
+  if (!unproved) return [];
+  const having = (count: number, what: string) =>
+    count > 0 ? [`${plural(count, "tape")} ${count === 1 ? "has" : "have"} ${what}`] : [];
+  const counts = [...having(unproved.blindSpots, "blind spots"), ...having(unproved.unobserved, "no observations")];
+  return [
+    `${counts.join(", and ")}; to prove ${unproved.blindSpots + unproved.unobserved === 1 ? "it" : "them"} for nothing: ${quote(unproved.command)}`,
+  ];
+}
+
 function sections(report: FreshnessReport) {
   return report.decks.map((deck) => {
     const tapes = report.tapes.filter((tape) => tape.deck === deck.deck);
@@ -80,6 +90,7 @@ export function freshnessText(report: FreshnessReport): string {
   return [
     ...lines,
     ...report.warnings.map((warning) => `warning: ${warning}`),
+    ...unprovedText(report),
     `coverage: ${coverageText(report.coverage)}`,
     ...next,
   ].join("\n");
@@ -114,6 +125,7 @@ export function freshnessMarkdown(report: FreshnessReport): string {
     `## flowtape: ${report.ok ? "the tapes are in order" : "tapes need attention"}`,
     `${coverageText(report.coverage)}.`,
     ...paragraphs,
+    ...unprovedText(report, code),
     ...(report.warnings.length > 0 ? ["### Warnings", block(report.warnings.join("\n"), "text")] : []),
     ...(report.commands.length > 0 ? ["### Next", block(report.commands.join("\n"), "sh")] : []),
   ].join("\n\n");
@@ -135,6 +147,7 @@ export function freshnessAnnotations(report: FreshnessReport): string {
       return annotation(isQuiet(tape) ? "warning" : "error", file, `${tape.key} is ${tape.status}`, message);
     }),
     ...report.warnings.map((warning) => `::warning title=flowtape::${data(warning)}`),
+    ...unprovedText(report).map((line) => `::notice title=flowtape::${data(line)}`),
     `::notice title=flowtape::${data(`${tally(report.tapes)}; ${coverageText(report.coverage)}`)}`,
   ].join("\n");
 }

@@ -1,34 +1,30 @@
 import { resolve } from "node:path";
-import { UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
-import { suggest } from "../../core/nearest.ts";
 import { flag, shellCommand, shellQuote } from "../../core/process/shell.ts";
-import { plural } from "../../core/text.ts";
+import { clip, plural } from "../../core/text.ts";
+import { whyUnrepeatable } from "../../replay/refresh/proved.ts";
 import { ownerOf } from "../../run/owners/deck-owner.ts";
 import { hashOnlyFiles } from "../../tape/contents.ts";
 import { FETCH_COMMAND } from "../../tape/damage.ts";
 import { whySpared } from "../change/prune.ts";
-import { requireDecks } from "../decks.ts";
+import { parseStatuses } from "../selection.ts";
+import { hasEntry } from "./deck-run.ts";
 import { needsFetching, needsRecording } from "./needs.ts";
-import { FAILING, STATUSES, type Status } from "./statuses.ts";
-import {
-  type Finding,
-  followers,
-  hasEntry,
-  type Standing,
-  type Survey,
-  type SurveyOptions,
-  surveyDeck,
-} from "./survey.ts";
+import { FAILING } from "./statuses.ts";
+import { type Finding, followers, type Standing, type Survey, type SurveyOptions, surveyDecks } from "./survey.ts";
 import { volatilePlaces } from "./volatile.ts";
 
 export interface FreshnessOptions extends SurveyOptions {
-  /** The statuses that make the report not ok. Default: changed, missing, unplayable, corrupt, and a broken replay. */
+  /** The statuses that make the report not ok. Default: changed, failed, missing, unplayable, corrupt, and a broken replay. */
   failOn?: string | readonly string[];
 }
 
 export interface TapeFreshness extends Standing {
   deck: string;
+  /** False for a tape that holds no observations, and so is compared by its fingerprint alone. */
+  observed: boolean;
+  /** What its task did that flowtape could not see into. */
+  blindSpots: string[];
   /** It matches, but it started after a changed task had ended: the one that `follows` names. */
   mayFollow: boolean;
   follows?: string;
@@ -62,15 +58,16 @@ export interface FreshnessReport {
   decks: DeckFreshness[];
   coverage: Coverage;
   warnings: string[];
+  /** The fresh tapes that only running their tasks can vouch for, and the command that does so. */
+  unproved?: { blindSpots: number; unobserved: number; command: string };
 }
 
 const MOST_KEYS_IN_A_COMMAND = 12;
 
 /** Says of every tape under `directory` (default `tapes`) whether it is still true, and what changed if it is not. */
 export async function freshness(directory?: string, options: FreshnessOptions = {}): Promise<FreshnessReport> {
-  const failOn = options.failOn === undefined ? undefined : parseStatuses(options.failOn);
-  const surveys: Survey[] = [];
-  for (const deck of requireDecks(directory, options)) surveys.push(await surveyDeck(deck, options));
+  const failOn = options.failOn === undefined ? undefined : parseStatuses(options.failOn, "--fail-on");
+  const surveys = await surveyDecks(directory, options);
   const tapes = surveys.flatMap((survey) => tapesOf(survey, options));
   const decks = surveys.map((survey) => deckOf(survey, options));
   const isBroken = decks.some((deck) => deck.problem !== undefined) && (failOn?.includes("unknown") ?? true);
@@ -82,20 +79,20 @@ export async function freshness(directory?: string, options: FreshnessOptions = 
     decks,
     coverage: { playable: sum("playable"), total: sum("total") },
     warnings: [...new Set(surveys.flatMap(warningsOf))],
+    unproved: unprovedOf(surveys, directory),
   };
 }
 
-function parseStatuses(given: string | readonly string[]): Status[] {
-  const names = [given].flat().flatMap((list) => list.split(",").map((name) => name.trim()));
-  return names
-    .filter((name) => name !== "" && name !== "none")
-    .map((name) => {
-      if (STATUSES.includes(name as Status)) return name as Status;
-      throw new UsageError(
-        "bad_options",
-        `--fail-on names "${name}", which is no status${suggest(name, STATUSES)}\n  list some of ${STATUSES.join(",")}, or none`,
-      );
-    });
+function unprovedOf(surveys: Survey[], directory: string | undefined): FreshnessReport["unproved"] {
+  const tapes = surveys
+    .flatMap(({ repeatable, findings }) => (repeatable ? findings : []))
+    .flatMap(({ status, tape }) =>
+      tape && tape.type !== "traffic" && ["fresh", "expired"].includes(status) ? [tape] : [],
+    );
+  const blindSpots = tapes.filter((tape) => tape.blindSpots).length;
+  const unobserved = tapes.filter((tape) => !tape.observed && !tape.imported).length;
+  const command = shellCommand("flowtape", "refresh", ...(directory === undefined ? [] : [directory]), "--all");
+  return blindSpots + unobserved > 0 ? { blindSpots, unobserved, command } : undefined;
 }
 
 function tapesOf(survey: Survey, options: SurveyOptions): TapeFreshness[] {
@@ -120,6 +117,8 @@ function tapesOf(survey: Survey, options: SurveyOptions): TapeFreshness[] {
         ageDays,
         costUsd,
         why,
+        observed: finding.tape?.observed !== undefined,
+        blindSpots: finding.tape?.blindSpots ?? [],
         mayFollow: follows !== undefined,
         follows,
         problem,
@@ -130,11 +129,23 @@ function tapesOf(survey: Survey, options: SurveyOptions): TapeFreshness[] {
 }
 
 function deckOf(survey: Survey, options: SurveyOptions): DeckFreshness {
-  const { shown, manifest, findings, problem } = survey;
+  const { shown, manifest, findings, problem = unseenProblem(survey) } = survey;
   const tasks = findings.filter(({ status }) => status !== "unused");
   const playable = tasks.filter(({ status }) => !["missing", "unplayable", "corrupt"].includes(status));
   const coverage = { playable: playable.length, total: tasks.length };
   return { deck: shown, type: manifest?.type ?? null, coverage, problem, recordWith: ownCommand(survey, options) };
+}
+
+/** The fresh tapes that a strict replay would refuse, as they replace content that the deck has never seen. */
+function replacingUnseen({ findings }: Survey): Finding[] {
+  if (findings.some(({ status }) => FAILING.includes(status))) return [];
+  return findings.filter(({ calls }) => calls.some(({ unseen }) => unseen));
+}
+
+function unseenProblem(survey: Survey): string | undefined {
+  const paths = replacingUnseen(survey).flatMap(({ calls }) => calls.flatMap(({ unseen = [] }) => unseen));
+  if (paths.length === 0) return undefined;
+  return `a strict replay would refuse to replace ${clip([...new Set(paths)].join(", "), 300)}: the deck has never seen what is there now\n  restore the file, or let refresh show it to the deck`;
 }
 
 /** The command that a test file's or a command's deck was recorded with. */
@@ -146,7 +157,7 @@ export function ownCommand({ manifest, project }: Survey, { cwd }: SurveyOptions
 }
 
 function recordingCommand(survey: Survey, findings: Finding[], options: SurveyOptions): string | undefined {
-  if (!hasEntry(survey.manifest?.run)) return ownCommand(survey, options);
+  if (!survey.repeatable) return ownCommand(survey, options);
   const largest = Math.max(
     0,
     ...findings
@@ -168,7 +179,28 @@ function commandsOf(survey: Survey, options: SurveyOptions): string[] {
   const due = survey.findings.filter(needsRecording);
   const recording = due.length > 0 ? recordingCommand(survey, due, options) : undefined;
   const canPrune = survey.findings.some(({ status }) => status === "unused") && whySpared(survey) === undefined;
-  return [...(recording ? [recording] : []), ...(canPrune ? [shellCommand("flowtape", "prune", survey.shown)] : [])];
+  return [
+    ...refreshCommands(survey, options),
+    ...(recording ? [recording] : []),
+    ...(canPrune ? [shellCommand("flowtape", "prune", survey.shown)] : []),
+  ];
+}
+
+/** `refresh` comes before `rerecord`, since what it mends costs nothing. */
+function refreshCommands(survey: Survey, options: SurveyOptions): string[] {
+  const mayMend = ({ status, why, tape }: Finding) =>
+    status === "changed" && why.length > 0 && tape && whyUnrepeatable(tape) === undefined;
+  const keys = replacingUnseen(survey).flatMap(({ key }) => flag("--key", key));
+  if (!survey.repeatable || (keys.length === 0 && !survey.findings.some(mayMend))) return [];
+  return [
+    shellCommand(
+      "flowtape",
+      "refresh",
+      survey.shown,
+      ...keys,
+      ...(options.config === undefined ? [] : flag("--config", options.config)),
+    ),
+  ];
 }
 
 function warningsOf({ shown, manifest, findings, replay }: Survey): string[] {

@@ -3,6 +3,7 @@
 export const STATUSES = [
   "fresh",
   "changed",
+  "failed",
   "expired",
   "missing",
   "unused",
@@ -13,6 +14,6 @@ export const STATUSES = [
 export type Status = (typeof STATUSES)[number];
 
 /** A replay of these fails, or is not true to today's code. */
-export const FAILING: readonly Status[] = ["changed", "missing", "unplayable", "corrupt"];
+export const FAILING: readonly Status[] = ["changed", "failed", "missing", "unplayable", "corrupt"];
 
 export const DEFAULT_MAX_AGE_DAYS = 30;

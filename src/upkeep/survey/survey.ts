@@ -1,37 +1,30 @@
-import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { nextTurn, now } from "../../core/clock.ts";
-import { FlowtapeError, UsageError } from "../../core/errors.ts";
+import { FlowtapeError } from "../../core/errors.ts";
 import { unlessError } from "../../core/fallible.ts";
 import { shownPath } from "../../core/fs/paths.ts";
-import { shellCommand } from "../../core/process/shell.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import type { DecidedCall } from "../../replay/choose/decided-call.ts";
-import { launch } from "../../run/isolate/launch.ts";
 import { ownerOf } from "../../run/owners/deck-owner.ts";
-import { planRun } from "../../run/owners/flow/run-flow.ts";
-import { parseEntry } from "../../run/plan/entry.ts";
-import type { RunOptions } from "../../run/plan/options.ts";
-import type { Plan } from "../../run/plan/plan.ts";
 import type { RunResult } from "../../run/report.ts";
-import { blobProblem, hashOnlyFiles, tapeUsage, whyHashOnly } from "../../tape/contents.ts";
+import { blobProblem, finalAttempt, hashOnlyFiles, tapeUsage, whyHashOnly } from "../../tape/contents.ts";
 import { isLfsPointer } from "../../tape/damage.ts";
 import type { Deck } from "../../tape/deck.ts";
-import type { DeckRun, Manifest, Tape } from "../../tape/format.ts";
+import type { Manifest, Tape } from "../../tape/format.ts";
 import { TRAFFIC_KIND } from "../../tape/names.ts";
-import { manifestOf, projectOfDeck, type UpkeepOptions } from "../decks.ts";
+import { manifestOf, projectOfDeck, requireDecks } from "../decks.ts";
 import { keyOf, type Snapshot, snapshotOf } from "../read/snapshot.ts";
+import type { DeckRunOptions, RepeatableRun } from "./deck-run.ts";
+import { repeatableRunOf, replayInScratch, resultFor } from "./deck-run.ts";
 import { DEFAULT_MAX_AGE_DAYS, FAILING, type Status } from "./statuses.ts";
 import { unusedExchanges } from "./unused-exchanges.ts";
 
-export interface SurveyOptions extends UpkeepOptions {
+export interface SurveyOptions extends DeckRunOptions {
   /** In days. Default: 30. */
   maxAge?: number;
-  /** A config file to use in place of the deck's own. */
-  config?: string;
+
   /** Where tests and commands left the lists of what they used. Default: `runs` in the deck's project. */
   runsDir?: string;
-  signal?: AbortSignal;
 }
 
 /** How one tape stands, or one call that lacks a tape. */
@@ -67,6 +60,8 @@ export interface Survey {
   project: string;
   snapshot: Snapshot;
   findings: Finding[];
+  /** The run that reaches its tapes, if flowtape can repeat one. */
+  repeatable?: RepeatableRun;
   replay?: RunResult;
   /** Why its run could not be followed to its end, where no finding explains that. */
   problem?: string;
@@ -74,17 +69,29 @@ export interface Survey {
   isWhole: boolean;
 }
 
-/** The plan for a deck's own run, in a scratch copy. */
-export function planDeckRun(run: DeckRun & { entry: string }, project: string, options: RunOptions): Plan {
-  return planRun(run.entry, undefined, { ...options, cwd: project, name: run.flow, scratch: true });
-}
-
-export function hasEntry(run: DeckRun | undefined): run is DeckRun & { entry: string } {
-  return typeof run?.entry === "string";
+/** Surveys each deck under `directory`. A run that reaches several decks is replayed once. */
+export async function surveyDecks(
+  directory: string | undefined,
+  options: SurveyOptions,
+  restates?: string[],
+): Promise<Survey[]> {
+  const replays = new Map<string, ReturnType<typeof replayInScratch>>();
+  const replayOnce = (repeatable: RepeatableRun) => {
+    const replay = replays.get(repeatable.deck.directory) ?? replayInScratch(repeatable, options, { restates });
+    replays.set(repeatable.deck.directory, replay);
+    return replay;
+  };
+  const surveys: Survey[] = [];
+  for (const deck of requireDecks(directory, options)) surveys.push(await surveyDeck(deck, options, replayOnce));
+  return surveys;
 }
 
 /** Replays a flow's deck in a scratch copy, spending nothing and leaving no trace. Other decks go by their last run. */
-export async function surveyDeck(deck: Deck, options: SurveyOptions): Promise<Survey> {
+export async function surveyDeck(
+  deck: Deck,
+  options: SurveyOptions,
+  replayOf = (repeatable: RepeatableRun) => replayInScratch(repeatable, options),
+): Promise<Survey> {
   const cwd = resolve(options.cwd ?? ".");
   const read = manifestOf(deck);
   const manifest = unlessError(read);
@@ -92,12 +99,13 @@ export async function surveyDeck(deck: Deck, options: SurveyOptions): Promise<Su
   const shown = shownPath(deck.directory, cwd);
   const run = manifest?.run;
   // The child replays while this process reads the tapes.
-  const replaying = hasEntry(run) ? replayOf(deck, run, project, options) : undefined;
+  const repeatable = repeatableRunOf(deck, cwd);
+  const replaying = repeatable && replayOf(repeatable);
   await nextTurn();
   const snapshot = snapshotOf(deck);
   const replayed = await replaying;
-  const replay = unlessError(replayed);
-  if (replay?.report.interrupted) throw new FlowtapeError("interrupted", "interrupted");
+  if (unlessError(replayed)?.report.interrupted) throw new FlowtapeError("interrupted", "interrupted");
+  const replay = repeatable && resultFor(deck, repeatable, unlessError(replayed));
 
   const owner = ownerOf(manifest);
   const usage = owner.lastUsage?.(deck, options.runsDir ? resolve(cwd, options.runsDir) : join(project, "runs"));
@@ -118,39 +126,27 @@ export async function surveyDeck(deck: Deck, options: SurveyOptions): Promise<Su
   }
   if (replay?.traffic.misses.length) noteMiss(findings, replay.traffic);
 
+  for (const finding of replay?.report.ok === false ? findings : []) {
+    const isFailed = finding.tape?.failed && ["fresh", "expired"].includes(finding.status);
+    if (finding.tape && isFailed) Object.assign(finding, { status: "failed", problem: failureOf(finding.tape) });
+  }
+
   const isExplained = findings.some(({ status }) => FAILING.includes(status));
-  // A run that failed when it was recorded may fail again. That is a problem only if it now misses some of its tapes.
+  // A failure that was kept on purpose happens again. That is a problem only if the run now misses some of its tapes.
   const listed = new Set(manifest?.order);
   const isCutShort = findings.some(({ id, status }) => status === "unknown" && listed.has(id));
   const { error, problems = [], ok } = replay?.report ?? {};
   let problem = [read, replayed].find((step) => step instanceof FlowtapeError)?.message;
   if (!read) problem = `${shown} has no deck.json\n  restore it from git, or record the deck again`;
-  else if (replay && !ok && !isExplained && (run?.ok === true || problems.length > 0 || isCutShort)) {
+  else if (replay && !ok && !isExplained && (run?.ok === true || run?.failed || problems.length > 0 || isCutShort)) {
     problem = `its replay fails: ${problems[0] ?? error?.message}${error?.at ? ` (${error.at})` : ""}`;
   }
-  return { deck, shown, manifest, project, snapshot, findings, replay, problem, isWhole };
+  return { deck, shown, manifest, project, snapshot, findings, repeatable, replay, problem, isWhole };
 }
 
-async function replayOf(deck: Deck, run: DeckRun & { entry: string }, project: string, options: SurveyOptions) {
-  const config = options.config && resolve(options.cwd ?? ".", options.config);
-  const { file, name } = parseEntry(run.entry, project);
-  if (!existsSync(file)) {
-    const command = shellCommand("flowtape", "run", `NEW_FILE:${name}`, "--record-missing", shownPath(deck.directory));
-    return new UsageError(
-      "no_such_flow",
-      `cannot read the flow ${shownPath(file, project)}: no such file\n  if it has moved, tell the deck where to: ${command}`,
-    );
-  }
-  try {
-    const plan = planDeckRun(run, project, { replay: deck.directory, strict: false, config });
-    return await launch(
-      { ...plan, leavesNoTrace: true },
-      { signal: options.signal, onEvent: () => {}, output: "ignore" },
-    );
-  } catch (error) {
-    if (error instanceof FlowtapeError) return error;
-    throw error;
-  }
+function failureOf(tape: Tape): string {
+  const { stop, reason = stop } = finalAttempt(tape);
+  return `its failure ended the recording: ${reason}`;
 }
 
 /**

@@ -27,7 +27,7 @@ export function useSite(): Site {
   return useContext(SiteContext);
 }
 
-const TROUBLES: Status[] = ["corrupt", "unplayable", "changed", "missing", "expired"];
+const TROUBLES: Status[] = ["corrupt", "unplayable", "failed", "changed", "missing", "expired"];
 const STATUSES: Status[] = [...TROUBLES, "unknown", "unused", "fresh"];
 
 export function healthOf(freshness: Freshness | Problem | undefined): Map<string, DeckHealth> {

@@ -80,8 +80,11 @@ export class Playback {
     }
   }
 
-  /** Applies all of an attempt's changes, or throws a `FlowtapeError` and applies none. */
-  apply(changes: readonly FileChange[]): void {
+  /**
+   * Applies all of an attempt's changes, or throws a `FlowtapeError` and applies none. Gives the paths at which it
+   * replaced content that the deck has never seen.
+   */
+  apply(changes: readonly FileChange[]): string[] {
     const placements = inSafeOrder(this.#plan(changes));
     const steps: Step[] = [];
     let path = "";
@@ -100,10 +103,33 @@ export class Playback {
       throw writeFailure(path, error);
     }
     this.written(changes.map((change) => change.path));
+    return this.#unseenAmong(placements);
+  }
+
+  #unseenAmong(placements: Placement[]): string[] {
+    return placements
+      .filter(({ current }) => current && !this.#options.history.hasSeen(current))
+      .map(({ path }) => path);
+  }
+
+  /** Undoes what a task really did in this run, before it starts over. A file whose content is not known stays. */
+  takeBack(changes: readonly FileChange[], contentOf: (hash: string) => Buffer | undefined): void {
+    const first = new Map(changes.toReversed().map(({ path, before }) => [path, before]));
+    const placements = [...first].flatMap(([path, state]): Placement[] => {
+      const current = stateAt(this.#workspace.absolute(path));
+      const content = state?.type === "file" ? contentOf(state.hash) : undefined;
+      const isLost = state?.type === "file" && !content;
+      return isLost || !isPlainPath(path) || sameState(current, state) ? [] : [{ path, current, state, content }];
+    });
+    const steps: Step[] = [];
+    for (const one of inSafeOrder(placements)) {
+      if (!this.#isBlocked(one)) this.#log.place(one.path, one.state, one.content, steps);
+    }
+    this.#log.settle(steps);
   }
 
   #plan(changes: readonly FileChange[]): Placement[] {
-    const { history, blobs, strict, restore } = this.#options;
+    const { blobs, strict, restore } = this.#options;
     const after = new Map(changes.map((change) => [change.path, change.after]));
     const placements = changes.flatMap(({ path, before, after: stored }): Placement[] => {
       if (!isPlainPath(path)) throw unsafePath(path, "it lies outside the workspace, or in .git");
@@ -124,7 +150,7 @@ export class Playback {
         sameState(current, state) && (!mode || mode === modeOf(lstatSync(this.#workspace.absolute(path))));
       return isPlaced ? [] : [{ path, current, state, content }];
     });
-    const unseen = placements.filter(({ current }) => current && !history.hasSeen(current)).map(({ path }) => path);
+    const unseen = this.#unseenAmong(placements);
     if (strict && unseen.length > 0) {
       throw new FlowtapeError(
         "unseen_content",

@@ -76,11 +76,16 @@ export class Snapshots {
     this.#contents.set(hash, join(this.#overflow, hash));
   }
 
+  /** Undefined for a file over the size cap. */
+  contentOf(hash: string): Buffer | undefined {
+    const kept = this.#contents.get(hash);
+    return typeof kept === "string" ? readFileSync(kept) : kept;
+  }
+
   /** Stores a state's content as a blob, or marks why it cannot be. */
   store(state: FileState | null, blobs: BlobSink, redactor: Redactor): FileState | null {
     if (state?.type !== "file") return state;
-    const kept = this.#contents.get(state.hash);
-    const content = typeof kept === "string" ? readFileSync(kept) : kept;
+    const content = this.contentOf(state.hash);
     if (!content) return { ...state, hashOnly: "size" };
     if (redactor.secretIn(content)) return { ...state, hashOnly: "secret" };
     blobs.put(content);

@@ -90,7 +90,7 @@ export function copyFixture(project: string, fixture: string): Scratch {
   });
 }
 
-function repositoryOf(directory: string): string | undefined {
+export function repositoryOf(directory: string): string | undefined {
   const top = git(directory, "rev-parse", "--show-toplevel");
   if (top === undefined) return undefined;
   return resolve(top) === directory || git(directory, "check-ignore", ".") === undefined ? resolve(top) : undefined;

@@ -1,12 +1,12 @@
-import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
-import { pathWithin, shownPath } from "../../../core/fs/paths.ts";
+import { resolve } from "node:path";
+import { shownPath } from "../../../core/fs/paths.ts";
 import { hasRedaction } from "../../../core/redact/redactor.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
 import type { Run, RunHooks } from "../../create-run.ts";
 import type { OpenDeck } from "../../deck/open-deck.ts";
 import { type Entry, type Flow, loadFlow, parseEntry } from "../../plan/entry.ts";
 import type { FlowSubject, Plan } from "../../plan/plan.ts";
+import { fileInCopy } from "../../plan/plan.ts";
 import { type EndedRun, startRun } from "../../run.ts";
 
 /** Runs a plan's flow in this process: `given`, or else the one that its entry names. */
@@ -59,9 +59,6 @@ function recordedKwargs(run: Run): unknown {
   return run.codec.decode(stored);
 }
 
-/** In a scratch copy the flow's own file is the copy's, so that paths relative to it stay inside too. */
-function inCopy({ project, copy, fixture }: Plan, entry: Entry): Entry {
-  const way = copy === undefined || fixture !== undefined ? undefined : pathWithin(project, entry.file);
-  const file = way === undefined ? entry.file : join(copy as string, way);
-  return existsSync(file) ? { ...entry, file } : entry;
+function inCopy(plan: Plan, entry: Entry): Entry {
+  return { ...entry, file: fileInCopy(plan, entry.file) };
 }

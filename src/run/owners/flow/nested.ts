@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { currentScope } from "../../../core/scope.ts";
 import { sumUsage } from "../../../core/types/task-result.ts";
-import { portableName } from "../../../tape/names.ts";
+import { INNER_RUNS_DIRECTORY, portableName } from "../../../tape/names.ts";
 import { describeEnding, endedWell, FlowInvocation } from "../../flow-invocation.ts";
 import type { Flow } from "../../plan/entry.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/options.ts";
@@ -28,7 +28,7 @@ export function innerDecks({ deck, subject }: Plan): (name: string) => string | 
   return (name) => {
     calls.set(name, (calls.get(name) ?? 0) + 1);
     const words = [subject.scope ?? [], name, calls.get(name)].flat();
-    return deck && join(deck, "_runs", portableName(words.join("-")));
+    return deck && join(deck, INNER_RUNS_DIRECTORY, portableName(words.join("-")));
   };
 }
 
@@ -48,6 +48,8 @@ export async function runJoined(flow: Flow<unknown>, kwargs: unknown, options: R
   const outer = currentScope()?.run;
   const invocation = new FlowInvocation({ joins: true });
   const launchesBefore = outer?.budget.launches ?? 0;
+  const answers = outer?.budget.answers ?? { reused: 0, paid: 0 };
+  const before = { ...answers };
   const ending = await invocation.run(() => flow(kwargs), options.signal);
   const { tasks } = invocation;
   const refused = tasks.filter((task) => task.source === "played" && task.tape === null && task.stop === "error");
@@ -64,6 +66,7 @@ export async function runJoined(flow: Flow<unknown>, kwargs: unknown, options: R
     problems: refused.map((task) => `${task.key}: ${task.reason}`),
     warnings: [],
     launches: (outer?.budget.launches ?? 0) - launchesBefore,
+    answers: { reused: answers.reused - before.reused, paid: answers.paid - before.paid },
     recorded: null,
     undeclared: null,
   };

@@ -47,6 +47,10 @@ export function flowRemedies(plan: Plan, recorded: DeckRun | undefined): Remedie
       deck === undefined || ((isOtherRun || isOtherSetup) && entry)
         ? recordMissing("--strict")
         : shellCommand("flowtape", "rerecord", deck, ...flag("--key", key)),
+    prove: () =>
+      deck === undefined || !recorded?.entry || isOtherRun || isOtherSetup || plan.recordWith
+        ? undefined
+        : shellCommand("flowtape", "refresh", deck),
     missing: () => recordMissing(),
     goOn: () => {
       if (deck === undefined) return "a higher limit";

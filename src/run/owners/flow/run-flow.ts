@@ -1,11 +1,13 @@
 import { UsageError } from "../../../core/errors.ts";
+import { activityListener } from "../../../core/process/activity.ts";
+import { currentScope } from "../../../core/scope.ts";
 import { callerFrames } from "../../../fingerprint/code/source-files.ts";
 import { launch } from "../../isolate/launch.ts";
 import { type Flow, flowNameOf, loadFlow, parseEntry } from "../../plan/entry.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/options.ts";
 import { type Plan, planFlow, projectOf } from "../../plan/plan.ts";
 import { recordedRun } from "../../plan/recorded-run.ts";
-import type { RunReport } from "../../report.ts";
+import type { RunReport, RunResult } from "../../report.ts";
 import { joinsOuterRun, passOnProblems, runJoined } from "./nested.ts";
 
 /**
@@ -29,7 +31,11 @@ export async function runFlow<Kwargs, Value>(
     return (await runJoined(loaded, kwargs ?? {}, options)) as RunReport<Awaited<Value>>;
   }
   const plan = planRun(flow, kwargs, options, callerFrames(runFlow)[0]?.path);
-  const { report } = await launch(plan, options, given);
+  activityListener()?.blindSpot?.(`ran the flow ${plan.name} as a run of its own`);
+  const { ending, ...result }: RunResult & { ending?: unknown } = await launch(plan, options, given);
+  const { report } = result;
+  if (plan.subject.isInner && plan.deck !== undefined)
+    currentScope()?.run?.noteInner(plan.deck, { ...result, report: { ...report, value: null } });
   passOnProblems(plan, options, report);
   return report as RunReport<Awaited<Value>>;
 }

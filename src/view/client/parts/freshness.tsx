@@ -11,6 +11,7 @@ import { Patch } from "./patch.tsx";
 const MEANINGS: Record<Status, string> = {
   fresh: "",
   changed: "The task has changed since this was recorded.",
+  failed: "The task failed, which ended the recording.",
   expired: "This recording is past the age limit.",
   missing: "The flow calls this task, and it has no tape.",
   unused: "No task plays this tape any more.",

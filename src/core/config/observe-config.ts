@@ -1,0 +1,9 @@
+import { z } from "zod";
+
+/** `false` turns observing off. In `ignore`, an entry is a glob of files, or `$NAME` for an environment variable. */
+export const observeSchema = z.union(
+  [z.boolean(), z.strictObject({ ignore: z.array(z.string().min(1)).optional() })],
+  "expected false, or { ignore: [...] }",
+);
+
+export type ObserveOption = boolean | { ignore?: readonly string[] };

@@ -1,0 +1,201 @@
+/** Tells a listener which files the running code reads and writes, and which programs and connections it starts. */
+
+import childProcess from "node:child_process";
+import fs from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
+import { Socket } from "node:net";
+import { isAbsolute, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { isObject } from "../json.ts";
+import { callSites } from "../load/call-sites.ts";
+import { isOwnFile } from "../load/own-files.ts";
+import { currentScope, processWide } from "../scope.ts";
+
+/** `probe` only asks whether the path exists. `write` replaces the content without using it. */
+export type FileAccess = "read" | "probe" | "list" | "listAll" | "write" | "makeDirectory";
+
+/** The code behind a call. */
+export interface Caller {
+  /** The project's files on the stack, nearest first. */
+  modules: string[];
+  /** The module whose top-level code led to the call, if it was made while that module loaded. */
+  loading?: string;
+  /** An installed package made the call, and not the project's own code. */
+  isPackage: boolean;
+}
+
+/** Each method is called just before the access takes place. */
+export interface ActivityListener {
+  file(access: FileAccess, path: string, caller: Caller): void;
+  /** `words` are a program and its arguments, or one line for a shell. */
+  program?(words: string[], cwd: string): void;
+  /** Something whose reads cannot be seen, such as "connected to localhost:5432". */
+  blindSpot?(what: string): void;
+  /** A request went to a host that the config lets through untaped. */
+  passedThrough?(host: string): void;
+}
+
+declare module "../scope.ts" {
+  interface Scope {
+    /** Gives the listener for the code that is running now, if it has one. */
+    readonly activity?: () => ActivityListener | undefined;
+  }
+}
+
+export function activityListener(): ActivityListener | undefined {
+  return state.isBusy ? undefined : currentScope()?.activity?.();
+}
+
+/** What each function of `fs` does to its first and second argument. `open` and `writeFile` go by their flags. */
+const ACCESSES: Record<string, (second: unknown, third: unknown) => (FileAccess | undefined)[]> = {
+  readFile: () => ["read"],
+  createReadStream: () => ["read"],
+  openAsBlob: () => ["read"],
+  open: (flags) => [byFlags(typeof flags === "string" ? flags : "r")],
+  writeFile: (_, options) => [byFlags(optionOf(options, "flag") ?? "w")],
+  createWriteStream: (options) => [byFlags(optionOf(options, "flags") ?? "w")],
+  // What an append leaves in the file depends on what was there.
+  appendFile: () => ["read"],
+  truncate: () => ["read"],
+  exists: () => ["probe"],
+  access: () => ["probe"],
+  stat: () => ["probe"],
+  readdir: (options) => [optionOf(options, "recursive") ? "listAll" : "list"],
+  opendir: (options) => [optionOf(options, "recursive") ? "listAll" : "list"],
+  mkdir: () => ["makeDirectory"],
+  rm: () => ["write"],
+  unlink: () => ["write"],
+  copyFile: () => ["read", "write"],
+  cp: () => ["read", "write"],
+  rename: () => ["read", "write"],
+};
+
+/** Module loaders read code and probe for it. That is no read of the task's: code is compared as syntax. */
+const LOADER =
+  /^node:internal\/modules\/|[\\/]node_modules[\\/](jiti|tsx|ts-node|vite|vitest|@vitest|jest-\w+|@jest|source-map-support)[\\/]/;
+const INSTALLED = /(^|[\\/])node_modules([\\/]|$)/;
+
+const state = processWide("activity", () => ({ isWatching: false, isBusy: false }));
+
+/** Wraps Node's functions, once in a process. The wrappers stay, and do nothing for code that has no listener. */
+export function watchActivity(): void {
+  if (state.isWatching) return;
+  state.isWatching = true;
+  for (const [name, accessesOf] of Object.entries(ACCESSES)) {
+    const tell: Tell = (listener, args, caller) => {
+      for (const [index, access] of accessesOf(args[1], args[2]).entries()) {
+        const path = pathOf(args[index]);
+        const who = access && path !== undefined && !INSTALLED.test(path) ? caller() : undefined;
+        if (who) listener.file(access as FileAccess, path as string, who);
+      }
+    };
+    for (const [holder, variant] of [
+      [fs, name],
+      [fs, `${name}Sync`],
+      [fs.promises, name],
+    ] as const)
+      wrap(holder, variant, tell);
+  }
+  for (const [holder, name] of [
+    [fs, "glob"],
+    [fs, "globSync"],
+    [fs.promises, "glob"],
+  ] as const)
+    wrap(holder, name, (listener, [glob], caller) => caller() && listener.blindSpot?.(`searched \`${glob}\``));
+  wrap(process, "loadEnvFile", (listener, [path = ".env"], caller) => {
+    const who = caller();
+    if (who) listener.file("read", pathOf(path) ?? "", { ...who, isPackage: true });
+  });
+  watchPrograms();
+  wrap(Socket.prototype, "connect", (listener, args, caller) => {
+    const [first] = args.flat();
+    const { port = first, host = "localhost", path } = isObject(first) ? first : ({} as Record<string, unknown>);
+    // The project's own code is on the stack of a database client's call. HTTP clients connect later, from a queue.
+    if (caller()?.modules.length)
+      listener.blindSpot?.(
+        `connected to ${path ?? (host === "127.0.0.1" ? "localhost" : host)}${path || Number(port) > 32767 ? "" : `:${port}`}`,
+      );
+  });
+  process.on("worker", () => activityListener()?.blindSpot?.("started a worker thread"));
+  syncBuiltinESMExports();
+}
+
+function watchPrograms(): void {
+  const cwdOf = (options: unknown) => pathOf(optionOf(options, "cwd") ?? ".") as string;
+  // Every asynchronous way to start a process ends in this method.
+  wrap(childProcess.ChildProcess.prototype, "spawn", (listener, [options], caller) => {
+    if (caller()) listener.program?.(optionOf<string[]>(options, "args") ?? [], cwdOf(options));
+  });
+  for (const name of ["spawnSync", "execSync", "execFileSync"]) {
+    wrap(childProcess, name, (listener, [program, ...rest], caller) => {
+      if (caller())
+        listener.program?.([program, ...(rest.find(Array.isArray) ?? [])].map(String), cwdOf(rest.find(isObject)));
+    });
+  }
+}
+
+type Tell = (listener: ActivityListener, args: unknown[], caller: () => Caller | undefined) => void;
+
+function wrap(holder: object, name: string, tell: Tell): void {
+  const methods = holder as Record<string, ((...args: unknown[]) => unknown) | undefined>;
+  const original = methods[name];
+  if (typeof original !== "function") return;
+  function wrapper(this: unknown, ...args: unknown[]): unknown {
+    const listener = activityListener();
+    if (listener) unobserved(() => tell(listener, args, () => callerOf(wrapper)));
+    return original?.apply(this, args);
+  }
+  // `util.promisify` and others look for properties of the original.
+  const { prototype, ...properties } = Object.getOwnPropertyDescriptors(original);
+  methods[name] = Object.defineProperties(wrapper, properties);
+}
+
+/** Runs synchronous work of flowtape's own without telling any listener. */
+export function unobserved<T>(work: () => T): T {
+  const wasBusy = state.isBusy;
+  state.isBusy = true;
+  try {
+    return work();
+  } finally {
+    state.isBusy = wasBusy;
+  }
+}
+
+/** Undefined for a call that flowtape, a module loader or Node itself made. */
+function callerOf(callee: (...args: never[]) => unknown): Caller | undefined {
+  const caller: Caller = { modules: [], isPackage: false };
+  let isNearest = true;
+  for (const site of callSites(callee, 24)) {
+    const name = site.getFileName() ?? "";
+    const path = name.startsWith("file:") ? fileURLToPath(name) : name;
+    if (LOADER.test(path)) break;
+    if (!isAbsolute(path)) continue;
+    if (isOwnFile(path)) {
+      // The seal wraps the functions that start programs too.
+      if (isNearest && /[\\/]seal[\\/]\w+\.\w+$/.test(path)) continue;
+      // flowtape calls packages for its own ends. Only an attempt calls one that is a task's `run`.
+      if (caller.modules.length === 0 && !/[\\/]attempt\.\w+$/.test(path)) return undefined;
+      break;
+    }
+    const isPackage = INSTALLED.test(path);
+    if (isNearest) caller.isPackage = isPackage;
+    isNearest = false;
+    if (!isPackage) caller.modules.push(path);
+    if (!isPackage && site.getEnclosingLineNumber() === 1) caller.loading = path;
+  }
+  return isNearest ? undefined : caller;
+}
+
+function byFlags(flags: string): FileAccess {
+  return flags.startsWith("w") ? "write" : "read";
+}
+
+function optionOf<T = string>(options: unknown, name: string): T | undefined {
+  return isObject(options) ? (options[name] as T | undefined) : undefined;
+}
+
+/** Undefined for a file descriptor. */
+function pathOf(given: unknown): string | undefined {
+  if (given instanceof URL) return given.protocol === "file:" ? fileURLToPath(given) : undefined;
+  return typeof given === "string" || Buffer.isBuffer(given) ? resolve(given.toString()) : undefined;
+}

@@ -1,0 +1,131 @@
+import { extname } from "node:path";
+import { orNothing } from "../../core/fallible.ts";
+import { sha256 } from "../../core/hash.ts";
+import { declaredIn, patternNames } from "../code/bindings.ts";
+import { parseFile } from "../code/source.ts";
+import type { SourceFile } from "../code/source-files.ts";
+import { children, isNode, propertyName, type SyntaxNode, stringValue, unwrap } from "../code/syntax.ts";
+import type { ScopedNode } from "../code/used-code.ts";
+import { canonicalJson } from "../values.ts";
+
+export const CODE_FILE = /\.[cm]?[jt]sx?$/;
+
+/** What an exported name stands for: a variable of the module, an expression, or an export of another module. */
+export type Export = { local: string } | { node: SyntaxNode } | { from: string; name: string };
+
+/** The name under which a whole module is imported, as in `import * as all`. */
+export const NAMESPACE = "*";
+
+const modules = new WeakMap<SourceFile, Module>();
+
+/** Each version of a file is parsed once in a process. */
+export function moduleOf(file: SourceFile): Module {
+  let module = modules.get(file);
+  if (!module) {
+    module = new Module(file);
+    modules.set(file, module);
+  }
+  return module;
+}
+
+/** One file of the project, as other files import it. */
+export class Module {
+  readonly file: SourceFile;
+  /** Undefined for JSON, for other data, and for code that does not parse. Such a file counts whole. */
+  readonly program: SyntaxNode | undefined;
+  readonly exports = new Map<string, Export>();
+  /** The modules in its `export * from` statements. */
+  readonly reexported: string[] = [];
+  /** Every module that its `import` and `export` statements name. */
+  readonly imports: string[] = [];
+  /** The modules that it imports only for what they do as they load, as in `import "./setup.ts"`. */
+  readonly importedForEffect: string[] = [];
+  /** The top-level statements that declare and export nothing. */
+  readonly effects: SyntaxNode[] = [];
+
+  constructor(file: SourceFile) {
+    this.file = file;
+    this.program = CODE_FILE.test(file.path) ? parseFile(file).program : undefined;
+    for (const [, statement] of this.program ? children(this.program) : []) this.#read(statement);
+  }
+
+  /** For a file with no `program`. Spacing and the order of keys do not count in JSON. */
+  get wholeHash(): string {
+    const { path, text } = this.file;
+    return sha256((extname(path) === ".json" && orNothing(() => canonicalJson(JSON.parse(text)))) || text);
+  }
+
+  /** The places that assign to a variable of this name, or fill it in. */
+  changesOf(name: string): ScopedNode[] {
+    return parseFile(this.file).changes.get(name) ?? [];
+  }
+
+  /** The calls whose callee starts with this name, such as `configure(…)` or `settings.load(…)`. */
+  callsOf(name: string): ScopedNode[] {
+    return parseFile(this.file).callers.get(name) ?? [];
+  }
+
+  /** Its top-level variables that are imports, each with what it imports. */
+  *importedNames(): Generator<[local: string, from: string, name: string]> {
+    for (const [local, { node, specifier }] of (this.program && declaredIn(this.program)) ?? []) {
+      if (node && specifier) yield [local, sourceOf(node) as string, importedName(specifier)];
+    }
+  }
+
+  #read(statement: SyntaxNode): void {
+    const from = sourceOf(statement);
+    if (from !== undefined) this.imports.push(from);
+    switch (statement.type) {
+      case "ImportDeclaration":
+        if ((statement.specifiers as unknown[]).length === 0) this.importedForEffect.push(from as string);
+        break;
+      case "ExportAllDeclaration":
+        if (!isNode(statement.exported)) this.reexported.push(from as string);
+        else this.exports.set(nameOf(statement.exported), { from: from as string, name: NAMESPACE });
+        break;
+      case "ExportDefaultDeclaration": {
+        const node = statement.declaration as SyntaxNode;
+        const isNamed = node.type.endsWith("Declaration") && isNode(node.id);
+        this.exports.set("default", isNamed ? { local: nameOf(node.id) } : { node });
+        break;
+      }
+      case "ExportNamedDeclaration":
+        for (const local of isNode(statement.declaration) ? patternNames(statement.declaration) : [])
+          this.exports.set(local, { local });
+        for (const { local, exported } of statement.specifiers as SyntaxNode[])
+          this.exports.set(nameOf(exported), from ? { from, name: nameOf(local) } : { local: nameOf(local) });
+        break;
+      default:
+        if (!statement.type.endsWith("Declaration") && !statement.directive && !this.#readCommonJsExport(statement))
+          this.effects.push(statement);
+    }
+  }
+
+  /** Understands `exports.name = …` and `module.exports = { name, … }`. Any other form counts as an effect, and so whole. */
+  #readCommonJsExport({ expression }: SyntaxNode): boolean {
+    if (!isNode(expression) || expression.type !== "AssignmentExpression") return false;
+    const { start, end } = expression.left as SyntaxNode;
+    const [isExport, name] = /^(?:module\.)?exports(?:\.(\w+))?$/.exec(this.file.text.slice(start, end)) ?? [];
+    const value = unwrap(expression.right as SyntaxNode);
+    const entries = name
+      ? [[name, value] as const]
+      : (value.properties as SyntaxNode[] | undefined)?.map((one) => [propertyName(one), one.value] as const);
+    if (!isExport || !entries?.every(([key]) => key !== undefined && !this.exports.has(key))) return false;
+    for (const [key, node] of entries) this.exports.set(key as string, { node: node as SyntaxNode });
+    return true;
+  }
+}
+
+/** The module that an `import` or `export` statement names. */
+export function sourceOf(statement: SyntaxNode): string | undefined {
+  return isNode(statement.source) ? stringValue(statement.source) : undefined;
+}
+
+export function importedName(specifier: SyntaxNode): string {
+  if (specifier.type === "ImportNamespaceSpecifier") return NAMESPACE;
+  return isNode(specifier.imported) ? nameOf(specifier.imported) : "default";
+}
+
+function nameOf(node: unknown): string {
+  return stringValue(node as SyntaxNode) ?? String((node as SyntaxNode).name);
+}

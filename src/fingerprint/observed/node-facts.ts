@@ -1,0 +1,130 @@
+import { sha256 } from "../../core/hash.ts";
+import { freeNames, patternNames } from "../code/bindings.ts";
+import {
+  children,
+  isFunction,
+  isNode,
+  propertyName,
+  type SyntaxNode,
+  stringValue,
+  syntaxForm,
+  unwrap,
+} from "../code/syntax.ts";
+import { NAMESPACE } from "./module.ts";
+
+/** What one piece of code says, taken by itself. */
+export interface NodeFacts {
+  /** Of its syntax, so comments, layout and types do not count. */
+  hash: string;
+  /** The names that it uses and does not declare, sorted. */
+  names: string[];
+  /** For each such name, the properties that it reads. `NAMESPACE` stands for any other use of the name. */
+  members: Map<string, Set<string>>;
+  /** Its `import()` and `require()` calls. `from` is only the fixed start of a path that `isComputed`. */
+  loads: { from: string; isComputed: boolean; names: string[] }[];
+  /** The environment variables that it reads by name. */
+  variables: Set<string>;
+  /** It reads variables by a name that it computes, or hands the whole environment to other code. */
+  passesEnvironment: boolean;
+  /** Its string literals and property names. These may name a file or a variable. */
+  texts: Set<string>;
+  /** It calls something outside any function, and so as its module loads. */
+  callsAtOnce: boolean;
+}
+
+const LONGEST_TEXT = 300;
+const known = new WeakMap<SyntaxNode, NodeFacts>();
+
+/** `environmentNames` are the variables around the node that hold `process.env`. */
+export function factsOf(node: SyntaxNode, environmentNames: (name: string) => boolean): NodeFacts {
+  let facts = known.get(node);
+  if (!facts) {
+    facts = {
+      hash: sha256(JSON.stringify(syntaxForm(node))),
+      names: [...freeNames(node)].sort(),
+      members: new Map(),
+      loads: [],
+      variables: new Set(),
+      passesEnvironment: false,
+      texts: new Set(),
+      callsAtOnce: false,
+    };
+    gather(facts, node, environmentNames);
+    known.set(node, facts);
+  }
+  return facts;
+}
+
+function gather(facts: NodeFacts, root: SyntaxNode, holdsEnvironment: (name: string) => boolean): void {
+  const visit = (wrapped: SyntaxNode, field: string, above: SyntaxNode[], inFunction: boolean): void => {
+    const node = unwrap(wrapped);
+    const [parent] = above;
+    const isLabel = (field === "key" || field === "property") && !parent?.computed;
+    const text = isLabel ? (node.name as string | undefined) : textOf(node);
+    if (text !== undefined && text.length <= LONGEST_TEXT) facts.texts.add(text);
+    if (isEnvironment(node) || (node.type === "Identifier" && !isLabel && holdsEnvironment(node.name as string))) {
+      const names = usedProperties(field, parent);
+      for (const name of names) if (name !== NAMESPACE) facts.variables.add(name);
+      facts.passesEnvironment ||= names.includes(NAMESPACE);
+    } else if (/^(JSX)?Identifier$/.test(node.type) && !isLabel) {
+      const members = facts.members.get(node.name as string) ?? new Set();
+      for (const name of usedProperties(field, parent)) members.add(name);
+      facts.members.set(node.name as string, members);
+    } else if (/^(Call|New|Import|TaggedTemplate)Expression$/.test(node.type)) {
+      facts.callsAtOnce ||= !inFunction;
+      const load = loadOf(node, field, above);
+      if (load) facts.loads.push(load);
+    }
+    const within = [node, ...above.slice(0, 1)];
+    for (const [name, child] of children(node)) visit(child, name, within, inFunction || isFunction(node));
+  };
+  visit(root, "", [], false);
+}
+
+function textOf(node: SyntaxNode): string | undefined {
+  return node.type === "TemplateElement" ? (node.value as { cooked?: string }).cooked : stringValue(node);
+}
+
+/** `process.env`, `import.meta.env`, and the same with `globalThis.` before it. */
+function isEnvironment(node: SyntaxNode): boolean {
+  if (node.type !== "MemberExpression" || memberName(node) !== "env") return false;
+  const holder = unwrap(node.object as SyntaxNode);
+  return holder.type === "MetaProperty" || /^(process|Bun)$/.test(String(holder.name ?? memberName(holder)));
+}
+
+function memberName({ property, computed }: SyntaxNode): string | undefined {
+  if (!isNode(property)) return undefined;
+  return computed ? stringValue(property) : (property.name as string);
+}
+
+/** The properties that `parent` takes from its child in `field`: one in `a.b`, and several in `const { b, c } = a`. */
+function usedProperties(field: string, parent: SyntaxNode | undefined): string[] {
+  if (parent && field === "object") return [memberName(parent) ?? NAMESPACE];
+  const pattern = parent?.type === "VariableDeclarator" && field === "init" ? (parent.id as SyntaxNode) : undefined;
+  if (pattern?.type !== "ObjectPattern") return [NAMESPACE];
+  return (pattern.properties as SyntaxNode[]).map((property) => propertyName(property) ?? NAMESPACE);
+}
+
+function loadOf(
+  call: SyntaxNode,
+  field: string,
+  [parent, grandparent]: SyntaxNode[],
+): NodeFacts["loads"][0] | undefined {
+  const callee = isNode(call.callee) ? unwrap(call.callee) : undefined;
+  const isRequire =
+    callee?.name === "require" || (callee?.type === "CallExpression" && patternNames(callee)[0] === "createRequire");
+  const path = call.type === "ImportExpression" ? call.source : isRequire && (call.arguments as unknown[])[0];
+  if (!isNode(path)) return undefined;
+  const from = stringValue(path);
+  if (from === undefined) return { from: fixedStart(path), isComputed: true, names: [NAMESPACE] };
+  if (isRequire) return { from, isComputed: false, names: usedProperties(field, parent) };
+  const user = parent?.type === "AwaitExpression" ? grandparent : undefined;
+  const holds = (name: string) => isNode(user?.[name]) && unwrap(user[name]) === parent;
+  return { from, isComputed: false, names: usedProperties(["object", "init"].find(holds) ?? "", user) };
+}
+
+function fixedStart(wrapped: SyntaxNode): string {
+  const node = unwrap(wrapped);
+  if (node.type === "TemplateLiteral") return textOf((node.quasis as SyntaxNode[])[0] as SyntaxNode) ?? "";
+  return node.operator === "+" ? fixedStart(node.left as SyntaxNode) : (stringValue(node) ?? "");
+}

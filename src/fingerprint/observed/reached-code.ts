@@ -1,0 +1,146 @@
+import { basename, extname } from "node:path";
+import { sha256 } from "../../core/hash.ts";
+import { declarationCode } from "../code/source.ts";
+import type { DeclarationSite } from "../code/source-files.ts";
+import { isFunction, isNode, type SyntaxNode, unwrap } from "../code/syntax.ts";
+import { CodeWalk, type Piece } from "./code-walk.ts";
+import { type Module, moduleOf } from "./module.ts";
+import type { ModuleGraph } from "./module-graph.ts";
+import { OutsideChanges } from "./outside-changes.ts";
+
+/** Node's file modules, and packages whose name suggests that they read files. */
+const READS_FILES = /^node:(fs|child_process)\b|^(?!node:)[^#]*(\bfs\b|glob|file|nunjucks|handlebars|matter)/;
+const VARIABLE_NAME = /^[A-Z][A-Z0-9_]+$/;
+
+export interface CodeRoots {
+  /** A task's declaration. Absent for an agent task with no validator, and under a `version`. */
+  declaration?: { kind: string; site: DeclarationSite };
+  /** Files that count whole, such as a `command` agent's script. */
+  files: readonly string[];
+  /** The files that the run was started from. They are searched for statements that change what the task reads. */
+  entries: readonly string[];
+  isIgnored(path: string): boolean;
+}
+
+/** The project's code that a task reaches, and what that code says about the files and variables that it reads. */
+export class ReachedCode {
+  readonly pieces: readonly Piece[];
+  /** The same wherever the pieces lie, so moving a file or a function does not change it. */
+  readonly hash: string;
+  /** False if it all lies in the declaring files, whose code the fingerprint holds already. */
+  readonly goesBeyondFingerprint: boolean;
+  readonly declaring: readonly Module[];
+  readonly blindSpots: string[];
+  readonly #walk: CodeWalk;
+  readonly #assignments: Piece[];
+
+  constructor(graph: ModuleGraph, { declaration, files, entries, isIgnored }: CodeRoots) {
+    const parts = declaration ? declarationCode(declaration.kind, declaration.site) : [];
+    this.declaring = parts.map(({ file }) => moduleOf(file));
+    const walk = new CodeWalk(graph, this.declaring, ({ file }) => isIgnored(file.path));
+    for (const { file, roots } of parts) {
+      if (!roots) walk.addModule(moduleOf(file));
+      for (const [name, code] of roots ?? []) walk.add(moduleOf(file), name, code);
+    }
+    const load = (paths: readonly string[]) => paths.flatMap((path) => graph.load(path) ?? []);
+    for (const module of load(files.filter((path) => !isIgnored(path)))) walk.addModule(module);
+    walk.follow();
+    const starts = walk.read.size > 0 ? [...walk.modules, ...(declaration ? load(entries) : [])] : [];
+    const changes = new OutsideChanges(walk, graph.loadedBy(starts));
+    do changes.add();
+    while (walk.follow());
+
+    this.#walk = walk;
+    this.#assignments = changes.assignments;
+    this.pieces = walk.pieces;
+    const wiring = ({ uses }: Piece) => uses.map((used) => (typeof used === "string" ? used : used.index));
+    this.hash = sha256(JSON.stringify(walk.pieces.map((piece) => [hashOf(piece), wiring(piece)])));
+    this.goesBeyondFingerprint = [...walk.modules].some((module) => !this.declaring.includes(module));
+    const unseen = changes.unseen.map(({ name }) => `uses ${name}, which the run sets`);
+    this.blindSpots = [...new Set([...walk.blindSpots, ...unseen])];
+  }
+
+  get modules(): Module[] {
+    return [...this.#walk.modules];
+  }
+
+  /** Whether the code holds this string literal. */
+  mentions(text: string): boolean {
+    return this.pieces.some(({ facts }) => facts?.texts.has(text));
+  }
+
+  /**
+   * The environment variables that the code reads. Where it computes their names, as `env("MODEL")` and
+   * `schema.parse(process.env)` do, every word in capitals that it holds is taken for one.
+   */
+  variables(existing: readonly string[]): string[] {
+    const all = this.pieces.flatMap(({ facts }) => facts ?? []);
+    const named = all.flatMap(({ variables }) => [...variables]);
+    if (!this.computesVariableNames) return [...new Set(named)];
+    const words = all.flatMap(({ texts }) => [...texts]).filter((text) => VARIABLE_NAME.test(text));
+    const isPart = (word: string) => word.endsWith("_");
+    const completed = existing.filter((name) => words.some((word) => isPart(word) && name.startsWith(word)));
+    return [...new Set([...named, ...words.filter((word) => !isPart(word)), ...completed])];
+  }
+
+  get computesVariableNames(): boolean {
+    return this.pieces.some(({ facts }) => facts?.passesEnvironment);
+  }
+
+  /** The top-level pieces that may read a file as their module loads. */
+  loadTimeReaders(): Piece[] {
+    return this.pieces.filter(
+      (piece) =>
+        piece.code?.scopes.length === 1 && piece.facts?.callsAtOnce && !this.#isRoot(piece) && readsFiles(piece),
+    );
+  }
+
+  #isRoot({ code }: Piece): boolean {
+    const value = code && isNode(code.node.init) ? unwrap(code.node.init) : undefined;
+    // Declaring a task runs none of its code.
+    return isNode(value?.callee) && /task$/i.test(String(value.callee.name));
+  }
+
+  /** The pieces that may keep a file's content for later calls. A task that is given it then reads nothing itself. */
+  caches(): Piece[] {
+    const keepsState = ({ code }: Piece) => {
+      const value = code?.scopes.length === 1 && isNode(code.node.init) ? unwrap(code.node.init) : undefined;
+      if (value?.type !== "CallExpression" && value?.type !== "NewExpression") return false;
+      const inner = [value.callee as SyntaxNode, ...(value.arguments as SyntaxNode[])].map(unwrap);
+      return value.type === "NewExpression" || inner.some(isFunction) || inner[1]?.type === "Identifier";
+    };
+    return [...this.#assignments, ...this.pieces.filter(keepsState)].filter(readsFiles);
+  }
+
+  /** Whether a module that read this file as it loaded did so only for code that the task does not reach. */
+  isForOtherCode(module: Module, path: string): boolean {
+    const names = [basename(path), basename(path, extname(path))];
+    const isName = (text: string) => names.some((name) => text === name || text.endsWith(`/${name}`));
+    if (this.pieces.some(({ facts }) => [...(facts?.texts ?? [])].some(isName))) return false;
+    const isQuoted = (name: string) => ['"', "'", "`"].some((quote) => module.file.text.includes(name + quote));
+    return (
+      names.some(isQuoted) && !this.loadTimeReaders().some((piece) => piece.module === module && !namesFile(piece))
+    );
+  }
+}
+
+export function hashOf({ facts, module }: Piece): string {
+  return facts?.hash ?? module.wholeHash;
+}
+
+/** A piece, and all that it leads to. */
+export function reachedFrom(start: Piece): (Piece | string)[] {
+  const found = new Set<Piece | string>([start]);
+  for (const one of found) if (typeof one !== "string") for (const used of one.uses) found.add(used);
+  return [...found];
+}
+
+function readsFiles(piece: Piece): boolean {
+  return reachedFrom(piece).some((used) => typeof used === "string" && READS_FILES.test(used));
+}
+
+/** Whether a piece reads one file whose name it spells out, and not files whose names it gets from elsewhere. */
+function namesFile({ module, code }: Piece): boolean {
+  const text = module.file.text.slice(code?.node.start, code?.node.end);
+  return /["'][^"']+["']/.test(text.replace(/["']utf-?8["']/g, "")) && !/readdir|glob|\$\{|=>|\bfor\b/i.test(text);
+}

@@ -1,0 +1,131 @@
+/** An agent is another process, so what it reads is worked out from its setup, its tool calls and its requests. */
+
+import { resolve } from "node:path";
+import { agentSettings } from "../../agents/launch/settings.ts";
+import { agentUse, instructionFiles } from "../../agents/observed/index.ts";
+import type { RunContext } from "../../context/run-context.ts";
+import type { TaskCall } from "../../context/task-backend.ts";
+import { orError, unlessError } from "../../core/fallible.ts";
+import { mapStrings } from "../../core/json.ts";
+import { plural } from "../../core/text.ts";
+import { ExchangeReader } from "../../http/play/exchange-reader.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import type { StoredExchanges } from "../../tape/exchanges/format.ts";
+import type { Attempt, FileChange } from "../../tape/format.ts";
+import { ABSENT } from "../../tape/observed.ts";
+import { contentKey } from "../../workspace/file-state.ts";
+import { agentSettingNames, OWN_SETTINGS } from "./agent-settings.ts";
+import type { Observation } from "./observation.ts";
+
+/** Past this many files, a workspace is not searched for the text of an agent's requests. */
+const MOST_SEARCHED = 3000;
+
+/** Before the launch: the agent's settings, its script, and the files that it reads without being asked. */
+export function observeSetup(
+  observation: Observation,
+  { declared }: TaskCall,
+  run: RunContext,
+  name = declared.agent?.route.agent,
+): void {
+  const settings = name === undefined ? undefined : unlessError(orError(() => agentSettings(name, run.config)));
+  if (!settings || !declared.agent || run.taskStub) return;
+  const cwd = run.workspace.root;
+  for (const own of OWN_SETTINGS) observation.settings.add(own);
+  observation.withOuter((one) => {
+    for (const setting of agentSettingNames(settings.name)) one.settings.add(setting);
+  });
+  const { globs, files, blindSpots } = instructionFiles(settings, cwd);
+  observation.readAll(globs);
+  for (const path of files) observation.use("read", resolve(cwd, path));
+  for (const what of blindSpots) observation.blindSpot(what);
+  const commands = [[...settings.command, ...(settings.args ?? [])]];
+  for (const [server, how] of Object.entries(declared.agent.mcpServers)) {
+    if ("command" in how) commands.push([how.command, ...(how.args ?? [])]);
+    observation.withOuter((one) => one.untaped.add(`the MCP server ${server}`));
+  }
+  for (const words of commands) for (const root of new Set([cwd, run.sources.root])) observation.namedBy(words, root);
+}
+
+export interface AgentEvidence {
+  attempt: Attempt;
+  /** Redacted JSON lines. */
+  transcript: string | undefined;
+  exchanges: StoredExchanges | undefined;
+  blobs: BlobSource;
+  /** What it did to the paths that its task declares. */
+  changes: readonly FileChange[];
+}
+
+/** After an attempt. Gives the files that the agent is known to have replaced without reading them. */
+export function observeUse(
+  observation: Observation,
+  call: TaskCall,
+  evidence: AgentEvidence,
+  run: RunContext,
+): string[] {
+  const { attempt, transcript = "", changes } = evidence;
+  const settings =
+    attempt.agent === undefined
+      ? undefined
+      : unlessError(orError(() => agentSettings(attempt.agent as string, run.config)));
+  if (!settings || run.taskStub) return [];
+  if (attempt.agent !== call.declared.agent?.route.agent) observeSetup(observation, call, run, attempt.agent);
+  const cwd = run.workspace.root;
+  const events = transcript
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => mapStrings(JSON.parse(line), run.codec.places.restore));
+  const use = agentUse({ type: settings.type, cwd, transcript: events });
+  const isCommand = settings.type === "command";
+  const before = new Map(changes.map(({ path, before: state }) => [path, state]));
+  const quoted = use.opaque || isCommand ? filesQuotedIn(sentText(evidence), observation, run) : [];
+
+  for (const given of [...use.read, ...quoted.filter((path) => !before.has(path))]) {
+    // The agent's own temporary directory is a placeholder here.
+    if (given.includes("{{flowtape:")) continue;
+    const path = run.observer.files.locate(resolve(cwd, given));
+    const state = typeof path === "string" ? before.get(path) : undefined;
+    if (state === undefined) observation.use("read", resolve(cwd, given));
+    else if (state?.type !== "directory")
+      observation.found(path as string, state?.type === "file" ? contentKey(state) : ABSENT);
+  }
+  for (const glob of use.listed.filter((one) => !one.startsWith("/"))) observation.listedAtStart([glob], changes);
+  for (const what of use.blindSpots) observation.blindSpot(run.codec.text(what));
+  if (isCommand)
+    observation.blindSpot(
+      `ran the agent ${settings.name}, whose reads are seen only where they reach the model or a file that it edits`,
+    );
+  observation.ranProgram ||= use.opaque || isCommand;
+  return use.overwritten;
+}
+
+/** The files whose text turns up in the requests. */
+function filesQuotedIn(sent: string, observation: Observation, { observer, workspace }: RunContext): string[] {
+  if (sent === "") return [];
+  const paths = [...workspace.survey().keys()].filter(
+    (path) => !observer.files.isUnshared(path) || sent.includes(path),
+  );
+  const searched = paths.length > MOST_SEARCHED ? paths.filter((path) => sent.includes(path)) : paths;
+  if (paths.length > MOST_SEARCHED)
+    observation.blindSpot(`may have read any of ${plural(paths.length, "file")}, too many to search`);
+  return searched.filter((path) => {
+    const lines = (observer.files.shortText(path, 2 ** 18) ?? "").split("\n").map((line) => line.trim());
+    // The longest lines are the least likely to be in another file too.
+    const sample = lines
+      .sort((a, b) => b.length - a.length)
+      .slice(0, 3)
+      .filter(Boolean);
+    return sample.join("").length >= 8 && sample.every((line) => sent.includes(line));
+  });
+}
+
+/** All the text of an agent's requests. Later requests share the objects of earlier ones, and each is read once. */
+function sentText({ exchanges, blobs }: AgentEvidence): string {
+  if (!exchanges) return "";
+  const reader = new ExchangeReader(exchanges, blobs);
+  const values = new Set<unknown>(exchanges.calls.map((_, position) => reader.request(position)));
+  for (const value of values) if (value instanceof Object) for (const inner of Object.values(value)) values.add(inner);
+  const texts = [...values].filter((value) => typeof value === "string");
+  // A tool's result is often JSON inside a string.
+  return texts.flatMap((text) => (text.includes("\\") ? [text, text.replace(/\\(["\\])/g, "$1")] : text)).join("\n");
+}

@@ -1,0 +1,74 @@
+import { basename, isAbsolute } from "node:path";
+import type { RunContext } from "../../context/run-context.ts";
+import type { TaskCall } from "../../context/task-backend.ts";
+import { type Json, mapStrings, ownEntry } from "../../core/json.ts";
+import { tapedUrl } from "../../http/hosts.ts";
+import { comparedValue } from "./variables.ts";
+
+/** How an agent is set up, as named values. A name is an option of the task, such as `maxTurns`, or a path into the config. */
+
+const AGENT_FIELDS = ["type", "command", "args", "allowedTools", "permissionMode", "sandbox"] as const;
+
+export function agentSettingNames(agent: string): string[] {
+  return [`agents.${agent}`];
+}
+
+/** A played task does not call the tasks inside it, so the config that routes those counts for the outer one. */
+export function routingSettingNames(kind: string): string[] {
+  return [`tasks.${kind}`, "defaults", "--model"];
+}
+
+export const OWN_SETTINGS = ["maxTurns", "mcpServers"];
+
+/** Today's value of a setting, without what differs from machine to machine. Null where it is not set. */
+export function settingValue(name: string, { declared }: TaskCall, run: RunContext): Json {
+  const { config } = run;
+  const [group, member] = [name.split(".", 1)[0], name.slice(name.indexOf(".") + 1)];
+  const routing = ({ agent, model, maxTurns }: NonNullable<typeof config.defaults> = {}) => ({
+    agent,
+    model,
+    maxTurns,
+  });
+  const values: Record<string, () => unknown> = {
+    maxTurns: () => declared.agent?.maxTurns,
+    mcpServers: () =>
+      Object.fromEntries(
+        Object.entries(declared.agent?.mcpServers ?? {}).map(([server, how]) => [
+          server,
+          "url" in how ? tapedUrl(how.url).replace(/\?.*/, "") : [basename(how.command), ...(how.args ?? [])],
+        ]),
+      ),
+    agents: () => {
+      const entry = ownEntry(config.agents, member) ?? {};
+      const fields = Object.fromEntries(AGENT_FIELDS.map((field) => [field, entry[field]]));
+      const [program = "", ...args] = entry.command ?? [];
+      // Where a built-in agent is installed does not count. What it is given does.
+      const isBuiltIn = !["command", "acp"].includes(entry.type ?? member);
+      const command = isBuiltIn ? args : [basename(program), ...args];
+      return {
+        ...fields,
+        type: entry.type === member ? undefined : entry.type,
+        command: command.length > 0 ? command : undefined,
+      };
+    },
+    tasks: () => routing(ownEntry(config.tasks, member)),
+    defaults: () => routing(config.defaults),
+    "--model": () => run.model,
+  };
+  const plain = JSON.parse(JSON.stringify(ownEntry(values, group ?? "")?.() ?? null));
+  if (JSON.stringify(plain) === "{}") return null;
+  return mapStrings(run.codec.canonical(plain, name), withoutDirectory);
+}
+
+/** Paths in the workspace are placeholders by now. Any other absolute path is this machine's. */
+function withoutDirectory(text: string): string {
+  const [, flag = "", path = ""] = /^(--?[\w-]+=)?(.*)$/s.exec(text) ?? [];
+  return isAbsolute(path) ? `${flag}…/${basename(path)}` : text;
+}
+
+/** The variables that the config gives an agent. Their values may be anybody's, so they are compared off the tape. */
+export function agentEnvironment(agent: string, { config, codec }: RunContext): string {
+  const entries = Object.entries(ownEntry(config.agents, agent)?.env ?? {}).sort();
+  const counted = entries.filter(([name, value]) => comparedValue(name, value, codec) !== undefined);
+  return counted.length > 0 ? codec.text(JSON.stringify(counted)) : "";
+}

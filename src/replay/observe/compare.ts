@@ -1,0 +1,245 @@
+/** Whether what a tape's task was seen to use is still the same, and if not, how it differs. */
+
+import type { RunContext } from "../../context/run-context.ts";
+import type { TaskCall } from "../../context/task-backend.ts";
+import { orNothing } from "../../core/fallible.ts";
+import { sha256 } from "../../core/hash.ts";
+import { ownEntry } from "../../core/json.ts";
+import { unobserved } from "../../core/process/activity.ts";
+import type { Difference, Fingerprinted } from "../../core/types/fingerprint.ts";
+import { differences, inLines, inValue, sameFingerprint } from "../../fingerprint/compare.ts";
+import type { ReachedCode } from "../../fingerprint/observed/reached-code.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import type { Tape } from "../../tape/format.ts";
+import { ABSENT, GLOB_SEPARATOR, type Observed, observedFiles, observedPieces, PRESENT } from "../../tape/observed.ts";
+import { agentEnvironment, settingValue } from "./agent-settings.ts";
+import type { Ignored } from "./observer.ts";
+import { piecesOf, storedListing } from "./store.ts";
+import type { Unshared } from "./unshared-hashes.ts";
+import { comparedValue } from "./variables.ts";
+
+type Found = Omit<Difference, "part">;
+
+/** One call's comparison with the tapes that it might get. Each is compared once. */
+export class TapeComparison {
+  readonly #call: TaskCall;
+  readonly #fingerprint: Fingerprinted;
+  readonly #run: RunContext;
+  #last: { tape: Tape; check: TapeCheck | undefined } | undefined;
+
+  constructor(call: TaskCall, fingerprint: Fingerprinted, run: RunContext) {
+    this.#call = call;
+    this.#fingerprint = fingerprint;
+    this.#run = run;
+  }
+
+  readonly matches = (tape: Tape): boolean => sameFingerprint(tape, this.#fingerprint) && !this.#checkOf(tape)?.differs;
+
+  differences(tape: Tape): Difference[] {
+    const observed = this.#checkOf(tape)?.differences() ?? [];
+    return [
+      ...differences(tape, this.#fingerprint),
+      ...observed.map((found) => ({ part: "observed" as const, ...found })),
+    ];
+  }
+
+  /** The variables and files that cannot be compared in this checkout. */
+  unchecked(tape: Tape): string[] {
+    return this.#checkOf(tape)?.unchecked ?? [];
+  }
+
+  /** A tape with no observations has nothing to differ in. Nor has a task that runs in every replay, or a whole recording. */
+  #checkOf(tape: Tape): TapeCheck | undefined {
+    const [call, run] = [this.#call, this.#run];
+    if (this.#last?.tape !== tape) {
+      const ignored = tape.observed && !call.alwaysRun && run.playback && run.observer.ignoredFor(call);
+      this.#last = { tape, check: ignored ? new TapeCheck(tape, call, run, ignored) : undefined };
+    }
+    return this.#last.check;
+  }
+}
+
+class TapeCheck {
+  readonly #tape: Tape;
+  readonly #observed: Observed;
+  readonly #call: TaskCall;
+  readonly #run: RunContext;
+  readonly #ignored: Ignored;
+  readonly #blobs: BlobSource;
+  readonly unchecked: string[] = [];
+  #others: Found[] | undefined;
+  #own: { hashes: Unshared | undefined } | undefined;
+
+  constructor(tape: Tape, call: TaskCall, run: RunContext, ignored: Ignored) {
+    this.#tape = tape;
+    this.#observed = tape.observed as Observed;
+    this.#call = call;
+    this.#run = run;
+    this.#ignored = ignored;
+    this.#blobs = run.deck?.blobs as BlobSource;
+  }
+
+  get differs(): boolean {
+    return this.#changedCode() !== undefined || this.#besidesCode().length > 0;
+  }
+
+  differences(): Found[] {
+    return [...this.#code(), ...this.#besidesCode()];
+  }
+
+  #besidesCode(): Found[] {
+    this.#others ??= unobserved(() => [
+      ...[...this.#files(), ...this.#listings(), ...this.#variables(), ...this.#settings()],
+      ...(this.#observed.unshared ?? []).flatMap((name) => this.#unshared(name)),
+    ]);
+    return this.#others;
+  }
+
+  /** Today's code, unless it is the recorded one. */
+  #changedCode(): ReachedCode | undefined {
+    const recorded = this.#observed.code;
+    if (!recorded && !this.#call.declared.site) return undefined;
+    const today = this.#run.observer.codeOf(this.#call, recorded?.whole);
+    return (recorded ? recorded.hash !== today.hash : today.goesBeyondFingerprint) ? today : undefined;
+  }
+
+  /** The hashes that were kept off the tape. Undefined unless this checkout recorded it. */
+  get #hashes(): Unshared | undefined {
+    this.#own ??= { hashes: this.#run.observer.unshared.of(this.#tape) };
+    return this.#own.hashes;
+  }
+
+  #code(): Found[] {
+    const recorded = this.#observed.code;
+    const today = this.#changedCode();
+    if (!today) return [];
+    const before = orNothing(() => observedPieces(this.#observed, this.#blobs)) ?? [];
+    const after = piecesOf(today, this.#run, { withLines: true });
+    const [had, has] = [before, after].map((pieces) => new Set(pieces.map(({ hash }) => hash)));
+    const gone = before.filter(({ hash, file }) => !has?.has(hash) && !this.#ignored.path(file));
+    const declaring = today.declaring.map(({ file }) => this.#run.observer.files.nameOf(file.path));
+    // The fingerprint explains a change in the declaring file's own code.
+    const isExplained =
+      typeof this.#call.fingerprint !== "string" && !sameFingerprint(this.#tape, this.#call.fingerprint);
+    const fresh = after.filter(({ hash }) => !had?.has(hash));
+    const changed = fresh.filter(({ file }) => !isExplained || !declaring.includes(file));
+    const found = changed.flatMap(({ file, name, hash, text, line = 1 }): Found[] => {
+      const old = gone.find((one) => one.name === name && one.file === file) ?? gone.find((one) => one.name === name);
+      const lines =
+        old?.text !== undefined && text !== undefined ? inLines(file, old.text.split("\n"), text.split("\n")) : [];
+      if (lines.length > 0) return lines.map((one) => ({ ...one, line: (one.line ?? 1) + line - 1 }));
+      return [{ path: `${name} in ${file}:${line}`, before: old?.hash ?? null, after: hash }];
+    });
+    if (found.length > 0 || isExplained) return found;
+    // The tape was recorded before `observe.ignore` took some of its code out, and the rest is the same.
+    if (before.some(({ file }) => this.#ignored.path(file))) return [];
+    const removed = gone.map(({ file, name, hash }) => ({ path: `${name} in ${file}`, before: hash, after: null }));
+    return removed.length > 0
+      ? removed
+      : [{ path: "what its imports stand for", before: recorded?.hash ?? null, after: today.hash }];
+  }
+
+  #files(): Found[] {
+    const { files } = this.#run.observer;
+    const recorded = orNothing(() => observedFiles(this.#observed, this.#blobs));
+    if (!recorded)
+      return [{ path: "the list of files that it read", before: this.#observed.filesBlob ?? null, after: null }];
+    return Object.entries(recorded).flatMap(([path, before]) => {
+      if (this.#ignored.path(path)) return [];
+      const after = files.stateOf(path);
+      if (isSameState(before, after)) return [];
+      // A colleague's own ignored file, such as `.env.local`, is not the tape's concern.
+      if (before === ABSENT && files.isUnshared(path) && !this.#hashes) return this.#cannotCheck(path);
+      const old = this.#observed.texts?.includes(before)
+        ? orNothing(() => this.#blobs.get(before).toString())
+        : undefined;
+      const text = old === undefined ? undefined : files.shortText(path);
+      const lines =
+        old !== undefined && text !== undefined
+          ? inLines(path, old.split("\n"), this.#run.codec.redactor.text(text).split("\n"))
+          : [];
+      return lines.length > 0 ? lines : [fileDifference(path, before, after)];
+    });
+  }
+
+  #listings(): Found[] {
+    return Object.entries(this.#observed.listings ?? {}).flatMap(([key, recorded]): Found[] => {
+      if (this.#ignored.path(key)) return [];
+      const { shared, unshared } = this.#run.observer.files.list(key.split(GLOB_SEPARATOR));
+      const others = sha256(unshared.filter((path) => !this.#ignored.path(path)).join("\0"));
+      const known = ownEntry(this.#hashes, `list:${key}`) ?? others;
+      const found = known === others ? [] : [{ path: `the git-ignored files in ${key}`, before: known, after: others }];
+      const today = storedListing(shared, this.#ignored, this.#run);
+      if (typeof recorded === "string" || typeof today === "string") {
+        const [before = null, after = null] = [recorded, today].map((one) =>
+          typeof one === "string" ? one : sha256(one.join("\0")),
+        );
+        return before === after ? found : [...found, { path: `the list of files in ${key}`, before, after }];
+      }
+      const missing = (from: string[], to: string[]) =>
+        from.filter((path) => !to.includes(path) && !this.#ignored.path(path));
+      return [
+        ...found,
+        ...missing(today, recorded).map((path) => fileDifference(path, ABSENT, PRESENT)),
+        ...missing(recorded, today)
+          .filter((path) => !ownEntry(this.#observed.files, path))
+          .map((path) => fileDifference(path, PRESENT, ABSENT)),
+      ];
+    });
+  }
+
+  #variables(): Found[] {
+    const { codec, observer } = this.#run;
+    return Object.entries(this.#observed.variables ?? {}).flatMap(([name, recorded]): Found[] => {
+      const today = this.#ignored.variable(name) ? undefined : comparedValue(name, process.env[name], codec);
+      if (today === undefined || today === recorded) return [];
+      const path = `$${name}`;
+      const hash = observer.options.hasOwnEnvironment ? undefined : ownEntry(this.#hashes, path);
+      if (hash === undefined && (recorded === true || today === false)) return this.#cannotCheck(path);
+      if (today !== false && hash === sha256(today)) return [];
+      // A value that is not on the tape must not reach a report either.
+      const after =
+        today === false ? "(unset)" : typeof recorded === "string" ? today : recorded ? "(another value)" : "(set)";
+      return [{ path, before: typeof recorded === "string" ? recorded : recorded ? "(set)" : "(unset)", after }];
+    });
+  }
+
+  #settings(): Found[] {
+    // A stub agent stands in for every agent, whatever the config says of them.
+    return Object.entries(this.#run.taskStub ? {} : (this.#observed.settings ?? {})).flatMap(([name, recorded]) => {
+      const found = inValue(name, recorded ?? undefined, settingValue(name, this.#call, this.#run) ?? undefined);
+      const before = name.startsWith("agents.") ? ownEntry(this.#hashes, `env:${name}`) : undefined;
+      const after = before && sha256(agentEnvironment(name.slice("agents.".length), this.#run));
+      return before === after
+        ? found
+        : [...found, { path: `${name}.env`, before: before ?? null, after: after ?? null }];
+    });
+  }
+
+  /** Listings and agents' variables are compared above, so for those it only says when they cannot be. */
+  #unshared(name: string): Found[] {
+    const [, kind, what = name] = /^(list|env):(.*)$/s.exec(name) ?? [];
+    if (this.#ignored.path(what)) return [];
+    const before = ownEntry(this.#hashes, name);
+    if (before === undefined)
+      return this.#cannotCheck(kind === "list" ? `the git-ignored files in ${what}` : kind ? `${what}.env` : name);
+    const after = kind ? before : this.#run.observer.files.stateOf(name);
+    // The hash of a short private file would give its content away.
+    return isSameState(before, after)
+      ? []
+      : [{ path: name, before: "(as recorded)", after: after === ABSENT ? "(absent)" : "(other content)" }];
+  }
+
+  #cannotCheck(name: string): [] {
+    this.unchecked.push(name);
+    return [];
+  }
+}
+
+function isSameState(recorded: string, today: string): boolean {
+  return recorded === today || (recorded === PRESENT && today !== ABSENT);
+}
+
+function fileDifference(path: string, before: string, after: string): Found {
+  return { path, before: before === ABSENT ? null : before, after: after === ABSENT ? null : after };
+}

@@ -1,0 +1,40 @@
+/** A played task does not call the tasks inside it, so all that they depend on must count for it too. */
+import type { RunContext } from "../../context/run-context.ts";
+import type { TaskCall } from "../../context/task-backend.ts";
+import { orNothing } from "../../core/fallible.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import type { Tape } from "../../tape/format.ts";
+import { GLOB_SEPARATOR, observedFiles, PRESENT } from "../../tape/observed.ts";
+import { OWN_SETTINGS, routingSettingNames } from "./agent-settings.ts";
+import type { Observation } from "./observation.ts";
+
+/** What a nested call declares. Call it before that task starts. */
+export function observeNestedCall(outer: Observation, call: TaskCall, run: RunContext): void {
+  const { inputs, hasOutsideState, agent } = call.declared;
+  outer.readAll(inputs);
+  const { sources = {} } = typeof call.fingerprint === "string" ? {} : call.fingerprint.definition;
+  for (const path of Object.keys(sources ?? {})) outer.use("read", run.sources.absolute(path));
+  if (agent?.plugin !== undefined) outer.use("read", agent.plugin);
+  if (hasOutsideState) outer.blindSpot(`called ${call.kind}, whose outsideState is checked only when it is called`);
+  outer.withOuter((one) => {
+    one.nested.push(call);
+    for (const name of agent ? routingSettingNames(call.kind) : []) one.settings.add(name);
+  });
+}
+
+/** What a nested task was seen to use when its own tape was recorded, for one that is played or ran in another run. */
+export function observeNestedTape(outer: Observation, tape: Tape, blobs: BlobSource): void {
+  const { observed = {}, blindSpots = [] } = tape;
+  for (const path of Object.keys(tape.inputs.files ?? {})) outer.read(path);
+  for (const [path, state] of Object.entries(orNothing(() => observedFiles(observed, blobs)) ?? {}))
+    outer.read(path, state === PRESENT ? "probe" : "read");
+  for (const name of observed.unshared ?? []) if (!/^(list|env):/.test(name)) outer.read(name);
+  for (const key of Object.keys(observed.listings ?? {})) outer.listed(key.split(GLOB_SEPARATOR));
+  outer.withOuter((one) => {
+    for (const what of blindSpots) one.blindSpots.add(what);
+    for (const what of observed.untaped ?? []) one.untaped.add(what);
+    for (const path of observed.code?.whole ?? []) one.scripts.add(path);
+    for (const name of Object.keys(observed.variables ?? {})) one.variables.add(name);
+    for (const name of Object.keys(observed.settings ?? {})) if (!OWN_SETTINGS.includes(name)) one.settings.add(name);
+  });
+}

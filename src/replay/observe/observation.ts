@@ -1,0 +1,200 @@
+import { statSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, resolve } from "node:path";
+import type { RunContext } from "../../context/run-context.ts";
+import type { TaskCall } from "../../context/task-backend.ts";
+import { now } from "../../core/clock.ts";
+import { ancestorsOf, byCodeUnit } from "../../core/fs/paths.ts";
+import type { ActivityListener, Caller, FileAccess } from "../../core/process/activity.ts";
+import { clip } from "../../core/text.ts";
+import { CODE_FILE } from "../../fingerprint/observed/module.ts";
+import type { FileChange } from "../../tape/format.ts";
+import { ABSENT, GLOB_SEPARATOR, PRESENT } from "../../tape/observed.ts";
+import { lookAt } from "../../workspace/file-state.ts";
+import { Patterns } from "../../workspace/patterns.ts";
+import { listingGlob } from "./observer.ts";
+import { isEnvFile } from "./project-files.ts";
+
+const MOST_TEXTS = 8;
+
+/**
+ * Collects what one task uses while it really runs, over all its attempts. Whatever a nested task uses is passed on to
+ * the observation of the task around it.
+ */
+export class Observation implements ActivityListener {
+  /** The state of each file when the task first used it. */
+  readonly files = new Map<string, string>();
+  /** The text that the first few short files had then. */
+  readonly texts = new Map<string, string>();
+  readonly listings = new Map<string, { shared: string[]; unshared: string[] }>();
+  /** Code files that count whole. */
+  readonly scripts = new Set<string>();
+  /** Variables that the code of nested tasks reads. */
+  readonly variables = new Set<string>();
+  readonly settings = new Set<string>();
+  readonly blindSpots = new Set<string>();
+  readonly untaped = new Set<string>();
+  /** The tasks that were called inside it. */
+  readonly nested: TaskCall[] = [];
+  /** The environment as the task found it. */
+  readonly environment = { ...process.env };
+  /** It started a program, which may have changed files in ways that were not seen. */
+  ranProgram = false;
+  readonly #written = new Set<string>();
+  readonly #startedAt = now();
+  readonly #run: RunContext;
+  readonly #outer: Observation | undefined;
+
+  constructor(run: RunContext, outer?: Observation) {
+    this.#run = run;
+    this.#outer = outer;
+  }
+
+  /** Does something for this task and for every task around it. */
+  withOuter(note: (observation: Observation) => void): void {
+    note(this);
+    this.#outer?.withOuter(note);
+  }
+
+  file(access: FileAccess, absolute: string, caller: Caller): void {
+    this.#run.observer.file(access, absolute, caller);
+    if (caller.isPackage && isEnvFile(absolute)) return;
+    // Packages look for their own settings all over the disk.
+    this.use(access, absolute, { mayBeOutside: caller.isPackage || access === "probe" });
+  }
+
+  /** Notes an access to an absolute path. */
+  use(access: FileAccess, absolute: string, { mayBeOutside = false } = {}): void {
+    const path = this.#run.observer.files.locate(absolute);
+    if (typeof path === "object") {
+      if (!mayBeOutside && access !== "write" && access !== "makeDirectory")
+        this.blindSpot(`read ${absolute.replace(homedir(), "~")}, outside the project`);
+    } else if (path === undefined) return;
+    else if (access === "write" || access === "makeDirectory") this.wrote(path, access);
+    else if (access === "list" || access === "listAll") this.listed([listingGlob(path, access)]);
+    else this.read(path, access);
+  }
+
+  read(path: string, access: "read" | "probe" = "read"): void {
+    if (this.#isOwnWork(path)) return;
+    const { files } = this.#run.observer;
+    const known = this.files.get(path);
+    if (known !== undefined && (known !== PRESENT || access === "probe")) return;
+    const stats = lookAt(files.absolute(path), statSync);
+    // A directory that exists is compared by what is read from it. A copy of one is a read of all that it holds.
+    if (stats?.isDirectory()) {
+      if (access === "read") this.readAll([listingGlob(path, "listAll")]);
+      return;
+    }
+    // What a program of the task's own has made is the task's work too.
+    if (this.ranProgram && stats && stats.ctimeMs > this.#startedAt + 1 && !files.isUnshared(path)) return;
+    const state = stats && access === "probe" ? PRESENT : files.stateOf(path);
+    this.found(path, state, access === "read" && this.texts.size < MOST_TEXTS ? files.shortText(path) : undefined);
+  }
+
+  /** Notes that the task depends on a file having had this state. */
+  found(path: string, state: string, text?: string): void {
+    this.withOuter((one) => {
+      if (one.#isOwnWork(path) || (one.files.get(path) ?? PRESENT) !== PRESENT) return;
+      one.files.set(path, state);
+      if (text !== undefined && one.texts.size < MOST_TEXTS) one.texts.set(path, text);
+    });
+  }
+
+  wrote(path: string, access: FileAccess = "write"): void {
+    this.withOuter((one) => {
+      // Making a directory where there is none gives the same result as finding one.
+      if (access === "makeDirectory" && one.files.get(path) === ABSENT) one.files.delete(path);
+      if (access === "write") one.#written.add(path);
+    });
+  }
+
+  #isOwnWork(path: string): boolean {
+    return this.#written.size > 0 && [path, ...ancestorsOf(path)].some((one) => this.#written.has(one));
+  }
+
+  /** Notes which paths match these globs. */
+  listed(globs: readonly string[]): string[] {
+    const key = globs.join(GLOB_SEPARATOR);
+    const { shared, unshared } = this.#run.observer.files.list(globs);
+    this.withOuter((one) => {
+      if (one.listings.has(key)) return;
+      const isOthers = (path: string) => !one.#isOwnWork(path);
+      // What the task has written there by now may or may not have been there before, so the listing proves nothing.
+      if (shared.every(isOthers) && unshared.every(isOthers)) one.listings.set(key, { shared, unshared });
+      else if (shared.some(isOthers)) one.blindSpots.add(`listed \`${key}\` after writing there`);
+    });
+    return [...shared, ...unshared];
+  }
+
+  /** As `listed`, for a listing that is learnt of only afterwards: `changes` are taken back from what is there now. */
+  listedAtStart(globs: readonly string[], changes: readonly FileChange[]): void {
+    const patterns = new Patterns(globs);
+    const { shared, unshared } = this.#run.observer.files.list(globs);
+    const made = new Set(changes.filter(({ before }) => !before).map(({ path }) => path));
+    const gone = changes.filter(({ path, after }) => !after && patterns.matches(path)).map(({ path }) => path);
+    const found = {
+      shared: [...shared.filter((path) => !made.has(path)), ...gone].sort(byCodeUnit),
+      unshared: unshared.filter((path) => !made.has(path)),
+    };
+    const key = globs.join(GLOB_SEPARATOR);
+    this.withOuter((one) => {
+      const isOwnWork = found.shared.some((path) => one.#isOwnWork(path));
+      if (!one.listings.has(key) && !isOwnWork) one.listings.set(key, found);
+    });
+  }
+
+  /** Notes which files match these globs, and their content. */
+  readAll(globs: readonly string[]): void {
+    const { files } = this.#run.observer;
+    for (const path of globs.length > 0 ? this.listed(globs) : []) {
+      if (!lookAt(files.absolute(path), statSync)?.isDirectory()) this.read(path);
+    }
+  }
+
+  program(words: string[], cwd: string): void {
+    const [program = "", ...args] =
+      /^(ba|da|z)?sh$/.test(basename(words[0] ?? "")) && words[1] === "-c" ? words.slice(2) : words;
+    const line = [/\s/.test(program) ? program : basename(program), ...args].join(" ");
+    this.namedBy(line.split(/[\s"'=;|&<()]+/).concat(args), cwd);
+    this.blindSpot(`ran \`${clip(this.#run.codec.text(line).replace(/\s+/g, " "), 80)}\``);
+    this.withOuter((one) => {
+      one.ranProgram = true;
+    });
+  }
+
+  /** Takes the words of a command that name files for files that it reads. The first, if it is code, is its script. */
+  namedBy(words: readonly string[], cwd: string): void {
+    const { files } = this.#run.observer;
+    let mayBeScript = true;
+    for (const word of words.filter((one) => one !== "" && one.length < 500 && !/[\0\n]/.test(one))) {
+      const path = files.locate(resolve(cwd, word.replace(/^--?[\w-]+=/, "")));
+      if (typeof path !== "string" || !lookAt(files.absolute(path), statSync)?.isFile()) continue;
+      const isRun =
+        mayBeScript && CODE_FILE.test(path) && words.some((one) => /(^|\/)(node|tsx|bun|deno)(\.exe)?$/.test(one));
+      if (isRun && !this.#isOwnWork(path)) this.withOuter((one) => one.scripts.add(path));
+      else this.read(path);
+      mayBeScript = false;
+    }
+  }
+
+  /** A replay checks a tape when its task is called, so a file that another task writes only after that is not there yet. */
+  warnOfRaces({ key, kind, readyAt }: TaskCall): void {
+    for (const path of this.#run.deck && !this.#outer ? this.files.keys() : []) {
+      const writer = this.#run.observer.files.writerOf(path);
+      if (!writer || writer.key === key || writer.at < readyAt) continue;
+      this.#run.warn(
+        `${key} read ${path}, which ${writer.key} wrote after ${key} was called, so its tape may never be fresh\n  await ${writer.key} first, or add the file to the inputs of ${kind}`,
+      );
+    }
+  }
+
+  blindSpot(what: string): void {
+    this.withOuter((one) => one.blindSpots.add(what));
+  }
+
+  passedThrough(host: string): void {
+    this.blindSpot(`called ${host}, which is not taped`);
+    this.withOuter((one) => one.untaped.add(host));
+  }
+}

@@ -1,0 +1,169 @@
+import { readFileSync, statSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, isAbsolute, join, posix, relative } from "node:path";
+import { performance } from "node:perf_hooks";
+import type { RunContext } from "../../context/run-context.ts";
+import { now } from "../../core/clock.ts";
+import { orNothing } from "../../core/fallible.ts";
+import { ancestorsOf, byCodeUnit, pathWithin, toPosix } from "../../core/fs/paths.ts";
+import { ABSENT, PRESENT } from "../../tape/observed.ts";
+import { repositoryOf } from "../../workspace/copy/scratch.ts";
+import { digestFile, isText, lookAt, signatureOf } from "../../workspace/file-state.ts";
+import { ignoredPaths } from "../../workspace/ignored.ts";
+import { Patterns } from "../../workspace/patterns.ts";
+import type { Workspace } from "../../workspace/workspace.ts";
+
+/** Starts the path of a file that is in the project, when the workspace is a fixture and so does not hold it. */
+const IN_PROJECT = "{{flowtape:project}}/";
+const NEVER_COUNTS = /(^|\/)(\.git|node_modules)(\/|$)/;
+const SYSTEM_PATH = /^\/(proc|dev|sys|etc|usr|lib\w*|bin|sbin|var|run)(\/|$)/;
+const ENV_FILE = /^\.env(\.(?!example|sample|template).*)?$/;
+const LONGEST_KEPT_TEXT = 16 * 1024;
+/** A file can be written twice with the same times within one tick of the kernel's clock, which is at most this long. */
+const TICK_MS = 12;
+
+export function isEnvFile(path: string): boolean {
+  return ENV_FILE.test(basename(path));
+}
+
+/** The files that tasks can depend on, by the paths under which tapes name them: relative to the workspace. */
+export class ProjectFiles {
+  readonly #run: RunContext;
+  readonly #hashes = new Map<string, { signature: string; hash: string }>();
+  /** The paths that this run's tasks have written or played, each with the last one that did. */
+  readonly #written = new Map<string, { key: string; at: number }>();
+  #repository: { top: string | undefined } | undefined;
+  #ignored: Set<string> | undefined;
+
+  constructor(run: RunContext) {
+    this.#run = run;
+  }
+
+  /**
+   * The path as a tape names it. Undefined for one that never counts, such as a deck's or a temporary file, and
+   * `{ outside }` for one that lies outside the project's repository.
+   */
+  locate(absolute: string): string | { outside: string } | undefined {
+    const { workspace, sources, projectRoot } = this.#run;
+    const isFixture = sources !== workspace;
+    let path = pathWithin(workspace.root, absolute);
+    if (path === undefined && !isFixture) path = pathWithin(projectRoot, absolute);
+    if (path === undefined) {
+      const top = this.#top ?? projectRoot;
+      // A scratch copy holds the whole repository, so the same way up from the workspace leads to its copy of a file.
+      const inCopy = !isFixture && pathWithin(join(workspace.root, relative(projectRoot, top)), absolute) !== undefined;
+      if (inCopy) path = toPosix(relative(workspace.root, absolute));
+      else if (pathWithin(top, absolute) !== undefined)
+        path = (isFixture ? IN_PROJECT : "") + toPosix(relative(projectRoot, absolute));
+      else
+        return pathWithin(tmpdir(), absolute) !== undefined || SYSTEM_PATH.test(absolute)
+          ? undefined
+          : { outside: absolute };
+    }
+    return NEVER_COUNTS.test(path) || this.#isOwn(path) ? undefined : path;
+  }
+
+  absolute(path: string): string {
+    const [workspace, inner] = this.#holderOf(path);
+    return workspace.absolute(inner);
+  }
+
+  #holderOf(path: string): [Workspace, string] {
+    const { workspace, sources } = this.#run;
+    return path.startsWith(IN_PROJECT) ? [sources, path.slice(IN_PROJECT.length)] : [workspace, path];
+  }
+
+  /** The deck and the runs directory. */
+  #isOwn(path: string): boolean {
+    const [workspace, inner] = this.#holderOf(path);
+    return workspace.isReserved(inner) || this.#run.workspace.isReserved(inner);
+  }
+
+  get #top(): string | undefined {
+    this.#repository ??= { top: repositoryOf(this.#run.projectRoot) };
+    return this.#repository.top;
+  }
+
+  /** The hash of the file's content, `ABSENT`, or `PRESENT` for what is not a file. Each version is hashed once. */
+  stateOf(path: string): string {
+    const absolute = this.absolute(path);
+    const stats = lookAt(absolute, statSync) ?? (this.fetch(path) ? lookAt(absolute, statSync) : undefined);
+    if (!stats?.isFile()) return stats ? PRESENT : ABSENT;
+    const signature = signatureOf(stats);
+    const known = this.#hashes.get(path);
+    if (known?.signature === signature) return known.hash;
+    const digest = orNothing(() => digestFile(absolute, stats.size));
+    const hash = digest ? (digest.lfHash ?? digest.hash) : PRESENT;
+    if (now() - stats.ctimeMs > TICK_MS) this.#hashes.set(path, { signature, hash });
+    return hash;
+  }
+
+  /** The text of a short text file, with line ends as LF. */
+  shortText(path: string, longest = LONGEST_KEPT_TEXT): string | undefined {
+    const absolute = this.absolute(path);
+    const stats = lookAt(absolute, statSync);
+    const content = stats?.isFile() && stats.size <= longest && orNothing(() => readFileSync(absolute));
+    return content && isText(content) ? content.toString().replaceAll("\r\n", "\n") : undefined;
+  }
+
+  /** A scratch copy lacks the files that git ignores. This brings one, or a directory of them, from the original. */
+  fetch(path: string): boolean {
+    const { workspace, sources, projectRoot } = this.#run;
+    const isCopy = workspace === sources && workspace.root !== projectRoot;
+    if (!isCopy || path.startsWith("../") || !lookAt(join(projectRoot, path)) || !this.isUnshared(path)) return false;
+    workspace.adopt([path]);
+    return true;
+  }
+
+  /** The paths that globs match, sorted. Empty directories are left out, since git keeps none. */
+  list(globs: readonly string[]): { shared: string[]; unshared: string[] } {
+    const prefix = globs[0]?.startsWith(IN_PROJECT) ? IN_PROJECT : "";
+    const [workspace] = this.#holderOf(prefix);
+    const patterns = new Patterns(globs.map((glob) => glob.slice(prefix.length)));
+    const decks = this.#run.deck && pathWithin(this.#run.projectRoot, this.#run.deck.directory)?.split("/")[0];
+    const listIn = (root: string) =>
+      [...workspace.list(patterns, { follow: true, root })]
+        .filter(([path, stats]) => !stats.isDirectory() || (path !== decks && workspace.namesIn(path, root).length > 0))
+        .map(([path]) => prefix + path.normalize("NFC"))
+        .filter((path) => !/^(tapes|runs)$/.test(path))
+        .sort(byCodeUnit);
+    const here = listIn(workspace.root);
+    const isCopy = workspace === this.#run.sources && workspace.root !== this.#run.projectRoot;
+    const unshared = (isCopy ? listIn(this.#run.projectRoot) : here).filter((path) => this.isUnshared(path));
+    return { shared: here.filter((path) => !this.isUnshared(path)), unshared };
+  }
+
+  /** Whether a clone lacks the path: git ignores it, and no task of the run has written it. */
+  isUnshared(path: string): boolean {
+    if (this.#written.has(path)) return false;
+    const [workspace, inner] = this.#holderOf(path);
+    if (workspace !== this.#run.sources) return false;
+    if (this.#top === undefined && isEnvFile(inner)) return true;
+    const top = this.#top ?? this.#run.projectRoot;
+    this.#ignored ??= new Set(ignoredPaths(top, { isRepository: this.#top !== undefined }));
+    const fromTop = posix.join(pathWithin(top, this.#run.projectRoot) ?? "", inner);
+    return [fromTop, ...[...ancestorsOf(fromTop), fromTop].map((one) => `${one}/`)].some((one) =>
+      this.#ignored?.has(one),
+    );
+  }
+
+  noteWritten(paths: readonly string[], key: string): void {
+    const writer = { key, at: performance.now() };
+    for (const path of paths) {
+      this.#written.set(path, writer);
+      for (const directory of ancestorsOf(path))
+        if (directory && !this.#written.has(directory)) this.#written.set(directory, writer);
+    }
+  }
+
+  /** The task that last wrote a path in this run, and when it ended. */
+  writerOf(path: string): { key: string; at: number } | undefined {
+    return this.#written.get(path);
+  }
+
+  /** The name of a module in a list of code. Unlike `locate`, it has one for every file. */
+  nameOf(absolute: string): string {
+    const located = isAbsolute(absolute) ? this.locate(absolute) : absolute;
+    return typeof located === "string" ? located.replace(IN_PROJECT, "") : basename(absolute);
+  }
+}

@@ -1,0 +1,32 @@
+import type { RunContext } from "../../context/run-context.ts";
+import type { TaskCall } from "../../context/task-backend.ts";
+import { sha256 } from "../../core/hash.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import type { Tape } from "../../tape/format.ts";
+import { observeNestedTape } from "./nested-tasks.ts";
+import { Observation } from "./observation.ts";
+import type { StoredObservation } from "./store.ts";
+import { storeObservation } from "./store.ts";
+
+export interface Restated extends StoredObservation {
+  /** The content of the blobs that it names. */
+  blobs: string[];
+}
+
+/** What a tape would hold if its task used the same files, variables and settings today. Nothing is run. */
+export function restate(tape: Tape, call: TaskCall, run: RunContext): Restated {
+  const observation = new Observation(run);
+  const { settings = {}, variables = {} } = tape.observed ?? {};
+  observeNestedTape(observation, { ...tape, inputs: {} }, run.deck?.blobs as BlobSource);
+  for (const name of Object.keys(settings)) observation.settings.add(name);
+  const blobs: string[] = [];
+  const put = (content: Uint8Array | string) => {
+    blobs.push(Buffer.from(content).toString());
+    return sha256(content);
+  };
+  const said = () =>
+    Object.values(variables)
+      .filter((value) => typeof value === "string")
+      .join("\n");
+  return { ...storeObservation(observation, { call, run, blobs: { put }, said }), blobs };
+}

@@ -1,0 +1,174 @@
+import type { Closed, OpenTask, Outcome, TaskBackend, TaskCall, Work } from "../../context/task-backend.ts";
+import { FlowtapeError } from "../../core/errors.ts";
+import { orError } from "../../core/fallible.ts";
+import { agree } from "../../core/json.ts";
+import type { Fingerprinted } from "../../core/types/fingerprint.ts";
+import type { Stop } from "../../core/types/task-result.ts";
+import { isOk } from "../../core/types/task-result.ts";
+import { finalAttempt } from "../../tape/contents.ts";
+import type { Deck } from "../../tape/deck.ts";
+import type { Attempt, FileChange, Tape } from "../../tape/format.ts";
+import { contentHash, withLineageOf } from "../../tape/lineage.ts";
+import { idOf } from "../../tape/names.ts";
+import type { BackendParts } from "../answers.ts";
+import type { RefreshRequest } from "../choose/policy.ts";
+import { TapeIndex } from "../choose/tape-index.ts";
+import { attemptOf } from "../play/play.ts";
+import { redactTape } from "../record/redact-tape.ts";
+import { withSuperseded } from "../record/superseded.ts";
+import type { Enclosing } from "../record/task-capture.ts";
+import { TaskCapture } from "../record/task-capture.ts";
+import { RecordedAnswers } from "../resume/recorded-answers.ts";
+import type { Proved } from "./proved.ts";
+import { resultDifferences } from "./proved.ts";
+
+export interface ProofOptions {
+  /** Absent for a new function task inside the one that is being proved. */
+  tape: Tape | undefined;
+  isStale: boolean;
+  /** Answers the call as a replay would, so that the flow can go on after a tape that stays. */
+  otherwise(): OpenTask;
+  report(proved: Proved): void;
+}
+
+/** Runs a task for real against its recorded answers, sealed, and mends its tape if no new answer is needed. */
+export class Proof {
+  readonly #parts: BackendParts;
+  readonly #call: TaskCall;
+  readonly #options: ProofOptions;
+  readonly #nested: (parts: BackendParts) => TaskBackend;
+  #answers: RecordedAnswers;
+  #capture: TaskCapture;
+  /** The first run's tape, while a second run checks it. */
+  #first: Tape | undefined;
+  #fallback: OpenTask | undefined;
+
+  constructor(
+    parts: BackendParts,
+    call: TaskCall,
+    options: ProofOptions,
+    nested: (parts: BackendParts) => TaskBackend,
+  ) {
+    this.#parts = parts;
+    this.#call = call;
+    this.#options = options;
+    this.#nested = nested;
+    [this.#answers, this.#capture] = this.#begin();
+  }
+
+  #begin(): [RecordedAnswers, TaskCapture] {
+    const { run, enclosing } = this.#parts;
+    return [
+      RecordedAnswers.all(this.#options.tape, (run.deck as Deck).blobs),
+      new TaskCapture(run, this.#call, enclosing),
+    ];
+  }
+
+  attempt(number: number, work: Work): Promise<Outcome> {
+    if (this.#fallback) return this.#fallback.attempt(number, work);
+    const { run, policy, parentKey } = this.#parts;
+    const { tape } = this.#options;
+    const against: Attempt = tape ? attemptOf(tape, number) : { stop: "completed" };
+    const tapeKey = parentKey ?? tape?.key ?? this.#call.key;
+    const tapes = tape?.attempts[number - 1]?.tasks ?? [];
+    const inner = (enclosing: Enclosing) =>
+      this.#nested({
+        run,
+        policy: { ...policy, strict: true, refresh: { ...(policy.refresh as RefreshRequest), all: true, kinds: [] } },
+        tapeIndex: TapeIndex.ofNested(tapes),
+        order: tapes.map((one) => idOf(one) ?? ""),
+        enclosing,
+        parentKey: tapeKey,
+      });
+    return this.#capture.attempt(work, { against, answers: this.#answers, previous: tape, tapeKey, inner });
+  }
+
+  /** Judges a finished run of the task. It starts over to be checked by a second run, or to be played after all. */
+  startsOver(stop: Stop): boolean {
+    if (this.#fallback || stop === "cancelled") return false;
+    const { run, enclosing } = this.#parts;
+    const { tape, isStale, otherwise, report } = this.#options;
+    const answeredAt = tape ? [tape.recordedAt] : [];
+    const made = this.#capture.tape(this.#call.fingerprint as Fingerprinted, stop, { answeredAt }) as Tape;
+    let proved = this.#judge(made);
+    if (enclosing) {
+      if (proved.outcome === "diverged" || proved.outcome === "unprovable") enclosing.disprove(proved);
+      else enclosing.tapes.push({ ...(tape && proved.outcome === "same" ? amended(tape, made) : made), key: made.key });
+      return false;
+    }
+    if (proved.outcome === "updated" && !isStale && !this.#first) {
+      this.#first = made;
+      this.#capture.takeBack();
+      [this.#answers, this.#capture] = this.#begin();
+      return true;
+    }
+    const unsteady =
+      this.#first && ["same", "updated"].includes(proved.outcome) ? resultDifferences(this.#first, made) : [];
+    if (unsteady.length > 0) {
+      proved = { outcome: "unprovable", problem: `two runs on the same answers differ in ${unsteady.join(", ")}` };
+      run.warn(`${made.key}: ${proved.problem}, so its tape stays`, "unsteady");
+    }
+    report(proved);
+    if (proved.outcome === "same" || proved.outcome === "updated") {
+      this.#store(tape as Tape, made, proved.outcome);
+      return false;
+    }
+    this.#capture.takeBack();
+    this.#fallback = otherwise();
+    return true;
+  }
+
+  #judge(made: Tape): Proved {
+    const { tape } = this.#options;
+    const { disproved, unfit } = this.#capture;
+    const { stop, reason = stop, agent, agentVersion } = finalAttempt(made);
+    if (disproved) {
+      const recorded = tape && finalAttempt(tape).agentVersion;
+      const isOtherVersion = disproved.outcome === "diverged" && recorded && agentVersion && recorded !== agentVersion;
+      const cause = isOtherVersion
+        ? `\n  it was recorded with ${agent} ${recorded} and ran with ${agentVersion}, which may be the cause`
+        : "";
+      return { ...disproved, problem: disproved.problem + cause, reused: this.#answers.played.length };
+    }
+    if (unfit !== undefined)
+      return { outcome: isOk(stop) || this.#call.type === "agent" ? "unprovable" : "failed", problem: unfit };
+    const updated = tape ? resultDifferences(tape, made) : ["its output"];
+    if (!isOk(stop) && (updated.includes("its output") || tape?.failed)) return { outcome: "failed", problem: reason };
+    return updated.length > 0 ? { outcome: "updated", updated } : { outcome: "same" };
+  }
+
+  #store(tape: Tape, made: Tape, outcome: "same" | "updated"): void {
+    const { run, policy } = this.#parts;
+    const clean = redactTape(made, run.codec.redactor);
+    const next =
+      outcome === "same" ? amended(tape, clean) : withSuperseded(tape, { ...clean, key: tape.key }, { rewound: true });
+    const unshared = run.observer.unshared.of(made);
+    if (unshared) run.observer.unshared.keep(next, unshared);
+    if (policy.refresh?.check || contentHash(next) === contentHash(tape)) return;
+    const failure = orError(() =>
+      run.deck?.write(outcome === "same" ? withLineageOf(tape, next) : next, this.#capture.blobs),
+    );
+    if (failure instanceof FlowtapeError) run.abort(failure.message);
+  }
+
+  close(end: Parameters<OpenTask["close"]>[0]): Promise<Closed> | Closed {
+    return this.#fallback?.close(end) ?? {};
+  }
+}
+
+/** A tape with today's fingerprint and observations. Its answers and timings stay, so its diff shows only what changed. */
+function amended(tape: Tape, made: Tape): Tape {
+  if (tape.attempts.length !== made.attempts.length) return { ...made, key: tape.key };
+  const attempts = tape.attempts.map((attempt, index) => {
+    const { files, tasks } = made.attempts[index] as Attempt;
+    return { ...attempt, files: sameFiles(attempt.files, files) ? attempt.files : files, tasks };
+  });
+  const { key, accepted, lineage, superseded } = tape;
+  return { ...made, key, accepted, lineage, superseded, attempts };
+}
+
+/** Whether a directory had to be made depends on the copy that the task ran in, so directories are not compared. */
+function sameFiles(...sides: [FileChange[] | undefined, FileChange[] | undefined]): boolean {
+  const [a, b] = sides.map((files = []) => files.filter(({ after }) => after?.type !== "directory"));
+  return agree(JSON.parse(JSON.stringify(a)), JSON.parse(JSON.stringify(b)));
+}

@@ -1,0 +1,71 @@
+import type { TaskCall } from "../../context/task-backend.ts";
+import { flag, shellCommand } from "../../core/process/shell.ts";
+import { answerCount, finalAttempt, finalStates } from "../../tape/contents.ts";
+import type { FileState, Tape } from "../../tape/format.ts";
+import { contentKey } from "../../workspace/file-state.ts";
+import type { RefreshRequest } from "../choose/policy.ts";
+
+export type RefreshOutcome = "same" | "updated" | "diverged" | "failed" | "unprovable";
+
+/** What running a task against its recorded answers showed. */
+export interface Proved {
+  outcome: RefreshOutcome;
+  problem?: string;
+  /** For `updated`: what is different now, such as "its output". */
+  updated?: string[];
+  /** For `diverged`: how many of its answers still fitted. */
+  reused?: number;
+}
+
+export function isRequested({ all, keys, kinds }: RefreshRequest, tape: Tape, isStale: boolean): boolean {
+  if (keys.length + kinds.length > 0) return keys.includes(tape.key) || kinds.includes(tape.kind);
+  return all || isStale;
+}
+
+/** Why running a task against this tape would prove nothing. */
+export function whyUnrepeatable(tape: Tape): string | undefined {
+  const { stop } = finalAttempt(tape);
+  const untaped = tape.attempts.find((attempt) => attempt.untaped !== undefined)?.untaped;
+  if (tape.imported) return "it was imported, and holds only for the call that it was made from";
+  if (untaped !== undefined) return `its agent's model traffic is not on the tape: ${untaped}`;
+  if (tape.type === "agent" && answerCount(tape) === 0) return "its agent's model traffic is not on the tape";
+  if (["cancelled", "timeout", "deferred"].includes(stop))
+    return `its recording ended ${stop}, which cannot be repeated at will`;
+  return undefined;
+}
+
+/** As `whyUnrepeatable`, or why running the task could do harm. Naming its key accepts the harm. */
+export function whyUnprovable(tape: Tape, call: TaskCall, isNamed: boolean): string | undefined {
+  const unrepeatable = whyUnrepeatable(tape);
+  if (isNamed || unrepeatable !== undefined) return unrepeatable;
+  const unless = `to run it all the same, add ${shellCommand(...flag("--key", tape.key))}`;
+  if (!call.declared.mayRefresh) return `it has refresh: false; ${unless}`;
+  const reached = tape.observed?.untaped;
+  return reached && `it would reach ${reached.join(", ")} again, for real; ${unless}`;
+}
+
+/** What differs between the results of two recordings of a task. Empty if they did the same. */
+export function resultDifferences(before: Tape, after: Tape): string[] {
+  const differs = (part: (tape: Tape) => unknown) => JSON.stringify(part(before)) !== JSON.stringify(part(after));
+  const [old, current] = [before, after].map(finalStates) as [
+    Map<string, FileState | null>,
+    Map<string, FileState | null>,
+  ];
+  const contentOf = (state: FileState | null | undefined) =>
+    state === undefined || state?.type === "directory"
+      ? ""
+      : `${contentKey(state)} ${state?.type === "file" && state.executable}`;
+  const paths = [...new Set([...old.keys(), ...current.keys()])];
+  const ending = (tape: Tape) => {
+    const { stop, reason, output } = finalAttempt(tape);
+    return [stop, reason, output];
+  };
+  return [
+    ...(differs(ending) ? ["its output"] : []),
+    ...paths.filter((path) => contentOf(old.get(path)) !== contentOf(current.get(path))),
+    ...(differs(({ attempts }) => attempts.flatMap(({ logs = [], saves = [] }) => [...logs, ...saves]))
+      ? ["what it logs or saves"]
+      : []),
+    ...(differs(answerCount) ? ["the number of its requests"] : []),
+  ];
+}

@@ -1,0 +1,184 @@
+/**
+ * Each paid answer is appended to a file as it ends, and the file is deleted once its tape is stored. So a failure, a
+ * limit or a kill loses no answer: the next recording finds the file, and plays from it.
+ */
+
+import { randomUUID } from "node:crypto";
+import { appendFileSync, chmodSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
+import { z } from "zod";
+import type { RunContext } from "../../context/run-context.ts";
+import { now, timestamp } from "../../core/clock.ts";
+import { writeFailure } from "../../core/errors.ts";
+import { orError, orNothing } from "../../core/fallible.ts";
+import { writeAtomically } from "../../core/fs/atomic-write.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { sha256 } from "../../core/hash.ts";
+import type { PaidAnswers } from "../../http/traffic-contract.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import { MemoryBlobs } from "../../tape/blobs.ts";
+import { exchangesSchema, type StoredExchanges } from "../../tape/exchanges/format.ts";
+import { inSequence } from "../../tape/exchanges/parts.ts";
+import { makeIgnoredDirectory } from "../../workspace/workspace.ts";
+
+const lineSchema = z.union([
+  z.object({ blob: z.base64() }),
+  z.object({ task: z.string(), at: z.string(), exchange: exchangesSchema }),
+]);
+type Line = z.infer<typeof lineSchema>;
+
+/** Answers that were paid for and not stored. */
+export interface LoggedAnswers {
+  exchanges: StoredExchanges;
+  blobs: BlobSource;
+  recordedAt: string;
+}
+
+/** The answer logs of one run's deck. */
+export class AnswerLogs {
+  readonly #run: RunContext;
+  readonly #state: string;
+  readonly #reuses: boolean;
+  readonly #logs = new Map<string, AnswerLog>();
+  #names: string[] | undefined;
+
+  /** Without `reuses`, what earlier runs have left is not played, and is deleted as new tapes are stored. */
+  constructor(run: RunContext, stateDirectory: string, { reuses }: { reuses: boolean }) {
+    this.#run = run;
+    this.#state = stateDirectory;
+    this.#reuses = reuses;
+  }
+
+  /** The log for the tape with this id. */
+  of(id: string): AnswerLog {
+    let log = this.#logs.get(id);
+    if (!log) {
+      const directory = join(this.#state, "answers");
+      this.#names ??= (orNothing(() => readdirSync(directory)) ?? []).sort();
+      const prefix = sha256(join(relative(this.#state, this.#run.deck?.directory ?? ""), id)).slice(0, 24);
+      const earlier = this.#names.filter((name) => name.startsWith(prefix)).map((name) => join(directory, name));
+      log = new AnswerLog(this.#run, {
+        earlier,
+        own: join(directory, `${prefix}-${now()}-${randomUUID()}.jsonl`),
+        reuses: this.#reuses,
+      });
+      this.#logs.set(id, log);
+    }
+    return log;
+  }
+
+  /** Deletes the logs that this run has played from. True if there were any. */
+  forgetPlayed(): boolean {
+    const played = [...this.#logs.values()].filter((log) => log.wasPlayed);
+    for (const log of played) log.remove();
+    return played.length > 0;
+  }
+
+  /** For the logs that stay: hides the secrets that became known only after an answer was written. */
+  async close(): Promise<void> {
+    for (const log of this.#logs.values()) await log.redactAgain();
+  }
+}
+
+/** The paid answers for one tape. Each `task` in it is the tape's own, named "", or one that is called inside it. */
+export class AnswerLog {
+  wasPlayed = false;
+  readonly #run: RunContext;
+  readonly #own: string;
+  readonly #reuses: boolean;
+  readonly #blobs = new Set<string>();
+  #earlier: string[];
+  #read: ReturnType<typeof readLog>[] | undefined;
+  #state: "new" | "written" | "broken" = "new";
+
+  constructor(run: RunContext, { earlier, own, reuses }: { earlier: string[]; own: string; reuses: boolean }) {
+    this.#run = run;
+    this.#earlier = earlier;
+    this.#own = own;
+    this.#reuses = reuses;
+  }
+
+  /** What earlier runs paid for. */
+  earlier(task: string): LoggedAnswers[] {
+    this.#read ??= this.#reuses ? this.#earlier.map(readLog) : [];
+    return this.#read.flatMap((tasks) => tasks.get(task) ?? []);
+  }
+
+  writer(task: string): PaidAnswers {
+    return {
+      put: (content) => {
+        const hash = sha256(content);
+        if (!this.#blobs.has(hash)) this.#append({ blob: Buffer.from(content).toString("base64") });
+        this.#blobs.add(hash);
+        return hash;
+      },
+      add: (exchange) => this.#append({ task, at: timestamp(), exchange }),
+    };
+  }
+
+  #append(line: Line): void {
+    if (this.#state === "broken") return;
+    try {
+      if (this.#state === "new") {
+        makeIgnoredDirectory(dirname(dirname(this.#own)));
+        mkdirSync(dirname(this.#own), { recursive: true });
+      }
+      this.#state = "written";
+      appendFileSync(this.#own, `${JSON.stringify(line)}\n`, { mode: 0o600 });
+    } catch (error) {
+      this.#state = "broken";
+      const cause = writeFailure(shownPath(dirname(this.#own)), error).message;
+      this.#run.warn(`answers are not safe on disk until their tape is stored: ${cause}`);
+    }
+  }
+
+  remove(): void {
+    for (const path of this.#state === "new" ? this.#earlier : [...this.#earlier, this.#own])
+      orNothing(() => rmSync(path));
+    this.#earlier = [];
+    this.#blobs.clear();
+    this.#state = "new";
+    this.wasPlayed = false;
+  }
+
+  async redactAgain(): Promise<void> {
+    if (this.#state === "new") return;
+    const [{ readExchanges }, { storeExchanges }] = await Promise.all([
+      import("../../http/play/exchange-reader.ts"),
+      import("../../http/record/store.ts"),
+    ]);
+    const { redactor, places } = this.#run.codec;
+    const lines: Line[] = [];
+    const put = (content: Uint8Array | string) => {
+      lines.push({ blob: Buffer.from(content).toString("base64") });
+      return sha256(content);
+    };
+    orError(() => {
+      for (const [task, { exchanges, blobs, recordedAt: at }] of readLog(this.#own)) {
+        const exchange = storeExchanges(readExchanges(exchanges, blobs), { blobs: { put }, redactor, places });
+        lines.push({ task, at, exchange });
+      }
+      writeAtomically(this.#own, lines.map((line) => `${JSON.stringify(line)}\n`).join(""));
+      chmodSync(this.#own, 0o600);
+    });
+  }
+}
+
+/** By task. A kill can cut the last line short, so reading stops at the first one that does not parse. */
+function readLog(path: string): Map<string, LoggedAnswers> {
+  const blobs = new MemoryBlobs();
+  const tasks = new Map<string, { recordedAt: string; all: StoredExchanges[] }>();
+  for (const text of (orNothing(() => readFileSync(path, "utf8")) ?? "").split("\n")) {
+    const line = orNothing(() => lineSchema.parse(JSON.parse(text)));
+    if (!line) break;
+    if ("blob" in line) blobs.put(Buffer.from(line.blob, "base64"));
+    else if (!tasks.get(line.task)?.all.push(line.exchange))
+      tasks.set(line.task, { recordedAt: line.at, all: [line.exchange] });
+  }
+  return new Map(
+    [...tasks].map(([task, { recordedAt, all }]) => [
+      task,
+      { recordedAt, blobs, exchanges: inSequence(all) as StoredExchanges },
+    ]),
+  );
+}

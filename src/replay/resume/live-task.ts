@@ -1,0 +1,125 @@
+import type { Outcome, TaskBackend, TaskCall, Work } from "../../context/task-backend.ts";
+import type { Stop } from "../../core/types/task-result.ts";
+import { isOk } from "../../core/types/task-result.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import type { Tape } from "../../tape/format.ts";
+import { idOf } from "../../tape/names.ts";
+import type { BackendParts } from "../answers.ts";
+import { LIVE, resumingInside } from "../choose/policy.ts";
+import { TapeIndex } from "../choose/tape-index.ts";
+import type { Enclosing } from "../record/task-capture.ts";
+import { TaskCapture } from "../record/task-capture.ts";
+import type { AnswerLog, LoggedAnswers } from "./answer-log.ts";
+import { RecordedAnswers } from "./recorded-answers.ts";
+
+/** Where a live task's paid answers are logged. `task` is "" for a flow's own task, and a path for one inside it. */
+export interface LogPlace {
+  log: AnswerLog;
+  task: string;
+}
+
+export interface LiveTaskOptions {
+  /** The key of the tape that will hold it. */
+  tapeKey: string;
+  /** The tape that it will replace. */
+  previous?: Tape;
+  /** The tape whose answers it goes on from, and how many of them it keeps. */
+  resumed?: { tape: Tape; kept: number };
+  logPlace?: LogPlace;
+}
+
+/** A failure of these kinds is not the recorded answers' doing. */
+const CIRCUMSTANCES: readonly Stop[] = ["cancelled", "deferred", "rate_limited", "timeout"];
+
+/** A task that may spend. It is given its recorded answers while its requests still match, and pays for the others. */
+export class LiveTask {
+  readonly #parts: BackendParts;
+  readonly #call: TaskCall;
+  readonly #options: LiveTaskOptions;
+  readonly #nested: (parts: BackendParts) => TaskBackend;
+  #resumed: LiveTaskOptions["resumed"];
+  #logged: LoggedAnswers[];
+  #answers: RecordedAnswers;
+  #capture: TaskCapture;
+
+  constructor(
+    parts: BackendParts,
+    call: TaskCall,
+    options: LiveTaskOptions,
+    nested: (parts: BackendParts) => TaskBackend,
+  ) {
+    this.#parts = parts;
+    this.#call = call;
+    this.#options = options;
+    this.#nested = nested;
+    this.#resumed = options.resumed;
+    this.#logged = options.logPlace?.log.earlier(options.logPlace.task) ?? [];
+    [this.#answers, this.#capture] = this.#begin();
+  }
+
+  get capture(): TaskCapture {
+    return this.#capture;
+  }
+
+  #begin(): [RecordedAnswers, TaskCapture] {
+    const { run, enclosing } = this.#parts;
+    const { tape, kept = 0 } = this.#resumed ?? {};
+    const answers = RecordedAnswers.good(tape, run.deck?.blobs as BlobSource, kept, this.#logged);
+    return [answers, new TaskCapture(run, this.#call, enclosing)];
+  }
+
+  attempt(number: number, work: Work): Promise<Outcome> {
+    const { tapeKey, previous, logPlace } = this.#options;
+    return this.#capture.attempt(work, {
+      tapeKey,
+      previous,
+      answers: this.#answers,
+      paidAnswers: logPlace?.log.writer(logPlace.task),
+      inner: (enclosing) => this.#inner(number, enclosing),
+    });
+  }
+
+  /** The tasks inside a first attempt go on from their own tapes. A later attempt follows a failure, so it asks anew. */
+  #inner(number: number, enclosing: Enclosing): TaskBackend {
+    const { tape, kept } = this.#resumed ?? {};
+    const mayResume = tape && number === 1 && kept === Number.POSITIVE_INFINITY;
+    const tapes = (mayResume && tape.attempts.findLast(({ tasks }) => tasks)?.tasks) || [];
+    return this.#nested({
+      run: this.#parts.run,
+      policy: tape && tapes.length > 0 ? resumingInside(tape) : LIVE,
+      tapeIndex: TapeIndex.ofNested(tapes),
+      order: tapes.map((inner) => idOf(inner) ?? ""),
+      enclosing,
+      parentKey: this.#options.tapeKey,
+      logPlace: number === 1 ? this.#options.logPlace : undefined,
+    });
+  }
+
+  /** Starts over where going on has proved wrong or useless: first without the tape's answers, then without any. */
+  startsOver(stop: Stop): boolean {
+    const { run } = this.#parts;
+    const { hasReused, hasPaid, refusedToResume, unfit } = this.#capture;
+    const hasOwnAnswers = this.#resumed !== undefined || this.#logged.length > 0;
+    if (isOk(stop) || CIRCUMSTANCES.includes(stop) || unfit !== undefined || !hasReused || !hasOwnAnswers) return false;
+    if (hasPaid && !refusedToResume) return false;
+    const why = hasPaid
+      ? "the provider refused to go on from its recorded answers"
+      : "it failed again on its recorded answers alone";
+    run.say(`${this.#call.key}: ${why}, so it starts over`);
+    if (!this.#resumed || this.#answers.played.some(({ isLogged }) => isLogged)) this.#logged = [];
+    this.#resumed = undefined;
+    this.#capture.takeBack();
+    [this.#answers, this.#capture] = this.#begin();
+    return true;
+  }
+
+  /** Undefined for a task that made no attempt, or has no fingerprint. */
+  tape(stop: Stop): Tape | undefined {
+    const { fingerprint } = this.#call;
+    const { played } = this.#answers;
+    const { logPlace } = this.#options;
+    if (logPlace && played.some(({ isLogged }) => isLogged)) logPlace.log.wasPlayed = true;
+    const answeredAt = played.map(({ recordedAt }) => recordedAt);
+    return typeof fingerprint === "string" ? undefined : this.#capture.tape(fingerprint, stop, { answeredAt });
+  }
+}

@@ -1,0 +1,37 @@
+import type { Usage } from "../../core/types/task-result.ts";
+import type { TrafficResult } from "../../http/traffic-contract.ts";
+import { tapeUsage } from "../../tape/contents.ts";
+import type { Tape } from "../../tape/format.ts";
+
+/** An agent that goes on from recorded answers reports them as if it had paid for them again. */
+
+/** The part of what an agent reports that went to the network. Undefined where no figure is known. */
+export function paidShare(
+  reported: Usage | undefined,
+  { played, sent, usage, playedUsage }: TrafficResult,
+): Usage | undefined {
+  if (played === 0) return { ...usage, ...reported };
+  if (sent === 0) return reported?.costUsd === undefined ? undefined : { costUsd: 0 };
+  if (usage?.costUsd !== undefined || reported?.costUsd === undefined) return usage;
+  const [paid, reused] = [weightOf(usage), weightOf(playedUsage)];
+  const share = paid > 0 && reused > 0 ? paid / (paid + reused) : sent / (sent + played);
+  return { ...usage, costUsd: reported.costUsd * share };
+}
+
+/** Tokens, weighed by what providers commonly charge for each kind against a plain input token. */
+function weightOf({
+  inputTokens = 0,
+  outputTokens = 0,
+  cacheReadTokens = 0,
+  cacheWriteTokens = 0,
+}: Usage = {}): number {
+  return inputTokens + 5 * outputTokens + cacheReadTokens / 10 + 1.25 * cacheWriteTokens;
+}
+
+/**
+ * The limit to give an agent that counts its own cost. Without the cost of the tape that it goes on from, the played
+ * answers alone could use the limit up.
+ */
+export function withReusedCost(left: number | undefined, resumed: Tape | false | undefined): number | undefined {
+  return left === undefined || !resumed ? left : left + (tapeUsage(resumed)?.costUsd ?? 0);
+}

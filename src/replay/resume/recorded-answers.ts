@@ -1,0 +1,85 @@
+import { orError, unlessError } from "../../core/fallible.ts";
+import { isOk } from "../../core/types/task-result.ts";
+import type { Playable } from "../../http/traffic-contract.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import { finalAttempt } from "../../tape/contents.ts";
+import type { StoredCall } from "../../tape/exchanges/format.ts";
+import { inSequence } from "../../tape/exchanges/parts.ts";
+import type { Tape } from "../../tape/format.ts";
+import type { LoggedAnswers } from "./answer-log.ts";
+
+/** Statuses that come from the provider or the login, and say nothing about the request. */
+const OUTAGE = /^(40[1238]|429|5\d\d)$/;
+
+interface Source extends LoggedAnswers {
+  isLogged?: boolean;
+  mayPlay(call: StoredCall, position: number): boolean;
+}
+
+/** The answers that a task which really runs is given while its requests match. Each is given once, over all its attempts. */
+export class RecordedAnswers {
+  readonly playable: Playable | undefined;
+  readonly #sources: Source[];
+  readonly #skipped = new Set<number>();
+
+  /** Every answer of a tape, as it was recorded. */
+  static all(tape: Tape | undefined, blobs: BlobSource): RecordedAnswers {
+    return new RecordedAnswers(sourcesOf(tape, blobs, () => true));
+  }
+
+  /**
+   * The answers that are worth going on from: those of `tape` before the `kept`-th, and then the `logged` ones. The last
+   * attempt's come first, since the earlier ones led to a failure.
+   */
+  static good(tape: Tape | undefined, blobs: BlobSource, kept: number, logged: LoggedAnswers[]): RecordedAnswers {
+    const endedWell = tape !== undefined && isOk(finalAttempt(tape).stop);
+    const isGood = ({ response, ended }: StoredCall, position: number) => {
+      if (!response || position >= kept || (ended && !(ended === "client" && endedWell))) return false;
+      return response.status < 400 || (endedWell && !OUTAGE.test(String(response.status)));
+    };
+    const unstored = logged.map((answers) => ({ ...answers, isLogged: true, mayPlay: () => true }));
+    return new RecordedAnswers([...sourcesOf(tape, blobs, isGood).reverse(), ...unstored]);
+  }
+
+  private constructor(sources: Source[]) {
+    this.#sources = sources;
+    for (const { source, call, position, at } of this.#calls())
+      if (!source.mayPlay(call, position)) this.#skipped.add(at);
+    const exchanges = inSequence(sources.map((source) => source.exchanges));
+    const blobs = firstHolding(sources.map((source) => source.blobs));
+    const unstoredFrom = [...this.#calls()].find(({ source }) => source.isLogged)?.at;
+    this.playable = exchanges && { exchanges, blobs, used: new Set(this.#skipped), unstoredFrom };
+  }
+
+  *#calls(): Generator<{ source: Source; call: StoredCall; position: number; at: number }> {
+    let at = 0;
+    for (const source of this.#sources) {
+      for (const [position, call] of source.exchanges.calls.entries()) yield { source, call, position, at: at++ };
+    }
+  }
+
+  /** The source of each answer that has been played. */
+  get played(): Pick<Source, "recordedAt" | "isLogged">[] {
+    const isPlayed = ({ at }: { at: number }) => this.playable?.used?.has(at) && !this.#skipped.has(at);
+    return [...this.#calls()].filter(isPlayed).map(({ source }) => source);
+  }
+}
+
+function sourcesOf(tape: Tape | undefined, blobs: BlobSource, mayPlay: Source["mayPlay"]): Source[] {
+  const { attempts = [], recordedAt = "" } = tape ?? {};
+  return attempts.flatMap(({ exchanges }) => (exchanges ? [{ exchanges, blobs, recordedAt, mayPlay }] : []));
+}
+
+/** Several stores of blobs as one. */
+export function firstHolding(stores: readonly BlobSource[]): BlobSource {
+  const [first, ...others] = new Set(stores);
+  return {
+    get(hash) {
+      for (const store of others) {
+        const content = unlessError(orError(() => store.get(hash)));
+        if (content) return content;
+      }
+      return (first as BlobSource).get(hash);
+    },
+  };
+}

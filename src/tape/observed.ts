@@ -1,0 +1,85 @@
+import { z } from "zod";
+import { FlowtapeError } from "../core/errors.ts";
+import { parseJson } from "../core/fs/typed-file.ts";
+import type { Json } from "../core/json.ts";
+import { type BlobSink, type BlobSource, hashSchema as hash } from "./blobs.ts";
+import { RESTORE_ADVICE } from "./damage.ts";
+
+/** A file that was looked for and not found, and one that was found and not read. Any other state is a content's hash. */
+export const ABSENT = "absent";
+export const PRESENT = "present";
+
+/** Joins the globs of one listing into its key. */
+export const GLOB_SEPARATOR = " | ";
+
+/** A tape with more files than this keeps them in a blob, so that its diff stays readable. */
+const MOST_INLINE_FILES = 40;
+
+const filesSchema = z.record(z.string(), z.union([hash, z.literal(ABSENT), z.literal(PRESENT)]));
+
+/** What a task was seen to depend on, besides what its fingerprint holds. */
+export const observedSchema = z.strictObject({
+  /** The project's code that it reaches through imports. */
+  code: z
+    .strictObject({
+      hash,
+      /** The files that this code is in, for a reader. Past a dozen, only their number. */
+      files: z.union([z.array(z.string()), z.int()]),
+      /** Files that count whole, beyond what the declaration reaches: an agent's script, a nested flow. */
+      whole: z.array(z.string()).optional(),
+      /** A blob that lists each piece of the code, by which a difference is explained. */
+      pieces: hash,
+    })
+    .optional(),
+  /** By path, with line ends as LF. */
+  files: filesSchema.optional(),
+  /** A blob that holds `files`, where there are many. */
+  filesBlob: hash.optional(),
+  /** The hashes in `files` whose text the deck holds as a blob, so that a changed line can be shown. */
+  texts: z.array(hash).optional(),
+  /** By glob, the paths that it matched. For a long list, its hash. */
+  listings: z.record(z.string(), z.union([z.array(z.string()), hash])).optional(),
+  /** The value, where the requests or the output hold it anyway. Otherwise whether the variable was set. */
+  variables: z.record(z.string(), z.union([z.string(), z.boolean()])).optional(),
+  /** How its agents were set up. */
+  settings: z.record(z.string(), z.unknown() as z.ZodType<Json>).optional(),
+  /** Git-ignored files and settings whose hashes only the checkout that recorded the tape has. */
+  unshared: z.array(z.string()).optional(),
+  /** What it really acted on, off the tape. `refresh` does not repeat such a task unless it is named. */
+  untaped: z.array(z.string()).optional(),
+});
+
+export type Observed = z.infer<typeof observedSchema>;
+
+const piecesSchema = z.array(z.object({ file: z.string(), name: z.string(), hash, text: z.string().optional() }));
+
+/** One declaration or statement. `text` is there if it is short. */
+export type StoredPiece = z.infer<typeof piecesSchema>[number];
+
+export function observedBlobs(observed: Observed | undefined): (string | undefined)[] {
+  return observed ? [observed.code?.pieces, observed.filesBlob, ...(observed.texts ?? [])] : [];
+}
+
+export function storedFiles(files: Record<string, string>, blobs: BlobSink): Pick<Observed, "files" | "filesBlob"> {
+  const { length } = Object.keys(files);
+  if (length === 0) return {};
+  return length > MOST_INLINE_FILES ? { filesBlob: blobs.put(JSON.stringify(files)) } : { files };
+}
+
+/** Throws a `FlowtapeError` when the blob is missing or damaged, as does `observedPieces`. */
+export function observedFiles({ files = {}, filesBlob }: Observed, blobs: BlobSource): Record<string, string> {
+  return filesBlob === undefined ? files : readBlob(filesBlob, filesSchema, blobs);
+}
+
+export function observedPieces({ code }: Observed, blobs: BlobSource): StoredPiece[] {
+  return code ? readBlob(code.pieces, piecesSchema, blobs) : [];
+}
+
+function readBlob<T>(blob: string, schema: z.ZodType<T>, blobs: BlobSource): T {
+  const text = blobs.get(blob).toString();
+  try {
+    return schema.parse(parseJson(text));
+  } catch {
+    throw new FlowtapeError("corrupt_tape", `the blob ${blob} is not a list of dependencies\n  ${RESTORE_ADVICE}`);
+  }
+}

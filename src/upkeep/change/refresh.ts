@@ -1,0 +1,158 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import { FlowtapeError } from "../../core/errors.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { flag, shellCommand } from "../../core/process/shell.ts";
+import type { Difference } from "../../core/types/fingerprint.ts";
+import type { RefreshRequest } from "../../replay/choose/policy.ts";
+import type { Proved, RefreshOutcome } from "../../replay/refresh/proved.ts";
+import { checkOptions } from "../../run/plan/options.ts";
+import type { RunResult } from "../../run/report.ts";
+import { beginRecording } from "../../tape/deck-lock.ts";
+import type { DeckRun } from "../../tape/format.ts";
+import { requireDecks } from "../decks.ts";
+import { listOf, requireKnown } from "../selection.ts";
+import type { DeckRunOptions, RepeatableRun } from "../survey/deck-run.ts";
+import { repeatableRunOf, replayInScratch, resultFor } from "../survey/deck-run.ts";
+
+export interface RefreshOptions extends DeckRunOptions {
+  /** Every tape. Default: those that are changed. */
+  all?: boolean;
+  /** Only these tapes, changed or not. A tape that is named by its key is run even if its task acts on the outside. */
+  key?: string | readonly string[];
+  kind?: string | readonly string[];
+  /** Writes nothing, and is not ok if a tape would be updated. */
+  check?: boolean;
+}
+
+export interface RefreshedTape {
+  deck: string;
+  key: string;
+  outcome: RefreshOutcome;
+  /** How the task differed from its tape before it ran. Empty for a tape that was fresh. */
+  why: Difference[];
+  /** For `updated`: what is different now. */
+  updated?: string[];
+  /** For a tape that stays: the request that has no answer, the failure, or why nothing could be proved. */
+  problem?: string;
+  /** What records it again. */
+  command?: string;
+}
+
+export interface RefreshReport {
+  ok: boolean;
+  tapes: RefreshedTape[];
+  /** The runs that could not be followed to their end. */
+  problems: string[];
+  warnings: string[];
+}
+
+const optionsSchema = z.looseObject({ all: z.boolean().optional(), check: z.boolean().optional() });
+
+/**
+ * Runs the task of each changed tape under `directory` (default `tapes`) in a scratch copy, against its recorded answers,
+ * and mends the tapes that need no new one. It cannot spend, but a task's commands really run.
+ */
+export async function refresh(directory?: string, options: RefreshOptions = {}): Promise<RefreshReport> {
+  checkOptions(optionsSchema, options, "refresh");
+  const cwd = resolve(options.cwd ?? ".");
+  const request = {
+    all: options.all === true,
+    check: options.check === true,
+    keys: listOf(options.key),
+    kinds: listOf(options.kind),
+  };
+  const decks = requireDecks(directory, options).map((deck) => ({ deck, repeatable: repeatableRunOf(deck, cwd) }));
+  if (request.keys.length + request.kinds.length > 0) {
+    const known = decks.flatMap(({ deck }) => [...deck.readable().values()]);
+    requireKnown(
+      "key",
+      request.keys,
+      known.map(({ key }) => key),
+    );
+    requireKnown(
+      "kind",
+      request.kinds,
+      known.map(({ kind }) => kind),
+    );
+  }
+
+  const report: RefreshReport = { ok: true, tapes: [], problems: [], warnings: [] };
+  const results = new Map<string, RunResult | FlowtapeError>();
+  for (const { deck, repeatable } of decks) {
+    const shown = shownPath(deck.directory, cwd);
+    if (!repeatable) {
+      report.warnings.push(`${shown} was left out: flowtape cannot repeat the tests or the command that recorded it`);
+      continue;
+    }
+    const whole = results.get(repeatable.deck.directory) ?? (await proveRun(repeatable, request, options));
+    results.set(repeatable.deck.directory, whole);
+    if (whole instanceof FlowtapeError) {
+      report.problems.push(`${shown}: ${whole.message}`);
+      continue;
+    }
+    if (whole.report.interrupted)
+      throw new FlowtapeError("interrupted", "interrupted; every tape that was mended is kept");
+    const result = resultFor(deck, repeatable, whole);
+    if (!result) continue;
+    const tapes = outcomesOf(result, shown);
+    report.tapes.push(...tapes.map(({ isDue, ...tape }) => tape));
+    report.warnings.push(
+      ...result.codedWarnings.filter(({ code }) => code === "unsteady").map(({ message }) => message),
+    );
+    report.problems.push(...problemsOf(result, repeatable.run).map((problem) => `${shown}: ${problem}`));
+    report.ok &&= !tapes.some(({ isDue, outcome }) => isDue || (request.check && outcome === "updated"));
+  }
+  const unreached = request.keys.filter((key) => !report.tapes.some((tape) => tape.key === key));
+  report.problems.push(
+    ...unreached.map((key) => `${key} was not reached, so nothing was proved of it\n  see why: flowtape freshness`),
+  );
+  return { ...report, ok: report.ok && report.problems.length === 0 };
+}
+
+async function proveRun(repeatable: RepeatableRun, request: RefreshRequest, options: RefreshOptions) {
+  const end = request.check ? undefined : beginRecording(repeatable.deck);
+  try {
+    return await replayInScratch(repeatable, options, { refresh: request });
+  } finally {
+    end?.();
+  }
+}
+
+/** `isDue` says that the tape has to be recorded again. */
+function outcomesOf({ decisions, traffic }: RunResult, deck: string): (RefreshedTape & { isDue: boolean })[] {
+  const rerecord = (key: string, ...more: string[]) =>
+    shellCommand("flowtape", "rerecord", deck, ...flag("--key", key), ...more);
+  const tapes = decisions.flatMap(({ key, match, why, proof, refusedOutput }) => {
+    const refused = refusedOutput === undefined ? undefined : ({ outcome: "failed", problem: refusedOutput } as Proved);
+    const { outcome, problem, updated, reused = 0 } = proof ?? refused ?? {};
+    if (!outcome) return [];
+    const isDue = outcome === "diverged" || outcome === "failed" || (outcome === "unprovable" && match !== "exact");
+    // `rerecord` would take a tape that looks fresh from its start.
+    const resume = match === "exact" && reused > 0 ? ["--from-call", String(reused + 1)] : [];
+    return [
+      { deck, key, outcome, why, updated, problem, command: isDue ? rerecord(key, ...resume) : undefined, isDue },
+    ];
+  });
+  const [problem] = traffic.misses;
+  const body = {
+    deck,
+    key: "flow",
+    outcome: "diverged" as const,
+    why: [],
+    problem,
+    command: rerecord("flow"),
+    isDue: true,
+  };
+  return problem === undefined ? tapes : [...tapes, body];
+}
+
+/** What kept the run from its end, unless a tape's outcome says it already or it was recorded so on purpose. */
+function problemsOf({ report, decisions, traffic }: RunResult, recorded: DeckRun): string[] {
+  const problems = report.problems.filter((problem) => !traffic.misses.includes(problem));
+  const isExplained =
+    traffic.misses.length > 0 ||
+    decisions.some(({ key, proof, refusedOutput }) => key === report.error?.key && (proof ?? refusedOutput));
+  if (report.ok || problems.length > 0 || isExplained || (recorded.ok === false && !recorded.failed)) return problems;
+  return [`its replay fails, so later tapes were not reached: ${report.error?.message}`];
+}

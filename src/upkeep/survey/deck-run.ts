@@ -1,0 +1,83 @@
+import { existsSync } from "node:fs";
+import { basename, dirname, resolve } from "node:path";
+import { FlowtapeError, UsageError } from "../../core/errors.ts";
+import { unlessError } from "../../core/fallible.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { shellCommand } from "../../core/process/shell.ts";
+import { launch } from "../../run/isolate/launch.ts";
+import { planRun } from "../../run/owners/flow/run-flow.ts";
+import { parseEntry } from "../../run/plan/entry.ts";
+import type { RunOptions } from "../../run/plan/options.ts";
+import type { Plan } from "../../run/plan/plan.ts";
+import type { RunResult } from "../../run/report.ts";
+import { Deck } from "../../tape/deck.ts";
+import type { DeckRun } from "../../tape/format.ts";
+import { INNER_RUNS_DIRECTORY } from "../../tape/names.ts";
+import type { UpkeepOptions } from "../decks.ts";
+import { manifestOf, projectOfDeck } from "../decks.ts";
+
+/** How flowtape repeats the run that recorded a flow's deck. */
+
+export interface DeckRunOptions extends UpkeepOptions {
+  /** A config file to use in place of the deck's own. */
+  config?: string;
+  signal?: AbortSignal;
+}
+
+/** A run that flowtape can repeat, and the deck that it records. */
+export interface RepeatableRun {
+  deck: Deck;
+  run: DeckRun & { entry: string };
+  project: string;
+}
+
+export function hasEntry(run: DeckRun | undefined): run is DeckRun & { entry: string } {
+  return typeof run?.entry === "string";
+}
+
+/** The deck's own run or, for the deck of a run inside another, the outermost one. */
+export function repeatableRunOf(deck: Deck, cwd: string): RepeatableRun | undefined {
+  const manifest = unlessError(manifestOf(deck));
+  const run = manifest?.run;
+  if (hasEntry(run)) return { deck, run, project: projectOfDeck(deck, manifest, cwd) };
+  const holder = dirname(deck.directory);
+  return basename(holder) === INNER_RUNS_DIRECTORY ? repeatableRunOf(new Deck(dirname(holder)), cwd) : undefined;
+}
+
+/** The plan for that run, in a scratch copy. */
+export function planDeckRun({ run, project }: RepeatableRun, options: RunOptions): Plan {
+  return planRun(run.entry, undefined, { ...options, cwd: project, name: run.flow, scratch: true });
+}
+
+/** Replays the run in a scratch copy, spending nothing and leaving no trace. */
+export async function replayInScratch(
+  repeatable: RepeatableRun,
+  options: DeckRunOptions,
+  more: Pick<Plan, "refresh" | "restates"> = {},
+): Promise<RunResult | FlowtapeError> {
+  const { deck, run, project } = repeatable;
+  const config = options.config && resolve(options.cwd ?? ".", options.config);
+  const { file, name } = parseEntry(run.entry, project);
+  if (!existsSync(file)) {
+    const command = shellCommand("flowtape", "run", `NEW_FILE:${name}`, "--record-missing", shownPath(deck.directory));
+    return new UsageError(
+      "no_such_flow",
+      `cannot read the flow ${shownPath(file, project)}: no such file\n  if it has moved, tell the deck where to: ${command}`,
+    );
+  }
+  try {
+    const plan = planDeckRun(repeatable, { replay: deck.directory, strict: false, config });
+    return await launch(
+      { ...plan, ...more, leavesNoTrace: true },
+      { signal: options.signal, onEvent: () => {}, output: "ignore" },
+    );
+  } catch (error) {
+    if (error instanceof FlowtapeError) return error;
+    throw error;
+  }
+}
+
+/** The part of a run's result that concerns `deck`. Undefined for an inner deck that the run did not reach. */
+export function resultFor(deck: Deck, repeatable: RepeatableRun, result: RunResult | undefined): RunResult | undefined {
+  return deck.directory === repeatable.deck.directory ? result : result?.inner[deck.directory];
+}
