@@ -41,6 +41,8 @@ export interface TrafficOptions {
   remedy: () => string;
   /** The exchanges to answer from. It is called at the first request. */
   play?: () => Playable | undefined;
+  /** In a replay: the kinds of traffic that the recording captured. By default, all. */
+  captured?: readonly string[];
   paidAnswers?: PaidAnswers;
   /**
    * If set, a request that `play` cannot answer goes to the network, and its blobs are stored here. Otherwise it is a

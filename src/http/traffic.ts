@@ -2,6 +2,7 @@ import type { HttpConfig } from "../core/config/http-config.ts";
 import { isSealed } from "../core/scope.ts";
 import { printable } from "../core/text.ts";
 import type { OpenRelay, Relay } from "../core/types/relay.ts";
+import { TRAFFIC_KINDS, type TrafficKind } from "../tape/exchanges/kinds.ts";
 import { type Call, type Reply, refusal } from "./call.ts";
 import type { ExchangeRouter } from "./exchange-router.ts";
 import type { Traffic, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
@@ -17,6 +18,7 @@ export function openTraffic(options: TrafficOptions): Traffic {
 export class OwnerTraffic implements Traffic {
   readonly #options: TrafficOptions;
   readonly #misses: string[] = [];
+  #warnings: Set<string> | undefined;
   #relays: Promise<Relay>[] | undefined;
   #loading: Promise<ExchangeRouter> | undefined;
   #result: Promise<TrafficResult> | undefined;
@@ -31,6 +33,23 @@ export class OwnerTraffic implements Traffic {
 
   get records(): boolean {
     return this.#options.record !== undefined;
+  }
+
+  /** Whether traffic of this kind is taped and played. If the tape is older than that kind, it warns and says no. */
+  captures(kind: TrafficKind): boolean {
+    const { captured, remedy } = this.#options;
+    if (!captured || captured.includes(kind)) return true;
+    const problem = `its tape is from before flowtape taped ${TRAFFIC_KINDS[kind]}, so that traffic is not played`;
+    this.warn(`${problem}, and a local server is really reached\n  ${remedy()}`);
+    return false;
+  }
+
+  /** Warns in the owner's name, once for each text. */
+  warn(problem: string): void {
+    this.#warnings ??= new Set();
+    if (this.#warnings.has(problem)) return;
+    this.#warnings.add(problem);
+    this.#options.warn(printable(this.#options.redactor.text(`${this.#options.owner}: ${problem}`)));
   }
 
   answer(call: Call): Promise<Reply> {

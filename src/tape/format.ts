@@ -89,6 +89,8 @@ export interface Attempt {
   /** The tasks that were called inside this attempt, in finishing order. */
   tasks?: Tape[];
   exchanges?: StoredExchanges;
+  /** The kinds of traffic that were being taped, beyond plain HTTP. Absent in format 1. See `TRAFFIC_KINDS`. */
+  captured?: string[];
   /** The version of the agent's program, where it tells. */
   agentVersion?: string;
   /** Why the agent's model traffic is not among the exchanges. */
@@ -163,6 +165,7 @@ const attemptHolding = (nested: z.ZodType<Tape>): z.ZodType<Attempt> =>
     saves: z.array(z.strictObject({ name: z.string(), value: json })).optional(),
     tasks: z.array(nested).optional(),
     exchanges: exchangesSchema.optional(),
+    captured: z.array(z.string()).optional(),
     agentVersion: z.string().optional(),
     untaped: z.string().optional(),
     transcript: hash.optional(),

@@ -46,6 +46,7 @@ export async function playAttempt(
   const { exchanges } = recorded;
   const traffic = openTraffic({
     play: () => exchanges && { exchanges, blobs },
+    captured: recorded.captured ?? [],
     ...trafficOptions(run, decided.key, () => run.remedies.again(tapeKey)),
   });
   const outcome = await withScope({ traffic, sealed: true }, () => work.adopt(recorded, inner, transcript));

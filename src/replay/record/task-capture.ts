@@ -11,6 +11,7 @@ import { openTraffic } from "../../http/traffic.ts";
 import type { PaidAnswers, TrafficOptions } from "../../http/traffic-contract.ts";
 import { MemoryBlobs } from "../../tape/blobs.ts";
 import { answerCount, finalStates, tapeUsage, whyHashOnly } from "../../tape/contents.ts";
+import { CAPTURED_KINDS } from "../../tape/exchanges/kinds.ts";
 import { type Attempt, type FileChange, FORMAT, type Tape } from "../../tape/format.ts";
 import { defaultKey } from "../../tape/names.ts";
 import { Watch } from "../../workspace/capture/watch.ts";
@@ -138,6 +139,7 @@ export class TaskCapture {
       ...trafficOptions(run, key, () => run.remedies.again(options.tapeKey)),
       play: () => (answers ? answers.playable : exchanges && deck && { exchanges, blobs: deck.blobs }),
       record: answers && this.blobs,
+      captured: against && (against.captured ?? []),
       ...(against
         ? {}
         : // Only a function's requests are counted here. An agent reports its own cost, and may finish its turn.
@@ -237,6 +239,7 @@ export class TaskCapture {
     if (options.previous && isOk(record.stop)) files.push(...this.#leftAsTheyWere(options.previous, watch, paths));
     record.model ??= sent.model;
     record.exchanges = sent.exchanges;
+    record.captured = against ? against.captured : CAPTURED_KINDS;
     if (files.length > 0)
       record.files = files.sort((a, b) => byCodeUnit(a.path, b.path)).map((change) => this.#stored(change));
     if (enclosing.tapes.length > 0) record.tasks = enclosing.tapes;

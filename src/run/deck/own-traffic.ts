@@ -11,6 +11,7 @@ import type { AnswerLog } from "../../replay/resume/answer-log.ts";
 import { firstHolding, RecordedAnswers } from "../../replay/resume/recorded-answers.ts";
 import { MemoryBlobs } from "../../tape/blobs.ts";
 import { blobProblem, finalAttempt } from "../../tape/contents.ts";
+import { CAPTURED_KINDS } from "../../tape/exchanges/kinds.ts";
 import { exchangeCount, inSequence, joinExchanges } from "../../tape/exchanges/parts.ts";
 import { type Attempt, FORMAT, type Tape } from "../../tape/format.ts";
 import { idOf, nextSerial, serialOf, TRAFFIC_KIND } from "../../tape/names.ts";
@@ -27,7 +28,7 @@ export function trafficTape(name: string, attempt: Omit<Attempt, "stop">, order?
     ...fingerprint,
     recordedAt: timestamp(),
     order,
-    attempts: [{ stop: "completed", ...attempt }],
+    attempts: [{ stop: "completed", captured: CAPTURED_KINDS, ...attempt }],
   };
 }
 
@@ -100,10 +101,13 @@ export class OwnTraffic {
       },
       onUsage: (usage) => run.budget.spend(usage),
     };
+    // The release wrote no tape for an owner whose only traffic was of a kind that it did not capture.
+    const withoutTape = openDeck?.manifest?.format === 1 ? [] : undefined;
+    const captured = this.#previous ? (finalAttempt(this.#previous).captured ?? []) : withoutTape;
     this.traffic = openTraffic({
       ...trafficOptions(run, owner.callerName(plan), run.remedies.missing),
       play: mode === "record" ? undefined : playable,
-      ...(spends(mode) && spending),
+      ...(spends(mode) ? spending : { captured }),
     });
   }
 
