@@ -1,53 +1,54 @@
-// Walks through flowtape on a copy of the example pipeline: record, replay, edit a prompt, record only that again.
-import { spawnSync } from "node:child_process";
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+// Walks through flowtape on a copy of an example that declares nothing. A scripted server stands in for the model.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { tmpdir } from "node:os";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
-const EXAMPLE = "docs/examples/pipeline";
-const repository = fileURLToPath(new URL("../..", import.meta.url));
-const sandbox = mkdtempSync(join(tmpdir(), "flowtape-demo-"));
-process.on("exit", () => rmSync(sandbox, { recursive: true, force: true }));
-const [project, bin] = [join(sandbox, "project"), join(sandbox, "bin")];
-const inExample = (name) => join(project, EXAMPLE, name);
+const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+const project = mkdtempSync(join(tmpdir(), "flowtape-demo-"));
+process.on("exit", () => rmSync(project, { recursive: true, force: true }));
+cpSync(fileURLToPath(new URL("post", import.meta.url)), project, { recursive: true });
 
-cpSync(join(repository, EXAMPLE), inExample(""), { recursive: true });
-mkdirSync(bin);
-writeFileSync(join(bin, "flowtape"), '#!/bin/sh\nexec "$DEMO_NODE" "$DEMO_CLI" "$@"\n', { mode: 0o755 });
+let calls = 0;
+const model = createServer((_, response) => {
+  const message = { role: "assistant", content: `Answer ${++calls}` };
+  response.setHeader("content-type", "application/json").end(JSON.stringify({ choices: [{ message }] }));
+});
+await once(model.listen(0, "127.0.0.1").unref(), "listening");
 const env = {
   ...process.env,
-  PATH: `${bin}${delimiter}${process.env.PATH}`,
-  DEMO_NODE: process.execPath,
-  DEMO_CLI: join(repository, "dist/cli/main.js"),
+  OPENAI_BASE_URL: `http://127.0.0.1:${model.address().port}/v1`,
+  OPENAI_API_KEY: "made-up-key-for-the-demo",
 };
 
-function step(title, command, expectedCode = 0) {
-  console.log(`\n# ${title}\n$ ${command}`);
-  const { status } = spawnSync("sh", ["-c", command], { cwd: project, env, stdio: "inherit" });
-  if (status === expectedCode) return;
-  console.error(`The demo expected exit code ${expectedCode}, and got ${status}.`);
+async function step(title, command, expectedCode = 0) {
+  console.log(`\n# ${title}\n$ flowtape ${command}`);
+  const before = calls;
+  const child = spawn(process.execPath, [CLI, ...command.split(" ")], { cwd: project, env, stdio: "inherit" });
+  const [code] = await once(child, "exit");
+  console.log(`(calls that reached the model: ${calls - before})`);
+  if (code === expectedCode) return;
+  console.error(`The demo expected exit code ${expectedCode}, and got ${code}.`);
   process.exit(1);
 }
 
-const flow = `${EXAMPLE}/flow.ts:docs`;
-step(
-  "Record the pipeline. Its agent is a small offline program, so this is free.",
-  `flowtape run ${flow} --record --kwargs '{"units":["alpha","beta"]}' \\\n    --config ${EXAMPLE}/flowtape.config.ts --workspace ${EXAMPLE}/project`,
-);
+function edit(name, before, after) {
+  const path = join(project, name);
+  writeFileSync(path, readFileSync(path, "utf8").replace(before, after));
+}
 
-renameSync(inExample("agent.mjs"), join(sandbox, "agent.mjs"));
-step("Replay it with the agent gone.", `flowtape run ${flow} --replay --strict`);
+const REPLAY = "run flow.ts:post --replay --strict";
+await step("Record docs/examples/post. Its model is scripted, so this is free.", "run flow.ts:post --record");
+await step("Replay it.", REPLAY);
 
-const source = readFileSync(inExample("flow.ts"), "utf8");
-writeFileSync(inExample("flow.ts"), source.replace("in three points", "in three short points"));
-step("Edit the prompt of summarize, and ask what went stale.", "flowtape freshness", 1);
+edit("prompts.ts", /`Write the post.*`/, '"Write the post from this outline: ".concat(plan)');
+await step("Refactor prompts.ts, which no task declares.", "freshness", 1);
+await step("The task still sends the same requests, so its tape is mended for nothing.", "refresh");
 
-renameSync(join(sandbox, "agent.mjs"), inExample("agent.mjs"));
-const { stdout } = spawnSync("sh", ["-c", "flowtape freshness --json"], { cwd: project, env, encoding: "utf8" });
-const [proposed] = JSON.parse(stdout).commands;
-step(
-  "Bring the agent back, and run the proposed command. The answers are the same, so no review runs.",
-  `${proposed} --yes`,
-);
-step("All is fresh again.", "flowtape freshness");
+edit("style.md", "short", "long");
+await step("Edit style.md, which goes into the last of that task's three prompts.", "freshness", 1);
+await step("Record again. The first two answers are reused.", "rerecord --yes");
+await step("All is fresh again.", REPLAY);

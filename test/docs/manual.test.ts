@@ -52,16 +52,13 @@ test("the commands of the page on stale tapes run on the README's flow", async (
   }
 });
 
-test("the demo records, replays without the agent, names the edited line and launches only that kind", async () => {
+test("the demo mends a refactor for nothing, and pays one call for a prompt edit", async () => {
   const { code, stdout, stderr } = await new Project(temporaryDirectory()).node([
     join(REPOSITORY, "docs/examples/demo.mjs"),
   ]);
   expect(code, stderr).toBe(0);
-  expect(stdout).toMatch(
-    /recorded 9 tapes[\s\S]*9 played[\s\S]*\+ Summarize alpha in three short points:[\s\S]*recorded 2 tapes again/,
-  );
-  // One of the two summaries is retried.
-  expect(stdout).toContain("3 launches");
+  expect(stdout).toMatch(/prompts.ts, line 2[\s\S]*1 same; nothing spent[\s\S]*\+ Use long sentences/);
+  expect(stdout.match(/(?<=reached the model: )\d+/g).map(Number)).toEqual([4, 0, 0, 0, 0, 1, 0]);
 });
 
 test("the example's committed deck replays strictly, at any age", async () => {
