@@ -267,6 +267,20 @@ describe("what lies inside a task", () => {
     project.edit("line.cjs", "added", "other").write({ "doc.txt": "another start\n" });
     expect(await statuses()).toEqual({ edit: "changed line.cjs doc.txt" });
   });
+
+  test("an agent's git-ignored script is compared where it was recorded, and a clone replays without it", async () => {
+    const { project, statuses } = await recordedPipeline({
+      ".gitignore": "node_modules\nbuilt\n",
+      "built/agent.cjs": 'console.log("old");',
+      "flowtape.config.json": { agents: { own: { type: "command", command: ["node", "built/agent.cjs"] } } },
+      "flow.ts":
+        'import { agentTask } from "flowtape";\nconst ask = agentTask("ask", { agent: "own", instructions: "Say" });\nexport const post = () => ask();',
+    });
+    const { json } = await project.commit().clone().cli("run flow.ts:post --replay --strict --json");
+    expect(json).toMatchObject({ ok: true, warnings: [expect.stringContaining("unchecked: built/agent.cjs")] });
+    project.edit("built/agent.cjs", "old", "new");
+    expect(await statuses()).toEqual({ ask: "changed built/agent.cjs" });
+  });
 });
 
 test("accept takes today's observations, so that the next edit is stale again", async () => {

@@ -172,8 +172,11 @@ export class Observation implements ActivityListener {
       if (typeof path !== "string" || !lookAt(files.absolute(path), statSync)?.isFile()) continue;
       const isRun =
         mayBeScript && CODE_FILE.test(path) && words.some((one) => /(^|\/)(node|tsx|bun|deno)(\.exe)?$/.test(one));
-      if (isRun && !this.#isOwnWork(path)) this.withOuter((one) => one.scripts.add(path));
+      // A clone lacks a script that git ignores, so that one is compared as any other ignored file is.
+      const isIgnored = files.isUnshared(path);
+      if (isRun && !isIgnored && !this.#isOwnWork(path)) this.withOuter((one) => one.scripts.add(path));
       else this.read(path);
+      if (isRun && isIgnored) this.blindSpot(`ran ${path}, which git ignores, so its imports are not followed`);
       mayBeScript = false;
     }
   }
