@@ -23,6 +23,9 @@ const TABLE = [
   ["a file kept by hash", { match: "exact", isUnplayable: true },       "record -unplayable -unplayable record record record"],
   ["a missing blob", { match: "exact", lacksBlobs: true },              "record play play play play record"],
   ["a rate-limited tape", { match: "exact", wasRateLimited: true },     "record play play record record play"],
+  ["a tape whose failure ended its recording", { match: "exact", hasFailed: true }, "record play play record record record"],
+  ["a fresh tape that is to be proved", { match: "exact", proves: true }, "record prove prove prove prove prove"],
+  ["a stale tape that is to be proved", { match: "stale", proves: true }, "record prove prove prove prove prove"],
   ["an executed task", { match: "exact", executes: true },              "record execute execute execute execute execute"],
   ["an executed task's stale tape", { match: "stale", executes: true }, "record execute execute execute record record"],
   ["an executed function with no tape", { match: "missing", executes: true }, "record execute execute record record record"],
@@ -42,7 +45,17 @@ test("rerecord records a fresh tape that it was asked for", () => {
 });
 
 test("a call that may not spend never goes live, whatever else is true of it", () => {
-  const flags = ["strict", "rerecords", "executes", "isImported", "isUnplayable", "lacksBlobs", "wasRateLimited"];
+  const flags = [
+    "strict",
+    "rerecords",
+    "executes",
+    "isImported",
+    "isUnplayable",
+    "lacksBlobs",
+    "wasRateLimited",
+    "hasFailed",
+    "proves",
+  ];
   for (const match of ["exact", "stale", "borrowed", "missing", "corrupt"]) {
     for (let bits = 0; bits < 2 ** flags.length; bits++) {
       const facts = Object.fromEntries(flags.map((flag, at) => [flag, Boolean(bits & (1 << at))]));

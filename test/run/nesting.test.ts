@@ -20,12 +20,15 @@ describe("a task inside a task", () => {
     expect([workspace.read("inner.txt"), outer.runs.length, agent.launches]).toEqual(["x", 1, 2]);
   });
 
-  test("is warned about when its inputs are not its parent's too", async () => {
+  test("makes its parent stale when one of its inputs changes", async () => {
     const workspace = createWorkspace({ "in.txt": "x" });
     const inner = counted("inner", () => 1, { inputs: ["in.txt"] });
-    const warnings = async (inputs) => (await workspace.record(counted("outer", () => inner(), { inputs }))).warnings;
-    expect(await warnings([])).toEqual([expect.stringContaining("outer: inner inside it reads in.txt")]);
-    expect(await warnings(["*.txt"])).toEqual([]);
+    const outer = counted("outer", () => inner());
+    const flow = () => outer();
+    expect((await workspace.record(flow)).warnings).toEqual([]);
+    expect((await workspace.replay(flow, { strict: true })).ok).toBe(true);
+    const { problems } = await workspace.write({ "in.txt": "y" }).replay(flow, { strict: true });
+    expect(problems).toEqual([expect.stringMatching(/^outer: the tape is stale[\s\S]*in\.txt/)]);
   });
 
   test("is played when its parent is executed, and a new one is a miss", async () => {

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { accept, importTapes, promote, verify } from "../../src/index.ts";
+import { contentHash } from "../../src/tape/lineage.ts";
 import { pipeline, script } from "./pipeline.ts";
 
 const RETRYING = script({

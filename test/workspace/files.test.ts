@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
@@ -307,11 +308,23 @@ describe("a scratch run", () => {
     const workspace = createWorkspace({ ...files, "tracked.md": "t", "node_modules/x/index.js": "" }).commit();
     const tree = workspace.write({ "untracked.md": "u" }).tree();
     const where = counted("where", ({ cwd }) => [cwd, fs.existsSync(join(cwd, "node_modules/x/index.js"))]);
-    const { value, warnings } = await workspace.record(async () => [await look(), ...(await where())], {
-      scratch: true,
+    // A listing by the task's own code brings ignored files into the copy. One by another program does not.
+    const ls = counted("ls", ({ cwd }) => String(execFileSync("ls", ["-A"], { cwd })).split("\n"), {
+      inputs: ["*.txt"],
     });
-    expect(Object.keys(value[0])).toEqual([".gitignore", "ignored.txt", "out.txt", "tracked.md", "untracked.md"]);
-    expect([fs.existsSync(value[1]), value[2], warnings]).toEqual([false, true, []]);
+    const flow = async () => [await ls(), await look(), ...(await where())];
+    const { value, warnings } = await workspace.record(flow, { scratch: true });
+    const [before, after, cwd, hasPackages] = value;
+    expect(before.filter((name) => name.startsWith("ignored."))).toEqual(["ignored.txt"]);
+    expect(Object.keys(after)).toEqual([
+      ".gitignore",
+      "ignored.log",
+      "ignored.txt",
+      "out.txt",
+      "tracked.md",
+      "untracked.md",
+    ]);
+    expect([fs.existsSync(cwd), hasPackages, warnings]).toEqual([false, true, []]);
     expect(workspace.tree()).toEqual(tree);
     expect((await workspace.replay(() => look(), { strict: true })).ok).toBe(true);
   });

@@ -8,6 +8,7 @@ import type { Difference } from "../../core/types/fingerprint.ts";
 import { describeDifferences } from "../../fingerprint/compare.ts";
 import { hashOnlyFiles } from "../../tape/contents.ts";
 import type { Tape } from "../../tape/format.ts";
+import { whyUnrepeatable } from "../refresh/proved.ts";
 import type { Decision } from "./decide.ts";
 import type { DecidedCall } from "./decided-call.ts";
 import type { Choice } from "./tape-index.ts";
@@ -51,8 +52,8 @@ export class Refusals {
     const origin = tape.imported
       ? `the tape was imported from run ${tape.imported.run} with another fingerprint`
       : "the tape is stale";
-    const prove = tape.imported ? undefined : this.#run.remedies.prove?.();
-    const steps = [...(prove ? [`if it needs no new answer, mend it for nothing: ${prove}`] : []), this.#again(tape)];
+    const prove = whyUnrepeatable(tape) === undefined ? this.#run.remedies.prove?.() : undefined;
+    const steps = [this.#again(tape), ...(prove ? [`if it needs no new answer, mend it for nothing: ${prove}`] : [])];
     return `${origin} (${this.#file(id)})\n${indent([describeDifferences(why), ...steps].join("\n"))}`;
   }
 
