@@ -13,6 +13,7 @@ const COMMANDS = {
   refresh: "run stale tasks against their recorded answers, and mend the tapes that need no new one",
   rerecord: "record again only the tapes that need it, and pay only for the requests that differ",
   accept: "declare an edit harmless: the tape takes today's fingerprint without a launch",
+  mv: "rename the tapes of a kind, a key or a test, or move a deck; they keep their answers",
   import: "make tapes of a run directory, or of a nock, Polly, HAR, undici or VCR-style recording",
   promote: "make a passing live run the golden deck, after a trial strict replay",
   show: "print a deck, or a tape with its attempts, output, file diffs and transcript",

@@ -1,6 +1,7 @@
 import type { ImportOptions, ImportReport } from "./adopt/import.ts";
 import type { PromoteOptions, PromoteReport } from "./adopt/promote.ts";
 import type { AcceptOptions, AcceptReport } from "./change/accept.ts";
+import type { MvOptions, MvReport } from "./change/mv.ts";
 import type { PruneOptions, PruneReport } from "./change/prune.ts";
 import type { RefreshOptions, RefreshReport } from "./change/refresh.ts";
 import type { RerecordOptions, RerecordReport } from "./change/rerecord.ts";
@@ -24,6 +25,8 @@ export type {
   ImportOptions,
   ImportReport,
   InitReport,
+  MvOptions,
+  MvReport,
   PromoteOptions,
   PromoteReport,
   PruneOptions,
@@ -55,6 +58,11 @@ export async function rerecord(directory?: string, options?: RerecordOptions): P
 /** Declares an edit harmless: the tape takes today's fingerprint without a launch. */
 export async function accept(directory: string | undefined, options: AcceptOptions): Promise<AcceptReport> {
   return (await import("./change/accept.ts")).accept(directory, options);
+}
+
+/** Renames the tapes of a `kind`, a `key` or a test's `name`; with none of these, moves the deck. It replaces nothing. */
+export async function mv(directory: string, options: MvOptions): Promise<MvReport> {
+  return (await import("./change/mv.ts")).mv(directory, options);
 }
 
 /** Makes tapes of a run directory, or of another tool's recording. */

@@ -8,7 +8,7 @@ export function listOf(given: string | readonly string[] | undefined): string[] 
 }
 
 /** Refuses a `--key` or `--kind` that names nothing, which would otherwise pass as work done. */
-export function requireKnown(what: "key" | "kind", names: readonly string[], known: readonly string[]): void {
+export function requireKnown(what: "key" | "kind" | "name", names: readonly string[], known: readonly string[]): void {
   const unknown = names.find((name) => !known.includes(name));
   if (unknown === undefined) return;
   throw new UsageError(

@@ -83,10 +83,13 @@ const OPTION_SCHEMAS = {
     .refine((it) => it.role === undefined || it.plugin !== undefined, "a role needs the plugin that it is in"),
 };
 
+export function checkKind(kind: unknown): void {
+  if (typeof kind === "string" && /^[\p{L}\p{N}_-]+$/u.test(kind)) return;
+  throw new UsageError("bad_kind", `${JSON.stringify(kind)} is not a kind\n  name it with letters, digits, _ and -`);
+}
+
 export function define(type: Definition["type"], kind: string, options: unknown, site: DeclarationSite): Definition {
-  if (typeof kind !== "string" || !/^[\p{L}\p{N}_-]+$/u.test(kind)) {
-    throw new UsageError("bad_kind", `${JSON.stringify(kind)} is not a kind\n  name it with letters, digits, _ and -`);
-  }
+  checkKind(kind);
   const schema = OPTION_SCHEMAS[type];
   const { error } = schema.safeParse(options, { jitless: true });
   const problems = error ? schemaProblems(schema, error) : [];

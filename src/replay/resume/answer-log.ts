@@ -4,7 +4,7 @@
  */
 
 import { randomUUID } from "node:crypto";
-import { appendFileSync, chmodSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { appendFileSync, chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { z } from "zod";
 import type { RunContext } from "../../context/run-context.ts";
@@ -34,6 +34,19 @@ export interface LoggedAnswers {
   recordedAt: string;
 }
 
+/** The start of the names of a tape's logs. `tape` is its deck's directory, joined with its id. */
+function prefixOf(stateDirectory: string, tape: string): string {
+  return sha256(relative(stateDirectory, tape)).slice(0, 24);
+}
+
+/** Lets a tape's logs follow it to its new name. */
+export function moveAnswerLogs(stateDirectory: string, from: string, to: string): void {
+  const directory = join(stateDirectory, "answers");
+  const [old, current] = [prefixOf(stateDirectory, from), prefixOf(stateDirectory, to)];
+  for (const name of orNothing(() => readdirSync(directory)) ?? [])
+    if (name.startsWith(old)) renameSync(join(directory, name), join(directory, name.replace(old, current)));
+}
+
 /** The answer logs of one run's deck. */
 export class AnswerLogs {
   readonly #run: RunContext;
@@ -55,7 +68,7 @@ export class AnswerLogs {
     if (!log) {
       const directory = join(this.#state, "answers");
       this.#names ??= (orNothing(() => readdirSync(directory)) ?? []).sort();
-      const prefix = sha256(join(relative(this.#state, this.#run.deck?.directory ?? ""), id)).slice(0, 24);
+      const prefix = prefixOf(this.#state, join(this.#run.deck?.directory ?? "", id));
       const earlier = this.#names.filter((name) => name.startsWith(prefix)).map((name) => join(directory, name));
       log = new AnswerLog(this.#run, {
         earlier,

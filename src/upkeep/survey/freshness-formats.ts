@@ -18,7 +18,8 @@ function coverageText({ playable, total }: Coverage): string {
   return `${playable} of ${plural(total, "task")} ${playable === 1 ? "has" : "have"} a playable tape`;
 }
 
-function cause({ status, why, problem, ageDays }: TapeFreshness): string {
+function cause({ status, why, problem, ageDays, renamedFrom }: TapeFreshness): string {
+  if (renamedFrom !== undefined) return `it has no tape, but that of ${renamedFrom} differs only in name`;
   if (why.length > 0) return describeDifferences(why);
   if (status === "expired") return `it was recorded ${plural(ageDays ?? 0, "day")} ago`;
   if (status === "unused") return "a whole run does not reach it";
@@ -143,7 +144,8 @@ export function freshnessAnnotations(report: FreshnessReport): string {
     ),
     ...tapes.map((tape) => {
       const file = `${tape.deck}/${tape.status === "missing" ? "deck" : tape.id}.json`;
-      const message = `${tape.key}: ${cause(tape)}${tape.command ? `\nrecord it: ${tape.command}` : ""}`;
+      const step = tape.renamedFrom === undefined ? "record" : "rename";
+      const message = `${tape.key}: ${cause(tape)}${tape.command ? `\n${step} it: ${tape.command}` : ""}`;
       return annotation(isQuiet(tape) ? "warning" : "error", file, `${tape.key} is ${tape.status}`, message);
     }),
     ...report.warnings.map((warning) => `::warning title=flowtape::${data(warning)}`),

@@ -7,9 +7,11 @@ import { ownerOf } from "../../run/owners/deck-owner.ts";
 import { hashOnlyFiles } from "../../tape/contents.ts";
 import { FETCH_COMMAND } from "../../tape/damage.ts";
 import { whySpared } from "../change/prune.ts";
+import type { Renaming } from "../change/renamed-tape.ts";
 import { parseStatuses } from "../selection.ts";
 import { hasEntry } from "./deck-run.ts";
 import { needsFetching, needsRecording } from "./needs.ts";
+import { likelyRenames } from "./renames.ts";
 import { FAILING } from "./statuses.ts";
 import { type Finding, followers, type Standing, type Survey, type SurveyOptions, surveyDecks } from "./survey.ts";
 import { volatilePlaces } from "./volatile.ts";
@@ -30,7 +32,9 @@ export interface TapeFreshness extends Standing {
   follows?: string;
   /** On a command's tape: how many exchanges its last whole run did not use. */
   unusedExchanges?: number;
-  /** What records it again. */
+  /** On a missing tape: the kind or key of a tape that differs from it only in name. */
+  renamedFrom?: string;
+  /** What records it again, or renames that other tape. */
   command?: string;
 }
 
@@ -101,13 +105,15 @@ function tapesOf(survey: Survey, options: SurveyOptions): TapeFreshness[] {
     findings,
     findings.filter(({ status }) => FAILING.includes(status)),
   );
+  const renames = likelyRenames(survey);
   const rank = ({ status }: Finding) => (FAILING.includes(status) ? 0 : 1);
   return findings
     .toSorted((a, b) => rank(a) - rank(b))
     .map((finding) => {
       const { id, key, kind, status, ageDays, costUsd, why, problem } = finding;
       const follows = following.get(finding)?.key;
-      const command = needsRecording(finding) ? recordingCommand(survey, [finding], options) : undefined;
+      const renaming = renames.get(finding);
+      const recording = needsRecording(finding) ? recordingCommand(survey, [finding], options) : undefined;
       return {
         deck: shown,
         id,
@@ -123,7 +129,8 @@ function tapesOf(survey: Survey, options: SurveyOptions): TapeFreshness[] {
         follows,
         problem,
         unusedExchanges: finding.unusedExchanges?.length,
-        command,
+        renamedFrom: renaming?.from,
+        command: renaming ? renameCommand(survey, renaming) : recording,
       };
     });
 }
@@ -174,12 +181,18 @@ function recordingCommand(survey: Survey, findings: Finding[], options: SurveyOp
   );
 }
 
+function renameCommand({ shown }: Survey, { what, from, to }: Renaming): string {
+  return shellCommand("flowtape", "mv", shown, ...flag(`--${what}`, from), ...flag("--to", to));
+}
+
 function commandsOf(survey: Survey, options: SurveyOptions): string[] {
   if (survey.findings.some(needsFetching)) return [FETCH_COMMAND];
-  const due = survey.findings.filter(needsRecording);
+  const renames = likelyRenames(survey);
+  const due = survey.findings.filter((finding) => needsRecording(finding) && !renames.has(finding));
   const recording = due.length > 0 ? recordingCommand(survey, due, options) : undefined;
   const canPrune = survey.findings.some(({ status }) => status === "unused") && whySpared(survey) === undefined;
   return [
+    ...[...renames.values()].map((renaming) => renameCommand(survey, renaming)),
     ...refreshCommands(survey, options),
     ...(recording ? [recording] : []),
     ...(canPrune ? [shellCommand("flowtape", "prune", survey.shown)] : []),
