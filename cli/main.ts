@@ -21,6 +21,7 @@ const COMMANDS = {
   verify: "check decks as files: format, blobs, lineage, secrets, names; only reads",
   prune: "list unused tapes and orphan blobs, and delete them with --yes",
   exec: "run any command with its model traffic recorded or replayed",
+  mcp: "stand in for a stdio MCP server, recording or replaying it",
   test: "run cases: scenarios, goldens, contracts and probes",
   baseline: "run cases, and store their calls, tokens, cost and time",
   view: "see decks, runs and tapes in a browser",

@@ -97,6 +97,8 @@ export interface LiveTools {
   relay?: OpenRelay;
   /** The attempt whose exchanges answer this one, which then must not spend. */
   against?: Attempt;
+  /** Aborts when the attempt's traffic has shown that there is no use in going on. */
+  ended?: AbortSignal;
   /** Counts a launch of an agent. If a limit forbids the launch, it returns the reason. */
   launch(): string | undefined;
   /** Notes what an agent's turn used. */

@@ -16,6 +16,10 @@ export interface Call {
   sealed: boolean;
   /** The launch that it came from, when it came through the proxy. */
   launch?: { normalizers?: Normalizers; places?: Record<string, string> };
+  /** For a message to an MCP server that flowtape stands in for. */
+  mcp?: { server: string; stateless?: boolean };
+  /** It has been sent already, by another thread, and `send` gives the answer that it got. */
+  isPaid?: boolean;
   /** Sends it to the network with these headers. The reply's body must be decoded. */
   send(headers: Header[], signal: AbortSignal): Promise<Reply>;
 }
@@ -27,6 +31,8 @@ export interface Reply {
   /** Where redirects led. */
   url?: string | undefined;
   body: ReplyBody;
+  /** On a reply from flowtape itself: why the call got no other. */
+  refused?: string;
 }
 
 export interface ReplyBody {
@@ -62,5 +68,6 @@ export function refusal(message: string, status = 400): Reply {
       ["x-should-retry", "false"],
     ],
     body: { read: () => chunks.pop(), cancel() {} },
+    refused: message,
   };
 }

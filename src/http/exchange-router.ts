@@ -10,6 +10,7 @@ import { MAX_BODY_BYTES } from "./body/body.ts";
 import { type Call, type Reply, refusal } from "./call.ts";
 import { headerValue } from "./exchange.ts";
 import { tapedUrl } from "./hosts.ts";
+import type { Match } from "./match/matcher.ts";
 import { Matcher } from "./match/matcher.ts";
 import { explainMiss } from "./match/miss.ts";
 import { type Normalize, normalizer } from "./match/normalize.ts";
@@ -22,6 +23,9 @@ import {
   viewRequest,
 } from "./match/request-view.ts";
 import { selectingHeaders } from "./match/selecting-headers.ts";
+import { isRpc, withTodaysIds } from "./mcp/json-rpc.ts";
+import type { McpMessage } from "./mcp/server-histories.ts";
+import { isMcpCall, ServerHistories } from "./mcp/server-histories.ts";
 import { spendingOf } from "./models/spending.ts";
 import { ExchangeReader } from "./play/exchange-reader.ts";
 import { play } from "./play/play.ts";
@@ -52,6 +56,8 @@ export class ExchangeRouter {
   #used = new Set<number>();
   #unstoredFrom = Number.POSITIVE_INFINITY;
   readonly #resumption: Resumption;
+  readonly #servers = new ServerHistories();
+  readonly #mcp = { played: 0, sent: 0 };
   readonly #running = new Set<Capture>();
   readonly #closed = new AbortController();
   #reader: ExchangeReader | null | undefined;
@@ -88,9 +94,11 @@ export class ExchangeRouter {
 
     const reader = this.#load();
     const maySend = record !== undefined && !call.sealed;
-    if (maySend && !reader) {
+    const isMcp = record !== undefined && isMcpCall(call);
+    if (maySend && (!reader || call.isPaid)) {
       // With no tape to match against, the request is sent at once, and is parsed only when it is stored.
       checkLimits(body);
+      if (isMcp) this.#mcp.sent++;
       return this.#send(call, rules, body);
     }
 
@@ -104,7 +112,9 @@ export class ExchangeRouter {
       );
     };
     if (reader) rules.matcher ??= new Matcher(reader, rules.normalize, this.#used);
-    const match = rules.matcher?.take(view, redact, { orNear: !record });
+    const mcp = isMcp && isRpc(view.json) ? this.#servers.messageOf(call, view.json) : undefined;
+    const mayPlay = !maySend || (mcp?.mayPlay(this.#sent > this.#mcp.sent) ?? true);
+    const match = mayPlay ? rules.matcher?.take(view, redact, { orNear: !record }) : undefined;
     if (match?.otherHeaders) {
       const names = match.otherHeaders.join(" and ");
       this.#options.warn(
@@ -115,8 +125,11 @@ export class ExchangeRouter {
       this.#options.warn(`${this.#options.owner}: ${this.#name(call)} ${OLD_GUESS_WARNING}\n${indent(remedy())}`);
 
     if (reader && match && match.repeats <= (record ? 0 : MOST_REPEATS)) {
-      return this.#play(call, rules, reader, match.position, match.repeats);
+      mcp?.notePlayed();
+      if (mcp) this.#mcp.played++;
+      return this.#play(call, rules, reader, match, view);
     }
+    if (maySend && mcp) return this.#sendToServer(call, rules, body, mcp);
     if (maySend) return this.#send(call, rules, body);
     if (match) {
       const often = record
@@ -127,6 +140,27 @@ export class ExchangeRouter {
     }
     const lines = [...this.#explain(rules, redact()), remedy()];
     return refusal(this.#miss(call, `no recorded answer to ${this.#name(call)}\n${indent(lines.join("\n"))}`));
+  }
+
+  #sendToServer(
+    call: Call,
+    rules: MatchRules,
+    body: string | Uint8Array,
+    { obstacle, toSend }: McpMessage,
+  ): Reply | Promise<Reply> {
+    const { canStartOver, endOwner } = this.#options;
+    if (obstacle === undefined) {
+      this.#mcp.sent++;
+      return this.#send(toSend(), rules, body);
+    }
+    if (!canStartOver) {
+      const next =
+        "record it from its start, in the mode record; or, if no call depends on an earlier one, mark the server as stateless";
+      return refusal(this.#miss(call, `${this.#name(call)} has no recorded answer, and ${obstacle}\n  ${next}`));
+    }
+    this.#resumption.result.cannotResume = obstacle;
+    endOwner?.(undefined);
+    return refusal(obstacle);
   }
 
   #explain({ normalize }: MatchRules, view: RequestView): string[] {
@@ -163,7 +197,13 @@ export class ExchangeRouter {
     return this.#reader;
   }
 
-  #play(call: Call, rules: MatchRules, reader: ExchangeReader, position: number, repeats: number): Promise<Reply> {
+  #play(
+    call: Call,
+    rules: MatchRules,
+    reader: ExchangeReader,
+    { position, repeats }: Match,
+    view: RequestView,
+  ): Promise<Reply> {
     const { owner, record, pace, warn, remedy } = this.#options;
     const outcome = reader.outcome(position);
     this.#played++;
@@ -179,11 +219,19 @@ export class ExchangeRouter {
       const problem = `${this.#name(call)} was cut short when it was recorded, and now the client waits for the rest`;
       return new FlowtapeError("http_miss", this.#miss(call, `${problem}\n${indent(remedy())}`));
     };
-    return play(outcome, call, { places: rules.places, pace, closed: this.#closed.signal, overrun });
+    const isAnswerToRpc = isRpc(Array.isArray(view.json) ? view.json[0] : view.json);
+    return play(isAnswerToRpc ? withTodaysIds(outcome, reader.request(position).json, view.json) : outcome, call, {
+      places: rules.places,
+      pace,
+      closed: this.#closed.signal,
+      overrun,
+    });
   }
 
   #send(call: Call, rules: MatchRules, body: string | Uint8Array): Reply | Promise<Reply> {
-    const objection = this.#options.beforeSpend?.();
+    if (call.isPaid)
+      this.#options.onUncounted?.("a process that is started synchronously is counted only when it has ended");
+    const objection = call.isPaid ? undefined : this.#options.beforeSpend?.();
     if (objection !== undefined) return refusal(this.#miss(call, `${this.#name(call)} was not sent: ${objection}`));
     const headers = call.headers();
     const selecting = selectingHeaders(headers, this.#options.http?.headers);
@@ -232,6 +280,7 @@ export class ExchangeRouter {
       played: this.#played,
       sent: this.#sent,
       ...this.#resumption.result,
+      ...(this.#mcp.played + this.#mcp.sent > 0 && { mcp: this.#mcp }),
       used: [...this.#used].sort((a, b) => a - b),
       ...(this.#usage ? { usage: this.#usage } : {}),
       ...(this.#model ? { model: this.#model } : {}),

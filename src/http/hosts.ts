@@ -1,5 +1,7 @@
 import type picomatch from "picomatch";
 import type { HttpConfig } from "../core/config/http-config.ts";
+import { orNothing } from "../core/fallible.ts";
+import { ownEntry } from "../core/json.ts";
 import { onDemand } from "../core/load/on-demand.ts";
 import { BASE_URL_VARIABLES, isModelPath } from "./models/providers.ts";
 
@@ -88,9 +90,20 @@ export function disconnected(baseUrl: string): string {
 }
 
 export function reconnected(url: string): string {
-  if (!url.includes(".flowtape.invalid")) return url;
-  return url.replace(DISCONNECTED, (_, start, host, port) => `${start}${host === "ipv6" ? "[::1]" : host}:${port}`);
+  if (!url.includes("flowtape")) return url;
+  const direct = url.replace(
+    DISCONNECTED,
+    (_, start, host, port) => `${start}${host === "ipv6" ? "[::1]" : host}:${port}`,
+  );
+  const relayed: Record<string, string> = orNothing(() => JSON.parse(process.env[RELAYED_VARIABLE] ?? "")) ?? {};
+  return direct.replace(/^http:\/\/127\.0\.0\.1:\d+\/flowtape-\w+\/\d+/, (relay) => ownEntry(relayed, relay) ?? relay);
 }
+
+/**
+ * In a child that got a relay: by URL of that relay, where it leads. A child that is flowtape itself keeps tapes of its
+ * own, and `reconnected` gives it the real addresses.
+ */
+export const RELAYED_VARIABLE = "FLOWTAPE_RELAYED";
 
 /** A URL as a tape names it: no login, no fragment, and loopback as `localhost` with no port. */
 export function tapedUrl(given: string): string {

@@ -3,6 +3,7 @@ import { activityListener } from "../core/process/activity.ts";
 import { currentScope, isSealed, processWide, type Scope } from "../core/scope.ts";
 import { type Call, type Reply, refusal } from "./call.ts";
 import { addressOf, isLoopback, isTaped, parseUrl, reconnected } from "./hosts.ts";
+import { warnOfMcpServer } from "./mcp/reached-server.ts";
 import type { OwnerTraffic } from "./traffic.ts";
 
 /** The config of each seal that is in place. */
@@ -44,6 +45,7 @@ export function routeOf(target: string): Route | undefined {
   if (!isTaped(addressOf(url), url.pathname, configOf(scope))) {
     const { host } = addressOf(url);
     activityListener()?.passedThrough?.(isLoopback(host) ? "localhost" : host);
+    if (sealed && traffic) warnOfMcpServer(url, traffic);
     return undefined;
   }
   const { href } = url;

@@ -66,6 +66,12 @@ export interface TrafficOptions {
   pace?: number;
   /** Called before a request goes to the network. Text that comes back refuses it, with that reason. */
   beforeSpend?: () => string | undefined;
+  /** The owner's code runs again in a replay, as a test's does. So whatever it reaches untaped will then be refused. */
+  isReplayed?: boolean;
+  /** Ends the owner at once. It is called after a miss that the owner's own code would not see. */
+  endOwner?: (miss: string | undefined) => void;
+  /** With `record`: the owner can be run again from its start, without the recorded answers. */
+  canStartOver?: boolean;
   /** Called as each reply from the network ends. */
   onUsage?: (usage: Usage) => void;
   /** Called as a model's reply ends whose cost is not known, with the reason. */
@@ -88,8 +94,10 @@ export interface TrafficResult {
   recovered?: number;
   /** With `record`: what the played answers had used when they were paid for. */
   playedUsage?: Usage;
-  /** After some answers were played, the provider refused a request that built on them. */
-  refusedToResume?: boolean;
+  /** Why it could not go on from the answers that were played. */
+  cannotResume?: string;
+  /** How many of the played and the sent requests were MCP messages, which cost nothing. */
+  mcp?: { played: number; sent: number };
   /**
    * The positions of the calls that this run played or sent. They index `exchanges` or all the `parts` if one is
    * set, and else the exchanges of `play`.

@@ -1,11 +1,14 @@
 import type { HttpConfig } from "../core/config/http-config.ts";
+import type { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import { isSealed } from "../core/scope.ts";
 import { printable } from "../core/text.ts";
-import type { OpenRelay, Relay } from "../core/types/relay.ts";
+import type { OpenRelay, Relay, RelayRequest } from "../core/types/relay.ts";
+
 import { TRAFFIC_KINDS, type TrafficKind } from "../tape/exchanges/kinds.ts";
-import { type Call, type Reply, refusal } from "./call.ts";
+import { type Call, networkError, type Reply, refusal } from "./call.ts";
 import type { ExchangeRouter } from "./exchange-router.ts";
-import type { Traffic, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
+import type { RelayOwner } from "./proxy/endpoint.ts";
+import type { Playable, Traffic, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 export function openTraffic(options: TrafficOptions): Traffic {
   return new OwnerTraffic(options);
@@ -19,7 +22,9 @@ export class OwnerTraffic implements Traffic {
   readonly #options: TrafficOptions;
   readonly #misses: string[] = [];
   #warnings: Set<string> | undefined;
-  #relays: Promise<Relay>[] | undefined;
+
+  #closers: (() => Promise<unknown>)[] | undefined;
+  #playable: { value: Playable | undefined } | undefined;
   #loading: Promise<ExchangeRouter> | undefined;
   #result: Promise<TrafficResult> | undefined;
 
@@ -52,13 +57,65 @@ export class OwnerTraffic implements Traffic {
     this.#options.warn(printable(this.#options.redactor.text(`${this.#options.owner}: ${problem}`)));
   }
 
+  get owner(): string {
+    return this.#options.owner;
+  }
+
+  get places(): PathPlaceholders {
+    return this.#options.places;
+  }
+
+  get isReplayed(): boolean {
+    return this.#options.isReplayed === true;
+  }
+
+  get hasEnded(): boolean {
+    return this.#result !== undefined;
+  }
+
+  get playable(): Playable | undefined {
+    if (!this.#playable) {
+      const given = this.#options.play?.();
+      this.#playable = { value: given && { ...given, used: given.used ?? new Set() } };
+    }
+    return this.#playable.value;
+  }
+
+  /** As `answer`, for a process that the owner's own code started. */
+  async answerChild(call: Call): Promise<Reply> {
+    if (this.captures("children")) return this.answer(call);
+    throw networkError({ code: "ECONNREFUSED", message: "a replay reaches no model" });
+  }
+
+  asRelayOwner(): RelayOwner {
+    return {
+      records: this.records,
+      answer: (call) => this.answer(call),
+      ready: async () => this.#loading,
+      hides: (directory) => this.places.hideAll(directory) !== directory,
+      refuse: (problem) => this.refuse(problem),
+      warn: (message) => this.warn(message),
+    };
+  }
+
+  endOwner(): void {
+    this.#options.endOwner?.(this.#misses[0]);
+  }
+
+  /** `close` waits for this, before it stores the exchanges. */
+  beforeClose(closer: () => Promise<unknown>): void {
+    this.#closers ??= [];
+    this.#closers.push(closer);
+  }
+
   answer(call: Call): Promise<Reply> {
     if (this.#result) {
       const late = `a ${call.method} request was made after its owner had ended\n  await the work that makes it`;
       return Promise.resolve(refusal(this.refuse(late)));
     }
     this.#loading ??= import("./exchange-router.ts").then(
-      ({ ExchangeRouter }) => new ExchangeRouter(this.#options, (message) => this.#note(message)),
+      ({ ExchangeRouter }) =>
+        new ExchangeRouter({ ...this.#options, play: () => this.playable }, (message) => this.#note(message)),
     );
     return this.#loading.then((router) => router.answer(call));
   }
@@ -75,12 +132,16 @@ export class OwnerTraffic implements Traffic {
     if (!this.#misses.includes(message)) this.#misses.push(message);
   }
 
-  readonly relay: OpenRelay = (request) => {
+  readonly relay: OpenRelay = Object.assign((request: RelayRequest) => this.#startRelay(request), {
+    tapesMcp: () => this.captures("mcp"),
+  });
+
+  #startRelay(request: RelayRequest): Promise<Relay> {
     const sealed = isSealed();
-    const relay = import("./proxy/proxy.ts").then(({ startProxy }) => startProxy(request, this, sealed));
-    this.#relays = [...(this.#relays ?? []), relay];
+    const relay = import("./proxy/proxy.ts").then(({ startProxy }) => startProxy(request, this.asRelayOwner(), sealed));
+    this.beforeClose(async () => (await relay).close());
     return relay;
-  };
+  }
 
   close(): Promise<TrafficResult> {
     this.#result ??= this.#close();
@@ -88,7 +149,7 @@ export class OwnerTraffic implements Traffic {
   }
 
   async #close(): Promise<TrafficResult> {
-    if (this.#relays) await Promise.allSettled(this.#relays.map(async (relay) => (await relay).close()));
+    if (this.#closers) await Promise.allSettled(this.#closers.map((close) => close()));
     const result = this.#loading ? await (await this.#loading).close() : { played: 0, sent: 0, used: [] };
     return { ...result, misses: this.#misses };
   }

@@ -183,7 +183,8 @@ export class Answers {
     };
   }
 
-  live(call: TaskCall, choice: Choice): OpenTask {
+  /** With `asksServers`, no recorded answer of an MCP server is given again. */
+  live(call: TaskCall, choice: Choice, { asksServers = false } = {}): OpenTask {
     const { run, recorder, enclosing, parentKey } = this.#parts;
     const { fingerprint } = call;
     const slot = recorder?.reserve(call, choice);
@@ -192,6 +193,7 @@ export class Answers {
       tapeKey: parentKey ?? slot?.key ?? call.key,
       previous: slot?.previous,
       resumed: this.#resumable(choice),
+      asksServers,
       logPlace: slot?.log
         ? { log: slot.log, task: "" }
         : outer && { ...outer, task: `${outer.task}/${call.kind}/${call.key}` },

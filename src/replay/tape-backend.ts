@@ -11,6 +11,7 @@ import { decide } from "./choose/decide.ts";
 import type { DecidedCall } from "./choose/decided-call.ts";
 import { Refusals } from "./choose/refusals.ts";
 import type { Choice, ReadableTape } from "./choose/tape-index.ts";
+import { hasServerChanged } from "./observe/agent-settings.ts";
 import { TapeComparison } from "./observe/compare.ts";
 import { observeNestedCall } from "./observe/nested-tasks.ts";
 import { restate } from "./observe/restate.ts";
@@ -139,6 +140,9 @@ export class TapeBackend implements TaskBackend {
     const isStale = choice.match === "stale";
     if (!enclosing && !isRequested(refresh, tape, isStale)) return false;
     const problem =
+      (hasServerChanged(decided.why)
+        ? "its MCP server has changed, and the tape holds the earlier one's answers"
+        : undefined) ??
       (isStale && taken ? "another call has matched its tape" : undefined) ??
       blobProblem(tape, run.deck?.blobs as BlobSource)?.message ??
       whyUnprovable(tape, call, refresh.keys.includes(parentKey ?? tape.key));
@@ -152,7 +156,7 @@ export class TapeBackend implements TaskBackend {
     const decision = decide(facts);
     if (decision.action === "record") {
       decided.action = "live";
-      return answers.live(call, choice);
+      return answers.live(call, choice, { asksServers: hasServerChanged(decided.why) });
     }
     if (choice.match === "borrowed") this.#countBorrowing(call, choice.indexed.tape, decided, decision);
     const indexed = choice.indexed as ReadableTape;

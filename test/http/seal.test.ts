@@ -12,6 +12,7 @@ import OpenAI from "openai";
 import { Agent, ProxyAgent, request, fetch as undiciFetch } from "undici";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { processState, withScope } from "../../src/core/scope.ts";
+import { openChildListener } from "../../src/http/children/listener.ts";
 import { intercept } from "../../src/http/intercept/intercept.ts";
 import { seal } from "../../src/http/seal/seal.ts";
 import { runFlow, withTape } from "../../src/index.ts";
@@ -223,11 +224,13 @@ describe("child processes", () => {
     ["execFileSync", (options) => execFileSync("/bin/sh", ["-c", PRINT], options)],
     ["exec", async (options) => (await promisify(exec)(PRINT, options)).stdout],
   ])("%s gives no key, no loopback model and a refusing proxy, inherited or given", async (_, run) => {
+    await openChildListener();
     for (const [name, value] of Object.entries(given)) vi.stubEnv(name, value);
     for (const options of [undefined, { env: given }]) {
       expect((await sealed(() => run(options))).value.toString().trim().split(" ")).toEqual([
         "flowtape-replay-placeholder-OPENAI_API_KEY",
-        "http://127.0.0.1.port-4000.flowtape.invalid/v1",
+        // The owner's relay, which answers from the tape.
+        expect.stringMatching(/^http:\/\/127\.0\.0\.1:\d+\/flowtape-[0-9a-f]{32}\/\d$/),
         "http://127.0.0.1:1",
         "http://127.0.0.1:1",
       ]);

@@ -27,8 +27,9 @@ export function open(settings: AgentSettings, setup: ConversationSetup): Promise
 }
 
 async function takeTurn(launch: Launch, { prompt, round }: Turn): Promise<AgentReply> {
-  const { call, model = null, outputSchema, maxTurns, mcpServers, plugin } = launch.setup;
+  const { call, model = null, outputSchema, maxTurns, plugin } = launch.setup;
   const { outputPath } = launch;
+  const mcpServers = launch.setup.mcpServers && launch.mcpServers;
   const usagePath = join(launch.directory, "usage.json");
   const described = { ...call, round, model, outputPath, outputSchema, usagePath, maxTurns, mcpServers, plugin };
   await rm(usagePath, { force: true });

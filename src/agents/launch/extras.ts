@@ -1,3 +1,4 @@
+import type { McpServer } from "../../core/config/agent-config.ts";
 import { mapStrings } from "../../core/json.ts";
 import type { Turn } from "../agent.ts";
 import { readSkills } from "../role.ts";
@@ -10,18 +11,28 @@ export type LaunchedServer = { name: string } & (
 );
 
 /** The task's MCP servers, with `${VARIABLE}` and `${VARIABLE:-default}` filled in and the project's files found. */
-export function mcpServersOf({ setup, env }: Launch): LaunchedServer[] {
+export function locatedServers({ setup, env }: Launch): Record<string, McpServer> {
   const expand = (value: string) =>
     value.replace(
       /\$\{(\w+)(?::-([^}]*))?\}/g,
       (whole, name, fallback) => env[name] || (fallback ?? env[name] ?? whole),
     );
   const locate = (arg: string) => locateArgument(arg, setup.cwd, setup.projectRoot);
-  return Object.entries(mapStrings(setup.mcpServers ?? {}, expand)).map(([name, server]) => {
-    if ("url" in server) return { name, type: server.type ?? "http", url: server.url, headers: server.headers ?? {} };
+  const entries = Object.entries(mapStrings(setup.mcpServers ?? {}, expand)).map(([name, server]) => {
+    if ("url" in server) return [name, server];
     const command = server.command.includes("/") ? locate(server.command) : server.command;
-    return { name, type: "stdio", command, args: (server.args ?? []).map(locate), env: server.env ?? {} };
+    return [name, { ...server, command, args: (server.args ?? []).map(locate) }];
   });
+  return Object.fromEntries(entries);
+}
+
+/** The servers that the program is given, with every field present. */
+export function mcpServersOf({ mcpServers }: Launch): LaunchedServer[] {
+  return Object.entries(mcpServers).map(([name, server]) =>
+    "url" in server
+      ? { name, type: server.type ?? "http", url: server.url, headers: server.headers ?? {} }
+      : { name, type: "stdio", command: server.command, args: server.args ?? [], env: server.env ?? {} },
+  );
 }
 
 /** For a program that cannot load a plugin: the first prompt says where the plugin's skills are. */

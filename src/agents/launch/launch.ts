@@ -2,12 +2,15 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { stripVTControlCharacters } from "node:util";
+import type { McpServer } from "../../core/config/agent-config.ts";
 import { FlowtapeError, messageOf, writeFailure } from "../../core/errors.ts";
 import { prettyJson } from "../../core/json.ts";
 import { type Environment, type Exit, runProgram } from "../../core/process/child-process.ts";
-import type { Normalizers, Relay } from "../../core/types/relay.ts";
+import { behindRelay, isTapedServer, mcpUpstreams } from "../../core/process/taped-servers.ts";
+import type { KnownAgent, Relay } from "../../core/types/relay.ts";
+import { RELAY_VARIABLE } from "../../core/types/relay.ts";
 import type { AgentReply, Conversation, ConversationSetup, Turn } from "../agent.ts";
-import { mcpServersOf } from "./extras.ts";
+import { locatedServers, mcpServersOf } from "./extras.ts";
 import { privateDirectory, removeDirectory } from "./private-directory.ts";
 import { type AgentSettings, locateArgument, locateCommand } from "./settings.ts";
 import { installedVersion, versionInUserAgent } from "./version.ts";
@@ -37,6 +40,8 @@ export class Launch {
   readonly signal: AbortSignal;
   /** The program's version, from its events or its requests. */
   version: string | undefined;
+  /** The task's MCP servers, as the program is given them. */
+  mcpServers: Record<string, McpServer> = {};
   readonly #closing = new AbortController();
   readonly #cleanups: (() => unknown)[] = [];
   #relay: Relay | undefined;
@@ -57,6 +62,7 @@ export class Launch {
     const launch = new Launch(settings, setup, command, await privateDirectory(tmpdir()));
     try {
       await mkdir(launch.outputDirectory);
+      await launch.#tapeMcpServers();
       const takeTurn = await prepare(launch);
       return {
         outputPath: launch.outputPath,
@@ -95,33 +101,48 @@ export class Launch {
   /**
    * Starts the relay, and returns the loopback URL to use in place of each upstream. Undefined when nothing is taped.
    */
-  async relay(
-    upstreams: Record<string, string>,
-    normalizers?: Normalizers,
-  ): Promise<Record<string, string> | undefined> {
+  async relay(upstreams: Record<string, string>, agent?: KnownAgent): Promise<Record<string, string> | undefined> {
     if (!this.setup.relay) return undefined;
     const relay = await this.setup.relay({
       upstreams,
-      normalizers: { ...normalizers, toolTimes: true },
+      agent,
+      normalizers: { toolTimes: true },
       places: this.places,
       onUserAgent: (userAgent) => {
         this.version ??= versionInUserAgent(userAgent);
       },
     });
     this.#relay = relay;
-    this.onClose(() => relay.close());
-    const direct = [this.env.NO_PROXY ?? this.env.no_proxy, "127.0.0.1"].filter(Boolean).join(",");
-    Object.assign(this.env, { NO_PROXY: direct, no_proxy: direct });
+    this.#use(relay);
     return relay.urls;
+  }
+
+  async #tapeMcpServers(): Promise<void> {
+    const servers = locatedServers(this);
+    const { relay: open, offline: sealed } = this.setup;
+    const isTaped = open && Object.values(servers).some(isTapedServer) && open.tapesMcp?.() !== false;
+    const relay = isTaped ? await open({ ...mcpUpstreams(servers, { sealed }), places: this.places }) : undefined;
+    if (relay) this.#use(relay);
+    this.mcpServers = behindRelay(servers, relay?.urls, relay && { [RELAY_VARIABLE]: relay.address });
+  }
+
+  #use(relay: Relay): void {
+    this.onClose(() => relay.close());
+    const direct = new Set([...(this.env.NO_PROXY ?? this.env.no_proxy ?? "").split(","), "127.0.0.1"].filter(Boolean));
+    Object.assign(this.env, {
+      NO_PROXY: [...direct].join(),
+      no_proxy: [...direct].join(),
+      [RELAY_VARIABLE]: relay.address,
+    });
   }
 
   /**
    * Points base-URL variables at the relay. It forwards to each variable's previous value, or to its default if it was
    * unset.
    */
-  async relayVariables(defaults: Record<string, string>, normalizers?: Normalizers): Promise<void> {
+  async relayVariables(defaults: Record<string, string>, agent?: KnownAgent): Promise<void> {
     const upstreams = Object.entries(defaults).map(([name, url]) => [name, this.env[name] || url]);
-    Object.assign(this.env, await this.relay(Object.fromEntries(upstreams), normalizers));
+    Object.assign(this.env, await this.relay(Object.fromEntries(upstreams), agent));
   }
 
   /**

@@ -23,14 +23,23 @@ export const agentConfigSchema = z.strictObject({
   quotaCap: z.number().positive().max(1).optional(),
 });
 
+const tapingFields = {
+  /** False keeps the server off the tape, so that it runs for real whenever its agent does. */
+  tape: z.boolean().optional(),
+  /** No call depends on an earlier one, so a recording may play some calls and send the others. */
+  stateless: z.boolean().optional(),
+};
+
 export const mcpServerSchema = z.union([
   z.strictObject({
+    ...tapingFields,
     type: z.literal("stdio").optional(),
     command: z.string(),
     args: z.array(z.string()).optional(),
     env: z.record(z.string(), z.string()).optional(),
   }),
   z.strictObject({
+    ...tapingFields,
     type: z.enum(["http", "sse"]).optional(),
     url: z.string(),
     headers: z.record(z.string(), z.string()).optional(),

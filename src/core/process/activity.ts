@@ -161,6 +161,11 @@ export function unobserved<T>(work: () => T): T {
   }
 }
 
+/** Whether the running call of `callee` comes from the user's code or a package of theirs, and not from flowtape. */
+export function isUsersCall(callee: (...args: never[]) => unknown): boolean {
+  return callerOf(callee) !== undefined;
+}
+
 /** Undefined for a call that flowtape, a module loader or Node itself made. */
 function callerOf(callee: (...args: never[]) => unknown): Caller | undefined {
   const caller: Caller = { modules: [], isPackage: false };
@@ -171,8 +176,8 @@ function callerOf(callee: (...args: never[]) => unknown): Caller | undefined {
     if (LOADER.test(path)) break;
     if (!isAbsolute(path)) continue;
     if (isOwnFile(path)) {
-      // The seal wraps the functions that start programs too.
-      if (isNearest && /[\\/]seal[\\/]\w+\.\w+$/.test(path)) continue;
+      // Several of flowtape's wrappers may lie around one function.
+      if (isNearest && /[\\/](seal[\\/]\w+|spawning|activity)\.\w+$/.test(path)) continue;
       // flowtape calls packages for its own ends. Only an attempt calls one that is a task's `run`.
       if (caller.modules.length === 0 && !/[\\/]attempt\.\w+$/.test(path)) return undefined;
       break;

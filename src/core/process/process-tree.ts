@@ -42,10 +42,13 @@ export class ProcessTree {
   readonly #since: number;
   readonly #seen = new Map<number, number>();
 
-  constructor(root: number, mark: string) {
+  /** A root that has not ended counts even if it leads no group. */
+  constructor(root: number, mark: string, { hasEnded = true } = {}) {
     this.#root = root;
     this.#mark = mark;
     this.#since = Number(statFields(root)[19] ?? 0);
+    const row = hasEnded ? undefined : processTable()?.find(({ pid }) => pid === root);
+    if (row) this.#seen.set(root, row.started);
   }
 
   /** The members that are alive now. */
@@ -111,6 +114,16 @@ export function descendants(): number[] {
   const family = [process.pid];
   for (const parent of family) family.push(...rows.filter((row) => row.parent === parent).map((row) => row.pid));
   return family.slice(1);
+}
+
+/** The value that the nearest ancestor has for a variable which was not passed down to this process. Only on Linux. */
+export function ancestorsVariable(name: string): string | undefined {
+  for (let pid = process.ppid; pid > 1; pid = Number(statFields(pid)[1])) {
+    const pairs = orNothing(() => readFileSync(`/proc/${pid}/environ`, "utf8"))?.split("\0");
+    const value = pairs?.find((pair) => pair.startsWith(`${name}=`))?.slice(name.length + 1);
+    if (value) return value;
+  }
+  return undefined;
 }
 
 export function endDescendants(): void {

@@ -65,6 +65,10 @@ export class PathPlaceholders {
     if (!this.#placeholders.has(spelled)) this.#placeholders.set(spelled, `${OPENING}${placeholder}}}`);
   }
 
+  get paths(): Record<string, readonly string[]> {
+    return this.#paths;
+  }
+
   /** A copy that hides more directories too, such as an agent's temporary home. */
   with(more: Record<string, string>): PathPlaceholders {
     const added = Object.entries(more).map(([name, path]) => [name, [path]]);

@@ -15,10 +15,19 @@ export interface Normalizers {
   toolTimes?: boolean;
 }
 
+export type KnownAgent = "claude" | "codex" | "opencode" | "pi" | "gemini";
+
+/** Holds `Relay.address` in a child's environment, by which `flowtape mcp` finds the tape that it joins. */
+export const RELAY_VARIABLE = "FLOWTAPE_RELAY";
+
 /** A child process asks for its model traffic to go through flowtape. */
 export interface RelayRequest {
   /** For each name, usually that of a base-URL variable, where its requests really go. */
   upstreams: Record<string, string>;
+  /** By the name of its upstream, each MCP server among them. */
+  mcp?: Record<string, { stateless?: boolean }>;
+  /** The program that will send the requests. If it is not given, it is recognised from them. */
+  agent?: KnownAgent;
   normalizers?: Normalizers;
   /** Directories of this launch that appear in its traffic and differ in the next one, by placeholder name. */
   places?: Record<string, string>;
@@ -29,10 +38,15 @@ export interface RelayRequest {
 export interface Relay {
   /** For each upstream's name, the loopback base URL to give the child in its place. */
   urls: Record<string, string>;
+  /** What all those URLs start with. */
+  address: string;
   /** Why the model ended its latest reply to a request that offered tools, in its API's words. */
   lastStop?(): string | undefined;
   close(): Promise<void>;
 }
 
 /** Starts a proxy for a child process. `agents` may not import `http`, so it is given this function. */
-export type OpenRelay = (request: RelayRequest) => Promise<Relay>;
+export type OpenRelay = ((request: RelayRequest) => Promise<Relay>) & {
+  /** False where the tape that is being played was recorded before MCP servers were taped. */
+  tapesMcp?(): boolean;
+};

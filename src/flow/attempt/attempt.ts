@@ -3,7 +3,7 @@ import type { RunContext } from "../../context/run-context.ts";
 import type { LiveTools, MakeOutput, Outcome, TaskBackend, Work } from "../../context/task-backend.ts";
 import { type Awaitable, andThen, isPending } from "../../core/awaitable.ts";
 import { clearRealTimeout, realTimeout } from "../../core/clock.ts";
-import { FlowtapeError } from "../../core/errors.ts";
+import { FlowtapeError, messageOf } from "../../core/errors.ts";
 import { withScope } from "../../core/scope.ts";
 import { whenAborted } from "../../core/signals.ts";
 import { isOk, type Stop } from "../../core/types/task-result.ts";
@@ -77,7 +77,13 @@ export class AttemptWork implements Work {
       realTimeout(() => ending.abort(new DOMException(timeout, "TimeoutError")), Math.min(timeoutMs, LONGEST_TIMER_MS));
     if (signal.aborted) cancel();
     signal.addEventListener("abort", cancel);
-    const aborted = () => (signal.aborted ? CANCELLED : { stop: "timeout" as const, reason: timeout });
+    tools.ended?.addEventListener("abort", () => ending.abort(tools.ended?.reason));
+    const aborted = (): ReturnType<Running["aborted"]> => {
+      if (signal.aborted) return CANCELLED;
+      return tools.ended?.aborted
+        ? { stop: "error", reason: messageOf(tools.ended.reason) }
+        : { stop: "timeout", reason: timeout };
+    };
     const running: Running = {
       run,
       unit,

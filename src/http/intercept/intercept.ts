@@ -1,4 +1,5 @@
 import { processWide } from "../../core/scope.ts";
+import { watchSpawning } from "../children/spawning.ts";
 import { once, patch, type Undo } from "../patch.ts";
 import { interceptDispatcher } from "./via-dispatcher.ts";
 import { tapedFetch } from "./via-fetch.ts";
@@ -11,6 +12,7 @@ const state = processWide("http.intercept", () => ({ users: 0, undos: [] as Undo
  * A client that saved the patched `fetch` keeps working: untaped between runs, and taped in a later run.
  */
 export function intercept(): Undo {
+  watchSpawning();
   if (state.users++ === 0)
     state.undos = [patch(globalThis, "fetch", tapedFetch), interceptDispatcher(), interceptNodeHttp()];
   return once(() => {

@@ -14,7 +14,7 @@ interface Group {
   next: number;
 }
 
-interface Match {
+export interface Match {
   position: number;
   /** How many times the last answer has now been given again; 0 for one that was not played before. */
   repeats: number;

@@ -1,6 +1,7 @@
 import { byCodeUnit } from "../../core/fs/paths.ts";
 import { isObject, type Json, mapStrings } from "../../core/json.ts";
 import type { Normalizers } from "../../core/types/relay.ts";
+import { comparedRpc } from "../mcp/json-rpc.ts";
 import { providerUrl } from "../models/providers.ts";
 import { withoutToolTimes } from "../models/tool-results.ts";
 import { withQueryByValue } from "./query.ts";
@@ -32,7 +33,10 @@ export function normalizer(...sets: (Normalizers | undefined)[]): Normalize {
       else normal.headers = Object.fromEntries(kept.map(([name, value]) => [name, replace(value)]));
     }
     if (view.json !== undefined) {
-      const json = ignored.reduce(without, toolTimes ? withoutToolTimes(view.json) : view.json);
+      const json = ignored.reduce(
+        without,
+        toolTimes ? withoutToolTimes(comparedRpc(view.json)) : comparedRpc(view.json),
+      );
       normal.json = replacements.length > 0 ? mapValues(json, replace) : json;
     }
     if (view.text !== undefined) normal.text = replace(view.text);

@@ -16,7 +16,7 @@ const LOST_STATE =
 
 /** What a recording needs so that it can go on from earlier answers, and so that a later one can go on from its own. */
 export class Resumption {
-  readonly result: Pick<TrafficResult, "recovered" | "playedUsage" | "refusedToResume"> = {};
+  readonly result: Pick<TrafficResult, "recovered" | "playedUsage" | "cannotResume"> = {};
   readonly #options: TrafficOptions;
   #hasPlayed = false;
   #kept: { history: HistoryWriter; count: number } | undefined;
@@ -44,7 +44,7 @@ export class Resumption {
       if (ended === "whole" || ended === "client") this.#keep(exchange, places);
     } else if (this.#hasPlayed && [400, 404, 409, 410, 422].includes(response.status)) {
       if (response.status === 404 || LOST_STATE.test(asBuffer(response.body).toString()))
-        this.result.refusedToResume = true;
+        this.result.cannotResume = "the provider refused to go on from its recorded answers";
     }
   }
 

@@ -4,7 +4,7 @@ import type { HttpConfig } from "../../core/config/http-config.ts";
 import type { Environment } from "../../core/process/child-process.ts";
 import { currentScope, processWide } from "../../core/scope.ts";
 import type { Header } from "../exchange.ts";
-import { addressOf, disconnected, isListed, isMentioned, parseUrl, splitEntry } from "../hosts.ts";
+import { addressOf, disconnected, isListed, isMentioned, parseUrl, reconnected, splitEntry } from "../hosts.ts";
 import { BASE_URL_VARIABLES, isModelPath, OPTIONAL_KEYS, REQUIRED_KEYS } from "../models/providers.ts";
 import type { Undo } from "../patch.ts";
 
@@ -30,7 +30,8 @@ export function sealedVariables(env: Environment, http: HttpConfig | undefined):
 }
 
 function leadsToModel(name: string, value: string, http: HttpConfig | undefined): boolean {
-  const url = /^https?:/i.test(value) && !RELAY_URL.test(value) ? parseUrl(value) : undefined;
+  const isOwnRelay = RELAY_URL.test(value) && reconnected(value) === value;
+  const url = /^https?:/i.test(value) && !isOwnRelay ? parseUrl(value) : undefined;
   if (!url || isListed(http?.passthrough, addressOf(url), url.pathname)) return false;
   return BASE_URL_VARIABLES.includes(name) || isModelPath(url.pathname) || isMentioned(http?.hosts, addressOf(url));
 }

@@ -1,10 +1,10 @@
 import type { HttpConfig } from "../../core/config/http-config.ts";
 import { processState, processWide, withScope } from "../../core/scope.ts";
+import { watchSpawning } from "../children/spawning.ts";
 import { splitEntry } from "../hosts.ts";
 import { intercept } from "../intercept/intercept.ts";
 import { once, type Undo } from "../patch.ts";
 import { configOf, sealConfigs } from "../route.ts";
-import { guardChildren } from "./children.ts";
 import { sealVariables, splitEnvironment } from "./environment.ts";
 import { guardHttp2 } from "./http2.ts";
 import { guardSockets } from "./sockets.ts";
@@ -52,6 +52,6 @@ export async function whileSealed<T>(work: () => Promise<T>): Promise<T> {
  */
 function installGuards(): true {
   guardSockets();
-  guardChildren();
+  watchSpawning();
   return true;
 }

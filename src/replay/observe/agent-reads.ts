@@ -7,6 +7,7 @@ import type { RunContext } from "../../context/run-context.ts";
 import type { TaskCall } from "../../context/task-backend.ts";
 import { orError, unlessError } from "../../core/fallible.ts";
 import { mapStrings } from "../../core/json.ts";
+import { isTapedServer } from "../../core/process/taped-servers.ts";
 import { plural } from "../../core/text.ts";
 import { ExchangeReader } from "../../http/play/exchange-reader.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
@@ -41,7 +42,7 @@ export function observeSetup(
   const commands = [[...settings.command, ...(settings.args ?? [])]];
   for (const [server, how] of Object.entries(declared.agent.mcpServers)) {
     if ("command" in how) commands.push([how.command, ...(how.args ?? [])]);
-    observation.withOuter((one) => one.untaped.add(`the MCP server ${server}`));
+    if (!isTapedServer(how)) observation.passedThrough(`the MCP server ${server}`);
   }
   for (const words of commands) for (const root of new Set([cwd, run.sources.root])) observation.namedBy(words, root);
 }

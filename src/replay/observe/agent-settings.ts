@@ -1,7 +1,8 @@
-import { basename, isAbsolute } from "node:path";
+import { basename, isAbsolute, resolve } from "node:path";
 import type { RunContext } from "../../context/run-context.ts";
 import type { TaskCall } from "../../context/task-backend.ts";
 import { type Json, mapStrings, ownEntry } from "../../core/json.ts";
+import type { Difference } from "../../core/types/fingerprint.ts";
 import { tapedUrl } from "../../http/hosts.ts";
 import { comparedValue } from "./variables.ts";
 
@@ -21,8 +22,8 @@ export function routingSettingNames(kind: string): string[] {
 export const OWN_SETTINGS = ["maxTurns", "mcpServers"];
 
 /** Today's value of a setting, without what differs from machine to machine. Null where it is not set. */
-export function settingValue(name: string, { declared }: TaskCall, run: RunContext): Json {
-  const { config } = run;
+export function settingValue(name: string, call: TaskCall, run: RunContext): Json {
+  const [{ declared }, { config }] = [call, run];
   const [group, member] = [name.split(".", 1)[0], name.slice(name.indexOf(".") + 1)];
   const routing = ({ agent, model, maxTurns }: NonNullable<typeof config.defaults> = {}) => ({
     agent,
@@ -35,7 +36,9 @@ export function settingValue(name: string, { declared }: TaskCall, run: RunConte
       Object.fromEntries(
         Object.entries(declared.agent?.mcpServers ?? {}).map(([server, how]) => [
           server,
-          "url" in how ? tapedUrl(how.url).replace(/\?.*/, "") : [basename(how.command), ...(how.args ?? [])],
+          "url" in how
+            ? tapedUrl(how.url).replace(/\?.*/, "")
+            : { command: [basename(how.command), ...(how.args ?? [])], code: codeHash(how, call, run) },
         ]),
       ),
     agents: () => {
@@ -58,6 +61,26 @@ export function settingValue(name: string, { declared }: TaskCall, run: RunConte
   const plain = JSON.parse(JSON.stringify(ownEntry(values, group ?? "")?.() ?? null));
   if (JSON.stringify(plain) === "{}") return null;
   return mapStrings(run.codec.canonical(plain, name), withoutDirectory);
+}
+
+/** Whether a tape is stale because an MCP server has changed. Its recorded answers then say nothing about today's. */
+export function hasServerChanged(why: readonly Difference[]): boolean {
+  return why.some(({ part, path }) => part === "observed" && /^mcpServers\b/.test(path));
+}
+
+/** Identifies the project's files that a server's command names, with the code that they import. */
+function codeHash(
+  { command, args = [] }: { command: string; args?: string[] },
+  call: TaskCall,
+  { observer, sources }: RunContext,
+) {
+  const located = [command, ...args].map((word) => observer.files.locate(resolve(sources.root, word)));
+  const files = located.filter(
+    (path): path is string => typeof path === "string" && /\.(\w*[jt]sx?|py|rb|sh)$/.test(path),
+  );
+  return files.length > 0
+    ? observer.codeOf({ ...call, declared: { ...call.declared, site: undefined } }, files).hash
+    : undefined;
 }
 
 /** Paths in the workspace are placeholders by now. Any other absolute path is this machine's. */

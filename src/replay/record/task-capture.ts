@@ -21,7 +21,7 @@ import { observeEdits } from "../observe/edited-files.ts";
 import { Observation } from "../observe/observation.ts";
 import { storeObservation } from "../observe/store.ts";
 import type { Proved } from "../refresh/proved.ts";
-import { paidShare, withReusedCost } from "../resume/paid-share.ts";
+import { modelAnswers, paidShare, withReusedCost } from "../resume/paid-share.ts";
 import type { RecordedAnswers } from "../resume/recorded-answers.ts";
 
 /** An attempt, as the tasks that are called inside it see it. */
@@ -79,7 +79,7 @@ export class TaskCapture {
   unfit: string | undefined;
   hasReused = false;
   hasPaid = false;
-  refusedToResume = false;
+  cannotResume: string | undefined;
   /** Under `refresh`: why its recorded answers do not suffice. */
   disproved: Proved | undefined;
   #observation: Observation | undefined;
@@ -135,11 +135,14 @@ export class TaskCapture {
     };
     const exchanges = against?.exchanges;
     const uncounted = new Set<string>();
+    const ended = new AbortController();
     const traffic = openTraffic({
       ...trafficOptions(run, key, () => run.remedies.again(options.tapeKey)),
       play: () => (answers ? answers.playable : exchanges && deck && { exchanges, blobs: deck.blobs }),
       record: answers && this.blobs,
       captured: against && (against.captured ?? []),
+      canStartOver: true,
+      endOwner: (miss) => ended.abort(new Error(miss ?? "it cannot go on from its recorded answers")),
       ...(against
         ? {}
         : // Only a function's requests are counted here. An agent reports its own cost, and may finish its turn.
@@ -159,6 +162,7 @@ export class TaskCapture {
       work.live({
         inner: options.inner(enclosing),
         relay: traffic.relay,
+        ended: ended.signal,
         against,
         launch: () => (against ? undefined : permitted(budget.launch())),
         spend: (usage) => against || isResumedAgent || budget.spend(usage),
@@ -168,9 +172,18 @@ export class TaskCapture {
     run.codec.redactor.learn();
     const sent = await traffic.close();
 
-    if (!against) budget.countAnswers(sent.played, sent.sent);
-    this.#noteAnswers({ hasReused: sent.played > 0, hasPaid: sent.sent > 0 || outcome.record.untaped !== undefined });
-    this.refusedToResume ||= sent.refusedToResume === true;
+    const { reused, paid } = modelAnswers(sent);
+    if (!against) budget.countAnswers(reused, paid);
+    this.#noteAnswers({ hasReused: sent.played > 0, hasPaid: paid > 0 || outcome.record.untaped !== undefined });
+    this.cannotResume ??= sent.cannotResume;
+    // Another attempt would go on from the same answers.
+    if (sent.cannotResume !== undefined && ended.signal.aborted) {
+      outcome = {
+        ...outcome,
+        value: undefined,
+        record: { ...outcome.record, stop: "error", reason: sent.cannotResume, output: undefined, retryable: false },
+      };
+    }
 
     let { usage } = outcome.record;
     if (type === "agent" && usage?.costUsd === undefined) {
@@ -195,7 +208,7 @@ export class TaskCapture {
       );
     }
     // Calls that a timeout or a cancellation cut off are no further fault.
-    const [miss] = against || isOk(outcome.record.stop) ? sent.misses : [];
+    const [miss] = against || isOk(outcome.record.stop) || ended.signal.aborted ? sent.misses : [];
     if (miss !== undefined) {
       if (against && answers) this.disproved ??= { outcome: "diverged", problem: miss };
       else run.fail(miss);

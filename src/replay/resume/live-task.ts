@@ -25,6 +25,7 @@ export interface LiveTaskOptions {
   previous?: Tape;
   /** The tape whose answers it goes on from, and how many of them it keeps. */
   resumed?: { tape: Tape; kept: number };
+  asksServers: boolean;
   logPlace?: LogPlace;
 }
 
@@ -64,7 +65,13 @@ export class LiveTask {
   #begin(): [RecordedAnswers, TaskCapture] {
     const { run, enclosing } = this.#parts;
     const { tape, kept = 0 } = this.#resumed ?? {};
-    const answers = RecordedAnswers.good(tape, run.deck?.blobs as BlobSource, kept, this.#logged);
+    const answers = RecordedAnswers.good(
+      tape,
+      run.deck?.blobs as BlobSource,
+      kept,
+      this.#logged,
+      this.#options.asksServers,
+    );
     return [answers, new TaskCapture(run, this.#call, enclosing)];
   }
 
@@ -98,13 +105,11 @@ export class LiveTask {
   /** Starts over where going on has proved wrong or useless: first without the tape's answers, then without any. */
   startsOver(stop: Stop): boolean {
     const { run } = this.#parts;
-    const { hasReused, hasPaid, refusedToResume, unfit } = this.#capture;
+    const { hasReused, hasPaid, cannotResume, unfit } = this.#capture;
     const hasOwnAnswers = this.#resumed !== undefined || this.#logged.length > 0;
     if (isOk(stop) || CIRCUMSTANCES.includes(stop) || unfit !== undefined || !hasReused || !hasOwnAnswers) return false;
-    if (hasPaid && !refusedToResume) return false;
-    const why = hasPaid
-      ? "the provider refused to go on from its recorded answers"
-      : "it failed again on its recorded answers alone";
+    if (hasPaid && cannotResume === undefined) return false;
+    const why = cannotResume ?? "it failed again on its recorded answers alone";
     run.say(`${this.#call.key}: ${why}, so it starts over`);
     if (!this.#resumed || this.#answers.played.some(({ isLogged }) => isLogged)) this.#logged = [];
     this.#resumed = undefined;

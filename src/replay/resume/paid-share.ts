@@ -6,10 +6,9 @@ import type { Tape } from "../../tape/format.ts";
 /** An agent that goes on from recorded answers reports them as if it had paid for them again. */
 
 /** The part of what an agent reports that went to the network. Undefined where no figure is known. */
-export function paidShare(
-  reported: Usage | undefined,
-  { played, sent, usage, playedUsage }: TrafficResult,
-): Usage | undefined {
+export function paidShare(reported: Usage | undefined, traffic: TrafficResult): Usage | undefined {
+  const { usage, playedUsage } = traffic;
+  const { reused: played, paid: sent } = modelAnswers(traffic);
   if (played === 0) return { ...usage, ...reported };
   if (sent === 0) return reported?.costUsd === undefined ? undefined : { costUsd: 0 };
   if (usage?.costUsd !== undefined || reported?.costUsd === undefined) return usage;
@@ -34,4 +33,9 @@ function weightOf({
  */
 export function withReusedCost(left: number | undefined, resumed: Tape | false | undefined): number | undefined {
   return left === undefined || !resumed ? left : left + (tapeUsage(resumed)?.costUsd ?? 0);
+}
+
+/** How many requests were played and how many were sent, without the MCP messages. */
+export function modelAnswers({ played, sent, mcp }: TrafficResult): { reused: number; paid: number } {
+  return { reused: played - (mcp?.played ?? 0), paid: sent - (mcp?.sent ?? 0) };
 }

@@ -4,6 +4,7 @@ import type { Playable } from "../../http/traffic-contract.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { finalAttempt } from "../../tape/contents.ts";
 import type { StoredCall } from "../../tape/exchanges/format.ts";
+import { isMcpUrl } from "../../tape/exchanges/format.ts";
 import { inSequence } from "../../tape/exchanges/parts.ts";
 import type { Tape } from "../../tape/format.ts";
 import type { LoggedAnswers } from "./answer-log.ts";
@@ -31,9 +32,16 @@ export class RecordedAnswers {
    * The answers that are worth going on from: those of `tape` before the `kept`-th, and then the `logged` ones. The last
    * attempt's come first, since the earlier ones led to a failure.
    */
-  static good(tape: Tape | undefined, blobs: BlobSource, kept: number, logged: LoggedAnswers[]): RecordedAnswers {
+  static good(
+    tape: Tape | undefined,
+    blobs: BlobSource,
+    kept: number,
+    logged: LoggedAnswers[],
+    asksServers = false,
+  ): RecordedAnswers {
     const endedWell = tape !== undefined && isOk(finalAttempt(tape).stop);
-    const isGood = ({ response, ended }: StoredCall, position: number) => {
+    const isGood = ({ request, response, ended }: StoredCall, position: number) => {
+      if (asksServers && isMcpUrl(request.url)) return false;
       if (!response || position >= kept || (ended && !(ended === "client" && endedWell))) return false;
       return response.status < 400 || (endedWell && !OUTAGE.test(String(response.status)));
     };

@@ -8,6 +8,7 @@ import { openTraffic } from "../../http/traffic.ts";
 import type { Playable, Traffic, TrafficOptions, TrafficResult } from "../../http/traffic-contract.ts";
 import { trafficOptions } from "../../replay/record/task-capture.ts";
 import type { AnswerLog } from "../../replay/resume/answer-log.ts";
+import { modelAnswers } from "../../replay/resume/paid-share.ts";
 import { firstHolding, RecordedAnswers } from "../../replay/resume/recorded-answers.ts";
 import { MemoryBlobs } from "../../tape/blobs.ts";
 import { blobProblem, finalAttempt } from "../../tape/contents.ts";
@@ -108,6 +109,8 @@ export class OwnTraffic {
       ...trafficOptions(run, owner.callerName(plan), run.remedies.missing),
       play: mode === "record" ? undefined : playable,
       ...(spends(mode) ? spending : { captured }),
+      isReplayed: openDeck !== undefined,
+      endOwner: (miss) => miss !== undefined && run.abort(miss),
     });
   }
 
@@ -120,7 +123,8 @@ export class OwnTraffic {
     this.#keepsOthers ||= !whole || this.#isPartial;
     const result = await this.traffic.close();
     const { played, sent, recovered = 0 } = result;
-    if (this.#run.policy.spends) this.#run.budget.countAnswers(played, sent);
+    const { reused, paid } = modelAnswers(result);
+    if (this.#run.policy.spends) this.#run.budget.countAnswers(reused, paid);
     if (this.#log && recovered > 0) this.#log.wasPlayed = true;
     // For the tape, an answer that an earlier run left unstored is as new as one that was just sent.
     return { ...result, played: played - recovered, sent: sent + recovered };

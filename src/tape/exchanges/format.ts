@@ -65,6 +65,11 @@ export type StoredExchanges = z.infer<typeof exchangesSchema>;
 export type StoredCall = z.infer<typeof callSchema>;
 export type Ending = (typeof ENDINGS)[number];
 
+/** Whether a stored URL is that of an MCP server which flowtape stood in for. */
+export function isMcpUrl(url: string): boolean {
+  return /^(mcp:|\$MCP_)/.test(url);
+}
+
 /** Every blob that these exchanges need. */
 export function exchangeBlobs(exchanges: StoredExchanges): string[] {
   const hashes = new Set(exchanges.sidecars.map((sidecar) => sidecar.blob));

@@ -3,7 +3,9 @@
  * its recording captured. A replay leaves any other kind alone, as the flowtape that made the tape did.
  */
 export const TRAFFIC_KINDS = {
+  children: "child processes",
   http2: "node:http2",
+  mcp: "MCP servers",
   ollama: "Ollama's own API",
   websocket: "WebSockets",
 };

@@ -1,26 +1,10 @@
 import { dirname, join } from "node:path";
 import { parseEnv } from "node:util";
-import type { Normalizers } from "../../../core/types/relay.ts";
 import { PROVIDER_URLS } from "../../../core/types/relay.ts";
 import type { Launch } from "../../launch/launch.ts";
 import { fields, pick, text } from "../../launch/loose-json.ts";
 import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
 import { geminiRestrictions, trustedFolders } from "./gemini-restrictions.ts";
-
-const NORMALIZERS: Normalizers = {
-  ignore: ["contents[*].parts[*].functionCall.id", "contents[*].parts[*].functionResponse.id"],
-  replace: [
-    { pattern: "(?<=Today's date is |My operating system is: ).*" },
-    // This section appears only inside a git repository, and a scratch copy may not be one.
-    {
-      pattern:
-        "\\n+# Git Repository\\n+- The current working \\(project\\) directory is being managed by .*(?:\\n[- ].*)*",
-    },
-    // Gemini names this temporary directory after the workspace, whose name can differ between runs.
-    { pattern: "(?<=/\\.gemini/tmp/)[\\w-]+" },
-    { pattern: "(?<=Process Group PGID: )\\d+" },
-  ],
-};
 
 const API_KEY_LOGIN = "gemini-api-key";
 const LOGIN_FILES = ["oauth_creds.json", "google_accounts.json", "gemini-credentials.json", ".env"];
@@ -68,7 +52,7 @@ export async function prepareGemini(launch: Launch): Promise<string[]> {
     launch.cannotRelay(
       `the login "${selectedType}" does not go through the proxy${setup.offline ? "" : `, ${unseen}`}`,
     );
-  } else await launch.relayVariables({ GOOGLE_GEMINI_BASE_URL: upstream }, NORMALIZERS);
+  } else await launch.relayVariables({ GOOGLE_GEMINI_BASE_URL: upstream }, "gemini");
 
   const directories = [launch.outputDirectory, setup.plugin ?? []].flat();
   return [

@@ -1,7 +1,6 @@
 import { realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { toPosix } from "../../../core/fs/paths.ts";
-import type { Normalizers } from "../../../core/types/relay.ts";
 import { PROVIDER_URLS } from "../../../core/types/relay.ts";
 import type { Usage } from "../../../core/types/task-result.ts";
 import type { Conversation, ConversationSetup } from "../../agent.ts";
@@ -14,27 +13,6 @@ import { runTurn, TurnLog, usageSince } from "../../launch/turn-log.ts";
 import { readSettings } from "../../launch/user-files.ts";
 import { ClaudeEvents } from "./events.ts";
 import { claudeRestrictions } from "./restrictions.ts";
-
-const NORMALIZERS: Normalizers = {
-  // Its betas follow the login and the feature flags that it fetches.
-  ignore: [
-    "header:anthropic-beta",
-    "metadata",
-    "system[*].cache_control",
-    "tools[*].cache_control",
-    "messages[*].content[*].cache_control",
-  ],
-  replace: [
-    { pattern: "(?<=\\n - (?:Is a git repository|Platform|Shell|OS Version): ).*" },
-    { pattern: "(?<=Today's date is (?:now )?)\\d{4}-\\d\\d-\\d\\d" },
-    // Claude Code adds this skill and two paragraphs only under a subscription login, which a replay never has.
-    { pattern: "\\n- schedule: Create, update, .*" },
-    { pattern: "\\n\\n(?:If asked to build a copy of someone else's video game|Don't create sexual visual content).*" },
-    // A sub-agent's result ends with its random id and its duration.
-    { pattern: "(?<=agentId: |SendMessage with to: ')a[0-9a-f]{6,}" },
-    { pattern: "(?<=<usage>[^<]{0,200}duration_ms: )\\d+" },
-  ],
-};
 
 /** Each variable keeps something specific to this machine or user out of the requests, so that they match elsewhere. */
 const ENVIRONMENT = {
@@ -155,7 +133,7 @@ async function loginSettings(launch: Launch): Promise<Fields> {
   }
   const cloud = CLOUD_SWITCHES.find((name) => /^(1|true|yes|on)$/i.test(env[name] ?? ""));
   if (cloud) launch.cannotRelay(`${cloud} is set, and a cloud provider's login does not go through the proxy`);
-  else await launch.relayVariables({ ANTHROPIC_BASE_URL: PROVIDER_URLS.ANTHROPIC_BASE_URL }, NORMALIZERS);
+  else await launch.relayVariables({ ANTHROPIC_BASE_URL: PROVIDER_URLS.ANTHROPIC_BASE_URL }, "claude");
   pinned.ANTHROPIC_BASE_URL = env.ANTHROPIC_BASE_URL;
   return { ...login, ...(setup.offline && { apiKeyHelper: "" }), env: pinned };
 }

@@ -4,7 +4,6 @@ import { parse, stringify } from "smol-toml";
 import { FlowtapeError } from "../../../core/errors.ts";
 import { isObject } from "../../../core/json.ts";
 import { LINEAGE } from "../../../core/process/process-tree.ts";
-import type { Normalizers } from "../../../core/types/relay.ts";
 import { PROVIDER_URLS } from "../../../core/types/relay.ts";
 import type { Usage } from "../../../core/types/task-result.ts";
 import type { Conversation, ConversationSetup } from "../../agent.ts";
@@ -18,18 +17,6 @@ import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
 import { readSkills } from "../../role.ts";
 import { readCodexEvent } from "./events.ts";
 import { codexRestrictions } from "./restrictions.ts";
-
-const NORMALIZERS: Normalizers = {
-  ignore: ["prompt_cache_key", "client_metadata", "input[*].id", "input[*].internal_chat_message_metadata_passthrough"],
-  replace: [
-    { pattern: "(?<=<(shell|current_date|timezone)>)[^<]*" },
-    // The next two passages list the workspace's directories sorted by path, so their order can differ between runs.
-    { pattern: "<filesystem><workspace_roots>.*</filesystem>" },
-    { pattern: "(?<= The writable roots? (?:are|is) )`.*" },
-    { pattern: "(?<=(?:^|\\n)(?:Chunk ID|Wall time|Original token count): ).*" },
-    { pattern: '(?<=<hook_prompt hook_run_id=")[^"]*' },
-  ],
-};
 
 const LOGIN_KEYS = ["model", "forced_login_method", "forced_chatgpt_workspace_id", "chatgpt_base_url"];
 /**
@@ -117,7 +104,7 @@ async function providerConfig(launch: Launch, personal: Fields, isSubscription: 
     launch.cannotRelay(`${upstream ? "a ChatGPT login" : `the provider "${id}"`} does not go through the proxy`);
     return pick(personal, ["model_provider", "model_providers", "openai_base_url"]);
   }
-  const urls = await launch.relay({ OPENAI_BASE_URL: upstream }, NORMALIZERS);
+  const urls = await launch.relay({ OPENAI_BASE_URL: upstream }, "codex");
   // A custom provider is defined because the built-in one tries a WebSocket first, and its retries cannot be set.
   const provider = {
     name: "flowtape",

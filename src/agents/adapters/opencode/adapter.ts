@@ -2,7 +2,6 @@ import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { toPosix } from "../../../core/fs/paths.ts";
 import { mapStrings } from "../../../core/json.ts";
-import type { Normalizers } from "../../../core/types/relay.ts";
 import { sumUsage, type Usage } from "../../../core/types/task-result.ts";
 import type { Conversation, ConversationSetup } from "../../agent.ts";
 import { type LaunchedServer, mcpServersOf, promptWithSkills } from "../../launch/extras.ts";
@@ -16,15 +15,6 @@ import { knownProviderUrl, NO_PROVIDER, providerOf, unknownAddress, upstreamName
 import { OpencodeEvents, ROUTINE_LOG } from "./events.ts";
 import { asTable, opencodeRestrictions } from "./restrictions.ts";
 import { subAgentUsage } from "./sub-agents.ts";
-
-const NORMALIZERS: Normalizers = {
-  ignore: ["prompt_cache_key", "promptCacheKey"],
-  replace: [
-    { pattern: "(?<=\\n  (?:Workspace root folder|Is directory a git repo|Platform|Today's date): ).*" },
-    { pattern: "(?<=Be aware: OS: ).*" },
-    { pattern: "(?<=Use `)[^`]*(?=` for temporary work outside the workspace)" },
-  ],
-};
 
 const KEPT_SETTINGS = ["provider", "model", "small_model", "enabled_providers", "disabled_providers"];
 
@@ -148,7 +138,7 @@ async function providerConfig(launch: Launch, id: string | undefined, layers: Fi
   const known = knownProviderUrl(launch, id)?.concat(id === "anthropic" ? "/v1" : "");
   const upstream = configured?.replace(/\{env:(\w+)\}/g, (_, name) => env[name] ?? "") || known;
   if (upstream === undefined) return launch.cannotRelay(unknownAddress(id)) ?? {};
-  const urls = await launch.relay({ [upstreamName(id)]: upstream }, NORMALIZERS);
+  const urls = await launch.relay({ [upstreamName(id)]: upstream }, "opencode");
   const options = {
     ...fields(entries[0]?.options),
     baseURL: urls?.[upstreamName(id)] ?? upstream,

@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { FlowtapeError } from "../../../core/errors.ts";
-import type { Normalizers } from "../../../core/types/relay.ts";
 import type { Conversation, ConversationSetup } from "../../agent.ts";
 import { promptWithSkills } from "../../launch/extras.ts";
 import { Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
@@ -11,15 +10,6 @@ import { runTurn, TurnLog } from "../../launch/turn-log.ts";
 import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
 import { knownProviderUrl, NO_PROVIDER, providerOf, unknownAddress, upstreamName } from "../../providers.ts";
 import { readPiEvent } from "./events.ts";
-
-const NORMALIZERS: Normalizers = {
-  ignore: ["prompt_cache_key"],
-  replace: [
-    { pattern: "(?<=\\nCurrent date: ).*" },
-    // These lines hold the path where pi is installed, which differs between machines.
-    { pattern: "(?<=\\n- (?:Main documentation|Additional docs|Examples): ).*pi-coding-agent.*" },
-  ],
-};
 
 export function open(settings: AgentSettings, setup: ConversationSetup): Promise<Conversation> {
   return Launch.open(settings, setup, async (launch) => {
@@ -78,7 +68,7 @@ async function relayed(launch: Launch, id: string, entry: Fields, model: string 
   const upstream =
     text(listed.find((one) => one.id === model)?.baseUrl) ?? text(entry.baseUrl) ?? knownProviderUrl(launch, id);
   if (upstream === undefined) return launch.cannotRelay(unknownAddress(id)) ?? {};
-  const baseUrl = (await launch.relay({ [upstreamName(id)]: upstream }, NORMALIZERS))?.[upstreamName(id)] ?? upstream;
+  const baseUrl = (await launch.relay({ [upstreamName(id)]: upstream }, "pi"))?.[upstreamName(id)] ?? upstream;
   const models = listed.length > 0 ? { models: listed.map((one) => ({ ...one, baseUrl })) } : {};
   return { [id]: { ...entry, ...models, baseUrl, ...(launch.setup.offline && { apiKey: PLACEHOLDER_KEY }) } };
 }

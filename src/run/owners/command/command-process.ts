@@ -3,7 +3,9 @@ import { resolve } from "node:path";
 import { isatty } from "node:tty";
 import { clearRealTimeout, realTimeout } from "../../../core/clock.ts";
 import { messageOf, UsageError } from "../../../core/errors.ts";
+import type { Environment } from "../../../core/process/child-process.ts";
 import { findProgram, spawnFor } from "../../../core/process/child-process.ts";
+import { unproxied } from "../../../http/children/redirect.ts";
 
 export interface ProcessOptions {
   /** Where the command's output goes: this process's streams (the default), all to its stderr, or nowhere. */
@@ -45,17 +47,15 @@ export function outlastSignals(): () => void {
 /** The command keeps this process's terminal and process group, so that it can prompt, and Ctrl-C reaches it. */
 export function runCommand(
   [name = "", ...args]: readonly string[],
-  options: ProcessOptions & { cwd: string; variables: Record<string, string>; signal?: AbortSignal },
+  options: ProcessOptions & { cwd: string; variables: Environment; signal?: AbortSignal },
 ): Promise<CommandExit> {
   const { cwd, variables, signal, stdio = "inherit" } = options;
   if (signal?.aborted) return Promise.resolve({ code: null, signal: "SIGTERM" });
-  // Otherwise a company's proxy would be asked for flowtape's.
-  const direct = [process.env.no_proxy || process.env.NO_PROXY || [], "127.0.0.1"].flat().join();
-  const unproxied = direct.startsWith("*,") ? {} : { NO_PROXY: direct, no_proxy: direct };
+
   const spawn = spawnFor(name, cwd);
   const child = spawn(name, args, {
     cwd,
-    env: { ...process.env, PWD: cwd, ...unproxied, ...variables },
+    env: { ...process.env, PWD: cwd, ...unproxied(process.env), ...variables },
     stdio: stdio === "stderr" ? [0, 2, 2] : stdio,
   });
 

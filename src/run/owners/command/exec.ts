@@ -5,7 +5,10 @@ import { shownPath } from "../../../core/fs/paths.ts";
 import { flag, shellCommand } from "../../../core/process/shell.ts";
 import { currentScope } from "../../../core/scope.ts";
 import type { RelayRequest } from "../../../core/types/relay.ts";
+import { RELAY_VARIABLE } from "../../../core/types/relay.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
+import type { Command } from "../../../http/children/redirect.ts";
+import { codexRedirection } from "../../../http/children/redirect.ts";
 import type { Traffic } from "../../../http/traffic-contract.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/options.ts";
 import { askedMode, type Plan, projectOf, type ScopedSubject } from "../../plan/plan.ts";
@@ -69,8 +72,17 @@ const execOptionsSchema = z.strictObject({
  * Runs a command with the providers' base-URL variables pointed at a proxy that records or replays. It resolves however
  * the command ends, and rejects with a `FlowtapeError` only when it could not start.
  */
-export async function exec(command: readonly string[], options: ExecOptions): Promise<ExecReport> {
-  const { plan, subject, given } = planExec(command, options);
+export function exec(command: readonly string[], options: ExecOptions): Promise<ExecReport> {
+  return execAs(command, options);
+}
+
+/** For a command that wraps `exec`. `wordsFor` gives that command's own words, for a flag such as `--record`. */
+export async function execAs(
+  command: readonly string[],
+  options: ExecOptions,
+  wordsFor?: (how: string) => string[],
+): Promise<ExecReport> {
+  const { plan, subject, given } = planExec(command, options, wordsFor);
   const deck = new CommandDeck(plan, subject, options.name === undefined);
   const { variables, isImported } = deck.origin();
   const upstreams = upstreamsOf(given, variables, spends(plan.mode));
@@ -113,9 +125,23 @@ async function runTaped(
   try {
     // The signal ends the command and not the run, which must still store what was paid for.
     const result = await startRun(plan, { onEvent: options.onEvent }, async ({ run }) => {
-      const relay = await (currentScope() as { traffic: Traffic }).traffic.relay(request);
+      const [program = "", ...args] = command;
+      const asGiven: Command = { program, args, env: process.env, cwd: plan.project };
+      const codex = codexRedirection(asGiven, !spends(plan.mode));
+      const upstreams = { ...request.upstreams, ...(codex?.upstream && { OPENAI_BASE_URL: codex.upstream }) };
+      const relay = await (currentScope() as { traffic: Traffic }).traffic.relay({ ...request, upstreams });
+      const env = {
+        CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: process.env.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC ?? "1",
+        ...relay.urls,
+        [RELAY_VARIABLE]: relay.address,
+      };
+      const relayed = codex?.to({ ...asGiven, env }, relay.urls.OPENAI_BASE_URL as string) ?? { args, env };
       if (options.forwardSignals) restoreSignals = outlastSignals();
-      const exit = await runCommand(command, { ...options, cwd: plan.project, variables: relay.urls });
+      const exit = await runCommand([program, ...relayed.args], {
+        ...options,
+        cwd: plan.project,
+        variables: relayed.env,
+      });
       await relay.close();
       subject.partial = exit.code !== 0;
       subject.command = subject.command?.map((word) => run.codec.redactor.text(word));
@@ -134,7 +160,7 @@ async function runTaped(
   }
 }
 
-function planExec(command: readonly string[], options: ExecOptions) {
+function planExec(command: readonly string[], options: ExecOptions, wordsFor?: (how: string) => string[]) {
   checkOptions(execOptionsSchema, options, "exec");
   const example = "flowtape exec --record tapes/pytest -- pytest";
   if (!Array.isArray(command) || !command[0] || command.some((word) => typeof word !== "string")) {
@@ -152,13 +178,14 @@ function planExec(command: readonly string[], options: ExecOptions) {
   const project = projectOf(options);
   const upstream = [options.upstream ?? []].flat();
   const given = parseUpstreams(upstream);
-  const words = (how: string) => [
-    ...["flowtape", "exec", ...flag(how, shownPath(resolve(project, deck), project))],
-    ...(options.name === undefined ? [] : flag("--name", options.name)),
-    ...upstream.flatMap((one) => ["--upstream", one]),
-    ...(typeof options.config === "string" ? flag("--config", options.config) : []),
-    ...["--", ...command],
-  ];
+  const words = (how: string) =>
+    wordsFor?.(how) ?? [
+      ...["flowtape", "exec", ...flag(how, shownPath(resolve(project, deck), project))],
+      ...(options.name === undefined ? [] : flag("--name", options.name)),
+      ...upstream.flatMap((one) => ["--upstream", one]),
+      ...(typeof options.config === "string" ? flag("--config", options.config) : []),
+      ...["--", ...command],
+    ];
   const subject: ScopedSubject = {
     type: "command",
     scope: options.name ?? DEFAULT_NAME,

@@ -1,0 +1,87 @@
+import type { ChildProcess } from "node:child_process";
+import { ProcessTree } from "../../core/process/process-tree.ts";
+import type { Call, Reply } from "../call.ts";
+import { serverNameOf } from "../mcp/server-name.ts";
+import { patch } from "../patch.ts";
+import type { OwnerTraffic } from "../traffic.ts";
+import { ChildWatch } from "./child-watch.ts";
+import type { ChildRelay } from "./listener.ts";
+import { childListener } from "./listener.ts";
+import type { Command } from "./redirect.ts";
+
+/** Gives a child that is about to start a relay, whose exchanges belong to `traffic`. */
+export function relayChild(
+  given: Command,
+  traffic: OwnerTraffic,
+): { command: Command; started(child: ChildProcess): void } | undefined {
+  const { port, relays } = childListener;
+  if (port === undefined) return undefined;
+  const watch = new ChildWatch(given, traffic);
+  let child: ChildProcess | undefined;
+  const isRunning = () => child?.pid !== undefined && child.exitCode === null && child.signalCode === null;
+
+  const answer = async (call: Call): Promise<Reply> => {
+    watch.hasCalled ||= !call.mcp;
+    if (traffic.hasEnded && !call.sealed) {
+      traffic.warn(
+        `${watch.name} outlived it, so the later requests of that process are on no tape\n  end the process first, or start it in the flow or in a hook of the test file`,
+      );
+      return call.send(call.headers(), call.signal ?? new AbortController().signal);
+    }
+    const reply = await traffic.answerChild(call);
+    if (reply.refused !== undefined && !traffic.hasEnded) {
+      if (child?.pid !== undefined)
+        new ProcessTree(child.pid, watch.secret, { hasEnded: !isRunning() }).signal("SIGKILL");
+      traffic.endOwner();
+    }
+    return reply;
+  };
+  const relay: ChildRelay = {
+    request: watch.request,
+    sealed: watch.sealed,
+    owner: { ...traffic.asRelayOwner(), answer },
+    tunnelled: (host) => watch.tunnelled(host),
+  };
+  relays.set(watch.secret, relay);
+  traffic.beforeClose(async () => {
+    const { endpoint } = relay;
+    relay.endpoint = undefined;
+    if (isRunning()) child?.once("exit", () => relays.delete(watch.secret));
+    else relays.delete(watch.secret);
+    await endpoint?.close();
+    watch.reportBypasses();
+  });
+  return {
+    command: watch.commandFor(port),
+    started(started) {
+      child = started;
+      if (!isStandIn(given))
+        onMcpHandshake(started, () => watch.reachesMcpServer(serverNameOf([given.program, ...given.args]), TAPE_IT));
+    },
+  };
+}
+
+const TAPE_IT = "to tape it, start it as: flowtape mcp -- COMMAND";
+
+function isStandIn({ program, args }: Command): boolean {
+  const words = [program, ...args];
+  return words.some(
+    (word, at) =>
+      word.endsWith("stand-in-program.js") || (word === "mcp" && /flowtape|main\.js$/.test(words[at - 1] ?? "")),
+  );
+}
+
+/** A child is an MCP server if the first thing that it is sent opens an MCP session. */
+function onMcpHandshake({ stdin }: ChildProcess, notice: () => void): void {
+  if (!stdin) return;
+  const undo = patch(stdin as { write(...args: unknown[]): boolean }, "write", (write) => (...args) => {
+    undo();
+    const first = typeof args[0] === "string" || Buffer.isBuffer(args[0]) ? args[0].toString().slice(0, 2000) : "";
+    if (
+      /"method": ?"(initialize|server\/discover)"/.test(first) &&
+      /"protocolVersion": ?"\d{4}-|modelcontextprotocol/.test(first)
+    )
+      notice();
+    return write.apply(stdin, args);
+  });
+}

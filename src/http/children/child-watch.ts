@@ -1,0 +1,85 @@
+import { basename } from "node:path";
+import { activityListener } from "../../core/process/activity.ts";
+import { isSealed } from "../../core/scope.ts";
+import type { RelayRequest } from "../../core/types/relay.ts";
+import { PROVIDER_URLS } from "../../core/types/relay.ts";
+import { addressOf, isListed, isMentioned } from "../hosts.ts";
+import { newSecret, relayUrls } from "../proxy/addresses.ts";
+import type { OwnerTraffic } from "../traffic.ts";
+import type { Command, Redirection } from "./redirect.ts";
+import { redirection } from "./redirect.ts";
+
+/** What is common to the relays of all children: where they lead, and what is said of the traffic that bypasses them. */
+
+/** Hosts that serve models. */
+const MODEL_HOST =
+  /^(api\.(anthropic|openai|groq|deepseek|cohere)\.com|chatgpt\.com|api\.(mistral|x)\.ai|openrouter\.ai|generativelanguage\.googleapis\.com|.*aiplatform\.googleapis\.com|bedrock-runtime\..*\.amazonaws\.com|.*\.openai\.azure\.com)$/;
+
+export class ChildWatch {
+  readonly secret = newSecret();
+  readonly sealed = isSealed();
+  readonly name: string;
+  /** It has sent a request through its relay. */
+  hasCalled = false;
+  readonly #traffic: OwnerTraffic;
+  readonly #redirection: Redirection;
+  readonly #hosts = new Set<string>();
+
+  constructor(command: Command, traffic: OwnerTraffic) {
+    const isShell = /^(ba|da|z)?sh$/.test(basename(command.program)) && command.args[0] === "-c";
+    this.name = basename((isShell ? (command.args[1] as string) : command.program).trim().split(/\s/)[0] as string);
+    this.#traffic = traffic;
+    this.#redirection = redirection(command, {
+      sealed: this.sealed,
+      http: traffic.http,
+      tapesMcp: () => traffic.relay.tapesMcp?.() !== false,
+    });
+    for (const server of this.#redirection.untaped) this.reachesMcpServer(server);
+  }
+
+  get request(): RelayRequest {
+    return this.#redirection.request;
+  }
+
+  /** The command, pointed at the relay on this port. */
+  commandFor(port: number): Command {
+    const command = this.#redirection.to(relayUrls(port, this.secret, this.request));
+    const hasProxy = Object.entries(command.env).some(([name, value]) => /^(https|all)_proxy$/i.test(name) && value);
+    if (this.sealed || hasProxy || !this.#traffic.isReplayed) return command;
+    const proxy = `http://${this.secret}:-@127.0.0.1:${port}`;
+    const direct = `${command.env.NO_PROXY ?? ""},localhost,::1`;
+    return {
+      ...command,
+      env: { ...command.env, HTTPS_PROXY: proxy, https_proxy: proxy, NO_PROXY: direct, no_proxy: direct },
+    };
+  }
+
+  reachesMcpServer(name: string, next = "to tape it, leave out tape: false, and use stdio or streamable HTTP"): void {
+    activityListener()?.passedThrough?.(`the MCP server ${name}`);
+    if (this.sealed)
+      this.#traffic.warn(`the MCP server ${name} is not taped, so this replay reaches it for real\n  ${next}`);
+  }
+
+  tunnelled(host: string): void {
+    this.#hosts.add(host);
+  }
+
+  /** Says what a replay would refuse. An agent whose model calls were taped reaches its maker for other things too. */
+  reportBypasses(): void {
+    const { http } = this.#traffic;
+    for (const host of this.hasCalled ? [] : this.#hosts) {
+      const address = addressOf(new URL(`https://${host}`));
+      if (isListed(http?.passthrough, address)) continue;
+      if (MODEL_HOST.test(address.host) || isMentioned(http?.hosts, address)) {
+        const variables = Object.keys(PROVIDER_URLS).join(", ");
+        this.#traffic.refuse(
+          `${this.name} called ${host} directly, so that call is on no tape\n  let it take its address from one of ${variables}; start Codex without a shell, and with an API key\n  to let a replay reach the host instead, list it under http.passthrough`,
+        );
+      } else
+        this.#traffic.warn(
+          `${this.name} connected to ${host}, which is not taped, and which a replay will refuse\n  to let it through, list it under http.passthrough`,
+        );
+    }
+    this.#hosts.clear();
+  }
+}

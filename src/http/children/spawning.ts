@@ -1,0 +1,87 @@
+import childProcess, { type ChildProcess } from "node:child_process";
+import { syncBuiltinESMExports } from "node:module";
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { isObject } from "../../core/json.ts";
+import { isUsersCall } from "../../core/process/activity.ts";
+import type { Environment } from "../../core/process/child-process.ts";
+import { currentScope, isSealed, processWide } from "../../core/scope.ts";
+import { patch } from "../patch.ts";
+import { configOf, trafficOf } from "../route.ts";
+import { proxyVariables, sealedVariables } from "../seal/environment.ts";
+import type { OwnerTraffic } from "../traffic.ts";
+import { relayChild } from "./async-child.ts";
+import type { Command } from "./redirect.ts";
+import { relaySyncChild } from "./sync-child.ts";
+
+type Spawn = (this: unknown, ...args: unknown[]) => unknown;
+
+/**
+ * From now on, a child that the user's code starts under an owner gets that owner's relay, and a child of sealed code
+ * gets a sealed environment. This covers a child with an `env` of its own, and keys that the flow set after the seal.
+ */
+export function watchSpawning(): void {
+  processWide("http.spawning", () => {
+    const { prototype } = childProcess.ChildProcess as unknown as { prototype: { spawn: Spawn } };
+    patch(prototype, "spawn", spawningAsync);
+    for (const name of ["spawnSync", "execSync", "execFileSync"] as const) {
+      patch(childProcess as unknown as Record<typeof name, Spawn>, name, spawningSync);
+    }
+    syncBuiltinESMExports();
+    return true;
+  });
+}
+
+function sealed(env: Environment): Environment {
+  if (!isSealed()) return env;
+  const http = configOf(currentScope());
+  // Only variables that the child's environment has are replaced, so a key that the caller left out is not added.
+  const held = Object.entries(sealedVariables(env, http)).filter(([name]) => env[name]);
+  return { ...env, ...Object.fromEntries(held), ...proxyVariables(env, http) };
+}
+
+/** flowtape's own children, such as git and the agents that it launches, get no relay here. */
+function ownerOfChild(spawn: Spawn): OwnerTraffic | undefined {
+  const traffic = trafficOf(currentScope());
+  return traffic && isUsersCall(spawn) ? traffic : undefined;
+}
+
+/** Every asynchronous way to start a process ends in this method, with the environment as `NAME=value` pairs. */
+function spawningAsync(spawn: Spawn): Spawn {
+  return function wrapper(options, ...rest) {
+    const traffic = ownerOfChild(wrapper);
+    if ((!traffic && !isSealed()) || !isObject(options) || !Array.isArray(options.envPairs))
+      return spawn.call(this, options, ...rest);
+    const pairs = options.envPairs.map((pair: string) => {
+      const equals = pair.indexOf("=", 1);
+      return [pair.slice(0, equals), pair.slice(equals + 1)];
+    });
+    const [name, ...args] = (options.args ?? []) as string[];
+    const given = { program: String(options.file), args, env: sealed(Object.fromEntries(pairs)), cwd: cwdOf(options) };
+    const relayed = traffic && relayChild(given, traffic);
+    const { env } = relayed?.command ?? given;
+    options.envPairs = Object.entries(env).map((pair) => pair.join("="));
+    if (relayed) options.args = [name, ...relayed.command.args];
+    const result = spawn.call(this, options, ...rest);
+    relayed?.started(this as ChildProcess);
+    return result;
+  };
+}
+
+function spawningSync(spawn: Spawn): Spawn {
+  return function wrapper(program, ...rest) {
+    const traffic = ownerOfChild(wrapper);
+    if (!traffic && !isSealed()) return spawn.call(this, program, ...rest);
+    const [options, args] = [rest.find(isObject), rest.find(Array.isArray)];
+    const env = sealed((options?.env as Environment | undefined) ?? { ...process.env });
+    const given = { program: String(program), args: args ?? [], env, cwd: cwdOf(options) };
+    const run = (command: Command) =>
+      spawn.call(this, program, ...(args ? [command.args] : []), { ...options, env: command.env });
+    return traffic ? relaySyncChild(given, traffic, run) : run(given);
+  };
+}
+
+function cwdOf(options: Record<string, unknown> | undefined): string {
+  const cwd = options?.cwd || ".";
+  return resolve(cwd instanceof URL ? fileURLToPath(cwd) : String(cwd));
+}

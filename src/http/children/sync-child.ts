@@ -1,0 +1,129 @@
+/**
+ * While this thread waits for a child, as in `execSync`, it cannot answer that child. So a worker thread does, from a
+ * copy of the tape. Afterwards its calls are made again here, with the answers that it got, to be counted and stored.
+ */
+
+import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from "node:worker_threads";
+import { orNothing } from "../../core/fallible.ts";
+import { builtProgram } from "../../core/load/own-files.ts";
+import { processState, processWide } from "../../core/scope.ts";
+import { exchangeBlobs } from "../../tape/exchanges/format.ts";
+import type { Reply } from "../call.ts";
+import { networkError } from "../call.ts";
+import type { OwnerTraffic } from "../traffic.ts";
+import { ChildWatch } from "./child-watch.ts";
+import type { Command } from "./redirect.ts";
+import type { OwnerCopy, ToWorker, WorkerCall, WorkerReport } from "./sync-protocol.ts";
+import { CONNECTIONS, PORT, REPORTS } from "./sync-protocol.ts";
+
+const LONGEST_WAIT_MS = 30_000;
+
+const state = processWide("http.syncChildren", () => ({
+  worker: undefined as { channel: MessagePort; shared: Int32Array } | undefined,
+  owners: new WeakMap<OwnerTraffic, number>(),
+  count: 0,
+}));
+
+function startWorker(): NonNullable<typeof state.worker> {
+  const shared = new Int32Array(new SharedArrayBuffer(12));
+  const { port1, port2 } = new MessageChannel();
+  // It gets none of this process's options, which may preload a test runner or flowtape itself.
+  const options = { workerData: { channel: port2, shared }, transferList: [port2], execArgv: [], env: {} };
+  processState.scopes.run({ sealed: false }, () =>
+    new Worker(builtProgram("http/children/sync-worker.js"), options).on("error", () => {}).unref(),
+  );
+  port1.unref();
+  Atomics.wait(shared, PORT, 0, LONGEST_WAIT_MS);
+  return { channel: port1, shared };
+}
+
+/** Calls `run`, which blocks until the child has ended, with a command that leads to the owner's relay. */
+export function relaySyncChild<T>(given: Command, traffic: OwnerTraffic, run: (command: Command) => T): T {
+  state.worker ??= startWorker();
+  const { channel, shared } = state.worker;
+  const port = Atomics.load(shared, PORT);
+  if (port <= 0 || traffic.hasEnded) return run(given);
+  const tell = (message: ToWorker) => channel.postMessage(message);
+  const watch = new ChildWatch(given, traffic);
+  const { secret, request, sealed } = watch;
+  let id = state.owners.get(traffic);
+  const copy = id === undefined ? copyOf(traffic) : undefined;
+  if (id === undefined) {
+    const own = ++state.count;
+    state.owners.set(traffic, own);
+    traffic.beforeClose(async () => tell({ type: "forget", id: own }));
+    id = own;
+  }
+  const [connections, reports] = [Atomics.load(shared, CONNECTIONS), Atomics.load(shared, REPORTS)];
+  tell({
+    type: "open",
+    secret,
+    request,
+    sealed,
+    id,
+    copy,
+    used: [...(orNothing(() => traffic.playable?.used) ?? [])],
+    env: { ...process.env },
+  });
+  try {
+    return run(watch.commandFor(port));
+  } finally {
+    const isAwaited = Atomics.load(shared, CONNECTIONS) > connections;
+    tell({ type: "close", secret, isAwaited });
+    if (isAwaited) Atomics.wait(shared, REPORTS, reports, LONGEST_WAIT_MS);
+    const report = isAwaited ? (receiveMessageOnPort(channel)?.message as WorkerReport | undefined) : undefined;
+    if (report) adopt(report, watch, traffic);
+    else if (isAwaited)
+      traffic.refuse(`the requests of ${watch.name} were lost\n  start it asynchronously, as with execFile or spawn`);
+  }
+}
+
+function copyOf(traffic: OwnerTraffic): OwnerCopy {
+  const { owner, records, http, places } = traffic;
+  // A damaged tape is reported when the calls are made again.
+  const tape = orNothing(() => {
+    const { exchanges, blobs } = traffic.playable ?? {};
+    return (
+      exchanges &&
+      blobs && { exchanges, blobs: new Map(exchangeBlobs(exchanges).map((hash) => [hash, blobs.get(hash)])) }
+    );
+  });
+  return { owner, records, http, paths: places.paths, tape };
+}
+
+function adopt({ calls, hosts, problems, warnings }: WorkerReport, watch: ChildWatch, traffic: OwnerTraffic): void {
+  watch.hasCalled = calls.some(({ mcp }) => !mcp);
+  for (const host of hosts) watch.tunnelled(host);
+  watch.reportBypasses();
+  for (const problem of problems) traffic.refuse(problem);
+  for (const warning of warnings) traffic.warn(warning);
+  const repeated = Promise.allSettled(calls.map((call) => repeat(call, traffic)));
+  traffic.beforeClose(() => repeated);
+}
+
+async function repeat(
+  { headers, isSent, reply, chunks, ending, ...call }: WorkerCall,
+  traffic: OwnerTraffic,
+): Promise<void> {
+  const unread = [...chunks];
+  const failure = typeof ending === "object" ? networkError(ending) : undefined;
+  const read = () => {
+    if (unread.length === 0 && failure) throw failure;
+    // A reply with no ending was cut by the child.
+    return unread.shift() ?? (ending ? undefined : new Promise<undefined>(() => {}));
+  };
+  const send = async (): Promise<Reply> => {
+    if (!reply) throw failure ?? networkError({ message: "the child did not wait for the answer" });
+    return { ...reply, body: { read, cancel() {} } };
+  };
+  const { body } = await traffic.answerChild({
+    ...call,
+    headers: () => headers,
+    sealed: !isSent,
+    isPaid: isSent,
+    send,
+  });
+  for (const _ of isSent ? chunks : []) await body.read();
+  if (isSent && ending) await body.read();
+  else body.cancel();
+}

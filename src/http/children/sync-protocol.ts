@@ -1,0 +1,54 @@
+import type { HttpConfig } from "../../core/config/http-config.ts";
+import type { Environment } from "../../core/process/child-process.ts";
+import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
+import type { RelayRequest } from "../../core/types/relay.ts";
+import type { StoredExchanges } from "../../tape/exchanges/format.ts";
+import type { Call, Reply } from "../call.ts";
+import type { Header } from "../exchange.ts";
+
+/** What the main thread and the worker of `sync-child.ts` tell each other. */
+
+/** What the worker needs of an owner. It is sent once. */
+export interface OwnerCopy {
+  owner: string;
+  records: boolean;
+  http: HttpConfig | undefined;
+  paths: PathPlaceholders["paths"];
+  tape?: { exchanges: StoredExchanges; blobs: Map<string, Uint8Array> };
+}
+
+export type ToWorker =
+  | {
+      type: "open";
+      secret: string;
+      request: RelayRequest;
+      sealed: boolean;
+      id: number;
+      copy?: OwnerCopy;
+      used: number[];
+      env: Environment;
+    }
+  | { type: "close"; secret: string; isAwaited: boolean }
+  | { type: "forget"; id: number };
+
+/** A call that the worker answered. `reply` is there if it went to the network. */
+export interface WorkerCall extends Pick<Call, "method" | "url" | "launch" | "mcp"> {
+  headers: Header[];
+  body: Uint8Array;
+  isSent?: boolean;
+  reply?: Omit<Reply, "body">;
+  chunks: Uint8Array[];
+  ending?: "whole" | { code?: string; message: string };
+}
+
+export interface WorkerReport {
+  calls: WorkerCall[];
+  hosts: string[];
+  problems: string[];
+  warnings: string[];
+}
+
+/** The positions in the shared array: the worker's port, how many connections it has had, and how many reports it has sent. */
+export const PORT = 0;
+export const CONNECTIONS = 1;
+export const REPORTS = 2;

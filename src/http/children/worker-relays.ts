@@ -1,0 +1,83 @@
+import { codeOf, messageOf } from "../../core/errors.ts";
+import { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
+import { Redactor } from "../../core/redact/redactor.ts";
+import { MemoryBlobs } from "../../tape/blobs.ts";
+import type { Call } from "../call.ts";
+import type { RelayOwner } from "../proxy/endpoint.ts";
+import { OwnerTraffic } from "../traffic.ts";
+import type { ChildRelay } from "./listener.ts";
+import type { OwnerCopy, ToWorker, WorkerCall, WorkerReport } from "./sync-protocol.ts";
+
+/** The relays in the worker thread. Each plays or sends as its owner would, and notes every call for the main thread. */
+export class WorkerRelays {
+  readonly bySecret = new Map<string, ChildRelay & { report: WorkerReport }>();
+
+  open(
+    { secret, request, sealed, env }: Extract<ToWorker, { type: "open" }>,
+    copy: OwnerCopy,
+    used: Set<number>,
+  ): void {
+    if (this.bySecret.has(secret)) return;
+    for (const name of Object.keys(process.env)) delete process.env[name];
+    Object.assign(process.env, env);
+    const report: WorkerReport = { calls: [], hosts: [], problems: [], warnings: [] };
+    const blobs = new MemoryBlobs();
+    for (const content of copy.tape?.blobs.values() ?? []) blobs.put(content);
+    const traffic = new OwnerTraffic({
+      owner: copy.owner,
+      http: copy.http,
+      remedy: () => "record it again",
+      play: () => copy.tape && { exchanges: copy.tape.exchanges, blobs, used },
+      record: copy.records ? blobs : undefined,
+      redactor: new Redactor(),
+      places: new PathPlaceholders(copy.paths),
+      warn: () => {},
+    });
+    const owner: RelayOwner = {
+      ...traffic.asRelayOwner(),
+      answer: (call) => traffic.answerChild(noting(call, report.calls)),
+      refuse: (problem) => report.problems.push(problem),
+      warn: (warning) => report.warnings.push(warning),
+    };
+    this.bySecret.set(secret, { request, sealed, owner, report, tunnelled: (host) => report.hosts.push(host) });
+  }
+
+  async close(secret: string): Promise<WorkerReport> {
+    const relay = this.bySecret.get(secret);
+    this.bySecret.delete(secret);
+    await relay?.endpoint?.close();
+    return relay?.report ?? { calls: [], hosts: [], problems: [], warnings: [] };
+  }
+}
+
+/** The call, with all that the network answers copied into `calls`. */
+function noting(call: Call, calls: WorkerCall[]): Call {
+  const { method, url, launch, mcp } = call;
+  const noted: WorkerCall = {
+    method,
+    url,
+    launch,
+    mcp,
+    headers: call.headers(),
+    body: Buffer.from(call.body),
+    chunks: [],
+  };
+  calls.push(noted);
+  const broken = (signal: AbortSignal) => (error: unknown) => {
+    if (!signal.aborted) noted.ending = { code: codeOf(error), message: messageOf(error) };
+    throw error;
+  };
+  const send: Call["send"] = async (headers, signal) => {
+    noted.isSent = true;
+    const { body, ...head } = await call.send(headers, signal).catch(broken(signal));
+    noted.reply = head;
+    const read = async () => {
+      const chunk = await (async () => body.read())().catch(broken(signal));
+      if (chunk) noted.chunks.push(Uint8Array.from(chunk));
+      else if (!signal.aborted) noted.ending = "whole";
+      return chunk;
+    };
+    return { ...head, body: { read, cancel: () => body.cancel() } };
+  };
+  return { ...call, send };
+}

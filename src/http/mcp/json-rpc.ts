@@ -1,0 +1,71 @@
+import { orNothing } from "../../core/fallible.ts";
+import type { Json } from "../../core/json.ts";
+import { isObject } from "../../core/json.ts";
+import { asBuffer } from "../body/body.ts";
+import type { Outcome } from "../exchange.ts";
+import { withLength } from "../record/store.ts";
+/** JSON-RPC requests are matched by method and params, and an answer carries the id of today's request. */
+
+export interface RpcMessage {
+  jsonrpc: "2.0";
+  id?: Json;
+  method?: string;
+  params?: { _meta?: { progressToken?: Json }; progressToken?: Json; [name: string]: unknown };
+}
+
+export function isRpc(json: unknown): json is RpcMessage {
+  return isObject(json) && json.jsonrpc === "2.0";
+}
+
+/** A request without its id, and without what MCP clients add about themselves and the conversation. */
+export function comparedRpc(json: Json): Json {
+  if (Array.isArray(json) && json.length > 0 && json.every(isRpc)) return json.map(comparedRpc);
+  if (!isRpc(json) || json.method === undefined) return json;
+  const { id, params, ...message } = json as RpcMessage;
+  if (!isObject(params)) return { ...message, params: params ?? {} } as Json;
+  const { _meta, ...given } = params;
+  if (message.method === "initialize") delete given.clientInfo;
+  if (message.method === "notifications/cancelled") delete given.requestId;
+  return { ...message, params: given } as Json;
+}
+
+/** A recorded reply as the answer to `today`: as plain JSON, as lines of JSON, or as server-sent events. */
+export function withTodaysIds(outcome: Outcome, recorded: Json | undefined, today: Json | undefined): Outcome {
+  const messagesIn = (json: unknown) => [json].flat().filter(isRpc);
+  const [before, after] = [messagesIn(recorded), messagesIn(today)];
+  const changed = (part: (message: RpcMessage | undefined) => Json | undefined) =>
+    new Map(
+      before.flatMap((old, at) => (old.method && part(old) !== part(after[at]) ? [[part(old), part(after[at])]] : [])),
+    );
+  const [ids, tokens] = [
+    changed((message) => message?.id),
+    changed((message) => message?.params?._meta?.progressToken),
+  ];
+  if (!outcome.response || ids.size + tokens.size === 0) return outcome;
+
+  const renumbered = (message: unknown): unknown => {
+    if (Array.isArray(message)) return message.map(renumbered);
+    if (!isRpc(message)) return message;
+    if (message.method === undefined) return ids.has(message.id) ? { ...message, id: ids.get(message.id) } : message;
+    const token = message.params?.progressToken;
+    return token !== undefined && tokens.has(token)
+      ? { ...message, params: { ...message.params, progressToken: tokens.get(token) } }
+      : message;
+  };
+  const rewritten = (text: string) => orNothing(() => JSON.stringify(renumbered(JSON.parse(text))));
+  const text = asBuffer(outcome.response.body).toString();
+  const whole = rewritten(text)?.concat(text.slice(text.trimEnd().length));
+  const body = Buffer.from(
+    whole ??
+      text.replace(/^(data: ?)?([[{].*)$/gm, (line, start = "", json) =>
+        rewritten(json) ? start + rewritten(json) : line,
+      ),
+  );
+  const response = {
+    ...outcome.response,
+    body,
+    chunks: [body.length],
+    headers: withLength(outcome.response.headers, body.length),
+  };
+  return { ...outcome, response, delaysMs: undefined };
+}

@@ -1,0 +1,74 @@
+import type { ChildProcess } from "node:child_process";
+import { request } from "node:http";
+import { createInterface } from "node:readline";
+import type { Readable } from "node:stream";
+import { spawnFor } from "../../core/process/child-process.ts";
+import type { StandInSettings } from "../../core/process/taped-servers.ts";
+import { CLIENT, CLIENT_END, END, SERVER, SETTINGS_HEADER, STDIO_PATH } from "./stand-in-protocol.ts";
+
+/** How long a server has to end by itself once its input is closed. */
+const GRACE_MS = 1500;
+
+/** Serves this process's stdio in place of an MCP server, through the relay at `address`. It ends the process. */
+export function standIn(address: string, settings: StandInSettings, [program = "", ...args]: readonly string[]): void {
+  const headers = { [SETTINGS_HEADER]: encodeURIComponent(JSON.stringify(settings)) };
+  const relay = request(address + STDIO_PATH, { method: "POST", headers, agent: false });
+  const tell = (tag: string, line: string) => relay.write(`${tag}${line}\n`);
+  let server: ChildProcess | undefined;
+  let isEnding = false;
+
+  const end = (problem?: string) => {
+    if (isEnding) return;
+    isEnding = true;
+    if (problem) process.stderr.write(`flowtape: ${problem}\n`);
+    const exit = () => process.stdout.write("", () => process.exit(problem ? 1 : 0));
+    if (!server?.pid || server.exitCode !== null || server.signalCode !== null) exit();
+    else {
+      server.once("exit", exit).stdin?.end();
+      setTimeout(() => server?.kill("SIGTERM"), problem ? 0 : GRACE_MS);
+      setTimeout(() => server?.kill("SIGKILL"), 2 * GRACE_MS);
+    }
+  };
+
+  const start = (): ChildProcess => {
+    const child = spawnFor(program, process.cwd())(program, args, { stdio: ["pipe", "pipe", "inherit"] });
+    child.stdin?.on("error", () => {});
+    linesOf(child.stdout as Readable).on("line", (line) => tell(SERVER, line));
+    child.on("error", (error) => tell(END, `could not be started (${error.message})`));
+    child.on("close", (code, signal) =>
+      tell(END, code === null ? `was ended by ${signal}` : `exited with code ${code}`),
+    );
+    return child;
+  };
+
+  relay.on("error", (error) => end(`the task or test that this MCP server belongs to has ended (${error.message})`));
+  relay.on("response", (response) => {
+    if (response.statusCode !== 200) end("the task or test that this MCP server belongs to has ended");
+    response.on("error", () => end()).on("close", () => end());
+    linesOf(response).on("line", (line) => {
+      const [tag, message] = [line[0], line.slice(1)];
+      if (tag === CLIENT) process.stdout.write(`${message}\n`);
+      else if (tag === END) end(JSON.parse(message));
+      else if (tag === SERVER) {
+        server ??= start();
+        server.stdin?.write(`${message}\n`);
+      }
+    });
+  });
+  relay.setNoDelay();
+  relay.flushHeaders();
+  linesOf(process.stdin)
+    .on("line", (line) => tell(CLIENT, line))
+    .on("close", () => tell(CLIENT_END, "closed"));
+  process.stdout.on("error", () => end());
+  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) {
+    process.on(signal, () => {
+      server?.kill(signal);
+      end();
+    });
+  }
+}
+
+function linesOf(input: Readable) {
+  return createInterface({ input, crlfDelay: Number.POSITIVE_INFINITY }).on("error", () => {});
+}

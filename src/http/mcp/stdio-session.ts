@@ -1,0 +1,259 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { createInterface } from "node:readline";
+import { nextTurn, sleep } from "../../core/clock.ts";
+import { messageOf } from "../../core/errors.ts";
+import { orNothing } from "../../core/fallible.ts";
+import type { Json } from "../../core/json.ts";
+import type { StandInSettings } from "../../core/process/taped-servers.ts";
+import { clip } from "../../core/text.ts";
+import { jsonOf } from "../body/body.ts";
+import type { Call, Reply, ReplyBody } from "../call.ts";
+import type { RelayOwner } from "../proxy/endpoint.ts";
+import type { RpcMessage } from "./json-rpc.ts";
+import { isRpc } from "./json-rpc.ts";
+import { CLIENT, CLIENT_END, END, SERVER, SETTINGS_HEADER } from "./stand-in-protocol.ts";
+
+/** How long a played answer waits for the client to answer the request that the server made before it. */
+const CLIENT_ANSWER_MS = 10_000;
+
+/** A message that went to the real server, and the server's lines that belong to it. */
+interface Sent {
+  message: RpcMessage;
+  isAwaitingAnswer: boolean;
+  lines: LineStream;
+}
+
+/**
+ * One client's session with a stdio MCP server. Each message of the client is an exchange. Its reply holds its answer,
+ * and the notifications and requests that the server sent meanwhile, or after it and before the client's next message.
+ */
+export class StdioSession {
+  readonly #settings: StandInSettings;
+  readonly #response: ServerResponse;
+  readonly #owner: RelayOwner;
+  readonly #rules: Pick<Call, "sealed" | "launch">;
+  readonly #calls = new Set<Promise<void>>();
+  /** By the id of a request of the server's: lets the reply that holds it go on. */
+  readonly #answered = new Map<Json | undefined, () => void>();
+  #sent: Sent[] = [];
+  #hasClientEnded = false;
+  #isOver = false;
+
+  constructor(
+    request: IncomingMessage,
+    response: ServerResponse,
+    owner: RelayOwner,
+    rules: Pick<Call, "sealed" | "launch">,
+  ) {
+    this.#settings = orNothing(() => JSON.parse(decodeURIComponent(String(request.headers[SETTINGS_HEADER])))) ?? {
+      name: "",
+    };
+    this.#response = response;
+    this.#owner = owner;
+    this.#rules = rules;
+    response.writeHead(200).flushHeaders();
+    response.on("close", () => void this.close());
+    const lines = createInterface({ input: request, crlfDelay: Number.POSITIVE_INFINITY }).on("error", () => {});
+    lines.on("line", (line) => {
+      const text = line.slice(1);
+      if (this.#isOver || text.trim() === "") return;
+      if (line[0] === CLIENT) this.#fromClient(text);
+      else if (line[0] === SERVER) this.#fromServer(text);
+      else if (line[0] === END) void this.#serverEnded(text);
+      else if (line[0] === CLIENT_END) {
+        this.#hasClientEnded = true;
+        void this.#endWhenAnswered();
+      }
+    });
+  }
+
+  #tell(tag: string, line: string): void {
+    if (!this.#response.writableEnded) this.#response.write(`${tag}${line}\n`);
+  }
+
+  #parse(line: string, sender: "client" | "server"): RpcMessage | undefined {
+    const message = jsonOf(line);
+    if (isRpc(message)) return message;
+    const who = sender === "server" ? "" : "the client of ";
+    const next =
+      sender === "server"
+        ? "let it log to stderr: its stdout is for the protocol"
+        : "send one JSON-RPC message on each line";
+    this.#complain(
+      `${who}the MCP server ${this.#settings.name} wrote a line that is not JSON-RPC, which is not taped: ${JSON.stringify(clip(line, 80))}\n  ${next}`,
+    );
+    return undefined;
+  }
+
+  #complain(problem: string): void {
+    if (this.#settings.isUnasked) this.#owner.warn(problem);
+    else this.#owner.refuse(problem);
+  }
+
+  #fromClient(line: string): void {
+    const message = this.#parse(line, "client");
+    if (!message) return;
+    const { id, method } = message;
+    // Pings and cancellations depend on timing, so they are not taped.
+    if (method === "ping") this.#tell(CLIENT, JSON.stringify({ jsonrpc: "2.0", id, result: {} }));
+    else if (method === "notifications/cancelled") {
+      const cancelled = this.#sent.find((one) => one.isAwaitingAnswer && one.message.id === message.params?.requestId);
+      if (cancelled) this.#tell(SERVER, line);
+      if (cancelled) cancelled.isAwaitingAnswer = false;
+    } else {
+      const call = this.#exchange(line, message).finally(() => this.#calls.delete(call));
+      this.#calls.add(call);
+    }
+  }
+
+  async #exchange(line: string, message: RpcMessage): Promise<void> {
+    const { name, stateless } = this.#settings;
+    const isRequest = message.method !== undefined && message.id !== undefined;
+    let isLive = false;
+    try {
+      const reply = await this.#owner.answer({
+        ...this.#rules,
+        method: "POST",
+        url: `mcp://${encodeURIComponent(name)}/${message.method ?? "answer"}`,
+        headers: () => [["content-type", "application/json"]],
+        body: line,
+        mcp: { server: name, stateless },
+        send: async () => {
+          isLive = true;
+          return this.#send(line, message, isRequest);
+        },
+      });
+      if (message.method === undefined) this.#answered.get(message.id)?.();
+      if (reply.refused === undefined) await this.#deliver(reply.body, isLive);
+      else if (isRequest)
+        this.#tell(
+          CLIENT,
+          JSON.stringify({
+            jsonrpc: "2.0",
+            id: message.id,
+            error: { code: -32603, message: `flowtape: ${reply.refused}` },
+          }),
+        );
+    } catch (error) {
+      if (!this.#isOver) this.#tell(END, JSON.stringify(messageOf(error)));
+    }
+  }
+
+  #send(line: string, message: RpcMessage, isAwaitingAnswer: boolean): Reply {
+    const lines = new LineStream();
+    this.#sent.push({ message, isAwaitingAnswer, lines });
+    this.#endAnswered();
+    this.#tell(SERVER, line);
+    if (this.#isOver) lines.end();
+    return { status: 200, headers: [["content-type", "application/jsonl"]], body: lines };
+  }
+
+  /** The latest exchange stays open, to take what the server says of its own accord. */
+  #endAnswered(): void {
+    const isDone = (one: Sent) => !one.isAwaitingAnswer && one !== this.#sent.at(-1);
+    for (const one of this.#sent.filter(isDone)) one.lines.end();
+    this.#sent = this.#sent.filter((one) => !isDone(one));
+  }
+
+  async #deliver(body: ReplyBody, isLive: boolean): Promise<void> {
+    let rest = Buffer.alloc(0);
+    for (let chunk = await body.read(); chunk; chunk = await body.read()) {
+      rest = Buffer.concat([rest, chunk]);
+      for (let end = rest.indexOf("\n"); end >= 0; end = rest.indexOf("\n")) {
+        const line = rest.toString("utf8", 0, end);
+        rest = rest.subarray(end + 1);
+        this.#tell(CLIENT, line);
+        const message = isLive ? undefined : jsonOf(line);
+        if (isRpc(message) && message.method !== undefined && message.id !== undefined)
+          await this.#clientAnswer(message.id);
+      }
+    }
+  }
+
+  async #clientAnswer(id: Json): Promise<void> {
+    const answered = new AbortController();
+    this.#answered.set(id, () => answered.abort());
+    if (!this.#isOver && !this.#hasClientEnded) await sleep(CLIENT_ANSWER_MS, answered.signal);
+    this.#answered.delete(id);
+  }
+
+  #fromServer(line: string): void {
+    const message = this.#parse(line, "server");
+    if (!message) return;
+    const { id, method, params } = message;
+    if (method === "ping") {
+      this.#tell(SERVER, JSON.stringify({ jsonrpc: "2.0", id, result: {} }));
+      return;
+    }
+    const waiting = this.#sent.filter((one) => one.isAwaitingAnswer);
+    const isAbout = (one: Sent) =>
+      method === undefined
+        ? one.message.id === id
+        : params?.progressToken !== undefined && one.message.params?._meta?.progressToken === params.progressToken;
+    const exchange =
+      waiting.find(isAbout) ?? (method === undefined ? undefined : (waiting.at(-1) ?? this.#sent.at(-1)));
+    exchange?.lines.push(line);
+    if (exchange && method === undefined) exchange.isAwaitingAnswer = false;
+    this.#endAnswered();
+    if (this.#hasClientEnded) void this.#endWhenAnswered();
+  }
+
+  async #serverEnded(how: string): Promise<void> {
+    const [unanswered] = this.#sent.filter((one) => one.isAwaitingAnswer);
+    const ending = `the MCP server ${this.#settings.name} ${how}`;
+    const problem = unanswered ? `${ending} before it answered ${unanswered.message.method}` : ending;
+    if (unanswered) this.#complain(`${problem}\n  the answers before that are kept; see what it printed on stderr`);
+    for (const { isAwaitingAnswer, lines } of this.#sent.splice(0))
+      lines.end(isAwaitingAnswer ? new Error(problem) : undefined);
+    await Promise.all(this.#calls);
+    this.#tell(END, JSON.stringify(problem));
+    await this.close();
+  }
+
+  /** A client may close its end as soon as it has asked. */
+  async #endWhenAnswered(): Promise<void> {
+    // Let the calls that have just been made reach the server, or their tape.
+    await this.#owner.ready();
+    await nextTurn();
+    if (!this.#sent.some((one) => one.isAwaitingAnswer)) await this.close();
+  }
+
+  async close(): Promise<void> {
+    this.#isOver = true;
+    for (const { lines } of this.#sent.splice(0)) lines.end();
+    for (const goOn of this.#answered.values()) goOn();
+    await Promise.all(this.#calls);
+    this.#response.end();
+  }
+}
+
+/** A reply's body that is written line by line. */
+class LineStream implements ReplyBody {
+  readonly #lines: Uint8Array[] = [];
+  #ending: { error?: Error } | undefined;
+  #wake = () => {};
+
+  push(line: string): void {
+    this.#lines.push(Buffer.from(`${line}\n`));
+    this.#wake();
+  }
+
+  end(error?: Error): void {
+    this.#ending ??= { error };
+    this.#wake();
+  }
+
+  async read(): Promise<Uint8Array | undefined> {
+    while (this.#lines.length === 0 && !this.#ending) {
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+      });
+    }
+    if (this.#lines.length === 0 && this.#ending?.error) throw this.#ending.error;
+    return this.#lines.shift();
+  }
+
+  cancel(): void {
+    this.end();
+  }
+}

@@ -1,0 +1,15 @@
+import { randomBytes } from "node:crypto";
+import type { Relay, RelayRequest } from "../../core/types/relay.ts";
+
+export function newSecret(): string {
+  return `flowtape-${randomBytes(16).toString("hex")}`;
+}
+
+/** The URLs of a relay. Each upstream has its position among them as its path. */
+export function relayUrls(port: number, secret: string, { upstreams }: RelayRequest): Pick<Relay, "urls" | "address"> {
+  const address = `http://127.0.0.1:${port}/${secret}/`;
+  return {
+    address,
+    urls: Object.fromEntries(Object.keys(upstreams).map((name, index) => [name, `${address}${index}`])),
+  };
+}

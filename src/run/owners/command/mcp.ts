@@ -1,0 +1,40 @@
+import { UsageError } from "../../../core/errors.ts";
+import { flag } from "../../../core/process/shell.ts";
+import { standInCommand } from "../../../core/process/taped-servers.ts";
+import type { Mode } from "../../../flow/journal/run-format.ts";
+import { spends } from "../../../flow/journal/run-format.ts";
+import { serverNameOf } from "../../../http/mcp/server-name.ts";
+import { askedMode } from "../../plan/plan.ts";
+import { requireProgram } from "./command-process.ts";
+import type { ExecOptions, ExecReport } from "./exec.ts";
+import { execAs } from "./exec.ts";
+
+export interface McpOptions extends Pick<ExecOptions, "record" | "replay" | "recordMissing" | "config" | "runsDir"> {
+  /** The server's name on the tape. Default: its script's or its package's. */
+  name?: string;
+  stateless?: boolean;
+}
+
+/** Stands in for a stdio MCP server, with a deck of its own. */
+export function tapeMcpServer(
+  server: readonly string[],
+  { name, stateless, ...options }: McpOptions,
+): Promise<ExecReport> {
+  const deck = [options.record, options.replay, options.recordMissing].find((one) => typeof one === "string");
+  if (deck === undefined)
+    throw new UsageError(
+      "bad_options",
+      "mcp needs a deck with that flag\n  for example: flowtape mcp --record tapes/files -- node server.js",
+    );
+  if (spends(askedMode(options) as Mode)) requireProgram(server, process.cwd());
+  const own = name ?? serverNameOf(server);
+  const wordsFor = (how: string) => [
+    ...["flowtape", "mcp", ...flag(how, deck), ...(name === undefined ? [] : flag("--name", name))],
+    ...[...(stateless ? ["--stateless"] : []), "--", ...server],
+  ];
+  return execAs(
+    standInCommand({ name: own, stateless }, server),
+    { ...options, allowEmpty: true, forwardSignals: true },
+    wordsFor,
+  );
+}

@@ -1,0 +1,147 @@
+import { expect, test } from "vitest";
+import { countingModel, MADE_UP_KEY } from "../support/counting-model.ts";
+import { projectWithModel } from "../support/pipeline.ts";
+import { CLI, createProject } from "../support/project.ts";
+
+const ASK = `
+  import fs from "node:fs";
+  const response = await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", {
+    method: "POST",
+    headers: { authorization: "Bearer " + process.env.OPENAI_API_KEY },
+    body: JSON.stringify({ model: "small", messages: [{ role: "user", content: process.argv[2] }] }),
+  });
+  if (process.argv[3]) fs.writeFileSync(process.argv[3], String(process.pid));
+  // An agent goes on after a refusal, and so does this.
+  if (!response.ok) await new Promise(() => setInterval(() => {}, 1000));
+  console.log((await response.json()).choices[0].message.content);
+`;
+
+const taped = (body) => `
+  import * as cp from "node:child_process";
+  import { promisify } from "node:util";
+  import { withTape } from "flowtape";
+  const run = promisify(cp.execFile);
+  const prompt = process.env.PROMPT ?? "hello";
+  console.log(String(await withTape({ deck: "tapes/t", name: "one" }, async () => ${body})).trim());
+`;
+
+async function recorded(body, files = {}) {
+  const model = await countingModel();
+  const project = createProject({ "ask.mjs": ASK, "main.mjs": taped(body), ...files });
+  const recording = await project.node(["main.mjs"], { env: { ...model.env, FLOWTAPE_MODE: "record" } });
+  return { model, project, recording };
+}
+
+const ownEnvironment = "{ env: { OPENAI_BASE_URL: process.env.OPENAI_BASE_URL } }";
+
+test.for([
+  ["execFile", `(await run("node", ["ask.mjs", prompt])).stdout`],
+  ["a shell", `(await promisify(cp.exec)("node ask.mjs " + prompt + " | cat")).stdout`],
+  ["an environment of its own", `(await run(process.execPath, ["ask.mjs", prompt], ${ownEnvironment})).stdout`],
+  ["execSync", `cp.execSync("node ask.mjs " + prompt)`],
+  [
+    "spawnSync with an environment of its own",
+    `cp.spawnSync(process.execPath, ["ask.mjs", prompt], ${ownEnvironment}).stdout`,
+  ],
+])("a child that is started with %s is taped, and replays in a clone with no key", async ([, body]) => {
+  const { model, project, recording } = await recorded(body);
+  expect(recording).toMatchObject({ code: 0, stdout: "hello #1\n", stderr: "" });
+  expect(JSON.stringify(project.tree("tapes"))).not.toContain(MADE_UP_KEY);
+  expect(await project.commit().clone().node(["main.mjs"])).toMatchObject({
+    code: 0,
+    stdout: "hello #1\n",
+    stderr: "",
+  });
+  expect(model.requests).toHaveLength(1);
+});
+
+test("equal requests of a synchronous child, an asynchronous one and their owner keep their order", async () => {
+  const { project, recording } = await recorded(
+    `[cp.execSync("node ask.mjs same"), (await run("node", ["ask.mjs", "same"])).stdout, cp.execSync("node ask.mjs same")].join("")`,
+  );
+  expect(recording.stdout).toBe("same #1\nsame #2\nsame #3\n");
+  expect((await project.node(["main.mjs"])).stdout).toBe(recording.stdout);
+});
+
+test("a child's miss ends the test at once with the difference, and the child with it", async () => {
+  const { model, project } = await recorded(`(await run("node", ["ask.mjs", prompt, "pid"])).stdout`);
+  const replay = await project.node(["main.mjs"], { env: { ...model.env, PROMPT: "goodbye" } });
+  expect(replay.code).toBe(1);
+  expect(replay.stderr).toMatch(/no recorded answer to POST \$OPENAI_BASE_URL\/chat\/completions[\s\S]*goodbye/);
+  expect(await project.start("pgrep", ["-f", "ask[.]mjs goodbye"]).ended).toMatchObject({ stdout: "" });
+  expect(model.requests).toHaveLength(1);
+});
+
+test("a synchronous child's miss fails the test even if its code goes on", async () => {
+  const { model, project } = await recorded(`cp.spawnSync("node", ["ask.mjs", prompt]).stdout`, {
+    "ask.mjs": ASK.replace(/if \(!response\.ok\).*/, ""),
+  });
+  const replay = await project.node(["main.mjs"], { env: { ...model.env, PROMPT: "goodbye" } });
+  expect(replay).toMatchObject({ code: 1, stderr: expect.stringContaining("no recorded answer") });
+  expect(model.requests).toHaveLength(1);
+});
+
+test("record-missing pays only for the child's request that differs", async () => {
+  const { model, project } = await recorded(
+    `cp.execSync("node ask.mjs first") + (await run("node", ["ask.mjs", prompt])).stdout`,
+  );
+  const env = { ...model.env, PROMPT: "goodbye", FLOWTAPE_MODE: "record-missing" };
+  expect((await project.node(["main.mjs"], { env })).stdout).toBe("first #1\ngoodbye #3\n");
+  expect((await project.node(["main.mjs"], { env: { PROMPT: "goodbye" } })).stdout).toBe("first #1\ngoodbye #3\n");
+});
+
+test("a recording fails if a child goes around the relay to a host that is meant to be taped", async () => {
+  const { recording } = await recorded(`(await run("node", ["tunnel.mjs"])).stdout`, {
+    "flowtape.config.json": { http: { hosts: ["localhost:9"] } },
+    "tunnel.mjs": `
+      import http from "node:http";
+      const proxy = new URL(process.env.HTTPS_PROXY);
+      const headers = { "proxy-authorization": "Basic " + btoa(proxy.username + ":" + proxy.password) };
+      http.request({ host: proxy.hostname, port: proxy.port, method: "CONNECT", path: "localhost:9", headers })
+        .on("connect", (_, socket) => socket.destroy()).on("error", () => {}).end();
+    `,
+  });
+  expect(recording.code).toBe(1);
+  expect(recording.stderr).toContain("node called localhost:9 directly, so that call is on no tape");
+});
+
+test("a task's child is on the task's tape, so refresh proves it and rerecord resumes it", async () => {
+  const { project, cli, paidFor } = await projectWithModel({
+    "ask.mjs": ASK,
+    "flow.ts": `
+      import { execSync } from "node:child_process";
+      import { task } from "flowtape";
+      const ask = task("ask", { run: () => String(execSync("node ask.mjs one")) + execSync("node ask.mjs two") });
+      export const both = () => ask();
+    `,
+  });
+  expect((await cli("run flow.ts:both --record")).code).toBe(0);
+  project.edit("flow.ts", `String(execSync("node ask.mjs one"))`, `execSync("node ask.mjs one").toString()`);
+  expect(
+    await paidFor(async () => expect((await cli("refresh")).json.tapes).toMatchObject([{ outcome: "same" }])),
+  ).toBe(0);
+  project.edit("flow.ts", "two", "three");
+  expect(await paidFor(() => cli("rerecord --yes"))).toBe(1);
+  expect((await cli("run flow.ts:both --replay --strict")).json.value).toBe("one #1\nthree #3\n");
+});
+
+test("flowtape as a test's child keeps tapes of its own, with the real address", async () => {
+  const inner = `(await run("node", [${JSON.stringify(CLI)}, "exec", "--record", "tapes/inner", "--", "node", "ask.mjs", "x"])).stdout`;
+  const { project, recording } = await recorded(inner);
+  expect(recording.code).toBe(0);
+  const replay = await project.cli("exec --replay tapes/inner -- node ask.mjs x");
+  expect(replay).toMatchObject({ code: 0, stdout: "x #1\n" });
+});
+
+test("a tape from before children were taped replays as it did, with a warning", async () => {
+  const { model, project } = await recorded(`cp.spawnSync("node", ["ask.mjs", prompt]).status`, {
+    "ask.mjs": ASK.replace(/if \(!response\.ok\).*/, ""),
+  });
+  const [name] = Object.keys(project.tree("tapes")).filter((path) => path.endsWith("one.json"));
+  const tape = project.readJson(`tapes/${name}`);
+  project.write({ [`tapes/${name}`]: { ...tape, attempts: [{ stop: "completed" }] } });
+  const replay = await project.node(["main.mjs"], { env: model.env });
+  expect(replay).toMatchObject({ code: 0, stdout: "1\n" });
+  expect(replay.stderr).toContain("its tape is from before flowtape taped child processes");
+  expect(model.requests).toHaveLength(1);
+});
