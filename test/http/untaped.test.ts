@@ -14,7 +14,9 @@ describe("a socket that flowtape cannot tape", () => {
   test("fails a recording if it carries a model call, with a way out that works", async () => {
     const { url } = await serve(ok);
     const { misses } = await record(() => viaSocket(url + CHAT));
-    expect(misses).toEqual([expect.stringMatching(/a model call to .* is not on the tape.*\n.*let the client use fetch/)]);
+    expect(misses).toEqual([
+      expect.stringMatching(/a model call to .* is not on the tape.*\n.*let the client use fetch/),
+    ]);
     const http = { passthrough: [/list "(.*)" under/.exec(misses[0])[1]] };
     expect((await record(() => viaSocket(url + CHAT), { http })).misses).toEqual([]);
     expect((await replay(undefined, () => viaSocket(url + CHAT), { http })).misses).toEqual([]);
@@ -73,14 +75,17 @@ describe("Ollama's own API", () => {
 describe("telemetry", () => {
   const upload = (url) => () => post({ at: Math.random() }, url).then((response) => response.json());
 
-  test.each(["/v1/traces", "/v1/traces/ingest", "/api/public/ingestion"])("to %s is dropped by default", async (path) => {
-    const { url, requests } = await serve(ok);
-    const options = { http: { hosts: ["localhost"] } };
-    const dropped = { value: {}, sent: 0, played: 0, misses: [] };
-    expect(await record(upload(url + path), options)).toMatchObject(dropped);
-    expect(await replay(undefined, upload(url + path), options)).toMatchObject(dropped);
-    expect(requests).toEqual([]);
-  });
+  test.each(["/v1/traces", "/v1/traces/ingest", "/api/public/ingestion"])(
+    "to %s is dropped by default",
+    async (path) => {
+      const { url, requests } = await serve(ok);
+      const options = { http: { hosts: ["localhost"] } };
+      const dropped = { value: {}, sent: 0, played: 0, misses: [] };
+      expect(await record(upload(url + path), options)).toMatchObject(dropped);
+      expect(await replay(undefined, upload(url + path), options)).toMatchObject(dropped);
+      expect(requests).toEqual([]);
+    },
+  );
 
   test("is sent by a live run, to a local collector and to a path that passes; and taped if hosts names its path", async () => {
     const { url, requests } = await serve(ok);

@@ -13,7 +13,13 @@ test.each([
   ["msw", "after"],
 ])("%s, started %s flowtape, keeps what it mocks on each client, and the rest is taped", async (library, order) => {
   const upstream = await serve((request, response) => response.end(`real ${request.body}`));
-  const { stdout } = await promisify(execFile)(process.execPath, ["--import=tsx", PROGRAM, library, order, upstream.url]);
+  const { stdout } = await promisify(execFile)(process.execPath, [
+    "--import=tsx",
+    PROGRAM,
+    library,
+    order,
+    upstream.url,
+  ]);
   const run = (mocked) => ({
     answers: ["fetch", "axios", "http"].flatMap((client) => [`real ${client}`, mocked]),
     isDone: true,

@@ -43,7 +43,8 @@ test.each([
   ["the date of a model", { model: "gpt-4o-2024-08-06" }, { model: "gpt-4o-2024-11-20" }],
   ["long words", { name: "getCustomerAddress" }, { name: "getSupplierAddress" }],
 ])("%s still differ, and get the advice to record", async (_, before, now) => {
-  for (const volatile of [[], ALL]) expect((await ask([[before]], [now], volatile)).misses[0]).toMatch(/record it: .*$/);
+  for (const volatile of [[], ALL])
+    expect((await ask([[before]], [now], volatile)).misses[0]).toMatch(/record it: .*$/);
 });
 
 test("the line keeps the kinds that the config has, and a number can be a timestamp", async () => {
@@ -62,7 +63,10 @@ test.each([
 });
 
 test("requests that differ only in their ids get their own answers in any order", async () => {
-  const gets = [[{ get: A }, "a"], [{ get: B }, "b"]];
+  const gets = [
+    [{ get: A }, "a"],
+    [{ get: B }, "b"],
+  ];
   expect((await ask(gets, [{ get: B }, { get: A }])).value).toEqual(["b", "a"]);
   const opens = [[{ first: A }], [{ second: B }]];
   const { value } = await ask([...opens, ...gets], [{ first: X }, { second: Y }, { get: Y }, { get: X }]);

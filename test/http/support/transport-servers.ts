@@ -8,7 +8,12 @@ import { WebSocketServer } from "ws";
 export async function serveHttp2(onStream) {
   const sessions = [];
   const server = http2.createServer().on("session", (session) => sessions.push(session));
-  server.on("stream", (stream, headers) => onStream(stream.on("error", () => {}), headers));
+  server.on("stream", (stream, headers) =>
+    onStream(
+      stream.on("error", () => {}),
+      headers,
+    ),
+  );
   await once(server.listen(0, "127.0.0.1"), "listening");
   const stop = () => {
     server.close();

@@ -47,4 +47,8 @@ const work = (text) => async () => {
 };
 const recorded = await record(work("old"));
 const runs = [recorded, await replay(recorded.tape, work("new"))];
-console.log(JSON.stringify(runs.map(({ value, sent, played, misses, warnings }) => ({ ...value, sent, played, misses, warnings }))));
+console.log(
+  JSON.stringify(
+    runs.map(({ value, sent, played, misses, warnings }) => ({ ...value, sent, played, misses, warnings })),
+  ),
+);

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import http2 from "node:http2";
+import { promisify } from "node:util";
 import {
   BedrockRuntimeClient,
   ConverseCommand,
@@ -8,6 +9,7 @@ import {
 } from "@aws-sdk/client-bedrock-runtime";
 import { expect, test } from "vitest";
 import { PathPlaceholders } from "../../../src/core/redact/path-placeholders.ts";
+import { lookup, testCertificate } from "../support/servers.ts";
 import { record, replay, WORKSPACE } from "../support/taping.ts";
 import { serveBedrock, serveHttp2 } from "../support/transport-servers.ts";
 
@@ -80,6 +82,21 @@ test("one session tapes a model's path and lets the app's own through, also in a
   const { tape } = await record(work);
   expect(await replay(tape, work)).toMatchObject({ value: ["ok", "ok"], played: 1, misses: [] });
   expect(paths).toEqual([CHAT, "/health", "/health"]);
+});
+
+test("a remote host over TLS is reached with the session's options, and a replay connects without it", async () => {
+  const server = http2.createSecureServer(testCertificate(), (_, response) => response.end("secure"));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const url = `https://model.invalid:${server.address().port}`;
+  const work = async () => {
+    const session = await promisify(http2.connect)(url, { ca: testCertificate().cert, lookup });
+    const chunks = await session.request({ ":path": "/models" }).toArray();
+    await new Promise((resolve) => session.close(resolve));
+    return chunks.join("");
+  };
+  const recorded = await record(work).finally(() => server.close());
+  expect(recorded).toMatchObject({ value: "secure", sent: 1, warnings: [] });
+  expect(await replay(recorded.tape, work)).toMatchObject({ value: "secure", misses: [] });
 });
 
 test("a stream that the server cuts is an error for the client, with what had come, in both runs", async () => {

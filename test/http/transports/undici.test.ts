@@ -11,7 +11,10 @@ const EIGHT = new URL("../../nodes/undici-8/", import.meta.url);
 // The nodes lane installs undici 8, which needs Node 22.
 const hasEight = existsSync(new URL("node_modules", EIGHT)) && Number.parseInt(process.versions.node, 10) >= 22;
 
-for (const [version, from] of [[7, import.meta.url], [8, EIGHT]]) {
+for (const [version, from] of [
+  [7, import.meta.url],
+  [8, EIGHT],
+]) {
   describe.skipIf(version === 8 && !hasEight)(`undici ${version}`, () => {
     const load = () => createRequire(from)("undici");
     const viaRequest = async (...args) => (await load().request(...args)).body.json();
@@ -61,13 +64,17 @@ for (const [version, from] of [[7, import.meta.url], [8, EIGHT]]) {
       onTestFinished(() => dispatcher.destroy());
       const work = () => viaRequest(`http://model.invalid${CHAT}`, { ...POST, dispatcher });
       const { tape, warnings } = await record(work);
-      expect([warnings, tape.exchanges.calls.map(({ request }) => request.url)]).toEqual([[], [`http://model.invalid${CHAT}`]]);
+      expect([warnings, tape.exchanges.calls.map(({ request }) => request.url)]).toEqual([
+        [],
+        [`http://model.invalid${CHAT}`],
+      ]);
       expect(await replay(tape, work)).toMatchObject({ value: 1, misses: [] });
     });
 
     test("its WebSocket is taped", async () => {
       const server = await serveWebSocket(echoTwice);
-      const work = () => new Promise((resolve) => new (load().WebSocket)(server.url).addEventListener("message", resolve));
+      const work = () =>
+        new Promise((resolve) => new (load().WebSocket)(server.url).addEventListener("message", resolve));
       const { tape } = await record(work);
       server.stop();
       expect((await replay(tape, work)).value.data).toBe('{"type":"session.created"}');

@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { Agent, WebSocket as UndiciWebSocket } from "undici";
 import { describe, expect, test } from "vitest";
-import { WebSocket } from "ws";
+import { WebSocket, WebSocketServer } from "ws";
 import { MessageReader } from "../../../src/http/transports/websocket-frames.ts";
 import { RESPONSES_STREAM } from "../support/model-streams.ts";
+import { lookup, serve, testCertificate } from "../support/servers.ts";
 import { record, replay } from "../support/taping.ts";
 import { echoTwice, serveWebSocket } from "../support/transport-servers.ts";
 
@@ -94,6 +95,16 @@ test("a socket that is closed in the middle of a message fails its owner, and ke
   const recorded = await record(work);
   expect(recorded).toMatchObject(outcome);
   expect(await replay(recorded.tape, work)).toMatchObject(outcome);
+});
+
+test("a remote host over TLS is reached with the client's options", async () => {
+  const { server, port } = await serve(() => {}, { tls: testCertificate() });
+  new WebSocketServer({ server }).on("connection", echoTwice);
+  const work = () =>
+    talk(new WebSocket(`wss://model.invalid:${port}/live`, { ca: testCertificate().cert, lookup }), ["a"]);
+  const { value, tape, warnings } = await record(work);
+  expect([value.length, warnings]).toEqual([5, []]);
+  expect(await replay(tape, work)).toMatchObject({ value, played: 2, misses: [] });
 });
 
 test("a key in the URL, a subprotocol or a message of either side stays off the tape", async () => {
