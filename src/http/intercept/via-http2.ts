@@ -44,8 +44,12 @@ function tapedConnect(connect: Connect): Connect {
     (http2() as unknown as typeof Http2).createServer().emit("connection", far);
     return tapeRequests(inMemory(socket, listener), url, inMemory, openReal);
   };
-  // This keeps `util.promisify(connect)` as it was.
-  return Object.setPrototypeOf(taped, connect);
+  // Node's own form for `promisify` would call the `connect` that is not patched.
+  const promised = (authority: string | URL, options?: Http2.SecureClientSessionOptions) =>
+    new Promise((resolve, reject) => {
+      const session = taped(authority, options, () => resolve(session.off("error", reject))).once("error", reject);
+    });
+  return Object.assign(taped, { [Symbol.for("nodejs.util.promisify.custom")]: promised });
 }
 
 /** Whether a session must open without its server: in a replay, to a host that is taped or has answers on the tape. */
