@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { runProgram } from "../../src/core/process/child-process.ts";
+import { mcpSteps } from "./support/conversation.ts";
 import { processesNaming } from "./support/processes.ts";
 import { DAYS, directory, environmentFor, KEY, MCP_SERVER, PROGRAMS, programNamed, put } from "./support/programs.ts";
 import { cloned, filesIn, flowtape, project } from "./support/project.ts";
@@ -158,7 +159,7 @@ test.concurrent.for(PROGRAMS.filter(({ name }) => name !== "pi"))(
       `,
     });
     const model = await startModel([
-      { tool: /lookup/ },
+      ...mcpSteps(program),
       ({ raw }) => ({ say: /the word is (\w+)/.exec(raw)?.[1] ?? "nothing" }),
     ]);
     const env = environmentFor(program, model.url);

@@ -55,6 +55,16 @@ export function relayChild(
     command: watch.commandFor(port),
     started(started) {
       child = started;
+      if (started.stdin && given.args.some((arg) => arg.endsWith("stream-json"))) {
+        const stdin = started.stdin as { write(...args: unknown[]): boolean };
+        patch(
+          stdin,
+          "write",
+          (write) =>
+            (line, ...rest) =>
+              write.call(stdin, typeof line === "string" ? watch.messageFor(port, line) : line, ...rest),
+        );
+      }
       if (!isStandIn(given))
         onMcpHandshake(started, () => watch.reachesMcpServer(serverNameOf([given.program, ...given.args]), TAPE_IT));
     },

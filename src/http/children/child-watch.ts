@@ -1,11 +1,13 @@
 import { basename } from "node:path";
 import { activityListener } from "../../core/process/activity.ts";
+import { behindRelay, isTapedServer, mcpUpstreams } from "../../core/process/taped-servers.ts";
 import { isSealed } from "../../core/scope.ts";
 import type { RelayRequest } from "../../core/types/relay.ts";
 import { PROVIDER_URLS } from "../../core/types/relay.ts";
 import { addressOf, isListed, isMentioned } from "../hosts.ts";
 import { newSecret, relayUrls } from "../proxy/addresses.ts";
 import type { OwnerTraffic } from "../traffic.ts";
+import { serversInMessage } from "./claude-servers.ts";
 import type { Command, Redirection } from "./redirect.ts";
 import { redirection } from "./redirect.ts";
 
@@ -52,6 +54,19 @@ export class ChildWatch {
       ...command,
       env: { ...command.env, HTTPS_PROXY: proxy, https_proxy: proxy, NO_PROXY: direct, no_proxy: direct },
     };
+  }
+
+  /** A line for the child's stdin, with any MCP servers that it names put behind the relay on this port. */
+  messageFor(port: number, line: string): string {
+    const given = serversInMessage(line);
+    if (!given) return line;
+    const isTaping = this.#traffic.captures("mcp");
+    for (const [name, server] of Object.entries(given.servers))
+      if (!isTaping || !isTapedServer(server)) this.reachesMcpServer(name);
+    const { request } = this;
+    const { upstreams, mcp } = mcpUpstreams(isTaping ? given.servers : {}, this);
+    Object.assign(request, { upstreams: { ...request.upstreams, ...upstreams }, mcp: { ...request.mcp, ...mcp } });
+    return given.replace(behindRelay(given.servers, isTaping ? relayUrls(port, this.secret, request).urls : undefined));
   }
 
   reachesMcpServer(name: string, next = "to tape it, leave out tape: false, and use stdio or streamable HTTP"): void {

@@ -4,10 +4,9 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, join } from "node:path";
 import { parseEnv } from "node:util";
-import type { McpServer } from "../../core/config/agent-config.ts";
 import type { HttpConfig } from "../../core/config/http-config.ts";
 import { orNothing } from "../../core/fallible.ts";
-import { isObject, ownEntry } from "../../core/json.ts";
+import { ownEntry } from "../../core/json.ts";
 import { unobserved } from "../../core/process/activity.ts";
 import type { Environment } from "../../core/process/child-process.ts";
 import { behindRelay, isTapedServer, mcpUpstreams } from "../../core/process/taped-servers.ts";
@@ -15,6 +14,7 @@ import type { Relay, RelayRequest } from "../../core/types/relay.ts";
 import { PROVIDER_URLS, RELAY_VARIABLE } from "../../core/types/relay.ts";
 import { addressOf, isListed, parseUrl, RELAYED_VARIABLE, reconnected } from "../hosts.ts";
 import { BASE_URL_VARIABLES } from "../models/providers.ts";
+import { serversInArguments } from "./claude-servers.ts";
 
 export interface Command {
   program: string;
@@ -52,7 +52,7 @@ export function redirection(command: Command, { sealed, http, tapesMcp }: Circum
     ...providerUpstreams(command, http),
     ...(codex?.upstream && { OPENAI_BASE_URL: codex.upstream }),
   };
-  const config = mcpConfigIn(command.args);
+  const config = serversInArguments(command.args);
   const isTaping = config !== undefined && tapesMcp();
   const servers = mcpUpstreams(isTaping ? config.servers : {}, { sealed });
   const untaped = Object.entries(config?.servers ?? {}).filter(([, server]) => !isTaping || !isTapedServer(server));
@@ -129,25 +129,5 @@ export function codexRedirection({ program, args, env }: Command, sealed: boolea
           : command.args.with(at, (args[at] as string).replace(CODEX_URL, `$1"${url}"`)),
       env: sealed ? { ...command.env, CODEX_API_KEY: "flowtape-replay-placeholder" } : command.env,
     }),
-  };
-}
-
-/** The servers in Claude Code's `--mcp-config`, as its SDK passes them. Those that run inside the caller are not there. */
-function mcpConfigIn(args: string[]) {
-  const at = args.findIndex(
-    (arg, index) => arg.startsWith("--mcp-config={") || (args[index - 1] === "--mcp-config" && arg.startsWith("{")),
-  );
-  const [, flag = "", text = ""] = /^(--mcp-config=)?(.*)$/s.exec(args[at] ?? "") ?? [];
-  const all: unknown = orNothing(() => JSON.parse(text).mcpServers);
-  if (!isObject(all)) return undefined;
-  const isServer = (server: unknown) =>
-    isObject(server) && (typeof server.command === "string" || /^https?:\/\/[^$]+$/.test(String(server.url)));
-  return {
-    servers: Object.fromEntries(Object.entries(all).filter(([, server]) => isServer(server))) as Record<
-      string,
-      McpServer
-    >,
-    replace: (servers: Record<string, McpServer>) =>
-      args.with(at, flag + JSON.stringify({ mcpServers: { ...all, ...servers } })),
   };
 }

@@ -35,7 +35,7 @@ export class RelayEndpoint {
   readonly #launch: RelayRequest;
   readonly #owner: RelayOwner;
   readonly #sealed: boolean;
-  readonly #upstreams: { name: string; url: URL }[];
+  #parsed: { from: RelayRequest["upstreams"]; upstreams: { name: string; url: URL }[] } | undefined;
   readonly #recognizer: AgentRecognizer;
   readonly #lastReply = new LastReply();
   readonly #responses = new Set<ServerResponse>();
@@ -46,8 +46,19 @@ export class RelayEndpoint {
     this.#launch = launch;
     this.#owner = owner;
     this.#sealed = sealed || !owner.records;
-    this.#upstreams = Object.entries(launch.upstreams).map(([name, url]) => ({ name, url: upstreamUrl(name, url) }));
+    this.#upstreams();
     this.#recognizer = new AgentRecognizer(launch, (directory) => owner.hides(directory));
+  }
+
+  /** Throws for one that is no URL. A child may be given more MCP servers while it runs. */
+  #upstreams(): { name: string; url: URL }[] {
+    const from = this.#launch.upstreams;
+    if (this.#parsed?.from !== from)
+      this.#parsed = {
+        from,
+        upstreams: Object.entries(from).map(([name, url]) => ({ name, url: upstreamUrl(name, url) })),
+      };
+    return this.#parsed.upstreams;
   }
 
   /** `path` is what follows the relay's secret. */
@@ -71,7 +82,7 @@ export class RelayEndpoint {
 
   async #answer(request: IncomingMessage, path: string, signal: AbortSignal): Promise<Reply> {
     const [, index, rest = ""] = /^(\d+)([/?].*)?$/.exec(path) ?? [];
-    const upstream = this.#upstreams[Number(index)];
+    const upstream = this.#upstreams()[Number(index)];
     const url = upstream && within(upstream.url, versionFor(upstream, rest) + rest);
     if (!upstream || !url) return refusal(NOT_SERVED, 403);
     if (/websocket/i.test(request.headers.upgrade ?? "")) return refusal("WebSockets cannot be taped; use HTTP", 426);
