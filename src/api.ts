@@ -8,7 +8,7 @@ export {
   type SuiteReport,
 } from "./cases/index.ts";
 export { type Config, defineConfig } from "./core/config/config.ts";
-export { FlowtapeError, TaskError, UsageError } from "./core/errors.ts";
+export { FlowtapeError, MergeConflict, TaskError, UsageError } from "./core/errors.ts";
 export type { RunEvent, TaskReport } from "./core/types/events.ts";
 export type { Difference } from "./core/types/fingerprint.ts";
 export type { Source, Stop, TaskResult, Usage } from "./core/types/task-result.ts";
@@ -24,6 +24,7 @@ export type {
 } from "./flow/declare/options.ts";
 export type { Mode } from "./flow/journal/run-format.ts";
 export { type CheckedKind, type CheckOptions, type CheckProblem, type CheckReport, check } from "./run/check/index.ts";
+export { type Fork, type ForkCommit, fork } from "./run/fork/fork.ts";
 export { type ExecOptions, type ExecReport, exec } from "./run/owners/command/exec.ts";
 export { runFlow } from "./run/owners/flow/run-flow.ts";
 export { type TapeMode, type TapeOptions, withTape } from "./run/owners/test/with-tape.ts";

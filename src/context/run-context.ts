@@ -8,6 +8,7 @@ import type { Deck } from "../tape/deck.ts";
 import type { Playback } from "../workspace/apply/playback.ts";
 import type { UndeclaredWatch } from "../workspace/capture/undeclared.ts";
 import type { Snapshots } from "../workspace/capture/watch.ts";
+import type { WorkspaceHistory } from "../workspace/history/workspace-history.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import type { Budget } from "./budget.ts";
 
@@ -24,6 +25,9 @@ export interface RunContext {
   /** Where `sources` and plugins are read: the workspace, or the project when the workspace is a fixture. */
   readonly sources: Workspace;
   readonly snapshots: Snapshots;
+  readonly history: WorkspaceHistory;
+  /** Present in the context of a fork's tasks. `name` is as in `outer/inner`. */
+  readonly fork?: { name: string; caller: RunContext };
   /** Finds the changes that no task declared. Absent where other runs share the workspace. */
   readonly undeclared?: UndeclaredWatch;
 
@@ -38,7 +42,8 @@ export interface RunContext {
   readonly journal?: TaskJournal;
 
   readonly budget: Budget;
-  readonly concurrency: number;
+  /** Absent where the user has set none. */
+  readonly concurrency?: number;
   readonly router: Router;
   /** Replaces the model of every agent task's first route. */
   readonly model?: string;
@@ -79,6 +84,7 @@ export interface Remedies {
 export interface TaskJournal {
   log(name: string, row: Json): void;
   save(name: string, value: Json): void;
+  forkDiff(name: string, diff: Uint8Array | string): void;
   transcript(key: string, attempt: number, lines: string): void;
   output(key: string, value: Json | undefined, parent?: string): void;
 }

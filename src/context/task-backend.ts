@@ -2,11 +2,15 @@ import type { z } from "zod";
 import type { Awaitable } from "../core/awaitable.ts";
 import type { McpServer } from "../core/config/agent-config.ts";
 import type { ObserveOption } from "../core/config/observe-config.ts";
+import type { ActivityListener } from "../core/process/activity.ts";
 import type { Fingerprinted } from "../core/types/fingerprint.ts";
 import type { OpenRelay } from "../core/types/relay.ts";
 import type { Source, Stop, Usage } from "../core/types/task-result.ts";
 import type { DeclarationSite } from "../fingerprint/code/source-files.ts";
 import type { Attempt } from "../tape/format.ts";
+import type { HistoryWatch } from "../workspace/history/workspace-history.ts";
+import type { Patterns } from "../workspace/patterns.ts";
+import type { RunContext } from "./run-context.ts";
 
 /**
  * What answers a flow's tasks: `TapeBackend` in a live run, a recording or a replay, and `StubBackend` in a stub run.
@@ -24,6 +28,15 @@ export interface TaskBackend {
   /** Whether there is a tape of this family. Undefined in a run that has no deck. */
   hasTapes?(kind: string, family: string): boolean | undefined;
   open(call: TaskCall): OpenTask;
+  /** The backend for the tasks of a fork. It has the same tapes, and the same finishing order. */
+  forFork(run: RunContext): TaskBackend;
+  /** For the tasks inside an attempt that really runs: that attempt. */
+  readonly enclosing?: {
+    /** Makes these paths the attempt's changes too. */
+    watch(patterns: Patterns): Promise<void>;
+    readonly observation?: ActivityListener;
+    readonly historyWatch?: HistoryWatch;
+  };
 }
 
 export interface TaskCall {
@@ -36,7 +49,7 @@ export interface TaskCall {
   key: string;
   /** The call's fingerprint, or a string that says why it has none. */
   fingerprint: Fingerprinted | string;
-  changes: readonly string[];
+  changes: Patterns;
   alwaysRun: boolean;
   declared: Declared;
   /** When nothing but a free slot kept it from starting, by `performance.now()`. A replay checks its tape at that point. */

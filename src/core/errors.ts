@@ -41,6 +41,29 @@ export class UsageError extends FlowtapeError {
   }
 }
 
+/** What a fork's `merge` rejects with when its changes do not fit. Nothing has been changed. */
+export class MergeConflict extends FlowtapeError {
+  override name = "MergeConflict";
+  /** The files that both sides changed in ways that do not fit together. */
+  readonly paths: string[];
+
+  constructor(fork: string, paths: string[]) {
+    super(
+      "merge_conflict",
+      `the fork ${fork} conflicts in ${clip(paths.join(", "), 500)}, so nothing was merged\n  catch MergeConflict, and hand its paths and the fork's diff to a task`,
+    );
+    this.paths = paths;
+  }
+
+  override get [BRAND](): string[] {
+    return ["FlowtapeError", "MergeConflict"];
+  }
+
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return branded(value, "MergeConflict");
+  }
+}
+
 /** What a call rejects with when its task ends with a stop other than `completed` or `partial`. */
 export class TaskError extends Error {
   override name = "TaskError";

@@ -9,6 +9,8 @@ export interface Scope {
   readonly sealed: boolean;
   /** True in a check, which must not write anything, not even a cache. */
   readonly writesNothing?: boolean;
+  /** Gives the variables to add to the environment of a process that is started here. */
+  readonly childVariables?: (env: Record<string, string | undefined>) => Record<string, string>;
 }
 
 interface ProcessState {

@@ -23,8 +23,6 @@ import {
   viewRequest,
 } from "./match/request-view.ts";
 import { selectingHeaders } from "./match/selecting-headers.ts";
-import { VolatileKinds } from "./match/volatile-kinds.ts";
-import { VolatileValues } from "./match/volatile-values.ts";
 import { isRpc, withTodaysIds } from "./mcp/json-rpc.ts";
 import type { McpMessage } from "./mcp/server-histories.ts";
 import { isMcpCall, ServerHistories } from "./mcp/server-histories.ts";
@@ -46,8 +44,6 @@ const LAST_CHUNKS_MS = 1000;
 interface MatchRules {
   normalize: Normalize;
   places: PathPlaceholders;
-  /** `normalize` without the masking of `http.volatile`, where that is set. */
-  unmasked?: Normalize;
   matcher?: Matcher;
 }
 
@@ -65,7 +61,6 @@ export class ExchangeRouter {
   readonly #running = new Set<Capture>();
   readonly #closed = new AbortController();
   #reader: ExchangeReader | null | undefined;
-  readonly #volatile = new Map<MatchRules, VolatileValues>();
   #played = 0;
   #sent = 0;
   #explained = 0;
@@ -100,7 +95,7 @@ export class ExchangeRouter {
     const reader = this.#load();
     const maySend = record !== undefined && !call.sealed;
     const isMcp = record !== undefined && isMcpCall(call);
-    if (maySend && (!reader || call.isPaid || call.follows === "sent")) {
+    if (maySend && (!reader || call.isPaid)) {
       // With no tape to match against, the request is sent at once, and is parsed only when it is stored.
       checkLimits(body);
       if (isMcp) this.#mcp.sent++;
@@ -119,9 +114,7 @@ export class ExchangeRouter {
     if (reader) rules.matcher ??= new Matcher(reader, rules.normalize, this.#used);
     const mcp = isMcp && isRpc(view.json) ? this.#servers.messageOf(call, view.json) : undefined;
     const mayPlay = !maySend || (mcp?.mayPlay(this.#sent > this.#mcp.sent) ?? true);
-    const match = mayPlay
-      ? rules.matcher?.take(view, redact, { orNear: !record, tests: this.#volatileOf(rules)?.testsFor(view) })
-      : undefined;
+    const match = mayPlay ? rules.matcher?.take(view, redact, { orNear: !record }) : undefined;
     if (match?.otherHeaders) {
       const names = match.otherHeaders.join(" and ");
       this.#options.warn(
@@ -137,8 +130,6 @@ export class ExchangeRouter {
       return this.#play(call, rules, reader, match, view);
     }
     if (maySend && mcp) return this.#sendToServer(call, rules, body, mcp);
-    if (maySend && call.follows)
-      return this.#startOver(call, "the server never saw the messages that were played on that WebSocket");
     if (maySend) return this.#send(call, rules, body);
     if (match) {
       const often = record
@@ -147,7 +138,7 @@ export class ExchangeRouter {
       const problem = `${this.#name(call)} was sent ${often}`;
       return refusal(this.#miss(call, `${problem}\n${indent(remedy())}`));
     }
-    const lines = this.#explain(rules, redact());
+    const lines = [...this.#explain(rules, redact()), remedy()];
     return refusal(this.#miss(call, `no recorded answer to ${this.#name(call)}\n${indent(lines.join("\n"))}`));
   }
 
@@ -157,21 +148,14 @@ export class ExchangeRouter {
     body: string | Uint8Array,
     { obstacle, toSend }: McpMessage,
   ): Reply | Promise<Reply> {
-    if (obstacle !== undefined)
-      return this.#startOver(
-        call,
-        obstacle,
-        "; or, if no call depends on an earlier one, mark the server as stateless",
-      );
-    this.#mcp.sent++;
-    return this.#send(toSend(), rules, body);
-  }
-
-  /** For a call that cannot go live after the answers that were played. */
-  #startOver(call: Call, obstacle: string, alternative = ""): Reply {
     const { canStartOver, endOwner } = this.#options;
+    if (obstacle === undefined) {
+      this.#mcp.sent++;
+      return this.#send(toSend(), rules, body);
+    }
     if (!canStartOver) {
-      const next = `record it from its start, in the mode record${alternative}`;
+      const next =
+        "record it from its start, in the mode record; or, if no call depends on an earlier one, mark the server as stateless";
       return refusal(this.#miss(call, `${this.#name(call)} has no recorded answer, and ${obstacle}\n  ${next}`));
     }
     this.#resumption.result.cannotResume = obstacle;
@@ -181,13 +165,11 @@ export class ExchangeRouter {
 
   #explain({ normalize }: MatchRules, view: RequestView): string[] {
     const reader = this.#reader;
-    const advice = { remedy: this.#options.remedy(), volatile: this.#options.http?.volatile };
-    if (!reader) return explainMiss(view, [], this.#used, advice);
+    if (!reader) return explainMiss(view, [], this.#used);
     // Explanations are limited because each reads the whole tape, and one changed prompt can make every call miss.
-    if (++this.#explained > MOST_EXPLAINED)
-      return [`only the first ${MOST_EXPLAINED} misses are explained`, advice.remedy];
+    if (++this.#explained > MOST_EXPLAINED) return [`only the first ${MOST_EXPLAINED} misses are explained`];
     const recorded = Array.from({ length: reader.length }, (_, position) => normalize(reader.request(position)));
-    return explainMiss(normalize(view), recorded, this.#used, advice);
+    return explainMiss(normalize(view), recorded, this.#used);
   }
 
   #rulesFor({ launch }: Call): MatchRules {
@@ -196,20 +178,13 @@ export class ExchangeRouter {
       const { http, places } = this.#options;
       const own = launch?.places ? places.with(launch.places) : places;
       const normalize = normalizer(launch?.normalizers, http);
-      const unmasked: Normalize = own.hasCommonPath ? (view) => normalize(mapStrings(view, own.comparable)) : normalize;
-      const mask = http?.volatile?.length ? new VolatileKinds(http.volatile).mask : undefined;
-      rules = mask
-        ? { normalize: (view) => mask(unmasked(view)), unmasked, places: own }
-        : { normalize: unmasked, places: own };
+      rules = {
+        normalize: own.hasCommonPath ? (view) => normalize(mapStrings(view, own.comparable)) : normalize,
+        places: own,
+      };
       this.#rules.set(launch, rules);
     }
     return rules;
-  }
-
-  #volatileOf(rules: MatchRules): VolatileValues | undefined {
-    if (rules.unmasked && this.#reader && !this.#volatile.has(rules))
-      this.#volatile.set(rules, new VolatileValues(this.#options.http?.volatile ?? [], this.#reader, rules.unmasked));
-    return this.#volatile.get(rules);
   }
 
   #load(): ExchangeReader | null {
@@ -230,8 +205,7 @@ export class ExchangeRouter {
     view: RequestView,
   ): Promise<Reply> {
     const { owner, record, pace, warn, remedy } = this.#options;
-    const recorded = reader.outcome(position);
-    const outcome = this.#volatileOf(rules)?.played(position, view, recorded) ?? recorded;
+    const outcome = reader.outcome(position);
     this.#played++;
     if (record) {
       const isUnstored = position >= this.#unstoredFrom;

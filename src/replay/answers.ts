@@ -6,7 +6,6 @@ import { isOk } from "../core/types/task-result.ts";
 import { answerCount, blobProblem } from "../tape/contents.ts";
 import type { Attempt, Tape } from "../tape/format.ts";
 import { idOf } from "../tape/names.ts";
-import { Patterns } from "../workspace/patterns.ts";
 import type { DecidedCall } from "./choose/decided-call.ts";
 import type { Policy } from "./choose/policy.ts";
 import { Refusals } from "./choose/refusals.ts";
@@ -42,14 +41,15 @@ export class Answers {
   readonly #parts: BackendParts;
   readonly #nested: (parts: BackendParts) => TaskBackend;
   readonly #ranks: Map<string, number>;
-  readonly #completionOrder = new CompletionOrder();
+  readonly #completionOrder: CompletionOrder;
   readonly #refusals: Refusals;
 
   /** `nested` makes the backend for the tasks that are called inside an attempt. */
-  constructor(parts: BackendParts, nested: (parts: BackendParts) => TaskBackend) {
+  constructor(parts: BackendParts, nested: (parts: BackendParts) => TaskBackend, outer?: Answers) {
+    this.#completionOrder = outer ? outer.#completionOrder : new CompletionOrder();
     this.#parts = parts;
     this.#nested = nested;
-    this.#ranks = new Map(parts.order.map((id, rank) => [id, rank]));
+    this.#ranks = outer ? outer.#ranks : new Map(parts.order.map((id, rank) => [id, rank]));
     this.#refusals = new Refusals(parts.run, parts.parentKey);
   }
 
@@ -99,7 +99,7 @@ export class Answers {
         try {
           const outcome = await playAttempt(
             run,
-            { decided: decision, tapeKey, recorded, inner: this.#inner(recorded, tapeKey) },
+            { decided: decision, tapeKey, recorded, enclosing, inner: this.#inner(recorded, tapeKey) },
             work,
           );
           if (isOk(recorded.stop))
@@ -122,7 +122,7 @@ export class Answers {
   /** Makes a played tape part of the new tape of the attempt around it. */
   async #adopt(call: TaskCall, tape: Tape, enclosing: Enclosing, observation: Observation): Promise<void> {
     const { run, policy } = this.#parts;
-    await enclosing.watch(new Patterns(call.changes));
+    await enclosing.watch(call.changes);
     observeNestedTape(observation, tape, enclosing.blobs);
     enclosing.tapes.push({ ...tape, key: call.key });
     enclosing.noteAnswers({ hasReused: true });
@@ -260,6 +260,8 @@ export class Answers {
       fingerprints: "required",
       hold: () => backend().hold(),
       open: (call) => backend().open(call),
+      forFork: (fork) => backend().forFork(fork),
+      enclosing,
     };
   }
 }

@@ -1,3 +1,4 @@
+import type { RunContext } from "../context/run-context.ts";
 import type { OpenTask, TaskBackend, TaskCall } from "../context/task-backend.ts";
 import { OLD_GUESS_WARNING } from "../core/redact/marks.ts";
 import { isOk } from "../core/types/task-result.ts";
@@ -15,23 +16,37 @@ import { hasServerChanged } from "./observe/agent-settings.ts";
 import { TapeComparison } from "./observe/compare.ts";
 import { observeNestedCall } from "./observe/nested-tasks.ts";
 import { restate } from "./observe/restate.ts";
+import type { Enclosing } from "./record/task-capture.ts";
+import { enclosingInFork } from "./record/task-capture.ts";
 import { isRequested, whyUnprovable } from "./refresh/proved.ts";
 
 const MOST_BORROWS = 100;
 
 /** Answers a run's calls from its deck: finds each call's tape, asks `decide` what to do, and has `Answers` do it. */
 export class TapeBackend implements TaskBackend {
-  readonly decisions: DecidedCall[] = [];
+  readonly decisions: DecidedCall[];
   readonly #parts: BackendParts;
   readonly #answers: Answers;
   readonly #borrows = new Map<string, number>();
   readonly #refusals: Refusals;
-  #moments = 0;
+  readonly #moments: { count: number };
 
-  constructor(parts: BackendParts) {
+  /** A fork's backend has the `outer` one of its caller. */
+  constructor(parts: BackendParts, outer?: TapeBackend) {
     this.#parts = parts;
-    this.#answers = new Answers(parts, (inner) => new TapeBackend(inner));
+    this.decisions = outer?.decisions ?? [];
+    this.#moments = outer ? outer.#moments : { count: 0 };
+    this.#answers = new Answers(parts, (inner) => new TapeBackend(inner), outer ? outer.#answers : undefined);
     this.#refusals = new Refusals(parts.run, parts.parentKey);
+  }
+
+  get enclosing(): Enclosing | undefined {
+    return this.#parts.enclosing;
+  }
+
+  forFork(run: RunContext): TaskBackend {
+    const { enclosing } = this.#parts;
+    return new TapeBackend({ ...this.#parts, run, enclosing: enclosing && enclosingInFork(enclosing, run) }, this);
   }
 
   get alwaysLive(): boolean {
@@ -79,7 +94,8 @@ export class TapeBackend implements TaskBackend {
       fingerprint: fingerprint.fingerprint,
       today: match === "exact" ? undefined : fingerprint,
       why,
-      started: ++this.#moments,
+      fork: run.fork?.name,
+      started: ++this.#moments.count,
     };
     this.decisions.push(decision);
     if (choice.match === "stale" && choice.indexed.tape.observed && policy.restates?.includes(choice.indexed.tape.key))
@@ -96,7 +112,7 @@ export class TapeBackend implements TaskBackend {
       startsOver: open.startsOver,
       close: async (end) => {
         const closed = await open.close(end);
-        decision.ended = ++this.#moments;
+        decision.ended = ++this.#moments.count;
         return closed;
       },
     };

@@ -5,6 +5,7 @@ import { Router } from "../agents/routes.ts";
 import { Budget } from "../context/budget.ts";
 import type { Remedies, RunContext } from "../context/run-context.ts";
 import type { Config } from "../core/config/config.ts";
+import { unlessError } from "../core/fallible.ts";
 import { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import { Redactor } from "../core/redact/redactor.ts";
 import { currentScope } from "../core/scope.ts";
@@ -21,6 +22,8 @@ import { commitOf } from "../workspace/git.ts";
 import { STATE_DIRECTORY, Workspace } from "../workspace/workspace.ts";
 import { OpenDeck } from "./deck/open-deck.ts";
 import { Findings, printWarnings } from "./findings.ts";
+import { Forks } from "./fork/forks.ts";
+import { runHistory } from "./fork/run-history.ts";
 import { type DeckOwner, ownerOf } from "./owners/deck-owner.ts";
 import { fileInCopy, type Plan, shownDeck } from "./plan/plan.ts";
 import { policyOf } from "./plan/policy.ts";
@@ -28,7 +31,6 @@ import { prober } from "./preflight.ts";
 import type { Services } from "./services.ts";
 
 const DEFAULT_MAX_FILE_MB = 4;
-const DEFAULT_CONCURRENCY = 4;
 
 const noRequests = () =>
   "a stub run sends no request: make it in a task that is not executed, or list its host in http.passthrough";
@@ -112,13 +114,18 @@ export function createRun(plan: Plan, config: Config, { onEvent = printWarnings,
     projectRoot: project,
     sources: fixture === undefined ? workspace : new Workspace(project, { runsDirectory: plan.runsDirectory }),
     snapshots: new Snapshots(workspace, (plan.recordMaxFileMb ?? DEFAULT_MAX_FILE_MB) * 2 ** 20),
+    history: runHistory(
+      plan,
+      [...((playback && openDeck?.tapes.values()) ?? [])].flatMap((tape) => unlessError(tape) ?? []),
+    ),
+    forks: new Forks(plan),
     undeclared: owner.ownsWorkspace ? new UndeclaredWatch(workspace) : undefined,
     deck: openDeck?.deck,
     pace: plan.pace,
     remedies: plan.mode === "stub" ? STUB_REMEDIES : owner.remedies(plan, openDeck?.manifest?.run),
     journal: directory,
     budget: new Budget(plan, (costUsd) => emit({ event: "cost", costUsd }), currentScope()?.run?.budget),
-    concurrency: plan.concurrency ?? config.defaults?.concurrency ?? DEFAULT_CONCURRENCY,
+    concurrency: plan.concurrency ?? config.defaults?.concurrency,
     router: new Router(config, say),
     model: plan.model,
     agentFor: (name) => taskStub?.agent(name) ?? createAgent(name, config),

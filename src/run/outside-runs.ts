@@ -20,6 +20,7 @@ const untaped: TaskBackend = {
   alwaysLive: true,
   fingerprints: "none",
   hold: () => () => {},
+  forFork: () => untaped,
   open: () => ({ source: "live", attempt: (_, work) => work.live(tools), close: async () => ({}) }),
 };
 
@@ -35,5 +36,6 @@ export async function lendGroup<T>(work: (group: TaskGroup) => Promise<T>): Prom
     return await withScope({}, () => work(new TaskGroup({ ...run, journal: undefined, emit: printWarnings }, untaped)));
   } finally {
     await run.stopServices();
+    run.forks.closeAtExit();
   }
 }

@@ -49,6 +49,10 @@ export interface RunResult {
 export function taskReport(event: TaskEvent): TaskReport {
   const { key, kind, unit, stop, reason, attempts, source, tape, stale, borrowed, fingerprint } = event;
   const { failedChecks } = event.history.at(-1) ?? {};
-  const more = { ...(event.at && { at: event.at }), ...(failedChecks && { failedChecks }) };
+  const more = {
+    ...(event.fork !== undefined && { fork: event.fork }),
+    ...(event.at && { at: event.at }),
+    ...(failedChecks && { failedChecks }),
+  };
   return { key, kind, unit, stop, reason, attempts, source, tape, stale, borrowed, fingerprint, ...more };
 }

@@ -142,6 +142,7 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
     const interrupted = signal?.aborted === true;
     const traffic = await own.close({ whole: endedWell(ending) && !interrupted });
     await run.stopServices();
+    run.forks.close();
     run.observer.reportUnchecked();
     const report = conclude(run, { invocation, writer, ending, interrupted, own, traffic });
     const { played, sent, used, misses } = traffic;
@@ -156,6 +157,7 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
     };
   } finally {
     await run.stopServices();
+    run.forks.close();
     await run.answerLogs?.close();
     run.playback?.finish();
     stopWatchingForStall();
@@ -167,7 +169,9 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
 }
 
 /** Undoes what a killed replay left half done, then takes the deck's files back to where its run started. */
-function prepareWorkspace({ workspace, playback, warn }: Run): void {
+function prepareWorkspace({ workspace, playback, history, warn }: Run): void {
+  // The flow's own code may run git in a copy, so that is set up now.
+  if (history.isOwned) void history.repository;
   const mended = UndoLog.mend(workspace);
   if (mended.length > 0)
     warn(`put back ${plural(mended.length, "path")} that a killed replay had left changed, such as ${mended[0]}`);

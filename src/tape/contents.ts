@@ -8,6 +8,7 @@ import type { BlobSource } from "./blobs.ts";
 import { RESTORE_ADVICE } from "./damage.ts";
 import { exchangeBlobs } from "./exchanges/format.ts";
 import type { Attempt, FileChange, FileState, Tape } from "./format.ts";
+import { committedFiles } from "./git-record.ts";
 import { observedBlobs } from "./observed.ts";
 
 /** Questions about what a tape holds. */
@@ -55,9 +56,12 @@ interface HashOnlyFile {
 
 /** The written files that the tape knows by hash only, which make it unplayable. */
 export function hashOnlyFiles(tape: Tape): HashOnlyFile[] {
-  return tapeChanges(tape).flatMap(({ path, after }) =>
+  const written = tapeChanges(tape).flatMap(({ path, after }) =>
     after?.type === "file" && after.hashOnly ? [{ path, size: after.size, why: after.hashOnly }] : [],
   );
+  for (const { path, size = 0, hashOnly } of tape.attempts.flatMap(({ git }) => committedFiles(git)))
+    if (hashOnly && !written.some((file) => file.path === path)) written.push({ path, size, why: hashOnly });
+  return written;
 }
 
 export function whyHashOnly({ path, size, why }: HashOnlyFile): string {
@@ -69,6 +73,7 @@ export function whyHashOnly({ path, size, why }: HashOnlyFile): string {
 export function tapeBlobs(tape: Tape): string[] {
   const hashes = tape.attempts.flatMap((attempt) => [
     ...(attempt.files ?? []).flatMap(({ before, after }) => [blobOf(before), blobOf(after)]),
+    ...committedFiles(attempt.git).map(({ hash, hashOnly }) => (hashOnly ? undefined : hash)),
     attempt.transcript,
     ...(attempt.exchanges ? exchangeBlobs(attempt.exchanges) : []),
     ...(attempt.tasks ?? []).flatMap(tapeBlobs),

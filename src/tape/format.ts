@@ -5,6 +5,8 @@ import { STOPS, type Stop, type Usage } from "../core/types/task-result.ts";
 import { usageSchema } from "../core/types/usage-schema.ts";
 import { hashSchema as hash } from "./blobs.ts";
 import { exchangesSchema, type StoredExchanges } from "./exchanges/format.ts";
+import type { GitRecord } from "./git-record.ts";
+import { gitRecordSchema } from "./git-record.ts";
 import type { Observed } from "./observed.ts";
 import { observedSchema } from "./observed.ts";
 
@@ -84,6 +86,7 @@ export interface Attempt {
   /** The routes that were rate limited before the one that answered. */
   hops?: { agent: string; model?: string; reason?: string }[];
   files?: FileChange[];
+  git?: GitRecord;
   logs?: { name: string; row: Json }[];
   saves?: { name: string; value: Json }[];
   /** The tasks that were called inside this attempt, in finishing order. */
@@ -122,6 +125,8 @@ export interface Tape extends Fingerprinted {
   key: string;
   /** The key without `~n`, where the call chose its own. On a later part of a command's tape, that tape's key. */
   family?: string;
+  /** The fork in which it ran, as in `outer/inner`. Its key starts with that. */
+  fork?: string;
   /** The test that called the task. */
   scope?: string;
   /** When its oldest answer was given. */
@@ -136,10 +141,12 @@ export interface Tape extends Fingerprinted {
   accepted?: { reason: string; fingerprint: string; date: string }[];
   lineage?: z.infer<typeof lineageSchema>;
   /**
-   * The hashes of files that earlier recordings of this task wrote, so that a workspace that still holds one is
-   * recognised.
+   * The hashes of files that earlier recordings of this task wrote, or that a merge made of its own, so that a
+   * workspace that still holds one is recognised.
    */
   superseded?: { path: string; hash: string }[];
+  /** Likewise for the commits of earlier recordings, by `commitIdentity`. */
+  supersededCommits?: string[];
   /** On a test's traffic tape: the ids of its tasks' tapes, in finishing order. */
   order?: string[];
   attempts: Attempt[];
@@ -161,6 +168,7 @@ const attemptHolding = (nested: z.ZodType<Tape>): z.ZodType<Attempt> =>
       .array(z.strictObject({ agent: z.string(), model: z.string().optional(), reason: z.string().optional() }))
       .optional(),
     files: z.array(fileChangeSchema).optional(),
+    git: gitRecordSchema.optional(),
     logs: z.array(z.strictObject({ name: z.string(), row: json })).optional(),
     saves: z.array(z.strictObject({ name: z.string(), value: json })).optional(),
     tasks: z.array(nested).optional(),
@@ -182,6 +190,7 @@ const tapeHolding = (nested: z.ZodType<Tape>): z.ZodType<Tape> =>
     unit: z.string().nullable(),
     key: z.string(),
     family: z.string().optional(),
+    fork: z.string().optional(),
     scope: z.string().optional(),
     fingerprint: z.string(),
     fingerprintVersion: z.int().positive(),
@@ -198,6 +207,7 @@ const tapeHolding = (nested: z.ZodType<Tape>): z.ZodType<Tape> =>
     attempts: z.array(attemptHolding(nested)).min(1),
     order: z.array(z.string()).optional(),
     superseded: z.array(z.strictObject({ path: z.string(), hash })).optional(),
+    supersededCommits: z.array(hash).optional(),
     partHashes: z.strictObject({ definition: hash, params: hash, inputs: hash }),
     sourceText: z.record(z.string(), z.array(z.string())).optional(),
   });

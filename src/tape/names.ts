@@ -32,6 +32,23 @@ export function defaultKey(kind: string, unit: string | null): string {
   return unit === null ? kind : `${kind}-${unit}`;
 }
 
+export interface NamedTask {
+  kind: string;
+  key: string;
+  fork?: string;
+}
+
+/**
+ * The words by which a script or a case can name a task, the most exact first: its key, its key without `~n`, and its
+ * kind. In a fork, each holds with the fork's name before it, and without.
+ */
+export function namesOfTask({ kind, key, fork }: NamedTask): string[] {
+  const keys = [key, key.replace(/~\d+$/, "")];
+  return fork === undefined
+    ? [...keys, kind]
+    : [...keys, `${fork}/${kind}`, ...keys.map((one) => one.slice(fork.length + 1)), kind];
+}
+
 /** Numbers a key or an id: `review-alpha` for the first call, `review-alpha~2` for the second. */
 export function numbered(first: string, call: number): string {
   return call === 1 ? first : `${first}~${call}`;

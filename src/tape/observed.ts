@@ -41,6 +41,8 @@ export const observedSchema = z.strictObject({
   listings: z.record(z.string(), z.union([z.array(z.string()), hash])).optional(),
   /** The value, where the requests or the output hold it anyway. Otherwise whether the variable was set. */
   variables: z.record(z.string(), z.union([z.string(), z.boolean()])).optional(),
+  /** For a task that ran a program, which may have read any of it: by name, the hash of what the run had done before it. */
+  earlier: z.record(z.string(), z.string()).optional(),
   /** How its agents were set up. */
   settings: z.record(z.string(), z.unknown() as z.ZodType<Json>).optional(),
   /** Git-ignored files and settings whose hashes only the checkout that recorded the tape has. */

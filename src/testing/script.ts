@@ -2,9 +2,11 @@ import { z } from "zod";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
+import { currentScope } from "../core/scope.ts";
 import { indent, plural } from "../core/text.ts";
 import type { Usage } from "../core/types/task-result.ts";
 import { usageSchema } from "../core/types/usage-schema.ts";
+import { namesOfTask } from "../tape/names.ts";
 
 /** What one launch does. `{}` completes and writes nothing. */
 export interface StubReply {
@@ -104,9 +106,9 @@ export class Script {
     return this.#entryFor(task) !== undefined;
   }
 
-  /** The exact key wins, then the key without `~n`, then the kind. */
   #entryFor({ kind, key }: { kind: string; key: string }): Entry | undefined {
-    return this.#entries.get(key) ?? this.#entries.get(key.replace(/~\d+$/, "")) ?? this.#entries.get(kind);
+    const names = namesOfTask({ kind, key, fork: currentScope()?.group?.run.fork?.name });
+    return names.map((name) => this.#entries.get(name)).find(Boolean);
   }
 
   /** Undefined for a task with no script. Rejects when its list has run out. */

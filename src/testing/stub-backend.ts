@@ -6,7 +6,7 @@ import { indent } from "../core/text.ts";
 import { isOk } from "../core/types/task-result.ts";
 import { openTraffic } from "../http/traffic.ts";
 import type { Policy } from "../replay/choose/policy.ts";
-import { type Enclosing, TaskCapture, trafficOptions } from "../replay/record/task-capture.ts";
+import { type Enclosing, enclosingInFork, TaskCapture, trafficOptions } from "../replay/record/task-capture.ts";
 import { exampleOutput } from "./example.ts";
 
 /** A loop that waits for another answer repeats one call, or makes ever new ones of one kind. */
@@ -30,6 +30,14 @@ export class StubBackend implements TaskBackend {
   constructor(parts: StubParts, enclosing?: Enclosing) {
     this.#parts = parts;
     this.#enclosing = enclosing;
+  }
+
+  get enclosing(): Enclosing | undefined {
+    return this.#enclosing;
+  }
+
+  forFork(run: RunContext): TaskBackend {
+    return new StubBackend({ ...this.#parts, run }, this.#enclosing && enclosingInFork(this.#enclosing, run));
   }
 
   hold(): () => void {

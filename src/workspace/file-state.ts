@@ -6,6 +6,9 @@ import type { FileState } from "../tape/format.ts";
 
 const CHUNK = 8 << 20;
 
+/** The longest tick of the kernel's clock for file times. Two writes within one tick can get the same time. */
+export const TICK_MS = 12;
+
 interface Digest {
   hash: string;
   /** For text that holds CRLF: its hash with LF. */

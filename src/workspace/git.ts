@@ -2,15 +2,23 @@ import { spawnSync } from "node:child_process";
 import { UsageError } from "../core/errors.ts";
 import { indent } from "../core/text.ts";
 
-function runGit(cwd: string, args: readonly string[], input?: string) {
+interface GitOptions {
+  input?: string | Uint8Array;
+  env?: Record<string, string>;
+  /** It runs in a process group of its own, so a signal to ours cannot stop it while it holds a lock. */
+  detached?: boolean;
+}
+
+export function runGit(cwd: string, args: readonly string[], options: GitOptions = {}) {
   // Inside a git hook these would point every command at the user's own repository.
-  const { GIT_DIR, GIT_WORK_TREE, GIT_INDEX_FILE, ...env } = process.env;
-  return spawnSync("git", args, { cwd, env, input, maxBuffer: 2 ** 30, stdio: "pipe" });
+  const { GIT_DIR, GIT_WORK_TREE, GIT_INDEX_FILE, ...inherited } = process.env;
+  const env = { ...inherited, ...options.env };
+  return spawnSync("git", args, { ...options, cwd, env, maxBuffer: 2 ** 31, stdio: "pipe" });
 }
 
 /** Git's output as bytes; undefined when git fails or is not installed. */
 export function gitBytes(cwd: string, args: readonly string[], input?: string): Buffer | undefined {
-  const { status, stdout } = runGit(cwd, args, input);
+  const { status, stdout } = runGit(cwd, args, { input });
   return status === 0 ? stdout : undefined;
 }
 

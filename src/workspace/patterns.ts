@@ -126,3 +126,6 @@ export class Patterns {
     return this.included.some((own) => other.included.some((pattern) => own.canOverlap(pattern)));
   }
 }
+
+/** The `changes` of a task in a fork that declares none: every path that git does not ignore. */
+export const UNIGNORED = new Patterns([""]);

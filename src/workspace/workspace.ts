@@ -6,6 +6,7 @@ import { pathWithin, shownPath } from "../core/fs/paths.ts";
 import { isDeck, MANIFEST_FILE } from "../tape/deck.ts";
 import { copyEntry } from "./copy/copy-entry.ts";
 import { lookAt, stampOf } from "./file-state.ts";
+import type { TreeWatch } from "./fork/tree-watch.ts";
 import { HashCache } from "./hash-cache.ts";
 import { escapeGlob, type Pattern, Patterns } from "./patterns.ts";
 
@@ -31,7 +32,7 @@ export interface InputFiles {
   changedSince(): string[];
 }
 
-interface Listing {
+export interface Listing {
   follow?: boolean;
   root?: string;
   /** Whether a pattern that does not name `node_modules` enters this one. By default it enters none. */
@@ -68,6 +69,21 @@ export class Workspace {
 
   absolute(path: string): string {
     return join(this.root, path);
+  }
+
+  /** Makes sure that all its files are on disk. Only a fork ever lacks some. */
+  complete(): void {}
+
+  /** The object to give to the user's code. In a fork, reading its `cwd` completes the copy. */
+  lend<Context extends { cwd: string }>(context: Context): Context {
+    return context;
+  }
+
+  /** Present in a fork. */
+  watchUnignored?(): TreeWatch;
+
+  get reserved(): string[] {
+    return [...this.#reserved];
   }
 
   /** Whether a path lies in the deck or in flowtape's state. */
@@ -146,8 +162,7 @@ export class Workspace {
    * They are never fetched after that.
    */
   adopt(paths: Iterable<string>, { fetch = true } = {}): void {
-    if (this.#origin === undefined) return;
-    if (fetch) this.#fetchIgnored(new Patterns([...paths].map(escapeGlob)));
+    if (fetch && this.#origin !== undefined) this.#fetchIgnored(new Patterns([...paths].map(escapeGlob)));
     for (const path of paths) this.#adopted.add(path);
   }
 
@@ -187,9 +202,14 @@ export class Workspace {
     walk("");
   }
 
-  /** Whether a scratch copy fetched or wrote this path. */
+  /** Whether the run has fetched or written this path. */
   isAdopted(path: string): boolean {
     return this.#adopted.has(path);
+  }
+
+  /** As `isAdopted`, in a scratch copy. */
+  isFetched(path: string): boolean {
+    return this.#origin !== undefined && this.#adopted.has(path);
   }
 
   saveHashes(): void {

@@ -22,7 +22,11 @@ export function gitChecks(expected: NonNullable<Expectations["git"]>, root: stri
     clean: () => git(root, "status", "--porcelain") === "",
     pushed() {
       const [head, first] = ["HEAD", FIRST_COMMIT].map((name) => git(root, "rev-parse", name));
-      return head !== first && Boolean(git(root, `--git-dir=${LOCAL_REMOTE}`, "for-each-ref", `--contains=${head}`));
+      // A replay pushes nothing, and only moves the branches that say what the remote has.
+      const known = git(root, "for-each-ref", `--contains=${head}`, "refs/remotes/origin");
+      return (
+        head !== first && Boolean(known || git(root, `--git-dir=${LOCAL_REMOTE}`, "for-each-ref", `--contains=${head}`))
+      );
     },
   };
   return Object.entries(expected).map(([key, given]) => {

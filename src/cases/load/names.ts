@@ -1,23 +1,21 @@
 import { suggest } from "../../core/nearest.ts";
 import { escapeRegExp } from "../../core/text.ts";
 import type { Definition } from "../../flow/declare/definition.ts";
+import type { NamedTask } from "../../tape/names.ts";
+import { namesOfTask } from "../../tape/names.ts";
 import type { Call } from "../run/job.ts";
 import type { CaseSpec } from "./case-schema.ts";
 
-/** Whether `word`, from a case, names this task: by its kind, by its exact key, or by its key without `~n`. */
-export function names(word: string, { kind, key }: { kind: string; key: string }): boolean {
-  return [kind, key, key.replace(/~\d+$/, "")].includes(word.normalize("NFC"));
+/** Whether `word`, from a case, names this task. */
+export function names(word: string, task: NamedTask): boolean {
+  return namesOfTask(task).includes(word.normalize("NFC"));
 }
 
 /**
  * A problem for each kind or key in a case that fits no declared kind. Otherwise a typo under `notReached` would always
  * pass.
  */
-export function unknownNames(
-  spec: CaseSpec,
-  declared: readonly Definition[],
-  called: { kind: string; key: string }[] = [],
-): string[] {
+export function unknownNames(spec: CaseSpec, declared: readonly Definition[], called: NamedTask[] = []): string[] {
   const { reached = [], notReached = [], attempts, stops, outputs } = spec.expect ?? {};
   const scripted = spec.verdicts?.map(({ task }) => task) ?? [];
   const words = new Set([
@@ -32,7 +30,7 @@ export function unknownNames(
     const family = word.replace(/~\d+$/, "");
     const ownKey = new RegExp(`\\bkey:\\s*["'\`]${escapeRegExp(family.split("-")[0] ?? "")}["'\`$-]`);
     return (
-      kinds.some((kind) => family === kind || family.startsWith(`${kind}-`)) ||
+      kinds.some((kind) => `/${family}-`.includes(`/${kind}-`)) ||
       called.some((task) => names(word, task)) ||
       [...sources].some((text) => ownKey.test(text))
     );

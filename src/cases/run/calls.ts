@@ -15,13 +15,13 @@ import type { Call } from "./job.ts";
 export function callsOf(directory: string, events: TaskEvent[], tapes: Map<string, Tape>): Call[] {
   const outputs = outputsIn(directory);
   const inside = new Set(events.map(({ key, parent }) => identity(key, parent)));
-  return events.flatMap(({ kind, unit, key, parent, stop, reason, attempts, source, tapeId }): Call[] => {
+  return events.flatMap(({ kind, unit, key, fork, parent, stop, reason, attempts, source, tapeId }): Call[] => {
     const tape = source === "played" && parent === undefined ? tapes.get(tapeId ?? "") : undefined;
     // A task that a validator calls really runs again in a replay, so it must not be counted from the tape as well.
     const recorded = recordedIn(tape?.attempts.slice(0, attempts) ?? [], key).filter(
       (call) => !inside.has(identity(call.key, call.parent)),
     );
-    const call = { kind, unit, key, parent, stop, reason, attempts };
+    const call = { kind, unit, key, fork, parent, stop, reason, attempts };
     if (!isOk(stop)) return [...recorded, call];
     const left = outputs.get(identity(key, parent));
     if (left?.length) return [...recorded, { ...call, output: left.shift() }];
@@ -32,9 +32,9 @@ export function callsOf(directory: string, events: TaskEvent[], tapes: Map<strin
 function recordedIn(attempts: Attempt[], parent: string): Call[] {
   return attempts
     .flatMap(({ tasks = [] }) => tasks)
-    .flatMap(({ kind, unit, key, attempts: own }) => {
+    .flatMap(({ kind, unit, key, fork, attempts: own }) => {
       const { stop, reason = null, output } = own.at(-1) as Attempt;
-      const call = { kind, unit, key, parent, stop, reason, attempts: own.length };
+      const call = { kind, unit, key, fork, parent, stop, reason, attempts: own.length };
       return [...recordedIn(own, key), isOk(stop) ? { ...call, output: plainJson(decodeValue(output)) } : call];
     });
 }

@@ -57,7 +57,8 @@ export interface Evidence {
   redact: readonly RedactRule[];
 }
 
-export interface Call extends Pick<TaskEvent, "kind" | "unit" | "key" | "parent" | "stop" | "reason" | "attempts"> {
+export interface Call
+  extends Pick<TaskEvent, "kind" | "unit" | "key" | "fork" | "parent" | "stop" | "reason" | "attempts"> {
   /** Absent for a task that failed. */
   output?: Json;
 }

@@ -9,7 +9,7 @@ import { fileURLToPath } from "node:url";
 import { isObject } from "../json.ts";
 import { callSites } from "../load/call-sites.ts";
 import { isOwnFile } from "../load/own-files.ts";
-import { currentScope, processWide } from "../scope.ts";
+import { currentScope, processWide, type Scope } from "../scope.ts";
 
 /** `probe` only asks whether the path exists. `write` replaces the content without using it. */
 export type FileAccess = "read" | "probe" | "list" | "listAll" | "write" | "makeDirectory";
@@ -39,6 +39,8 @@ declare module "../scope.ts" {
   interface Scope {
     /** Gives the listener for the code that is running now, if it has one. */
     readonly activity?: () => ActivityListener | undefined;
+    /** Hears of what the user's code is about to change, and may throw to prevent it. */
+    readonly guard?: { write(path: string): void; program(words: string[], cwd: string): void };
   }
 }
 
@@ -68,6 +70,13 @@ const ACCESSES: Record<string, (second: unknown, third: unknown) => (FileAccess 
   copyFile: () => ["read", "write"],
   cp: () => ["read", "write"],
   rename: () => ["read", "write"],
+  ...{ rmdir: () => [], symlink: () => [], link: () => [], chmod: () => [] },
+};
+
+/** Which arguments of each function are paths that it changes. For `open` it depends on the flags. */
+const CHANGED: Record<string, number[]> = {
+  ...{ writeFile: [0], createWriteStream: [0], appendFile: [0], truncate: [0], mkdir: [0], rm: [0], rmdir: [0] },
+  ...{ unlink: [0], chmod: [0], copyFile: [1], cp: [1], symlink: [1], link: [1], rename: [0, 1] },
 };
 
 /** Module loaders read code and probe for it. That is no read of the task's: code is compared as syntax. */
@@ -75,13 +84,25 @@ const LOADER =
   /^node:internal\/modules\/|[\\/]node_modules[\\/](jiti|tsx|ts-node|vite|vitest|@vitest|jest-\w+|@jest|source-map-support)[\\/]/;
 const INSTALLED = /(^|[\\/])node_modules([\\/]|$)/;
 
-const state = processWide("activity", () => ({ isWatching: false, isBusy: false }));
+const state = processWide("activity", () => ({ isWatching: false, isBusy: false, changes: 0 }));
+
+/** Goes up whenever this process changes a path or starts a program. */
+export function changeCount(): number {
+  return state.changes;
+}
 
 /** Wraps Node's functions, once in a process. The wrappers stay, and do nothing for code that has no listener. */
 export function watchActivity(): void {
   if (state.isWatching) return;
   state.isWatching = true;
   for (const [name, accessesOf] of Object.entries(ACCESSES)) {
+    const guarded: Guarded = (args) => {
+      const positions = CHANGED[name] ?? (typeof args[1] === "string" && /[wa+]/.test(args[1]) ? [0] : []);
+      if (positions.length === 0) return undefined;
+      return (guard) => {
+        for (const path of positions.flatMap((at) => pathOf(args[at]) ?? [])) guard.write(path);
+      };
+    };
     const tell: Tell = (listener, args, caller) => {
       for (const [index, access] of accessesOf(args[1], args[2]).entries()) {
         const path = pathOf(args[index]);
@@ -94,7 +115,7 @@ export function watchActivity(): void {
       [fs, `${name}Sync`],
       [fs.promises, name],
     ] as const)
-      wrap(holder, variant, tell);
+      wrap(holder, variant, tell, CHANGED[name] || name === "open" ? guarded : undefined);
   }
   for (const [holder, name] of [
     [fs, "glob"],
@@ -122,25 +143,39 @@ export function watchActivity(): void {
 
 function watchPrograms(): void {
   const cwdOf = (options: unknown) => pathOf(optionOf(options, "cwd") ?? ".") as string;
+  const watch = (holder: object, name: string, read: (args: unknown[]) => [words: string[], cwd: string]) =>
+    wrap(
+      holder,
+      name,
+      (listener, args, caller) => caller() && listener.program?.(...read(args)),
+      (args) => (guard) => guard.program(...read(args)),
+    );
   // Every asynchronous way to start a process ends in this method.
-  wrap(childProcess.ChildProcess.prototype, "spawn", (listener, [options], caller) => {
-    if (caller()) listener.program?.(optionOf<string[]>(options, "args") ?? [], cwdOf(options));
-  });
+  watch(childProcess.ChildProcess.prototype, "spawn", ([options]) => [
+    optionOf<string[]>(options, "args") ?? [],
+    cwdOf(options),
+  ]);
   for (const name of ["spawnSync", "execSync", "execFileSync"]) {
-    wrap(childProcess, name, (listener, [program, ...rest], caller) => {
-      if (caller())
-        listener.program?.([program, ...(rest.find(Array.isArray) ?? [])].map(String), cwdOf(rest.find(isObject)));
-    });
+    watch(childProcess, name, ([program, ...rest]) => [
+      [program, ...(rest.find(Array.isArray) ?? [])].map(String),
+      cwdOf(rest.find(isObject)),
+    ]);
   }
 }
 
+/** For a call that may change something: how to tell a guard of it. */
+type Guarded = (args: unknown[]) => ((guard: NonNullable<Scope["guard"]>) => void) | undefined;
 type Tell = (listener: ActivityListener, args: unknown[], caller: () => Caller | undefined) => void;
 
-function wrap(holder: object, name: string, tell: Tell): void {
+function wrap(holder: object, name: string, tell: Tell, guarded?: Guarded): void {
   const methods = holder as Record<string, ((...args: unknown[]) => unknown) | undefined>;
   const original = methods[name];
   if (typeof original !== "function") return;
   function wrapper(this: unknown, ...args: unknown[]): unknown {
+    const ask = state.isBusy ? undefined : guarded?.(args);
+    if (ask) state.changes++;
+    const guard = ask && currentScope()?.guard;
+    if (guard) unobserved(() => callerOf(wrapper) && ask(guard));
     const listener = activityListener();
     if (listener) unobserved(() => tell(listener, args, () => callerOf(wrapper)));
     return original?.apply(this, args);

@@ -32,9 +32,9 @@ interface Shared {
  * meant.
  */
 export class PathPlaceholders {
-  readonly #paths: Record<string, readonly string[]>;
+  readonly #paths: Record<string, readonly string[]> = {};
   readonly #placeholders = new Map<string, string>();
-  readonly #pattern: RegExp;
+  #pattern = /(?!)/g;
   /** Each directory with a common name, by its spellings. */
   readonly #common = new Map<string, string>();
   #shared: Shared;
@@ -44,8 +44,13 @@ export class PathPlaceholders {
    * restored. `onDoubt` is told of the first few mentions that stay as they are because nothing shows what they mean.
    */
   constructor(paths: Record<string, readonly string[]>, onDoubt?: (warning: string) => void) {
-    this.#paths = paths;
     this.#shared = { declared: new Map(), doubts: new Set(), onDoubt };
+    this.add(paths);
+  }
+
+  /** Hides these directories too, from now on. */
+  add(paths: Record<string, readonly string[]>): void {
+    Object.assign(this.#paths, paths);
     for (const [name, aliases] of Object.entries(paths)) {
       for (const path of aliases.flatMap(withRealPath).filter((alias) => alias.length > 3)) {
         this.#add(path, name);

@@ -14,6 +14,8 @@ export interface TaskReport {
   stale: boolean;
   borrowed: boolean;
   fingerprint: string | null;
+  /** The fork in which it ran, as in `outer/inner`. Its key starts with that. */
+  fork?: string;
   /** In a stub run: the `file:line` that created it. */
   at?: string;
   /** The validators that refused its last output, or `schema`, or `missing_output`. */

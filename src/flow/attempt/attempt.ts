@@ -165,7 +165,7 @@ export class AttemptWork implements Work {
       run.codec.redactor.learn();
       return run.codec.encode(backend.fingerprints === "required" ? value : storableOrPlain(value), root);
     };
-    return {
+    return run.workspace.lend<TaskContext>({
       kind,
       unit,
       key,
@@ -189,7 +189,7 @@ export class AttemptWork implements Work {
           );
         run.journal.save(name, value);
       },
-    };
+    });
   }
 }
 

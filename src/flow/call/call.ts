@@ -46,6 +46,6 @@ async function callWithoutGroup(definition: Definition, call: Call, group: TaskG
   throw new TaskError({
     key,
     stop: "cancelled",
-    reason: `it was called after ${group.parent?.key ?? "its run"} had ended`,
+    reason: `it was called after ${group.run.fork ? `the fork ${group.run.fork.name}` : (group.parent?.key ?? "its run")} had ended`,
   });
 }

@@ -41,18 +41,19 @@ export function fingerprintCall(run: RunContext, prepared: Prepared, facts: Call
   const params = normalize ? normalize(copyOf(context.params)) : context.params;
   const isPlain = context.key === facts.family;
   const { spec, instructions } = facts.agent ?? {};
-  const rendering = isPlain && !normalize ? instructions : spec?.instructions({ ...plain, params });
+  const rendering = isPlain && !normalize ? instructions : spec?.instructions(run.workspace.lend({ ...plain, params }));
   return andThen(rendering, (rendered) => {
     const material: CallMaterial = {
       instructions: rendered && spec?.portable(rendered),
-      changes: isPlain ? prepared.changes.globs : resolveGlobs("changes", changes, plain),
+      changes:
+        isPlain && changes ? prepared.changes.globs : resolveGlobs("changes", changes, run.workspace.lend(plain)),
       plugin: spec?.plugin === undefined ? undefined : pluginFiles(run, spec.plugin),
       unit: facts.unit,
       params,
       inputs: facts.inputs,
       ...sourceFiles(run, definition, plain),
     };
-    return andThen(outsideState?.(plain), (value) => {
+    return andThen(outsideState?.(run.workspace.lend(plain)), (value) => {
       if (outsideState) material.outsideState = { value };
       return fingerprinterOf(run, definition, spec)(material);
     });

@@ -10,7 +10,7 @@ import { pathWithin } from "../../core/fs/paths.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { indent } from "../../core/text.ts";
 import { encodeValue } from "../../fingerprint/values.ts";
-import { Patterns } from "../../workspace/patterns.ts";
+import { Patterns, UNIGNORED } from "../../workspace/patterns.ts";
 import type { AgentDefinition, Definition } from "../declare/definition.ts";
 import type { CallContext } from "../declare/options.ts";
 import { parseWith } from "./parse.ts";
@@ -36,7 +36,11 @@ export interface AgentSpec {
 
 const NO_PATHS = new Patterns([]);
 
-export function prepare(definition: Definition, given: CallContext): Awaitable<Prepared> {
+export function prepare(
+  definition: Definition,
+  given: CallContext,
+  run?: Pick<RunContext, "workspace" | "fork">,
+): Awaitable<Prepared> {
   const { options, problems, kind } = definition;
   if (problems.length > 0) {
     throw new FlowtapeError(
@@ -46,11 +50,16 @@ export function prepare(definition: Definition, given: CallContext): Awaitable<P
   }
   return andThen(parseParams(options.params, given.params), ({ params }) => {
     const context = { ...given, params };
+    const lent = run?.workspace.lend(context) ?? context;
     return {
       definition,
       context,
-      inputs: options.inputs ? new Patterns(resolveGlobs("inputs", options.inputs, context)) : NO_PATHS,
-      changes: options.changes ? new Patterns(resolveGlobs("changes", options.changes, context)) : NO_PATHS,
+      inputs: options.inputs ? new Patterns(resolveGlobs("inputs", options.inputs, lent)) : NO_PATHS,
+      changes: options.changes
+        ? new Patterns(resolveGlobs("changes", options.changes, lent))
+        : run?.fork
+          ? UNIGNORED
+          : NO_PATHS,
     };
   });
 }

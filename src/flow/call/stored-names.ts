@@ -1,3 +1,4 @@
+import type { RunContext } from "../../context/run-context.ts";
 import type { TaskBackend } from "../../context/task-backend.ts";
 import type { Codec } from "../../fingerprint/codec.ts";
 import { version1Codec } from "../../fingerprint/version-1/rules.ts";
@@ -11,12 +12,13 @@ export function storedNames(
   kind: string,
   unit: string | null,
   key: string | undefined,
-  codec: Codec,
+  { codec, fork }: RunContext,
   backend: TaskBackend,
 ) {
   const named = (stored: (text: string) => string) => {
     const name = unit === null ? null : stored(unit).normalize("NFC");
-    return { unit: name, family: key === undefined ? defaultKey(kind, name) : stored(key).normalize("NFC") };
+    const family = key === undefined ? defaultKey(kind, name) : stored(key).normalize("NFC");
+    return { unit: name, family: fork ? `${fork.name}/${family}` : family };
   };
   const today = named((text) => codec.canonicalText(text));
   if (backend.hasTapes?.(kind, today.family) !== false) return today;

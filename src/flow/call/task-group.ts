@@ -1,5 +1,6 @@
 import type { RunContext } from "../../context/run-context.ts";
 import type { TaskBackend } from "../../context/task-backend.ts";
+import { whenAborted } from "../../core/signals.ts";
 import type { RunEvent } from "../../core/types/events.ts";
 import type { Attempt } from "../../tape/format.ts";
 import { Claims } from "../../workspace/claims.ts";
@@ -13,6 +14,8 @@ declare module "../../core/scope.ts" {
     readonly flow?: RunningFlow;
   }
 }
+
+const DEFAULT_CONCURRENCY = 4;
 
 /** What a task needs of the flow that calls it. */
 export interface RunningFlow {
@@ -33,6 +36,8 @@ export class TaskGroup {
   readonly run: RunContext;
   readonly backend: TaskBackend;
   readonly parent: Parent | undefined;
+  /** For a fork's group: the one in which the fork was made. */
+  readonly #outer: TaskGroup | undefined;
   #limiter: Limiter | undefined;
   #claims: Claims | undefined;
   #calls: Map<string, number> | undefined;
@@ -42,14 +47,23 @@ export class TaskGroup {
   #lateCalls = 0;
   #closed = false;
 
-  constructor(run: RunContext, backend: TaskBackend, parent?: Parent) {
+  constructor(run: RunContext, backend: TaskBackend, parent?: Parent, outer?: TaskGroup) {
+    this.#outer = outer;
     this.run = run;
     this.backend = backend;
     this.parent = parent;
   }
 
+  /** The group of a fork's tasks. They have claims of their own, and end before this group does. */
+  forFork(run: RunContext): TaskGroup {
+    return new TaskGroup(run, this.backend.forFork(run), this.parent, this);
+  }
+
+  /** A limit that the user has set holds across forks. The default holds for each by itself. */
   get limiter(): Limiter {
-    this.#limiter ??= new Limiter(this.run.concurrency);
+    const { concurrency } = this.run;
+    this.#limiter ??=
+      (concurrency !== undefined && this.#outer?.limiter) || new Limiter(concurrency ?? DEFAULT_CONCURRENCY);
     return this.#limiter;
   }
 
@@ -60,12 +74,17 @@ export class TaskGroup {
 
   /** Aborts when the flow has failed or halted, so that tasks which are still waiting never start. */
   get dropped(): AbortSignal {
-    this.#dropping ??= new AbortController();
+    if (!this.#dropping) {
+      const dropping = new AbortController();
+      this.#dropping = dropping;
+      if (this.#outer) void whenAborted(this.#outer.dropped).then(() => dropping.abort());
+    }
     return this.#dropping.signal;
   }
 
   /** Which call of its family this is, from 1. */
   count(kind: string, family: string): number {
+    if (this.#outer) return this.#outer.count(kind, family);
     this.#calls ??= new Map();
     const id = `${kind}/${family}`;
     const call = (this.#calls.get(id) ?? 0) + 1;
@@ -75,10 +94,12 @@ export class TaskGroup {
 
   taskBegan(): void {
     this.#running++;
+    this.#outer?.taskBegan();
   }
 
   taskEnded(): void {
     if (--this.#running === 0) this.#onIdle?.();
+    this.#outer?.taskEnded();
   }
 
   get running(): number {
@@ -86,7 +107,7 @@ export class TaskGroup {
   }
 
   get isOpen(): boolean {
-    return !this.#closed;
+    return !this.#closed && this.#outer?.isOpen !== false;
   }
 
   /** Counts a call that came after the group had closed, and gives how many have. */

@@ -57,11 +57,17 @@ export class TaskRun {
 
   constructor(group: TaskGroup, definition: Definition, call: Call) {
     const { key, signal } = callOptions(definition, call.options);
-    const { codec, interrupted } = group.run;
+    const { interrupted } = group.run;
     this.#group = group;
     this.#definition = definition;
     this.#call = call;
-    ({ unit: this.#unit, family: this.#family } = storedNames(definition.kind, call.unit, key, codec, group.backend));
+    ({ unit: this.#unit, family: this.#family } = storedNames(
+      definition.kind,
+      call.unit,
+      key,
+      group.run,
+      group.backend,
+    ));
     this.#number = group.count(definition.kind, this.#family);
     this.#key = numbered(this.#family, this.#number);
     const outer = group.parent?.signal ?? interrupted;
@@ -115,6 +121,7 @@ export class TaskRun {
       endedAt: now(),
       history: this.#history,
     };
+    if (run.fork) event.fork = run.fork.name;
     report?.(event);
     run.emit(event);
     return (
@@ -143,9 +150,9 @@ export class TaskRun {
     let release = backend.hold();
     try {
       // This `await` is never skipped. So in every mode, the caller's next statements run before the inputs are read.
-      const prepared = await prepare(this.#definition, given);
+      const prepared = await prepare(this.#definition, given, run);
       release();
-      const globs = [...prepared.inputs.globs, ...prepared.changes.globs];
+      const globs = [...prepared.inputs.globs, ...prepared.changes.globs].filter(Boolean);
       for (const warning of spacedBranchWarnings(this.#definition.kind, globs)) run.warn(warning);
       const claim = group.claims.claim(prepared.inputs, prepared.changes);
       this.#releaseClaim = claim.release;
@@ -187,7 +194,7 @@ export class TaskRun {
   ): Awaitable<{ open: OpenTask; agent: Started["agent"] }> {
     const definition = this.#definition;
     const spec = definition.type === "agent" ? agentSpecOf(definition, this.#group.run) : undefined;
-    return andThen(spec?.instructions(prepared.context) ?? "", (instructions) => {
+    return andThen(spec?.instructions(this.#group.run.workspace.lend(prepared.context)) ?? "", (instructions) => {
       const agent = spec && { spec, instructions };
       return andThen(this.#fingerprintOf(prepared, inputs, agent), (fingerprint) => {
         if (typeof fingerprint !== "string") this.#fingerprint = fingerprint.fingerprint;
@@ -199,7 +206,7 @@ export class TaskRun {
           kind: definition.kind,
           call: this.#number,
           key: this.#key,
-          changes: prepared.changes.globs,
+          changes: prepared.changes,
           alwaysRun: definition.type === "function" && definition.options.alwaysRun === true,
           readyAt: this.#readyAt,
           declared: declaredOf(prepared, spec, this.#group.run.config),

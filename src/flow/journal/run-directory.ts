@@ -16,7 +16,7 @@ import { LineFile } from "./line-file.ts";
 import { type RunInfo, readRunInfo } from "./run-format.ts";
 
 /** What a replay deletes when it reuses a run directory. Copies of replaced files, and the user's own files, stay. */
-const REPLACEABLE = ["journal.jsonl", "outputs.jsonl", "inner-outputs.jsonl", "transcripts", "pipeline"];
+const REPLACEABLE = ["journal.jsonl", "outputs.jsonl", "inner-outputs.jsonl", "transcripts", "pipeline", "forks"];
 
 /** Makes `name` safe as a file name. A name that is safe already stays as it was typed. */
 export function fileNameOf(name: string): string {
@@ -132,6 +132,10 @@ export class RunDirectory {
     this.#write(`pipeline/${stem(name, ".json")}.json`, prettyJson(this.#restored(value)));
   }
 
+  forkDiff(name: string, diff: Uint8Array | string): void {
+    this.#write(`forks/${fileNameOf(name)}.diff`, diff);
+  }
+
   transcript(key: string, attempt: number, lines: string): void {
     const { family, call } = splitId(key);
     this.#write(`transcripts/${portableName(family)}${call > 1 ? `~${call}` : ""}.${attempt}.jsonl`, lines);
@@ -161,7 +165,7 @@ export class RunDirectory {
     return lines;
   }
 
-  #write(name: string, content: string): void {
+  #write(name: string, content: string | Uint8Array): void {
     try {
       const path = join(this.path, name);
       mkdirSync(join(path, ".."), { recursive: true });

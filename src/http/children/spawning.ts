@@ -32,7 +32,12 @@ export function watchSpawning(): void {
   });
 }
 
-function sealed(env: Environment): Environment {
+function isAdjusted(): boolean {
+  return isSealed() || currentScope()?.childVariables !== undefined;
+}
+
+function sealed(given: Environment): Environment {
+  const env = { ...given, ...currentScope()?.childVariables?.(given) };
   if (!isSealed()) return env;
   const http = configOf(currentScope());
   // Only variables that the child's environment has are replaced, so a key that the caller left out is not added.
@@ -50,7 +55,7 @@ function ownerOfChild(spawn: Spawn): OwnerTraffic | undefined {
 function spawningAsync(spawn: Spawn): Spawn {
   return function wrapper(options, ...rest) {
     const traffic = ownerOfChild(wrapper);
-    if ((!traffic && !isSealed()) || !isObject(options) || !Array.isArray(options.envPairs))
+    if ((!traffic && !isAdjusted()) || !isObject(options) || !Array.isArray(options.envPairs))
       return spawn.call(this, options, ...rest);
     const pairs = options.envPairs.map((pair: string) => {
       const equals = pair.indexOf("=", 1);
@@ -71,7 +76,7 @@ function spawningAsync(spawn: Spawn): Spawn {
 function spawningSync(spawn: Spawn): Spawn {
   return function wrapper(program, ...rest) {
     const traffic = ownerOfChild(wrapper);
-    if (!traffic && !isSealed()) return spawn.call(this, program, ...rest);
+    if (!traffic && !isAdjusted()) return spawn.call(this, program, ...rest);
     const [options, args] = [rest.find(isObject), rest.find(Array.isArray)];
     const env = sealed((options?.env as Environment | undefined) ?? { ...process.env });
     const given = { program: String(program), args: args ?? [], env, cwd: cwdOf(options) };

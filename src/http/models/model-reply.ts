@@ -244,7 +244,7 @@ function readGemini(event: Fields, reply: Assembly): void {
   );
 }
 
-/** Gemini's Interactions API, Bedrock's Converse and Ollama's own API, whose messages are not read. */
+/** Gemini's Interactions API and Bedrock's Converse, whose messages are not read. */
 function readUsageAlone(event: Fields, reply: Assembly): void {
   const whole = fields(event.interaction ?? event);
   const usage = fields(whole.usage);
@@ -255,10 +255,7 @@ function readUsageAlone(event: Fields, reply: Assembly): void {
       total(usage.total_output_tokens, usage.total_thought_tokens),
       usage.total_cached_tokens,
     );
-  } else if (whole.done === true && "eval_count" in whole) {
-    reply.model ||= text(whole.model);
-    reply.note({ inputTokens: whole.prompt_eval_count, outputTokens: whole.eval_count });
-  } else if (("stopReason" in whole && "output" in whole) || "latencyMs" in fields(whole.metrics)) {
+  } else if ("stopReason" in whole && "output" in whole) {
     const { inputTokens, outputTokens, cacheReadInputTokens, cacheWriteInputTokens } = usage;
     reply.note({
       inputTokens,

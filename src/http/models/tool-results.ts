@@ -27,6 +27,10 @@ const PRINTED_TIMES = [
   String.raw`(/_logs/)[\dT_-]+Z(?=-debug)`,
   String.raw`^(real|user|sys)[ \t]+[\dm.,]+s?$`,
   String.raw`^([-dl][-rwxsStT]{9}[.+@]? .*?) (?:${MONTH} +\d+ +(?:\d\d:\d\d|\d{4})|\d{4}-\d\d-\d\d \d\d:[\d:.]+(?: [+-]\d{4})?)(?= )`,
+  // git: a commit's id and date follow from when it was made.
+  String.raw`^(\[[^\]\n]+) [0-9a-f]{7,}(?=\] )`,
+  String.raw`^(commit|HEAD is now at|HEAD detached (?:at|from)) [0-9a-f]{7,}\b`,
+  String.raw`^(Date: +)\w{3} ${MONTH} \d+ [\d:]+ \d{4} [+-]\d{4}$`,
   // The Gemini CLI puts a label before the first line of a command's output.
 ].map((pattern) => new RegExp(pattern.replace(/^\^/, "(?<=^(?:Output: )?)"), "gm"));
 
@@ -39,6 +43,9 @@ const TIMESTAMP = new RegExp(
 /** The tools, and the shell commands, whose result is a file's content. An edit to a time in that file must count. */
 const FILE_TOOL = /read|view|grep|search|edit|replace|write(?!_stdin)|patch/i;
 const PRINTS_FILE = /(?:["'(;&]|\\n)\s*(?:cat|sed|head|tail|nl|grep|rg|awk|jq|diff|git (?:diff|show|grep))\s/;
+
+const LISTS_COMMITS = /\bgit (?:log|rev-parse)\b/;
+const COMMIT_ID = /(?<=^(?:Output: |[*|\\/ ]*))[0-9a-f]{7,64}(?= |$)/gm;
 
 type Call = { name: string; input: string };
 
@@ -91,7 +98,8 @@ function cleanResult(content: Json, call: Call | undefined): Json {
     const inner: unknown =
       !mayHoldFile && text.startsWith("{") && !nestsTooDeep(text, 8) && orNothing(() => JSON.parse(text));
     if (isObject(inner) && JSON.stringify(inner) === text) return JSON.stringify(mapStrings(inner, clean));
-    const plain = PRINTED_TIMES.reduce((done, time) => done.replace(time, "$1"), stripVTControlCharacters(text));
+    const timeless = PRINTED_TIMES.reduce((done, time) => done.replace(time, "$1"), stripVTControlCharacters(text));
+    const plain = LISTS_COMMITS.test(call?.input ?? "") ? timeless.replace(COMMIT_ID, "") : timeless;
     return mayHoldFile ? plain : plain.replace(TIMESTAMP, "");
   };
   return mapStrings(content, clean);

@@ -6,6 +6,7 @@ import type { Proved } from "../refresh/proved.ts";
 export interface DecidedCall {
   key: string;
   kind: string;
+  fork?: string;
   /** The tape that the call was given, or the one that it lacks. */
   id: string;
   /** The tape that bears the call's own key. */

@@ -14,7 +14,7 @@ import type { Tape } from "../../tape/format.ts";
 import { ABSENT, GLOB_SEPARATOR, type Observed, observedFiles, observedPieces, PRESENT } from "../../tape/observed.ts";
 import { agentEnvironment, settingValue } from "./agent-settings.ts";
 import type { Ignored } from "./observer.ts";
-import { piecesOf, storedListing } from "./store.ts";
+import { earlierWork, piecesOf, storedListing } from "./store.ts";
 import type { Unshared } from "./unshared-hashes.ts";
 import { comparedValue } from "./variables.ts";
 
@@ -89,7 +89,7 @@ class TapeCheck {
 
   #besidesCode(): Found[] {
     this.#others ??= unobserved(() => [
-      ...[...this.#files(), ...this.#listings(), ...this.#variables(), ...this.#settings()],
+      ...[...this.#files(), ...this.#listings(), ...this.#variables(), ...this.#settings(), ...this.#earlier()],
       ...(this.#observed.unshared ?? []).flatMap((name) => this.#unshared(name)),
     ]);
     return this.#others;
@@ -159,6 +159,16 @@ class TapeCheck {
           ? inLines(path, old.split("\n"), this.#run.codec.redactor.text(text).split("\n"))
           : [];
       return lines.length > 0 ? lines : [fileDifference(path, before, after)];
+    });
+  }
+
+  #earlier(): Found[] {
+    const { earlier: recorded, files } = this.#observed;
+    const today = recorded ? earlierWork(this.#call, this.#run) : {};
+    return Object.keys({ ...recorded, ...today }).flatMap((name) => {
+      const [before = null, after = null] = [recorded, today].map((side) => ownEntry(side, name));
+      if (before === after || this.#ignored.path(name) || ownEntry(files, name)) return [];
+      return { path: `${name}, from earlier in the run`, before, after };
     });
   }
 

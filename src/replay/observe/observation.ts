@@ -4,7 +4,7 @@ import { basename, resolve } from "node:path";
 import type { RunContext } from "../../context/run-context.ts";
 import type { TaskCall } from "../../context/task-backend.ts";
 import { now } from "../../core/clock.ts";
-import { ancestorsOf, byCodeUnit } from "../../core/fs/paths.ts";
+import { ancestorsOf, byCodeUnit, pathWithin } from "../../core/fs/paths.ts";
 import type { ActivityListener, Caller, FileAccess } from "../../core/process/activity.ts";
 import { clip } from "../../core/text.ts";
 import { CODE_FILE } from "../../fingerprint/observed/module.ts";
@@ -40,6 +40,8 @@ export class Observation implements ActivityListener {
   readonly environment = { ...process.env };
   /** It started a program, which may have changed files in ways that were not seen. */
   ranProgram = false;
+  /** Its own code has written inside `.git`, as a git library does. */
+  wroteInGit = false;
   readonly #written = new Set<string>();
   readonly #startedAt = now();
   readonly #run: RunContext;
@@ -59,8 +61,21 @@ export class Observation implements ActivityListener {
   file(access: FileAccess, absolute: string, caller: Caller): void {
     this.#run.observer.file(access, absolute, caller);
     if (caller.isPackage && isEnvFile(absolute)) return;
+    this.wroteInGit ||= access === "write" && /[\\/]\.git[\\/]/.test(absolute);
+    if (access === "read" && !caller.loading) this.#warnIfReadOutsideFork(absolute);
     // Packages look for their own settings all over the disk.
     this.use(access, absolute, { mayBeOutside: caller.isPackage || access === "probe" });
+  }
+
+  /** A relative path leads to the caller's copy of a file. That does no harm until the fork has changed its own. */
+  #warnIfReadOutsideFork(absolute: string): void {
+    const { fork, observer, workspace, warn } = this.#run;
+    const path = fork && pathWithin(workspace.root, absolute) === undefined && observer.files.locate(absolute);
+    if (!fork || typeof path !== "string" || !workspace.isAdopted(path) || observer.files.isIgnored(path)) return;
+    warn(
+      `a task in the fork ${fork.name} read ${path} from outside it, though the fork has changed that file\n  to read the fork's, use the task's cwd`,
+    );
+    this.blindSpot(`read ${path} from outside its fork`);
   }
 
   /** Notes an access to an absolute path. */
@@ -68,7 +83,7 @@ export class Observation implements ActivityListener {
     const path = this.#run.observer.files.locate(absolute);
     if (typeof path === "object") {
       if (!mayBeOutside && access !== "write" && access !== "makeDirectory")
-        this.blindSpot(`read ${absolute.replace(homedir(), "~")}, outside the project`);
+        this.blindSpot(`read ${this.#run.codec.places.hideAll(absolute).replace(homedir(), "~")}, outside the project`);
     } else if (path === undefined) return;
     else if (access === "write" || access === "makeDirectory") this.wrote(path, access);
     else if (access === "list" || access === "listAll") this.listed([listingGlob(path, access)]);
@@ -94,15 +109,18 @@ export class Observation implements ActivityListener {
 
   /** Notes that the task depends on a file having had this state. */
   found(path: string, state: string, text?: string): void {
-    this.withOuter((one) => {
-      if (one.#isOwnWork(path) || (one.files.get(path) ?? PRESENT) !== PRESENT) return;
-      one.files.set(path, state);
-      if (text !== undefined && one.texts.size < MOST_TEXTS) one.texts.set(path, text);
-    });
+    if (this.#isOwnWork(path)) return;
+    if ((this.files.get(path) ?? PRESENT) === PRESENT) {
+      this.files.set(path, state);
+      if (text !== undefined && this.texts.size < MOST_TEXTS) this.texts.set(path, text);
+    }
+    this.#outer?.found(path, state, text);
   }
 
   wrote(path: string, access: FileAccess = "write"): void {
     this.withOuter((one) => {
+      // What is written in a fork is not written in the workspace around it.
+      if (one.#run.workspace !== this.#run.workspace) return;
       // Making a directory where there is none gives the same result as finding one.
       if (access === "makeDirectory" && one.files.get(path) === ABSENT) one.files.delete(path);
       if (access === "write") one.#written.add(path);

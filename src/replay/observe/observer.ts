@@ -9,6 +9,8 @@ import { ModuleGraph } from "../../fingerprint/observed/module-graph.ts";
 import { ReachedCode } from "../../fingerprint/observed/reached-code.ts";
 import { lookAt, signatureOf } from "../../workspace/file-state.ts";
 import { escapeGlob, Pattern, Patterns } from "../../workspace/patterns.ts";
+import { EarlierWork } from "./earlier-work.ts";
+import { ForkFiles } from "./fork-files.ts";
 import { isEnvFile, ProjectFiles } from "./project-files.ts";
 import { UnsharedHashes } from "./unshared-hashes.ts";
 
@@ -59,17 +61,29 @@ export class Observer implements ActivityListener {
   readonly unshared: UnsharedHashes;
   readonly options: ObserverOptions;
   /** The variables and files that tapes depend on, and that cannot be compared in this checkout. */
-  readonly unchecked = new Set<string>();
+  readonly unchecked: Set<string>;
+  readonly earlier: EarlierWork;
+  readonly #outer: Observer | undefined;
   readonly #run: RunContext;
   readonly #graph = new ModuleGraph();
   readonly #codes = new Map<unknown, Map<string, ReachedCode>>();
   readonly #ignored = new Map<unknown, Ignored | undefined>();
 
-  constructor(run: RunContext, options: ObserverOptions) {
+  /** A fork's observer has its `outer` workspace's. Modules are loaded from there, so it shares what is known of code. */
+  constructor(run: RunContext, options: ObserverOptions, outer?: Observer) {
     this.#run = run;
+    this.#outer = outer;
     this.options = options;
-    this.files = new ProjectFiles(run);
-    this.unshared = new UnsharedHashes(options.stateDirectory, options);
+    this.files = outer ? new ForkFiles(run, outer.files) : new ProjectFiles(run);
+    this.unshared = outer?.unshared ?? new UnsharedHashes(options.stateDirectory, options);
+    this.unchecked = outer?.unchecked ?? new Set();
+    this.earlier = new EarlierWork(outer?.earlier);
+  }
+
+  /** The code that these scripts reach, as it is now. */
+  codeOfScripts(scripts: readonly string[]): ReachedCode {
+    const files = scripts.map((path) => this.files.absolute(path));
+    return new ReachedCode(new ModuleGraph(), { declaration: undefined, files, entries: [], isIgnored: () => false });
   }
 
   /** Undefined for a task that is not observed at all. */
@@ -91,6 +105,7 @@ export class Observer implements ActivityListener {
 
   /** The code that a task reaches, together with all of the `whole` files. Worked out once for each kind. */
   codeOf(call: TaskCall, whole: readonly string[] = []): ReachedCode {
+    if (this.#outer) return this.#outer.codeOf(call, whole);
     const { site, observe } = call.declared;
     const known = this.#codes.get(site ?? observe) ?? new Map<string, ReachedCode>();
     this.#codes.set(site ?? observe, known);
@@ -124,6 +139,7 @@ export class Observer implements ActivityListener {
   }
 
   #bringIntoCopy(access: FileAccess, absolute: string): void {
+    if (this.#outer) this.#outer.#bringIntoCopy(access, absolute);
     const { workspace, projectRoot } = this.#run;
     const path = workspace.root === projectRoot ? undefined : pathWithin(workspace.root, absolute);
     if (path === undefined) return;

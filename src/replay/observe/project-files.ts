@@ -8,19 +8,17 @@ import { orNothing } from "../../core/fallible.ts";
 import { ancestorsOf, byCodeUnit, pathWithin, toPosix } from "../../core/fs/paths.ts";
 import { ABSENT, PRESENT } from "../../tape/observed.ts";
 import { repositoryOf } from "../../workspace/copy/scratch.ts";
-import { digestFile, isText, lookAt, signatureOf } from "../../workspace/file-state.ts";
+import { digestFile, isText, lookAt, signatureOf, TICK_MS } from "../../workspace/file-state.ts";
 import { ignoredPaths } from "../../workspace/ignored.ts";
 import { Patterns } from "../../workspace/patterns.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 
 /** Starts the path of a file that is in the project, when the workspace is a fixture and so does not hold it. */
-const IN_PROJECT = "{{flowtape:project}}/";
+export const IN_PROJECT = "{{flowtape:project}}/";
 const NEVER_COUNTS = /(^|\/)(\.git|node_modules)(\/|$)/;
 const SYSTEM_PATH = /^\/(proc|dev|sys|etc|usr|lib\w*|bin|sbin|var|run)(\/|$)/;
 const ENV_FILE = /^\.env(\.(?!example|sample|template).*)?$/;
 const LONGEST_KEPT_TEXT = 16 * 1024;
-/** A file can be written twice with the same times within one tick of the kernel's clock, which is at most this long. */
-const TICK_MS = 12;
 
 export function isEnvFile(path: string): boolean {
   return ENV_FILE.test(basename(path));
@@ -39,19 +37,29 @@ export class ProjectFiles {
     this.#run = run;
   }
 
+  /** The top of the copy of the repository, or of the repository itself, in which the workspace lies. */
+  get #workspaceTop(): string {
+    const { workspace, sources, projectRoot } = this.#run;
+    return sources === workspace
+      ? join(workspace.root, relative(projectRoot, this.#top ?? projectRoot))
+      : workspace.root;
+  }
+
   /**
    * The path as a tape names it. Undefined for one that never counts, such as a deck's or a temporary file, and
    * `{ outside }` for one that lies outside the project's repository.
    */
   locate(absolute: string): string | { outside: string } | undefined {
-    const { workspace, sources, projectRoot } = this.#run;
+    const { workspace, sources, projectRoot, codec } = this.#run;
+    const [forks] = codec.places.paths.forks ?? [];
+    if (forks !== undefined && pathWithin(forks, absolute) !== undefined) return { outside: absolute };
     const isFixture = sources !== workspace;
     let path = pathWithin(workspace.root, absolute);
     if (path === undefined && !isFixture) path = pathWithin(projectRoot, absolute);
     if (path === undefined) {
       const top = this.#top ?? projectRoot;
       // A scratch copy holds the whole repository, so the same way up from the workspace leads to its copy of a file.
-      const inCopy = !isFixture && pathWithin(join(workspace.root, relative(projectRoot, top)), absolute) !== undefined;
+      const inCopy = !isFixture && pathWithin(this.#workspaceTop, absolute) !== undefined;
       if (inCopy) path = toPosix(relative(workspace.root, absolute));
       else if (pathWithin(top, absolute) !== undefined)
         path = (isFixture ? IN_PROJECT : "") + toPosix(relative(projectRoot, absolute));
@@ -119,23 +127,29 @@ export class ProjectFiles {
   list(globs: readonly string[]): { shared: string[]; unshared: string[] } {
     const prefix = globs[0]?.startsWith(IN_PROJECT) ? IN_PROJECT : "";
     const [workspace] = this.#holderOf(prefix);
-    const patterns = new Patterns(globs.map((glob) => glob.slice(prefix.length)));
-    const decks = this.#run.deck && pathWithin(this.#run.projectRoot, this.#run.deck.directory)?.split("/")[0];
-    const listIn = (root: string) =>
-      [...workspace.list(patterns, { follow: true, root })]
-        .filter(([path, stats]) => !stats.isDirectory() || (path !== decks && workspace.namesIn(path, root).length > 0))
-        .map(([path]) => prefix + path.normalize("NFC"))
-        .filter((path) => !/^(tapes|runs)$/.test(path))
-        .sort(byCodeUnit);
+    const listIn = (root: string) => this.listIn(workspace, root, globs, prefix);
     const here = listIn(workspace.root);
     const isCopy = workspace === this.#run.sources && workspace.root !== this.#run.projectRoot;
     const unshared = (isCopy ? listIn(this.#run.projectRoot) : here).filter((path) => this.isUnshared(path));
     return { shared: here.filter((path) => !this.isUnshared(path)), unshared };
   }
 
+  protected listIn(workspace: Workspace, root: string, globs: readonly string[], prefix = ""): string[] {
+    const patterns = new Patterns(globs.map((glob) => glob.slice(prefix.length)));
+    const decks = this.#run.deck && pathWithin(this.#run.projectRoot, this.#run.deck.directory)?.split("/")[0];
+    return [...workspace.list(patterns, { follow: true, root })]
+      .filter(([path, stats]) => !stats.isDirectory() || (path !== decks && workspace.namesIn(path, root).length > 0))
+      .map(([path]) => prefix + path.normalize("NFC"))
+      .filter((path) => !/^(tapes|runs)$/.test(path))
+      .sort(byCodeUnit);
+  }
+
   /** Whether a clone lacks the path: git ignores it, and no task of the run has written it. */
   isUnshared(path: string): boolean {
-    if (this.#written.has(path)) return false;
+    return this.writerOf(path) === undefined && this.isIgnored(path);
+  }
+
+  isIgnored(path: string): boolean {
     const [workspace, inner] = this.#holderOf(path);
     if (workspace !== this.#run.sources) return false;
     if (this.#top === undefined && isEnvFile(inner)) return true;

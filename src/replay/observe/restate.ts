@@ -19,6 +19,7 @@ export function restate(tape: Tape, call: TaskCall, run: RunContext): Restated {
   const { settings = {}, variables = {} } = tape.observed ?? {};
   observeNestedTape(observation, { ...tape, inputs: {} }, run.deck?.blobs as BlobSource);
   for (const name of Object.keys(settings)) observation.settings.add(name);
+  observation.ranProgram = tape.observed?.earlier !== undefined;
   const blobs: string[] = [];
   const put = (content: Uint8Array | string) => {
     blobs.push(Buffer.from(content).toString());

@@ -38,6 +38,7 @@ interface Storing {
 export function storeObservation(observation: Observation, { call, run, blobs, said }: Storing): StoredObservation {
   const ignored = run.observer.ignoredFor(call);
   if (!ignored) return {};
+  if (run.fork) countScriptsAsFiles(observation, run);
   const whole = wholeFiles(observation, call, run);
   const code = run.observer.codeOf(call, whole);
   observeCodeReads(observation, code, run);
@@ -89,6 +90,7 @@ export function storeObservation(observation: Observation, { call, run, blobs, s
   const observed: Observed = {
     ...(code.goesBeyondFingerprint && { code: storedCode(code, whole, call, run, blobs) }),
     ...storedFiles(files, blobs),
+    ...(observation.ranProgram && { earlier: earlierWork(call, run) }),
     ...unlessEmpty({
       texts: [...texts],
       listings,
@@ -105,6 +107,21 @@ export function storeObservation(observation: Observation, { call, run, blobs, s
     ...unlessEmpty({ blindSpots: blindSpotsOf(observation, code, call).map((what) => run.codec.redactor.text(what)) }),
     unshared: dependsOnCheckout ? unshared : undefined,
   };
+}
+
+export function earlierWork({ readyAt }: TaskCall, { observer, codec }: RunContext): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(observer.earlier.at(readyAt)).map(([name, hash]) => [codec.redactor.text(name), hash]),
+  );
+}
+
+/** Following a script's imports needs the whole copy, which a replay does without. So the files that it reached are listed. */
+function countScriptsAsFiles(observation: Observation, { observer }: RunContext): void {
+  if (observation.scripts.size === 0) return;
+  const code = observer.codeOfScripts([...observation.scripts]);
+  observation.scripts.clear();
+  for (const { file } of code.modules) observation.use("read", file.path, { mayBeOutside: true });
+  for (const name of code.variables(Object.keys(observation.environment))) observation.variables.add(name);
 }
 
 /** The task's scripts, and the files of nested tasks that its own code does not lead to. */

@@ -2,11 +2,16 @@ import type { RunContext } from "../../context/run-context.ts";
 import type { Outcome, TaskBackend, Work } from "../../context/task-backend.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { withScope } from "../../core/scope.ts";
+import { plural } from "../../core/text.ts";
 import { isOk } from "../../core/types/task-result.ts";
 import { openTraffic } from "../../http/traffic.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
+import type { GitRecord } from "../../tape/git-record.ts";
+import { holdsRecord, playGit } from "../../workspace/history/play-git.ts";
 import type { DecidedCall } from "../choose/decided-call.ts";
+import { lackingHistory, leaveOutOfHistory, noteEarlierWork } from "../record/history-capture.ts";
+import type { Enclosing } from "../record/task-capture.ts";
 import { trafficOptions } from "../record/task-capture.ts";
 
 /** Attempts play in order, and further ones repeat the last. */
@@ -27,7 +32,8 @@ export async function playAttempt(
     tapeKey,
     recorded,
     inner,
-  }: { decided: DecidedCall; tapeKey: string; recorded: Attempt; inner: TaskBackend },
+    enclosing,
+  }: { decided: DecidedCall; tapeKey: string; recorded: Attempt; inner: TaskBackend; enclosing?: Enclosing },
   work: Work,
 ): Promise<Outcome> {
   const { blobs } = run.deck as Deck;
@@ -42,6 +48,11 @@ export async function playAttempt(
     run.undeclared?.declared(paths);
     run.workspace.adopt(paths, { fetch: false });
   }
+  if (recorded.git) playHistory(run, decided.key, recorded.git, enclosing);
+  noteEarlierWork(run, recorded);
+  // The flow is about to learn where the fork lies, and may look there.
+  if (run.fork && JSON.stringify([recorded.output, recorded.error]).includes("{{flowtape:workspace"))
+    run.workspace.complete();
   // A validator may call a model; it is answered from the attempt's exchanges.
   const { exchanges } = recorded;
   const traffic = openTraffic({
@@ -53,4 +64,19 @@ export async function playAttempt(
   const [miss] = (await traffic.close()).misses;
   if (miss !== undefined) throw new FlowtapeError("http_miss", miss);
   return outcome;
+}
+
+/** Commits are replayed only in a copy. The user's own repository is left alone. */
+function playHistory(run: RunContext, key: string, record: GitRecord, enclosing: Enclosing | undefined): void {
+  const { history, deck, codec } = run;
+  const { repository } = history;
+  history.passed(record);
+  history.hasPlayed = true;
+  if (repository && history.isOwned) {
+    playGit(repository, record, (deck as Deck).blobs, codec.places.restore);
+    history.accountedFor(enclosing?.historyWatch);
+  } else if (!repository || !holdsRecord(repository, record)) {
+    leaveOutOfHistory(run, key, record.commits ? plural(record.commits.length, "commit") : "changes in git");
+    if (enclosing && repository) throw new FlowtapeError("lacking_commits", lackingHistory(key));
+  }
 }

@@ -62,6 +62,7 @@ export function redactTape(tape: Tape, redactor: Redactor): Tape {
           before: withTarget(before, text),
           after: withTarget(after, text),
         })),
+      git: (git) => mapStrings(git, (said, key) => (key === "message" ? text(said) : said)),
       logs: (logs) => logs.map(({ name, row }) => ({ name: text(name), row: value(row) })),
       saves: (saves) => saves.map((save) => ({ name: text(save.name), value: value(save.value) })),
       tasks: (tapes) => tapes.map((nested) => redactTape(nested, redactor)),

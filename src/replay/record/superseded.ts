@@ -1,8 +1,13 @@
-import { tapeChanges } from "../../tape/contents.ts";
-import type { Tape } from "../../tape/format.ts";
+import { unlessError } from "../../core/fallible.ts";
+import { finalStates, tapeChanges } from "../../tape/contents.ts";
+import type { Deck } from "../../tape/deck.ts";
+import type { FileChange, Tape } from "../../tape/format.ts";
+import { commitIdentity } from "../../tape/git-record.ts";
+import { withLineageOf } from "../../tape/lineage.ts";
 import { contentKey } from "../../workspace/file-state.ts";
 
 const MOST_PER_PATH = 8;
+const MOST_COMMITS = 20;
 
 /**
  * Adds to `tape` the hashes of the files that the tape it replaces wrote. Workspaces still hold those files, and a replay
@@ -25,11 +30,46 @@ export function withSuperseded(previous: Tape | undefined, tape: Tape, { rewound
       .slice(-MOST_PER_PATH)
       .map((hash) => ({ path, hash }));
   });
-  return { ...tape, superseded: superseded.length > 0 ? superseded : undefined };
+  const commitsOf = ({ attempts }: Tape) => attempts.flatMap(({ git }) => git?.commits?.map(commitIdentity) ?? []);
+  const own = commitsOf(tape);
+  const commits = [...new Set([...(previous.supersededCommits ?? []), ...commitsOf(previous)])].filter(
+    (one) => !own.includes(one),
+  );
+  return {
+    ...tape,
+    superseded: superseded.length > 0 ? superseded : undefined,
+    // The oldest are kept too: a recording in a copy adds none to the user's history, so those are the ones that it holds.
+    supersededCommits:
+      commits.length > 0
+        ? commits.filter((_, at) => at < MOST_COMMITS || at >= commits.length - MOST_COMMITS)
+        : undefined,
+  };
 }
 
 function groupByPath<T extends { path: string }>(items: T[]): Map<string, T[]> {
   const groups = new Map<string, T[]>();
   for (const item of items) groups.set(item.path, [...(groups.get(item.path) ?? []), item]);
   return groups;
+}
+
+/**
+ * Merging two forks' changes to one file gives content that no tape holds. This notes its hash on a tape that changed the
+ * file, the first of `ids` that did, so that a replay knows a workspace with that content for the run's own result.
+ */
+export function noteMergedFiles(deck: Deck, ids: readonly string[], merged: readonly FileChange[]): void {
+  if (merged.length === 0) return;
+  const tapes = ids.flatMap((id) => unlessError(deck.tryRead(id)) ?? []);
+  const changed = new Set<Tape>();
+  for (const { path, after } of merged) {
+    const hash = contentKey(after);
+    const writers = tapes.filter((tape) => finalStates(tape).has(path));
+    const knows = (tape: Tape) =>
+      contentKey(finalStates(tape).get(path) ?? null) === hash ||
+      tape.superseded?.some((one) => one.path === path && one.hash === hash);
+    const [tape] = writers;
+    if (after?.type !== "file" || !tape || writers.some(knows)) continue;
+    Object.assign(tape, withLineageOf(tape, { ...tape, superseded: [...(tape.superseded ?? []), { path, hash }] }));
+    changed.add(tape);
+  }
+  for (const tape of changed) deck.write(tape);
 }

@@ -7,7 +7,7 @@ import { withScope } from "../../core/scope.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
 import { isOk, sumUsage, type Usage } from "../../core/types/task-result.ts";
 import { priced } from "../../http/models/prices.ts";
-import { openTraffic } from "../../http/traffic.ts";
+import { type OwnerTraffic, openTraffic } from "../../http/traffic.ts";
 import type { PaidAnswers, TrafficOptions } from "../../http/traffic-contract.ts";
 import { MemoryBlobs } from "../../tape/blobs.ts";
 import { answerCount, finalStates, tapeUsage, whyHashOnly } from "../../tape/contents.ts";
@@ -16,13 +16,18 @@ import { type Attempt, type FileChange, FORMAT, type Tape } from "../../tape/for
 import { defaultKey } from "../../tape/names.ts";
 import { Watch } from "../../workspace/capture/watch.ts";
 import { sameState, withTarget } from "../../workspace/file-state.ts";
-import { Patterns } from "../../workspace/patterns.ts";
+import type { HistoryWatch } from "../../workspace/history/workspace-history.ts";
+import type { Patterns } from "../../workspace/patterns.ts";
+import type { EarlierStep } from "../observe/earlier-work.ts";
 import { observeEdits } from "../observe/edited-files.ts";
 import { Observation } from "../observe/observation.ts";
 import { storeObservation } from "../observe/store.ts";
+import { refused } from "../play/play.ts";
 import type { Proved } from "../refresh/proved.ts";
 import { modelAnswers, paidShare, withReusedCost } from "../resume/paid-share.ts";
 import type { RecordedAnswers } from "../resume/recorded-answers.ts";
+import { ForkGuard } from "./fork-guard.ts";
+import { HistoryCapture, lackingHistory, noteEarlierWork } from "./history-capture.ts";
 
 /** An attempt, as the tasks that are called inside it see it. */
 export interface Enclosing {
@@ -34,10 +39,17 @@ export interface Enclosing {
   markUnfit(reason: string): void;
   /** Absent where the attempt makes no tape. */
   readonly observation?: Observation;
+  readonly historyWatch?: HistoryWatch;
   /** Tells the attempt whether a task inside it was given recorded answers, and whether it spent. */
   noteAnswers(answers: { hasReused?: boolean; hasPaid?: boolean }): void;
   /** Under `refresh`: a task inside the attempt could not be proved. */
   disprove(proved: Proved): void;
+}
+
+/** An attempt as the tasks in one of its forks see it. What they change is not the attempt's until it is merged. */
+export function enclosingInFork(enclosing: Enclosing, fork: RunContext): Enclosing {
+  const observation = enclosing.observation && new Observation(fork, enclosing.observation);
+  return { ...enclosing, observation, historyWatch: undefined, watch: async () => {} };
 }
 
 export interface AttemptOptions {
@@ -83,12 +95,14 @@ export class TaskCapture {
   /** Under `refresh`: why its recorded answers do not suffice. */
   disproved: Proved | undefined;
   #observation: Observation | undefined;
+  #firstHistory: HistoryCapture | undefined;
   /** What its attempts did to the workspace. */
   readonly #changes: FileChange[] = [];
   readonly #run: RunContext;
   readonly #call: TaskCall;
   readonly #enclosing: Enclosing | undefined;
   readonly #attempts: Attempt[] = [];
+  readonly #noted: EarlierStep[] = [];
 
   constructor(run: RunContext, call: TaskCall, enclosing?: Enclosing) {
     this.#run = run;
@@ -102,6 +116,15 @@ export class TaskCapture {
     const { budget, deck } = run;
     const { key, type, changes } = this.#call;
     const { against, answers } = options;
+    if (run.history.lacking !== undefined) {
+      const problem = lackingHistory(run.history.lacking);
+      run.fail(`${key}: ${problem}`);
+      this.#markUnfit(problem);
+      return refused(run, problem);
+    }
+    run.workspace.complete();
+    const history = new HistoryCapture(run, key, this.#enclosing?.historyWatch);
+    this.#firstHistory ??= history;
     if (answers) this.#observation ??= new Observation(run, this.#enclosing?.observation);
     const observation = this.#observation;
     const startedAt = now();
@@ -118,12 +141,13 @@ export class TaskCapture {
       },
       markUnfit: (reason) => this.#markUnfit(reason),
       observation,
+      historyWatch: history.watch,
       noteAnswers: (noted) => this.#noteAnswers(noted),
       disprove: (proved) => {
         this.disproved ??= proved;
       },
     };
-    await enclosing.watch(new Patterns(changes));
+    await enclosing.watch(changes);
     const agentReads = observation && type === "agent" ? await import("../observe/agent-reads.ts") : undefined;
     if (observation && this.#attempts.length === 0) agentReads?.observeSetup(observation, this.#call, run);
 
@@ -157,7 +181,14 @@ export class TaskCapture {
     });
     // An agent cannot tell a played answer from a paid one, so what it reports is counted only once that is known.
     const isResumedAgent = type === "agent" && !against && answers?.playable !== undefined;
-    const scope = { traffic, sealed: against !== undefined, ...(observation && { activity: () => observation }) };
+    const guard = run.fork && new ForkGuard(run, key, (problem) => (traffic as OwnerTraffic).refuse(problem));
+    const scope = {
+      traffic,
+      guard,
+      childVariables: run.history.childVariables,
+      sealed: against !== undefined,
+      ...(observation && { activity: () => observation }),
+    };
     let outcome = await withScope(scope, () =>
       work.live({
         inner: options.inner(enclosing),
@@ -170,6 +201,7 @@ export class TaskCapture {
       }),
     );
     run.codec.redactor.learn();
+    guard?.end();
     const sent = await traffic.close();
 
     const { reused, paid } = modelAnswers(sent);
@@ -229,6 +261,16 @@ export class TaskCapture {
     run.playback?.written(paths);
     run.workspace.adopt(paths, { fetch: false });
     const record: Attempt = { ...outcome.record, usage, durationMs: now() - startedAt };
+    const mayUseGit =
+      type === "agent" ||
+      !observation ||
+      observation.ranProgram ||
+      observation.wroteInGit ||
+      enclosing.tapes.length > 0;
+    const git = history.end(mayUseGit, this.blobs, observation, paths);
+    if (git) record.git = git;
+    // Later tasks are compared with what the tapes say, which a task that is only executed does not change.
+    this.#noted.push(...noteEarlierWork(run, observation || !against ? { files, git } : against));
     if (!observation) return { ...outcome, record };
 
     this.#changes.push(...files);
@@ -267,8 +309,10 @@ export class TaskCapture {
     this.#enclosing?.noteAnswers(noted);
   }
 
-  /** Puts the declared files back as they were before its first attempt. */
+  /** Puts the declared files, and a copy's repository, back as they were before its first attempt. */
   takeBack(): void {
+    this.#firstHistory?.takeBack();
+    this.#run.observer.earlier.forget(this.#noted);
     this.#run.playback?.takeBack(this.#changes, (hash) => this.#run.snapshots.contentOf(hash));
   }
 
@@ -332,6 +376,7 @@ export class TaskCapture {
       unit,
       key,
       family: ownKey,
+      fork: this.#run.fork?.name,
       ...fingerprint,
       recordedAt,
       ...observed,

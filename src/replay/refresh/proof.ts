@@ -163,8 +163,8 @@ function amended(tape: Tape, made: Tape): Tape {
     const { files, tasks } = made.attempts[index] as Attempt;
     return { ...attempt, files: sameFiles(attempt.files, files) ? attempt.files : files, tasks };
   });
-  const { key, accepted, lineage, superseded } = tape;
-  return { ...made, key, accepted, lineage, superseded, attempts };
+  const { key, accepted, lineage, superseded, supersededCommits } = tape;
+  return { ...made, key, accepted, lineage, superseded, supersededCommits, attempts };
 }
 
 /** Whether a directory had to be made depends on the copy that the task ran in, so directories are not compared. */

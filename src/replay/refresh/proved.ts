@@ -1,7 +1,9 @@
 import type { TaskCall } from "../../context/task-backend.ts";
 import { flag, shellCommand } from "../../core/process/shell.ts";
+import { canonicalJson } from "../../fingerprint/values.ts";
 import { answerCount, finalAttempt, finalStates } from "../../tape/contents.ts";
 import type { FileState, Tape } from "../../tape/format.ts";
+import { gitOutline } from "../../tape/git-record.ts";
 import { contentKey } from "../../workspace/file-state.ts";
 import type { RefreshRequest } from "../choose/policy.ts";
 
@@ -65,6 +67,9 @@ export function resultDifferences(before: Tape, after: Tape): string[] {
     ...paths.filter((path) => contentOf(old.get(path)) !== contentOf(current.get(path))),
     ...(differs(({ attempts }) => attempts.flatMap(({ logs = [], saves = [] }) => [...logs, ...saves]))
       ? ["what it logs or saves"]
+      : []),
+    ...(differs(({ attempts }) => attempts.map(({ git }) => canonicalJson(JSON.parse(JSON.stringify(gitOutline(git))))))
+      ? ["what it does in git"]
       : []),
     ...(differs(answerCount) ? ["the number of its requests"] : []),
   ];

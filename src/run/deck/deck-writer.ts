@@ -6,6 +6,7 @@ import type { TapeIndex } from "../../replay/choose/tape-index.ts";
 import { OverwrittenTapes } from "../../replay/record/overwritten-tapes.ts";
 import { Recorder } from "../../replay/record/recorder.ts";
 import { redactTape } from "../../replay/record/redact-tape.ts";
+import { noteMergedFiles } from "../../replay/record/superseded.ts";
 import type { Deck } from "../../tape/deck.ts";
 import { type DeckRun, FORMAT, type Tape, type UndeclaredChanges } from "../../tape/format.ts";
 import { STATE_DIRECTORY } from "../../workspace/workspace.ts";
@@ -107,6 +108,7 @@ export class DeckWriter {
     if (owner.storesOnlyIfPassed && !end.ok) return;
     recorder.commit();
     recorder.unmarkFailures(end.isHandled);
+    if (openDeck) noteMergedFiles(openDeck.deck, [...recorder.order].reverse(), context.forks.merged);
 
     // A flow's finishing order goes in the manifest. A test's goes on its traffic tape.
     const own = end.own.tape(end.traffic, plan.subject.scope === undefined ? [] : [...recorder.order]);

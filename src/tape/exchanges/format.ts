@@ -23,8 +23,7 @@ const requestSchema = z.object({
 });
 
 const responseSchema = z.object({
-  /** 101 is a WebSocket's handshake. */
-  status: z.int().min(200).max(999).or(z.literal(101)),
+  status: z.int().min(200).max(999),
   /** Where redirects led. */
   url: z.string().optional(),
   /** The headers that a reviewer cares about. The sidecar has the others. */

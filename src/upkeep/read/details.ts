@@ -5,6 +5,7 @@ import { describeExchange, type ExchangeDescription, readExchanges } from "../..
 import type { BlobSource } from "../../tape/blobs.ts";
 import { instructionsOf, readTranscript, tapeUsage } from "../../tape/contents.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
+import type { GitRecord } from "../../tape/git-record.ts";
 import type { Observed } from "../../tape/observed.ts";
 import { ABSENT, observedFiles, observedPieces, PRESENT } from "../../tape/observed.ts";
 import { changeVerb, unifiedDiff } from "./file-diff.ts";
@@ -17,6 +18,8 @@ export interface AttemptDetails
   stop: Stop;
   usage?: Usage;
   files: { path: string; change: ReturnType<typeof changeVerb>; diff: string }[];
+  /** What it did in git, one line each. */
+  git: string[];
   transcript: TranscriptEvent[];
   exchanges: (ExchangeDescription & { body?: string })[];
   /** The tasks that were called inside it. */
@@ -27,7 +30,17 @@ export interface AttemptDetails
 export interface TapeDetails
   extends Pick<
     Tape,
-    "key" | "kind" | "unit" | "type" | "scope" | "fingerprint" | "recordedAt" | "imported" | "accepted" | "lineage"
+    | "key"
+    | "kind"
+    | "unit"
+    | "type"
+    | "fork"
+    | "scope"
+    | "fingerprint"
+    | "recordedAt"
+    | "imported"
+    | "accepted"
+    | "lineage"
   > {
   instructions?: string;
   params?: Json;
@@ -41,9 +54,9 @@ export interface TapeDetails
 
 /** Throws a `FlowtapeError` when a transcript or an exchange cannot be read. */
 export function detailsOf(tape: Tape, blobs: BlobSource): TapeDetails {
-  const { key, kind, unit, type, scope, fingerprint, recordedAt, imported, accepted, lineage } = tape;
+  const { key, kind, unit, type, fork, scope, fingerprint, recordedAt, imported, accepted, lineage } = tape;
   return {
-    ...{ key, kind, unit, type, scope, fingerprint, recordedAt, imported, accepted, lineage },
+    ...{ key, kind, unit, type, fork, scope, fingerprint, recordedAt, imported, accepted, lineage },
     instructions: instructionsOf(tape),
     params: tape.params.params,
     inputs: Object.keys(tape.inputs.files ?? {}),
@@ -60,6 +73,7 @@ export function detailsOf(tape: Tape, blobs: BlobSource): TapeDetails {
           change: changeVerb(change),
           diff: unifiedDiff(change, blobs),
         })),
+        git: gitLines(attempt.git),
         transcript: transcriptOf(attempt, blobs),
         exchanges: exchangesOf(attempt, blobs),
         tasks: (attempt.tasks ?? []).map((nested) => detailsOf(nested, blobs)),
@@ -81,11 +95,37 @@ export function dependenciesOf(observed: Observed, blobs: BlobSource): string[] 
       ([path, state]) => `file ${path}${state === ABSENT || state === PRESENT ? `, ${state}` : ""}`,
     ),
     ...unshared.filter((name) => !/^(list|env):/.test(name)).map((path) => `file ${path}, which git ignores`),
+    ...Object.keys(observed.earlier ?? {}).map((name) => `earlier in the run: ${name}`),
     ...Object.keys(listings).map((glob) => `listing ${glob}`),
     ...Object.entries(variables).map(([name, value]) => `variable ${name}${valueText(value)}`),
     ...Object.entries(settings).flatMap(([name, value]) =>
       value === null ? [] : `setting ${name}: ${JSON.stringify(value)}`,
     ),
+  ];
+}
+
+export function gitLines({
+  commits = [],
+  refs = [],
+  checkedOut,
+  staged = [],
+  unstaged = [],
+}: GitRecord = {}): string[] {
+  const short = (ref: string) => ref.replace(/^refs\/\w+\//, "");
+  const paths = (files: { path: string }[]) => files.map(({ path }) => path).join(", ");
+  return [
+    ...commits.map(
+      ({ message, author, files }) => `committed "${message.trim()}" as ${author.name}: ${paths(files) || "no file"}`,
+    ),
+    ...refs
+      .filter(({ name }) => name !== "HEAD" || commits.length === 0)
+      .map(
+        ({ name, to, isNew }) =>
+          `${to === null ? "deleted" : isNew ? "made" : "moved"} ${name === "HEAD" ? name : `the ${name.startsWith("refs/tags/") ? "tag" : "branch"} ${short(name)}`}`,
+      ),
+    ...(checkedOut ? [`checked out ${short(checkedOut.branch ?? "a commit")}`] : []),
+    ...(staged.length > 0 ? [`staged ${paths(staged)}`] : []),
+    ...(unstaged.length > 0 && commits.length === 0 ? [`unstaged ${unstaged.join(", ")}`] : []),
   ];
 }
 

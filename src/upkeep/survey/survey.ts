@@ -238,13 +238,23 @@ function noteMiss(findings: Finding[], { id, misses: [problem] }: RunResult["tra
 /** The findings that started after one of `causes` had ended, and so may depend on it, each with the latest such cause. */
 export function followers(findings: readonly Finding[], causes: readonly Finding[]): Map<Finding, Finding> {
   const ends = causes
-    .flatMap((cause) => cause.calls.map((call) => ({ cause, ended: call.ended ?? Number.POSITIVE_INFINITY })))
+    .flatMap((cause) =>
+      cause.calls.map((call) => ({ cause, fork: call.fork, ended: call.ended ?? Number.POSITIVE_INFINITY })),
+    )
     .sort((a, b) => a.ended - b.ended);
+  const forkStarts = new Map<string | undefined, number>();
+  for (const { fork, started } of findings.flatMap(({ calls }) => calls))
+    forkStarts.set(fork, Math.min(started, forkStarts.get(fork) ?? started));
   const isCause = new Set(causes);
   const found = new Map<Finding, Finding>();
   for (const finding of findings) {
     const started = Math.max(-1, ...finding.calls.map((call) => call.started));
-    const earlier = isCause.has(finding) ? [] : ends.filter(({ ended }) => ended < started);
+    // A fork that was already under way does not see what another fork does.
+    const own = finding.calls[0]?.fork;
+    const began = own === undefined ? started : (forkStarts.get(own) as number);
+    const isSeen = ({ fork, ended }: (typeof ends)[number]) =>
+      ended < (fork === undefined || fork === own ? started : began);
+    const earlier = isCause.has(finding) ? [] : ends.filter(isSeen);
     // Work on one unit most likely follows from work on the same.
     const likeliest = earlier.findLast(({ cause }) => cause.tape?.unit === finding.tape?.unit) ?? earlier.at(-1);
     if (likeliest) found.set(finding, likeliest.cause);

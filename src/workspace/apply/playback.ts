@@ -46,6 +46,11 @@ export class Playback {
     this.#log = new UndoLog(workspace);
   }
 
+  /** The same for a fork. What it replaces there may be merged over the user's file, so it is as careful. */
+  forFork(workspace: Workspace, restore: PlaybackOptions["restore"]): Playback {
+    return new Playback(workspace, { ...this.#options, restore });
+  }
+
   /**
    * Resets each path that still holds the recorded run's output to its content from before that run, so that the replay
    * starts from the same files.

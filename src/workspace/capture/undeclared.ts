@@ -33,7 +33,7 @@ export class UndeclaredWatch {
     const expected = this.#expected;
     if (!expected) return undefined;
     const found = changesBetween(expected, this.#workspace.survey());
-    found.created = found.created.filter((path) => !this.#workspace.isAdopted(path));
+    found.created = found.created.filter((path) => !this.#workspace.isFetched(path));
     // A declared path may lie in a directory that the walk skips, so check that it is really gone.
     found.deleted = found.deleted.filter((path) => !lookAt(this.#workspace.absolute(path)));
     for (const paths of Object.values(found)) paths.sort(byCodeUnit);

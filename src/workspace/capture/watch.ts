@@ -2,20 +2,20 @@ import { readdirSync, readFileSync, rmSync, type Stats, writeFileSync } from "no
 import { join } from "node:path";
 import { now, sleep } from "../../core/clock.ts";
 import { codeOf } from "../../core/errors.ts";
-import { byCodeUnit } from "../../core/fs/paths.ts";
+import { ancestorsOf, byCodeUnit } from "../../core/fs/paths.ts";
 import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import type { BlobSink } from "../../tape/blobs.ts";
 import type { FileChange, FileState } from "../../tape/format.ts";
-import { digestOf, modeOf, sameState, signatureOf, stateAt } from "../file-state.ts";
+import { digestOf, lookAt, modeOf, sameState, signatureOf, stateAt, TICK_MS } from "../file-state.ts";
+import type { TreeWatch } from "../fork/tree-watch.ts";
 import { isSettled } from "../hash-cache.ts";
 import type { Patterns } from "../patterns.ts";
+import { UNIGNORED } from "../patterns.ts";
 import type { Workspace } from "../workspace.ts";
 import { NestedModules } from "./nested-modules.ts";
 
 const MOST_IN_MEMORY = 64 << 20;
-/** The longest tick of the kernel's clock for file times. Two writes within one tick can get the same time. */
-const TICK_MS = 12;
 
 interface Snapshot {
   signature: string;
@@ -38,6 +38,10 @@ export class Snapshots {
   constructor(workspace: Workspace, maxFileBytes: number) {
     this.#workspace = workspace;
     this.#maxFileBytes = maxFileBytes;
+  }
+
+  forFork(workspace: Workspace): Snapshots {
+    return new Snapshots(workspace, this.#maxFileBytes);
   }
 
   take(path: string, stats: Stats): Snapshot {
@@ -76,6 +80,11 @@ export class Snapshots {
     this.#contents.set(hash, join(this.#overflow, hash));
   }
 
+  /** Remembers content that was found in another way, unless it is over the size cap. */
+  remember(hash: string, content: Buffer): void {
+    if (content.length <= this.#maxFileBytes) this.#keep(hash, content);
+  }
+
   /** Undefined for a file over the size cap. */
   contentOf(hash: string): Buffer | undefined {
     const kept = this.#contents.get(hash);
@@ -105,6 +114,7 @@ export class Watch {
   readonly #watched: Patterns[] = [];
   readonly #modules: NestedModules;
   readonly #startedAt = now();
+  #tree: TreeWatch | undefined;
 
   constructor(workspace: Workspace, snapshots: Snapshots) {
     this.#modules = new NestedModules(workspace);
@@ -114,7 +124,8 @@ export class Watch {
 
   /** Starts watching these paths too. Once it resolves, any write to one of them will be seen. */
   async add(patterns: Patterns): Promise<void> {
-    if (patterns.isEmpty) return;
+    if (patterns === UNIGNORED) this.#tree ??= this.#workspace.watchUnignored?.();
+    if (patterns.isEmpty || patterns === UNIGNORED) return;
     let newest = 0;
     for (const [path, stats] of this.#workspace.list(patterns, { entersModules: this.#modules.entersBefore })) {
       if (this.covers(path)) continue;
@@ -146,6 +157,15 @@ export class Watch {
     const current = new Map(
       this.#watched.flatMap((patterns) => [...this.#workspace.list(patterns, { entersModules })]),
     );
+    for (const [path, { state, content }] of this.#tree?.end() ?? []) {
+      if (this.covers(path)) continue;
+      if (state?.type === "file" && content) this.#snapshots.remember(state.hash, content);
+      this.#before.set(path, { signature: "", settled: false, state });
+      const stats =
+        ancestorsOf(path).every((parent) => lookAt(this.#workspace.absolute(parent))?.isDirectory()) &&
+        lookAt(this.#workspace.absolute(path));
+      if (stats) current.set(path, stats);
+    }
     const changes: FileChange[] = [];
     for (const [path, stats] of current) {
       const before = this.#before.get(path);

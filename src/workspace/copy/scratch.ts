@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, symlinkSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readdirSync, realpathSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { UsageError, writeFailure } from "../../core/errors.ts";
@@ -9,6 +9,7 @@ import { shellQuote } from "../../core/process/shell.ts";
 import { isDeck, MANIFEST_FILE } from "../../tape/deck.ts";
 import { lookAt } from "../file-state.ts";
 import { commitOf, git, gitPaths, mustGit, ownershipRefusal } from "../git.ts";
+import { configText, Repository } from "../history/repository.ts";
 import { copyEntry } from "./copy-entry.ts";
 import { checkOutSubmodules } from "./submodules.ts";
 
@@ -99,7 +100,10 @@ export function repositoryOf(directory: string): string | undefined {
 /** The copy gets the history, so tasks can run git, and no remote, so they cannot push to the original. */
 function cloneWithoutFiles(top: string, copy: string): void {
   git(top, "clone", "--quiet", "--shared", "--no-checkout", "--template=", "--origin=origin", "--", top, copy);
-  if (existsSync(join(copy, ".git"))) git(copy, "config", "--remove-section", "remote.origin");
+  if (!existsSync(join(copy, ".git"))) return;
+  git(copy, "config", "--remove-section", "remote.origin");
+  // A task that commits needs the name under which the user does, which may be set for this repository alone.
+  appendFileSync(join(copy, ".git/config"), configText(Repository.around(top)?.identity ?? {}));
 }
 
 function inTemporaryDirectory(original: string, fill: (copy: string) => string): Scratch {
@@ -110,10 +114,7 @@ function inTemporaryDirectory(original: string, fill: (copy: string) => string):
     const name = basename(original);
     const copy = join(holder, name === "" || name === "node_modules" ? "workspace" : name);
     mkdirSync(copy);
-    // Node also resolves packages from directories above the project, so the nearest such `node_modules` is linked too.
-    let above = dirname(original);
-    while (above !== dirname(above) && !existsSync(join(above, "node_modules"))) above = dirname(above);
-    linkModules(above, holder);
+    linkModulesAbove(original, holder);
     return { root: fill(copy), remove };
   } catch (error) {
     remove();
@@ -146,7 +147,14 @@ function copyFiles(from: string, to: string, paths: string[], project = "."): vo
   for (const directory of packages) linkModules(join(from, directory), join(to, directory));
 }
 
-function linkModules(from: string, to: string): void {
+/** Node also resolves packages from directories above a project, so the nearest such `node_modules` is linked too. */
+export function linkModulesAbove(original: string, holder: string): void {
+  let above = dirname(original);
+  while (above !== dirname(above) && !existsSync(join(above, "node_modules"))) above = dirname(above);
+  linkModules(above, holder);
+}
+
+export function linkModules(from: string, to: string): void {
   const [modules, link] = [join(from, "node_modules"), join(to, "node_modules")];
   if (existsSync(modules) && existsSync(to) && !lookAt(link)) symlinkSync(modules, link, "junction");
 }

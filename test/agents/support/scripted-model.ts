@@ -23,7 +23,7 @@ export async function startModel(script) {
     requests.push(request);
     const steps = typeof script === "function" ? script(request) : script;
     const next = steps[Math.min(taken, steps.length - 1)];
-    const step = typeof next === "function" ? next(request) : next;
+    const step = typeof next === "function" ? await next(request) : next;
     if (step.hang) return;
     if (step.status) {
       response.writeHead(step.status, { "content-type": "application/json", ...step.headers });

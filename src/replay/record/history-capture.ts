@@ -1,0 +1,109 @@
+import { existsSync } from "node:fs";
+import { join, relative } from "node:path";
+import type { RunContext } from "../../context/run-context.ts";
+import { toPosix } from "../../core/fs/paths.ts";
+import type { BlobSink } from "../../tape/blobs.ts";
+import { whyHashOnly } from "../../tape/contents.ts";
+import type { Attempt, FileState } from "../../tape/format.ts";
+import type { GitRecord } from "../../tape/git-record.ts";
+import { committedFiles } from "../../tape/git-record.ts";
+import { digestOf } from "../../workspace/file-state.ts";
+import { decksOf, isInAny } from "../../workspace/history/before-run.ts";
+import { recordGit } from "../../workspace/history/record-git.ts";
+import type { GitState } from "../../workspace/history/repository.ts";
+import type { HistoryWatch } from "../../workspace/history/workspace-history.ts";
+import type { EarlierStep } from "../observe/earlier-work.ts";
+import type { Observation } from "../observe/observation.ts";
+
+/** What one attempt does in git, and what that makes its task depend on. */
+export class HistoryCapture {
+  readonly watch: HistoryWatch;
+  readonly #run: RunContext;
+  readonly #key: string;
+  readonly #before: GitState | undefined;
+
+  constructor(run: RunContext, key: string, outer: HistoryWatch | undefined) {
+    this.#run = run;
+    this.#key = key;
+    this.watch = run.history.watch(key, outer);
+    this.#before = this.watch.since;
+  }
+
+  /** Undefined if it changed nothing. `written` are the paths of the files that the attempt changed. */
+  end(
+    mayHaveChanged: boolean,
+    blobs: BlobSink,
+    observation: Observation | undefined,
+    written: readonly string[],
+  ): GitRecord | undefined {
+    const { history, codec, snapshots, workspace, deck } = this.#run;
+    const { repository } = history;
+    const change = history.endWatch(this.watch, mayHaveChanged);
+    const warn = (problem: string) => deck && this.#run.warn(`${this.#key}: ${problem}`);
+    if (!repository && mayHaveChanged && existsSync(join(workspace.root, ".git")))
+      warn("it made the workspace a git repository, which a replay will not repeat");
+    if (!repository || !change || !observation) return undefined;
+
+    let decks: readonly string[] | undefined;
+    const record = recordGit(repository, change.before, change.after, {
+      text: (text) => codec.text(text),
+      warn,
+      isLeftOut(path) {
+        decks ??= history.isOwned ? repository.hidden : decksOf(repository, deck?.directory);
+        return isInAny(decks, path);
+      },
+      keep(content) {
+        const state = { type: "file", ...digestOf(content), size: content.length } as const;
+
+        snapshots.remember(state.hash, content);
+        const { hash, size, hashOnly } = snapshots.store(state, blobs, codec.redactor) as Extract<
+          FileState,
+          { type: "file" }
+        >;
+        return { hash, size, ...(hashOnly && { hashOnly }) };
+      },
+    });
+    if (!record) return undefined;
+    if (change.others.length > 0)
+      warn(
+        `${change.others.join(", ")} ran beside it, so what was done in git may be on the wrong tape\n  give each a fork, or overlapping changes, so that they take turns`,
+      );
+    for (const { path, hashOnly, size = 0 } of committedFiles(record)) {
+      const own = toPosix(relative(workspace.root, join(repository.top, path)));
+      if (hashOnly) warn(`in git, ${whyHashOnly({ path, size, why: hashOnly })}, so the task cannot be replayed`);
+      // It committed what it found, so the tape holds only while that is what the file has.
+      if (!written.includes(own) && !record.checkedOut) observation.found(own, this.#run.observer.files.stateOf(own));
+    }
+    observation.ranProgram = true;
+    return record;
+  }
+
+  /** Puts a copy's repository back as the attempt found it. */
+  takeBack(): void {
+    const { isOwned, repository } = this.#run.history;
+    if (isOwned && this.#before && repository?.state() !== this.#before) repository?.moveTo(this.#before);
+  }
+}
+
+/** Tells the later tasks of a workspace what an attempt has done there. */
+export function noteEarlierWork(
+  { observer, fork }: RunContext,
+  { files, git }: Pick<Attempt, "files" | "git">,
+): EarlierStep[] {
+  if (!git && !fork) return [];
+  return [...observer.earlier.noteFiles((fork && files) || []), ...observer.earlier.noteCommits(git?.commits ?? [])];
+}
+
+/** Says that a replay does not repeat something in this repository, and keeps any task from running on without it. */
+export function leaveOutOfHistory({ history, warn }: RunContext, maker: string, what: string): void {
+  if (history.repository) history.lacking ??= maker;
+  warn(
+    history.repository
+      ? `${maker} made ${what}; a replay applies the files, and leaves your repository's .git alone\n  to replay that too, in a copy: add --scratch`
+      : `${maker} made ${what}, which a replay cannot repeat here, since the workspace is no git repository`,
+  );
+}
+
+export function lackingHistory(maker: string): string {
+  return `it would really run on history that lacks what ${maker} did in git\n  add --scratch, which replays that in a copy`;
+}

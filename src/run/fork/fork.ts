@@ -1,0 +1,113 @@
+import { FlowtapeError } from "../../core/errors.ts";
+import { orNothing } from "../../core/fallible.ts";
+import { byCodeUnit } from "../../core/fs/paths.ts";
+import { watchActivity } from "../../core/process/activity.ts";
+import { currentScope, isSealed, withScope } from "../../core/scope.ts";
+import type { TaskGroup } from "../../flow/call/task-group.ts";
+import { numbered } from "../../tape/names.ts";
+import { lendGroup } from "../outside-runs.ts";
+import { mergeFork } from "./merge.ts";
+
+/** A commit that was made in a fork. */
+export interface ForkCommit {
+  message: string;
+  /** As in `Name <email>`. */
+  author: string;
+  /** In ISO 8601. */
+  date: string;
+}
+
+export interface Fork<Value> {
+  name: string;
+  /** What its function returned. */
+  value: Value;
+  /** The paths that differ from when it was made, sorted. Git-ignored ones do not count. */
+  changed: string[];
+  /** Those differences, as git prints them. */
+  diff: string;
+  /** Oldest first. */
+  commits: ForkCommit[];
+  /**
+   * Brings its changes and commits into the workspace from which it was made: three-way, by line, all or nothing.
+   * Rejects with a `MergeConflict`, and changes nothing, if they do not fit. Merging it again does nothing.
+   */
+  merge(): Promise<void>;
+}
+
+/**
+ * Runs `work` in a workspace of its own: a copy of the caller's as it is now, uncommitted changes included. The tasks
+ * that it calls get that `cwd`, and may change any file there that git does not ignore.
+ */
+export async function fork<Value>(
+  name: string,
+  work: (place: { cwd: string }) => Value | Promise<Value>,
+): Promise<Fork<Value>> {
+  if (typeof name !== "string" || name.trim() === "" || typeof work !== "function") {
+    throw new FlowtapeError(
+      "bad_call",
+      'fork needs a name and a function\n  call it as fork("first-try", async ({ cwd }) => { … })',
+    );
+  }
+  const group = currentScope()?.group;
+  if (group) return forkIn(group, name, work);
+  if (isSealed() && !currentScope()?.inspector) {
+    throw new FlowtapeError(
+      "outside_run",
+      `the fork ${name} was made outside any run, in a process that is replaying\n  make it inside runFlow or withTape, which give its tasks tapes`,
+    );
+  }
+  watchActivity();
+  return lendGroup((lent) => forkIn(lent, name, work));
+}
+
+async function forkIn<Value>(
+  caller: TaskGroup,
+  name: string,
+  work: (place: { cwd: string }) => Value | Promise<Value>,
+): Promise<Fork<Value>> {
+  if (!caller.isOpen)
+    throw new FlowtapeError(
+      "late_fork",
+      `the fork ${name} was made after its run had ended\n  await the work that makes it`,
+    );
+  const { forks } = caller.run;
+  const number = caller.count("", `fork ${caller.run.fork?.name}/${name}`);
+  const open = forks.open(caller.run, numbered(caller.run.codec.canonicalText(name).normalize("NFC"), number));
+  const { run } = open;
+  const group = caller.forFork(run);
+  const hasListener = currentScope()?.activity?.() !== undefined;
+  const listener = group.backend.enclosing?.observation ?? (hasListener ? run.observer : undefined);
+  let value: Value;
+  try {
+    // The caller's other forks are made first, so that they can share one snapshot.
+    await undefined;
+    value = await withScope({ group, activity: () => listener }, () =>
+      work(run.workspace.lend({ cwd: run.workspace.root })),
+    );
+  } catch (error) {
+    await group.close({ dropWaiting: true });
+    orNothing(() => open.end());
+    throw error;
+  }
+  await group.close({ dropWaiting: false });
+  const { changes, diff, commits } = open.end();
+  let merging: Promise<void> | undefined;
+  return {
+    name,
+    value,
+    changed: changes.map(({ path }) => open.workspace.fromTop(path)).sort(byCodeUnit),
+    diff,
+    commits: commits.map(({ message, author }) => ({
+      message: message.trimEnd(),
+      author: `${author.name} <${author.email}>`,
+      date: new Date(Number.parseInt(author.date, 10) * 1000).toISOString(),
+    })),
+    merge() {
+      merging ??= mergeFork(open, caller).catch((error) => {
+        merging = undefined;
+        throw error;
+      });
+      return merging;
+    },
+  };
+}

@@ -1,0 +1,85 @@
+import { escapeGlob } from "../../agents/observed/workspace-paths.ts";
+import type { RunContext } from "../../context/run-context.ts";
+import { FlowtapeError, MergeConflict } from "../../core/errors.ts";
+import { byCodeUnit } from "../../core/fs/paths.ts";
+import { unobserved } from "../../core/process/activity.ts";
+import { isSealed } from "../../core/scope.ts";
+import { plural } from "../../core/text.ts";
+import type { TaskGroup } from "../../flow/call/task-group.ts";
+import { leaveOutOfHistory } from "../../replay/record/history-capture.ts";
+import { isPlainPath } from "../../workspace/apply/confine.ts";
+import { mergeCommits } from "../../workspace/fork/merge-commits.ts";
+import { mergeFiles, writeMerge } from "../../workspace/fork/merge-files.ts";
+import { holdsRecord } from "../../workspace/history/play-git.ts";
+import type { Repository } from "../../workspace/history/repository.ts";
+import { Patterns, UNIGNORED } from "../../workspace/patterns.ts";
+import type { OpenFork } from "./open-fork.ts";
+
+/** Brings an ended fork's changes and commits into the workspace of the group that made it. */
+export async function mergeFork(fork: OpenFork, caller: TaskGroup): Promise<void> {
+  const name = fork.run.fork?.name as string;
+  const { changes } = fork.end();
+  const paths = changes.map(({ path }) => fork.workspace.fromTop(path));
+  const outside = paths.find((path) => !isPlainPath(path));
+  if (outside !== undefined) {
+    throw new FlowtapeError(
+      "outside_workspace",
+      `the fork ${name} changed ${outside}, which lies outside the project, so nothing was merged\n  run flowtape from the top of the repository`,
+    );
+  }
+  // A rename can bring a change to any path, and a running task's tape must not get the merge's files.
+  const claim = caller.claims.claim(new Patterns([]), UNIGNORED);
+  try {
+    await claim.ready;
+    const release = caller.backend.hold();
+    await apply(fork, caller, name).finally(release);
+  } finally {
+    claim.release();
+  }
+}
+
+async function apply(fork: OpenFork, { run, backend, isOpen }: TaskGroup, name: string): Promise<void> {
+  const { forks, workspace, observer } = run;
+  if (forks.isClosed || !isOpen)
+    throw new FlowtapeError(
+      "late_fork",
+      `the fork ${name} was merged after the run, task or fork that made it had ended\n  await the merge there`,
+    );
+  const { tree, changes: own, commits } = fork.end();
+  const snapshot = () => forks.snapshotOf(run);
+  const { changes, conflicts } = unobserved(() => mergeFiles(fork.workspace, tree, own, { workspace, snapshot }));
+  if (conflicts.length > 0)
+    throw new MergeConflict(name, conflicts.map((path) => fork.workspace.fromTop(path)).sort(byCodeUnit));
+  const paths = changes.map(({ path }) => fork.workspace.fromTop(path));
+  if (backend.enclosing) await backend.enclosing.watch(new Patterns(paths.map((path) => escapeGlob(path))));
+  const mergedTree = () => snapshot().with(changes.map(({ path, after }) => [path, after])).id;
+  const written = unobserved(() => {
+    const moveHead = prepareCommits(fork, run, mergedTree);
+    const files = writeMerge(fork.workspace, changes, workspace);
+    moveHead?.();
+    return files;
+  });
+  if (commits.length > 0) run.history.accountedFor(backend.enclosing?.historyWatch);
+  run.playback?.written(paths);
+  run.undeclared?.declared(paths);
+  workspace.adopt(paths, { fetch: false });
+  observer.files.noteWritten(paths, `the merge of ${name}`);
+  observer.earlier.noteFiles(written);
+  observer.earlier.noteCommits(commits.map(({ message }) => ({ message: run.codec.text(message) })));
+  if (!run.fork) forks.merged.push(...written);
+}
+
+/** Commits that were played reach only a workspace that flowtape owns. */
+function prepareCommits(fork: OpenFork, run: RunContext, mergedTree: () => string): (() => void) | undefined {
+  const { commits } = fork.end();
+  if (commits.length === 0) return undefined;
+  const { history } = run;
+  const [from, to] = [fork.run.history.repository, history.repository] as [Repository, Repository];
+  history.hasPlayed ||= fork.run.history.hasPlayed;
+  if (history.isOwned || !(isSealed() || fork.run.history.hasPlayed || history.lacking !== undefined))
+    return mergeCommits(from, commits, to, mergedTree);
+  const record = { commits: commits.map((commit) => ({ ...commit, parents: [], files: [] })) };
+  if (!holdsRecord(to, record))
+    leaveOutOfHistory(run, `the fork ${fork.run.fork?.name}`, plural(commits.length, "commit"));
+  return undefined;
+}

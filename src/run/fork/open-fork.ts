@@ -1,0 +1,131 @@
+import { join } from "node:path";
+import type { RunContext } from "../../context/run-context.ts";
+import { FlowtapeError } from "../../core/errors.ts";
+import { orNothing } from "../../core/fallible.ts";
+import { unobserved } from "../../core/process/activity.ts";
+import { clip } from "../../core/text.ts";
+import { Codec } from "../../fingerprint/codec.ts";
+import { Observer } from "../../replay/observe/observer.ts";
+import { copyIndex } from "../../workspace/fork/fork-store.ts";
+import type { ForkWorkspace } from "../../workspace/fork/fork-workspace.ts";
+import type { Tree } from "../../workspace/fork/tree.ts";
+import type { Commit, EntryChange } from "../../workspace/history/git-objects.ts";
+import { createGitDirectory, Repository } from "../../workspace/history/repository.ts";
+import { WorkspaceHistory } from "../../workspace/history/workspace-history.ts";
+import type { ForkStart } from "./forks.ts";
+
+/** What a fork has done. Paths are relative to the repository. */
+export interface ForkResult {
+  tree: Tree;
+  changes: EntryChange[];
+  diff: string;
+  commits: Commit[];
+}
+
+/** One fork: its copy, and the context in which its tasks run. */
+export class OpenFork {
+  readonly run: RunContext;
+  readonly workspace: ForkWorkspace;
+  readonly start: ForkStart;
+  readonly #name: string;
+  #result: ForkResult | undefined;
+
+  constructor(name: string, caller: RunContext, workspace: ForkWorkspace, start: ForkStart) {
+    this.#name = name;
+    this.workspace = workspace;
+    this.start = start;
+    const { paths } = caller.codec.places;
+    const places = caller.codec.places.with({ workspace: workspace.root });
+    places.add({
+      [`caller${Object.keys(paths).filter((one) => one.startsWith("caller")).length + 1}`]: paths.workspace ?? [],
+    });
+    const history = new WorkspaceHistory(() => this.#makeRepository(caller), {
+      isOwned: true,
+      traces: caller.history.traces,
+    });
+    history.lacking = caller.history.lacking;
+    workspace.onComplete = () => history.repository;
+    const run: RunContext = {
+      ...caller,
+      workspace,
+      history,
+      fork: { name, caller },
+      codec: new Codec(caller.codec.redactor, places),
+      snapshots: caller.snapshots.forFork(workspace),
+      playback: caller.playback?.forFork(workspace, places.restore),
+      undeclared: undefined,
+    };
+    this.run = Object.assign(run, { observer: new Observer(run, caller.observer.options, caller.observer) });
+  }
+
+  /** A repository of its own, which borrows the caller's objects. So the user's gets no branch, worktree entry or lock. */
+  #makeRepository(caller: RunContext): Repository | undefined {
+    const { git } = this.start;
+    if (!git) return undefined;
+    return unobserved(() => {
+      const { top, place, isComplete } = this.workspace;
+      const repository = new Repository(top);
+      const state = git.state();
+      createGitDirectory(repository.directory, {
+        like: git.like,
+        borrows: [place.store.objects, ...caller.forks.objectsOf(caller)],
+        state,
+      });
+      repository.hide(git.decks);
+      // The checkout's index knows the files' times, which spares git from reading them all.
+      if (isComplete) copyIndex(place.store.indexPath(place.name), join(repository.directory, "index"));
+      repository.fillIndex(state);
+      return repository;
+    });
+  }
+
+  /** Works out what it has done, once, and keeps its diff in the run directory. */
+  end(): ForkResult {
+    if (!this.#result && this.run.forks.isClosed)
+      throw new FlowtapeError("late_fork", `the fork ${this.#name} was still running when its run ended\n  await it`);
+    this.#result ??= unobserved(() => {
+      const { store, base } = this.workspace.place;
+      const tree = this.workspace.snapshot();
+      const changes = store.git.changes(base.id, tree.id);
+      const patch = (...more: string[]) =>
+        changes.length > 0
+          ? store.git.run(["diff-tree", "-r", "-p", "-M", "--full-index", ...more, base.id, tree.id])
+          : Buffer.alloc(0);
+      const diff = patch();
+      this.#keep(diff.includes("\nBinary files ") ? patch("--binary") : diff);
+      this.#warnOfUndeclared(changes);
+      return { tree, changes, diff: diff.toString(), commits: this.#commits() };
+    });
+    return this.#result;
+  }
+
+  #keep(patch: Buffer): void {
+    const { journal, codec } = this.run;
+    codec.redactor.learn();
+    journal?.forkDiff(this.#name, codec.redactor.secretIn(patch) ? codec.redactor.text(patch.toString()) : patch);
+  }
+
+  #commits(): Commit[] {
+    const repository = this.run.history.isOpen ? this.run.history.repository : undefined;
+    const [first, last] = [repository && this.start.git?.state().head, repository?.state().head];
+    if (!repository || last === undefined || last === first) return [];
+    return repository.git.log(["--first-parent", "--reverse"], first === undefined ? [last] : [last, `^${first}`]);
+  }
+
+  #warnOfUndeclared(changes: EntryChange[]): void {
+    const { deck, warn, history } = this.run;
+    if (!deck || !history.hasHadAttempts) return;
+    const unkept = changes
+      .map(({ path }) => this.workspace.fromTop(path))
+      .filter((path) => !this.workspace.isAdopted(path));
+    if (unkept.length > 0)
+      warn(
+        `undeclared change: ${clip(unkept.join(", "), 300)} in the fork ${this.#name}, and no task's changes covers it, so a replay repeats it only if the flow's own code made it`,
+      );
+  }
+
+  close(): void {
+    this.run.snapshots.close();
+    orNothing(() => this.run.playback?.finish());
+  }
+}

@@ -1,0 +1,71 @@
+import { existsSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { orNothing } from "../../core/fallible.ts";
+import { writeAtomically } from "../../core/fs/atomic-write.ts";
+import { sha256 } from "../../core/hash.ts";
+import { unobserved } from "../../core/process/activity.ts";
+import type { Tape } from "../../tape/format.ts";
+import { git } from "../../workspace/git.ts";
+import { decksOf, stateBeforeRun } from "../../workspace/history/before-run.ts";
+import { exclusionsFor, Repository } from "../../workspace/history/repository.ts";
+import { tracesOf, WorkspaceHistory } from "../../workspace/history/workspace-history.ts";
+import { makeIgnoredDirectory, STATE_DIRECTORY } from "../../workspace/workspace.ts";
+import type { Plan } from "../plan/plan.ts";
+
+/** The repository of a run's own workspace, set up so that the decks are no part of what git shows a task. */
+export function runHistory(plan: Plan, tapes: readonly Tape[]): WorkspaceHistory {
+  const { project, copy, fixture, deck } = plan;
+  const traces = tracesOf(tapes);
+  const find = () => unobserved(() => Repository.around(copy ?? project));
+  const history = new WorkspaceHistory(copy !== undefined && fixture === undefined ? () => prepared(find()) : find, {
+    isOwned: copy !== undefined,
+    traces,
+  });
+
+  /** A scratch copy has the project's history, but not its decks. */
+  function prepared(repository: Repository | undefined): Repository | undefined {
+    const original = repository && Repository.around(project);
+    if (!repository || !original) return repository;
+    const decks = decksOf(original, deck);
+    repository.hide(decks);
+    const state = repository.state();
+    const earlier = stateBeforeRun(repository.git, state, traces, decks);
+    const isSame =
+      earlier.head === state.head && earlier.branch === state.branch && earlier.refs.size === state.refs.size;
+    if (!isSame) repository.moveTo(earlier);
+    return repository;
+  }
+
+  let ignoreFile: { path: string | undefined } | undefined;
+  if (copy === undefined && deck !== undefined) {
+    history.childVariables = (env): Record<string, string> => {
+      if (!ignoreFile) {
+        // Finding the decks starts git, which asks for these variables too.
+        ignoreFile = { path: undefined };
+        ignoreFile.path = orNothing(() => unobserved(() => writeIgnoreFile(history.repository, plan)));
+      }
+      const count = Number(env.GIT_CONFIG_COUNT) || 0;
+      if (ignoreFile.path === undefined) return {};
+      return {
+        GIT_CONFIG_COUNT: String(count + 1),
+        [`GIT_CONFIG_KEY_${count}`]: "core.excludesFile",
+        [`GIT_CONFIG_VALUE_${count}`]: ignoreFile.path,
+      };
+    };
+  }
+  return history;
+}
+
+/** The user's own repository must not be changed, so there git is given a file of the user's ignore rules and the decks. */
+function writeIgnoreFile(repository: Repository | undefined, { deck, runsDirectory }: Plan): string | undefined {
+  if (!repository) return undefined;
+  const configured = git(repository.top, "config", "--type=path", "core.excludesFile");
+  const usual = join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "git/ignore");
+  const text = `${orNothing(() => readFileSync(configured ?? usual, "utf8")) ?? ""}\n${exclusionsFor(decksOf(repository, deck))}`;
+  const directory = join(runsDirectory, STATE_DIRECTORY);
+  const path = join(directory, "ignore", sha256(text).slice(0, 16));
+  makeIgnoredDirectory(directory);
+  if (!existsSync(path)) writeAtomically(path, text, { durable: false });
+  return path;
+}

@@ -1,0 +1,144 @@
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { orNothing } from "../../core/fallible.ts";
+import { ancestorsOf, pathWithin } from "../../core/fs/paths.ts";
+import { MANIFEST_FILE } from "../../tape/deck.ts";
+import { lookAt } from "../file-state.ts";
+import { gitPaths } from "../git.ts";
+import { decksAmong, isInAny } from "../history/before-run.ts";
+import type { Entry } from "../history/git-objects.ts";
+import { type GitObjects, SUBMODULE } from "../history/git-objects.ts";
+import { exclusionsFor, type Repository } from "../history/repository.ts";
+import { copyIndex, type ForkStore } from "./fork-store.ts";
+import { parseEntries, Tree } from "./tree.ts";
+
+/** Attributes under which a file on disk is not the blob that git's index names. */
+const CONVERTING = /^[^#\n]*\s(filter=|eol=crlf|ident\b|working-tree-encoding=)/m;
+
+/** Takes snapshots of a workspace that is no fork: all its files that git does not ignore, but for decks and packages. */
+export class CheckoutSnapshots {
+  /** As of the latest snapshot. */
+  decks: string[] = [];
+  readonly #store: ForkStore;
+  readonly #git: GitObjects;
+  readonly #top: string;
+  readonly #repository: Repository | undefined;
+  readonly #own: { deck: string | undefined; others: string[] };
+  #latest: Tree | undefined;
+
+  /** `others` are flowtape's other directories, such as that of the runs. */
+  constructor(
+    store: ForkStore,
+    top: string,
+    repository: Repository | undefined,
+    own: { deck: string | undefined; others: string[] },
+  ) {
+    this.#store = store;
+    this.#git = store.gitIn(top, "checkout");
+    this.#top = top;
+    this.#repository = repository;
+    this.#own = own;
+  }
+
+  take(): Tree {
+    const git = this.#git;
+    const { listed, unhashed } = this.#latest ? { listed: this.#latest.entries, unhashed: [] } : this.#seed();
+    const untracked = git.fields(["ls-files", "-z", "--others", "--exclude-standard", ...this.#exclusions()]);
+    const candidates = [
+      ...unhashed,
+      ...untracked,
+      ...git.fields(["diff-files", "-z", "--name-only", "--ignore-submodules=all"]),
+    ];
+    const manifests = [...listed.keys(), ...candidates].filter((path) => path.endsWith(MANIFEST_FILE));
+    this.decks = [
+      ...new Set([
+        ...this.decks,
+        ...(this.#repository?.hidden ?? []),
+        ...decksAmong(this.#top, manifests, this.#own.deck),
+      ]),
+    ];
+    const leftOut = [...this.decks, ...this.#own.others.flatMap((path) => pathWithin(this.#top, path) || [])];
+    const isLeftOut = (path: string) => isInAny(leftOut, path) || /(^|\/)node_modules(\/|$)/.test(path);
+
+    const entries = new Map(listed);
+    const submodules: string[] = [];
+    const removed = new Set<string>();
+    for (const [path, { mode }] of listed) {
+      if (mode === SUBMODULE && !isLeftOut(path)) submodules.push(`${path}/`);
+      if (mode === SUBMODULE || isLeftOut(path)) removed.add(path);
+    }
+    const present: string[] = [];
+    for (const path of new Set([...candidates, ...submodules].flatMap((one) => this.#filesAt(one)))) {
+      if (isLeftOut(path)) continue;
+      if (this.#isFile(path)) present.push(path);
+      else removed.add(path);
+    }
+    if (this.#latest && removed.size + present.length === 0) return this.#latest;
+    for (const path of removed) entries.delete(path);
+    if (removed.size > 0) git.run(["update-index", "--force-remove", "-z", "--stdin"], [...removed, ""].join("\0"));
+    if (present.length > 0)
+      git.run(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], [...present, ""].join("\0"));
+    this.#latest = new Tree(this.#store.git, git.text(["write-tree"]), present.length === 0 ? entries : undefined);
+    return this.#latest;
+  }
+
+  #exclusions(): string[] {
+    return [
+      "--exclude=node_modules",
+      ...exclusionsFor(this.decks)
+        .split("\n")
+        .filter(Boolean)
+        .map((line) => `--exclude=${line}`),
+    ];
+  }
+
+  /** Starts from the repository's own index, which spares hashing every file. `unhashed` are those that it cannot vouch for. */
+  #seed(): { listed: Map<string, Entry>; unhashed: string[] } {
+    const repository = this.#repository;
+    const index = repository && join(repository.directory, "index");
+    if (!repository || !index || !existsSync(index)) return { listed: new Map(), unhashed: [] };
+    const own = this.#store.indexPath("checkout");
+    copyIndex(index, own);
+    // `-v` starts each line with a letter: `H` for a file that git really compares.
+    const lines = orNothing(() => this.#git.fields(["ls-files", "-z", "--stage", "-v"]));
+    const listed = parseEntries(
+      (lines ?? []).map((line) => line.slice(2)),
+      { idAt: 1 },
+    );
+    const doubtful = (lines ?? []).filter((line) => line[0] !== "H").map((line) => line.slice(line.indexOf("\t") + 1));
+    const attributes = [...listed.keys()].filter((path) => path.endsWith(".gitattributes"));
+    const converts =
+      /^(true|yes|on|1)$/i.test(repository.settings.get("core.autocrlf") ?? "") ||
+      process.platform === "win32" ||
+      attributes.some((path) => CONVERTING.test(orNothing(() => readFileSync(join(this.#top, path), "utf8")) ?? ""));
+    if (lines && !converts && doubtful.every((path) => isInAny(repository.hidden, path)))
+      return { listed, unhashed: [] };
+    rmSync(own);
+    return {
+      listed: new Map(),
+      unhashed: repository.git
+        .fields(["ls-files", "-z"])
+        .map((path) => (lookAt(join(this.#top, path))?.isDirectory() ? `${path}/` : path)),
+    };
+  }
+
+  #filesAt(path: string): string[] {
+    return path.endsWith("/") ? filesOfInnerRepository(this.#top, path) : [path];
+  }
+
+  #isFile(path: string): boolean {
+    const stats = lookAt(join(this.#top, path));
+    const isBehindLink = () =>
+      ancestorsOf(path).some((parent) => parent && lookAt(join(this.#top, parent))?.isSymbolicLink());
+    return stats !== undefined && (stats.isFile() || stats.isSymbolicLink()) && !isBehindLink();
+  }
+}
+
+/** Git lists a repository inside another, such as a submodule, as `directory/`. A fork holds its files as plain ones. */
+export function filesOfInnerRepository(top: string, directory: string): string[] {
+  if (!existsSync(join(top, directory, ".git"))) return [];
+  return (gitPaths(join(top, directory), "ls-files", "-z", "-co", "--exclude-standard") ?? []).flatMap((inner) => {
+    const path = (directory + inner).replace(/\/$/, "");
+    return lookAt(join(top, path))?.isDirectory() ? filesOfInnerRepository(top, `${path}/`) : path;
+  });
+}

@@ -1,0 +1,83 @@
+import { spawn } from "node:child_process";
+import { copyFileSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { orNothing } from "../../core/fallible.ts";
+import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
+import { linkModulesAbove } from "../copy/scratch.ts";
+import { GitObjects } from "../history/git-objects.ts";
+import { createGitDirectory, type Repository } from "../history/repository.ts";
+
+/** The store holds files byte for byte, whatever the project's attributes would convert. */
+const AS_THEY_ARE = "* -text -filter -ident -working-tree-encoding\n";
+const SETTINGS = {
+  "core.autocrlf": "false",
+  "core.quotepath": "false",
+  "core.splitindex": "false",
+  "core.untrackedcache": "false",
+  "core.sparsecheckout": "false",
+  "core.ignorestat": "false",
+  "checkout.workers": "0",
+};
+
+/**
+ * The temporary directory that holds the forks of one run, and the git objects of their files. It only reads from the
+ * user's repository.
+ */
+export class ForkStore {
+  readonly directory: string;
+  readonly git: GitObjects;
+  readonly objects: string;
+  readonly #stopGuard: () => void;
+
+  constructor(original: Repository | undefined, top: string) {
+    this.directory = makeTemporaryDirectory("forks");
+    this.#stopGuard = removeOnDeath(this.directory);
+    const own = join(this.directory, ".store");
+    this.objects = join(own, "objects");
+    createGitDirectory(own, {
+      like: original,
+      borrows: original ? [join(original.common, "objects")] : [],
+      settings: SETTINGS,
+    });
+    writeFileSync(join(own, "info/attributes"), AS_THEY_ARE);
+    linkModulesAbove(top, this.directory);
+    this.git = new GitObjects(own, { GIT_DIR: own, GIT_LITERAL_PATHSPECS: "1" });
+  }
+
+  /** For commands on a working tree. Each `index` is a file of the store's. */
+  gitIn(top: string, index: string): GitObjects {
+    return this.git.with({ GIT_WORK_TREE: top, GIT_INDEX_FILE: this.indexPath(index) }, top);
+  }
+
+  indexPath(index: string): string {
+    return join(this.directory, ".store", `${index}.index`);
+  }
+
+  remove(): void {
+    // What a task has made read-only, or is still writing to, is left to the guard.
+    orNothing(() => rmSync(this.directory, { recursive: true, force: true }));
+    this.#stopGuard();
+  }
+}
+
+/** Git compares an index's own time with those of its files, so the copy keeps it. */
+export function copyIndex(from: string, to: string): void {
+  copyFileSync(from, to);
+  const { atime, mtime } = statSync(from);
+  utimesSync(to, atime, mtime);
+}
+
+/** Starts a shell that removes a directory once this process has ended, however it ends, or has called the result. */
+function removeOnDeath(directory: string): () => void {
+  if (process.platform === "win32") return () => {};
+  const script = 'read line; [ ! -e "$1" ] || { sleep 1; chmod -R u+rwX "$1"; rm -rf "$1"; }';
+  const shell = spawn("/bin/sh", ["-c", script, "flowtape-forks", directory], {
+    cwd: "/",
+    detached: true,
+    env: { PATH: "/usr/bin:/bin" },
+    stdio: ["pipe", "ignore", "ignore"],
+  });
+  shell.on("error", () => {}).unref();
+  (shell.stdin as import("node:net").Socket).on("error", () => {}).unref();
+  return () => shell.stdin.end();
+}

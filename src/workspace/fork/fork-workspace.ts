@@ -1,0 +1,256 @@
+import type { Stats } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
+import { dirname, join, posix } from "node:path";
+import { now } from "../../core/clock.ts";
+import { orNothing } from "../../core/fallible.ts";
+import { ancestorsOf, pathWithin } from "../../core/fs/paths.ts";
+import { unobserved } from "../../core/process/activity.ts";
+import { copyEntry } from "../copy/copy-entry.ts";
+import { linkModules } from "../copy/scratch.ts";
+import { lookAt, stampOf, TICK_MS } from "../file-state.ts";
+import { isInAny } from "../history/before-run.ts";
+import { entryOnDisk, isBlob, SYMLINK } from "../history/git-objects.ts";
+import type { Patterns } from "../patterns.ts";
+import type { InputFiles, Listing } from "../workspace.ts";
+import { Workspace } from "../workspace.ts";
+import { filesOfInnerRepository } from "./checkout-snapshots.ts";
+import type { ForkStore } from "./fork-store.ts";
+import type { Tree } from "./tree.ts";
+import { TreeWatch } from "./tree-watch.ts";
+
+/** Past this many files, one checkout of all is quicker than fetching each. */
+const MOST_FETCHED = 300;
+
+export interface ForkPlace {
+  store: ForkStore;
+  /** Its directory's name in the store. */
+  name: string;
+  /** The files that it starts with. */
+  base: Tree;
+  /** The workspace that it was made from, and the top of that one's repository. */
+  caller: Workspace;
+  callerTop: string;
+}
+
+/**
+ * A fork's copy of a workspace. At first its directory is empty, and a file appears there when flowtape asks for its
+ * path, which is all that a replay needs. `complete` checks out the rest, before anything else gets to see the directory.
+ */
+export class ForkWorkspace extends Workspace {
+  /** The copy of the caller's whole repository. Paths in trees are relative to it. */
+  readonly top: string;
+  readonly place: ForkPlace;
+  /** The way from `top` to `root`. */
+  readonly inside: string;
+  /** For each path that is or was on disk: its stamp when its content was last stored, or NaN if it is gone. */
+  readonly #stamps = new Map<string, number>();
+  readonly #noting = new Set<Set<string>>();
+  #latest: Tree;
+  #isComplete = false;
+  /** Called once all files are there. */
+  onComplete: (() => void) | undefined;
+
+  constructor(place: ForkPlace) {
+    const { store, name, caller, callerTop } = place;
+    const top = join(store.directory, name);
+    const inside = pathWithin(callerTop, realpathSync(caller.root)) ?? "";
+    const root = join(top, inside);
+    super(root, {
+      runsDirectory: join(store.directory, ".state", name),
+      reserved: caller.reserved.map((path) => join(root, path)),
+    });
+    mkdirSync(root, { recursive: true });
+    this.top = top;
+    this.inside = inside;
+    this.place = place;
+    this.#latest = place.base;
+  }
+
+  get isComplete(): boolean {
+    return this.#isComplete;
+  }
+
+  /** A path of a tree, relative to `root`. */
+  fromTop(path: string): string {
+    return this.inside === "" ? path : posix.relative(this.inside, path);
+  }
+
+  override absolute(path: string): string {
+    if (!this.#isComplete) {
+      const inTree = posix.join(this.inside, path);
+      this.#fetch([...ancestorsOf(inTree), this.place.base.directories.get(inTree) ?? inTree]);
+    }
+    return join(this.root, path);
+  }
+
+  override list(patterns: Patterns, listing: Listing = {}): Map<string, Stats> {
+    if (!this.#isComplete) {
+      const { base } = this.place;
+      this.#fetch(
+        patterns.included.flatMap((pattern) => [
+          ...ancestorsOf(posix.join(this.inside, pattern.base)),
+          ...base.matching(pattern, this.inside),
+        ]),
+      );
+    }
+    return super.list(patterns, listing);
+  }
+
+  /** Git-ignored files come from the caller when a task names them, as they do in a scratch copy. */
+  override hashInputs(patterns: Patterns): InputFiles {
+    const { caller, callerTop, base, store } = this.place;
+    const lacking = [...caller.hashInputs(patterns).hashes.keys()].filter(
+      (path) => !base.entries.has(posix.join(this.inside, path)) && !lookAt(join(this.root, path)),
+    );
+    if (lacking.length > 0) {
+      const asked = lacking.map((path) => `${posix.join(this.inside, path)}\0`).join("");
+      const git = store.gitIn(callerTop, "none").with({ GIT_LITERAL_PATHSPECS: "0" });
+      const ignored = orNothing(() => git.run(["check-ignore", "--no-index", "-z", "--stdin"], asked).toString());
+      for (const path of ignored?.split("\0").filter(Boolean) ?? []) this.bringIgnored(this.fromTop(path));
+    }
+    return super.hashInputs(patterns);
+  }
+
+  bringIgnored(path: string): void {
+    if (this.isAdopted(path) || lookAt(this.absolute(path))) return;
+    this.adopt([path], { fetch: false });
+    copyEntry(realpathSync(this.place.caller.absolute(path)), this.absolute(path));
+  }
+
+  override lend<Context extends { cwd: string }>(context: Context): Context {
+    if (this.#isComplete) return context;
+    const get = () => {
+      this.complete();
+      return this.root;
+    };
+    return Object.defineProperty({ ...context }, "cwd", { get, enumerable: true });
+  }
+
+  #fetch(paths: readonly string[]): void {
+    const { base, store, callerTop } = this.place;
+    const wanted = [...new Set(paths)].flatMap((path) => {
+      const entry = this.#stamps.has(path) ? undefined : base.entries.get(path);
+      return entry ? [{ path, entry }] : [];
+    });
+    // What a symlink leads to has to be there as well.
+    if (wanted.length > MOST_FETCHED || wanted.some(({ entry }) => entry.mode === SYMLINK)) {
+      this.complete();
+      return;
+    }
+    unobserved(() => {
+      const atHand = wanted.map(({ path, entry }) => {
+        const content = orNothing(() => readFileSync(join(callerTop, path)));
+        return content && isBlob(content, entry.id) ? content : undefined;
+      });
+      const stored = store.git.contents(wanted.flatMap(({ entry }, at) => (atHand[at] ? [] : entry)));
+      for (const [at, { path, entry }] of wanted.entries()) {
+        const absolute = join(this.top, path);
+        mkdirSync(dirname(absolute), { recursive: true });
+        writeFileSync(absolute, atHand[at] ?? (stored.get(entry.id) as Buffer), {
+          mode: entry.mode === "100755" ? 0o777 : 0o666,
+        });
+        this.#stamps.set(path, stampWithInode(lookAt(absolute)));
+      }
+    });
+  }
+
+  override complete(): void {
+    if (this.#isComplete) return;
+    const { store, name, base } = this.place;
+    unobserved(() => {
+      const git = store.gitIn(this.top, name);
+      const missing = [...base.entries.keys()].filter((path) => !this.#stamps.has(path));
+      git.run(["read-tree", base.id]);
+      git.run(["checkout-index", "--index", "--force", "-z", "--stdin"], [...missing, ""].join("\0"));
+      this.#isComplete = true;
+      this.linkPackages();
+      const stats = missing.map((path) => lookAt(`${this.top}/${path}`));
+      for (const [at, path] of missing.entries()) this.#stamps.set(path, stampWithInode(stats[at]));
+      letClockTick(stats);
+    });
+    this.onComplete?.();
+  }
+
+  linkPackages(): void {
+    const { base, callerTop, caller } = this.place;
+    if (caller instanceof ForkWorkspace) caller.linkPackages();
+    const manifests = [...base.entries.keys()].filter(
+      (path) => path === "package.json" || path.endsWith("/package.json"),
+    );
+    for (const directory of new Set([".", this.inside, ...manifests.map((path) => posix.dirname(path))])) {
+      if (existsSync(join(callerTop, directory, "node_modules")))
+        mkdirSync(join(this.top, directory), { recursive: true });
+      linkModules(join(callerTop, directory), join(this.top, directory));
+    }
+  }
+
+  /** From now on, each snapshot adds to the result the paths that were written, whether or not that changed them. */
+  noteWrites(): Set<string> {
+    const written = new Set<string>();
+    this.#noting.add(written);
+    return written;
+  }
+
+  stopNoting(written: Set<string>): void {
+    this.#noting.delete(written);
+  }
+
+  override watchUnignored(): TreeWatch {
+    return new TreeWatch(this);
+  }
+
+  /** Stores its files as they are now. */
+  snapshot(): Tree {
+    return unobserved(() => {
+      const { store, name, base } = this.place;
+      if (!this.#isComplete) this.#fetchIgnoreFiles();
+      const untracked = store
+        .gitIn(this.top, this.#isComplete ? name : "none")
+        .fields(["ls-files", "-z", "--others", "--exclude-standard", "--exclude=node_modules"])
+        .flatMap((path) => (path.endsWith("/") ? filesOfInnerRepository(this.top, path) : path))
+        .filter((path) => !this.isReserved(this.fromTop(path)));
+      for (const path of untracked) if (!this.#stamps.has(path)) this.#stamps.set(path, Number.NaN);
+      // A file that took the place of a directory hides what was in it, also if it is a link to those files.
+      const replaced = untracked.filter((path) => base.directories.has(path));
+      const written = new Map<string, Stats | undefined>();
+      for (const [path, known] of this.#stamps) {
+        const found =
+          replaced.length > 0 && isInAny(replaced, posix.dirname(path)) ? undefined : lookAt(`${this.top}/${path}`);
+        const stats = found?.isFile() || found?.isSymbolicLink() ? found : undefined;
+        if (Object.is(stampWithInode(stats), known)) continue;
+        written.set(path, stats);
+        this.#stamps.set(path, stampWithInode(stats));
+      }
+      if (written.size > 0) {
+        const files = [...written].map(
+          ([path, stats]) => [path, stats ? entryOnDisk(join(this.top, path), stats) : null] as const,
+        );
+        this.#latest = this.#latest.with(files);
+        if (this.#isComplete) letClockTick([...written.values()]);
+      }
+      for (const noted of this.#noting) for (const path of written.keys()) noted.add(path);
+      return this.#latest;
+    });
+  }
+
+  /** Git must find every `.gitignore` on the way to a new file. */
+  #fetchIgnoreFiles(): void {
+    const present = readdirSync(this.top, { recursive: true, withFileTypes: true }).filter((entry) =>
+      entry.isDirectory(),
+    );
+    const directories = present.map(({ parentPath, name }) => pathWithin(this.top, join(parentPath, name)) as string);
+    this.#fetch(["", ...directories].map((directory) => posix.join(directory, ".gitignore")));
+  }
+}
+
+/** A file that is put in place by a rename has another inode, even within one tick of the clock. */
+function stampWithInode(stats: Stats | undefined): number {
+  return stats ? stampOf(stats) + stats.ino * Math.E : Number.NaN;
+}
+
+/** Waits until a write to any of these files would give it another time. */
+function letClockTick(files: readonly (Stats | undefined)[]): void {
+  const newest = files.reduce((latest, stats) => Math.max(latest, stats?.ctimeMs ?? 0), 0);
+  const wait = Math.min(TICK_MS, newest + TICK_MS - now());
+  if (wait > 0) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, wait);
+}

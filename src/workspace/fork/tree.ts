@@ -1,0 +1,69 @@
+import { posix } from "node:path";
+import type { Entry, GitObjects, NewCommit } from "../history/git-objects.ts";
+import type { Pattern } from "../patterns.ts";
+
+/** The files of a workspace at one moment, as a git tree. */
+export class Tree {
+  readonly id: string;
+  readonly #git: GitObjects;
+  readonly #matches = new Map<string, string[]>();
+  #entries: Map<string, Entry> | undefined;
+  #directories: Map<string, string> | undefined;
+
+  constructor(git: GitObjects, id: string, entries?: Map<string, Entry>) {
+    this.#git = git;
+    this.id = id;
+    this.#entries = entries;
+  }
+
+  /** The tree with these files written or removed. */
+  with(files: NewCommit["files"]): Tree {
+    return new Tree(this.#git, this.#git.writeTree(this.id, files));
+  }
+
+  get entries(): ReadonlyMap<string, Entry> {
+    this.#entries ??= parseEntries(this.#git.fields(["ls-tree", "-r", "-z", this.id]), { idAt: 2 });
+    return this.#entries;
+  }
+
+  /** Each directory, with one of the files below it. */
+  get directories(): ReadonlyMap<string, string> {
+    if (!this.#directories) {
+      this.#directories = new Map();
+      for (const path of this.entries.keys()) {
+        let end = path.lastIndexOf("/");
+        for (; end > 0 && !this.#directories.has(path.slice(0, end)); end = path.lastIndexOf("/", end - 1))
+          this.#directories.set(path.slice(0, end), path);
+      }
+    }
+    return this.#directories;
+  }
+
+  /** The files that a pattern matches, and one file of each directory that it matches. It is relative to `directory`. */
+  matching(pattern: Pattern, directory: string): string[] {
+    let found = this.#matches.get(pattern.glob);
+    if (!found) {
+      const base = posix.join(directory, pattern.base);
+      const start = base === "." ? "" : `${base}/`;
+      const fits = (path: string) =>
+        path === base ||
+        (path.startsWith(start) && pattern.matches(posix.join(pattern.base, path.slice(start.length))));
+      const isBelow = start === "" || this.directories.has(base);
+      const inDirectories = [...(isBelow ? this.directories : [])].flatMap(([path, file]) => (fits(path) ? file : []));
+      found = isBelow ? [...[...this.entries.keys()].filter(fits), ...inDirectories] : [base];
+      this.#matches.set(pattern.glob, found);
+    }
+    return found;
+  }
+}
+
+/** Reads what `ls-tree` or `ls-files --stage` lists. */
+export function parseEntries(lines: readonly string[], { idAt }: { idAt: number }): Map<string, Entry> {
+  const entries = new Map<string, Entry>();
+  for (const line of lines) {
+    const tab = line.indexOf("\t");
+    const words = line.slice(0, tab).split(" ");
+    entries.set(line.slice(tab + 1), { mode: words[0] as string, id: words[idAt] as string });
+  }
+  return entries;
+}

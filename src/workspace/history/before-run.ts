@@ -1,0 +1,76 @@
+import { join, posix } from "node:path";
+import { pathWithin } from "../../core/fs/paths.ts";
+import { isDeck, MANIFEST_FILE } from "../../tape/deck.ts";
+import { commitIdentity } from "../../tape/git-record.ts";
+import { gitPaths } from "../git.ts";
+import type { Commit, GitObjects } from "./git-objects.ts";
+import type { GitState, Repository } from "./repository.ts";
+
+/** How many commits back a deck's own are looked for. */
+export const DEEPEST_SEARCH = 2000;
+
+/** What a deck's recording has left in the user's history, and a copy must not start with. */
+export interface Traces {
+  /** By `commitIdentity`. */
+  commits: ReadonlySet<string>;
+  /** The branches and tags that it made, each with the branch from which it started. */
+  refs: ReadonlyMap<string, string | undefined>;
+}
+
+/**
+ * A state as it would be had the run never been recorded. The run's own commits are left out, since it will make them
+ * again. So are the latest ones that only change decks, so that committing tapes changes nothing that a task sees.
+ */
+export function stateBeforeRun(git: GitObjects, state: GitState, traces: Traces, decks: readonly string[]): GitState {
+  const depth = traces.commits.size > 0 ? DEEPEST_SEARCH : decks.length > 0 ? 50 : 0;
+  const history = state.head && depth > 0 ? git.log(["--first-parent", `--max-count=${depth}`], [state.head]) : [];
+  const isOwn = (commit: Commit) => traces.commits.has(commitIdentity(commit));
+  const changesOf = ({ id, parents }: Commit) => git.changes(parents[0], id);
+  const onlyChangesDecks = (commit: Commit) => {
+    const changes = commit.parents.length === 1 && decks.length > 0 ? changesOf(commit) : [];
+    return changes.length > 0 && changes.every(({ path }) => isInAny(decks, path));
+  };
+
+  let count = history.findLastIndex(isOwn) + 1;
+  const kept = history
+    .slice(0, count)
+    .filter((commit) => !isOwn(commit) && !onlyChangesDecks(commit))
+    .reverse();
+  while (kept.length === 0 && history[count] && onlyChangesDecks(history[count] as Commit)) count++;
+  const base = count === 0 ? state.head : history[count - 1]?.parents[0];
+  const again = kept.map((commit, at) => ({
+    ...commit,
+    tree: undefined,
+    parents: at > 0 ? [at - 1] : base === undefined ? [] : [base],
+    files: changesOf(commit).map(({ path, after }) => [path, after] as const),
+  }));
+  const head = git.write(again).at(-1) ?? base;
+
+  let { branch } = state;
+  for (const _ of traces.refs) if (branch !== undefined && traces.refs.has(branch)) branch = traces.refs.get(branch);
+  if (head === undefined) branch ??= "refs/heads/main";
+  const refs = new Map(
+    [...state.refs].filter(([name]) => !traces.refs.has(name) && name !== "refs/stash" && name !== branch),
+  );
+  if (branch !== undefined && head !== undefined) refs.set(branch, head);
+  return { head, branch, refs, staged: new Map([...state.staged].filter(([path]) => !isInAny(decks, path))) };
+}
+
+/** Whether a path is, or lies in, one of these directories. */
+export function isInAny(directories: readonly string[], path: string): boolean {
+  return directories.some((directory) => path.startsWith(directory) && (path[directory.length] ?? "/") === "/");
+}
+
+/** The decks among the files of a working tree, and `own`, which may not exist yet. */
+export function decksAmong(top: string, paths: readonly string[], own: string | undefined): string[] {
+  const named = paths.filter((path) => path.endsWith(`/${MANIFEST_FILE}`)).map((path) => posix.dirname(path));
+  return [...new Set([...named.filter((path) => isDeck(join(top, path))), (own && pathWithin(top, own)) || []].flat())];
+}
+
+export function decksOf({ top }: Repository, own: string | undefined): string[] {
+  return decksAmong(
+    top,
+    gitPaths(top, "ls-files", "-z", "-co", "--exclude-standard", "--", `*/${MANIFEST_FILE}`) ?? [],
+    own,
+  );
+}

@@ -1,0 +1,193 @@
+import { appendFileSync, copyFileSync, existsSync, mkdirSync, readdirSync, realpathSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { lookAt } from "../file-state.ts";
+import { git } from "../git.ts";
+import type { Entry } from "./git-objects.ts";
+import { GitObjects } from "./git-objects.ts";
+
+/** Where a repository stands. */
+export interface GitState {
+  /** Undefined before the first commit. */
+  head: string | undefined;
+  /** The full name of the branch. Undefined when HEAD is detached. */
+  branch: string | undefined;
+  refs: ReadonlyMap<string, string>;
+  /** The paths at which the index differs from HEAD. */
+  staged: ReadonlyMap<string, Entry | null>;
+}
+
+/** The settings that a copy takes over from its original, so that git behaves alike in both. */
+const INHERITED =
+  /^(user\.(name|email)|core\.(autocrlf|eol|excludesfile|filemode|ignorecase|symlinks|precomposeunicode)|extensions\.objectformat)$/;
+
+export class Repository {
+  /** The top of its working tree. */
+  readonly top: string;
+  readonly git: GitObjects;
+  /** Its `.git`. Linked worktrees each have their own, and share the `common` one. */
+  readonly directory: string;
+  readonly common: string;
+  #hidden: readonly string[] = [];
+  #settings: Map<string, string> | undefined;
+  #known: { signature: string; watched: string[]; state: GitState } | undefined;
+
+  constructor(top: string, directory = join(top, ".git"), common = directory) {
+    this.top = top;
+    this.directory = directory;
+    this.common = common;
+    this.git = new GitObjects(top, { GIT_DIR: directory, GIT_WORK_TREE: top, GIT_LITERAL_PATHSPECS: "1" });
+  }
+
+  /** Undefined for a directory that is in no repository, or that its repository ignores. */
+  static around(directory: string): Repository | undefined {
+    const asked = ["--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"];
+    const [top, own, common] = git(directory, "rev-parse", ...asked)?.split("\n") ?? [];
+    if (top === undefined) return undefined;
+    const isIgnored = resolve(top) !== realpathSync(directory) && git(directory, "check-ignore", ".") !== undefined;
+    return isIgnored ? undefined : new Repository(resolve(top), own, common);
+  }
+
+  get settings(): ReadonlyMap<string, string> {
+    this.#settings ??= new Map(
+      this.git
+        .fields(["config", "-z", "--list"])
+        .map((field) => field.split("\n") as [string, string])
+        .filter(([name, value]) => INHERITED.test(name) && value !== undefined),
+    );
+    return this.#settings;
+  }
+
+  get identity(): Record<string, string> {
+    return Object.fromEntries([...this.settings].filter(([name]) => name.startsWith("user.")));
+  }
+
+  /** The directories, such as decks, that are not in the working tree and that git does not report as deleted. */
+  get hidden(): readonly string[] {
+    return this.#hidden;
+  }
+
+  /** It gives the same object until something changes, and then runs git. */
+  state(): GitState {
+    if (this.#known && signatureOfAll(this.#known.watched) === this.#known.signature) return this.#known.state;
+    const watched = this.#watched();
+    const signature = signatureOfAll(watched);
+    const listed = (...args: string[]) => this.git.run(args, undefined, { allowsOne: true }).toString().split("\n");
+    const refs = new Map(
+      listed("show-ref", "--head").flatMap((line) => (line ? [line.split(" ").reverse() as [string, string]] : [])),
+    );
+    const head = refs.get("HEAD");
+    refs.delete("HEAD");
+    const staging = ["diff-index", "--cached", "--ita-invisible-in-index", head ?? this.git.emptyTree()];
+    const staged = new Map(this.git.listedChanges(staging).map(({ path, after }) => [path, after]));
+    const state = { head, branch: listed("symbolic-ref", "--quiet", "HEAD")[0] || undefined, refs, staged };
+    this.#known = { signature, watched, state };
+    return state;
+  }
+
+  /** Git replaces a file by renaming another onto it, so every change shows in one of these. */
+  #watched(): string[] {
+    const refs = join(this.common, "refs");
+    const below = readdirSync(refs, { recursive: true, withFileTypes: true }).filter((entry) => entry.isDirectory());
+    return [
+      ...["HEAD", "index"].map((name) => join(this.directory, name)),
+      ...["packed-refs", "reftable", "refs"].map((name) => join(this.common, name)),
+      ...below.map(({ parentPath, name }) => join(parentPath, name)),
+    ];
+  }
+
+  /** Moves the refs, HEAD and the index, and leaves the files alone. Only for a repository that flowtape owns. */
+  moveTo(state: GitState): void {
+    const before = this.state();
+    const refs = new Map(state.refs);
+    if (state.branch !== undefined && state.head !== undefined) refs.set(state.branch, state.head);
+    else if (state.branch !== undefined) refs.delete(state.branch);
+    const gone = [...before.refs.keys()].filter((name) => !refs.has(name));
+    const moved = [...refs].filter(([name, id]) => before.refs.get(name) !== id);
+    // Two steps, since a new ref may lie below the name of one that goes.
+    for (const lines of [gone.map((name) => `delete ${name}\n`), moved.map(([name, id]) => `update ${name} ${id}\n`)]) {
+      if (lines.length > 0) this.git.run(["update-ref", "--no-deref", "--stdin"], lines.join(""));
+    }
+    if (state.branch === undefined) this.git.run(["update-ref", "--no-deref", "HEAD", state.head as string]);
+    else if (state.branch !== before.branch) this.git.run(["symbolic-ref", "HEAD", state.branch]);
+    this.fillIndex(state);
+  }
+
+  /** Makes the index that of `head`, with the `staged` files. */
+  fillIndex({ head, staged }: Pick<GitState, "head" | "staged">): void {
+    this.git.run(["read-tree", ...(head === undefined ? ["--empty"] : ["--reset", head])]);
+    this.stage(staged, head);
+    this.#skipHidden();
+  }
+
+  /** `anyId` shows how long this repository's ids are. */
+  stage(entries: ReadonlyMap<string, Entry | null>, anyId: string | undefined): void {
+    const none = "0".repeat(anyId?.length ?? 40);
+    const lines = [...entries]
+      .sort(([, a], [, b]) => Number(a !== null) - Number(b !== null))
+      .map(([path, entry]) => `${entry?.mode ?? 0} ${entry?.id ?? none}\t${path}\0`);
+    if (lines.length > 0) this.git.run(["update-index", "-z", "--index-info"], lines.join(""), { detached: true });
+  }
+
+  /** Keeps git from showing these directories, and linked packages. Only for a repository that flowtape owns. */
+  hide(directories: readonly string[]): void {
+    this.#hidden = directories;
+    mkdirSync(join(this.directory, "info"), { recursive: true });
+    appendFileSync(join(this.directory, "info/exclude"), `\nnode_modules\n${exclusionsFor(directories)}`);
+    if (existsSync(join(this.directory, "index"))) this.#skipHidden();
+  }
+
+  #skipHidden(): void {
+    const tracked = this.#hidden.length > 0 ? this.git.run(["ls-files", "-z", "--", ...this.#hidden]) : [];
+    if (tracked.length > 0) this.git.run(["update-index", "--skip-worktree", "-z", "--stdin"], tracked as Buffer);
+  }
+}
+
+/** The lines of an ignore file that leave out these directories. */
+export function exclusionsFor(directories: readonly string[]): string {
+  return directories.map((path) => `/${path.replace(/[\\*?[ ]/g, "\\$&").replaceAll("\n", "?")}/\n`).join("");
+}
+
+function signatureOfAll(paths: string[]): string {
+  return paths
+    .map((path) => lookAt(path))
+    .map((stats) => stats && `${stats.ctimeMs} ${stats.ino} ${stats.size}`)
+    .join();
+}
+
+interface NewRepository {
+  /** The repository whose settings, ignore rules and cut-off history it takes over. */
+  like: Repository | undefined;
+  /** The object directories that it reads from. */
+  borrows: readonly string[];
+  settings?: Record<string, string>;
+  state?: GitState;
+}
+
+/** Writes a repository's directory. That is much quicker than `git init`, `git config` and `git update-ref`. */
+export function createGitDirectory(directory: string, { like, borrows, settings, state }: NewRepository): void {
+  for (const name of ["objects/info", "refs", "info"]) mkdirSync(join(directory, name), { recursive: true });
+  const all = {
+    "core.repositoryformatversion": "1",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    ...Object.fromEntries(like?.settings ?? []),
+    ...settings,
+  };
+  const files = {
+    config: configText(all),
+    HEAD: state && state.branch === undefined ? `${state.head}\n` : `ref: ${state?.branch ?? "refs/heads/main"}\n`,
+    "packed-refs": [...(state?.refs ?? [])].map(([name, id]) => `${id} ${name}\n`).join(""),
+    "objects/info/alternates": borrows.map((path) => `${path}\n`).join(""),
+  };
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(directory, name), text);
+  for (const name of like ? ["shallow", "info/exclude"] : []) {
+    const original = join((like as Repository).common, name);
+    if (existsSync(original)) copyFileSync(original, join(directory, name));
+  }
+}
+
+export function configText(settings: Record<string, string>): string {
+  return Object.entries(settings)
+    .map(([name, value]) => `[${name.replace(".", "]\n")} = ${JSON.stringify(value)}\n`)
+    .join("");
+}

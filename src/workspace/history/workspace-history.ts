@@ -1,0 +1,101 @@
+import type { Scope } from "../../core/scope.ts";
+import type { Tape } from "../../tape/format.ts";
+import type { GitRecord } from "../../tape/git-record.ts";
+import { commitIdentity } from "../../tape/git-record.ts";
+import type { GitState, Repository } from "./repository.ts";
+
+/** An attempt that is running, and the state from which its changes count. */
+export interface HistoryWatch {
+  since: GitState | undefined;
+  readonly key: string;
+  readonly outer: HistoryWatch | undefined;
+}
+
+/** The git repository of one workspace through a run: which attempt changed it, and which played commits it lacks. */
+export class WorkspaceHistory {
+  /** False in the user's own repository, which a replay leaves alone. */
+  readonly isOwned: boolean;
+  /** What made commits that a replay has left out here. Nothing may then really run. */
+  lacking: string | undefined;
+  /** Some of its commits were played, and not made in this run. */
+  hasPlayed = false;
+  /** A task has really run here. */
+  hasHadAttempts = false;
+  /** What the deck's tapes did in git, less what this run has played so far. Forks share it with their run. */
+  readonly traces: { commits: Set<string>; refs: Map<string, string | undefined> };
+  /** Variables for the programs that tasks start, given those that they have. */
+  childVariables: Scope["childVariables"];
+  readonly #find: () => Repository | undefined;
+  readonly #watches = new Set<HistoryWatch>();
+  #found: { repository: Repository | undefined } | undefined;
+
+  constructor(find: () => Repository | undefined, { isOwned, traces }: Pick<WorkspaceHistory, "isOwned" | "traces">) {
+    this.#find = find;
+    this.isOwned = isOwned;
+    this.traces = traces;
+  }
+
+  get repository(): Repository | undefined {
+    this.#found ??= { repository: this.#find() };
+    return this.#found.repository;
+  }
+
+  /** Whether `repository` has been asked for, so that it may have changed. */
+  get isOpen(): boolean {
+    return this.#found !== undefined;
+  }
+
+  /** Whether an attempt is running in this workspace. */
+  get isWatched(): boolean {
+    return this.#watches.size > 0;
+  }
+
+  watch(key: string, outer: HistoryWatch | undefined): HistoryWatch {
+    this.hasHadAttempts = true;
+    const watch = { key, outer, since: this.repository?.state() };
+    this.#watches.add(watch);
+    return watch;
+  }
+
+  /**
+   * Ends a watch. If its attempt `mayHaveChanged` the repository, it gets all changes that no other has got, and `others`
+   * are the attempts that could have made them as well.
+   */
+  endWatch(
+    watch: HistoryWatch,
+    mayHaveChanged: boolean,
+  ): { before: GitState; after: GitState; others: string[] } | undefined {
+    this.#watches.delete(watch);
+    const [before, after] = [watch.since, mayHaveChanged ? this.repository?.state() : undefined];
+    if (!before || !after || before === after) return undefined;
+    return { before, after, others: this.accountedFor(watch.outer) };
+  }
+
+  /** The changes so far are no doing of the attempts that are running, but for `inside` and those around it. */
+  accountedFor(inside: HistoryWatch | undefined): string[] {
+    const others = new Set(this.#watches);
+    for (let outer = inside; outer; outer = outer.outer) others.delete(outer);
+    for (const other of others) other.since = this.repository?.state();
+    return [...others].map(({ key }) => key);
+  }
+
+  /** Notes that the run has got past a tape with this record. */
+  passed({ commits = [], refs = [] }: GitRecord): void {
+    for (const commit of commits) this.traces.commits.delete(commitIdentity(commit));
+    for (const { name } of refs) this.traces.refs.delete(name);
+  }
+}
+
+export function tracesOf(tapes: readonly Tape[]): WorkspaceHistory["traces"] {
+  const traces: WorkspaceHistory["traces"] = { commits: new Set(), refs: new Map() };
+  for (const { attempts, supersededCommits = [], fork } of tapes) {
+    for (const identity of supersededCommits) traces.commits.add(identity);
+    for (const { git } of attempts) {
+      for (const commit of git?.commits ?? []) traces.commits.add(commitIdentity(commit));
+      // A fork's branches and tags never reach the user's repository.
+      for (const { name, isNew } of fork === undefined ? (git?.refs ?? []) : [])
+        if (isNew) traces.refs.set(name, git?.branch);
+    }
+  }
+  return traces;
+}
