@@ -68,7 +68,9 @@ test("a task's miss and a request's miss each propose their remedy once", async 
 
 test("a miss by the host alone points at the base URL", () => {
   const explain = (url) =>
-    explainMiss({ method: "GET", url }, [{ method: "GET", url: "http://localhost/v1/models" }], new Set()).join("\n");
+    explainMiss({ method: "GET", url }, [{ method: "GET", url: "http://localhost/v1/models" }], new Set(), {
+      remedy: "record it",
+    }).join("\n");
   expect(explain("https://api.openai.com/v1/models")).toContain("another base URL");
   expect(explain("http://localhost/v1/files")).not.toContain("another base URL");
 });
