@@ -268,6 +268,21 @@ describe("what lies inside a task", () => {
     expect(await statuses()).toEqual({ edit: "changed line.cjs doc.txt" });
   });
 
+  test("freshness and a strict replay agree on an agent whose file has changed under its tape", async () => {
+    const { project, cli } = await recordedPipeline({
+      "doc.txt": "first\n",
+      "agent.cjs": 'require("node:fs").writeFileSync("doc.txt", "replaced\\n");',
+      "flowtape.config.json": { agents: { own: { type: "command", command: ["node", "agent.cjs"] } } },
+      "flow.ts":
+        'import { agentTask } from "flowtape";\nconst edit = agentTask("edit", { agent: "own", instructions: "Edit", changes: ["doc.txt"] });\nexport const post = () => edit();',
+    });
+    const codes = async () => [(await cli("freshness")).code, (await cli("run flow.ts:post --replay --strict")).code];
+    expect(await codes()).toEqual([0, 0]);
+    project.write({ "doc.txt": "mine\n" });
+    expect(await codes()).toEqual([1, 1]);
+    expect(project.read("doc.txt")).toBe("mine\n");
+  });
+
   test("an agent's git-ignored script is compared where it was recorded, and a clone replays without it", async () => {
     const { project, statuses } = await recordedPipeline({
       ".gitignore": "node_modules\nbuilt\n",

@@ -59,7 +59,7 @@ export function patternNames(wrapped: SyntaxNode): string[] {
   const node = unwrap(wrapped);
   if (node.type === "Identifier") return [node.name as string];
   const targets = /^(id|left|argument|elements|properties|value|declarations|parameter|object|callee|expression)$/;
-  return [...children(node)].flatMap(([field, child]) => (targets.test(field) ? patternNames(child) : []));
+  return children(node).flatMap(([field, child]) => (targets.test(field) ? patternNames(child) : []));
 }
 
 /** The names that `node` uses and does not declare. */

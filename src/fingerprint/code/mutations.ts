@@ -8,7 +8,7 @@ const OBSERVER = /^(console|assert|expect|process|test|it|describe)$/;
 
 /** The statements of `scope` that change `name`, such as `RULES.push(…)`, also through a helper or an alias. */
 export function statementsChanging(scope: SyntaxNode, name: string): SyntaxNode[] {
-  return [...children(scope)]
+  return children(scope)
     .map(([, statement]) => statement)
     .filter((statement) => !isFunction(statement) && new ChangeSearch(scope).within(statement, name));
 }
@@ -27,7 +27,7 @@ export function reads(node: SyntaxNode, name: string): boolean {
   if (node.type === "Identifier") return node.name === name;
   if (node.type === "ExpressionStatement" && changedBy(unwrap(node.expression as SyntaxNode)).includes(name))
     return false;
-  return [...children(node)].some(([, child]) => reads(child, name));
+  return children(node).some(([, child]) => reads(child, name));
 }
 
 class ChangeSearch {
@@ -41,7 +41,7 @@ class ChangeSearch {
   /** Whether running `node` changes `name`. */
   within(node: SyntaxNode, name: string): boolean {
     if (changedBy(node).includes(name) || this.#byCall(node, name) || this.#byAlias(node, name)) return true;
-    return [...children(node)].some(([field, child]) => {
+    return children(node).some(([field, child]) => {
       if (declaredIn(child)?.has(name)) return false;
       // A function's body runs later, unless it is the callback of a loop.
       const runsNow = !isFunction(child) || (field === "arguments" && methodName(node) === "forEach");

@@ -131,7 +131,7 @@ function declarationsOf(kind: string | undefined, file: SourceFile): ScopedNode[
   const calls = parseFile(file).calls.get(kind) ?? [];
   return calls.filter(({ node: call, scopes }) => {
     const options = unwrap((call.arguments as SyntaxNode[])[1] as SyntaxNode);
-    const names = [...children(options)].map(([, property]) => propertyName(property) ?? "");
+    const names = children(options).map(([, property]) => propertyName(property) ?? "");
     return /task$/i.test(calleeName(call, scopes)) || names.some((option) => CODE_OPTIONS.has(option));
   });
 }

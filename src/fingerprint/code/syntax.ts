@@ -63,14 +63,31 @@ function exists(node: SyntaxNode): boolean {
   return !TYPE_ONLY.test(node.type) && !node.declare && node.importKind !== "type" && node.exportKind !== "type";
 }
 
+type Child = readonly [field: string, node: SyntaxNode];
+
+const FIELD_RANKS = new Map(CHILD_FIELDS.map((field, rank) => [field, rank]));
+const knownChildren = new WeakMap<SyntaxNode, Child[]>();
+
+/** Those of `CHILD_FIELDS` that a node has, in that order. It has a few, so this is faster than looking for each. */
+function childFields(node: SyntaxNode): string[] {
+  return Object.keys(node)
+    .filter((field) => FIELD_RANKS.has(field))
+    .sort((a, b) => (FIELD_RANKS.get(a) as number) - (FIELD_RANKS.get(b) as number));
+}
+
 /** The nodes directly inside `node` that exist at run time, each with its field. */
-export function* children(node: SyntaxNode): Generator<[string, SyntaxNode]> {
-  for (const field of CHILD_FIELDS) {
+export function children(node: SyntaxNode): readonly Child[] {
+  let found = knownChildren.get(node);
+  if (found) return found;
+  found = [];
+  for (const field of childFields(node)) {
     const value = node[field];
     if (Array.isArray(value)) {
-      for (const child of value) if (isNode(child) && exists(child)) yield [field, child];
-    } else if (isNode(value)) yield [field, value];
+      for (const child of value) if (isNode(child) && exists(child)) found.push([field, child]);
+    } else if (isNode(value)) found.push([field, value]);
   }
+  knownChildren.set(node, found);
+  return found;
 }
 
 /** The text of a string literal, or of a template with nothing filled in. */
@@ -110,7 +127,7 @@ export function syntaxForm(wrapped: SyntaxNode): Json {
   }
   // On a parameter, `optional` is a type annotation.
   if (node.optional && node.type.endsWith("Expression")) form.optional = true;
-  for (const field of CHILD_FIELDS) {
+  for (const field of childFields(node)) {
     const value = node[field];
     if (isNode(value)) form[field] = syntaxForm(value);
     else if (Array.isArray(value)) {

@@ -81,5 +81,5 @@ export function resolveName(
 function awaits(node: SyntaxNode): boolean {
   if (isFunction(node)) return false;
   if (node.type === "AwaitExpression") return (node.argument as SyntaxNode).type !== "ImportExpression";
-  return [...children(node)].some(([, child]) => awaits(child));
+  return children(node).some(([, child]) => awaits(child));
 }

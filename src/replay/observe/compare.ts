@@ -99,8 +99,10 @@ class TapeCheck {
   #changedCode(): ReachedCode | undefined {
     const recorded = this.#observed.code;
     if (!recorded && !this.#call.declared.site) return undefined;
-    const today = this.#run.observer.codeOf(this.#call, recorded?.whole);
-    return (recorded ? recorded.hash !== today.hash : today.goesBeyondFingerprint) ? today : undefined;
+    const { observer } = this.#run;
+    const today = observer.codeHashOf(this.#call, recorded?.whole);
+    const differs = recorded ? recorded.hash !== today.hash : today.goesBeyondFingerprint;
+    return differs ? observer.codeOf(this.#call, recorded?.whole) : undefined;
   }
 
   /** The hashes that were kept off the tape. Undefined unless this checkout recorded it. */

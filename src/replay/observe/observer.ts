@@ -2,13 +2,16 @@ import { statSync } from "node:fs";
 import type { RunContext } from "../../context/run-context.ts";
 import type { TaskCall } from "../../context/task-backend.ts";
 import { pathWithin } from "../../core/fs/paths.ts";
+import { sha256 } from "../../core/hash.ts";
 import type { ActivityListener, Caller, FileAccess } from "../../core/process/activity.ts";
 import { processWide } from "../../core/scope.ts";
 import { plural } from "../../core/text.ts";
+import { DiskLookups } from "../../fingerprint/observed/disk-lookups.ts";
 import { ModuleGraph } from "../../fingerprint/observed/module-graph.ts";
 import { ReachedCode } from "../../fingerprint/observed/reached-code.ts";
 import { lookAt, signatureOf } from "../../workspace/file-state.ts";
 import { escapeGlob, Pattern, Patterns } from "../../workspace/patterns.ts";
+import { type CodeHash, CodeHashes } from "./code-hashes.ts";
 import { EarlierWork } from "./earlier-work.ts";
 import { ForkFiles } from "./fork-files.ts";
 import { isEnvFile, ProjectFiles } from "./project-files.ts";
@@ -65,7 +68,11 @@ export class Observer implements ActivityListener {
   readonly earlier: EarlierWork;
   readonly #outer: Observer | undefined;
   readonly #run: RunContext;
-  readonly #graph = new ModuleGraph();
+  readonly #disk = new DiskLookups();
+  readonly #graph = new ModuleGraph(this.#disk);
+  /** Absent where they would not serve another run: in a scratch copy, and in a process that runs many tests. */
+  readonly #keptHashes: CodeHashes | undefined;
+  readonly #siteKeys = new Map<unknown, string>();
   readonly #codes = new Map<unknown, Map<string, ReachedCode>>();
   readonly #ignored = new Map<unknown, Ignored | undefined>();
 
@@ -78,12 +85,19 @@ export class Observer implements ActivityListener {
     this.unshared = outer?.unshared ?? new UnsharedHashes(options.stateDirectory, options);
     this.unchecked = outer?.unchecked ?? new Set();
     this.earlier = new EarlierWork(outer?.earlier);
+    if (!outer && options.loadsModules && run.sources.root === run.projectRoot)
+      this.#keptHashes = new CodeHashes(options.stateDirectory, this.#disk);
   }
 
   /** The code that these scripts reach, as it is now. */
   codeOfScripts(scripts: readonly string[]): ReachedCode {
     const files = scripts.map((path) => this.files.absolute(path));
-    return new ReachedCode(new ModuleGraph(), { declaration: undefined, files, entries: [], isIgnored: () => false });
+    return new ReachedCode(new ModuleGraph(new DiskLookups()), {
+      declaration: undefined,
+      files,
+      entries: [],
+      isIgnored: () => false,
+    });
   }
 
   /** Undefined for a task that is not observed at all. */
@@ -121,6 +135,24 @@ export class Observer implements ActivityListener {
       known.set(whole.join("\0"), code);
     }
     return code;
+  }
+
+  /** As `codeOf`, but an earlier run's result is taken if the code is unchanged. */
+  codeHashOf(call: TaskCall, whole: readonly string[] = []): CodeHash {
+    if (!this.#keptHashes) return this.codeOf(call, whole);
+    const { site, observe } = call.declared;
+    let key = this.#siteKeys.get(site ?? observe);
+    if (key === undefined) {
+      const settings = [this.options.entries, this.#run.config.observe, observe];
+      key = sha256(JSON.stringify([site && [call.kind, site.files], settings]));
+      this.#siteKeys.set(site ?? observe, key);
+    }
+    const files = whole.map((path) => this.files.absolute(path));
+    return this.#keptHashes.get([key, ...files].join("\0"), () => this.codeOf(call, whole));
+  }
+
+  saveCodeHashes(): void {
+    if (!this.options.writesNothing) this.#keptHashes?.save();
   }
 
   /** Hears of every access, by a task or by the flow, and remembers which modules were behind it. */
