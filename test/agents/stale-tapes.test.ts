@@ -1,0 +1,88 @@
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { TOKENS } from "./support/dialects.ts";
+import { environmentFor, PROGRAMS, programNamed, put } from "./support/programs.ts";
+import { filesIn, flowtape, project } from "./support/project.ts";
+import { startModel } from "./support/scripted-model.ts";
+
+const FLOW = `import { agentTask } from "flowtape";
+const compare = agentTask("compare", { instructions: "Compare the two notes." });
+export const job = () => compare();
+`;
+
+function configOf(program, entry) {
+  const agents = { [program.name]: { ...program.entry, requestRetries: 0, ...entry } };
+  const prices = { [program.model.replace(/.*\//, "")]: { input: 3, output: 15, cacheRead: 0.3 } };
+  return { agents, prices, defaults: { agent: program.name, model: program.model } };
+}
+
+/** Records one agent task that declares nothing. `script` gets the project's root, and gives the model's steps. */
+async function recorded(context, program, files, script) {
+  const root = project({ "flow.ts": FLOW, "flowtape.config.json": configOf(program), ...files });
+  const model = await startModel(script(root));
+  context.onTestFinished(() => model.stop());
+  const env = environmentFor(program, model.url);
+  const cli = (...args) => flowtape(root, args, env);
+  const { report, stderr } = await cli("run", "flow.ts:job", "--record");
+  expect(report, stderr).toMatchObject({ ok: true });
+  /** The tape's status, and then each path that explains it. */
+  const standing = async () => {
+    const [{ status, why }] = (await cli("freshness")).report.tapes;
+    return [status, ...new Set(why.map(({ path }) => path).sort())];
+  };
+  return { root, model, cli, standing, costUsd: report.costUsd };
+}
+
+test.concurrent.for(PROGRAMS)(
+  "$title is stale by its instruction file and by a file that it read, and pays only from the request that differs",
+  async (program, context) => {
+    const files = {
+      [program.projectFile]: "Be brief.\n",
+      "first.md": "The kettle is on the stove.\n",
+      "second.md": "The cups are on the shelf.\n",
+      "untouched.md": "Nobody reads this note.\n",
+    };
+    const { root, model, cli, standing, costUsd } = await recorded(context, program, files, (root) => [
+      { read: join(root, "first.md") },
+      { read: join(root, "second.md") },
+      { say: "They agree." },
+    ]);
+    expect(model.requests).toHaveLength(3);
+
+    put(root, { "untouched.md": "Still nobody reads it.\n" });
+    expect(await standing()).toEqual(["fresh"]);
+    put(root, { [program.projectFile]: "Be thorough.\n", "second.md": "The cups are in the sink.\n" });
+    expect(await standing()).toEqual(["changed", program.projectFile, "second.md"]);
+
+    put(root, { [program.projectFile]: files[program.projectFile] });
+    const { report, stderr } = await cli("rerecord", "--yes");
+    expect(report, stderr).toMatchObject({ ok: true, answers: { reused: 2, paid: 1 } });
+    expect(model.requests.slice(3).map(({ taken, raw }) => [taken, raw.includes("in the sink")])).toEqual([[2, true]]);
+    // Every scripted answer reports the same tokens.
+    expect(costUsd).toBeGreaterThan(0);
+    expect(report.costUsd).toBeCloseTo(costUsd / 3, 8);
+    const { attempts } = JSON.parse(filesIn(join(root, "tapes"))["job/compare/compare.json"]);
+    expect(attempts[0].usage.outputTokens).toBe(3 * TOKENS.output);
+    expect(await standing()).toEqual(["fresh"]);
+  },
+);
+
+test("Claude Code is stale by its allowed tools, and a task that ran a test suite is proved the same", async (context) => {
+  const claude = programNamed("claude");
+  const suite = (sum) => `require("node:test")("adds", () => require("node:assert").equal(1 + 1, ${sum}));\n`;
+  const { root, model, cli, standing } = await recorded(context, claude, { "test/sum.cjs": suite(2) }, () => [
+    { shell: "node --test" },
+    { say: "All pass." },
+  ]);
+  expect(model.requests[1].raw).toContain("duration_ms");
+
+  put(root, { "flowtape.config.json": configOf(claude, { allowedTools: ["Bash", "WebFetch"] }) });
+  expect(await standing()).toEqual(["changed", expect.stringContaining("agents.claude.allowedTools")]);
+  put(root, { "flowtape.config.json": configOf(claude) });
+
+  const outcome = async () => (await cli("refresh", "--all")).report.tapes;
+  expect(await outcome()).toMatchObject([{ key: "compare", outcome: "same" }]);
+  put(root, { "test/sum.cjs": suite(3) });
+  expect(await outcome()).toMatchObject([{ key: "compare", outcome: "diverged" }]);
+  expect(model.requests).toHaveLength(2);
+});
