@@ -35,17 +35,21 @@ test("the first recording goes as its page says", async () => {
 
 test("the commands of the page on stale tapes run on the README's flow", async () => {
   const flow = blocksOf("README.md").find(({ language }) => language === "ts").code;
-  const project = createProject({ "flow.ts": flow, "src/alpha.ts": "" });
+  const project = createProject({
+    "flow.ts": flow,
+    "llm.ts": "export const ask = (prompt: string) => prompt;",
+    "prompts/announce.md": "Announce these changes in one paragraph.\n",
+  });
   project.agent(() => ({ points: [] }));
   await project.cli(["run", "flow.ts:docs", "--record", "--kwargs", '{"units":["alpha"]}']);
-  project.commit().edit("flow.ts", "three points", "five points");
+  project.commit().edit("prompts/announce.md", "paragraph", "sentence");
   const figures = /\(\d+ days old, cost .*\)/;
   const shown = blocksOf("README.md").find(({ language }) => language === "console").code;
-  expect(`$ npx flowtape freshness\n${(await project.cli("freshness")).stdout}`.replace(figures, "")).toBe(
-    shown.replace(figures, ""),
-  );
+  // The reads of this test's scripted agent are a blind spot, as those of Claude Code are not.
+  const printed = (await project.cli("freshness")).stdout.replace(/^1 tape has blind spots.*\n/m, "");
+  expect(`$ npx flowtape freshness\n${printed}`.replace(figures, "")).toBe(shown.replace(figures, ""));
 
-  project.git("checkout", "flow.ts");
+  project.git("checkout", "prompts");
   for (const { code } of blocksOf("docs/stale-tapes.md")) {
     const ended = await shell(project, code);
     expect(ended, code + ended.stderr).toMatchObject({ code: 0 });
