@@ -156,7 +156,7 @@ export class TapeBackend implements TaskBackend {
     const isStale = choice.match === "stale";
     if (!enclosing && !isRequested(refresh, tape, isStale)) return false;
     const problem =
-      (hasServerChanged(decided.why)
+      (hasServerChanged(decided.why, call, run)
         ? "its MCP server has changed, and the tape holds the earlier one's answers"
         : undefined) ??
       (isStale && taken ? "another call has matched its tape" : undefined) ??
@@ -172,7 +172,7 @@ export class TapeBackend implements TaskBackend {
     const decision = decide(facts);
     if (decision.action === "record") {
       decided.action = "live";
-      return answers.live(call, choice, { asksServers: hasServerChanged(decided.why) });
+      return answers.live(call, choice, { asksServers: hasServerChanged(decided.why, call, this.#parts.run) });
     }
     if (choice.match === "borrowed") this.#countBorrowing(call, choice.indexed.tape, decided, decision);
     const indexed = choice.indexed as ReadableTape;

@@ -283,18 +283,26 @@ describe("what lies inside a task", () => {
     expect(project.read("doc.txt")).toBe("mine\n");
   });
 
-  test("an agent's git-ignored script is compared where it was recorded, and a clone replays without it", async () => {
-    const { project, statuses } = await recordedPipeline({
+  test("the git-ignored scripts of an agent and its MCP server are compared where they were recorded, and a clone replays without them", async () => {
+    const { project, cli, statuses } = await recordedPipeline({
       ".gitignore": "node_modules\nbuilt\n",
       "built/agent.cjs": 'console.log("old");',
       "flowtape.config.json": { agents: { own: { type: "command", command: ["node", "built/agent.cjs"] } } },
+      "built/server.cjs": 'console.error("old");',
       "flow.ts":
-        'import { agentTask } from "flowtape";\nconst ask = agentTask("ask", { agent: "own", instructions: "Say" });\nexport const post = () => ask();',
+        'import { agentTask } from "flowtape";\nconst mcpServers = { own: { command: "node", args: ["built/server.cjs"] } };\nconst ask = agentTask("ask", { agent: "own", instructions: "Say", mcpServers });\nexport const post = () => ask();',
     });
     const { json } = await project.commit().clone().cli("run flow.ts:post --replay --strict --json");
-    expect(json).toMatchObject({ ok: true, warnings: [expect.stringContaining("unchecked: built/agent.cjs")] });
+    expect(json).toMatchObject({
+      ok: true,
+      warnings: [expect.stringContaining("unchecked: built/agent.cjs, built/server.cjs")],
+    });
     project.edit("built/agent.cjs", "old", "new");
     expect(await statuses()).toEqual({ ask: "changed built/agent.cjs" });
+    project.edit("built/server.cjs", "old", "new");
+    expect((await cli("refresh")).json.tapes).toMatchObject([
+      { outcome: "unprovable", problem: expect.stringContaining("its MCP server has changed") },
+    ]);
   });
 });
 

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { basename, isAbsolute, resolve } from "node:path";
 import type { RunContext } from "../../context/run-context.ts";
 import type { TaskCall } from "../../context/task-backend.ts";
@@ -64,19 +65,30 @@ export function settingValue(name: string, call: TaskCall, run: RunContext): Jso
 }
 
 /** Whether a tape is stale because an MCP server has changed. Its recorded answers then say nothing about today's. */
-export function hasServerChanged(why: readonly Difference[]): boolean {
-  return why.some(({ part, path }) => part === "observed" && /^mcpServers\b/.test(path));
+export function hasServerChanged(why: readonly Difference[], { declared }: TaskCall, run: RunContext): boolean {
+  const servers = why.length > 0 ? Object.values(declared.agent?.mcpServers ?? {}) : [];
+  const scripts = servers.flatMap((how) => ("command" in how ? scriptsOf(how, run) : []));
+  return why.some(({ part, path }) => part === "observed" && (/^mcpServers\b/.test(path) || scripts.includes(path)));
 }
 
-/** Identifies the project's files that a server's command names, with the code that they import. */
-function codeHash(
-  { command, args = [] }: { command: string; args?: string[] },
-  call: TaskCall,
-  { observer, sources }: RunContext,
-) {
+interface ServerCommand {
+  command: string;
+  args?: string[];
+}
+
+function scriptsOf({ command, args = [] }: ServerCommand, { observer, sources }: RunContext): string[] {
   const located = [command, ...args].map((word) => observer.files.locate(resolve(sources.root, word)));
-  const files = located.filter(
-    (path): path is string => typeof path === "string" && /\.(\w*[jt]sx?|py|rb|sh)$/.test(path),
+  return located.filter((path): path is string => typeof path === "string" && /\.(\w*[jt]sx?|py|rb|sh)$/.test(path));
+}
+
+/**
+ * Identifies the project's files that a server's command names, with the code that they import. One that git ignores is
+ * left out, also in a clone, where it is absent. It is compared as any other ignored file is.
+ */
+function codeHash(how: ServerCommand, call: TaskCall, run: RunContext) {
+  const { observer } = run;
+  const files = scriptsOf(how, run).filter(
+    (path) => existsSync(observer.files.absolute(path)) && !observer.files.isUnshared(path),
   );
   return files.length > 0
     ? observer.codeOf({ ...call, declared: { ...call.declared, site: undefined } }, files).hash
