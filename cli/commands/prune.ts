@@ -17,7 +17,7 @@ export function define(command: Command): void {
     );
 }
 
-function describe({ deleted, tapes, exchanges, blobs, spared }: PruneReport): string {
+function describe({ deleted, tapes, exchanges, blobs, decks, spared }: PruneReport): string {
   const size = formatBytes(blobs.reduce((total, { bytes }) => total + bytes, 0));
   const calls = exchanges.reduce((total, { count }) => total + count, 0);
   const what = `${plural(tapes.length, "unused tape")}${calls > 0 ? `, ${plural(calls, "unused exchange")}` : ""} and ${plural(blobs.length, "orphan blob")} (${size})`;
@@ -25,8 +25,9 @@ function describe({ deleted, tapes, exchanges, blobs, spared }: PruneReport): st
     ...tapes.map(({ deck, id, key }) => `unused ${key} (${deck}/${id}.json)`),
     ...exchanges.map(({ deck, id, count }) => `unused ${plural(count, "exchange")} (${deck}/${id}.json)`),
     ...blobs.map(({ deck, hash }) => `orphan ${deck}/_blobs/${hash.slice(0, 2)}/${hash}`),
+    ...decks.map((deck) => `unused ${deck}, whose test file no longer exists`),
     ...spared.map(({ deck, reason }) => `spared ${deck}: ${reason}`),
-    tapes.length + calls + blobs.length === 0
+    tapes.length + calls + blobs.length + decks.length === 0
       ? "nothing to prune"
       : deleted
         ? `deleted ${what}`

@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import type { Command } from "commander";
 import { UsageError } from "../../src/core/errors.ts";
 import { formatCost, plural } from "../../src/core/text.ts";
@@ -11,6 +12,8 @@ type Flags = RerecordOptions & { json?: boolean; yes?: boolean };
 
 export function define(command: Command): void {
   withMaxAge(withDecks(command))
+    .usage("[options] [dir] [-- command...]")
+    .argument("[command...]", "after --: what runs your tests, to record their decks again")
     .option("--key <key>", "this tape, fresh or not; repeats", repeated)
     .option("--kind <kind>", "every tape of this kind; repeats", repeated)
     .option("--only <statuses>", "only tapes with these statuses, such as changed,failed", repeated)
@@ -18,9 +21,27 @@ export function define(command: Command): void {
     .option("--from-call <n>", "keep only the answers before the n-th", count)
     .option("-y, --yes", "do not ask; needed without a terminal")
     .option("--dry-run", "print the plan and stop");
-  withSpendingLimits(withRecordingFlags(command)).action((directory: string | undefined, flags: Flags) =>
-    respond(flags.json, (signal) => run(directory, flags, signal), describe),
-  );
+  withSpendingLimits(withRecordingFlags(command)).action((_directory, _words, flags: Flags) => {
+    const { directory, tests } = splitArguments(command);
+    return respond(flags.json, (signal) => run(directory, { ...flags, command: tests }, signal), describe);
+  });
+}
+
+/** Commander does not tell which arguments came after `--`, so they are counted from the end. */
+function splitArguments(command: Command): { directory?: string; tests?: string[] } {
+  const dashes = process.argv.indexOf("--");
+  const tests = dashes < 0 ? undefined : process.argv.slice(dashes + 1);
+  const [directory, ...extra] = command.args.slice(0, command.args.length - (tests?.length ?? 0));
+  if (extra.length > 0)
+    throw new UsageError(
+      "bad_options",
+      `rerecord takes one directory, and got "${extra[0]}" too\n  put -- before a test command`,
+    );
+  // `rerecord -- DIR` names a directory, as it does for every other command.
+  const isDirectory =
+    !directory && tests?.length === 1 && statSync(tests[0] as string, { throwIfNoEntry: false })?.isDirectory();
+  if (isDirectory) return { directory: tests[0] };
+  return { directory, tests: tests?.length ? tests : undefined };
 }
 
 async function run(directory: string | undefined, { json, yes, ...options }: Flags, signal: AbortSignal) {
@@ -40,11 +61,13 @@ async function run(directory: string | undefined, { json, yes, ...options }: Fla
     { ...options, signal, confirm, onEvent: progress.onEvent },
     { output: json ? "stderr" : undefined },
   ).finally(() => progress.close());
-  if (options.dryRun && report.plan.tapes.length > 0) print(planText(report.plan));
+  if (options.dryRun && (report.plan.tapes.length > 0 || report.plan.tests)) print(planText(report.plan));
   return isDeclined ? { ...report, ok: false } : report;
 }
 
-function planText({ tapes, mayFollow, leastUsd, mostUsd }: RerecordPlan): string {
+function planText({ tapes, mayFollow, leastUsd, mostUsd, tests }: RerecordPlan): string {
+  const running = `runs ${tests}, and pays for every request that has no recorded answer`;
+  if (tests && tapes.length === 0) return `no tape is known to be due\n${running}`;
   const unpriced = tapes.filter(({ costUsd }) => costUsd === null).length;
   const shown = mayFollow
     .slice(0, 20)
@@ -70,6 +93,7 @@ function planText({ tapes, mayFollow, leastUsd, mostUsd }: RerecordPlan): string
     mostUsd === null
       ? "no cost was recorded for these, so there is no estimate"
       : `estimate, by the recorded figures: at least ${formatCost(leastUsd)}, at most ${formatCost(mostUsd)}${unpriced > 0 ? ` (${plural(unpriced, "tape")} without a figure)` : ""}`,
+    ...(tests ? [running] : []),
   ].join("\n");
 }
 
@@ -111,7 +135,7 @@ async function describe({
   if (!ran)
     return [
       ...elsewhere,
-      ...(plan.tapes.length > 0
+      ...(plan.tapes.length > 0 || plan.tests
         ? ["nothing was launched"]
         : problems.length + elsewhere.length > 0
           ? []
@@ -123,7 +147,7 @@ async function describe({
   const left = runs
     .flatMap((report) => report.recorded?.unreplayable ?? [])
     .map(({ key, reason }) => `not recorded: ${key}: ${reason}`);
-  const isUnfinished = left.length > 0 || runs.some((report) => !report.ok);
+  const isUnfinished = left.length > 0 || runs.some((report) => !report.ok) || (plan.tests && problems.length > 0);
   return [
     ...changes.map(tapeDiffText),
     ...left,

@@ -30,6 +30,11 @@ export class Budget {
     return this.#costUsd;
   }
 
+  /** The budget that counts what this run and all the runs around it spend. */
+  get outermost(): Budget {
+    return this.#outer?.outermost ?? this;
+  }
+
   get launches(): number {
     return this.#launches;
   }

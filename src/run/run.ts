@@ -128,9 +128,10 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
   const unseal = policy.spends || plan.subject.sealedAlready ? undefined : seal(run.config.http);
   if (signal?.aborted) run.interrupt();
   signal?.addEventListener("abort", run.interrupt);
-  const stopWatchingForStall = onStall(() =>
-    run.abort("the flow never ended: it waits for a promise that nothing will settle"),
-  );
+  const stopWatchingForStall = onStall(() => {
+    if (!plan.subject.lastsUntilExit)
+      run.abort("the flow never ended: it waits for a promise that nothing will settle");
+  });
   try {
     prepareWorkspace(run);
     const ending = await withScope(scope, () => invocation.run(() => body(controls), run.interrupted));

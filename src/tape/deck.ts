@@ -1,5 +1,5 @@
 import { type Dirent, existsSync, readdirSync, rmSync } from "node:fs";
-import { basename, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { FlowtapeError } from "../core/errors.ts";
 import { orError, orNothing, unlessError } from "../core/fallible.ts";
 import { writeAtomically } from "../core/fs/atomic-write.ts";
@@ -208,6 +208,13 @@ export class Deck {
   /** Removes a tape, and the directories that this leaves empty. Its blobs stay. */
   remove(id: string): void {
     removeWithEmptyParents(this.pathOf(id), this.directory);
+  }
+
+  /** Removes what is left of a deck whose tapes and blobs are gone. A file that flowtape did not write stays. */
+  removeEmptied(): void {
+    const amendments = this.#amendmentSerials().map((serial) => `${AMENDMENTS_DIRECTORY}/${serial}${AMENDMENT_SUFFIX}`);
+    for (const name of [...amendments, UNDECLARED_FILE, MANIFEST_FILE, ".gitattributes"])
+      removeWithEmptyParents(join(this.directory, name), dirname(this.directory));
   }
 
   #write(name: string, content: string): void {

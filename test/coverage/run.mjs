@@ -23,6 +23,8 @@ const own = [
   "reportsDirectory=coverage/own",
   "include={src,cli}/**/*.ts",
   "exclude=**/src/view/client/**",
+  // These run only under the runners that the `runners` lane installs.
+  "exclude=**/src/runners/{jest,mocha}/**",
 ];
 run("npx", ["vitest", "run", ...own.map((setting) => `--coverage.${setting}`), ...process.argv.slice(2)], {
   FLOWTAPE_CHILD_COVERAGE: counts,

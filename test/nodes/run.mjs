@@ -1,29 +1,19 @@
 // Checks that a deck recorded on each of Node 20, 22 and 24 is fresh on the others, then runs the tests that can differ
 // by version on those that are not this one. Arguments go to Vitest. The other versions are conda-forge's builds.
 import assert from "node:assert/strict";
-import { execFileSync, spawnSync } from "node:child_process";
-import { cpSync, existsSync, mkdtempSync, rmSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { cpSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { canInstallNodes, installNode } from "./install.mjs";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
 const EXAMPLE = "docs/examples/pipeline";
 
-if (spawnSync("micromamba", ["--version"]).error) {
+if (!canInstallNodes()) {
   console.log("skipped: the other Node versions are installed with micromamba, which is not on PATH");
   process.exit(0);
-}
-
-function install(major) {
-  if (process.versions.node.startsWith(`${major}.`)) return process.execPath;
-  const prefix = join(tmpdir(), "flowtape-nodes", major);
-  if (!existsSync(join(prefix, "bin/node"))) {
-    execFileSync("micromamba", ["create", "-q", "-y", "-p", prefix, "-c", "conda-forge", `nodejs=${major}`], {
-      stdio: "inherit",
-    });
-  }
-  return join(prefix, "bin/node");
 }
 
 function run(node, args, options) {
@@ -31,7 +21,7 @@ function run(node, args, options) {
   return execFileSync(node, args, { env, encoding: "utf8", stdio: "pipe", ...options });
 }
 
-const nodes = ["20", "22", "24"].map(install);
+const nodes = ["20", "22", "24"].map(installNode);
 const versionOf = (node) => run(node, ["--version"]).trim();
 const cwd = mkdtempSync(join(tmpdir(), "flowtape-nodes-"));
 process.on("exit", () => rmSync(cwd, { recursive: true, force: true }));

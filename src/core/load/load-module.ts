@@ -20,6 +20,10 @@ const provided: Record<string, unknown> = {};
 
 const lastTexts = new Map<string, string>();
 
+export function providedModules(): Record<string, unknown> {
+  return { ...provided };
+}
+
 export function provideModule(name: string, exports: unknown): void {
   provided[name] = exports;
 }
@@ -56,7 +60,7 @@ export async function loadModule(path: string, what: string): Promise<Exports> {
 
 async function loaderFor(path: string): Promise<Jiti> {
   const { createJiti } = jitiPackage();
-  const virtualModules = { ...provided };
+  const virtualModules = providedModules();
   try {
     createRequire(path).resolve("zod");
   } catch {

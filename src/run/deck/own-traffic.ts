@@ -60,7 +60,7 @@ export class OwnTraffic {
     const id = openDeck?.trafficId ?? "";
     const isRedone = run.policy.redo?.isForced(id) === true;
     const kept = isRedone && this.#previous ? run.policy.redo?.answersKept(id, this.#previous) : undefined;
-    this.#keepsOthers = (mode !== "record" && !isRedone) || owner.sharesTrafficTape;
+    this.#keepsOthers = (mode !== "record" && !isRedone && !redo?.dropsUnplayed) || owner.sharesTrafficTape;
     this.#run = run;
     this.#log = run.answerLogs?.of(id);
 
@@ -157,13 +157,15 @@ export class OwnTraffic {
     const all = this.#isPartial ? [...new Set([...(this.#previous?.order ?? []), ...order])] : order;
     const listed = all.length > 0 ? all : undefined;
     const previous = this.#previous;
-    const isResumed = !this.#keepsOthers && previous && result.played > 0;
+    const isSame = previous && result.sent === 0 && result.played === exchangeCount(previous);
+    const drops = !this.#keepsOthers && !(isSame && this.#run.plan.redo?.dropsUnplayed);
+    const isResumed = drops && previous && result.played > 0;
     if (result.sent > 0 || isResumed) {
-      const { exchanges, usage, playedUsage, model } = result;
+      const { exchanges, usage, playedUsage, model = isResumed ? finalAttempt(previous).model : undefined } = result;
       const made = trafficTape(this.#name, { exchanges, usage: sumUsage([usage, playedUsage]), model }, listed);
       return isResumed ? { ...made, recordedAt: previous.recordedAt } : made;
     }
-    const isEmptied = !this.#keepsOthers && previous && finalAttempt(previous).exchanges;
+    const isEmptied = drops && previous && finalAttempt(previous).exchanges;
     if (isEmptied || (!previous && listed)) return trafficTape(this.#name, {}, listed);
     return previous && String(previous.order) !== String(listed) ? { ...previous, order: listed } : undefined;
   }

@@ -5,20 +5,35 @@ import { timestamp } from "../../core/clock.ts";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { byCodeUnit, toPosix } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
+import { isObject } from "../../core/json.ts";
 import { processWide } from "../../core/scope.ts";
+import type { Difference } from "../../core/types/fingerprint.ts";
 import { Deck } from "../../tape/deck.ts";
+import { TRAFFIC_KIND } from "../../tape/names.ts";
 import { makeIgnoredDirectory, STATE_DIRECTORY } from "../../workspace/workspace.ts";
 import type { RunResult } from "../report.ts";
 
+/** A tape that did not fit what its test asked for, or that the test lacks. */
+export interface Miss {
+  /** The test's name. */
+  scope: string;
+  id: string;
+  key: string;
+  kind: string;
+  why: Difference[];
+  problem?: string;
+}
+
 /** What the last run of a test file or a command took from its deck, or put there. */
 export interface DeckUsage {
-  /** Every test ran and passed, so a tape that it did not use is unused. */
+  /** No test failed, so a tape that is not among `tapes` is unused. */
   whole: boolean;
   at: string;
-  /** The ids of the tapes. */
+  /** The ids of the tapes that it used, and of those that its skipped tests may need. */
   tapes: string[];
   /** For a command: by tape id, the positions of the exchanges. */
   exchanges?: Record<string, number[]>;
+  misses?: Miss[];
 }
 
 const storedSchema = z.object({
@@ -26,6 +41,8 @@ const storedSchema = z.object({
   at: z.string(),
   tapes: z.array(z.string()),
   exchanges: z.record(z.string(), z.array(z.int())).optional(),
+  /** Each with the hash that its tape had then. */
+  misses: z.array(z.custom<Miss & { hash: string }>(isObject)).optional(),
   /** By id, the hash of each tape that the deck held when a whole run ended. */
   held: z.record(z.string(), z.string()),
   source: z.object({ path: z.string(), hash: z.string() }).optional(),
@@ -33,7 +50,7 @@ const storedSchema = z.object({
 
 /**
  * Undefined when nothing is known. A list stops being whole when a tape or the test file has changed since it was made:
- * it says nothing of what came later.
+ * it says nothing of what came later. Likewise a miss is forgotten once its tape has changed.
  */
 export function readUsage(deckDirectory: string, runsDirectory: string): DeckUsage | undefined {
   let stored: z.infer<typeof storedSchema>;
@@ -46,7 +63,9 @@ export function readUsage(deckDirectory: string, runsDirectory: string): DeckUsa
   const isCurrent = () =>
     (!source || hashOf(resolve(runsDirectory, source.path)) === source.hash) &&
     Object.entries(tapeHashes(deckDirectory)).every(([id, hash]) => held[id] === hash);
-  return { ...usage, whole: usage.whole && isCurrent() };
+  const deck = new Deck(deckDirectory);
+  const misses = usage.misses?.filter(({ id, hash }) => hashOf(deck.pathOf(id)) === hash);
+  return { ...usage, misses, whole: usage.whole && isCurrent() };
 }
 
 /** `source` is the test file. A replay may run where nothing can be written, so a failed write is ignored. */
@@ -60,6 +79,8 @@ export function writeUsage(
   const stored: z.infer<typeof storedSchema> = {
     ...usage,
     at: timestamp(),
+    // An earlier run's miss keeps the hash that it came with.
+    misses: usage.misses?.map((miss) => ({ hash: hashOf(new Deck(deckDirectory).pathOf(miss.id)), ...miss })),
     held: usage.whole ? tapeHashes(deckDirectory) : {},
     source: source === undefined ? undefined : { path: relative(runsDirectory, source), hash: hashOf(source) },
   };
@@ -88,6 +109,19 @@ export function noteUsed(deckDirectory: string, { traffic, decisions, events }: 
   // The traffic tape also holds the order of the tasks.
   if (ids.length + traffic.played + traffic.sent > 0) ids.push(traffic.id);
   for (const id of ids) tallies.get(deckDirectory)?.add(id);
+}
+
+/** The misses of one test. Only a replay has any: a run that may spend records what it lacks. */
+export function missesOf(scope: string, { report, traffic, decisions }: RunResult): Miss[] {
+  if (report.mode !== "replay") return [];
+  const ofTasks = decisions.flatMap(({ id, key, kind, match, action, why, refusedOutput }): Miss[] => {
+    const problem = refusedOutput && `its output no longer passes its checks: ${refusedOutput}`;
+    const isLacking = match === "missing" && action === "refused" && !report.ok;
+    return match === "stale" || isLacking || problem ? [{ scope, id, key, kind, why, problem }] : [];
+  });
+  const [problem] = traffic.misses;
+  const own = { scope, id: traffic.id, key: scope, kind: TRAFFIC_KIND, why: [], problem };
+  return problem === undefined ? ofTasks : [own, ...ofTasks];
 }
 
 function usagePath(deckDirectory: string, runsDirectory: string): string {

@@ -61,6 +61,8 @@ export interface Redo {
   oldest?: number;
   /** No earlier answer is given again, not even one that a failed recording has just paid for. */
   fromStart?: boolean;
+  /** A test that passes loses the exchanges that it did not make, whether or not its tape is forced. */
+  dropsUnplayed?: boolean;
 }
 
 /** The flow, test or command that is run. `ownerOf` gives the rules for its type. */
@@ -77,6 +79,8 @@ interface Subject {
   command?: string[];
   /** The caller has sealed the process already. Sealing again would overwrite the variables that tests have set. */
   sealedAlready?: boolean;
+  /** The run of a test file, which may end only as its process does. An idle process does not mean that it is stuck. */
+  lastsUntilExit?: boolean;
   /** Set before the body ends, if part of it failed or did not run. Exchanges of earlier recordings are then kept. */
   partial?: boolean;
 }

@@ -2,27 +2,16 @@ import { relative, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Plugin } from "vitest/config";
 import type { TestProject } from "vitest/node";
-import { z } from "zod";
 import { UsageError } from "../../core/errors.ts";
 import { toPosix } from "../../core/fs/paths.ts";
 import { escapeRegExp } from "../../core/text.ts";
-import { checkOptions, runOptionsSchema } from "../../run/plan/options.ts";
+import { checkOptions } from "../../run/plan/options.ts";
+import { runnerOptionsSchema } from "../shared/options.ts";
+import { decksOf } from "../shared/test-file.ts";
 import { type PluginOptions, SETTINGS, type Settings } from "./settings.ts";
 
 export { type TestCasesOptions, testCases } from "./cases.ts";
 export type { PluginOptions };
-
-const optionsSchema = runOptionsSchema
-  .pick({
-    execute: true,
-    keepFailures: true,
-    maxCost: true,
-    maxLaunches: true,
-    pace: true,
-    runsDir: true,
-    strict: true,
-  })
-  .extend({ tapes: z.string().min(1).optional(), config: z.string().min(1).optional() });
 
 const beside = (name: string) => toPosix(fileURLToPath(new URL(name, import.meta.url)));
 const SETUP_FILE = beside("setup.js");
@@ -34,7 +23,7 @@ const SETTINGS_OF = new WeakMap<TestProject, Settings>();
  * `record-missing` or `live`.
  */
 export function flowtape(options: PluginOptions = {}): Plugin {
-  checkOptions(optionsSchema, options, "the flowtape plugin");
+  checkOptions(runnerOptionsSchema, options, "the flowtape plugin");
   return {
     name: "flowtape",
     config: ({ test }) => ({
@@ -61,7 +50,7 @@ export function flowtape(options: PluginOptions = {}): Plugin {
       SETTINGS_OF.set(project, settings);
       for (const other of vitest.projects.filter((one) => one !== project)) {
         const theirs = SETTINGS_OF.get(other);
-        if (theirs?.decks === settings.decks && theirs.project && settings.project)
+        if (theirs?.project && settings.project && decksOf(theirs) === decksOf(settings))
           theirs.project.sharesDecks = settings.project.sharesDecks = true;
       }
       project.provide(SETTINGS as never, settings as never);
@@ -69,7 +58,7 @@ export function flowtape(options: PluginOptions = {}): Plugin {
   };
 }
 
-function settingsOf(project: TestProject, { tapes, ...options }: PluginOptions): Settings {
+function settingsOf(project: TestProject, options: PluginOptions): Settings {
   const { vitest, name, config } = project;
   const root = resolve(config.root);
   const configFile =
@@ -77,7 +66,7 @@ function settingsOf(project: TestProject, { tapes, ...options }: PluginOptions):
   // Since Vitest 5, a project may use the root's Vite server.
   const isOneOfMany = project.vite !== vitest.vite || (project as { sharedViteServer?: boolean }).sharedViteServer;
   // Under `--project` the other projects are not listed, so one at Vitest's own root is taken to share it.
-  const sharesDecks = tapes === undefined && root === resolve(vitest.config.root);
+  const sharesDecks = options.tapes === undefined && root === resolve(vitest.config.root);
   const flags = [
     ...(configFile && !/^vite(st)?\.config\.\w+$/.test(configFile) ? ["--config", configFile] : []),
     ...(isOneOfMany ? ["--project", name] : []),
@@ -85,8 +74,8 @@ function settingsOf(project: TestProject, { tapes, ...options }: PluginOptions):
   return {
     options,
     root,
-    decks: resolve(root, tapes ?? "tapes"),
+    cwd: process.cwd(),
     project: isOneOfMany ? { name, sharesDecks } : undefined,
-    vitest: { root: resolve(vitest.config.root), flags, cwd: process.cwd() },
+    vitest: { root: resolve(vitest.config.root), flags },
   };
 }

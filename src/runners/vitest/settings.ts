@@ -1,25 +1,13 @@
-import type { TapeOptions } from "../../run/owners/test/with-tape.ts";
+import type { RunnerOptions } from "../shared/options.ts";
+import type { TestFile } from "../shared/test-file.ts";
 
 /** The options of the plugin. Paths are relative to the Vitest project's root. */
-export interface PluginOptions
-  extends Pick<TapeOptions, "execute" | "keepFailures" | "maxCost" | "maxLaunches" | "pace" | "runsDir" | "strict"> {
-  /** The directory under which each test file has its deck. Default: `tapes`. */
-  tapes?: string;
-  /** Default: `flowtape.config.ts`, `.js`, `.json` or `.toml`. */
-  config?: string;
-}
+export interface PluginOptions extends RunnerOptions {}
 
-/** What the plugin tells each worker. Its paths are absolute. */
-export interface Settings {
-  options: Omit<PluginOptions, "tapes">;
-  root: string;
-  decks: string;
-  /** Set for one of several projects. `sharesDecks` says that another may have the same `decks`. */
-  project?: { name: string; sharesDecks: boolean };
-  /**
-   * For printing the command that runs this project's tests again: Vitest's root, its flags, and the user's directory.
-   */
-  vitest: { root: string; flags: string[]; cwd: string };
+/** What the plugin tells each worker. */
+export interface Settings extends Pick<TestFile, "options" | "root" | "cwd" | "project"> {
+  /** For printing the command that runs this project's tests again. */
+  vitest: { root: string; flags: string[] };
 }
 
 /** The key under which the settings are provided. */

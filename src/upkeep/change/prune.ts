@@ -1,9 +1,9 @@
 import { readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { writeFailure } from "../../core/errors.ts";
 import { unlessError } from "../../core/fallible.ts";
 import { TEMPORARY_FILE } from "../../core/fs/atomic-write.ts";
-import { toPosix } from "../../core/fs/paths.ts";
+import { shownPath, toPosix } from "../../core/fs/paths.ts";
 import { removeWithEmptyParents } from "../../core/fs/remove.ts";
 import { isAbandoned } from "../../core/process/owner-tag.ts";
 import { isOk } from "../../core/types/task-result.ts";
@@ -13,7 +13,7 @@ import type { Deck } from "../../tape/deck.ts";
 import { busyWith, markDeck } from "../../tape/deck-lock.ts";
 import { exchangeCount } from "../../tape/exchanges/parts.ts";
 import { contentHash } from "../../tape/lineage.ts";
-import { SCOPES_DIRECTORY } from "../../tape/names.ts";
+import { INNER_RUNS_DIRECTORY, SCOPES_DIRECTORY } from "../../tape/names.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import { requireDecks } from "../decks.ts";
 import { type Snapshot, snapshotOf } from "../read/snapshot.ts";
@@ -34,6 +34,8 @@ export interface PruneReport {
   /** How many exchanges go from each command's tape that stays. */
   exchanges: { deck: string; id: string; count: number }[];
   blobs: { deck: string; hash: string; bytes: number }[];
+  /** The decks that go whole, since their test file has been deleted. */
+  decks: string[];
   /** The decks in which something was left that might be needed, and why. */
   spared: { deck: string; reason: string }[];
 }
@@ -41,7 +43,8 @@ export interface PruneReport {
 /** Removes unused tapes and orphan blobs from the decks under `directory` (default `tapes`). */
 export async function prune(directory?: string, options: PruneOptions = {}): Promise<PruneReport> {
   const deleted = options.yes === true;
-  const report: PruneReport = { ok: true, deleted, tapes: [], exchanges: [], blobs: [], spared: [] };
+  const report: PruneReport = { ok: true, deleted, tapes: [], exchanges: [], blobs: [], decks: [], spared: [] };
+  const emptied: Deck[] = [];
   for (const deck of requireDecks(directory, options)) {
     const survey = await surveyDeck(deck, options);
     const release = deleted ? markDeck(deck, "pruning") : undefined;
@@ -52,12 +55,16 @@ export async function prune(directory?: string, options: PruneOptions = {}): Pro
     } finally {
       release?.();
     }
+    if (report.decks.includes(survey.shown)) emptied.unshift(deck);
   }
+  // A deck inside another goes first, and only after the outer one has told that its file is gone.
+  for (const deck of deleted ? emptied : []) removeDeck(deck);
   return report;
 }
 
 /** Why a tape that the deck's run does not reach might be needed all the same. */
-export function whySpared({ manifest, isWhole, findings, replay }: Survey): string | undefined {
+export function whySpared({ manifest, isWhole, isOrphan, findings, replay }: Survey): string | undefined {
+  if (isOrphan) return undefined;
   if (!manifest?.complete) return "its recording did not end";
   if (manifest.run?.ok === false) return "its last recording failed";
   if (!isWhole) return ownerOf(manifest).whyNotWhole;
@@ -79,9 +86,9 @@ function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): 
   const unreached = survey.findings.filter(({ status }) => status === "unused" || status === "unknown");
   const reason = whySpared(survey);
   const unused = reason === undefined ? unreached : [];
-  const isUnfinished = !manifest?.complete || manifest.run?.ok === false;
+  const isUnfinished = !survey.isOrphan && (!manifest?.complete || manifest.run?.ok === false);
   if (reason !== undefined && (unreached.length > 0 || isUnfinished || ownerOf(manifest).lastUsage)) spare(reason);
-  if (isUnfinished) return;
+  if (isUnfinished || !manifest) return;
 
   for (const { id } of unused) current.tapes.delete(id);
   const trimmed = (reason === undefined && options.exchanges ? survey.findings : []).flatMap(
@@ -99,6 +106,7 @@ function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): 
   }
   report.tapes.push(...unused.map(({ id, key }) => ({ deck: shown, id, key })));
   report.blobs.push(...orphans.map((hash) => ({ deck: shown, hash, bytes: statSync(deck.blobs.pathOf(hash)).size })));
+  if (survey.isOrphan && kept.length === 0) report.decks.push(shown);
   if (!report.deleted) return;
 
   // Tapes go first, so that a kill never leaves one without its blobs.
@@ -111,6 +119,17 @@ function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): 
   if (unused.length > 0 && order.length < manifest.order.length) deck.writeManifest({ ...manifest, order });
   for (const hash of orphans) removeWithEmptyParents(deck.blobs.pathOf(hash), deck.directory);
   removeLeftovers(deck);
+}
+
+function removeDeck(deck: Deck): void {
+  try {
+    deck.removeEmptied();
+  } catch (error) {
+    throw writeFailure(shownPath(deck.directory), error);
+  }
+  // A deck of inner runs leaves the directory that held it.
+  const holder = dirname(deck.directory);
+  if (basename(holder) === INNER_RUNS_DIRECTORY && readdirSync(holder).length === 0) rmdirSync(holder);
 }
 
 function sameTapes(a: Snapshot, b: Snapshot): boolean {

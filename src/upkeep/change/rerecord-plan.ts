@@ -37,6 +37,8 @@ export interface RerecordPlan {
   mostUsd: number | null;
   /** What records the decks of tests and commands that are due. flowtape never runs these itself. */
   commands: string[];
+  /** The test command that was given. It also pays for differences that no run has found yet. */
+  tests?: string;
 }
 
 export interface Selection {
@@ -173,6 +175,17 @@ export class DeckPlan {
   end(): void {
     rmSync(this.#note, { force: true });
   }
+}
+
+/** What one run must do to carry out the plans of several decks. */
+export function joinRedos(plans: readonly DeckPlan[]): Redo {
+  const parts = plans.map((plan) => plan.redo);
+  return {
+    ...parts[0],
+    forced: parts.flatMap(({ forced }) => forced),
+    spared: parts.flatMap(({ spared }) => spared),
+    kept: Object.fromEntries(parts.flatMap(({ kept }) => Object.entries(kept))),
+  };
 }
 
 export function describePlans(plans: readonly DeckPlan[], commands: string[]): RerecordPlan {

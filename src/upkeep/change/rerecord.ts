@@ -2,20 +2,20 @@ import { resolve } from "node:path";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { type LaunchHooks, launch } from "../../run/isolate/launch.ts";
 import type { RunOptions } from "../../run/plan/options.ts";
-import type { Redo } from "../../run/plan/plan.ts";
 import type { RunReport, RunResult } from "../../run/report.ts";
 import { diffTapes, type TapeDiff } from "../read/diff.ts";
 import { snapshotOf } from "../read/snapshot.ts";
 import { listOf, parseStatuses, requireKnown } from "../selection.ts";
 import type { RepeatableRun } from "../survey/deck-run.ts";
 import { planDeckRun, resultFor } from "../survey/deck-run.ts";
-import { ownCommand } from "../survey/freshness.ts";
+import { commandFor } from "../survey/freshness.ts";
 import { needsFetching } from "../survey/needs.ts";
 import { DEFAULT_MAX_AGE_DAYS, FAILING } from "../survey/statuses.ts";
 import type { Survey, SurveyOptions } from "../survey/survey.ts";
 import { surveyDecks } from "../survey/survey.ts";
 import type { Selection } from "./rerecord-plan.ts";
-import { DeckPlan, describePlans, type RerecordPlan, totalCost } from "./rerecord-plan.ts";
+import { DeckPlan, describePlans, joinRedos, type RerecordPlan, totalCost } from "./rerecord-plan.ts";
+import { rerecordTests } from "./rerecord-tests.ts";
 
 export interface RerecordOptions
   extends SurveyOptions,
@@ -32,6 +32,11 @@ export interface RerecordOptions
   fromStart?: boolean;
   /** Each chosen tape keeps the answers before this one, counted from 1, and no others. */
   fromCall?: number;
+  /**
+   * The program and arguments that run the project's tests. With it, the tests' decks are recorded again, and no flow's.
+   * The tests pay for the requests that differ, known beforehand or not.
+   */
+  command?: readonly string[];
   /** Stops at the plan. */
   dryRun?: boolean;
   /** Asked before anything is spent. Without it, the call itself is the consent. */
@@ -50,7 +55,7 @@ export interface RerecordReport {
   costUsd: number | null;
   launches: number;
   answers: RunReport["answers"];
-  /** The decks that could not be replayed, and so not planned. */
+  /** The decks that could not be replayed, and so not planned. With a `command`: why it failed. */
   problems: string[];
 }
 
@@ -65,6 +70,8 @@ export async function rerecordWith(
   hooks: LaunchHooks,
 ): Promise<RerecordReport> {
   const selection = selectionOf(options);
+  if (options.command !== undefined)
+    return rerecordTests(directory, { ...options, command: options.command }, selection, hooks);
   const surveys: Survey[] = [];
   // A deck with a Git LFS pointer is left out, since its replay cannot tell what else is due.
   const unfetched: string[] = [];
@@ -106,7 +113,9 @@ export async function rerecordWith(
   if (!options.dryRun) for (const plan of everyPlan) plan.finishEarlier();
   const all = everyPlan.filter((plan) => plan.chosen.length > 0);
   const plans = all.filter(({ survey }) => survey.replay);
-  const commands = all.flatMap(({ survey }) => (survey.repeatable ? [] : (ownCommand(survey, options) ?? [])));
+  const commands = all.flatMap(({ survey, chosen }) =>
+    survey.repeatable ? [] : (commandFor(survey, chosen, options) ?? []),
+  );
   const plan = describePlans(plans, commands);
   const report: RerecordReport = {
     ok: problems.length === 0,
@@ -192,15 +201,8 @@ async function carryOut(
   if (runPlan.mode === "replay") {
     throw new UsageError("sealed", "rerecord was called inside a replay, which cannot spend\n  call it outside");
   }
-  const parts = plans.map((plan) => plan.redo);
-  const redo: Redo = {
-    ...parts[0],
-    forced: parts.flatMap(({ forced }) => forced),
-    spared: parts.flatMap(({ spared }) => spared),
-    kept: Object.fromEntries(parts.flatMap(({ kept }) => Object.entries(kept))),
-  };
   for (const plan of plans) plan.begin();
-  const result = await launch({ ...runPlan, redo }, { signal, onEvent, ...hooks });
+  const result = await launch({ ...runPlan, redo: joinRedos(plans) }, { signal, onEvent, ...hooks });
   if (succeeded(result)) for (const plan of plans) plan.end();
   return result;
 }

@@ -50,6 +50,18 @@ function unprovedText({ unproved }: FreshnessReport, quote = (command: string) =
   ];
 }
 
+/** flowtape replays a flow to check its deck, but it cannot run a test. */
+function uncheckedText({ decks }: FreshnessReport): string[] {
+  const ofTests = decks.filter(({ type, orphan }) => type === "test" && !orphan);
+  if (ofTests.length === 0) return [];
+  const never = ofTests.filter(({ lastRun }) => !lastRun).length;
+  const known =
+    never === 0
+      ? "this is what their last run found"
+      : `${plural(never, "test file")} of ${ofTests.length} never ran in this checkout`;
+  return [`only running the tests checks their tapes; ${known}`];
+}
+
 function sections(report: FreshnessReport) {
   return report.decks.map((deck) => {
     const tapes = report.tapes.filter((tape) => tape.deck === deck.deck);
@@ -81,7 +93,8 @@ export function freshnessText(report: FreshnessReport): string {
       ...(following.length > 0 ? [`    may follow: ${keys(following)}`] : []),
     ]),
     ...lists.map(({ label, listed }) => `  ${label}: ${keys(listed)}`),
-    ...(deck.recordWith
+    ...(deck.orphan ? ["  its test file no longer exists"] : []),
+    ...(deck.recordWith && !deck.orphan
       ? [
           `  oldest tape: ${plural(Math.max(0, ...tapes.map((tape) => tape.ageDays ?? 0)), "day")}; recorded by: ${deck.recordWith}`,
         ]
@@ -92,6 +105,7 @@ export function freshnessText(report: FreshnessReport): string {
     ...lines,
     ...report.warnings.map((warning) => `warning: ${warning}`),
     ...unprovedText(report),
+    ...uncheckedText(report),
     `coverage: ${coverageText(report.coverage)}`,
     ...next,
   ].join("\n");
@@ -127,6 +141,7 @@ export function freshnessMarkdown(report: FreshnessReport): string {
     `${coverageText(report.coverage)}.`,
     ...paragraphs,
     ...unprovedText(report, code),
+    ...uncheckedText(report),
     ...(report.warnings.length > 0 ? ["### Warnings", block(report.warnings.join("\n"), "text")] : []),
     ...(report.commands.length > 0 ? ["### Next", block(report.commands.join("\n"), "sh")] : []),
   ].join("\n\n");
@@ -149,7 +164,7 @@ export function freshnessAnnotations(report: FreshnessReport): string {
       return annotation(isQuiet(tape) ? "warning" : "error", file, `${tape.key} is ${tape.status}`, message);
     }),
     ...report.warnings.map((warning) => `::warning title=flowtape::${data(warning)}`),
-    ...unprovedText(report).map((line) => `::notice title=flowtape::${data(line)}`),
+    ...[...unprovedText(report), ...uncheckedText(report)].map((line) => `::notice title=flowtape::${data(line)}`),
     `::notice title=flowtape::${data(`${tally(report.tapes)}; ${coverageText(report.coverage)}`)}`,
   ].join("\n");
 }

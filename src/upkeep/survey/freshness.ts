@@ -14,6 +14,7 @@ import { needsFetching, needsRecording } from "./needs.ts";
 import { likelyRenames } from "./renames.ts";
 import { FAILING } from "./statuses.ts";
 import { type Finding, followers, type Standing, type Survey, type SurveyOptions, surveyDecks } from "./survey.ts";
+import { testCommandOf } from "./test-file.ts";
 import { volatilePlaces } from "./volatile.ts";
 
 export interface FreshnessOptions extends SurveyOptions {
@@ -52,6 +53,10 @@ export interface DeckFreshness {
   problem?: string;
   /** For the deck of a test file or a command: what records it. flowtape never runs that itself. */
   recordWith?: string;
+  /** For such a deck: when its tests or its command last ran in this checkout. Null if they never have. */
+  lastRun?: string | null;
+  /** Its test file has been deleted. */
+  orphan?: true;
 }
 
 export interface FreshnessReport {
@@ -136,11 +141,13 @@ function tapesOf(survey: Survey, options: SurveyOptions): TapeFreshness[] {
 }
 
 function deckOf(survey: Survey, options: SurveyOptions): DeckFreshness {
-  const { shown, manifest, findings, problem = unseenProblem(survey) } = survey;
+  const { shown, manifest, findings, lastRun, problem = unseenProblem(survey) } = survey;
   const tasks = findings.filter(({ status }) => status !== "unused");
   const playable = tasks.filter(({ status }) => !["missing", "unplayable", "corrupt"].includes(status));
   const coverage = { playable: playable.length, total: tasks.length };
-  return { deck: shown, type: manifest?.type ?? null, coverage, problem, recordWith: ownCommand(survey, options) };
+  const recordWith = ownCommand(survey, options);
+  const orphan = survey.isOrphan || undefined;
+  return { deck: shown, type: manifest?.type ?? null, coverage, problem, recordWith, lastRun, orphan };
 }
 
 /** The fresh tapes that a strict replay would refuse, as they replace content that the deck has never seen. */
@@ -156,15 +163,28 @@ function unseenProblem(survey: Survey): string | undefined {
 }
 
 /** The command that a test file's or a command's deck was recorded with. */
-export function ownCommand({ manifest, project }: Survey, { cwd }: SurveyOptions): string | undefined {
-  if (!manifest?.command) return undefined;
+export function ownCommand(survey: Survey, options: SurveyOptions): string | undefined {
+  const words = survey.manifest?.command;
+  return words && inProject(survey, words, options);
+}
+
+/** For a test file's deck with a miss: the command that pays only for what differs. Otherwise the deck's own. */
+export function commandFor(survey: Survey, findings: Finding[], options: SurveyOptions): string | undefined {
+  const tests =
+    findings.some(({ status }) => status === "changed" || status === "missing") && testCommandOf(survey.manifest);
+  if (!tests) return ownCommand(survey, options);
+  const deck = shownPath(survey.deck.directory, survey.project);
+  return inProject(survey, ["flowtape", "rerecord", deck, "--", ...tests], options);
+}
+
+function inProject({ project }: Survey, words: string[], { cwd }: SurveyOptions): string {
   const way = shownPath(project, resolve(cwd ?? "."));
-  const command = shellCommand(...manifest.command);
+  const command = shellCommand(...words);
   return way === "." ? command : `(cd ${shellQuote(way)} && ${command})`;
 }
 
 function recordingCommand(survey: Survey, findings: Finding[], options: SurveyOptions): string | undefined {
-  if (!survey.repeatable) return ownCommand(survey, options);
+  if (!survey.repeatable) return commandFor(survey, findings, options);
   const largest = Math.max(
     0,
     ...findings
@@ -216,7 +236,8 @@ function refreshCommands(survey: Survey, options: SurveyOptions): string[] {
   ];
 }
 
-function warningsOf({ shown, manifest, findings, replay }: Survey): string[] {
+function warningsOf({ shown, manifest, findings, replay, isOrphan }: Survey): string[] {
+  if (isOrphan) return [];
   const warnings = new Map(replay?.codedWarnings.map(({ message }) => [message, message]));
   // An inner run's deck is checked by the run or the test around it.
   if (manifest && ownerOf(manifest).describeRun && !hasEntry(manifest.run) && !/\/_runs\/[^/]+$/.test(shown)) {

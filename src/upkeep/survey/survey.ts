@@ -5,6 +5,7 @@ import { unlessError } from "../../core/fallible.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import type { DecidedCall } from "../../replay/choose/decided-call.ts";
+import type { Miss } from "../../run/deck/usage.ts";
 import { ownerOf } from "../../run/owners/deck-owner.ts";
 import type { RunResult } from "../../run/report.ts";
 import { blobProblem, finalAttempt, hashOnlyFiles, tapeUsage, whyHashOnly } from "../../tape/contents.ts";
@@ -17,6 +18,7 @@ import { keyOf, type Snapshot, snapshotOf } from "../read/snapshot.ts";
 import type { DeckRunOptions, RepeatableRun } from "./deck-run.ts";
 import { repeatableRunOf, replayInScratch, resultFor } from "./deck-run.ts";
 import { DEFAULT_MAX_AGE_DAYS, FAILING, type Status } from "./statuses.ts";
+import { hasLostItsFile } from "./test-file.ts";
 import { unusedExchanges } from "./unused-exchanges.ts";
 
 export interface SurveyOptions extends DeckRunOptions {
@@ -47,6 +49,8 @@ export interface Finding extends Standing {
   unusedExchanges?: number[];
   /** The tape or one of its blobs is a Git LFS pointer. */
   isLfsPointer?: boolean;
+  /** For a tape that a test lacks: the name of that test. */
+  scope?: string;
   /** The calls that reached it. */
   calls: DecidedCall[];
 }
@@ -67,6 +71,10 @@ export interface Survey {
   problem?: string;
   /** Whether it is known what a whole run uses. */
   isWhole: boolean;
+  /** For the deck of a test file or a command: when that last ran in this checkout, or null. */
+  lastRun?: string | null;
+  /** The test file that it belongs to has been deleted. */
+  isOrphan?: boolean;
 }
 
 /** Surveys each deck under `directory`. A run that reaches several decks is replayed once. */
@@ -99,7 +107,8 @@ export async function surveyDeck(
   const shown = shownPath(deck.directory, cwd);
   const run = manifest?.run;
   // The child replays while this process reads the tapes.
-  const repeatable = repeatableRunOf(deck, cwd);
+  const isOrphan = hasLostItsFile(deck);
+  const repeatable = isOrphan ? undefined : repeatableRunOf(deck, cwd);
   const replaying = repeatable && replayOf(repeatable);
   await nextTurn();
   const snapshot = snapshotOf(deck);
@@ -109,9 +118,9 @@ export async function surveyDeck(
 
   const owner = ownerOf(manifest);
   const usage = owner.lastUsage?.(deck, options.runsDir ? resolve(cwd, options.runsDir) : join(project, "runs"));
-  const used = new Set(usage?.tapes);
+  const used = new Set(isOrphan ? [] : usage?.tapes);
   if (replay && replay.traffic.played > 0) used.add(replay.traffic.id);
-  const isWhole = replay ? replay.report.ok && manifest?.complete === true : usage?.whole === true;
+  const isWhole = replay ? replay.report.ok && manifest?.complete === true : isOrphan || usage?.whole === true;
   const calls = callsByTape(replay);
   const isReached = (id: string) => used.has(id) || calls.has(id);
   const findings = [...new Set([...calls.keys(), ...snapshot.tapes.keys()])].flatMap((id) => {
@@ -124,7 +133,10 @@ export async function surveyDeck(
       positions && finding.tape && finding.status !== "corrupt" && unusedExchanges(finding.tape, positions);
     if (unused && unused.length > 0) finding.unusedExchanges = unused;
   }
-  if (replay?.traffic.misses.length) noteMiss(findings, replay.traffic);
+  const [ownMiss] = replay?.traffic.misses ?? [];
+  if (replay && ownMiss)
+    noteMiss(findings, { id: replay.traffic.id, key: "flow", kind: TRAFFIC_KIND, why: [], problem: ownMiss });
+  for (const miss of isOrphan ? [] : (usage?.misses ?? [])) noteMiss(findings, miss);
 
   for (const finding of replay?.report.ok === false ? findings : []) {
     const isFailed = finding.tape?.failed && ["fresh", "expired"].includes(finding.status);
@@ -141,7 +153,21 @@ export async function surveyDeck(
   else if (replay && !ok && !isExplained && (run?.ok === true || run?.failed || problems.length > 0 || isCutShort)) {
     problem = `its replay fails: ${problems[0] ?? error?.message}${error?.at ? ` (${error.at})` : ""}`;
   }
-  return { deck, shown, manifest, project, snapshot, findings, repeatable, replay, problem, isWhole };
+  const lastRun = owner.lastUsage && (usage?.at ?? null);
+  return {
+    deck,
+    shown,
+    manifest,
+    project,
+    snapshot,
+    findings,
+    repeatable,
+    replay,
+    problem,
+    isWhole,
+    lastRun,
+    isOrphan,
+  };
 }
 
 function failureOf(tape: Tape): string {
@@ -216,15 +242,19 @@ function findingOf(
   return (age as number) > (options.maxAge ?? DEFAULT_MAX_AGE_DAYS) ? as("expired") : finding;
 }
 
-/** The flow's own body made a request that its tape cannot answer. */
-function noteMiss(findings: Finding[], { id, misses: [problem] }: RunResult["traffic"]): void {
+/** A flow's own body, or a test in its last run, asked for what its tape cannot answer. */
+function noteMiss(
+  findings: Finding[],
+  { id, key, kind, scope, why, problem }: Omit<Miss, "scope"> & { scope?: string },
+): void {
   const known = findings.find((finding) => finding.id === id);
-  if (known && known.status !== "corrupt") Object.assign(known, { status: "changed", problem });
-  else if (!known) {
+  if (known && known.status !== "corrupt") Object.assign(known, { status: "changed", why, problem });
+  else if (!known)
     findings.push({
       id,
-      key: "flow",
-      kind: TRAFFIC_KIND,
+      key,
+      kind,
+      scope,
       status: "missing",
       ageDays: null,
       costUsd: null,
@@ -232,7 +262,6 @@ function noteMiss(findings: Finding[], { id, misses: [problem] }: RunResult["tra
       problem,
       calls: [],
     });
-  }
 }
 
 /** The findings that started after one of `causes` had ended, and so may depend on it, each with the latest such cause. */

@@ -55,7 +55,7 @@ test("only a passing try is kept, and each try of a replay starts from the first
   expect((await suite.pass("replay")).seen).toMatchObject({ "try 2": ["q #10", "q #11"], breaks: "b #6" });
 });
 
-test("only a run in which every test passed says which tapes are unused", async () => {
+test("only a run in which no test failed says which tapes are unused", async () => {
   const suite = await createSuite({
     "a.test.js": `
       describe("one", () => { beforeAll(() => ask("hook one")); test("a", () => ask("a")); });
@@ -66,7 +66,7 @@ test("only a run in which every test passed says which tapes are unused", async 
   await suite.pass("record");
   expect(usage()).toMatchObject({ whole: true, tapes: { length: 4 } });
   await suite.pass("record", ["-t", "one"]);
-  expect(usage().whole).toBe(false);
+  expect(usage()).toMatchObject({ whole: true, tapes: { length: 4 } });
 
   suite.project.edit("a.test.js", `test("gone", () => ask("gone"));`, "");
   await suite.pass("replay");
@@ -77,7 +77,7 @@ test("only a run in which every test passed says which tapes are unused", async 
   suite.project.edit("a.test.js", `test("a"`, `test.only("a"`);
   expect(usage().whole).toBe(false);
   await suite.pass("replay", ["--allowOnly"]);
-  expect(usage().whole).toBe(false);
+  expect(usage()).toMatchObject({ whole: true, tapes: { length: 3 } });
   suite.project.write({ "a.test.js": source });
   await suite.run("replay", [], { env: { BREAK: "1" } });
   expect(usage().whole).toBe(false);

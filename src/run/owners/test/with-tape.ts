@@ -1,11 +1,13 @@
 import { basename, resolve } from "node:path";
 import { isMainThread } from "node:worker_threads";
 import { z } from "zod";
+import type { Budget } from "../../../context/budget.ts";
 import { findConfig } from "../../../core/config/load-config.ts";
 import { FlowtapeError, UsageError } from "../../../core/errors.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
 import { sha256 } from "../../../core/hash.ts";
 import { suggest } from "../../../core/nearest.ts";
+import { printWarning } from "../../../core/print-warning.ts";
 import { shellCommand } from "../../../core/process/shell.ts";
 import { Redactor } from "../../../core/redact/redactor.ts";
 import { currentScope, withScope } from "../../../core/scope.ts";
@@ -18,6 +20,7 @@ import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/opti
 import { narrowed, type Plan, projectOf, type ScopedSubject } from "../../plan/plan.ts";
 import { configOf, type EndedRun, startRun } from "../../run.ts";
 import { followOwnServers } from "./own-servers.ts";
+import { logForRerecord, underRerecord } from "./rerecording.ts";
 
 declare module "../../../core/scope.ts" {
   interface Scope {
@@ -60,6 +63,10 @@ const tapeOptionsSchema = z.strictObject({
   mode: z.enum(TAPE_MODES).optional(),
 });
 
+/** Jest's preset and environment load flowtape outside the sandbox, so only a copy without them finds itself inside. */
+const INSIDE_JEST =
+  'inside Jest, withTape alone misses the calls of a client that was made before it\n  add preset: "flowtape" to the Jest config';
+
 export function modeFromEnvironment(): TapeMode {
   const mode = process.env.FLOWTAPE_MODE?.trim() || "replay";
   if (TAPE_MODES.includes(mode as TapeMode)) return mode as TapeMode;
@@ -82,13 +89,15 @@ export async function withTape<T>(options: TapeOptions, body: () => T | Promise<
     );
   }
   if (currentScope()?.inspector) return body();
+  if (Symbol.for("jest-native-promise") in globalThis) printWarning(INSIDE_JEST);
   const subject: ScopedSubject = { type: "test", scope: options.name, remedy: remedyFor(options) };
   const plan = planScope(options, subject);
   // The config is the user's code too, and may make a client.
   const stopIntercepting = intercept();
   try {
     const scope = storableName(options.name, new Redactor((await configOf(plan)).redact));
-    return outcomeOf(await runScope({ ...plan, subject: { ...subject, scope } }, options, body)) as T;
+    const named = { ...plan, subject: { ...subject, scope } };
+    return outcomeOf(await runScope(options.mode ? named : underRerecord(named), options, body)) as T;
   } finally {
     stopIntercepting();
   }
@@ -113,8 +122,10 @@ export function inMode(mode: TapeMode): string[] {
 /** Runs one test's body, and notes which tapes it used. */
 export async function runScope(plan: Plan, hooks: RunHooks, body: () => unknown): Promise<EndedRun> {
   const stopFollowing = followOwnServers();
+  let budget: Budget | undefined;
   try {
     const result = await startRun(plan, hooks, async ({ run }) => {
+      budget = run.budget;
       try {
         return await withScope({ remedy: run.remedies.missing() }, body);
       } finally {
@@ -123,6 +134,7 @@ export async function runScope(plan: Plan, hooks: RunHooks, body: () => unknown)
       }
     });
     if (plan.deck !== undefined) noteUsed(plan.deck, result);
+    if (plan.deck !== undefined && budget) logForRerecord(plan.deck, budget.outermost, result.report);
     return result;
   } finally {
     stopFollowing();
@@ -150,10 +162,14 @@ const KEY_SHAPES = new Redactor([], {});
 
 /** A test's title as its tape is named: with any secret redacted, and then a hash so that two titles still differ. */
 export function storableName(name: string, redactor: Redactor): string {
-  // Keys are hidden by their shape first, so that the name is the same on a machine that has no such variable.
-  // Version 1's rules stay, so that its tapes are found. The hash below keeps titles apart, whatever those rules hide.
-  const clean = redactor.known(version1Redactor(redactor).text(version1Redactor(KEY_SHAPES).text(name)));
+  const clean = redactedName(name, redactor);
   return clean === name ? name : `${clean} ${sha256(name).slice(0, 8)}`;
+}
+
+export function redactedName(name: string, redactor: Redactor): string {
+  // Keys are hidden by their shape first, so that the name is the same on a machine that has no such variable.
+  // Version 1's rules stay, so that its tapes are found. The hash after a name keeps titles apart, whatever those rules hide.
+  return redactor.known(version1Redactor(redactor).text(version1Redactor(KEY_SHAPES).text(name)));
 }
 
 /** Gives the body's value, or throws. A miss is thrown in place of the body's own error, which it has usually caused. */

@@ -1,0 +1,110 @@
+/**
+ * flowtape runs outside Jest's sandbox, once in each worker. The sandbox shares Node's own modules and `fetch` with it,
+ * so those calls are intercepted as anywhere else. Its `process.env` and `require("flowtape")` are joined up here.
+ */
+// For its effect: a config file that imports flowtape gets this copy.
+import "../../index.ts";
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import * as vm from "node:vm";
+import { shownPath } from "../../core/fs/paths.ts";
+import { onDemand } from "../../core/load/on-demand.ts";
+import { builtProgram } from "../../core/load/own-files.ts";
+import { intercept } from "../../http/intercept/intercept.ts";
+import { once, patch, type Undo } from "../../http/patch.ts";
+import { sealIfReplaying } from "../../run/owners/test/early-seal.ts";
+import { checkOptions } from "../../run/plan/options.ts";
+import { runnerOptionsSchema } from "../shared/options.ts";
+import { TapedFile } from "../shared/taped-file.ts";
+import { configPathOf, type TestFile } from "../shared/test-file.ts";
+import { CircusListener } from "./circus-listener.ts";
+import type { Bridge, JestEnvironment, JestProject, JestRun } from "./jest-types.ts";
+import { shareEnvironment } from "./sandbox-variables.ts";
+
+const BRIDGE = Symbol.for("flowtape.jest");
+/** With this condition, the `exports` of package.json lead to modules that hand out the outer copy. */
+const EXPORT_CONDITION = "flowtape-jest";
+
+interface Subject {
+  project: JestProject;
+  run: JestRun;
+  path: string;
+}
+
+// It stays for the life of the worker, so that a timer that a test left behind cannot spend after its file has ended.
+intercept();
+
+/** Jest does not tear an environment down if a setup file throws, so the next file does. */
+let releaseLast: Undo | undefined;
+
+/** Tapes the test file that `environment` was made for. Call it before any setup file runs. */
+export function attach(environment: JestEnvironment, subject: Subject): void {
+  if (BRIDGE in environment.global) return;
+  releaseLast?.();
+  const described = describeFile(subject);
+  const config = configPathOf(described);
+  const unshare = shareEnvironment(environment.global.process);
+  const unseal = sealIfReplaying(() => config);
+  let file: TapedFile | undefined;
+  let listener: CircusListener | undefined;
+  const release = once(() => {
+    unseal();
+    file?.release();
+    unshare();
+  });
+  releaseLast = release;
+
+  const open = async () => {
+    if (file) return;
+    unseal();
+    file = await TapedFile.open(described);
+    listener = new CircusListener(file);
+  };
+  const bridge: Bridge = { open, load: (path) => onDemand(builtProgram(path as `${string}.js`))() };
+  Object.defineProperty(environment.global, BRIDGE, { get: () => ({ ...bridge }) });
+
+  patch(environment, "exportConditions", (own) => () => [EXPORT_CONDITION, ...(own?.call(environment) ?? [])]);
+  patch(environment, "setup", (own) => async () => {
+    await open();
+    await own.call(environment);
+  });
+  patch(environment, "handleTestEvent", (own) => {
+    // Jest does not wait for the events that it sends as a file declares its tests, so those must stay synchronous.
+    return (event, state) => {
+      const theirs = own?.call(environment, event, state);
+      const ours = () => listener?.handle(event, state);
+      return theirs ? Promise.resolve(theirs).then(ours) : ours();
+    };
+  });
+  patch(environment, "teardown", (own) => async () => {
+    try {
+      // It is still open only if it did not load.
+      await file?.close({ broken: true });
+    } finally {
+      release();
+      await own.call(environment);
+    }
+  });
+}
+
+function describeFile({ project, run, path }: Subject): TestFile {
+  const options = project.testEnvironmentOptions.flowtape ?? {};
+  checkOptions(runnerOptionsSchema, options, "testEnvironmentOptions.flowtape");
+  const root = packageOf(project.rootDir);
+  const name = project.displayName?.name;
+  const sharesDecks = run.projects.length > 1 && root === packageOf(run.rootDir);
+  const command = (from: string) => [
+    ...("SourceTextModule" in vm ? ["NODE_OPTIONS=--experimental-vm-modules"] : []),
+    ...["npx", "jest", "--runTestsByPath", shownPath(path, from)],
+    ...(name === undefined ? [] : ["--selectProjects", name]),
+  ];
+  return { path, root, cwd: project.cwd, options, command, project: name ? { name, sharesDecks } : undefined };
+}
+
+/** Many projects set `rootDir` to `src`, where neither the config nor the tapes belong. */
+function packageOf(rootDir: string): string {
+  for (let directory = rootDir; directory !== dirname(directory); directory = dirname(directory)) {
+    if (existsSync(join(directory, "package.json"))) return directory;
+  }
+  return rootDir;
+}

@@ -1,0 +1,21 @@
+// `testEnvironment: "flowtape/jest"`: Jest's Node environment, taped.
+type JestEnvironment = import("./jest-types.ts").JestEnvironment;
+type Configs = {
+  projectConfig: import("./jest-types.ts").JestProject;
+  globalConfig: import("./jest-types.ts").JestRun;
+};
+type Context = { testPath: string };
+
+const NodeEnvironment = require("./running-jest.cjs")("jest-environment-node") as new (
+  configs: Configs,
+  context: Context,
+) => JestEnvironment;
+
+module.exports = class TapedEnvironment extends NodeEnvironment {
+  constructor(configs: Configs, context: Context) {
+    super(configs, context);
+    // It is loaded only now, because Jest transforms whatever an environment's module loads at its top level.
+    const { attach } = require("./attach.js") as typeof import("./attach.ts");
+    attach(this, { project: configs.projectConfig, run: configs.globalConfig, path: context.testPath });
+  }
+};

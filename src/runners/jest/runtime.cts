@@ -1,0 +1,15 @@
+type Attach = typeof import("./attach.ts");
+type JestProject = import("./jest-types.ts").JestProject;
+type JestEnvironment = import("./jest-types.ts").JestEnvironment;
+type JestRun = import("./jest-types.ts").JestRun;
+type Arguments = [JestProject, JestEnvironment, ...resolverToCoverage: unknown[]];
+
+const Runtime = require("./running-jest.cjs")("jest-runtime") as new (...args: Arguments) => object;
+
+module.exports = class TapedRuntime extends Runtime {
+  constructor(...args: Arguments) {
+    const [project, environment, , , , , path, run] = args;
+    (require("./attach.js") as Attach).attach(environment, { project, path: path as string, run: run as JestRun });
+    super(...args);
+  }
+};

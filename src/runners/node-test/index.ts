@@ -1,0 +1,49 @@
+/**
+ * `node --// For its effect: a config file that imports flowtape gets this copy.
+import "../../index.ts";
+import flowtape/node-test --test`. Node starts each test file as a process of its own, and runs this first.
+ * Nothing else loads it, so it may wait at its top level.
+ */
+import { isMainThread } from "node:worker_threads";
+import { messageOf, UsageError } from "../../core/errors.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { printable } from "../../core/text.ts";
+import { isDeck } from "../../tape/deck.ts";
+import { TapedFile } from "../shared/taped-file.ts";
+import { INSIDE_TEST_FILE, TapedTests } from "./taped-tests.ts";
+
+/** The flags that decide how a file loads. The others are the runner's own, or hold paths of this machine. */
+const LOADING_FLAG = /^(-r|--(import|require|(experimental-)?loader|env-file(-if-exists)?))(=|$)/;
+
+try {
+  const path = testFile();
+  if (path !== undefined) {
+    const root = process.cwd();
+    const command = () => ["node", ...loadingFlags(), "--test", shownPath(path, root)];
+    new TapedTests(await TapedFile.open({ path, root, cwd: root, options: {}, command })).follow();
+  }
+} catch (error) {
+  process.stderr.write(`flowtape: ${printable(messageOf(error))}\n`);
+  process.exit(2);
+}
+
+/** Undefined in a process that only starts the test files, such as npm, and in one that a test has started. */
+function testFile(): string | undefined {
+  const path = process.argv[1];
+  if (!isMainThread || process.env[INSIDE_TEST_FILE]) return undefined;
+  if (process.execArgv.includes("--test")) {
+    if (!/test-isolation[= ]none/.test([...process.execArgv, process.env.NODE_OPTIONS].join(" "))) return undefined;
+    throw new UsageError("bad_options", "each test file needs a process of its own\n  leave out --test-isolation=none");
+  }
+  // Node 22 and later take whatever their patterns match for a test file, and a deck is named like its file.
+  if (path !== undefined && isDeck(path)) process.exit(0);
+  return path === undefined || /[\\/]node_modules[\\/]|[\\/](npm|npx|pnpm|yarn)$/.test(path) ? undefined : path;
+}
+
+function loadingFlags(): string[] {
+  const flags = process.execArgv.flatMap((word, at, words) => {
+    if (!LOADING_FLAG.test(word)) return [];
+    return word.includes("=") ? word : `${word === "-r" ? "--require" : word}=${words[at + 1]}`;
+  });
+  return [...new Set([...flags, "--import=flowtape/node-test"])];
+}

@@ -1,0 +1,26 @@
+import { join, relative } from "node:path";
+import { orNothing } from "../../core/fallible.ts";
+import { toPosix } from "../../core/fs/paths.ts";
+import { Deck, isDeck } from "../../tape/deck.ts";
+import { portableName } from "../../tape/names.ts";
+import { decksOf, type TestFile } from "./test-file.ts";
+
+/** How Vitest and Jest name a project on their command lines. */
+const PROJECT_FLAG = /^--(project|selectProjects)$/;
+
+/**
+ * The deck of a test file. Projects may run one file differently, so each has a directory of its own where they could
+ * meet. A deck that lies outside those still plays, and only the project that recorded it records there again.
+ */
+export function deckOfFile(file: TestFile, { records }: { records: boolean }): string {
+  const { project } = file;
+  const path = toPosix(relative(file.root, file.path)).replace(/(?<=^|\/)\.\.(?=\/)/g, "_up");
+  const common = join(decksOf(file), path);
+  if (!project) return common;
+  const own = join(decksOf(file), portableName(project.name), path);
+  if (isDeck(own)) return own;
+  if (!isDeck(common)) return project.sharesDecks ? own : common;
+  const command = orNothing(() => new Deck(common).manifest())?.command ?? [];
+  const flag = command.findIndex((word) => PROJECT_FLAG.test(word));
+  return records && flag >= 0 && command[flag + 1] !== project.name ? own : common;
+}

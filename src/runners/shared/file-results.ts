@@ -1,0 +1,103 @@
+import { readFileSync } from "node:fs";
+import { orNothing, unlessError } from "../../core/fallible.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { formatCost, plural, printable } from "../../core/text.ts";
+import { spends } from "../../flow/journal/run-format.ts";
+import { wayToProject } from "../../run/deck/open-deck.ts";
+import { type Miss, missesOf, readUsage, tallyUsed, writeUsage } from "../../run/deck/usage.ts";
+import type { Plan } from "../../run/plan/plan.ts";
+import type { RunReport, RunResult } from "../../run/report.ts";
+import { Deck, isDeck } from "../../tape/deck.ts";
+import { FILE_SCOPE, TITLE_SEPARATOR } from "./test-names.ts";
+
+/** `todo` is for a test that its runner lets fail. It is not recorded, and a miss does not count against it. */
+export type Outcome = "passed" | "failed" | "skipped" | "todo";
+
+/** What one run of a test file learns about its deck. It is left under `runs/` for `freshness` and `prune`. */
+export class FileResults {
+  readonly #plan: Plan;
+  readonly #source: string;
+  /** A live run has none. */
+  readonly #deck: Deck | undefined;
+  readonly #used: (() => string[]) | undefined;
+  /** By test, how its last try ended. */
+  readonly #outcomes = new Map<string, Outcome>();
+  /** An earlier run's miss stands until its test passes or misses again, so that a filter does not hide it. */
+  #misses: Miss[];
+  #recorded = 0;
+
+  constructor(plan: Plan, source: string) {
+    this.#plan = plan;
+    this.#source = source;
+    this.#deck = plan.deck === undefined ? undefined : new Deck(plan.deck);
+    this.#used = plan.deck === undefined ? undefined : tallyUsed(plan.deck);
+    this.#misses = (this.#deck && readUsage(this.#deck.directory, plan.runsDirectory)?.misses) ?? [];
+    // A run that is killed leaves no claim that a tape is unused.
+    this.#write(false, []);
+  }
+
+  hasPassed(test: string): boolean {
+    return this.#outcomes.get(test) === "passed";
+  }
+
+  note(test: string, outcome: Outcome, result: RunResult | undefined): void {
+    this.#outcomes.set(test, outcome);
+    this.#recorded += result?.report.recorded?.tapes.length ?? 0;
+    const misses = result && outcome !== "todo" ? missesOf(test, result) : [];
+    if (outcome === "passed" || misses.length > 0)
+      this.#misses = [...this.#misses.filter(({ scope }) => scope !== test), ...misses];
+  }
+
+  /** `tests` names all that the file declares. `report` is that of the file's run, which counts its tests' answers too. */
+  finish(tests: string[], skippedSuites: string[][], report: RunReport): void {
+    const deck = this.#deck;
+    if (!deck) return;
+    const prefixes = skippedSuites.map((titles) => titles.join(TITLE_SEPARATOR) + TITLE_SEPARATOR);
+    const declared = new Set([FILE_SCOPE, ...tests]);
+    const exists = (test: string) => declared.has(test) || prefixes.some((prefix) => test.startsWith(prefix));
+    const isLoaded = this.hasPassed(FILE_SCOPE);
+    if (isLoaded) this.#misses = this.#misses.filter(({ scope }) => exists(scope));
+
+    const hasSkipped = prefixes.length > 0 || !tests.every((test) => this.hasPassed(test));
+    const isWhole = ![...this.#outcomes.values()].includes("failed") && !(hasSkipped && this.#namesOwnTapes());
+    // The hooks of a skipped suite did not run either, so the file's own tapes may still be needed.
+    const isSkipped = (test: string) => test === FILE_SCOPE || (exists(test) && !this.hasPassed(test));
+    const spared = isWhole && hasSkipped ? tapesOf(deck, isSkipped) : [];
+    if (isWhole && spends(this.#plan.mode)) this.#updateCommand(deck);
+    this.#write(isWhole, [...new Set([...(this.#used?.() ?? []), ...spared])]);
+    this.#summarize(deck, report);
+  }
+
+  /** A skipped test that calls `withTape` may own a tape of any name. */
+  #namesOwnTapes(): boolean {
+    return orNothing(() => readFileSync(this.#source, "utf8").includes("withTape")) === true;
+  }
+
+  #write(whole: boolean, tapes: string[]): void {
+    const usage = { whole, tapes, misses: this.#misses };
+    if (this.#deck) writeUsage(this.#deck.directory, this.#plan.runsDirectory, usage, this.#source);
+  }
+
+  /** The file and its deck may have been moved, or the project may have changed its runner. */
+  #updateCommand(deck: Deck): void {
+    const manifest = isDeck(deck.directory) ? deck.manifest() : undefined;
+    const { command } = this.#plan.subject;
+    if (manifest?.type === "test" && String(manifest.command) !== String(command))
+      deck.writeManifest({ ...manifest, command, root: wayToProject(deck.directory, this.#plan.project) });
+  }
+
+  #summarize(deck: Deck, { answers, costUsd }: RunReport): void {
+    if (this.#recorded + answers.paid === 0) return;
+    const counts = `recorded ${plural(this.#recorded, "tape")}; paid for ${plural(answers.paid, "answer")}, reused ${answers.reused}`;
+    const cost = costUsd === null ? "" : `, cost ${formatCost(costUsd)}`;
+    process.stderr.write(`flowtape: ${printable(shownPath(deck.directory))}: ${counts}${cost}\n`);
+  }
+}
+
+/** The ids of the tapes of some tests. A tape that cannot be read may be any test's. */
+function tapesOf(deck: Deck, isChosen: (test: string) => boolean): string[] {
+  return deck.ids().filter((id) => {
+    const tape = unlessError(deck.tryRead(id));
+    return !tape || isChosen(tape.scope ?? tape.key);
+  });
+}

@@ -1,0 +1,47 @@
+import { FlowtapeError } from "../../core/errors.ts";
+import { currentScope, type Scope } from "../../core/scope.ts";
+import { runScope } from "../../run/owners/test/with-tape.ts";
+import type { Plan } from "../../run/plan/plan.ts";
+import type { EndedRun } from "../../run/run.ts";
+
+/** Ends a run without keeping its recording. It is not reported, since the runner already has the test's failure. */
+const NOT_KEPT = new Error("it did not pass");
+
+/** The run of a test or a file. Runners tell of a start and an end, and give flowtape no function to call between. */
+export interface OpenRun {
+  /** Calls that are made in this scope belong to the run. */
+  scope: Scope;
+  /** Stores the recording if it is to be kept. A second call gives the first one's result. */
+  close(keep: boolean): Promise<EndedRun>;
+}
+
+export function openRun(plan: Plan): Promise<OpenRun> {
+  const abandon = new AbortController();
+  return new Promise((opened, failed) => {
+    const ended = runScope(plan, { signal: abandon.signal }, () => {
+      const scope = currentScope() as Scope;
+      return new Promise<void>((pass, fail) => {
+        const close = (keep: boolean) => {
+          // Cancel tasks that are still running, as after a timeout, or they would hold up the next test.
+          if (!keep && scope.group?.running) abandon.abort();
+          if (keep) pass();
+          else fail(NOT_KEPT);
+          return ended;
+        };
+        opened({ scope, close });
+      });
+    });
+    ended.then((result) => failed(tapeFailure(problemsOf(result))), failed);
+  });
+}
+
+export function problemsOf({ report, traffic }: EndedRun): string[] {
+  return [...new Set([...report.problems, ...(report.interrupted ? traffic.misses : [])])];
+}
+
+/** An error with no stack: the stack would only point into flowtape. */
+export function tapeFailure(problems: string[]): FlowtapeError {
+  const error = new FlowtapeError("tape_failed", problems.join("\n\n"));
+  error.stack = `${error.name}: ${error.message}`;
+  return error;
+}

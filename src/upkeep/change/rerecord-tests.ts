@@ -1,0 +1,115 @@
+import { rmSync } from "node:fs";
+import { resolve } from "node:path";
+import { UsageError } from "../../core/errors.ts";
+import { unlessError } from "../../core/fallible.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
+import { shellCommand } from "../../core/process/shell.ts";
+import { isSealed } from "../../core/scope.ts";
+import type { LaunchHooks } from "../../run/isolate/launch.ts";
+import { requireProgram, runCommand } from "../../run/owners/command/command-process.ts";
+import { type RerecordRequest, readLog, writeRequest } from "../../run/owners/test/rerecording.ts";
+import { Deck } from "../../tape/deck.ts";
+import { manifestOf, requireDecks } from "../decks.ts";
+import { diffTapes } from "../read/diff.ts";
+import { snapshotOf } from "../read/snapshot.ts";
+import { requireKnown } from "../selection.ts";
+import { needsFetching } from "../survey/needs.ts";
+import { type Survey, surveyDeck } from "../survey/survey.ts";
+import type { RerecordOptions, RerecordReport } from "./rerecord.ts";
+import { DeckPlan, describePlans, joinRedos, type Selection } from "./rerecord-plan.ts";
+
+type Options = RerecordOptions & { command: readonly string[] };
+
+/** `rerecord -- COMMAND`: runs the user's tests, which pay for what differs and drop the exchanges that it replaces. */
+export async function rerecordTests(
+  directory: string | undefined,
+  options: Options,
+  selection: Selection,
+  { output }: LaunchHooks,
+): Promise<RerecordReport> {
+  const { command, signal } = options;
+  const cwd = resolve(options.cwd ?? ".");
+  checkCommand(options, cwd);
+  const plans = (await surveyTestDecks(directory, options, selection)).map((survey) => new DeckPlan(survey, selection));
+  const plan = { ...describePlans(plans, []), tests: shellCommand(...command) };
+  const nothing = { runs: [], recorded: [], changes: [], costUsd: null, launches: 0, answers: { reused: 0, paid: 0 } };
+  if (options.dryRun || (options.confirm && !(await options.confirm(plan))))
+    return { ok: true, plan, ran: false, ...nothing, problems: [] };
+
+  const shared = makeTemporaryDirectory("rerecord");
+  try {
+    const variables = writeRequest(shared, requestOf(resolve(cwd, directory ?? "tapes"), plans, selection, options));
+    const begun = plans.filter(({ chosen }) => chosen.length > 0);
+    for (const one of begun) one.begin();
+    const exit = await runCommand(command, { cwd, variables, signal, stdio: output });
+    const { lines, spent } = readLog(shared);
+    const problems = [
+      ...(exit.code === 0 ? [] : [`${plan.tests} failed; only the tests that passed are recorded`]),
+      ...(lines.length > 0 ? [] : [`${plan.tests} ran no taped test\n  add flowtape to its runner: flowtape init`]),
+    ];
+    if (problems.length === 0) for (const one of begun) one.end();
+    const written = lines.filter((line) => line.recorded.length > 0);
+    const changes = [...new Set(written.map(({ deck }) => deck))].flatMap((path) => {
+      const now = snapshotOf(new Deck(path));
+      const before = plans.find(({ survey }) => survey.deck.directory === path)?.survey.snapshot;
+      const changed = diffTapes(before ?? { ...now, tapes: new Map() }, now);
+      return changed.map((change) => ({ deck: shownPath(path, cwd), ...change }));
+    });
+    const recorded = written.flatMap((line) => line.recorded.map((key) => ({ deck: shownPath(line.deck, cwd), key })));
+    return { ok: problems.length === 0, plan, ran: true, ...nothing, ...spent, recorded, changes, problems };
+  } finally {
+    rmSync(shared, { recursive: true, force: true });
+  }
+}
+
+function checkCommand({ command, config }: Options, cwd: string): void {
+  if (!Array.isArray(command) || !command[0] || command.some((word) => typeof word !== "string"))
+    throw new UsageError(
+      "bad_options",
+      "the command must be a list of words\n  for example: flowtape rerecord -- npm test",
+    );
+  if (config !== undefined)
+    throw new UsageError(
+      "bad_options",
+      "--config does not reach a test command\n  name the config in the runner's options",
+    );
+  if (isSealed())
+    throw new UsageError("sealed", "rerecord was called inside a replay, which cannot spend\n  call it outside");
+  requireProgram(command, cwd);
+}
+
+async function surveyTestDecks(directory: string | undefined, options: Options, { keys, kinds }: Selection) {
+  const surveys: Survey[] = [];
+  for (const deck of requireDecks(directory, options))
+    if (unlessError(manifestOf(deck))?.type === "test") surveys.push(await surveyDeck(deck, options));
+  const findings = surveys.flatMap((survey) => survey.findings);
+  const pointer = findings.find(needsFetching);
+  // The tests would take the pointer for a broken tape, and pay for it again.
+  if (pointer) throw new UsageError("not_fetched", `nothing was recorded: ${pointer.problem}`);
+  requireKnown(
+    "key",
+    keys,
+    findings.map(({ key }) => key),
+  );
+  requireKnown(
+    "kind",
+    kinds,
+    findings.map(({ kind }) => kind),
+  );
+  return surveys;
+}
+
+function requestOf(directory: string, plans: DeckPlan[], selection: Selection, options: Options): RerecordRequest {
+  const { keys, kinds, only } = selection;
+  const { maxCost, maxLaunches, concurrency, recordMaxFileMb, keepFailures, preflight } = options;
+  const isNarrowed = keys.length + kinds.length > 0 || only?.includes("changed") === false;
+  const testsOf = ({ chosen }: DeckPlan) => chosen.map(({ tape, scope, key }) => tape?.scope ?? scope ?? key);
+  return {
+    ...{ directory, maxCost, maxLaunches, concurrency, recordMaxFileMb, keepFailures, preflight },
+    tests: isNarrowed
+      ? Object.fromEntries(plans.map((plan) => [plan.survey.deck.directory, testsOf(plan)]))
+      : undefined,
+    redo: { ...joinRedos(plans), dropsUnplayed: true },
+  };
+}

@@ -1,0 +1,118 @@
+import { describe, expect, test } from "vitest";
+import { MADE_UP_KEY } from "../../support/counting-model.ts";
+import { createSuite, testFile } from "./suite.ts";
+
+const EVERY_KIND = `
+  const client = new OpenAI();
+  const note = task("note", { run: () => ask("in a task") });
+  const loaded = ask("at load");
+  beforeAll(async () => saw("at load", await loaded));
+  describe("hooks", () => {
+    beforeAll(asks("before all"));
+    beforeEach(asks("before each"));
+    afterEach(asks("after each"));
+    afterAll(asks("after all"));
+    test("has them", () => {});
+  });
+  describe("twice", () => {
+    test.skip("same", asks("never"));
+    test("same", asks("second", "same"));
+    test("same", asks("third", "same"));
+  });
+  describe("together", () => together({ one: asks("one", "both"), two: asks("two", "both") }));
+  todo("some day");
+  test("makes no call", () => {});
+  test("an SDK", async () => {
+    const stream = await client.chat.completions.create({ model: "m", stream: true, messages: [{ role: "user", content: "sdk" }] });
+    let text = "";
+    for await (const { choices } of stream) text += choices[0].delta.content;
+    saw("sdk", text);
+  });
+  test("node:http", () => new Promise((resolve, reject) => {
+    const outgoing = request(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST" }, (response) => {
+      response.on("data", (chunk) => saw("http", String(chunk))).on("end", resolve);
+    });
+    outgoing.on("error", reject).end(JSON.stringify({ messages: [{ content: "http" }] }));
+  }));
+  test("a task", async () => saw("task", await note()));
+  let tries = 0;
+  retried?.("flaky", async () => {
+    const answer = await ask("flaky");
+    if (++tries === 1) throw new Error("the first try fails");
+    saw("flaky", answer);
+  });`;
+
+const EDITED = `
+  beforeAll(() => ask("hook").catch(() => {}));
+  test("stays", asks("stays"));
+  test("swallows", () => ask("old prompt").catch(() => {}));
+  test("rests", asks("rests"));
+  describe("group", () => { test("inner", asks("inner")); });
+  test("goes", asks("goes"));
+  test("breaks", async () => { await ask("breaks"); if (process.env.BREAK) throw new Error("broken"); });`;
+
+/** What holds under every runner. One whose Node is not installed is skipped. */
+export function contract(name, runner) {
+  describe.skipIf(!runner.node)(name, () => {
+    test("an unchanged suite is recorded, and replays in a clone with no server and no key", async () => {
+      const imports = { openai: "{ OpenAI }", flowtape: "{ task }", "node:http": "{ request }" };
+      const suite = await createSuite(runner, {
+        "a.test.js": testFile(runner, EVERY_KIND, imports),
+        "b.test.js": testFile(runner, `describe("twice", () => { test("same", asks("other file", "same")); });`),
+      });
+      const recorded = await suite.pass("record");
+      const retries = runner.dialect.includes("retried = undefined") ? [] : ["flaky"];
+      expect(suite.names("a.test.js")).toEqual([
+        ...["(file)", "a task", "a task: note", "an SDK", ...retries, "hooks > has them", "node:http"],
+        ...["together > one", "together > two", "twice > same #2", "twice > same #3"],
+      ]);
+      expect(suite.names("b.test.js")).toEqual(["twice > same"]);
+      expect(new Set(Object.values(recorded.seen)).size).toBe(13 + retries.length);
+      expect(recorded.output).toContain("flowtape: tapes/b.test.js: recorded 1 tape; paid for 1 answer, reused 0");
+      expect(recorded.output).not.toContain("flowtape: warning");
+      expect(JSON.stringify(suite.project.tree("tapes"))).not.toContain(MADE_UP_KEY);
+
+      suite.project.commit();
+      suite.model.server.close().closeAllConnections();
+      const clone = suite.clone();
+      const replayed = await clone.pass("replay");
+      expect(replayed.seen).toEqual(recorded.seen);
+      expect(replayed.output).not.toContain("flowtape:");
+      expect(clone.project.git("status", "--porcelain")).toBe("");
+    });
+
+    test("a swallowed miss fails, is reported until it is recorded again, and only a deleted test's tape is unused", async () => {
+      const suite = await createSuite(runner, { "a.test.js": testFile(runner, EDITED) });
+      const { project, model } = suite;
+      const notFresh = async () => {
+        const { tapes } = (await project.cli("freshness --json")).json;
+        return tapes.filter(({ status }) => status !== "fresh").map(({ key, status }) => `${status} ${key}`);
+      };
+      expect((await suite.run("record", [], { BREAK: "1" })).code).toBe(1);
+      expect(suite.names("a.test.js")).toEqual(["(file)", "goes", "group > inner", "rests", "stays", "swallows"]);
+
+      project.edit("a.test.js", "old prompt", "new prompt").edit("a.test.js", 'ask("hook")', 'ask("new hook")');
+      const missed = await suite.run("replay");
+      expect(missed.code).toBe(1);
+      expect(missed.output).toMatch(/swallows: no recorded answer.*- "?old prompt.*\+ "?new prompt/s);
+      expect(missed.output).toMatch(/\(file\): no recorded answer/);
+      // The only miss of this run is the hook's.
+      expect((await suite.run("replay", runner.filter("stays"))).code).toBe(1);
+      expect((await notFresh()).sort()).toEqual(["changed (file)", "changed swallows", "missing breaks"]);
+      expect(model.requests).toHaveLength(7);
+
+      // The answer that the broken test had paid for is used again.
+      const mended = await suite.rerecord();
+      expect(mended.json, mended.output).toMatchObject({ ok: true, answers: { paid: 2, reused: 5 } });
+      expect(model.requests).toHaveLength(9);
+      expect(JSON.stringify(project.tree("tapes"))).not.toContain("old prompt");
+
+      project
+        .edit("a.test.js", 'test("rests"', 'test.skip("rests"')
+        .edit("a.test.js", 'describe("group"', 'describe.skip("group"');
+      project.edit("a.test.js", 'test("goes", asks("goes"));', "");
+      await suite.pass("replay");
+      expect(await notFresh()).toEqual(["unused goes"]);
+    });
+  });
+}

@@ -1,0 +1,45 @@
+import { expect, test } from "vitest";
+import { MADE_UP_KEY } from "../../support/counting-model.ts";
+import { contract } from "./contract.ts";
+import { jest } from "./runners.ts";
+import { createSuite, testFile } from "./suite.ts";
+
+contract("Jest 29, CommonJS", jest(29, "commonjs"));
+contract("Jest 29, ESM, as an environment", jest(29, "module", { testEnvironment: "flowtape/jest" }));
+contract("Jest 30, CommonJS, as an environment", jest(30, "commonjs", { testEnvironment: "flowtape/jest" }));
+contract("Jest 30, ESM", jest(30, "module"));
+
+test.each([29, 30])("Jest %i: workers, setup files, callbacks, fake timers and expected failures", async (major) => {
+  const options = { flowtape: { tapes: "recorded" } };
+  const runner = jest(major, "commonjs", {
+    preset: "flowtape",
+    setupFiles: ["./setup.js"],
+    testEnvironmentOptions: options,
+  });
+  runner.args = runner.args.with(-1, "--maxWorkers=2");
+  // With its default transform, Jest compiles a linked flowtape's modules too.
+  delete runner.files["jest.config.json"].transform;
+  const suite = await createSuite(runner, {
+    "setup.js": `process.env.LOADED_API_KEY = "loaded-by-a-setup-file-4711";`,
+    "a.test.js": testFile(
+      runner,
+      `test("callback", (done) => { ask("callback").then((text) => done(saw("callback", text)), done); });
+      test("timers", async () => { runner.useFakeTimers(); await asks("timers")(); runner.useRealTimers(); });
+      test("own environment", async () => { process.env = { ...process.env }; await ask(process.env.LOADED_API_KEY); });
+      test("key", () => saw("key", process.env.OPENAI_API_KEY));
+      test("testing", () => expect(stubAgent).toEqual(expect.any(Function)));
+      test.failing("fails", async () => expect(await ask("old")).toBe("never"));`,
+      { "flowtape/testing": "{ stubAgent }" },
+    ),
+    "b.test.js": testFile(runner, `test("b", asks("b"));`),
+  });
+  const { key, ...answers } = (await suite.pass("record")).seen;
+  expect(key).toBe(MADE_UP_KEY);
+  expect(JSON.stringify(suite.project.tree("recorded"))).toContain("LOADED_API_KEY");
+  expect(JSON.stringify(suite.project.tree("recorded"))).not.toContain("4711");
+  suite.project.edit("a.test.js", '"old"', '"new"');
+  const replayed = await suite.run("replay");
+  expect(replayed.seen).toEqual({ ...answers, key: expect.stringContaining("placeholder") });
+  expect(replayed.output).toMatch(/fails: no recorded answer.*1 failed, 6 passed/s);
+  expect(suite.model.requests).toHaveLength(5);
+});

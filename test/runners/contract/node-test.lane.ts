@@ -1,0 +1,37 @@
+import { describe, expect, test } from "vitest";
+import { contract } from "./contract.ts";
+import { nodeOf, nodeTest } from "./runners.ts";
+import { createSuite, testFile } from "./suite.ts";
+
+contract("node:test on Node 22, CommonJS", nodeTest(nodeOf(22), "commonjs"));
+contract("node:test on Node 24, ESM", nodeTest(nodeOf(24), "module"));
+
+describe.each([
+  ["this Node", process.execPath],
+  ["Node 24", nodeOf(24)],
+])("node:test on %s", (_, node) => {
+  test.skipIf(!node)("subtests share their test's tape, concurrent tests do not, and a todo may miss", async () => {
+    const runner = nodeTest(node, "module");
+    runner.args.push("--test-force-exit");
+    const suite = await createSuite(runner, {
+      "a.test.js": testFile(
+        runner,
+        `afterAll(asks("after"));
+        test("outer", async (t) => { await t.test("inner", asks("inner")); t.after(asks("cleanup")); });
+        test("callback", (t, done) => { ask("callback").then((text) => done(saw("callback", text)), done); });
+        test("not yet", { todo: true }, async () => { await ask("todo"); throw new Error("not yet"); });
+        describe("at once", { concurrency: true }, () => {
+          beforeEach(() => ask("each"));
+          let release;
+          const second = new Promise((resolve) => { release = resolve; });
+          test("one", async () => { await second; await asks("one", "same")(); });
+          test("two", async () => { await asks("two", "same")(); release(); });
+        });`,
+      ),
+    });
+    const { seen } = await suite.pass("record");
+    expect(suite.names("a.test.js")).toEqual(["(file)", "at once > one", "at once > two", "callback", "outer"]);
+    expect((await suite.pass("replay")).seen).toEqual(seen);
+    expect((await suite.project.cli("freshness")).code).toBe(0);
+  });
+});
