@@ -25,7 +25,7 @@ const COMMANDS = {
   test: "run cases: scenarios, goldens, contracts and probes",
   baseline: "run cases, and store their calls, tokens, cost and time",
   view: "see decks, runs and tapes in a browser",
-  init: "write a config, a first flow and a GitHub Actions workflow; overwrites nothing",
+  init: "write a config, a first flow and a GitHub Actions workflow, and set up your test runner",
   docs: "print a page of the manual, or list the topics",
 };
 

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import type { RunnerSetup } from "../../src/upkeep/init/test-runners.ts";
 import { withJson } from "../flags.ts";
 import { respond } from "../print/respond.ts";
 
@@ -8,6 +9,15 @@ next:
   npx flowtape run flow.ts:hello --record    once, on the real agent; then commit tapes/
   npx flowtape run flow.ts:hello --replay    from then on, with no key`;
 
+const NEXT_FOR_TESTS = `
+your tests now replay, so record them once, with your keys; then commit tapes/:
+  FLOWTAPE_MODE=record npm test`;
+
+function runnerText({ runner, file, status, line }: RunnerSetup): string {
+  if (status === "manual") return `kept ${file} as it is; to tape the tests of ${runner}, add to its settings: ${line}`;
+  return status === "added" ? `set up ${runner} in ${file}` : `${runner} is set up already, in ${file}`;
+}
+
 export function define(command: Command): void {
   withJson(command)
     .argument("[dir]", "the project (default: here)")
@@ -15,11 +25,13 @@ export function define(command: Command): void {
       respond(
         json,
         async () => (await import("../../src/upkeep/init/init.ts")).init(directory),
-        ({ created, kept }) =>
+        ({ created, kept, runners }) =>
           [
             ...created.map((file) => `created ${file}`),
             ...kept.map((file) => `kept ${file}, which was there already`),
+            ...runners.map(runnerText),
             ...(created.some((file) => file.endsWith("flow.ts")) ? [NEXT] : []),
+            ...(runners.some(({ status }) => status === "added") ? [NEXT_FOR_TESTS] : []),
           ].join("\n"),
       ),
     );

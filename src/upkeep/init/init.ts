@@ -6,19 +6,25 @@ import { shownPath } from "../../core/fs/paths.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import type { UpkeepOptions } from "../decks.ts";
 import { CONFIG, FLOW, WORKFLOW } from "./templates.ts";
+import { type RunnerSetup, setUpRunners } from "./test-runners.ts";
 
 export interface InitReport {
   ok: true;
   created: string[];
   /** The files that were there already, and were left as they are. */
   kept: string[];
+  /** The test runners that the project uses. */
+  runners: RunnerSetup[];
 }
 
-/** Writes a config, a first flow and a GitHub Actions workflow into `directory`. It overwrites nothing. */
+/**
+ * Writes a config, a first flow and a GitHub Actions workflow into `directory`, and overwrites none of them.
+ * It adds one line to the config of each test runner that it finds.
+ */
 export function init(directory = ".", options: UpkeepOptions = {}): InitReport {
   const cwd = resolve(options.cwd ?? ".");
   const root = resolve(cwd, directory);
-  const report: InitReport = { ok: true, created: [], kept: [] };
+  const report: InitReport = { ok: true, created: [], kept: [], runners: [] };
   const files: [path: string, content: string][] = [
     [findConfig(root) ?? join(root, "flowtape.config.ts"), CONFIG],
     [join(root, "flow.ts"), FLOW],
@@ -34,5 +40,6 @@ export function init(directory = ".", options: UpkeepOptions = {}): InitReport {
     }
     report[exists ? "kept" : "created"].push(shownPath(path, cwd));
   }
+  report.runners = setUpRunners(root, cwd);
   return report;
 }
