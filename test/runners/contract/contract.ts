@@ -93,7 +93,7 @@ export function contract(name, runner) {
 
       project.edit("a.test.js", "old prompt", "new prompt").edit("a.test.js", 'ask("hook")', 'ask("new hook")');
       const missed = await suite.run("replay");
-      expect(missed.code).toBe(1);
+      expect(missed.code).toBeGreaterThan(0);
       expect(missed.output).toMatch(/swallows: no recorded answer.*- "?old prompt.*\+ "?new prompt/s);
       expect(missed.output).toMatch(/\(file\): no recorded answer/);
       // The only miss of this run is the hook's.

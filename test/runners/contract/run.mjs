@@ -21,7 +21,8 @@ if (!existsSync(stamp) || readFileSync(stamp, "utf8") !== wanted) {
   writeFileSync(stamp, wanted);
 }
 // Mocha looks for a module that it must require beside itself, where a project would have flowtape.
-if (!existsSync(join(here, "node_modules/flowtape"))) symlinkSync(root, join(here, "node_modules/flowtape"), "junction");
+if (!existsSync(join(here, "node_modules/flowtape")))
+  symlinkSync(root, join(here, "node_modules/flowtape"), "junction");
 
 const nodes = Object.fromEntries((canInstallNodes() ? ["22", "24"] : []).map((major) => [major, installNode(major)]));
 const vitest = [join(root, "node_modules/vitest/vitest.mjs"), "run", "--config", join(here, "vitest.config.ts")];
