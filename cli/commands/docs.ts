@@ -30,7 +30,8 @@ async function docs(given: string | undefined, { json }: { json?: boolean }): Pr
     return print([...lines, "", "print one: flowtape docs TOPIC"].join("\n"));
   }
   // A topic may be given as a link such as `http.md#streams`, since that is how pages name each other.
-  const topic = given.toLowerCase().replace(/^docs\/|\.md(#.*)?$/g, "");
+  const asked = given.toLowerCase().replace(/^docs\/|\.md(#.*)?$/g, "");
+  const topic = /^(vitest|jest|mocha)$/.test(asked) ? "test-runners" : asked;
   if (!topics.includes(topic))
     throw new UsageError("no_such_topic", `no topic "${given}"${suggest(topic, topics)}\n  list them: flowtape docs`);
   return json ? printJson({ ok: true, ...page(topic) }) : print(page(topic).text.trimEnd());

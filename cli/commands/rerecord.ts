@@ -142,7 +142,9 @@ async function describe({
           : ["nothing to record again"]),
     ].join("\n");
   const answered = changes.filter(
-    ({ outcome, files, status }) => status !== "changed" || outcome.length + files.length > 0,
+    ({ outcome, files, exchanges, status }) =>
+      // A test has no output but its exchanges.
+      status !== "changed" || outcome.length + files.length + (plan.tests ? exchanges.length : 0) > 0,
   );
   const left = runs
     .flatMap((report) => report.recorded?.unreplayable ?? [])

@@ -40,14 +40,19 @@ test("in a suite of 50 tests, one edited prompt is one changed tape, one paid ca
     changes: [{ key: "case 17" }],
   });
   expect(model.requests).toHaveLength(151);
-  expect(project.git("status", "--porcelain")).toMatch(/^ M tapes\/a.test.js\/_traffic\/case-17[^\n]*$/);
+  expect(project.git("status", "--porcelain", "--untracked-files=no")).toMatch(
+    /^ M tapes\/a.test.js\/_traffic\/case-17[^\n]*$/,
+  );
   const changed = project
     .git("diff", "-U0")
     .match(/^[-+] .*/gm)
     .map((line) => line.replace(/ +/, " "));
+  // The blob holds the headers and the timing.
   expect(changed.sort()).toEqual([
+    expect.stringMatching(/^\+ "blob"/),
     '+ "content": "prompt 17, briefly. #151"',
     '+ "content": "prompt 17, briefly."',
+    expect.stringMatching(/^- "blob"/),
     '- "content": "prompt 17. #53"',
     '- "content": "prompt 17."',
   ]);

@@ -43,14 +43,15 @@ export function attach(environment: JestEnvironment, subject: Subject): void {
   releaseLast?.();
   const described = describeFile(subject);
   const config = configPathOf(described);
-  const unshare = shareEnvironment(environment.global.process);
+  const variables = shareEnvironment(environment.global.process);
   const unseal = sealIfReplaying(() => config);
+  variables.passToThreads();
   let file: TapedFile | undefined;
   let listener: CircusListener | undefined;
   const release = once(() => {
     unseal();
     file?.release();
-    unshare();
+    variables.undo();
   });
   releaseLast = release;
 
@@ -58,6 +59,7 @@ export function attach(environment: JestEnvironment, subject: Subject): void {
     if (file) return;
     unseal();
     file = await TapedFile.open(described);
+    variables.passToThreads();
     listener = new CircusListener(file);
   };
   const bridge: Bridge = { open, load: (path) => onDemand(builtProgram(path as `${string}.js`))() };

@@ -1,10 +1,18 @@
 import type { Undo } from "../../http/patch.ts";
 
+export interface SharedEnvironment {
+  /** A worker thread copies the real environment, whatever `process.env` is. This writes the sandbox's values there. */
+  passToThreads(): void;
+  undo: Undo;
+}
+
 /**
  * Jest gives each file a copy of `process.env`. This makes that copy the worker's own too, until the undo. So the seal's
  * placeholders reach the tests, and a key or a base URL that a test sets is known to flowtape.
  */
-export function shareEnvironment(sandbox: Pick<NodeJS.Process, "env">): Undo {
+export function shareEnvironment(sandbox: Pick<NodeJS.Process, "env">): SharedEnvironment {
+  const real = process.env;
+  const before = { ...real };
   const original = Object.getOwnPropertyDescriptor(process, "env") as PropertyDescriptor;
   Object.defineProperty(process, "env", {
     configurable: true,
@@ -14,5 +22,16 @@ export function shareEnvironment(sandbox: Pick<NodeJS.Process, "env">): Undo {
       sandbox.env = replacement;
     },
   });
-  return () => void Object.defineProperty(process, "env", original);
+  return {
+    passToThreads: () => overwrite(real, { ...sandbox.env }),
+    undo() {
+      Object.defineProperty(process, "env", original);
+      overwrite(real, before);
+    },
+  };
+}
+
+function overwrite(target: NodeJS.ProcessEnv, values: NodeJS.ProcessEnv): void {
+  for (const name of Object.keys(target)) if (values[name] === undefined) delete target[name];
+  for (const [name, value] of Object.entries(values)) if (value !== target[name]) target[name] = value;
 }

@@ -35,6 +35,11 @@ const EVERY_KIND = `
     outgoing.on("error", reject).end(JSON.stringify({ messages: [{ content: "http" }] }));
   }));
   test("a task", async () => saw("task", await note()));
+  test("a child", () => new Promise((resolve, reject) => {
+    const code = \`fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body: '{"messages":[{"content":"child"}]}' })
+      .then((response) => response.text()).then(console.log)\`;
+    execFile(process.execPath, ["-e", code], (error, text) => (error ? reject(error) : resolve(saw("child", text))));
+  }));
   let tries = 0;
   retried?.("flaky", async () => {
     const answer = await ask("flaky");
@@ -55,7 +60,12 @@ const EDITED = `
 export function contract(name, runner) {
   describe.skipIf(!runner.node)(name, () => {
     test("an unchanged suite is recorded, and replays in a clone with no server and no key", async () => {
-      const imports = { openai: "{ OpenAI }", flowtape: "{ task }", "node:http": "{ request }" };
+      const imports = {
+        openai: "{ OpenAI }",
+        flowtape: "{ task }",
+        "node:http": "{ request }",
+        "node:child_process": "{ execFile }",
+      };
       const suite = await createSuite(runner, {
         "a.test.js": testFile(runner, EVERY_KIND, imports),
         "b.test.js": testFile(runner, `describe("twice", () => { test("same", asks("other file", "same")); });`),
@@ -63,11 +73,11 @@ export function contract(name, runner) {
       const recorded = await suite.pass("record");
       const retries = runner.dialect.includes("retried = undefined") ? [] : ["flaky"];
       expect(suite.names("a.test.js")).toEqual([
-        ...["(file)", "a task", "a task: note", "an SDK", ...retries, "hooks > has them", "node:http"],
+        ...["(file)", "a child", "a task", "a task: note", "an SDK", ...retries, "hooks > has them", "node:http"],
         ...["together > one", "together > two", "twice > same #2", "twice > same #3"],
       ]);
       expect(suite.names("b.test.js")).toEqual(["twice > same"]);
-      expect(new Set(Object.values(recorded.seen)).size).toBe(13 + retries.length);
+      expect(new Set(Object.values(recorded.seen)).size).toBe(14 + retries.length);
       expect(recorded.output).toContain("flowtape: tapes/b.test.js: recorded 1 tape; paid for 1 answer, reused 0");
       expect(recorded.output).not.toContain("flowtape: warning");
       expect(JSON.stringify(suite.project.tree("tapes"))).not.toContain(MADE_UP_KEY);

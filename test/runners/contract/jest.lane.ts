@@ -26,10 +26,13 @@ test.each([29, 30])("Jest %i: workers, setup files, callbacks, fake timers and e
       `test("callback", (done) => { ask("callback").then((text) => done(saw("callback", text)), done); });
       test("timers", async () => { runner.useFakeTimers(); await asks("timers")(); runner.useRealTimers(); });
       test("own environment", async () => { process.env = { ...process.env }; await ask(process.env.LOADED_API_KEY); });
-      test("key", () => saw("key", process.env.OPENAI_API_KEY));
+      test("key", async () => {
+        const thread = new Worker('require("node:worker_threads").parentPort.postMessage(process.env.OPENAI_API_KEY)', { eval: true });
+        saw("key", await new Promise((resolve) => thread.once("message", resolve)));
+      });
       test("testing", () => expect(stubAgent).toEqual(expect.any(Function)));
       test.failing("fails", async () => expect(await ask("old")).toBe("never"));`,
-      { "flowtape/testing": "{ stubAgent }" },
+      { "flowtape/testing": "{ stubAgent }", "node:worker_threads": "{ Worker }" },
     ),
     "b.test.js": testFile(runner, `test("b", asks("b"));`),
   });
