@@ -73,6 +73,8 @@ export interface DeckView {
   origin?: string;
   kwargs?: Field;
   warnings: string[];
+  /** The rows that fill a first screen, so that it need not wait for all tapes to be read. */
+  firstRows: TapeRow[];
 }
 
 export interface TapeRow {
@@ -139,14 +141,20 @@ export interface FileView {
 }
 
 export interface Step {
-  type: "prompt" | "message" | "thinking" | "notice" | "tool";
-  /** A tool's name, or the correction round of a prompt. */
+  type: "system" | "prompt" | "message" | "thinking" | "notice" | "tool" | "history";
+  /** A tool's name, the name of data, or the correction round of a prompt. */
   label?: string;
   gist?: string;
   /** For a tool: its input. */
   text?: Field;
+  /** `text` is YAML, as for a request's settings or a block that is no text. */
+  isData?: boolean;
   result?: Field;
   failed?: boolean;
+  /** `data:` URLs. A tool's belong to its result. */
+  images?: Field[];
+  /** For a history: where the steps that were sent again are shown. */
+  repeats?: [exchange: number, step: number][];
 }
 
 export interface ExchangeView {
@@ -158,7 +166,12 @@ export interface ExchangeView {
   /** Why it did not end well. */
   trouble?: string;
   usage?: Usage;
-  /** The newest message that was sent, and the reply. */
+  /** For a call to a model: its number among those of the attempt. */
+  turn?: number;
+  isMcp?: boolean;
+  /** Why the model stopped, in its API's words. */
+  stop?: string;
+  /** What was sent, with what earlier turns hold folded into a history, and then the reply. */
   steps: Step[];
   bodies: { label: string; bytes: number; address: string }[];
 }

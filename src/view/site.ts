@@ -8,7 +8,7 @@ import { Catalog, confine, notShown, type Scope, stampOf } from "./catalog.ts";
 import { Checker } from "./freshness.ts";
 import type { Resources } from "./model.ts";
 import { Revisions } from "./resources/compare.ts";
-import { deckView, Listings, readTape } from "./resources/decks.ts";
+import { deckView, Listing, readTape, tapeRow, tapeWords } from "./resources/decks.ts";
 import { Fields } from "./resources/fields.ts";
 import { readOutputs, runSummaries, runView } from "./resources/runs.ts";
 import { suiteView } from "./resources/suite.ts";
@@ -36,7 +36,8 @@ const IDENTIFIERS = new Set(["id", "captureId", "deck", "run", "address"]);
 export class Site {
   readonly catalog: Catalog;
   readonly #options: SiteOptions;
-  readonly #listings = new Listings();
+  readonly #rows = new Listing(tapeRow);
+  readonly #words = new Listing(tapeWords);
   readonly #revisions: Revisions;
   readonly #checker: Checker;
   #outputs: { stamp: string; byKey: Map<unknown, unknown> } | undefined;
@@ -65,9 +66,8 @@ export class Site {
       return this.#checker.check(fields);
     },
     deck: ({ deck }, fields) => deckView(this.catalog.deck(deck), fields),
-    rows: async ({ deck }) => (await this.#listings.of(this.catalog.deck(deck))).map(({ row }) => row),
-    words: async ({ deck }) =>
-      (await this.#listings.of(this.catalog.deck(deck))).map(({ row: { id, key }, words }) => ({ id, key, words })),
+    rows: ({ deck }) => this.#rows.of(this.catalog.deck(deck)),
+    words: ({ deck }) => this.#words.of(this.catalog.deck(deck)),
     tape: (query, fields) => {
       const deck = this.catalog.deck(query.deck);
       return tapeView(readTape(deck, query.id), deck.blobs, fields);

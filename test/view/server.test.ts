@@ -178,7 +178,12 @@ describe("what it answers", () => {
     expect(task("plan").starts).toHaveLength(2);
     expect(task("count").parent).toBe("ask");
     const [{ exchanges }] = (await viewer.get(`capture?run=runs/release&id=${task("ask").captureId}`)).attempts;
-    expect(exchanges[0].steps.map((step) => step.gist)).toEqual(["What is one and one?", "Let me add.", '{"a":1}']);
+    expect(exchanges[0].steps.map((step) => step.gist)).toEqual([
+      "model: claude-test, stream: true",
+      "What is one and one?",
+      "Let me add.",
+      '{"a":1}',
+    ]);
     expect(JSON.parse(await viewer.get(exchanges[0].bodies[0].address)).model).toBe("claude-test");
   });
 

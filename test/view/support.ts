@@ -1,6 +1,10 @@
-import { cpSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
+import { PathPlaceholders } from "../../src/core/redact/path-placeholders.ts";
+import { Redactor } from "../../src/core/redact/redactor.ts";
+import { storeExchanges } from "../../src/http/exchanges.ts";
+import { importTapes } from "../../src/index.ts";
 import { Deck } from "../../src/tape/deck.ts";
 import { ANTHROPIC_STREAM } from "../http/support/model-streams.ts";
 import { serve, stream } from "../http/support/servers.ts";
@@ -104,4 +108,70 @@ export function writeLargeDeck(project, name, count) {
     deck.write({ ...model, unit: `u${at}`, key: `summarize-u${at}` }, at === 0 ? source.blobs : undefined),
   );
   deck.writeManifest({ format: 1, type: "test", complete: true, order });
+}
+
+export const CORPUS = process.env.FLOWTAPE_CORPUS;
+
+/** Imports each of the public recordings as a deck of its own, and gives the decks' names. */
+export async function importCorpus(project) {
+  const decks = [];
+  for (const folder of ["nock", "polly", "undici", "vcrpy"]) {
+    for (const name of readdirSync(join(CORPUS, folder)).filter((name) => name !== "LICENSE")) {
+      // One recording, of a connection that failed, holds no exchange.
+      if (readFileSync(join(CORPUS, folder, name), "utf8").trim() === "[]") continue;
+      const deck = `tapes/${folder}-${name.replace(/\.\w+$/, "")}`;
+      await importTapes(join(CORPUS, folder, name), deck, { cwd: project.root });
+      decks.push(deck);
+    }
+  }
+  return decks;
+}
+
+/** A call to a model, as an exchange. A list of events is sent as a stream. */
+export function modelCall(url, request, reply) {
+  const isStream = Array.isArray(reply);
+  const text = isStream ? reply.map((event) => `data: ${JSON.stringify(event)}\n\n`).join("") : JSON.stringify(reply);
+  const headers = (type) => [["content-type", type]];
+  return {
+    request: { method: "POST", url, headers: headers("application/json"), body: Buffer.from(JSON.stringify(request)) },
+    response: {
+      status: 200,
+      headers: headers(isStream ? "text/event-stream" : "application/json"),
+      body: Buffer.from(text),
+    },
+    ended: "whole",
+  };
+}
+
+/** Exchanges as an attempt holds them. */
+export function stored(exchanges, blobs) {
+  return storeExchanges(exchanges, { blobs, redactor: new Redactor(), places: new PathPlaceholders({}) });
+}
+
+/** A picture of one pixel. */
+export const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+
+/** Two turns with Anthropic's API: a picture, two tools called at once, and then `answer`. */
+export function toolConversation({ weather = "rain", answer = "Take a coat." } = {}) {
+  const image = { type: "image", source: { type: "base64", media_type: "image/png", data: PIXEL } };
+  const question = { role: "user", content: [{ type: "text", text: "What do I wear?" }, image] };
+  const calls = ["weather", "time"].map((name) => ({ type: "tool_use", id: name, name, input: { city: "Oslo" } }));
+  const results = [
+    { type: "tool_result", tool_use_id: "time", content: "noon" },
+    { type: "tool_result", tool_use_id: "weather", content: weather },
+  ];
+  const usage = { input_tokens: 5, output_tokens: 7, cache_creation_input_tokens: 1200 };
+  const turn = (messages, content) =>
+    modelCall(
+      "https://api.anthropic.com/v1/messages",
+      { model: "claude-test", system: "Be brief.", messages },
+      { type: "message", role: "assistant", content, usage },
+    );
+  return [
+    turn([question], calls),
+    turn(
+      [question, { role: "assistant", content: calls }, { role: "user", content: results }],
+      [{ type: "text", text: answer }],
+    ),
+  ];
 }

@@ -103,7 +103,7 @@ export function assembleReply(documents: readonly Json[]): ModelReply {
     else if (type.startsWith("response.") || event.object === "response") readResponses(event, reply);
     else if (/^(message(_start|_delta)?|content_block_\w+)$/.test(type)) readAnthropic(event, reply);
     else if (Array.isArray(event.candidates) || isObject(event.usageMetadata)) readGemini(event, reply);
-    else readUsageAlone(event, reply);
+    else readOther(event, reply);
     reply.error ||= text(fields(event.error).message) || (type === "error" ? text(event.message) : "");
   }
   const { api, model, iterations, error } = reply;
@@ -244,8 +244,8 @@ function readGemini(event: Fields, reply: Assembly): void {
   );
 }
 
-/** Gemini's Interactions API and Bedrock's Converse, whose messages are not read. */
-function readUsageAlone(event: Fields, reply: Assembly): void {
+/** Bedrock's Converse, and the usage of Gemini's Interactions API. */
+function readOther(event: Fields, reply: Assembly): void {
   const whole = fields(event.interaction ?? event);
   const usage = fields(whole.usage);
   if ("total_input_tokens" in usage && "status" in whole) {
@@ -256,6 +256,14 @@ function readUsageAlone(event: Fields, reply: Assembly): void {
       usage.total_cached_tokens,
     );
   } else if ("stopReason" in whole && "output" in whole) {
+    const draft = reply.draft();
+    for (const [position, block] of list(fields(fields(whole.output).message).content).entries()) {
+      draft.text += text(block.text);
+      draft.reasoning += text(fields(fields(block.reasoningContent).reasoningText).text);
+      const { toolUseId, name, input } = fields(block.toolUse);
+      if (block.toolUse) Object.assign(draft.call(position), { id: text(toolUseId), name: text(name), input });
+    }
+    draft.stop = text(whole.stopReason);
     const { inputTokens, outputTokens, cacheReadInputTokens, cacheWriteInputTokens } = usage;
     reply.note({
       inputTokens,

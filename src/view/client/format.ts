@@ -19,7 +19,8 @@ export function formatTime(ms: number | undefined): string {
 export function formatTokens(usage: Usage | undefined): string {
   if (usage?.inputTokens === undefined && usage?.outputTokens === undefined) return DASH;
   const cached = usage.cacheReadTokens ? `, ${formatCount(usage.cacheReadTokens)} cached` : "";
-  return `${formatCount(usage.inputTokens)} in, ${formatCount(usage.outputTokens)} out${cached}`;
+  const written = usage.cacheWriteTokens ? `, ${formatCount(usage.cacheWriteTokens)} written to the cache` : "";
+  return `${formatCount(usage.inputTokens)} in, ${formatCount(usage.outputTokens)} out${cached}${written}`;
 }
 
 export function formatDate(date: string | number): string {

@@ -12,6 +12,7 @@ import { SearchPage } from "./pages/search.tsx";
 import { SuitePage } from "./pages/suite.tsx";
 import { TapePage } from "./pages/tape.tsx";
 import { Note, Waiting } from "./parts/basics.tsx";
+import { Target } from "./parts/place.tsx";
 import { Sidebar } from "./parts/sidebar.tsx";
 import { useRoute } from "./route.ts";
 import { healthOf, SiteContext } from "./site.ts";
@@ -23,7 +24,7 @@ function Page({ name, query }: { name: string; query: Query }) {
   if (error) return <Note tone="bad">This page cannot be shown: {String(error)}</Note>;
   if (name === "overview") return <OverviewPage />;
   if (name === "deck") return <DeckPage deck={deck} filter={q} status={query.status} />;
-  if (name === "tape") return <TapePage deck={deck} id={id} />;
+  if (name === "tape") return <TapePage deck={deck} id={id} search={q} />;
   if (name === "changes") return <ChangesPage deck={deck} against={against} />;
   if (name === "compare") return <ComparePage deck={deck} id={id} against={against} />;
   if (name === "run") return <RunPage run={run} />;
@@ -55,7 +56,9 @@ function Frame({ index, problem }: { index: Index; problem?: string }) {
       <Sidebar page={name} query={query} />
       <main>
         {problem && <Note tone="bad">{problem}</Note>}
-        <Page key={[name, query.deck, query.run, query.id, query.key].join()} name={name} query={query} />
+        <Target.Provider value={query.at ?? ""}>
+          <Page key={[name, query.deck, query.run, query.id, query.key].join()} name={name} query={query} />
+        </Target.Provider>
       </main>
     </SiteContext.Provider>
   );

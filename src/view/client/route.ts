@@ -27,6 +27,10 @@ export function useRoute(): { name: string; query: Query } {
     setHash(location.hash);
     return () => removeEventListener("hashchange", follow);
   }, []);
-  useLayoutEffect(() => scrollTo(0, scrolled.get(hash) ?? 0), [hash]);
-  return parseAddress(hash.slice(1));
+  const route = parseAddress(hash.slice(1));
+  useLayoutEffect(() => {
+    // A place that the address names scrolls itself into view.
+    if (route.query.at === undefined) scrollTo(0, scrolled.get(hash) ?? 0);
+  }, [hash]);
+  return route;
 }

@@ -1,14 +1,16 @@
 /** Transcripts and exchanges, both as the steps of a conversation. */
 import { isUtf8 } from "node:buffer";
-import { isObject } from "../../core/json.ts";
+import { isObject, type Json } from "../../core/json.ts";
 import { clip, formatBytes } from "../../core/text.ts";
 import { jsonOf } from "../../http/body/body.ts";
 import { describeExchange, type Exchange, readExchanges } from "../../http/exchanges.ts";
+import { fieldsOf, itemsOf, type Part, stringOf } from "../../http/models/parts.ts";
+import { type Entry, type Turn, turnsOf } from "../../http/models/turns.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { readTranscript } from "../../tape/contents.ts";
 import type { StoredExchanges } from "../../tape/exchanges/format.ts";
 import type { ExchangeView, Step } from "../model.ts";
-import { asText, type Fields, firstLine } from "./fields.ts";
+import { asText, type Fields, firstLine, inOneLine } from "./fields.ts";
 
 function said(type: Step["type"], text: string, fields: Fields): Step {
   return { type, text: fields.text(text), gist: firstLine(text) };
@@ -51,27 +53,116 @@ const ENDINGS = {
 };
 
 export function exchangeViews(stored: StoredExchanges, blobs: BlobSource, fields: Fields): ExchangeView[] {
-  return readExchanges(stored, blobs).map((exchange) => exchangeView(exchange, fields));
+  const exchanges = readExchanges(stored, blobs);
+  const turns = turnsOf(exchanges);
+  const layout = new Layout(fields);
+  let calls = 0;
+  return exchanges.map((exchange, at) => {
+    const turn = turns[at];
+    const steps = turn ? layout.stepsOf(turn, at) : [];
+    const view = { ...exchangeView(exchange, fields), steps };
+    if (turn?.protocol === "mcp") return { ...view, isMcp: true, summary: `${steps[0]?.label} ${steps[0]?.gist}` };
+    return { ...view, turn: turn && ++calls };
+  });
 }
 
-function exchangeView(exchange: Exchange, fields: Fields): ExchangeView {
+function exchangeView(exchange: Exchange, fields: Fields): Omit<ExchangeView, "steps"> {
   const { method, url, status, streamed, request, ended, error, usage, messages } = describeExchange(exchange);
-  const replies = messages.flatMap(({ reasoning, text, toolCalls }) => [
-    ...(reasoning ? [said("thinking", reasoning, fields)] : []),
-    ...(text ? [said("message", text, fields)] : []),
-    ...toolCalls.map(({ name, input }) => toolCall(name, input, fields)),
-  ]);
   const bodies = Object.entries({ "Request body": exchange.request.body, "Response body": exchange.response?.body });
   return {
     ...{ method, status, streamed, usage },
     url: clip(url, 2000),
     summary: request.summary,
+    stop: [...new Set(messages.flatMap(({ stop }) => stop ?? []))].join(", ") || undefined,
     trouble: clip([ENDINGS[ended], error].filter(Boolean).join(" "), 2000) || undefined,
-    steps: [...(request.lastMessage ? [said("prompt", request.lastMessage, fields)] : []), ...replies],
     bodies: bodies.flatMap(([label, body]) =>
       body?.length ? [{ label, bytes: body.length, address: fields.later(body, () => bodyText(body)) }] : [],
     ),
   };
+}
+
+/** Gives each part of a conversation one step, where it first appears. A later turn that repeats it refers to that. */
+class Layout {
+  readonly #fields: Fields;
+  readonly #placed = new Map<Entry, { step: Step; at: [exchange: number, step: number] }>();
+
+  constructor(fields: Fields) {
+    this.#fields = fields;
+  }
+
+  stepsOf({ sent, replies }: Turn, exchange: number): Step[] {
+    const steps: Step[] = [];
+    const add = (entry: Entry) => {
+      const call = entry.call && this.#placed.get(entry.call);
+      if (call && call.step.result === undefined && entry.part.type === "result") {
+        Object.assign(call.step, resultOf(entry.part, this.#fields));
+        this.#placed.set(entry, call);
+        return;
+      }
+      const earlier = entry.repeats && this.#placed.get(entry.repeats);
+      if (!earlier) {
+        const step = { ...stepOf(entry.part, this.#fields), ...(call && { label: call.step.label }) };
+        this.#placed.set(entry, { step, at: [exchange, steps.push(step) - 1] });
+      } else if (earlier !== call) {
+        if (!steps.at(-1)?.repeats) steps.push({ type: "history", repeats: [] });
+        steps.at(-1)?.repeats?.push(earlier.at);
+      }
+    };
+    sent.forEach(add);
+    for (const [choice, entries] of replies.entries()) {
+      if (replies.length > 1) steps.push(said("notice", `Choice ${choice + 1} of ${replies.length}`, this.#fields));
+      entries.forEach(add);
+    }
+    return steps;
+  }
+}
+
+const SPEAKERS = { system: "system", user: "prompt", assistant: "message" } as const;
+/** Any other address is shown as text, since the page loads nothing from the network. */
+const INLINE_IMAGE = /^data:image\/[\w+.-]+;base64,/;
+
+function stepOf(part: Part, fields: Fields): Step {
+  const type = SPEAKERS[part.role];
+  switch (part.type) {
+    case "call":
+      return toolCall(part.name, part.input, fields);
+    case "result":
+      return { type: "tool", label: part.name || "result", gist: "result", ...resultOf(part, fields) };
+    case "data":
+      return { type, label: part.name, gist: gistOf(part), text: fields.text(asText(part.value)), isData: true };
+    case "image":
+      return INLINE_IMAGE.test(part.url)
+        ? { type, images: [fields.text(part.url)] }
+        : said(type, plainText(part), fields);
+    default:
+      return said(part.type === "thinking" ? "thinking" : type, part.text, fields);
+  }
+}
+
+function gistOf({ name, value }: { name: string; value: Json }): string {
+  const tools = name === "tools" ? Object.values(fieldsOf(value)).flatMap(itemsOf) : [];
+  const names = tools
+    .flatMap((tool) => itemsOf(tool.functionDeclarations ?? [tool]))
+    .map((tool) => stringOf(fieldsOf(tool.function).name ?? tool.name ?? tool.type));
+  return firstLine(names.filter(Boolean).join(", ") || inOneLine(value));
+}
+
+function resultOf({ content, failed }: Part & { type: "result" }, fields: Fields): Partial<Step> {
+  const images = content.flatMap((part) => (part.type === "image" && INLINE_IMAGE.test(part.url) ? part.url : []));
+  return {
+    result: fields.text(content.map(plainText).filter(Boolean).join("\n")),
+    images: images.length > 0 ? images.map((url) => fields.text(url)) : undefined,
+    failed: failed || undefined,
+  };
+}
+
+/** All the words of a part. An image that was sent inline has none. */
+function plainText(part: Part): string {
+  if ("text" in part) return part.text;
+  if (part.type === "image") return INLINE_IMAGE.test(part.url) ? "" : `An image at ${part.url}`;
+  if (part.type === "result") return part.content.map(plainText).join("\n");
+  if (part.type === "call") return `${part.name}\n${asText(part.input)}`;
+  return asText(part.name === "data" ? part.value : { [part.name]: part.value });
 }
 
 export function bodyText(body: Uint8Array): string {

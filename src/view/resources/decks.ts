@@ -1,21 +1,23 @@
 /** The lists of a deck's tapes. The page loads them separately from each tape's details. */
+
 import { basename } from "node:path";
 import { nextTurn } from "../../core/clock.ts";
-import { isObject } from "../../core/json.ts";
 import { shellCommand } from "../../core/process/shell.ts";
 import { plural } from "../../core/text.ts";
 import { finalAttempt, instructionsOf, tapeUsage } from "../../tape/contents.ts";
 import { type Deck, MANIFEST_FILE } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
 import { confine, notShown, stampOf } from "../catalog.ts";
+import type { Resources } from "../model.ts";
 import { type DeckView, isProblem, type TapeRow } from "../model.ts";
-import { type Fields, firstLine, orProblem } from "./fields.ts";
+import { type Fields, firstLine, inOneLine, orProblem } from "./fields.ts";
 import { durationOf } from "./tape.ts";
+import { wordsOf } from "./words.ts";
 
 /** The shape of what `Deck.ids` gives: a file in a kind's directory, with no step upward. */
 const TAPE_ID = /^(_tests\/[^/\\\0.][^/\\\0]*\/)?[^/\\\0.][^/\\\0]*\/[^/\\\0.][^/\\\0]*$/;
-const SEARCHED_CHARACTERS = 8000;
-const READ_IN_ONE_TURN = 100;
+const FIRST_ROWS = 50;
+const LONGEST_TURN_MS = 10;
 
 export function readTape(deck: Deck, id = ""): Tape {
   if (!TAPE_ID.test(id)) throw notShown(`The tape ${id}`);
@@ -53,8 +55,10 @@ export function deckView(deck: Deck, fields: Fields): DeckView {
       `The run changed ${plural(paths.length, "file")} that no task declared, and a replay does not: ${named}`,
     );
   }
+  const ids = orderedIds(deck);
   return {
-    ids: orderedIds(deck),
+    ids,
+    firstRows: ids.slice(0, FIRST_ROWS).map((id) => tapeRow(deck, id)),
     type: manifest?.type,
     origin: manifest?.command ? shellCommand(...manifest.command) : (manifest?.run?.entry ?? manifest?.run?.flow),
     kwargs: fields.data(manifest?.run?.kwargs),
@@ -62,75 +66,57 @@ export function deckView(deck: Deck, fields: Fields): DeckView {
   };
 }
 
-interface Entry {
-  stamp: string;
-  row: TapeRow;
-  words: string;
-}
-
 /**
- * Summarises a deck's tapes, and caches each until its file changes. It yields often, so that the server stays
- * responsive.
+ * Summarises each of a deck's tapes, and caches the summary until the tape's file changes. It yields often, so that the
+ * server stays responsive.
  */
-export class Listings {
-  readonly #entries = new Map<string, Entry>();
+export class Listing<Summary> {
+  readonly #known = new Map<string, { stamp: string; summary: Summary }>();
+  readonly #summarize: (deck: Deck, id: string) => Summary;
 
-  async of(deck: Deck): Promise<Entry[]> {
-    const entries: Entry[] = [];
+  constructor(summarize: (deck: Deck, id: string) => Summary) {
+    this.#summarize = summarize;
+  }
+
+  async of(deck: Deck): Promise<Summary[]> {
+    const summaries: Summary[] = [];
+    let yieldedAt = performance.now();
     for (const id of orderedIds(deck)) {
       const path = deck.pathOf(id);
       const stamp = stampOf(path);
-      const known = this.#entries.get(path);
-      const entry = known?.stamp === stamp ? known : { stamp, ...summarize(deck, id) };
-      this.#entries.set(path, entry);
-      if (entries.push(entry) % READ_IN_ONE_TURN === 0) await nextTurn();
+      const known = this.#known.get(path);
+      const entry = known?.stamp === stamp ? known : { stamp, summary: this.#summarize(deck, id) };
+      this.#known.set(path, entry);
+      summaries.push(entry.summary);
+      if (performance.now() - yieldedAt < LONGEST_TURN_MS) continue;
+      await nextTurn();
+      yieldedAt = performance.now();
     }
-    return entries;
+    return summaries;
   }
 }
 
-function summarize(deck: Deck, id: string): Omit<Entry, "stamp"> {
+export function tapeRow(deck: Deck, id: string): TapeRow {
   const tape = orProblem(() => readTape(deck, id));
-  if (isProblem(tape)) return { row: { id, key: basename(id) }, words: "" };
-  const calls = tape.attempts.flatMap((attempt) => attempt.exchanges?.calls ?? []);
+  if (isProblem(tape)) return { id, key: basename(id) };
   const { params } = tape.params;
-  const asked = params === undefined ? (calls[0]?.request.url ?? "") : inOneLine(params);
-  const row = {
+  const [call] = tape.attempts.flatMap((attempt) => attempt.exchanges?.calls ?? []);
+  return {
     id,
     key: tape.key,
     scope: tape.scope,
-    gist: firstLine(instructionsOf(tape) ?? asked),
+    gist: firstLine(instructionsOf(tape) ?? (params === undefined ? (call?.request.url ?? "") : inOneLine(params))),
     stop: finalAttempt(tape).stop,
     attempts: tape.attempts.length,
     costUsd: tapeUsage(tape)?.costUsd,
     durationMs: durationOf(tape),
     recordedAt: tape.recordedAt,
   };
-  const told = tape.attempts.map((each) => [
-    each.reason,
-    each.files?.map(({ path }) => path),
-    each.output,
-    each.message,
-  ]);
-  const sent = calls.map(({ request, response }) => [request.url, request.json, response?.reply, response?.json]);
-  const parts = [tape.scope, tape.definition.instructions, params, told, sent].map(wordsOf);
-  return {
-    row,
-    words: parts
-      .map((part) => part.slice(0, SEARCHED_CHARACTERS).replace(/\s+/g, " "))
-      .join(" ")
-      .trim(),
-  };
 }
 
-function inOneLine(value: unknown): string {
-  if (!isObject(value)) return typeof value === "string" ? value : JSON.stringify(value);
-  return Object.entries(value)
-    .map(([name, field]) => `${name}: ${inOneLine(field)}`)
-    .join(", ");
-}
-
-function wordsOf(value: unknown): string {
-  if (Array.isArray(value)) return value.map(wordsOf).join(" ");
-  return isObject(value) ? wordsOf(Object.values(value)) : String(value ?? "");
+export function tapeWords(deck: Deck, id: string): Resources["words"][number] {
+  const tape = orProblem(() => readTape(deck, id));
+  return isProblem(tape)
+    ? { id, key: basename(id), words: "" }
+    : { id, key: tape.key, words: wordsOf(tape, deck.blobs) };
 }

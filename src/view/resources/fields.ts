@@ -95,3 +95,10 @@ export function orProblem<T>(read: () => T): T | Problem {
   const value = orError(read);
   return value instanceof FlowtapeError ? { problem: value.message } : value;
 }
+
+export function inOneLine(value: unknown): string {
+  if (!isObject(value)) return typeof value === "string" ? value : JSON.stringify(value);
+  return Object.entries(value)
+    .map(([name, field]) => `${name}: ${inOneLine(field)}`)
+    .join(", ");
+}

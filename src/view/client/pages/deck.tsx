@@ -40,12 +40,13 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
   const site = useSite();
   const health = site.health.get(deck);
   const view = useData("deck", { deck });
-  const loaded = useData("rows", { deck });
+  const loaded = useData("rows", view !== undefined && { deck });
   const isRead = Array.isArray(loaded);
   // File names are known at once, so a large deck is listed while its tapes are still being read.
   const rows = useMemo((): TapeRow[] => {
     if (isRead) return loaded;
-    return !view || isProblem(view) ? [] : view.ids.map((id) => ({ id, key: id.slice(id.lastIndexOf("/") + 1) }));
+    if (!view || isProblem(view)) return [];
+    return view.ids.map((id, at) => view.firstRows[at] ?? { id, key: id.slice(id.lastIndexOf("/") + 1) });
   }, [view, loaded]);
   const statusOf = (row: TapeRow) => (isRead && !row.stop ? "corrupt" : health?.tapes.get(row.id)?.status);
   const shown = useMemo(() => {
@@ -82,8 +83,8 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
         facts={[
           [view.type === "flow" ? "Flow" : "Recorded by", view.origin],
           ["Tapes", formatCount(rows.length)],
-          ["Recorded time", formatTime(total(rows.map((row) => row.durationMs)))],
-          ["Recorded cost", formatCost(total(rows.map((row) => row.costUsd)))],
+          ["Recorded time", formatTime(isRead ? total(rows.map((row) => row.durationMs)) : undefined)],
+          ["Recorded cost", formatCost(isRead ? total(rows.map((row) => row.costUsd)) : undefined)],
         ]}
       />
       <CheckProblem />

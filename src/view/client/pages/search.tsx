@@ -65,7 +65,12 @@ export function SearchPage({ text }: { text: string }) {
           {problem}
         </Note>
       ))}
-      <Rows label="Results" layout="hits" items={hits} href={(hit) => hit.href}>
+      <Rows
+        label="Results"
+        layout="hits"
+        items={hits}
+        href={({ href, text: words }) => (words && text ? `${href}&q=${encodeURIComponent(text)}` : href)}
+      >
         {(hit) => (
           <>
             <span class="strong clipped">{hit.name}</span>

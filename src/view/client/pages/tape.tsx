@@ -1,7 +1,10 @@
+import { useContext, useMemo } from "preact/hooks";
 import { isProblem } from "../../model.ts";
 import { useData } from "../data.ts";
+import { placeOf } from "../find.ts";
 import { Badge, Heading, Note, Waiting } from "../parts/basics.tsx";
 import { Trouble } from "../parts/freshness.tsx";
+import { Target } from "../parts/place.tsx";
 import { Recording, TapeFacts } from "../parts/recording.tsx";
 import { link } from "../route.ts";
 import { useSite } from "../site.ts";
@@ -24,16 +27,18 @@ export function Neighbours({ previous, next }: { previous?: string; next?: strin
   );
 }
 
-export function TapePage({ deck, id }: { deck: string; id: string }) {
+export function TapePage({ deck, id, search }: { deck: string; id: string; search: string }) {
   const { index, health } = useSite();
   const view = useData("deck", { deck });
   const ids = !view || isProblem(view) ? [] : view.ids;
   const at = ids.indexOf(id);
   const loaded = useData("tape", at >= 0 && { deck, id });
   const freshness = health.get(deck)?.tapes.get(id);
+  const tape = isProblem(loaded) ? undefined : loaded;
+  const found = useMemo(() => tape && placeOf(tape, search), [tape, search]);
+  const target = useContext(Target) || (found ?? "");
   if (!view || isProblem(view)) return <Waiting for={view} />;
 
-  const tape = isProblem(loaded) ? undefined : loaded;
   const linkTo = (other: string | undefined) => (at < 0 ? undefined : other && link("tape", { deck, id: other }));
   const actions = (
     <>
@@ -67,7 +72,9 @@ export function TapePage({ deck, id }: { deck: string; id: string }) {
         <Note tone="plain">It ran after {freshness.follows}, so it may go stale once that task is recorded again.</Note>
       )}
       {at < 0 && !freshness && <Note tone="warn">This deck has no such tape.</Note>}
-      {at >= 0 && (!loaded || isProblem(loaded) ? <Waiting for={loaded} /> : <Recording tape={loaded} />)}
+      <Target.Provider value={target}>
+        {at >= 0 && (!loaded || isProblem(loaded) ? <Waiting for={loaded} /> : <Recording tape={loaded} />)}
+      </Target.Provider>
     </>
   );
 }

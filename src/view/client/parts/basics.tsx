@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useId, useRef, useState } from "preact/hooks";
 import type { Problem } from "../../model.ts";
 import { DASH } from "../format.ts";
+import { Place, useLeadsTo, useTargetNumber } from "./place.tsx";
 
 export type Tone = "good" | "warn" | "bad" | "info" | "other" | "plain";
 type Parent = { children?: ComponentChildren };
@@ -104,14 +105,27 @@ export function Facts({
   );
 }
 
+interface FoldProps extends Parent {
+  summary: ComponentChildren;
+  open?: boolean;
+  /** Its name in a link. A link to it, or to a place inside it, opens it. */
+  place?: string;
+}
+
 /** A collapsible section, whose content is neither drawn nor loaded until it is opened. */
-export function Fold({ summary, open = false, children }: { summary: ComponentChildren; open?: boolean } & Parent) {
-  const [isOpen, setOpen] = useState(open);
+export function Fold({ summary, open = false, place, children }: FoldProps) {
+  const isWanted = useLeadsTo(place) || open;
+  const [isOpen, setOpen] = useState(isWanted);
+  useEffect(() => {
+    if (isWanted) setOpen(true);
+  }, [isWanted]);
   return (
-    <details class="fold" open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>
-      <summary>{summary}</summary>
-      {isOpen && <div class="folded">{children}</div>}
-    </details>
+    <Place name={place}>
+      <details class="fold" open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>
+        <summary>{summary}</summary>
+        {isOpen && <div class="folded">{children}</div>}
+      </details>
+    </Place>
   );
 }
 
@@ -119,9 +133,12 @@ export function Fold({ summary, open = false, children }: { summary: ComponentCh
 export function Some<Item>(props: {
   of: Item[];
   first: number;
+  /** What the items' places are called, so that the one to which a link leads is drawn. */
+  places?: string;
   children: (item: Item, at: number) => ComponentChildren;
 }) {
-  const [most, setMost] = useState(props.first);
+  const [asked, setMost] = useState(props.first);
+  const most = Math.max(asked, useTargetNumber(props.places));
   const left = props.of.length - most;
   return (
     <>

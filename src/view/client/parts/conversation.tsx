@@ -1,46 +1,90 @@
 import { formatBytes } from "../../../core/text.ts";
 import { type ExchangeView, type Field, isProblem, type Step } from "../../model.ts";
 import { useAddresses } from "../data.ts";
-import { formatTokens } from "../format.ts";
+import { counted, formatTokens } from "../format.ts";
 import { Badge, Fold, Note, Some, Waiting } from "./basics.tsx";
+import { Place, useLeadsTo } from "./place.tsx";
 import { Code, Prose } from "./text.tsx";
 
-const SPEAKERS = { prompt: "Prompt", message: "Reply", thinking: "Thinking", notice: "Notice", tool: "Tool" };
+const SPEAKERS: Record<Step["type"], string> = {
+  system: "System",
+  prompt: "Prompt",
+  message: "Reply",
+  thinking: "Thinking",
+  notice: "Notice",
+  tool: "Tool",
+  history: "History",
+};
 const LONG_PROMPT = 700;
 
-function Said({ step: { type, label, gist, text, result, failed } }: { step: Step }) {
-  if (type === "tool") {
+function Picture({ url }: { url: Field }) {
+  const [loaded] = useAddresses<string>(typeof url === "string" ? [] : [url.address]);
+  const source = typeof url === "string" ? url : loaded;
+  if (typeof source !== "string") return <Waiting for={source} />;
+  return <img class="picture" src={source} alt="Sent in this message" />;
+}
+
+function Said({ step, open }: { step: Step; open: boolean }) {
+  const { type, label, gist, text, result, failed, isData } = step;
+  const pictures = step.images?.map((url, at) => <Picture key={at} url={url} />);
+  if (type === "tool" || isData) {
     const summary = (
       <>
         <span class="strong mono">{label}</span>
         <span class="dim mono clipped grow">{gist}</span>
+        {typeof result === "string" && <span class="dim mono clipped grow outcome">{result.trim().slice(0, 120)}</span>}
         {failed && <Badge word="failed" />}
       </>
     );
     return (
-      <Fold summary={summary} open={failed}>
+      <Fold summary={summary} open={open || failed}>
         {text !== undefined && <Code text={text} isData />}
         {result !== undefined && <div class="caption">Result</div>}
         {result !== undefined && <Code text={result} />}
+        {pictures}
       </Fold>
     );
   }
-  const words = <Prose text={text ?? ""} />;
+  if (text === undefined) return <div class="bubble">{pictures}</div>;
+  const words = <Prose text={text} />;
   const isLong = typeof text !== "string" || text.length > LONG_PROMPT;
   if (type === "message" || !isLong) return <div class="bubble">{words}</div>;
-  return <Fold summary={<span class="dim clipped">{gist}</span>}>{words}</Fold>;
+  return (
+    <Fold summary={<span class="dim clipped">{gist}</span>} open={open}>
+      {words}
+    </Fold>
+  );
 }
 
-export function Conversation({ steps }: { steps: Step[] }) {
+function Line({ step, name, exchanges }: { step: Step; name: string; exchanges: ExchangeView[] }) {
+  const { type, label, isData, repeats } = step;
+  const isTarget = useLeadsTo(name);
+  const earlier = repeats?.flatMap(([exchange, at]) => exchanges[exchange]?.steps[at] ?? []);
+  return (
+    <Place name={name}>
+      <div class={`step ${type}`}>
+        <span class="speaker">{(type === "prompt" && !isData && label) || SPEAKERS[type]}</span>
+        {earlier ? (
+          <Fold
+            summary={<span class="dim">{counted(earlier.length, "earlier part")}, sent again</span>}
+            open={isTarget}
+          >
+            <Conversation steps={earlier} />
+          </Fold>
+        ) : (
+          <Said step={step} open={isTarget} />
+        )}
+      </div>
+    </Place>
+  );
+}
+
+/** `exchanges` are those in which the steps of a repeated history are found. */
+export function Conversation({ steps, exchanges = [] }: { steps: Step[]; exchanges?: ExchangeView[] }) {
   return (
     <div class="conversation">
-      <Some of={steps} first={200}>
-        {(step, at) => (
-          <div key={at} class={`step ${step.type}`}>
-            <span class="speaker">{(step.type === "prompt" && step.label) || SPEAKERS[step.type]}</span>
-            <Said step={step} />
-          </div>
-        )}
+      <Some of={steps} first={200} places="step">
+        {(step, at) => <Line key={at} step={step} name={`step-${at + 1}`} exchanges={exchanges} />}
       </Some>
     </div>
   );
@@ -51,28 +95,33 @@ function Body({ address }: { address: string }) {
   return body === undefined || isProblem(body) ? <Waiting for={body} /> : <Code text={body} />;
 }
 
-export function Exchange({ exchange, open }: { exchange: ExchangeView; open: boolean }) {
-  const { method, url, status, streamed, summary, trouble, usage, steps, bodies } = exchange;
+export function Exchange({ exchanges, at, open }: { exchanges: ExchangeView[]; at: number; open: boolean }) {
+  const exchange = exchanges[at] as ExchangeView;
+  const { method, url, status, streamed, summary, trouble, usage, stop, steps, bodies, turn, isMcp } = exchange;
+  const isGood = status !== undefined && status < 400 && !trouble;
   const head = (
     <>
-      <Badge word={status !== undefined && status < 400 && !trouble ? "ok" : "failed"}>{status ?? "no answer"}</Badge>
-      <span class="mono clipped">
-        {method} {url}
-      </span>
+      {turn !== undefined && <span class="strong turn">Turn {turn}</span>}
+      {isMcp && <Badge word="MCP" />}
+      {!(isMcp && isGood) && <Badge word={isGood ? "ok" : "failed"}>{status ?? "no answer"}</Badge>}
+      <span class="mono clipped">{isMcp ? url : `${method} ${url}`}</span>
       <span class="dim clipped grow wide">{summary}</span>
-      {streamed && <Badge word="streamed" />}
+      {streamed && !isMcp && <Badge word="streamed" />}
     </>
   );
+  const figures = [usage && `Tokens: ${formatTokens(usage)}`, stop && `Stop reason: ${stop}`].filter(Boolean);
   return (
-    <Fold summary={head} open={open}>
+    <Fold summary={head} open={open} place={`exchange-${at + 1}`}>
+      {steps.length > 0 && <Conversation steps={steps} exchanges={exchanges} />}
       {trouble && <Note tone="bad">{trouble}</Note>}
-      {steps.length > 0 && <Conversation steps={steps} />}
-      {usage && <p class="dim small">Tokens: {formatTokens(usage)}</p>}
-      {bodies.map(({ label, bytes, address }) => (
-        <Fold key={label} summary={<span class="dim">{`${label}, ${formatBytes(bytes)}`}</span>}>
-          <Body address={address} />
-        </Fold>
-      ))}
+      {figures.length > 0 && <p class="dim small">{figures.join(" · ")}</p>}
+      <div class="bodies">
+        {bodies.map(({ label, bytes, address }) => (
+          <Fold key={label} summary={<span class="dim">{`${label}, ${formatBytes(bytes)}`}</span>}>
+            <Body address={address} />
+          </Fold>
+        ))}
+      </div>
     </Fold>
   );
 }

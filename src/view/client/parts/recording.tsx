@@ -5,6 +5,7 @@ import { counted, formatDate, formatTime, formatTokens } from "../format.ts";
 import { Badge, Facts, Fold, Note, Section, Some } from "./basics.tsx";
 import { Conversation, Exchange } from "./conversation.tsx";
 import { Patch } from "./patch.tsx";
+import { Place } from "./place.tsx";
 import { Code, Prose } from "./text.tsx";
 
 export function routeName({ agent, model }: { agent?: string; model?: string }): string {
@@ -41,6 +42,7 @@ function Data({ title, items }: { title: string; items: Named[] }) {
 
 export function Attempt({ attempt, number }: { attempt: AttemptView; number: number }) {
   const { stop, reason, hops = [], corrections = [], output, message, files, transcript, exchanges, tasks } = attempt;
+  const hasTranscript = !isProblem(transcript) && transcript.length > 0;
   const figures = [formatTime(attempt.durationMs), `cost ${formatCost(attempt.usage?.costUsd)}`];
   return (
     <section class="card attempt" aria-label={`Attempt ${number}`}>
@@ -78,8 +80,12 @@ export function Attempt({ attempt, number }: { attempt: AttemptView; number: num
       )}
       {files.length > 0 && (
         <Section title="Files" level={3}>
-          <Some of={files} first={20}>
-            {(file) => <File key={file.path} file={file} />}
+          <Some of={files} first={20} places="file">
+            {(file, at) => (
+              <Place key={file.path} name={`file-${at + 1}`}>
+                <File file={file} />
+              </Place>
+            )}
           </Some>
         </Section>
       )}
@@ -95,8 +101,15 @@ export function Attempt({ attempt, number }: { attempt: AttemptView; number: num
           {isProblem(exchanges) ? (
             <Note tone="bad">{exchanges.problem}</Note>
           ) : (
-            <Some of={exchanges} first={100}>
-              {(exchange, at) => <Exchange key={at} exchange={exchange} open={exchanges.length <= 3} />}
+            <Some of={exchanges} first={100} places="exchange">
+              {({ turn }, at) => (
+                <Exchange
+                  key={at}
+                  exchanges={exchanges}
+                  at={at}
+                  open={exchanges.length <= 3 || (turn !== undefined && !hasTranscript)}
+                />
+              )}
             </Some>
           )}
         </Section>
@@ -104,9 +117,9 @@ export function Attempt({ attempt, number }: { attempt: AttemptView; number: num
       {attempt.untaped && <p class="dim small">Its model traffic was not taped: {attempt.untaped}</p>}
       {tasks.length > 0 && (
         <Section title="Tasks called inside" level={3}>
-          <Some of={tasks} first={100}>
+          <Some of={tasks} first={100} places="task">
             {(tape, at) => (
-              <Fold key={at} summary={<span class="strong">{tape.key}</span>}>
+              <Fold key={at} place={`task-${at + 1}`} summary={<span class="strong">{tape.key}</span>}>
                 <Recording tape={tape} />
               </Fold>
             )}
@@ -143,7 +156,9 @@ export function Recording({ tape }: { tape: TapeView }) {
           ),
       )}
       {tape.attempts.map((attempt, at) => (
-        <Attempt key={at} attempt={attempt} number={at + 1} />
+        <Place key={at} name={`attempt-${at + 1}`}>
+          <Attempt attempt={attempt} number={at + 1} />
+        </Place>
       ))}
       <Section title="Lineage">
         <Facts facts={tape.lineage} layout="list" />

@@ -1,0 +1,115 @@
+/** An attempt's exchanges as the turns of a conversation, which tell what is new in each from what it repeats. */
+import stableStringify from "fast-json-stable-stringify";
+import { isObject, type Json, type JsonObject } from "../../core/json.ts";
+import { asBuffer, jsonOf, textOf } from "../body/body.ts";
+import { documentsOf } from "../body/events.ts";
+import type { Exchange } from "../exchange.ts";
+import { isRpc } from "../mcp/json-rpc.ts";
+import { assembleReply } from "./model-reply.ts";
+import { fieldsOf, type Part, partsOf, sentParts, stringOf } from "./parts.ts";
+import { isModelPath, providerUrl } from "./providers.ts";
+import { replyParts } from "./reply-parts.ts";
+
+export interface Entry {
+  part: Part;
+  /** The entry of an earlier turn that this one repeats. */
+  repeats?: Entry;
+  /** For a result: its call, where that was first seen. */
+  call?: Entry;
+}
+
+export interface Turn {
+  protocol: "model" | "mcp";
+  sent: Entry[];
+  /** One list for each choice. */
+  replies: Entry[][];
+}
+
+/** One turn for each exchange; undefined for an exchange with neither a model nor an MCP server. */
+export function turnsOf(exchanges: readonly Exchange[]): (Turn | undefined)[] {
+  const seen = new Map<string, Entry>();
+  return exchanges.map(({ request, response }) => {
+    const body = jsonOf(textOf(request.body) ?? "");
+    const { documents } = documentsOf(response ? asBuffer(response.body).toString() : "");
+    if (isRpc(body)) return rpcTurn(body as JsonObject, documents);
+    const reply = assembleReply(documents);
+    const fields = fieldsOf(body);
+    const isCall =
+      isModelPath(providerUrl(request.url).replace(/[?#].*/s, "")) ||
+      reply.messages.length > 0 ||
+      ("model" in fields && ("messages" in fields || "prompt" in fields));
+    if (!isCall) return undefined;
+    const sent = sentParts(fields);
+    const history = new History(seen);
+    // What follows the model's last words is this turn's question, even if an earlier turn asked the same.
+    const asksFrom = sent.findLastIndex(({ role }) => role === "assistant") + 1;
+    const mayRepeat = (part: Part, at: number) => at < asksFrom || part.role === "system" || part.type === "result";
+    return {
+      protocol: "model",
+      sent: sent.map((part, at) => history.add(part, mayRepeat(part, at))),
+      replies: replyParts(documents, reply).map((parts) => {
+        const choice = history.branch();
+        return parts.map((part) => choice.add(part, false));
+      }),
+    };
+  });
+}
+
+/**
+ * The parts of one request and its reply. A part is known by what it says and by how often the request has said that,
+ * not by its position, since agents rewrite and drop parts of their history.
+ */
+class History {
+  readonly #seen: Map<string, Entry>;
+  readonly #counts: Map<string, number>;
+  readonly #unanswered: { id?: string; name: string; key: string; entry: Entry }[] = [];
+
+  constructor(seen: Map<string, Entry>, counts = new Map<string, number>()) {
+    this.#seen = seen;
+    this.#counts = counts;
+  }
+
+  branch(): History {
+    return new History(this.#seen, new Map(this.#counts));
+  }
+
+  add(part: Part, mayRepeat: boolean): Entry {
+    const call = part.type === "result" ? this.#callOf(part) : undefined;
+    const said = `${call?.key ?? ""} ${stableStringify({ ...part, id: undefined })}`;
+    const count = (this.#counts.get(said) ?? 0) + 1;
+    this.#counts.set(said, count);
+    const key = `${count} ${said}`;
+    const earlier = mayRepeat ? this.#seen.get(key) : undefined;
+    const entry: Entry = { part, call: call?.entry, repeats: earlier?.call === call?.entry ? earlier : undefined };
+    if (!entry.repeats) this.#seen.set(key, entry);
+    if (part.type === "call") this.#unanswered.push({ ...part, key, entry: entry.repeats ?? entry });
+    return entry;
+  }
+
+  #callOf({ id, name }: { id?: string; name?: string }) {
+    const at = this.#unanswered.findIndex((call) => (id && call.id ? call.id === id : !name || call.name === name));
+    return at < 0 ? undefined : this.#unanswered.splice(at, 1)[0];
+  }
+}
+
+/** A JSON-RPC request is shown as a call with its result, and any other message as data. */
+function rpcTurn(request: JsonObject, documents: Json[]): Turn {
+  const data = (role: Part["role"], { method, params, result, error }: JsonObject): Entry => ({
+    part: { role, type: "data", name: stringOf(method) || "answer", value: params ?? result ?? error ?? {} },
+  });
+  const params = fieldsOf(request.params);
+  const isTool = request.method === "tools/call";
+  const [name, input] = isTool ? [params.name, params.arguments] : [request.method, params];
+  const isRequest = request.method !== undefined && request.id !== undefined;
+  const call: Entry = { part: { role: "assistant", type: "call", name: stringOf(name), input: input ?? {} } };
+  const replies = documents.filter(isObject).map((document): Entry => {
+    const message = document as JsonObject;
+    if (!isRequest || message.method !== undefined) return data("assistant", message);
+    const { content, isError, ...rest } = fieldsOf(message.result ?? message.error);
+    const more: Part[] =
+      Object.keys(rest).length > 0 ? [{ role: "user", type: "data", name: "data", value: rest }] : [];
+    const failed = isError === true || message.error !== undefined;
+    return { part: { role: "user", type: "result", content: [...partsOf(content, "user"), ...more], failed }, call };
+  });
+  return { protocol: "mcp", sent: [isRequest ? call : data("user", request)], replies: [replies] };
+}

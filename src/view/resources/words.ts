@@ -1,0 +1,69 @@
+/** The text in which the page searches. */
+import { isUtf8 } from "node:buffer";
+import { orNothing } from "../../core/fallible.ts";
+import { isObject } from "../../core/json.ts";
+import { jsonOf } from "../../http/body/body.ts";
+import { type Exchange, readExchanges } from "../../http/exchanges.ts";
+import type { Part } from "../../http/models/parts.ts";
+import { turnsOf } from "../../http/models/turns.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import { blobOf, readTranscript } from "../../tape/contents.ts";
+import type { Attempt, Tape } from "../../tape/format.ts";
+
+/** Past this length only words that have not come yet are kept. That finds the same tapes, with rougher excerpts. */
+const KEPT_VERBATIM = 16_000;
+
+/** Every word of a tape. A part that cannot be read is left out, and the tape's page says so. */
+export function wordsOf(tape: Tape, blobs: BlobSource): string {
+  const texts = new Set<string>();
+  const collect = (value: unknown): void => {
+    if (typeof value === "object" && value !== null) Object.values(value).forEach(collect);
+    else if (value !== undefined && value !== null) texts.add(String(value));
+  };
+  collect(contentOf(tape, blobs));
+  const all = [...texts].join(" ").replace(/\s+/g, " ").trim();
+  const cut = all.indexOf(" ", KEPT_VERBATIM);
+  return cut < 0 ? all : all.slice(0, cut) + [...new Set(all.slice(cut).split(" "))].join(" ");
+}
+
+function contentOf(tape: Tape, blobs: BlobSource): unknown {
+  const { scope, definition, params, blindSpots, attempts } = tape;
+  return [scope, definition.instructions, params.params, blindSpots, attempts.map((one) => attemptContent(one, blobs))];
+}
+
+function attemptContent(attempt: Attempt, blobs: BlobSource): unknown {
+  const { reason, output, message, model, corrections, logs, saves, git, transcript, exchanges } = attempt;
+  return [
+    [reason, output, message, model, corrections, logs, saves, git?.commits?.map((commit) => commit.message)],
+    transcript && orNothing(() => readTranscript(transcript, blobs).map(({ type: _, ...event }) => event)),
+    exchanges && orNothing(() => trafficContent(readExchanges(exchanges, blobs))),
+    attempt.files?.map(({ path, after }) => {
+      const hash = blobOf(after);
+      return [path, hash && orNothing(() => textIn(blobs.get(hash)))];
+    }),
+    attempt.tasks?.map((nested) => [nested.key, contentOf(nested, blobs)]),
+  ];
+}
+
+function trafficContent(exchanges: Exchange[]): unknown {
+  return turnsOf(exchanges).map((turn, at) => {
+    const { request, response } = exchanges[at] as Exchange;
+    const bodyOf = (body: Uint8Array | undefined) => jsonOf(textIn(body)) ?? textIn(body);
+    if (!turn) return [request.url, bodyOf(request.body), bodyOf(response?.body)];
+    const parts = [turn.sent, ...turn.replies]
+      .flat()
+      .flatMap(({ part, repeats }) => (repeats ? [] : [partContent(part)]));
+    const reply = (response?.status ?? 0) >= 400 ? bodyOf(response?.body) : undefined;
+    return [parts, isObject(reply) ? (reply.error ?? reply) : reply, request.url];
+  });
+}
+
+function partContent(part: Part): unknown {
+  if (part.type === "image") return part.url.startsWith("data:") ? undefined : part.url;
+  if (part.type === "result") return part.content.map(partContent);
+  return "text" in part ? part.text : [part.name, part.type === "call" ? part.input : part.value];
+}
+
+function textIn(content: Uint8Array | undefined): string {
+  return content && isUtf8(content) && !content.includes(0) ? Buffer.from(content).toString() : "";
+}
