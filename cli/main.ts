@@ -1,9 +1,8 @@
 #!/usr/bin/env node
 import module from "node:module";
+import { Command, CommanderError } from "commander";
 
-// Required and not imported, because importing a CommonJS package first loads Node's lexer, which slows the start.
 const require = module.createRequire(import.meta.url);
-const { Command, CommanderError } = require("commander") as typeof import("commander");
 
 /** Each has a file in `commands/` that defines its flags. Only the one that is named is loaded. */
 const COMMANDS = {

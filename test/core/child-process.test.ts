@@ -65,9 +65,10 @@ onLinux("an orphan that left the group goes when the program ends by itself", as
 });
 
 onLinux.each(["exit", "SIGINT", "SIGKILL"])("children go when flowtape's process ends by %s", async (ending) => {
-  const module = new URL("../../dist/src/core/process/child-process.js", import.meta.url).href;
+  const module = new URL("../../src/core/process/child-process.ts", import.meta.url).href;
   const program = { command: node(startsDetached('stdio: "inherit"')), cwd };
   const host = spawn(process.execPath, [
+    "--import=tsx",
     "-e",
     `import(${JSON.stringify(module)}).then((m) => m.runProgram({ ...${JSON.stringify(program)}, onStdoutLine: console.log }));
      process.stdin.on("data", () => process.exit())`,

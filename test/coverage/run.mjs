@@ -6,6 +6,8 @@ import { tmpdir } from "node:os";
 import { join, relative, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 
+import { build } from "../../src/build.mjs";
+
 const FLOOR = 70;
 const HIGHER_FLOORS = { "src/tape": 90, "src/fingerprint": 90, "src/replay": 90 };
 
@@ -30,10 +32,10 @@ run("npx", ["vitest", "run", ...own.map((setting) => `--coverage.${setting}`), .
   FLOWTAPE_CHILD_COVERAGE: counts,
 });
 
-// The source maps go in a second copy, since other lanes may be running `dist`. A map goes at the end of its file, so the
-// counted offsets hold for the copy too.
+// The source maps go in a second copy, since other lanes may be running `dist`. Its code is the same, so the
+// counted offsets hold for it too.
 const MAPPED = "coverage/mapped";
-run("npx", ["tsc", "--inlineSourceMap", "--noCheck", "--declaration", "false", "--outDir", MAPPED]);
+await build(MAPPED, { sourcemap: true });
 keepWhatIsNew(pathToFileURL(resolve("dist")).href, pathToFileURL(resolve(MAPPED)).href);
 run("npx", [
   "c8",

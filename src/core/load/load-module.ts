@@ -11,6 +11,7 @@ import { onDemand } from "./on-demand.ts";
 import { cachedTransform } from "./transform-cache.ts";
 
 const jitiPackage = onDemand<typeof import("jiti")>("jiti");
+const zod = onDemand<typeof import("zod")>("zod");
 const jitiManifest = onDemand<{ version: string }>("jiti/package.json");
 
 type Exports = Record<string, unknown>;
@@ -31,7 +32,7 @@ export function provideModule(name: string, exports: unknown): void {
 /** Loads a user's TypeScript or JavaScript file. `what` says what it is for, as in "the flow". */
 export async function loadModule(path: string, what: string): Promise<Exports> {
   try {
-    const jiti = await loaderFor(path);
+    const jiti = loaderFor(path);
     const text = readTypedFile(path, what, shownPath(path));
     const isEdited = (lastTexts.get(path) ?? text) !== text;
     lastTexts.set(path, text);
@@ -58,13 +59,13 @@ export async function loadModule(path: string, what: string): Promise<Exports> {
   }
 }
 
-async function loaderFor(path: string): Promise<Jiti> {
+function loaderFor(path: string): Jiti {
   const { createJiti } = jitiPackage();
   const virtualModules = providedModules();
   try {
     createRequire(path).resolve("zod");
   } catch {
-    virtualModules.zod = await import("zod");
+    Object.defineProperty(virtualModules, "zod", { get: zod, enumerable: true });
   }
   const settings = { interopDefault: false, moduleCache: true, sourceMaps: false, fsCache: false };
   const compile = (options: TransformOptions) => ({ code: createJiti(path, settings).transform(options) });

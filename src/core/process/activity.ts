@@ -84,7 +84,28 @@ const LOADER =
   /^node:internal\/modules\/|[\\/]node_modules[\\/](jiti|tsx|ts-node|vite|vitest|@vitest|jest-\w+|@jest|source-map-support)[\\/]/;
 const INSTALLED = /(^|[\\/])node_modules([\\/]|$)/;
 
-const state = processWide("activity", () => ({ isWatching: false, isBusy: false, changes: 0 }));
+const state = processWide("activity", () => ({
+  isWatching: false,
+  isBusy: false,
+  changes: 0,
+  outermost: undefined as Callee | undefined,
+}));
+
+type Callee = (...args: never[]) => unknown;
+
+/**
+ * Runs the body of `wrapper`, which stands in for a function of Node's. Several of flowtape's wrappers may lie around one
+ * function, and the caller is whoever called the outermost.
+ */
+export function asWrapper<T>(wrapper: Callee, body: () => T): T {
+  const outer = state.outermost;
+  state.outermost ??= wrapper;
+  try {
+    return body();
+  } finally {
+    state.outermost = outer;
+  }
+}
 
 /** Goes up whenever this process changes a path or starts a program. */
 export function changeCount(): number {
@@ -178,7 +199,7 @@ function wrap(holder: object, name: string, tell: Tell, guarded?: Guarded): void
     if (guard) unobserved(() => callerOf(wrapper) && ask(guard));
     const listener = activityListener();
     if (listener) unobserved(() => tell(listener, args, () => callerOf(wrapper)));
-    return original?.apply(this, args);
+    return asWrapper(wrapper, () => original?.apply(this, args));
   }
   // `util.promisify` and others look for properties of the original.
   const { prototype, ...properties } = Object.getOwnPropertyDescriptors(original);
@@ -205,16 +226,14 @@ export function isUsersCall(callee: (...args: never[]) => unknown): boolean {
 function callerOf(callee: (...args: never[]) => unknown): Caller | undefined {
   const caller: Caller = { modules: [], isPackage: false };
   let isNearest = true;
-  for (const site of callSites(callee, 24)) {
+  for (const site of callSites(state.outermost ?? callee, 24)) {
     const name = site.getFileName() ?? "";
     const path = name.startsWith("file:") ? fileURLToPath(name) : name;
     if (LOADER.test(path)) break;
     if (!isAbsolute(path)) continue;
     if (isOwnFile(path)) {
-      // Several of flowtape's wrappers may lie around one function.
-      if (isNearest && /[\\/](seal[\\/]\w+|spawning|activity)\.\w+$/.test(path)) continue;
       // flowtape calls packages for its own ends. Only an attempt calls one that is a task's `run`.
-      if (caller.modules.length === 0 && !/[\\/]attempt\.\w+$/.test(path)) return undefined;
+      if (caller.modules.length === 0 && !site.getFunctionName()?.startsWith("callTaskFunction")) return undefined;
       break;
     }
     const isPackage = INSTALLED.test(path);

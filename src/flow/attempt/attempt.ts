@@ -216,7 +216,8 @@ function storableOrPlain(value: unknown): unknown {
 export async function runFunction(definition: Definition & FunctionDefinition, running: Running): Promise<Outcome> {
   const { context, outcomes, aborted } = running;
   const { run, retryOn } = definition.options;
-  const perform = async (): Promise<Outcome> => {
+  // `callerOf` knows this function by its name.
+  const callTaskFunction = async (): Promise<Outcome> => {
     let returned: unknown;
     try {
       returned = await run(context);
@@ -233,7 +234,9 @@ export async function runFunction(definition: Definition & FunctionDefinition, r
     return outcomes.judged(verdict, part && String(part.reason ?? "partial"));
   };
   // A function that ignores its signal cannot be stopped, only left behind.
-  const outcome = context.signal.aborted ? undefined : await Promise.race([perform(), whenAborted(context.signal)]);
+  const outcome = context.signal.aborted
+    ? undefined
+    : await Promise.race([callTaskFunction(), whenAborted(context.signal)]);
   if (outcome && (isOk(outcome.record.stop) || !context.signal.aborted)) return outcome;
   const { stop, reason } = aborted();
   return outcomes.failed(stop, reason);

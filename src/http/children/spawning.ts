@@ -3,7 +3,7 @@ import { syncBuiltinESMExports } from "node:module";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { isObject } from "../../core/json.ts";
-import { isUsersCall } from "../../core/process/activity.ts";
+import { asWrapper, isUsersCall } from "../../core/process/activity.ts";
 import type { Environment } from "../../core/process/child-process.ts";
 import { currentScope, isSealed, processWide } from "../../core/scope.ts";
 import { patch } from "../patch.ts";
@@ -56,7 +56,7 @@ function spawningAsync(spawn: Spawn): Spawn {
   return function wrapper(options, ...rest) {
     const traffic = ownerOfChild(wrapper);
     if ((!traffic && !isAdjusted()) || !isObject(options) || !Array.isArray(options.envPairs))
-      return spawn.call(this, options, ...rest);
+      return asWrapper(wrapper, () => spawn.call(this, options, ...rest));
     const pairs = options.envPairs.map((pair: string) => {
       const equals = pair.indexOf("=", 1);
       return [pair.slice(0, equals), pair.slice(equals + 1)];
@@ -67,7 +67,7 @@ function spawningAsync(spawn: Spawn): Spawn {
     const { env } = relayed?.command ?? given;
     options.envPairs = Object.entries(env).map((pair) => pair.join("="));
     if (relayed) options.args = [name, ...relayed.command.args];
-    const result = spawn.call(this, options, ...rest);
+    const result = asWrapper(wrapper, () => spawn.call(this, options, ...rest));
     relayed?.started(this as ChildProcess);
     return result;
   };
@@ -76,12 +76,14 @@ function spawningAsync(spawn: Spawn): Spawn {
 function spawningSync(spawn: Spawn): Spawn {
   return function wrapper(program, ...rest) {
     const traffic = ownerOfChild(wrapper);
-    if (!traffic && !isAdjusted()) return spawn.call(this, program, ...rest);
+    if (!traffic && !isAdjusted()) return asWrapper(wrapper, () => spawn.call(this, program, ...rest));
     const [options, args] = [rest.find(isObject), rest.find(Array.isArray)];
     const env = sealed((options?.env as Environment | undefined) ?? { ...process.env });
     const given = { program: String(program), args: args ?? [], env, cwd: cwdOf(options) };
     const run = (command: Command) =>
-      spawn.call(this, program, ...(args ? [command.args] : []), { ...options, env: command.env });
+      asWrapper(wrapper, () =>
+        spawn.call(this, program, ...(args ? [command.args] : []), { ...options, env: command.env }),
+      );
     return traffic ? relaySyncChild(given, traffic, run) : run(given);
   };
 }

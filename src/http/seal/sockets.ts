@@ -1,8 +1,10 @@
 /** The last line of a replay's defence: no byte leaves this process for a taped host, whichever client sends it. */
+
 import { subscribe } from "node:diagnostics_channel";
 import { Socket } from "node:net";
 import { FlowtapeError } from "../../core/errors.ts";
 import { isObject } from "../../core/json.ts";
+import { asWrapper } from "../../core/process/activity.ts";
 import { currentScope, isSealed, processState, type Scope } from "../../core/scope.ts";
 import { type Address, addressOf, isListed, isMentioned, isTaped, parseUrl, plainHost, reconnected } from "../hosts.ts";
 import { isModelPath } from "../models/providers.ts";
@@ -43,7 +45,7 @@ export function guardSockets(): void {
 }
 
 function guardConnect(connect: Method): Method {
-  return function (...args) {
+  return function wrapper(...args) {
     const destination = destinationOf(args);
     destinations.set(this, destination);
     const scope = currentScope();
@@ -53,7 +55,7 @@ function guardConnect(connect: Method): Method {
       destination !== "file" &&
       !isMentioned(configOf(scope)?.passthrough, destination) &&
       refusedAddress(destination, scope);
-    if (!refused) return connect.apply(this, args);
+    if (!refused) return asWrapper(wrapper, () => connect.apply(this, args));
     const error = refuse(refused, scope);
     // As with any failed connection, writes wait and the error comes later.
     Object.assign(this, { connecting: true });

@@ -9,7 +9,7 @@ import http from "node:http";
 import { REQUESTS, replyEvents, startModel } from "./workloads.mjs";
 
 const [WARM_UP, MEASURED] = [200, 400];
-const source = (path) => import(`../../../dist/src/${path}.js`);
+const source = (path) => import(`../../../src/${path}.ts`);
 
 const ROLES = {
   model: async () => `http://127.0.0.1:${(await startModel({ pauseMs: 10 })).address().port}`,
@@ -42,7 +42,7 @@ const ROLES = {
 };
 
 async function start(role, upstream = "") {
-  const child = fork(new URL(import.meta.url), [role, upstream]);
+  const child = fork(new URL(import.meta.url), [role, upstream], { execArgv: ["--import=tsx"] });
   return (await once(child, "message"))[0];
 }
 

@@ -1,0 +1,73 @@
+// Bundles the library and the command line into dist/. Node takes longer to find and link hundreds of small modules than
+// to run them, and every command and every test file would pay for that.
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import { rolldown } from "rolldown";
+
+/** The packages that every run loads. All others stay in `node_modules`, and load when they are needed. */
+const BUNDLED = ["zod", "commander", "fast-json-stable-stringify"];
+
+/** The modules that are started or loaded by their path, besides the package's `exports`. */
+const PROGRAMS = [
+  "cli/main",
+  ...readdirSync("cli/commands").map((name) => `cli/commands/${name.replace(/\.ts$/, "")}`),
+  "src/cases/run/case-child",
+  "src/http/children/sync-worker",
+  "src/http/mcp/stand-in-program",
+  "src/run/isolate/scratch-child",
+  "src/runners/jest/attach",
+  "src/runners/vitest/check-projects",
+  "src/runners/vitest/setup",
+  "src/testing/acp-child",
+  "src/view/freshness-worker",
+];
+
+const exported = Object.values(JSON.parse(readFileSync("package.json", "utf8")).exports).flatMap(
+  (target) => target.default?.match(/^\.\/dist\/(.*)\.js$/)?.[1] ?? [],
+);
+
+/** A module finds its neighbours from its own URL, so it is given the one that it would have if it were not bundled. */
+const ownUrls = {
+  name: "own-urls",
+  transform(code, id) {
+    if (id.includes("node_modules") || !code.includes("import.meta.url")) return undefined;
+    const path = JSON.stringify(relative(".", id).replaceAll("\\", "/").replace(/\.ts$/, ".js"));
+    const dist = 'import.meta.url.slice(0, import.meta.url.lastIndexOf("/dist/") + 6)';
+    return { code: code.replaceAll("import.meta.url", `(${dist} + ${path})`), map: null };
+  },
+};
+
+/** With `sourcemap`, the files are the same, and each has a map beside it. */
+export async function build(directory, { sourcemap = false } = {}) {
+  rmSync(join(directory, "src/chunks"), { recursive: true, force: true });
+  // All that the package's entry loads at once goes in one file.
+  let atOnce;
+  const groupOf = (id, context) => {
+    if (!atOnce) {
+      atOnce = new Set([resolve("src/api.ts")]);
+      for (const one of atOnce) for (const next of context.getModuleInfo(one)?.importedIds ?? []) atOnce.add(next);
+    }
+    return atOnce.has(id) ? "library" : null;
+  };
+  const bundle = await rolldown({
+    input: Object.fromEntries(
+      [...exported, ...PROGRAMS].filter((name) => existsSync(`${name}.ts`)).map((name) => [name, `${name}.ts`]),
+    ),
+    platform: "node",
+    external: (id, importer) =>
+      importer !== undefined && /^[@\w]/.test(id) && !existsSync(id) && !BUNDLED.includes(id.split("/")[0]),
+    plugins: [ownUrls],
+    logLevel: "silent",
+  });
+  await bundle.write({
+    dir: directory,
+    chunkFileNames: "src/chunks/[name]-[hash].js",
+    codeSplitting: { groups: [{ name: groupOf }] },
+    comments: false,
+    sourcemap: sourcemap && "hidden",
+  });
+  const licenses = BUNDLED.map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, "utf8")}`);
+  writeFileSync(join(directory, "src/chunks/LICENSES"), licenses.join("\n"));
+}
+
+if (process.argv[1] === import.meta.filename) await build("dist");
