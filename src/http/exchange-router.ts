@@ -33,6 +33,7 @@ import { Capture } from "./record/capture.ts";
 import { learnFromRequest, redactUrl } from "./record/credentials.ts";
 import { type CallEntry, exchangesToStore } from "./record/exchanges-to-store.ts";
 import { Resumption } from "./record/resumption.ts";
+import { SentBodies } from "./record/sent-bodies.ts";
 import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 const MOST_REPEATS = 100;
@@ -56,6 +57,7 @@ export class ExchangeRouter {
   #used = new Set<number>();
   #unstoredFrom = Number.POSITIVE_INFINITY;
   readonly #resumption: Resumption;
+  readonly #bodies = new SentBodies();
   readonly #servers = new ServerHistories();
   readonly #mcp = { played: 0, sent: 0 };
   readonly #running = new Set<Capture>();
@@ -241,11 +243,15 @@ export class ExchangeRouter {
     const reply = capture.start();
     learnFromRequest(request.url, request.headers, this.#options.redactor);
     this.#sent++;
-    this.#entries.push({ ...rules, capture });
+    const entry: CallEntry = { ...rules, capture };
+    this.#entries.push(entry);
     this.#running.add(capture);
     capture.done.then(() => {
       this.#finished(call, capture);
-      if (!capture.problem) this.#resumption.paid(capture.exchange, rules.places);
+      const { exchange, problem } = capture;
+      if (!problem) this.#resumption.paid(exchange, rules.places);
+      // The capture holds the client's whole call.
+      entry.capture = { exchange: { ...exchange, request: this.#bodies.packed(exchange.request) }, problem };
     });
     return reply;
   }

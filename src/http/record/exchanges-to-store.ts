@@ -14,7 +14,7 @@ import { learnSecrets, redactedRepliesWarning, storeExchanges } from "./store.ts
 /** One call of this run: played from a position on the tape, or sent to the network. */
 export type CallEntry = { normalize: Normalize; places: PathPlaceholders } & (
   | { reader: ExchangeReader; position: number; isUnstored: boolean }
-  | { capture: Capture }
+  | { capture: Pick<Capture, "exchange" | "problem"> }
 );
 
 /** What a run that records leaves on its tape. */
@@ -72,12 +72,18 @@ function runExchangesOf(entry: CallEntry, redactor: Redactor): (RunExchange & { 
   if ("position" in entry) {
     const { reader, position, isUnstored } = entry;
     return [
-      { exchange: reader.exchange(position), view: reader.request(position), normalize, places, sent: isUnstored },
+      {
+        exchange: reader.exchange(position),
+        view: () => reader.request(position),
+        normalize,
+        places,
+        sent: isUnstored,
+      },
     ];
   }
   const { exchange, problem } = entry.capture;
   if (problem || (exchange.ended === "open" && !exchange.response)) return [];
-  const view = hidePaths(viewRequest(rawRequest(exchange), redacting(redactor)), places);
+  const view = () => hidePaths(viewRequest(rawRequest(exchange), redacting(redactor)), places);
   return [{ exchange, view, normalize, places, sent: true }];
 }
 
@@ -90,7 +96,7 @@ function withOlder(current: RunExchange[], options: TrafficOptions): (Merged & {
   try {
     const older = keep?.();
     if (!older) return undefined;
-    const redacted = current.map((one) => ({ ...one, view: redactRequest(one.view, redactor) }));
+    const redacted = current.map((one) => ({ ...one, view: () => redactRequest(one.view(), redactor) }));
     const merged = mergeExchanges(redacted, new ExchangeReader(older.exchanges, older.blobs), keepsOver?.());
     return { ...merged, partSizes: older.partSizes };
   } catch (error) {

@@ -10,8 +10,8 @@ import type { KeepsOver } from "../traffic-contract.ts";
 /** An exchange that this run played or sent. */
 export interface RunExchange {
   exchange: Exchange;
-  /** Its request as it will be stored. */
-  view: RequestView;
+  /** Its request as it will be stored. It is made on demand, since a long conversation's would fill the memory. */
+  view(): RequestView;
   normalize: Normalize;
   sent: boolean;
 }
@@ -39,13 +39,13 @@ export function mergeExchanges(current: RunExchange[], older: ExchangeReader, ke
     const groups = new Map<string, RunExchange[]>();
     const keys = new Set<string>();
     for (const one of current.filter((candidate) => candidate.normalize === normalize)) {
-      const normal = normalize(one.view);
+      const normal = normalize(one.view());
       const key = requestKey(normal) + JSON.stringify(normal.headers ?? {});
       keys.add(requestKey(normal));
       if (!groups.get(key)?.push(one)) groups.set(key, [one]);
     }
     for (const group of groups.values()) {
-      const { headers, ...normal } = normalize((group[0] as RunExchange).view);
+      const { headers, ...normal } = normalize((group[0] as RunExchange).view());
       const free = positionsOf(requestKey(normal), normal, keys).filter((at) => !slots[at]);
       const same = free.filter((at) => agree(normalize(older.request(at)).headers, headers, fitsRedacted));
       const positions = same.length > 0 ? same : free.filter((at) => !older.matchesHeaders(at));

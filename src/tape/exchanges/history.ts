@@ -31,8 +31,9 @@ export class HistoryWriter {
   readonly #blobs: BlobSink;
   /** By path and content, the latest call that held a value or an array's item. */
   readonly #holders = new Map<string, number>();
-  /** By call and path, the contents of an array's items. */
+  /** By call and path, the contents of an array's items. Each text is held once, however many calls repeat it. */
   readonly #arrays = new Map<string, string[]>();
+  readonly #contents = new Map<string, string>();
 
   constructor(blobs: BlobSink) {
     this.#blobs = blobs;
@@ -68,7 +69,11 @@ export class HistoryWriter {
     const pack = (some: Json[]) => some.map((item) => packValue(item, this.#blobs));
     if (items.some((item) => typeof item === "number")) return pack(items);
     const texts = items.map((item) => JSON.stringify(item));
-    const contents = texts.map((text) => `${path}[${text.length > 64 ? sha256(text) : text}`);
+    const contents = texts.map((text) => {
+      const content = `${path}[${text.length > 64 ? sha256(text) : text}`;
+      if (!this.#contents.has(content)) this.#contents.set(content, content);
+      return this.#contents.get(content) as string;
+    });
     const sizeOf = (run: Run) => texts.slice(run.at, run.at + run.to - run.from).reduce((n, t) => n + t.length, 0);
     const sources = new Set(contents.flatMap((content) => this.#holders.get(content) ?? []).reverse());
     let best = { source: 0, runs: [] as Run[], saved: 0 };

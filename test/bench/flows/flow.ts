@@ -21,6 +21,24 @@ const write = task("write", {
   },
 });
 
+const share = task("share", {
+  changes: ["out/**"],
+  run: ({ unit, cwd }) => {
+    mkdirSync(join(cwd, "out"), { recursive: true });
+    writeFileSync(join(cwd, "out", `${unit}.txt`), `${unit}\n`);
+  },
+});
+
+const read = task("read", { inputs: ["src/{unit}/**"], run: ({ unit }) => unit });
+
+const ask = task("ask", {
+  run: async ({ unit }) => {
+    const body = JSON.stringify({ model: "bench", messages: [{ role: "user", content: `Tell me of ${unit}` }] });
+    return (await (await fetch(`${process.env.OPENAI_BASE_URL}/chat/completions`, { method: "POST", body })).text())
+      .length;
+  },
+});
+
 const unitsTo = (count) => Array.from({ length: count }, (_, index) => String(index));
 
 export async function many({ count }) {
@@ -34,3 +52,7 @@ export async function many({ count }) {
 export async function writing({ count = 100 }) {
   return `${(await Promise.all(unitsTo(count).map((unit) => write(unit)))).length} written`;
 }
+
+export const sharing = ({ count }) => Promise.all(unitsTo(count).map((unit) => share(unit)));
+export const reading = () => Promise.all(unitsTo(200).map((unit) => read(unit)));
+export const asking = () => Promise.all(unitsTo(100).map((unit) => ask(unit)));

@@ -1,0 +1,109 @@
+/**
+ * Recording, `freshness`, `refresh` and the Vitest plugin beside their floors, as Markdown. Run `npm run build` first.
+ * Arguments name the rows to measure; the default is all.
+ */
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { CLI, environment, HEADING, here, medians, node, project, ROUNDS, row, says } from "./flows/harness.mjs";
+import { table } from "./tables.mjs";
+
+const model = spawn(process.execPath, [here("model.mjs")], { stdio: ["ignore", "pipe", "inherit"] });
+process.on("exit", () => model.kill());
+environment.OPENAI_BASE_URL = `http://127.0.0.1:${Number((await once(model.stdout, "data"))[0])}/v1`;
+
+const filesOf = (count, entry) => Object.fromEntries(Array.from({ length: count }, (_, at) => entry(at)));
+const FEW_ROUNDS = Math.min(ROUNDS, 3);
+
+const ROWS = {
+  memory() {
+    const directory = project("memory");
+    const peakOf = (...args) => {
+      says("500 turns")(node(directory, "--import", here("peak-memory.mjs"), ...args).stdout);
+      return Number(readFileSync(join(directory, "peak-memory"), "utf8"));
+    };
+    const client = here("conversation.mjs");
+    const [untaped, taped] = [peakOf(client), peakOf(client, "tapes/own")];
+    const underExec = peakOf(CLI, "exec", "--record", "tapes/exec", "--", "node", client);
+    says("500 turns")(node(directory, CLI, "exec", "--replay", "tapes/exec", "--", "node", client).stdout);
+    return [
+      row("Peak memory to record a 500-turn conversation", taped, "the same client untaped", untaped, 2, "MB"),
+      row("The same, of the `exec` process", underExec, "the same client untaped", untaped, 2, "MB"),
+    ];
+  },
+
+  glob() {
+    const directory = project("glob");
+    const recording = (count) => [
+      directory,
+      [CLI, "run", "flow.ts:sharing", "--record", "--kwargs", JSON.stringify({ count })],
+      (stdout) => {
+        says(`recorded ${count} tapes in tapes/sharing: ${count} files`)(stdout);
+        for (const made of ["out", "tapes", "runs"]) rmSync(join(directory, made), { recursive: true });
+      },
+    ];
+    const { many, few } = medians({ many: recording(1000), few: recording(100) }, FEW_ROUNDS);
+    return [row("Record 1,000 tasks that share one `changes` glob", many, "recording 100", few, 10)];
+  },
+
+  freshness() {
+    const inputs = filesOf(20_000, (at) => [
+      `src/${at % 200}/${Math.floor(at / 200)}.txt`,
+      `${at}\n${"a line\n".repeat(100)}`,
+    ]);
+    const directory = project("freshness", { ...inputs, ".gitignore": "node_modules\n" });
+    for (const args of [
+      "init -q",
+      "add -A",
+      "-c user.name=bench -c user.email=bench@example.invalid -c gc.auto=0 commit -qm Start",
+    ])
+      execFileSync("git", args.split(" "), { cwd: directory });
+    node(directory, CLI, "run", "flow.ts:reading", "--record");
+    const { freshness, replay } = medians(
+      {
+        freshness: [directory, [CLI, "freshness"], says("200 fresh")],
+        replay: [directory, [CLI, "run", "flow.ts:reading", "--replay", "--strict"], says("200 played")],
+      },
+      FEW_ROUNDS,
+    );
+    return [row("`freshness` with 20,000 input files", freshness, "their replay", replay, 1.5)];
+  },
+
+  refresh() {
+    const directory = project("refresh");
+    node(directory, CLI, "run", "flow.ts:asking", "--record");
+    const { refresh, live } = medians({
+      refresh: [directory, [CLI, "refresh", "--all"], says("100 same")],
+      live: [directory, [CLI, "run", "flow.ts:asking"], says("100 live")],
+    });
+    return [row("`refresh --all` on 100 function tasks", refresh, "running them on an instant model", live, 2)];
+  },
+
+  vitest() {
+    const config = (plugins) =>
+      `${plugins ? 'import { flowtape } from "flowtape/vitest";' : ""} export default { plugins: [${plugins}] };`;
+    const suite = filesOf(200, (at) => [
+      `t${at}.test.js`,
+      `import { expect, test } from "vitest"; test("adds", () => expect(${at} + 1).toBe(${at + 1}));`,
+    ]);
+    const directory = project("vitest", { ...suite, "with.js": config("flowtape()"), "without.js": config("") });
+    const running = (name) => [
+      directory,
+      ["node_modules/vitest/vitest.mjs", "run", "--config", `${name}.js`],
+      says("200 passed"),
+    ];
+    const { taped, plain } = medians({ taped: running("with"), plain: running("without") }, 1);
+    return [row("A 200-file Vitest suite with the plugin", taped, "without it", plain, 1.15)];
+  },
+};
+
+const named = process.argv.slice(2);
+assert.deepEqual(
+  named.filter((name) => !ROWS[name]),
+  [],
+  `the rows are ${Object.keys(ROWS)}`,
+);
+table([HEADING, ...(named.length > 0 ? named : Object.keys(ROWS)).flatMap((name) => ROWS[name]())]);
+process.exit();
