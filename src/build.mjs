@@ -50,9 +50,7 @@ export async function build(directory, { sourcemap = false } = {}) {
     return atOnce.has(id) ? "library" : null;
   };
   const bundle = await rolldown({
-    input: Object.fromEntries(
-      [...exported, ...PROGRAMS].filter((name) => existsSync(`${name}.ts`)).map((name) => [name, `${name}.ts`]),
-    ),
+    input: Object.fromEntries([...exported, ...PROGRAMS].map((name) => [name, `${name}.ts`])),
     platform: "node",
     external: (id, importer) =>
       importer !== undefined && /^[@\w]/.test(id) && !existsSync(id) && !BUNDLED.includes(id.split("/")[0]),
