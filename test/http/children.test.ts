@@ -122,7 +122,8 @@ test("a task's child is on the task's tape, so refresh proves it and rerecord re
   ).toBe(0);
   project.edit("flow.ts", "two", "three");
   expect(await paidFor(() => cli("rerecord --yes"))).toBe(1);
-  expect((await cli("run flow.ts:both --replay --strict")).json.value).toBe("one #1\nthree #3\n");
+  const { json, stderr } = await cli("run flow.ts:both --replay --strict");
+  expect(json.value, stderr).toBe("one #1\nthree #3\n");
 });
 
 test("flowtape as a test's child keeps tapes of its own, with the real address", async () => {
