@@ -94,8 +94,8 @@ const state = processWide("activity", () => ({
 type Callee = (...args: never[]) => unknown;
 
 /**
- * Runs the body of `wrapper`, which stands in for a function of Node's. Several of flowtape's wrappers may lie around one
- * function, and the caller is whoever called the outermost.
+ * Runs the body of `wrapper`, which stands in for a function that starts a program or a connection. Several of flowtape's
+ * wrappers may lie around such a function, and the caller is whoever called the outermost.
  */
 export function asWrapper<T>(wrapper: Callee, body: () => T): T {
   const outer = state.outermost;
@@ -193,13 +193,15 @@ function wrap(holder: object, name: string, tell: Tell, guarded?: Guarded): void
   const original = methods[name];
   if (typeof original !== "function") return;
   function wrapper(this: unknown, ...args: unknown[]): unknown {
+    const isOfFiles = holder === fs || holder === fs.promises;
+    const caller = () => callerOf((!isOfFiles && state.outermost) || wrapper);
     const ask = state.isBusy ? undefined : guarded?.(args);
     if (ask) state.changes++;
     const guard = ask && currentScope()?.guard;
-    if (guard) unobserved(() => callerOf(wrapper) && ask(guard));
+    if (guard) unobserved(() => caller() && ask(guard));
     const listener = activityListener();
-    if (listener) unobserved(() => tell(listener, args, () => callerOf(wrapper)));
-    return asWrapper(wrapper, () => original?.apply(this, args));
+    if (listener) unobserved(() => tell(listener, args, caller));
+    return isOfFiles ? original?.apply(this, args) : asWrapper(wrapper, () => original?.apply(this, args));
   }
   // `util.promisify` and others look for properties of the original.
   const { prototype, ...properties } = Object.getOwnPropertyDescriptors(original);
@@ -219,14 +221,14 @@ export function unobserved<T>(work: () => T): T {
 
 /** Whether the running call of `callee` comes from the user's code or a package of theirs, and not from flowtape. */
 export function isUsersCall(callee: (...args: never[]) => unknown): boolean {
-  return callerOf(callee) !== undefined;
+  return !state.isBusy && callerOf(state.outermost ?? callee) !== undefined;
 }
 
 /** Undefined for a call that flowtape, a module loader or Node itself made. */
 function callerOf(callee: (...args: never[]) => unknown): Caller | undefined {
   const caller: Caller = { modules: [], isPackage: false };
   let isNearest = true;
-  for (const site of callSites(state.outermost ?? callee, 24)) {
+  for (const site of callSites(callee, 24)) {
     const name = site.getFileName() ?? "";
     const path = name.startsWith("file:") ? fileURLToPath(name) : name;
     if (LOADER.test(path)) break;
