@@ -10,8 +10,13 @@ export function tapeDiffText(tape: TapeDiff & { deck: string }): string {
     ...described(tape.asked),
     ...described(tape.outcome),
     ...tape.files.map(({ path, diff }) => `${path}\n${indent(diff)}`),
-    ...described(tape.toolCalls),
-    ...described(tape.exchanges),
+    ...described(tape.details),
+    ...tape.conversations.map(({ name, partsAt, changes }, at) => {
+      // An agent's calls to its model say again what its transcript has shown.
+      const isTold = name.endsWith("model calls") && tape.conversations[at - 1]?.name.endsWith("transcript");
+      const heading = `${name}: they part at turn ${partsAt}`;
+      return isTold ? heading : `${heading}\n${indent(describeDifferences(changes, 10))}`;
+    }),
     ...(before === after ? [] : [`cost ${formatCost(before)} → ${formatCost(after)}`]),
   ];
   return [`${tape.status} ${tape.key} (${tape.deck})`, ...lines.map((line) => indent(line))].join("\n");

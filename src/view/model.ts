@@ -34,7 +34,7 @@ export interface Index {
   project: string;
   decks: { deck: string; tapes: number }[];
   runs: RunSummary[];
-  /** The revision that decks are compared with at first. Absent outside a repository. */
+  /** The revision that decks are compared with at first. Absent until the project has a commit. */
   against?: string;
   checksFreshness: boolean;
   hasSuite: boolean;
@@ -234,13 +234,23 @@ export interface Side {
   durationMs?: number;
 }
 
+/** A turn's number on each side that has it. `text` is a patch, unless the two are the same. */
+export interface TurnRow {
+  before?: number;
+  after?: number;
+  isSame: boolean;
+  gist: string;
+  text: Field;
+}
+
 export interface Comparison {
-  key: string;
   /** Absent where there is no such tape. */
   before?: Side | Problem;
   after?: Side | Problem;
-  sections: { title: string; patch: Field }[];
+  /** A detail is neither what was asked nor how it ended. */
+  sections: { title: string; patch: Field; isDetail: boolean }[];
   files: FileView[];
+  conversations: { title: string; partsAt: number; turns: TurnRow[] }[];
   /** The sections and files that are the same on both sides. */
   same: string[];
 }

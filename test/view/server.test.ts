@@ -201,7 +201,7 @@ describe("what it answers", () => {
     expect(unchanged).toBe(7);
     const compare = (id) => viewer.get(`compare?deck=tapes/docs&against=HEAD~1&id=${id}`);
     expect((await compare("revise/revise-alpha")).sections).toEqual([
-      { title: "Output", patch: "@@ -1 +1 @@\n-I added whisper.\n+I added more." },
+      { title: "Output", isDetail: false, patch: "@@ -1,1 +1,1 @@\n-I added whisper.\n+I added more." },
     ]);
     expect((await compare("report/report")).after).toBeUndefined();
     expect((await viewer.get("changes?deck=tapes/docs&against=--all")).problem).toContain("is not a commit");

@@ -129,7 +129,7 @@ export function gitLines({
   ];
 }
 
-export function transcriptOf({ transcript }: Attempt, blobs: BlobSource): TranscriptEvent[] {
+export function transcriptOf({ transcript }: Partial<Attempt>, blobs: BlobSource): TranscriptEvent[] {
   return transcript === undefined ? [] : readTranscript(transcript, blobs);
 }
 

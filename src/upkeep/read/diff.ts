@@ -5,21 +5,21 @@ import { byCodeUnit, shownPath } from "../../core/fs/paths.ts";
 import { parseJson } from "../../core/fs/typed-file.ts";
 import type { Json } from "../../core/json.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
-import { differences, inValue } from "../../fingerprint/compare.ts";
+import { inLines, inValue } from "../../fingerprint/compare.ts";
 import { readExchanges } from "../../http/exchanges.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
-import { finalAttempt, finalStates, tapeUsage } from "../../tape/contents.ts";
+import { tapeUsage } from "../../tape/contents.ts";
 import { Deck } from "../../tape/deck.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
-import { sameState } from "../../workspace/file-state.ts";
 import { requireDecks, type UpkeepOptions } from "../decks.ts";
+import type { Change, Section } from "./comparison.ts";
+import { RecordingComparison } from "./comparison.ts";
+import type { TurnPair, TurnText } from "./conversation-diff.ts";
 import { exchangesOf, transcriptOf } from "./details.ts";
 import { unifiedDiff } from "./file-diff.ts";
 import { keyOf, type Snapshot, snapshotAt, snapshotOf } from "./snapshot.ts";
 
-type Change = Omit<Difference, "part">;
-
-/** How a tape differs between two recordings. Dates, durations and the wording of transcripts do not count. */
+/** How a tape differs between two recordings. When and how fast it was recorded does not count. */
 export interface TapeDiff {
   id: string;
   key: string;
@@ -30,6 +30,11 @@ export interface TapeDiff {
   /** In how the attempts ended, and in the output. */
   outcome: Change[];
   files: { path: string; diff: string }[];
+  /** In anything else: the model, the final message, `log` and `save` data, commits, what the task was seen to use. */
+  details: Change[];
+  /** The transcripts and the calls to models or MCP servers that differ, each with the first turn that does. */
+  conversations: { name: string; partsAt: number; changes: Change[] }[];
+  /** The tool calls alone, and a function's exchanges alone. `conversations` and `details` hold these differences too. */
   toolCalls: Change[];
   exchanges: Change[];
   costUsd: { before: number | null; after: number | null };
@@ -89,6 +94,8 @@ export function diffTapes(before: Snapshot, after: Snapshot): TapeDiff[] {
       asked: [],
       outcome: [],
       files: [],
+      details: [],
+      conversations: [],
       toolCalls: [],
       exchanges: [],
     };
@@ -109,20 +116,25 @@ export function diffTapes(before: Snapshot, after: Snapshot): TapeDiff[] {
 function compare(old: Tape, current: Tape, oldBlobs: BlobSource, blobs: BlobSource) {
   const both = (path: string, read: (tape: Tape, source: BlobSource) => Json | undefined) =>
     inValue(path, read(old, oldBlobs), read(current, blobs));
-  const [oldFiles, files] = [finalStates(old), finalStates(current)];
+  const { asked, sections, files, conversations } = new RecordingComparison(
+    { tape: old, blobs: oldBlobs },
+    { tape: current, blobs },
+  );
+  const changesIn = (wanted: Section["group"]) =>
+    sections.flatMap(({ group, changes }) => (group === wanted ? changes : []));
   return {
-    asked: differences(old, current),
-    outcome: [
-      ...both("attempts", (tape) => tape.attempts.map(({ stop }) => stop).join(", ")),
-      ...both("reason", (tape) => finalAttempt(tape).reason),
-      ...both("output", (tape) => finalAttempt(tape).output),
-    ],
-    files: [...new Set([...oldFiles.keys(), ...files.keys()])].sort(byCodeUnit).flatMap((path) => {
-      const [before = null, after = null] = [oldFiles.get(path), files.get(path)];
-      if (!files.has(path)) return [{ path, diff: "it is no longer changed" }];
-      if (oldFiles.has(path) && sameState(before, after)) return [];
-      return [{ path, diff: after ? unifiedDiff({ path, before, after }, blobs, oldBlobs) : "it is now deleted" }];
-    }),
+    asked,
+    outcome: changesIn("outcome"),
+    files: files.map((file) => ({
+      path: file.path,
+      diff: [file.note, unifiedDiff(file, file.blobs)].filter(Boolean).join("\n"),
+    })),
+    details: changesIn("details"),
+    conversations: conversations.map(({ name, partsAt, turns }) => ({
+      name,
+      partsAt,
+      changes: turns.flatMap(turnChanges),
+    })),
     toolCalls: both("tool calls", (tape, source) =>
       attemptsIn(tape)
         .flatMap((attempt) => toolCallsOf(attempt, source))
@@ -132,6 +144,11 @@ function compare(old: Tape, current: Tape, oldBlobs: BlobSource, blobs: BlobSour
       attemptsIn(tape).flatMap((attempt) => comparableExchanges(attempt, source)),
     ),
   };
+}
+
+function turnChanges({ before, after, isSame }: TurnPair): Change[] {
+  const lines = (side: TurnText | undefined) => side?.text.split("\n") ?? [];
+  return isSame ? [] : inLines(after ? `turn ${after.turn}` : `old turn ${before?.turn}`, lines(before), lines(after));
 }
 
 function attemptsIn(tape: Tape): Attempt[] {

@@ -1,4 +1,4 @@
-import { createTwoFilesPatch } from "diff";
+import { structuredPatch } from "diff";
 import { FlowtapeError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
 import { formatBytes } from "../../core/text.ts";
@@ -11,20 +11,38 @@ export function changeVerb({ before, after }: FileChange): "created" | "deleted"
   return sameState(before, after) ? "rewritten" : "modified";
 }
 
-/** The hunks of a file change, or a line that says why it has none. `blobsBefore` is for a `before` from another deck. */
-export function unifiedDiff({ path, before, after }: FileChange, blobs: BlobSource, blobsBefore = blobs): string {
-  const [old, current] = [textOf(before, blobsBefore), textOf(after, blobs)];
+/** The hunks of a file change, or a line that says why it has none. */
+export function unifiedDiff({ before, after }: FileChange, blobs: BlobSource): string {
+  const [old, current] = [textOf(before, blobs), textOf(after, blobs)];
   if (old === undefined || current === undefined || old === current) {
-    return sameState(before, after)
+    return sameState(before, after) && describeState(before) === describeState(after)
       ? `the same as before: ${describeState(after)}`
       : `${describeState(before)} → ${describeState(after)}`;
   }
-  const patch = createTwoFilesPatch(path, path, old, current, undefined, undefined, {
-    context: 3,
-    maxEditLength: 5000,
-  });
-  if (patch === undefined) return `rewritten throughout: ${describeState(before)} → ${describeState(after)}`;
-  return patch.slice(patch.search(/^@@ /m)).trimEnd();
+  return hunksOf(old, current, 3);
+}
+
+/** Two texts' difference in the unified format. Past 5,000 edits it is given as all lines removed, and all added. */
+export function hunksOf(before: string, after: string, context: number): string {
+  const options = { context, maxEditLength: 5000 };
+  const signed = (sign: string, text: string) =>
+    text === ""
+      ? []
+      : text
+          .replace(/\n$/, "")
+          .split("\n")
+          .map((line) => sign + line);
+  const replaced = () => {
+    const [old, current] = [signed("-", before), signed("+", after)];
+    return [{ oldStart: 1, oldLines: old.length, newStart: 1, newLines: current.length, lines: [...old, ...current] }];
+  };
+  const range = (start: number, lines: number) => `${lines === 0 ? start - 1 : start},${lines}`;
+  return (structuredPatch("", "", before, after, undefined, undefined, options)?.hunks ?? replaced())
+    .flatMap((hunk) => [
+      `@@ -${range(hunk.oldStart, hunk.oldLines)} +${range(hunk.newStart, hunk.newLines)} @@`,
+      ...hunk.lines,
+    ])
+    .join("\n");
 }
 
 function textOf(state: FileState | null, blobs: BlobSource): string | undefined {
@@ -33,12 +51,14 @@ function textOf(state: FileState | null, blobs: BlobSource): string | undefined 
   return content && !(content instanceof FlowtapeError) && isText(content) ? content.toString() : undefined;
 }
 
-function describeState(state: FileState | null): string {
+export function describeState(state: FileState | null): string {
   if (!state) return "absent";
-  if (state.type !== "file") return state.type === "symlink" ? `a symlink to ${state.target}` : "a directory";
+  if (state.type === "symlink") return `a symlink to ${state.target}`;
+  if (state.type === "directory") return state.mode ? `a directory (mode ${state.mode})` : "a directory";
   const notes = [
     formatBytes(state.size),
     state.executable && "executable",
+    state.mode && `mode ${state.mode}`,
     state.hashOnly && "by hash only",
     state.hash.slice(0, 12),
   ];

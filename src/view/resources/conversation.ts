@@ -1,4 +1,5 @@
 /** Transcripts and exchanges, both as the steps of a conversation. */
+
 import { isUtf8 } from "node:buffer";
 import { isObject, type Json } from "../../core/json.ts";
 import { clip, formatBytes } from "../../core/text.ts";
@@ -9,8 +10,9 @@ import { type Entry, type Turn, turnsOf } from "../../http/models/turns.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { readTranscript } from "../../tape/contents.ts";
 import type { StoredExchanges } from "../../tape/exchanges/format.ts";
+import { asText } from "../../upkeep/read/value-text.ts";
 import type { ExchangeView, Step } from "../model.ts";
-import { asText, type Fields, firstLine, inOneLine } from "./fields.ts";
+import { type Fields, firstLine, inOneLine } from "./fields.ts";
 
 function said(type: Step["type"], text: string, fields: Fields): Step {
   return { type, text: fields.text(text), gist: firstLine(text) };
@@ -165,7 +167,7 @@ function plainText(part: Part): string {
   return asText(part.name === "data" ? part.value : { [part.name]: part.value });
 }
 
-export function bodyText(body: Uint8Array): string {
+function bodyText(body: Uint8Array): string {
   if (!isUtf8(body)) return `${formatBytes(body.length)} that are not text`;
   const text = Buffer.from(body).toString();
   const json = jsonOf(text);

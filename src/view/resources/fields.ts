@@ -1,17 +1,15 @@
-import { stringify } from "yaml";
 import { FlowtapeError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
 import { sha256 } from "../../core/hash.ts";
 import { isObject } from "../../core/json.ts";
 import { clip } from "../../core/text.ts";
+import { asText, asYaml } from "../../upkeep/read/value-text.ts";
 import { address } from "../address.ts";
 import type { Field, Problem, Value } from "../model.ts";
 
 const LONGEST_FIELD = 128 * 1024;
 const END_CHARACTERS = 1500;
 const END_LINES = 15;
-/** A longer value is shown as JSON, because writing it as YAML would hold up the page. */
-const LONGEST_YAML = 2 * 1024 ** 2;
 
 /**
  * Makes the text fields of one answer. It leaves out the middle of a long text, which the page can request separately.
@@ -68,22 +66,6 @@ export class Fields {
     this.offered.add(at);
     return at;
   }
-}
-
-/** YAML, because it shows a string of several lines as those lines. */
-export function asYaml(value: unknown): string {
-  const json = JSON.stringify(value, null, 2);
-  if (json.length > LONGEST_YAML) return json;
-  try {
-    return stringify(value, { lineWidth: 0, blockQuote: "literal", aliasDuplicateObjects: false });
-  } catch {
-    // It nests deeper than the YAML writer's stack allows.
-    return json;
-  }
-}
-
-export function asText(value: unknown): string {
-  return typeof value === "string" ? value : asYaml(value);
 }
 
 export function firstLine(text: string): string {

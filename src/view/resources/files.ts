@@ -7,20 +7,19 @@ import { type Fields, orProblem } from "./fields.ts";
 
 const isExecutable = (state: FileState | null) => state?.type === "file" && state.executable === true;
 
-/** A file change for display. Pass `blobsBefore` when the `before` state belongs to another recording. */
-export function fileView(change: FileChange, blobs: BlobSource, fields: Fields, blobsBefore = blobs): FileView {
+export function fileView(change: FileChange, blobs: BlobSource, fields: Fields): FileView {
   const { path, before, after } = change;
   const file = { path, change: changeVerb(change) };
-  const diff = unifiedDiff(change, blobs, blobsBefore);
+  const diff = unifiedDiff(change, blobs);
   if (diff.startsWith("@@")) {
     const isModeChanged = after !== null && isExecutable(before) !== isExecutable(after);
     const note = isModeChanged ? (isExecutable(after) ? "executable" : "no longer executable") : undefined;
     return { ...file, patch: fields.text(diff), note };
   }
-  const read = (state: FileState | null, source: BlobSource) => {
+  const read = (state: FileState | null) => {
     const hash = blobOf(state);
-    return hash && orProblem(() => source.get(hash));
+    return hash && orProblem(() => blobs.get(hash));
   };
-  const damage = [read(before, blobsBefore), read(after, blobs)].find(isProblem);
+  const damage = [before, after].map(read).find(isProblem);
   return { ...file, note: damage?.problem ?? diff };
 }

@@ -1,11 +1,13 @@
 /** A tape as the page shows it. */
+
 import { type JsonObject, mapStrings } from "../../core/json.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { instructionsOf, tapeUsage } from "../../tape/contents.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
+import { asYaml } from "../../upkeep/read/value-text.ts";
 import type { AttemptView, TapeView } from "../model.ts";
 import { exchangeViews, transcriptSteps } from "./conversation.ts";
-import { asYaml, type Fields, orProblem } from "./fields.ts";
+import { type Fields, orProblem } from "./fields.ts";
 import { fileView } from "./files.ts";
 
 /** A tape's inputs, with each file's hash shortened for display. */

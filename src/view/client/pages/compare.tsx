@@ -1,11 +1,12 @@
 import { formatCost } from "../../../core/text.ts";
-import { type Comparison, isProblem } from "../../model.ts";
+import { type Comparison, isProblem, type TurnRow } from "../../model.ts";
 import { isExported, useData } from "../data.ts";
 import { counted, formatDate, formatTime, formatTokens } from "../format.ts";
-import { Badge, Facts, Heading, Note, Section, Some, Waiting } from "../parts/basics.tsx";
+import { Badge, Facts, Fold, Heading, Note, Section, Some, Waiting } from "../parts/basics.tsx";
 import { Patch } from "../parts/patch.tsx";
 import { File, routeName } from "../parts/recording.tsx";
 import { Rows } from "../parts/rows.tsx";
+import { Code } from "../parts/text.tsx";
 import { link } from "../route.ts";
 import { Neighbours } from "./tape.tsx";
 
@@ -103,12 +104,75 @@ function SideCard({ title, side }: { title: string; side: Comparison["before"] }
   );
 }
 
+function Patches({ sections }: { sections: Comparison["sections"] }) {
+  return sections.map(({ title, patch }) => (
+    <Section key={title} title={title}>
+      <div class="framed">
+        <Patch patch={patch} isSplit />
+      </div>
+    </Section>
+  ));
+}
+
+function Turn({ row: { before, after, isSame, gist, text } }: { row: TurnRow }) {
+  const name = before === after || !before || !after ? `Turn ${after ?? before}` : `Turn ${before}, now ${after}`;
+  if (isSame) {
+    const summary = (
+      <>
+        <span class="turn">{name}</span>
+        <Badge word="same" />
+        <span class="dim clipped">{gist}</span>
+      </>
+    );
+    return (
+      <Fold summary={summary}>
+        <Code text={text} />
+      </Fold>
+    );
+  }
+  return (
+    <figure class="framed" aria-label={name}>
+      <figcaption>
+        <span class="strong">{name}</span>
+        <Badge word={!before ? "added" : after ? "changed" : "removed"} />
+      </figcaption>
+      <Patch patch={text} isSplit />
+    </figure>
+  );
+}
+
+function Conversations({ title, partsAt, turns }: Comparison["conversations"][number]) {
+  const rows = (some: TurnRow[]) => (
+    <Some of={some} first={30}>
+      {(row, at) => <Turn key={at} row={row} />}
+    </Some>
+  );
+  const shared = turns.slice(0, partsAt - 1);
+  return (
+    <Section title={title}>
+      {shared.length > 3 ? (
+        <Fold summary={`${shared.length} turns that are the same`}>{rows(shared)}</Fold>
+      ) : (
+        rows(shared)
+      )}
+      <Note tone="warn">
+        <b>They part at turn {partsAt}.</b>
+      </Note>
+      {rows(turns.slice(partsAt - 1))}
+    </Section>
+  );
+}
+
 export function ComparePage({ deck, id, against }: { deck: string; id: string; against: string }) {
   const changes = useData("changes", { deck, against });
   const ids = !changes || isProblem(changes) ? [] : changes.tapes.map((tape) => tape.id);
   const at = ids.indexOf(id);
   const loaded = useData("compare", at >= 0 && { deck, id, against });
+  const view = useData("deck", { deck });
   if (!changes || isProblem(changes)) return <Waiting for={changes} />;
+  if (!view || isProblem(view)) return <Waiting for={view} />;
+  if (at < 0 && !view.ids.includes(id))
+    return <Note tone="bad">{`${deck} has no tape ${id}, now or at ${against}.`}</Note>;
   const linkTo = (other: string | undefined) => other && link("compare", { deck, id: other, against });
   const crumbs: [string, string][] = [
     ["Overview", link("overview")],
@@ -137,13 +201,7 @@ export function ComparePage({ deck, id, against }: { deck: string; id: string; a
             <SideCard title={`At ${against}`} side={loaded.before} />
             <SideCard title="Now" side={loaded.after} />
           </div>
-          {loaded.sections.map(({ title, patch }) => (
-            <Section key={title} title={title}>
-              <div class="framed">
-                <Patch patch={patch} isSplit />
-              </div>
-            </Section>
-          ))}
+          <Patches sections={loaded.sections.filter(({ isDetail }) => !isDetail)} />
           {loaded.files.length > 0 && (
             <Section title="Files">
               <Some of={loaded.files} first={20}>
@@ -151,6 +209,10 @@ export function ComparePage({ deck, id, against }: { deck: string; id: string; a
               </Some>
             </Section>
           )}
+          {loaded.conversations.map((conversation) => (
+            <Conversations key={conversation.title} {...conversation} />
+          ))}
+          <Patches sections={loaded.sections.filter(({ isDetail }) => isDetail)} />
           {loaded.same.length > 0 && <p class="dim">The same on both sides: {loaded.same.join(", ")}.</p>}
         </>
       )}

@@ -68,6 +68,7 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
           Compare with {against}
         </a>
       )}
+      {!against && <span class="dim small">To compare recordings, commit this deck to git first.</span>}
       <CheckAgain />
     </>
   );

@@ -47,6 +47,7 @@ export function TapePage({ deck, id, search }: { deck: string; id: string; searc
           Compare with {index.against}
         </a>
       )}
+      {!index.against && <span class="dim small">To compare recordings, commit this deck to git first.</span>}
       <Neighbours previous={linkTo(ids[at - 1])} next={linkTo(ids[at + 1])} />
     </>
   );

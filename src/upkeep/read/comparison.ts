@@ -1,0 +1,274 @@
+/** The one comparison of two recordings, which `diff`, `rerecord` and the viewer all show. */
+import { orNothing } from "../../core/fallible.ts";
+import { byCodeUnit } from "../../core/fs/paths.ts";
+import { isObject, type Json } from "../../core/json.ts";
+import type { Difference } from "../../core/types/fingerprint.ts";
+import { differences, inValue } from "../../fingerprint/compare.ts";
+import type { BlobSource } from "../../tape/blobs.ts";
+import { finalStates, instructionsOf, tapeChanges } from "../../tape/contents.ts";
+import type { Attempt, FileChange, Tape } from "../../tape/format.ts";
+import { type GitRecord, gitOutline } from "../../tape/git-record.ts";
+import { observedFiles, observedPieces } from "../../tape/observed.ts";
+import { sameState } from "../../workspace/file-state.ts";
+import { lineUp, type TurnPair, transcriptTurns } from "./conversation-diff.ts";
+import { transcriptOf } from "./details.ts";
+import { outlineExchanges } from "./exchange-outline.ts";
+import { describeState } from "./file-diff.ts";
+
+/** With no `tape`, all of the other side is new or gone. */
+export interface Recording {
+  tape: Tape | undefined;
+  blobs: BlobSource;
+}
+
+export type Change = Omit<Difference, "part">;
+
+/** A part of the two recordings that differs. */
+export interface Section {
+  /** Such as `model`, `attempt 1: reason` or `inside count: output`. */
+  name: string;
+  /** The field of a `TapeDiff` that reports it. */
+  group: "asked" | "outcome" | "details";
+  before: Json | undefined;
+  after: Json | undefined;
+  changes: Change[];
+}
+
+export interface FileDifference extends FileChange {
+  /** Where the content of both states is. */
+  blobs: BlobSource;
+  note?: string;
+}
+
+export interface ConversationDifference {
+  name: string;
+  /** The first turn that is not the same in both. */
+  partsAt: number;
+  turns: TurnPair[];
+}
+
+/**
+ * Compares everything but when and how fast a tape was recorded, and flowtape's own bookkeeping. A field that this does
+ * not know is compared as it is stored. Throws a `FlowtapeError` when a blob cannot be read.
+ */
+export class RecordingComparison {
+  readonly asked: Difference[];
+  readonly sections: Section[] = [];
+  readonly files: FileDifference[] = [];
+  readonly conversations: ConversationDifference[] = [];
+  /** The names of the parts that both hold, and that are the same. */
+  readonly same: string[] = [];
+  readonly #blobs: Pair<BlobSource>;
+  /** A nested task's file is also its caller's, and is compared once. */
+  readonly #comparedPaths = new Set<string>();
+
+  constructor(before: Recording, after: Recording) {
+    this.#blobs = [before.blobs, after.blobs];
+    this.asked = before.tape && after.tape ? differences(before.tape, after.tape) : [];
+    this.#tapes("", [before.tape, after.tape]);
+  }
+
+  #tapes(within: string, tapes: Pair<Tape | undefined>): void {
+    const own = (group: Section["group"]) => (within === "" ? group : "details");
+    const read = (reader: (tape: Tape, blobs: BlobSource) => Parts) =>
+      this.#both(tapes, (tape, blobs) => (tape ? reader(tape, blobs) : {}));
+    const asked = read(askedParts);
+    this.#parts(within, asked, own(this.asked.length > 0 ? "asked" : "details"));
+    this.#parts(within, read(outcomeParts), own("outcome"));
+    this.#files(tapes);
+
+    const [old = [], current = []] = tapes.map((tape) => tape?.attempts);
+    const skipsPrompt = asked[0].instructions !== asked[1].instructions;
+    this.#attempts(within, [old.at(-1) ?? {}, current.at(-1) ?? {}], skipsPrompt);
+    for (let at = 0; at < Math.max(old.length, current.length) - 1; at++) {
+      const name = `${within}attempt ${at + 1}: `;
+      const pair = this.#both([old, current], (attempts) => attempts.slice(0, -1)[at]);
+      this.#parts(
+        name,
+        this.#both(pair, (attempt) => (attempt ? earlierParts(attempt) : {})),
+      );
+      if (pair[0] && pair[1]) this.#attempts(name, [pair[0], pair[1]], skipsPrompt);
+    }
+    this.#parts(within, read(otherParts));
+  }
+
+  /** With `skipsPrompt` the first prompt is left out, as it repeats instructions whose difference is shown already. */
+  #attempts(within: string, attempts: Pair<Partial<Attempt>>, skipsPrompt: boolean): void {
+    // A text task's output is its final message, and is compared already.
+    const isTold = attempts.every(({ message, output }) => message === output);
+    this.#parts(
+      within,
+      this.#both(attempts, (attempt) => attemptParts(isTold ? { ...attempt, message: undefined } : attempt)),
+    );
+    const transcripts = this.#both(attempts, (attempt, blobs) => {
+      const events = transcriptOf(attempt, blobs);
+      return transcriptTurns(skipsPrompt && events[0]?.type === "prompt" ? events.slice(1) : events);
+    });
+    this.#conversation(`${within}transcript`, transcripts);
+
+    const traffic = this.#both(attempts, outlineExchanges);
+    const areSame = (["model", "mcp"] as const).map((protocol) =>
+      this.#conversation(
+        `${within}${protocol === "mcp" ? "MCP" : protocol} calls`,
+        this.#both(traffic, (outline) => outline[protocol]),
+      ),
+    );
+    // Once the conversations have parted, every later request repeats their difference.
+    const isAlike = areSame.every(Boolean);
+    const listed = this.#both(traffic, ({ http, endings, requests }) => ({
+      exchanges: http,
+      calls: isAlike ? endings : [...new Map(endings.map((ending) => [JSON.stringify(ending), ending])).values()],
+      requests: isAlike ? requests : undefined,
+    }));
+    this.#parts(within, listed);
+
+    const nested = this.#both(
+      attempts,
+      ({ tasks = [] }) => new Map(tasks.map((task) => [`${task.kind} ${task.key}`, task])),
+    );
+    for (const [identity, old] of nested[0]) {
+      const current = nested[1].get(identity);
+      if (current) this.#tapes(`${within}inside ${old.key}: `, [old, current]);
+    }
+  }
+
+  /** A file that only one recording changed is compared with the content from which that recording started. */
+  #files(tapes: Pair<Tape | undefined>): void {
+    const [oldEnds, ends] = this.#both(tapes, finalStates);
+    const [oldStarts, starts] = this.#both(
+      tapes,
+      (tape) => new Map((tape ? tapeChanges(tape) : []).toReversed().map(({ path, before }) => [path, before])),
+    );
+    const blobs = { get: (hash: string) => orNothing(() => this.#blobs[1].get(hash)) ?? this.#blobs[0].get(hash) };
+    for (const path of [...new Set([...oldEnds.keys(), ...ends.keys()])].sort(byCodeUnit)) {
+      if (this.#comparedPaths.has(path)) continue;
+      this.#comparedPaths.add(path);
+      const before = (oldEnds.has(path) ? oldEnds : starts).get(path) ?? null;
+      const after = (ends.has(path) ? ends : oldStarts).get(path) ?? null;
+      if (!ends.has(path)) this.files.push({ path, before, after, blobs, note: "it is no longer changed" });
+      else if (!oldEnds.has(path) || describeState(before) !== describeState(after) || !sameState(before, after)) {
+        this.files.push({ path, before, after, blobs, note: after ? undefined : "it is now deleted" });
+      } else this.same.push(path);
+    }
+  }
+
+  /** Returns whether the two are the same. */
+  #conversation(name: string, [before, after]: Pair<string[]>): boolean {
+    const turns = lineUp(before, after);
+    const partsAt = turns.findIndex(({ isSame }) => !isSame) + 1;
+    if (partsAt > 0) this.conversations.push({ name, partsAt, turns });
+    else if (turns.length > 0) this.same.push(name);
+    return partsAt === 0;
+  }
+
+  #parts(within: string, [old, current]: Pair<Parts>, group: Section["group"] = "details"): void {
+    for (const part of new Set([...Object.keys(old), ...Object.keys(current)])) {
+      const name = within + part;
+      const [before, after] = [old[part], current[part]].map((value) =>
+        part === "output" || part === "params" ? (value as Json) : unlessEmpty(value),
+      );
+      const changes = inValue(name, before, after);
+      if (changes.length > 0) this.sections.push({ name, group, before, after, changes });
+      else if (after !== undefined && within === "") this.same.push(name);
+    }
+  }
+
+  #both<From, To>([before, after]: Pair<From>, read: (side: From, blobs: BlobSource) => To): Pair<To> {
+    return [read(before, this.#blobs[0]), read(after, this.#blobs[1])];
+  }
+}
+
+type Pair<Side> = [before: Side, after: Side];
+/** Values to compare, by the name under which a difference is shown. */
+type Parts = Record<string, unknown>;
+
+function unlessEmpty(value: unknown): Json | undefined {
+  const json = value === undefined ? undefined : JSON.parse(JSON.stringify(value));
+  return (Array.isArray(json) || isObject(json)) && Object.keys(json).length === 0 ? undefined : json;
+}
+
+function askedParts(tape: Tape): Parts {
+  const { instructions: _, ...definition } = tape.definition;
+  const { params, ...besideParams } = tape.params;
+  const sources = Object.entries(tape.sourceText ?? {}).map(([name, lines]) => [`source of ${name}`, lines.join("\n")]);
+  return {
+    instructions: instructionsOf(tape),
+    definition,
+    ...Object.fromEntries(sources),
+    params,
+    "asked with": besideParams,
+    inputs: tape.inputs,
+  };
+}
+
+function outcomeParts({ attempts }: Tape): Parts {
+  const { reason, output } = attempts.at(-1) as Attempt;
+  return { attempts: attempts.map(({ stop }) => stop).join(", "), reason, output };
+}
+
+/** What `outcomeParts` and the files' final states do not tell of an attempt before the last. */
+function earlierParts({ reason, output, files = [] }: Attempt): Parts {
+  return { reason, output, files: Object.fromEntries(files.map(({ path, after }) => [path, describeState(after)])) };
+}
+
+function attemptParts(attempt: Partial<Attempt>): Parts {
+  const { stop, reason, output, files, transcript, exchanges, durationMs, ...compared } = attempt;
+  const { message, logs = [], saves = [], git, tasks = [], usage, ...rest } = compared;
+  const { costUsd: _, ...tokens } = usage ?? {};
+  return {
+    "final message": message,
+    log: byName(logs.map(({ name, row }) => [name, row])),
+    save: byName(saves.map(({ name, value }) => [name, value])),
+    git: git && gitParts(git),
+    "tasks inside it":
+      tasks
+        .map(({ kind, key }) => `${key} (${kind})`)
+        .sort()
+        .join("\n") || undefined,
+    ...rest,
+    usage: tokens,
+  };
+}
+
+function byName(entries: [string, Json][]): Record<string, Json[]> {
+  const groups = new Map<string, Json[]>();
+  for (const [name, value] of entries)
+    groups
+      .set(name, groups.get(name) ?? [])
+      .get(name)
+      ?.push(value);
+  return Object.fromEntries(groups);
+}
+
+function gitParts(git: GitRecord): Parts {
+  const { commits, refs, ...rest } = gitOutline(git);
+  const authors = (git.commits ?? []).map(({ author }) => `${author.name} <${author.email}>`);
+  return {
+    commits: commits.map((commit, at) => ({ ...commit, author: authors[at] })),
+    refs: refs.map((ref, at) => ({ ...ref, isNew: git.refs?.[at]?.isNew })),
+    ...rest,
+    unstaged: git.unstaged,
+  };
+}
+
+function otherParts(tape: Tape, blobs: BlobSource): Parts {
+  const { definition, params, inputs, sourceText, attempts, ...notCompared } = tape;
+  const { format, fingerprint, fingerprintVersion, partHashes, recordedAt, ...notHashed } = notCompared;
+  const { lineage, superseded, supersededCommits, order, ...compared } = notHashed;
+  const { observed, blindSpots, imported, accepted, kind, unit, key, type, ...rest } = compared;
+  const { code, files, filesBlob, texts, ...used } = observed ?? {};
+  const pieces = observed ? observedPieces(observed, blobs) : [];
+  return {
+    task: { type, kind, unit, key },
+    ...rest,
+    "seen to use": observed && {
+      code: byName(pieces.map(({ file, name, hash, text }) => [`${file}: ${name}`, text ?? hash])),
+      wholeFiles: code?.whole,
+      files: observedFiles(observed, blobs),
+      ...used,
+    },
+    "blind spots": blindSpots?.join("\n"),
+    "imported from": imported?.run,
+    "accepted edits": accepted?.map(({ reason }) => reason),
+  };
+}
