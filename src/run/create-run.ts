@@ -84,7 +84,9 @@ export function createRun(plan: Plan, config: Config, { onEvent = printWarnings,
   const openDeck = plan.deck === undefined ? undefined : new OpenDeck(plan, owner, plan.deck);
   const runsDirectory = copy === undefined ? plan.runsDirectory : join(copy, "runs");
   const origin = copy !== undefined && fixture === undefined ? project : undefined;
-  const workspace = new Workspace(root, { runsDirectory, reserved: plan.deck ? [plan.deck] : [], origin });
+  const copied =
+    origin !== undefined && plan.copied ? { ...plan.copied, runsDirectory: plan.runsDirectory } : undefined;
+  const workspace = new Workspace(root, { runsDirectory, reserved: plan.deck ? [plan.deck] : [], origin, copied });
   const directory = new RunDirectory({
     runsDirectory: plan.leavesNoTrace ? runsDirectory : plan.runsDirectory,
     project,

@@ -4,19 +4,24 @@ import { now } from "../core/clock.ts";
 import { writeAtomically } from "../core/fs/atomic-write.ts";
 import { onDemand } from "../core/load/on-demand.ts";
 import { hashSchema } from "../tape/blobs.ts";
-import { digestFile, signatureOf } from "./file-state.ts";
+import { digestFile, signatureOf, TICK_MS } from "./file-state.ts";
 
 const msgpack = onDemand<typeof import("msgpackr")>("msgpackr");
 
 /**
- * A file younger than this is not cached: on a disk with a coarse clock, it could be written again and keep its times.
+ * On a disk whose clock counts in hundredths or whole seconds, a file younger than this could be written again and keep its
+ * times, so it is not cached.
  */
 const SETTLING_MS = 2000;
 /** Below this much hashing in a run, the cache file costs more to load than it saves. */
 const WORTH_CACHING_BYTES = 4 << 20;
 
 export function isSettled(stats: Stats): boolean {
-  return now() - Math.max(stats.ctimeMs, stats.mtimeMs) > SETTLING_MS;
+  return now() - Math.max(stats.ctimeMs, stats.mtimeMs) > (hasFineClock(stats) ? 2 * TICK_MS : SETTLING_MS);
+}
+
+export function hasFineClock(stats: Stats): boolean {
+  return stats.ctimeMs % 10 !== 0;
 }
 
 /** The hashes of input files, with line ends as LF, remembered across runs by each file's size, times and inode. */

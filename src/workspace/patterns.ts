@@ -42,6 +42,8 @@ export class Pattern {
   /** How many levels below `base` a match can lie. */
   readonly depth: number;
   readonly #segments: string[];
+  /** For `directory/**`: that directory, with its slash. */
+  readonly #allBelow: string | undefined;
   #matches: ((path: string) => boolean) | undefined;
 
   constructor(glob: string) {
@@ -51,6 +53,7 @@ export class Pattern {
     this.isLiteral = wild < 0;
     const fixed = this.isLiteral ? all : all.slice(0, wild);
     this.base = fixed.map(unescapeGlob).join("/");
+    this.#allBelow = wild > 0 && all.slice(wild).join() === "**" ? `${this.base}/` : undefined;
     const spansLevels = this.isLiteral || mayBePath(glob) || /[{(][^})]*\//.test(glob);
     this.#segments = spansLevels ? [...fixed, "**"] : all;
     this.depth = spansLevels || glob.includes("**") ? Number.POSITIVE_INFINITY : all.length - wild;
@@ -58,6 +61,8 @@ export class Pattern {
 
   matches(path: string): boolean {
     if (this.isLiteral) return this.base === "" || path === this.base || path.startsWith(`${this.base}/`);
+    // The commonest glob needs no matcher for a path that is spelled as the glob is.
+    if (this.#allBelow !== undefined && path.startsWith(this.#allBelow)) return true;
     this.#matches ??= compile(this.glob);
     return this.#matches(path);
   }

@@ -5,6 +5,8 @@ import { TEMPORARY_FILE } from "../core/fs/atomic-write.ts";
 import { pathWithin, shownPath } from "../core/fs/paths.ts";
 import { isDeck, MANIFEST_FILE } from "../tape/deck.ts";
 import { copyEntry } from "./copy/copy-entry.ts";
+import type { CopyTime } from "./copy/originals.ts";
+import { originals } from "./copy/originals.ts";
 import { lookAt, stampOf } from "./file-state.ts";
 import type { TreeWatch } from "./fork/tree-watch.ts";
 import { HashCache } from "./hash-cache.ts";
@@ -48,6 +50,7 @@ export class Workspace {
   readonly #reserved: Set<string>;
   readonly #hashes: HashCache;
   readonly #origin: string | undefined;
+  readonly #copied: CopyTime | undefined;
   /**
    * In a scratch copy: the paths that were fetched from the original project or written by the run. They are never
    * fetched again.
@@ -58,11 +61,20 @@ export class Workspace {
    * `reserved` are flowtape's own directories, which no wildcard enters and no replay writes to. `origin` is what a
    * scratch copy was made from: git-ignored files come from there when a task first names them.
    */
-  constructor(root: string, options: { runsDirectory: string; reserved?: string[]; origin?: string }) {
+  constructor(
+    root: string,
+    options: {
+      runsDirectory: string;
+      reserved?: string[];
+      origin?: string;
+      copied?: CopyTime & { runsDirectory: string };
+    },
+  ) {
+    this.#copied = options.copied;
     this.root = root;
     this.stateDirectory = join(options.runsDirectory, STATE_DIRECTORY);
     this.#origin = options.origin;
-    this.#hashes = new HashCache(join(this.stateDirectory, "hashes.msgpack"));
+    this.#hashes = new HashCache(join((options.copied ?? options).runsDirectory, STATE_DIRECTORY, "hashes.msgpack"));
     const reserved = [options.runsDirectory, ...(options.reserved ?? [])];
     this.#reserved = new Set(reserved.flatMap((directory) => pathWithin(root, directory) || []));
   }
@@ -94,7 +106,7 @@ export class Workspace {
   /** Every file, symlink and directory that matches. `follow` gives what symlinks point to, as a reader sees it. */
   list(patterns: Patterns, { follow = false, root = this.root, entersModules }: Listing = {}): Map<string, Stats> {
     const found = new Map<string, Stats>();
-    const look = (path: string) => lookAt(join(root, path), follow ? statSync : undefined);
+    const look = (path: string) => lookAt(`${root}/${path}`, follow ? statSync : undefined);
     const descend = (pattern: Pattern, directory: string, depth: number, ancestors: number[]): void => {
       for (const name of this.namesIn(directory, root, true)) {
         const path = directory === "" ? name : `${directory}/${name}`;
@@ -145,8 +157,14 @@ export class Workspace {
     if (patterns.isEmpty) return NO_INPUTS;
     this.#fetchIgnored(patterns);
     const files = () => new Map([...this.list(patterns, { follow: true })].filter(([, stats]) => stats.isFile()));
-    const hashOf = (path: string, stats: Stats) => this.#hashes.hashOf(this.absolute(path), stats);
-    const hashes = new Map([...files()].map(([path, stats]) => [path, hashOf(path, stats)]));
+    const hashOf = (path: string, stats: Stats) => this.#hashes.hashOf(`${this.root}/${path}`, stats);
+    const originalOf = this.#copied && originals(this.root, this.#origin as string, this.#copied);
+    const hashes = new Map(
+      [...files()].map(([path, stats]) => {
+        const original = originalOf?.(path, stats);
+        return [path, original ? this.#hashes.hashOf(...original) : hashOf(path, stats)];
+      }),
+    );
     return {
       hashes,
       changedSince: () => {

@@ -14,3 +14,6 @@ export const FINGERPRINTS = {
   "summarize-beta": "f0631c92e284061aaf27d05fcf9159d34c6b8433c310559a998086b54c3bc9fd",
   "chat-flow": "02fc0ec7c1a5706252449cda5768f29f433ad6678c87b81f5e7b8ed14ea597a7",
 };
+
+/** Of every file under `format-2/`, which the second release recorded. */
+export const FORMAT_2_CHECKSUM = "X";

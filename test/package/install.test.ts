@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { canInstallNodes, installNode } from "../nodes/install.mjs";
 import { countingModel } from "../support/counting-model.ts";
 import { Project, REPOSITORY, temporaryDirectory } from "../support/project.ts";
 
@@ -56,7 +57,6 @@ async function succeed(running) {
 test.each([
   ["a tarball", "module", tarball],
   ["a tarball", "commonjs", tarball],
-  ["git", "module", () => `git+${pathToFileURL(source.root)}`],
 ])("installed from %s in a %s project, it records and replays a TypeScript flow", async (_, type, specifier) => {
   const project = new Project(temporaryDirectory()).write({
     "package.json": { type },
@@ -107,6 +107,50 @@ test("under Vitest 5, two projects with one root have a deck each, and each repe
   expect([await seenIn("replay"), model.requests.length]).toEqual([recorded, 2]);
   expect(["one", "two"].map((name) => project.exists(`tapes/${name}/a.test.js/deck.json`))).toEqual([true, true]);
 });
+
+const ASKING = `test("asks", async () => {
+  const body = JSON.stringify({ model: "m", messages: [{ role: "user", content: "hello" }] });
+  const reply = await (await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body })).json();
+  expect(reply.choices[0].message.content).toMatch(/^hello #/);
+}, 60000);`;
+
+test.for([
+  ["a tarball", tarball],
+  ["git", () => `git+${pathToFileURL(source.root)}`],
+])(
+  "installed from %s, it runs the demo, a Jest suite and a Vitest suite on Node 20, 22 and 24",
+  async ([, specifier], context) => {
+    context.skip(!canInstallNodes(), "micromamba is needed to install the other Node versions");
+    const project = new Project(temporaryDirectory()).write({
+      "package.json": { jest: { preset: "flowtape", testMatch: ["**/*.jest.js"] } },
+      "vitest.config.mjs":
+        'import { flowtape } from "flowtape/vitest"; export default { plugins: [flowtape()], test: { globals: true } };',
+      "a.jest.js": ASKING,
+      "a.test.mjs": ASKING,
+    });
+    await succeed(
+      project.start("npm", [
+        "install",
+        "--prefer-offline",
+        "--no-audit",
+        "--no-fund",
+        specifier(),
+        "jest@30",
+        "vitest@4",
+      ]),
+    );
+    const suites = [["node_modules/jest/bin/jest.js"], ["node_modules/vitest/vitest.mjs", "run"]];
+    const model = await countingModel();
+    for (const suite of suites)
+      await succeed(project.start(process.execPath, suite, { env: { ...model.env, FLOWTAPE_MODE: "record" } }));
+    for (const node of ["20", "22", "24"].map(installNode)) {
+      const demo = await succeed(project.start(node, ["node_modules/flowtape/dist/cli/main.js", "demo"]));
+      expect(demo.stdout).toContain("replay ok");
+      for (const suite of suites) await succeed(project.start(node, suite, { env: model.urls }));
+    }
+    expect(model.requests).toHaveLength(2);
+  },
+);
 
 test("publint finds nothing wrong", async () => {
   await succeed(source.start(source.path("node_modules/.bin/publint"), ["run", tarball(), "--strict"]));

@@ -1,3 +1,4 @@
+import { now } from "../../core/clock.ts";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { showPathsFrom } from "../../core/fs/paths.ts";
 import type { RunEvent } from "../../core/types/events.ts";
@@ -24,9 +25,10 @@ export interface LaunchHooks extends RunHooks {
  * cannot be sent to another process: it runs in this one, and only its tasks' `cwd` points at the copy.
  */
 export async function launch(plan: Plan, hooks: LaunchHooks, flow?: Flow<unknown>): Promise<RunResult> {
+  const from = now();
   const scratch = plan.scratch ? makeScratch(plan) : undefined;
   try {
-    const placed = { ...plan, copy: scratch?.root };
+    const placed = { ...plan, copy: scratch?.root, copied: scratch && { from, until: now() } };
     if (scratch && hooks.ownsProcess) moveInto(scratch);
     else if (scratch && !flow && !hooks.stubAgent) return await inChild(placed, scratch.root, hooks);
     return await runFlowBody(placed, hooks, flow);

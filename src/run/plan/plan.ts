@@ -11,6 +11,7 @@ import { spends } from "../../flow/journal/run-format.ts";
 import type { RefreshRequest } from "../../replay/choose/policy.ts";
 import { Deck } from "../../tape/deck.ts";
 import type { DeckRun, Tape } from "../../tape/format.ts";
+import type { CopyTime } from "../../workspace/copy/originals.ts";
 import { pinFixture } from "../../workspace/copy/scratch.ts";
 import { openingManifest, refuseOccupied, refuseOtherFlow } from "../deck/deck-directory.ts";
 import type { Entry } from "./entry.ts";
@@ -41,6 +42,7 @@ export interface Plan
   recordWith?: string;
   /** The scratch copy's directory, once it has been made. */
   copy?: string;
+  copied?: CopyTime;
   /** What `rerecord`, `refresh` and `accept` ask of the run. The runs inside it inherit these. */
   redo?: Redo;
   refresh?: RefreshRequest;

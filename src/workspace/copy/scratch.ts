@@ -1,4 +1,14 @@
-import { appendFileSync, existsSync, mkdirSync, readdirSync, realpathSync, rmSync, symlinkSync } from "node:fs";
+import {
+  appendFileSync,
+  constants,
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { UsageError, writeFailure } from "../../core/errors.ts";
@@ -41,10 +51,8 @@ export function copyProject(project: string): Scratch {
     const wanted = listed.filter(
       (path) => !/(^|\/)node_modules(\/|$)/.test(path) && !skipped.some((d) => path.startsWith(d)),
     );
-    // Git lists a submodule as one directory.
-    const expand = (path: string) => (lookAt(join(top, path))?.isDirectory() ? listTree(top, path) : [path]);
     mkdirSync(join(copy, inside), { recursive: true });
-    copyFiles(top, copy, wanted.flatMap(expand), inside);
+    copyFiles(top, copy, wanted, inside);
     return join(copy, inside);
   });
 }
@@ -135,14 +143,27 @@ function listTree(root: string, directory = ""): string[] {
 
 function copyFiles(from: string, to: string, paths: string[], project = "."): void {
   const packages = new Set([".", project]);
-  for (const path of paths) {
+  const made = new Set<string>();
+  const all = new Set(paths);
+  for (const path of all) {
+    const stats = lookAt(`${from}/${path}`);
+    // Git lists a submodule as one directory.
+    if (stats?.isDirectory() && existsSync(join(from, path, ".git")))
+      for (const inner of listTree(from, path)) all.add(inner);
+    if (basename(path) === "package.json") packages.add(dirname(path));
+    if (stats?.isFile()) {
+      const directory = dirname(path);
+      if (!made.has(directory)) mkdirSync(join(to, directory), { recursive: true });
+      made.add(directory);
+      copyFileSync(`${from}/${path}`, `${to}/${path}`, constants.COPYFILE_FICLONE);
+      continue;
+    }
     copyEntry(join(from, path), join(to, path), (target) => {
       const pointsAt = resolve(from, dirname(path), target);
       const inside = pathWithin(from, pointsAt);
       if (inside === undefined) return pointsAt;
       return isAbsolute(target) ? join(to, inside) : target;
     });
-    if (basename(path) === "package.json") packages.add(dirname(path));
   }
   for (const directory of packages) linkModules(join(from, directory), join(to, directory));
 }
