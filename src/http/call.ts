@@ -18,6 +18,8 @@ export interface Call {
   launch?: { normalizers?: Normalizers; places?: Record<string, string> };
   /** For a message to an MCP server that flowtape stands in for. */
   mcp?: { server: string; stateless?: boolean };
+  /** For a message on a WebSocket: what became of its handshake. The message must go the same way. */
+  follows?: "played" | "sent";
   /** It has been sent already, by another thread, and `send` gives the answer that it got. */
   isPaid?: boolean;
   /** Sends it to the network with these headers. The reply's body must be decoded. */

@@ -23,6 +23,8 @@ import {
   viewRequest,
 } from "./match/request-view.ts";
 import { selectingHeaders } from "./match/selecting-headers.ts";
+import { VolatileKinds } from "./match/volatile-kinds.ts";
+import { VolatileValues } from "./match/volatile-values.ts";
 import { isRpc, withTodaysIds } from "./mcp/json-rpc.ts";
 import type { McpMessage } from "./mcp/server-histories.ts";
 import { isMcpCall, ServerHistories } from "./mcp/server-histories.ts";
@@ -45,6 +47,8 @@ const LAST_CHUNKS_MS = 1000;
 interface MatchRules {
   normalize: Normalize;
   places: PathPlaceholders;
+  /** `normalize` without the masking of `http.volatile`, where that is set. */
+  unmasked?: Normalize;
   matcher?: Matcher;
 }
 
@@ -63,6 +67,7 @@ export class ExchangeRouter {
   readonly #running = new Set<Capture>();
   readonly #closed = new AbortController();
   #reader: ExchangeReader | null | undefined;
+  readonly #volatile = new Map<MatchRules, VolatileValues>();
   #played = 0;
   #sent = 0;
   #explained = 0;
@@ -97,7 +102,7 @@ export class ExchangeRouter {
     const reader = this.#load();
     const maySend = record !== undefined && !call.sealed;
     const isMcp = record !== undefined && isMcpCall(call);
-    if (maySend && (!reader || call.isPaid)) {
+    if (maySend && (!reader || call.isPaid || call.follows === "sent")) {
       // With no tape to match against, the request is sent at once, and is parsed only when it is stored.
       checkLimits(body);
       if (isMcp) this.#mcp.sent++;
@@ -116,7 +121,9 @@ export class ExchangeRouter {
     if (reader) rules.matcher ??= new Matcher(reader, rules.normalize, this.#used);
     const mcp = isMcp && isRpc(view.json) ? this.#servers.messageOf(call, view.json) : undefined;
     const mayPlay = !maySend || (mcp?.mayPlay(this.#sent > this.#mcp.sent) ?? true);
-    const match = mayPlay ? rules.matcher?.take(view, redact, { orNear: !record }) : undefined;
+    const match = mayPlay
+      ? rules.matcher?.take(view, redact, { orNear: !record, tests: this.#volatileOf(rules)?.testsFor(view) })
+      : undefined;
     if (match?.otherHeaders) {
       const names = match.otherHeaders.join(" and ");
       this.#options.warn(
@@ -132,6 +139,8 @@ export class ExchangeRouter {
       return this.#play(call, rules, reader, match, view);
     }
     if (maySend && mcp) return this.#sendToServer(call, rules, body, mcp);
+    if (maySend && call.follows)
+      return this.#startOver(call, "the server never saw the messages that were played on that WebSocket");
     if (maySend) return this.#send(call, rules, body);
     if (match) {
       const often = record
@@ -140,7 +149,7 @@ export class ExchangeRouter {
       const problem = `${this.#name(call)} was sent ${often}`;
       return refusal(this.#miss(call, `${problem}\n${indent(remedy())}`));
     }
-    const lines = [...this.#explain(rules, redact()), remedy()];
+    const lines = this.#explain(rules, redact());
     return refusal(this.#miss(call, `no recorded answer to ${this.#name(call)}\n${indent(lines.join("\n"))}`));
   }
 
@@ -150,14 +159,21 @@ export class ExchangeRouter {
     body: string | Uint8Array,
     { obstacle, toSend }: McpMessage,
   ): Reply | Promise<Reply> {
+    if (obstacle !== undefined)
+      return this.#startOver(
+        call,
+        obstacle,
+        "; or, if no call depends on an earlier one, mark the server as stateless",
+      );
+    this.#mcp.sent++;
+    return this.#send(toSend(), rules, body);
+  }
+
+  /** For a call that cannot go live after the answers that were played. */
+  #startOver(call: Call, obstacle: string, alternative = ""): Reply {
     const { canStartOver, endOwner } = this.#options;
-    if (obstacle === undefined) {
-      this.#mcp.sent++;
-      return this.#send(toSend(), rules, body);
-    }
     if (!canStartOver) {
-      const next =
-        "record it from its start, in the mode record; or, if no call depends on an earlier one, mark the server as stateless";
+      const next = `record it from its start, in the mode record${alternative}`;
       return refusal(this.#miss(call, `${this.#name(call)} has no recorded answer, and ${obstacle}\n  ${next}`));
     }
     this.#resumption.result.cannotResume = obstacle;
@@ -167,11 +183,13 @@ export class ExchangeRouter {
 
   #explain({ normalize }: MatchRules, view: RequestView): string[] {
     const reader = this.#reader;
-    if (!reader) return explainMiss(view, [], this.#used);
+    const advice = { remedy: this.#options.remedy(), volatile: this.#options.http?.volatile };
+    if (!reader) return explainMiss(view, [], this.#used, advice);
     // Explanations are limited because each reads the whole tape, and one changed prompt can make every call miss.
-    if (++this.#explained > MOST_EXPLAINED) return [`only the first ${MOST_EXPLAINED} misses are explained`];
+    if (++this.#explained > MOST_EXPLAINED)
+      return [`only the first ${MOST_EXPLAINED} misses are explained`, advice.remedy];
     const recorded = Array.from({ length: reader.length }, (_, position) => normalize(reader.request(position)));
-    return explainMiss(normalize(view), recorded, this.#used);
+    return explainMiss(normalize(view), recorded, this.#used, advice);
   }
 
   #rulesFor({ launch }: Call): MatchRules {
@@ -180,13 +198,20 @@ export class ExchangeRouter {
       const { http, places } = this.#options;
       const own = launch?.places ? places.with(launch.places) : places;
       const normalize = normalizer(launch?.normalizers, http);
-      rules = {
-        normalize: own.hasCommonPath ? (view) => normalize(mapStrings(view, own.comparable)) : normalize,
-        places: own,
-      };
+      const unmasked: Normalize = own.hasCommonPath ? (view) => normalize(mapStrings(view, own.comparable)) : normalize;
+      const mask = http?.volatile?.length ? new VolatileKinds(http.volatile).mask : undefined;
+      rules = mask
+        ? { normalize: (view) => mask(unmasked(view)), unmasked, places: own }
+        : { normalize: unmasked, places: own };
       this.#rules.set(launch, rules);
     }
     return rules;
+  }
+
+  #volatileOf(rules: MatchRules): VolatileValues | undefined {
+    if (rules.unmasked && this.#reader && !this.#volatile.has(rules))
+      this.#volatile.set(rules, new VolatileValues(this.#options.http?.volatile ?? [], this.#reader, rules.unmasked));
+    return this.#volatile.get(rules);
   }
 
   #load(): ExchangeReader | null {
@@ -207,7 +232,8 @@ export class ExchangeRouter {
     view: RequestView,
   ): Promise<Reply> {
     const { owner, record, pace, warn, remedy } = this.#options;
-    const outcome = reader.outcome(position);
+    const recorded = reader.outcome(position);
+    const outcome = this.#volatileOf(rules)?.played(position, view, recorded) ?? recorded;
     this.#played++;
     if (record) {
       const isUnstored = position >= this.#unstoredFrom;

@@ -1,9 +1,12 @@
 import type { HttpConfig } from "../core/config/http-config.ts";
 import { activityListener } from "../core/process/activity.ts";
-import { currentScope, isSealed, processWide, type Scope } from "../core/scope.ts";
+import { currentScope, isSealed, processState, processWide, type Scope } from "../core/scope.ts";
+import type { TrafficKind } from "../tape/exchanges/kinds.ts";
 import { type Call, type Reply, refusal } from "./call.ts";
-import { addressOf, isLoopback, isTaped, parseUrl, reconnected } from "./hosts.ts";
+import { addressOf, isListed, isLoopback, isTaped, parseUrl, reconnected } from "./hosts.ts";
 import { warnOfMcpServer } from "./mcp/reached-server.ts";
+import { isOllamaCall, warnOfModelServer } from "./models/local-servers.ts";
+import { emptySuccess, isDropped } from "./telemetry.ts";
 import type { OwnerTraffic } from "./traffic.ts";
 
 /** The config of each seal that is in place. */
@@ -21,6 +24,7 @@ export function configOf(scope: Scope | undefined): HttpConfig | undefined {
   if (own || sealConfigs.length === 0 || scope?.sealed === false) return own;
   const configs = sealConfigs.map(({ http }) => http ?? {});
   return {
+    drop: configs.flatMap((config) => config.drop ?? []),
     hosts: configs.flatMap((config) => config.hosts ?? []),
     passthrough: configs[0]?.passthrough?.filter((host) => configs.every((one) => one.passthrough?.includes(host))),
   };
@@ -29,33 +33,62 @@ export function configOf(scope: Scope | undefined): HttpConfig | undefined {
 export interface Route {
   /** The call's real URL, with a host name from `disconnected` turned back into its loopback address. */
   url: string;
-  answer(call: Omit<Call, "url" | "sealed" | "launch">): Promise<Reply>;
+  /** Undefined where the call has no owner, or is dropped. */
+  traffic?: OwnerTraffic;
+  answer(call: Omit<Call, "url" | "sealed" | "launch"> & { url?: string }): Promise<Reply>;
+}
+
+/** What an interceptor knows of a request besides its URL. */
+export interface RequestHints {
+  /** For a transport that older tapes lack. */
+  kind?: TrafficKind;
+  body?: unknown;
+  /** The client writes its body only after the route has been chosen. */
+  isBodyUnread?: boolean;
 }
 
 /**
  * The route that answers a request which the running code makes now. Undefined when the request passes through untaped.
  */
-export function routeOf(target: string): Route | undefined {
+export function routeOf(target: string, hints?: RequestHints): Route | undefined {
   const scope = currentScope();
   const traffic = trafficOf(scope);
   const sealed = isSealed();
   if (!traffic && !sealed) return undefined;
   const url = parseUrl(reconnected(target));
   if (!url || (url.protocol !== "https:" && url.protocol !== "http:")) return undefined;
-  if (!isTaped(addressOf(url), url.pathname, configOf(scope))) {
-    const { host } = addressOf(url);
-    activityListener()?.passedThrough?.(isLoopback(host) ? "localhost" : host);
-    if (sealed && traffic) warnOfMcpServer(url, traffic);
+  const { href, pathname } = url;
+  const [address, http] = [addressOf(url), configOf(scope)];
+  const isTapedAnyway = isTaped(address, pathname, http);
+  if (isDropped(address, pathname, http, isTapedAnyway)) {
+    // A live run that makes no tape keeps its telemetry.
+    return sealed || traffic?.recordsForDeck ? { url: href, answer: emptySuccess } : undefined;
+  }
+  const isOllama =
+    !isTapedAnyway && !isListed(http?.passthrough, address, pathname) && isOllamaCall(address, pathname, hints?.body);
+  if (!isTapedAnyway && !isOllama) {
+    activityListener()?.passedThrough?.(isLoopback(address.host) ? "localhost" : address.host);
+    if (sealed && traffic) {
+      warnOfMcpServer(url, traffic);
+      warnOfModelServer(url, hints, traffic);
+    }
     return undefined;
   }
-  const { href } = url;
+  const kind = isOllama ? "ollama" : hints?.kind;
+  if (kind && traffic?.captures(kind) === false) return undefined;
   if (traffic) {
     return {
       url: href,
-      answer: ({ method, headers, body, signal, send }) =>
-        traffic.answer({ method, url: href, headers, body, signal, sealed, send }),
+      traffic,
+      answer: ({ method, url = href, headers, body, signal, send, follows }) =>
+        traffic.answer({ method, url, headers, body, signal, sealed, send, follows }),
     };
   }
-  const problem = `${url.origin}${url.pathname} was called during a replay, by code that belongs to no task or test`;
+  const problem = `${url.origin}${pathname} was called during a replay, by code that belongs to no task or test`;
   return { url: href, answer: async () => refusal(`${problem}\n  make the call inside one, and record it`) };
+}
+
+/** Runs what flowtape itself sends, so that no interceptor catches it again. */
+export function outsideOwners<T>(work: () => T): T {
+  return processState.scopes.run({ sealed: false }, work);
 }

@@ -40,6 +40,11 @@ export class OwnerTraffic implements Traffic {
     return this.#options.record !== undefined;
   }
 
+  /** Whether a replay will rely on what is recorded now. */
+  get recordsForDeck(): boolean {
+    return this.records && this.#options.isForDeck !== false;
+  }
+
   /** Whether traffic of this kind is taped and played. If the tape is older than that kind, it warns and says no. */
   captures(kind: TrafficKind): boolean {
     const { captured, remedy } = this.#options;

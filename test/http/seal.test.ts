@@ -3,13 +3,14 @@ import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import http from "node:http";
 import http2 from "node:http2";
+import https from "node:https";
 import net from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import tls from "node:tls";
 import { promisify } from "node:util";
 import OpenAI from "openai";
-import { Agent, ProxyAgent, request, fetch as undiciFetch } from "undici";
+import { Agent, ProxyAgent, request } from "undici";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { processState, withScope } from "../../src/core/scope.ts";
 import { openChildListener } from "../../src/http/children/listener.ts";
@@ -17,8 +18,9 @@ import { intercept } from "../../src/http/intercept/intercept.ts";
 import { seal } from "../../src/http/seal/seal.ts";
 import { runFlow, withTape } from "../../src/index.ts";
 import { MemoryBlobs } from "../../src/tape/blobs.ts";
-import { json, serve, testCertificate } from "./support/servers.ts";
+import { json, lookup, serve, testCertificate, viaSocket } from "./support/servers.ts";
 import { own, post, record, replay } from "./support/taping.ts";
+import { serveHttp2 } from "./support/transport-servers.ts";
 
 const KEY = `sk-proj-${"Re4l".repeat(12)}`;
 const CHAT = "/v1/chat/completions";
@@ -26,11 +28,18 @@ const ok = (_, response) => json(response, { choices: [] });
 const failureOf = (promise) => promise.then(() => undefined).catch((error) => error);
 const sealed = (work, options = {}) => replay(undefined, work, options);
 const send = async (url, dispatcher) => (await request(url, { method: "POST", body: "{}", dispatcher })).body.text();
+const MISSED = [expect.stringContaining("the test: no recorded answer")];
 const REFUSED = [expect.stringContaining("the test: a replay refused a connection for")];
 
-/** Resolves every name to loopback, where the test's own server stands in for a remote host. */
-const lookup = (_, options, done) =>
-  options.all ? done(null, [{ address: "127.0.0.1", family: 4 }]) : done(null, "127.0.0.1", 4);
+/** A client that flowtape cannot tape, which keeps its connection. */
+function untapedClient(secure = false) {
+  const agent = new (secure ? https : http).Agent({ keepAlive: true, ca: testCertificate().cert, lookup });
+  onTestFinished(() => agent.destroy());
+  return async (url) => {
+    const call = new http.ClientRequest(url, { method: "POST", agent, _defaultAgent: agent });
+    return (await once(call.end("{}"), "response"))[0].toArray();
+  };
+}
 
 function ownDispatcher(options = {}) {
   const agent = new Agent({ connect: { ca: testCertificate().cert, lookup }, ...options });
@@ -47,16 +56,22 @@ describe("sockets", () => {
     ["a model's path on loopback", false, (url) => url + CHAT],
     ["a model's path on loopback over TLS", true, (url) => url + CHAT],
   ])(
-    "a client with its own dispatcher cannot reach %s, on a new connection or an old one",
+    "neither an untaped client nor an own dispatcher can reach %s, on a new connection or an old one",
     async (_, secure, target) => {
       const upstream = await serve(ok, { tls: secure && testCertificate() });
-      const attempt = (dispatcher) => sealed(() => failureOf(send(target(upstream.url), dispatcher)));
-      const warm = ownDispatcher({ connections: 1 });
-      await send(target(upstream.url), warm);
-      for (const dispatcher of [ownDispatcher(), warm]) {
-        expect(await attempt(dispatcher)).toMatchObject({ value: { code: "sealed" }, misses: REFUSED });
+      const url = target(upstream.url);
+      const [warmClient, warmDispatcher] = [untapedClient(secure), ownDispatcher({ connections: 1 })];
+      await Promise.all([warmClient(url), send(url, warmDispatcher)]);
+      for (const client of [untapedClient(secure), warmClient]) {
+        expect(await sealed(() => failureOf(client(url)))).toMatchObject({
+          value: { code: "sealed" },
+          misses: REFUSED,
+        });
       }
-      expect(upstream.requests).toHaveLength(1);
+      for (const dispatcher of [ownDispatcher(), warmDispatcher]) {
+        expect((await sealed(() => send(url, dispatcher))).misses).toEqual(MISSED);
+      }
+      expect(upstream.requests).toHaveLength(2);
     },
   );
 
@@ -68,18 +83,14 @@ describe("sockets", () => {
     onTestFinished(() => void server.close());
     const url = `https://127.0.0.1:${server.address().port}${CHAT}`;
     expect(await send(url, dispatcher)).toBe("1");
-    expect(await sealed(() => failureOf(send(url, dispatcher)))).toMatchObject({
-      value: expect.any(Error),
-      misses: REFUSED,
-    });
+    expect((await sealed(() => send(url, dispatcher))).misses).toEqual(MISSED);
     expect(await send(url, ownDispatcher({ allowH2: true }))).toBe("2");
   });
 
-  test("with a real-looking key, an SDK with its own dispatcher fails its owner although it retries and is caught", async () => {
+  test("with a real-looking key, an SDK with an untaped client fails its owner although it retries and is caught", async () => {
     const upstream = await serve(ok);
     vi.stubEnv("OPENAI_API_KEY", KEY);
-    const fetchOptions = { dispatcher: ownDispatcher() };
-    const client = new OpenAI({ baseURL: `${upstream.url}/v1`, fetch: undiciFetch, fetchOptions, maxRetries: 1 });
+    const client = new OpenAI({ baseURL: `${upstream.url}/v1`, fetch: untapedClient(), maxRetries: 1 });
     const { misses } = await sealed(() => failureOf(client.chat.completions.create({ model: "m", messages: [] })));
     expect([misses, upstream.requests]).toEqual([REFUSED, []]);
   });
@@ -89,11 +100,10 @@ describe("sockets", () => {
     const cwd = mkdtempSync(join(tmpdir(), "flowtape-seal-"));
     onTestFinished(() => rmSync(cwd, { recursive: true }));
     vi.stubEnv("OPENAI_API_KEY", KEY);
-    const fetchOptions = { dispatcher: ownDispatcher() };
-    const client = new OpenAI({ baseURL: `${upstream.url}/v1`, fetch: undiciFetch, fetchOptions, maxRetries: 0 });
+    const client = new OpenAI({ baseURL: `${upstream.url}/v1`, fetch: untapedClient(), maxRetries: 0 });
     const ask = () => failureOf(client.chat.completions.create({ model: "m", messages: [] }));
     const tape = { cwd, deck: "tapes", name: "own" };
-    await withTape({ ...tape, mode: "record" }, ask);
+    await expect(withTape({ ...tape, mode: "record" }, ask)).rejects.toThrow("is not on the tape");
     await expect(withTape({ ...tape, mode: "replay" }, ask)).rejects.toThrow("a replay refused a connection");
     expect(await runFlow(ask, {}, { cwd, stub: true })).toMatchObject({
       ok: false,
@@ -107,7 +117,7 @@ describe("sockets", () => {
     vi.stubEnv("ANTHROPIC_BASE_URL", byVariable.url);
     for (const upstream of [byVariable, listed]) {
       const http = { hosts: [`localhost:${listed.port}`] };
-      const { misses } = await sealed(() => failureOf(send(`${upstream.url}/other`, ownDispatcher())), { http });
+      const { misses } = await sealed(() => failureOf(untapedClient()(`${upstream.url}/other`)), { http });
       expect([misses, upstream.seen.connections]).toEqual([REFUSED, 0]);
     }
   });
@@ -123,7 +133,7 @@ describe("sockets", () => {
           new net.Socket().connect(String(port), "model.invalid"),
           tls.connect(options),
           new http.ClientRequest(options).end(),
-          http2.connect(`http://model.invalid:${port}`, { lookup }),
+          http2.connect(`http://model.invalid:${port}`, { createConnection: () => net.connect(options) }),
         ].map(async (client) => (await once(client, "error"))[0].code),
       ),
     );
@@ -136,7 +146,9 @@ describe("sockets", () => {
     proxy.server.on("connect", (request, socket) => tunnels.push(request.url) && socket.destroy());
     const dispatcher = new ProxyAgent(proxy.url);
     onTestFinished(() => dispatcher.destroy());
-    const { misses } = await sealed(() => failureOf(send(`https://model.invalid${CHAT}`, dispatcher)));
+    expect((await sealed(() => send(`https://model.invalid${CHAT}`, dispatcher))).misses).toEqual(MISSED);
+    const tunnel = () => http.request(proxy.url, { method: "CONNECT", path: "model.invalid:443" }).end();
+    const { misses } = await sealed(() => once(tunnel(), "error"));
     expect([misses, tunnels]).toEqual([REFUSED, []]);
   });
 
@@ -266,13 +278,6 @@ describe("child processes", () => {
 
 describe("a path in passthrough or hosts", () => {
   const viaHttp = async (url) => (await once(http.request(url, { method: "POST" }).end("{}"), "response"))[0].toArray();
-  const viaSocket = (url) => {
-    const { hostname: host, port, pathname } = new URL(url);
-    const socket = net.connect({ host, port: Number(port), lookup });
-    socket.write(`POST ${pathname} HTTP/1.1\r\nhost: ${host}\r\ncontent-length: 2\r\nconnection: close\r\n\r\n`);
-    socket.write("{}");
-    return socket.toArray();
-  };
   const PATHS = ["/v1/traces", CHAT, "/v1/traces/ingest", "/v1/traces-of-others", `/v1/traces/../..${CHAT}`];
 
   test.each([
@@ -303,11 +308,25 @@ describe("a path in passthrough or hosts", () => {
     expect(upstream.requests.map(({ url }) => url)).toEqual(["/v1/traces", "/v1/traces/ingest"]);
   });
 
-  test("such a host stays closed to children, to node:http2 and to bytes that are no request", async () => {
+  test("only that path of a remote host passes through node:http2", async () => {
+    const paths = [];
+    const { url } = await serveHttp2((stream, headers) => {
+      paths.push(headers[":path"]);
+      stream.respond({}, { endStream: true });
+    });
+    const work = async () => {
+      const session = http2.connect(url.replace("127.0.0.1", "model.invalid"), { lookup });
+      for (const path of PATHS) await session.request({ ":path": path }).toArray();
+      session.close();
+    };
+    await sealed(work, { http: { passthrough: ["model.invalid/v*/traces"] } });
+    expect(paths).toEqual(["/v1/traces", "/v1/traces/ingest"]);
+  });
+
+  test("such a host stays closed to children and to bytes that are no request", async () => {
     const upstream = await serve(ok);
     const work = async () => {
       expect(process.env.NO_PROXY).toBe("localhost,127.0.0.1,::1,db.invalid");
-      expect(() => http2.connect(`http://model.invalid:${upstream.port}`, { lookup })).toThrow("a replay refused");
       return failureOf(net.connect({ host: "model.invalid", port: upstream.port, lookup }).end("hello").toArray());
     };
     const passthrough = ["https://model.invalid/v1/traces", "http://db.invalid/"];

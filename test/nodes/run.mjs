@@ -50,6 +50,12 @@ for (const node of nodes) {
   console.log(`${versionOf(node)}: the decks of ${nodes.map(versionOf).join(", ")} are fresh`);
 }
 
+// undici 8 needs Node 22, so it is no dependency of the project's own.
+execFileSync("npm", ["ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"], {
+  cwd: join(root, "test/nodes/undici-8"),
+  stdio: "inherit",
+});
+
 const config = ["--config", "test/nodes/vitest.config.ts"];
 for (const node of nodes.filter((other) => other !== process.execPath)) {
   console.log(`\nThe tests on ${versionOf(node)}`);

@@ -48,7 +48,7 @@ test("a caught miss and a client with its own dispatcher both fail a replay, and
   const { model, ask, taped } = await setUp();
   await expect(taped("replay", () => ask("q").catch(() => {}))).rejects.toThrow(/no recorded answer.*record-missing/s);
   const own = { fetch: undici.fetch, fetchOptions: { dispatcher: new undici.Agent() } };
-  await expect(taped("replay", () => ask("q", own).catch(() => {}))).rejects.toThrow("a replay refused a connection");
+  await expect(taped("replay", () => ask("q", own).catch(() => {}))).rejects.toThrow("no recorded answer");
   expect(model.requests).toEqual([]);
 });
 

@@ -11,11 +11,18 @@ function compiles(pattern: string): boolean {
   }
 }
 
+export const VOLATILE_KINDS = ["uuid", "date", "timestamp", "id"] as const;
+export type VolatileKind = (typeof VOLATILE_KINDS)[number];
+
 export const httpConfigSchema = z.strictObject({
   /** Loopback hosts, or paths on them, to tape, although loopback is otherwise left alone. */
   hosts: z.array(z.string()).optional(),
   /** Hosts, or paths on them, that are left alone, also in a replay. */
   passthrough: z.array(z.string()).optional(),
+  /** Telemetry, as hosts or paths on them: answered with an empty success, and never taped. */
+  drop: z.array(z.string()).optional(),
+  /** The kinds of value that differ in each run. One of today's then matches the recorded one in its place. */
+  volatile: z.array(z.enum(VOLATILE_KINDS)).optional(),
   /** More request headers that select an answer, and so are matched. */
   headers: z.array(z.string()).optional(),
   ignore: z.array(z.string()).optional(),

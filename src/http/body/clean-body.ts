@@ -1,7 +1,9 @@
 /** Takes secrets and this machine's directories out of a response's body, and puts the directories back. */
+
 import { isObject, type Json, mapStrings, splitAtStrings } from "../../core/json.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
+import { awsEventLines, awsEventsOf } from "./aws-events.ts";
 import { asBuffer, jsonOf, parseExactJson, textOf } from "./body.ts";
 import { findEvents, type StreamEvent } from "./events.ts";
 import { align, carrySizes, changeJoined, type Stretch } from "./rewrite.ts";
@@ -10,6 +12,8 @@ export interface Cleaner {
   redactor: Redactor;
   hide: (text: string, key?: string) => string;
 }
+
+type TextCleaner = Pick<Cleaner, "hide"> & { redactor: Pick<Redactor, "text" | "json"> };
 
 interface ChunkedBody {
   body: Uint8Array;
@@ -23,7 +27,9 @@ const DELTA_FIELD =
 const POSITION_FIELDS = ["index", "output_index", "content_index", "summary_index", "contentBlockIndex"];
 
 /** Redacts a body and hides its directories. The number of chunks stays the same, though some may become empty. */
-export function cleanBody({ body, chunks }: ChunkedBody, cleaner: Cleaner): ChunkedBody {
+export function cleanBody({ body, chunks }: ChunkedBody, cleaner: TextCleaner): ChunkedBody {
+  const aws = changeAwsEvents({ body, chunks }, (part) => cleanBody(part, cleaner));
+  if (aws) return aws;
   const end = endOfText(body);
   const encoding = end === undefined ? "latin1" : "utf8";
   const text = asBuffer(body).toString(encoding, 0, end);
@@ -37,6 +43,30 @@ export function cleanBody({ body, chunks }: ChunkedBody, cleaner: Cleaner): Chun
   };
 }
 
+const NO_REDACTION: TextCleaner["redactor"] = { text: (text) => text, json: (value) => value };
+
+/** Changes each text of a body, also one that a stream sends in pieces. Other binary content than events is left alone. */
+export function changeBody(given: ChunkedBody, change: (text: string) => string): ChunkedBody {
+  const changed = cleanBody(given, { hide: change, redactor: NO_REDACTION });
+  return changed.body.length === given.body.length ? { body: changed.body, chunks: given.chunks } : changed;
+}
+
+/** Applies `change` to the events of an AWS stream, as lines of JSON. If that changes any, each becomes one chunk. */
+function changeAwsEvents(given: ChunkedBody, change: (part: ChunkedBody) => ChunkedBody): ChunkedBody | undefined {
+  const { events, rest } = awsEventsOf(given.body) ?? {};
+  if (!events || !rest) return undefined;
+  const changed = (body: Buffer) => asBuffer(change({ body, chunks: [] }).body);
+  const lines = changed(Buffer.from(awsEventLines(events)))
+    .toString()
+    .split("\n");
+  const frames = [
+    ...events.map((event, at) => event.frameWith(lines[at] ?? "")),
+    ...(rest.length > 0 ? [changed(rest)] : []),
+  ];
+  const body = Buffer.concat(frames);
+  return body.equals(given.body) ? given : { body, chunks: frames.map((frame) => frame.length) };
+}
+
 /**
  * The length of the body's valid text; undefined for binary content. A stream cut inside a character is text up to that
  * character.
@@ -46,7 +76,7 @@ function endOfText(body: Uint8Array): number | undefined {
   return ends.find((end) => textOf(body.subarray(0, end)) !== undefined);
 }
 
-function cleanText(text: string, cleaner: Cleaner): Stretch[] {
+function cleanText(text: string, cleaner: TextCleaner): Stretch[] {
   const json = jsonOf(text);
   if (json !== undefined) {
     // Gemini streams an array of replies.
@@ -58,7 +88,7 @@ function cleanText(text: string, cleaner: Cleaner): Stretch[] {
   return events ? cleanEvents(text, events, cleaner) : align(text, cleanPlain(text, cleaner));
 }
 
-function cleanPlain(text: string, { redactor, hide }: Cleaner): string {
+function cleanPlain(text: string, { redactor, hide }: TextCleaner): string {
   return redactor.text(hide(text));
 }
 
@@ -66,7 +96,7 @@ function cleanPlain(text: string, { redactor, hide }: Cleaner): string {
  * Prints `clean`, the redacted form of `value`, in the layout of `source`, the JSON text of `value`. Spacing and
  * numbers stay as written.
  */
-function reprint(source: string, value: Json, clean: Json, { redactor }: Cleaner): string {
+function reprint(source: string, value: Json, clean: Json, { redactor }: TextCleaner): string {
   const [before, after] = [JSON.stringify(value), JSON.stringify(clean)];
   if (before === source) return after;
   if (before === after && redactor.text(source) === source) return source;
@@ -81,7 +111,7 @@ function reprint(source: string, value: Json, clean: Json, { redactor }: Cleaner
   return parseExactJson(source) === undefined ? redactor.text(source) : after;
 }
 
-function cleanEvents(text: string, events: StreamEvent[], cleaner: Cleaner): Stretch[] {
+function cleanEvents(text: string, events: StreamEvent[], cleaner: TextCleaner): Stretch[] {
   const values = events.map(({ data }) => jsonOf(data));
   const cleaned = cleanDeltas(
     events.map(({ data }, index) => values[index] ?? { data }),
@@ -111,7 +141,7 @@ interface Slot {
  * Cleans a stream's events. The pieces of each text are joined first, so that a secret split across events is still
  * found.
  */
-function cleanDeltas(events: Json[], { redactor, hide }: Cleaner): Json[] {
+function cleanDeltas(events: Json[], { redactor, hide }: TextCleaner): Json[] {
   const copies = mapStrings(events, (text) => text);
   const channels = new Map<string, Slot[]>();
   for (const event of copies) findSlots(event, "", channels);
@@ -144,6 +174,8 @@ function findSlots(value: Json, path: string, channels: Map<string, Slot[]>): vo
 const OPENING = Buffer.from("{{flowtape:");
 
 export function restoreBody({ body, chunks }: ChunkedBody, places: PathPlaceholders): ChunkedBody {
+  const aws = changeAwsEvents({ body, chunks }, (part) => restoreBody(part, places));
+  if (aws) return aws;
   if (!asBuffer(body).includes(OPENING) || endOfText(body) === undefined) return { body, chunks };
   const text = asBuffer(body).toString("latin1");
   const isJson = /^\s*[[{]\s*["[{]|^data: ?\{"/m.test(text);

@@ -60,8 +60,10 @@ export function changeJoined(pieces: string[], change: (text: string) => string)
   const after = change(before);
   if (after === before) return pieces;
   const lengthOf = (text: string) => text.length;
+  const sizes = pieces.map(lengthOf);
+  const keepsCuts = after.length === before.length && !REPLACEMENTS.test(after);
   let at = 0;
-  return carrySizes(pieces.map(lengthOf), align(before, after), lengthOf).map((size) => {
+  return (keepsCuts ? sizes : carrySizes(sizes, align(before, after), lengthOf)).map((size) => {
     at += size;
     return after.slice(at - size, at);
   });

@@ -1,10 +1,12 @@
 /** Answers an undici dispatch, in whichever of undici's two handler protocols the client uses. */
+
 import type { Dispatcher } from "undici";
 import { realImmediate } from "../../core/clock.ts";
 import { asBuffer, collect } from "../body/body.ts";
 import type { Reply } from "../call.ts";
 import { groupHeaders, type Header, NO_BYTES, ungroupAnyHeaders } from "../exchange.ts";
 import type { Route } from "../route.ts";
+import { MemorySocket } from "../transports/memory-socket.ts";
 import { type Dispatch, forwardedHeaders, sendThrough } from "./forward.ts";
 
 type Options = Dispatcher.DispatchOptions;
@@ -17,17 +19,22 @@ export async function answerDispatch(route: Route, options: Options, handler: Ha
     client.start();
     const headers = ungroupAnyHeaders(options.headers);
     const body = await bodyOf(options.body, headers);
-    reply = await route.answer({
-      method: options.method,
-      headers: () => headers,
-      body,
-      signal: client.signal,
-      send: (sent, signal) => {
-        const { origin, pathname, search } = new URL(route.url);
-        const request = { origin, path: pathname + search, query: undefined, body: body.length > 0 ? body : null };
-        return sendThrough(pass, { ...options, ...request, headers: forwardedHeaders(sent).flat() }, signal);
-      },
-    });
+    const send = (sent: Header[], signal: AbortSignal) => {
+      const { origin, pathname, search } = new URL(route.url);
+      const target = options.path[0] === "/" && { origin, path: pathname + search, query: undefined };
+      const request = { ...options, ...target, body: body.length > 0 ? body : null };
+      return sendThrough(pass, { ...request, headers: forwardedHeaders(sent).flat() }, signal, client.isNewer);
+    };
+    if (options.upgrade) {
+      const session = new (await import("../transports/websocket-session.ts")).WebSocketSession(route);
+      reply = await session.open(headers, send, client.signal);
+      if (reply.status === 101) {
+        const [socket, far] = MemorySocket.pair();
+        session.start(far, reply);
+        return client.upgrade(reply, socket);
+      }
+    }
+    reply ??= await route.answer({ method: options.method, headers: () => headers, body, signal: client.signal, send });
     client.signal.throwIfAborted();
     client.respond(reply);
     for (let chunk = await reply.body.read(); chunk; chunk = await reply.body.read()) await client.give(chunk);
@@ -55,21 +62,26 @@ async function bodyOf(body: unknown, headers: Header[]): Promise<string | Uint8A
   return new Uint8Array(await encoded.arrayBuffer());
 }
 
+function rawHeadersOf(headers: Header[]): Buffer[] {
+  return headers.flat().map((text) => Buffer.from(text, "latin1"));
+}
+
 /**
  * Wraps the caller's handler in either protocol. It is also the controller that the newer protocol passes to the
  * handler.
  */
 class Client implements Dispatcher.DispatchController {
   readonly #handler: Handler;
-  readonly #isNewer: boolean;
+  readonly isNewer: boolean;
   readonly #aborts = new AbortController();
   readonly signal = this.#aborts.signal;
   paused = false;
+  rawHeaders: Buffer[] = [];
   #wake = () => {};
 
   constructor(handler: Handler) {
     this.#handler = handler;
-    this.#isNewer = handler.onRequestStart !== undefined;
+    this.isNewer = handler.onRequestStart !== undefined;
   }
 
   get aborted(): boolean {
@@ -95,19 +107,25 @@ class Client implements Dispatcher.DispatchController {
   };
 
   start(): void {
-    if (this.#isNewer) this.#handler.onRequestStart?.(this, {});
+    if (this.isNewer) this.#handler.onRequestStart?.(this, {});
     else this.#handler.onConnect?.(this.abort);
   }
 
   respond({ status, statusText = "", headers }: Reply): void {
-    const raw = headers.flat().map((text) => Buffer.from(text, "latin1"));
-    if (this.#isNewer) this.#handler.onResponseStart?.(this, status, groupHeaders(headers), statusText);
-    else this.#handler.onHeaders?.(status, raw, this.resume, statusText);
+    this.rawHeaders = rawHeadersOf(headers);
+    if (this.isNewer) this.#handler.onResponseStart?.(this, status, groupHeaders(headers), statusText);
+    else this.#handler.onHeaders?.(status, this.rawHeaders, this.resume, statusText);
+  }
+
+  upgrade({ status, headers }: Reply, socket: MemorySocket): void {
+    this.rawHeaders = rawHeadersOf(headers);
+    if (this.isNewer) this.#handler.onRequestUpgrade?.(this, status, groupHeaders(headers), socket);
+    else this.#handler.onUpgrade?.(status, this.rawHeaders, socket);
   }
 
   async give(chunk: Uint8Array): Promise<void> {
     const bytes = asBuffer(chunk);
-    if (this.#isNewer) this.#handler.onResponseData?.(this, bytes);
+    if (this.isNewer) this.#handler.onResponseData?.(this, bytes);
     else if (this.#handler.onData?.(bytes) === false) this.pause();
     if (this.paused && !this.aborted) {
       await new Promise<void>((resolve) => {
@@ -119,12 +137,12 @@ class Client implements Dispatcher.DispatchController {
   }
 
   end(): void {
-    if (this.#isNewer) this.#handler.onResponseEnd?.(this, {});
+    if (this.isNewer) this.#handler.onResponseEnd?.(this, {});
     else this.#handler.onComplete?.([]);
   }
 
   fail(error: Error): void {
-    if (this.#isNewer) this.#handler.onResponseError?.(this, error);
+    if (this.isNewer) this.#handler.onResponseError?.(this, error);
     else this.#handler.onError?.(error);
   }
 }

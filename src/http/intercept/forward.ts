@@ -1,11 +1,19 @@
 /** Turns what a server really sent into a `Reply` whose body is decoded. */
 
 import type { ClientRequest } from "node:http";
-import type { Transform } from "node:stream";
+import type { Duplex, Transform } from "node:stream";
 import zlib from "node:zlib";
 import type { Dispatcher } from "undici";
 import type { Reply, ReplyBody } from "../call.ts";
-import { type Header, HOP_HEADER, headerValue, mayHaveBody, pairHeaders, withoutHeaders } from "../exchange.ts";
+import {
+  type Header,
+  HOP_HEADER,
+  headerValue,
+  mayHaveBody,
+  pairHeaders,
+  ungroupHeaders,
+  withoutHeaders,
+} from "../exchange.ts";
 
 const DECODABLE = /^(x-)?gzip$|^deflate$|^br$/;
 
@@ -23,35 +31,53 @@ export function forwardedHeaders(headers: Header[]): Header[] {
 
 export type Dispatch = (options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler) => boolean;
 
-/** Sends through an undici dispatcher, in the handler protocol that versions 6 and 7 share. */
+/** A reply, with the connection if the server agreed to an upgrade. */
+export type Upgradable = Reply & { socket?: Duplex };
+
+/** Sends through an undici dispatcher. undici 6 knows only the older protocol for handlers, and 8 only the newer. */
 export function sendThrough(
   dispatch: Dispatch,
   options: Dispatcher.DispatchOptions,
   signal: AbortSignal,
-): Promise<Reply> {
+  isNewer = false,
+): Promise<Upgradable> {
   return new Promise((resolve, reject) => {
     const body = new ChunkQueue();
     let abortRequest: ((reason: Error) => void) | undefined;
-    dispatch(options, {
-      onConnect(abort) {
-        if (signal.aborted) abort(signal.reason);
-        else abortRequest = abort;
-      },
-      onHeaders(status, raw, _resume, statusText) {
-        if (status >= 200)
-          resolve(decodedReply(options.method, { status, statusText, headers: pairHeaders(raw) }, body));
-        return true;
-      },
-      onData(chunk) {
-        body.push(chunk);
-        return true;
-      },
+    const started = (abort: (reason: Error) => void) => {
+      if (signal.aborted) abort(signal.reason);
+      else abortRequest = abort;
+    };
+    const responded = (status: number, headers: Header[], statusText: string | undefined) => {
+      if (status >= 200) resolve(decodedReply(options.method, { status, statusText, headers }, body));
+      return true;
+    };
+    const received = (chunk: Buffer) => {
+      body.push(chunk);
+      return true;
+    };
+    const failed = (error: Error) => {
+      reject(error);
+      body.end(error);
+    };
+    const newer: Dispatcher.DispatchHandler = {
+      onRequestStart: (controller) => started((reason) => controller.abort(reason)),
+      onRequestUpgrade: (_, status, headers, socket) =>
+        resolve({ status, headers: ungroupHeaders(headers), body, socket }),
+      onResponseStart: (_, status, headers, statusText) => responded(status, ungroupHeaders(headers), statusText),
+      onResponseData: (_, chunk) => received(chunk),
+      onResponseEnd: () => body.end(),
+      onResponseError: (_, error) => failed(error),
+    };
+    const older: Dispatcher.DispatchHandler = {
+      onConnect: started,
+      onUpgrade: (status, raw, socket) => resolve({ status, headers: rawPairs(raw), body, socket }),
+      onHeaders: (status, raw, _resume, statusText) => responded(status, rawPairs(raw), statusText),
+      onData: received,
       onComplete: () => body.end(),
-      onError(error) {
-        reject(error);
-        body.end(error);
-      },
-    });
+      onError: failed,
+    };
+    dispatch(options, isNewer ? { ...older, ...newer } : older);
     signal.addEventListener("abort", () => {
       reject(signal.reason);
       abortRequest?.(signal.reason);
@@ -59,10 +85,21 @@ export function sendThrough(
   });
 }
 
+/** Over HTTP/2, some versions of undici give an object in place of the flat list. */
+function rawPairs(raw: (string | Buffer)[] | object | null): Header[] {
+  return Array.isArray(raw) ? pairHeaders(raw) : ungroupHeaders({ ...raw });
+}
+
 /** Sends through a `node:http` request that has not been ended. */
-export function sendAs(request: ClientRequest, body: Uint8Array): Promise<Reply> {
+export function sendAs(request: ClientRequest, body: Uint8Array): Promise<Upgradable> {
   return new Promise((resolve, reject) => {
     request.on("error", reject).end(body.length > 0 ? body : undefined);
+    if (request.hasHeader("upgrade")) {
+      request.on("upgrade", ({ rawHeaders }, socket, start) => {
+        if (start.length > 0) socket.unshift(start);
+        resolve({ status: 101, headers: pairHeaders(rawHeaders), body: new ChunkQueue(), socket });
+      });
+    }
     request.on("response", (response) => {
       const chunks = new ChunkQueue();
       response.on("data", (chunk) => chunks.push(chunk));
@@ -75,7 +112,7 @@ export function sendAs(request: ClientRequest, body: Uint8Array): Promise<Reply>
 }
 
 /** Decompresses a response. Its body ends when the signal that the request was sent with aborts. */
-function decodedReply(method: string, head: Omit<Reply, "body">, source: ChunkQueue): Reply {
+export function decodedReply(method: string, head: Omit<Reply, "body">, source: ChunkQueue): Reply {
   const named = (headerValue(head.headers, "content-encoding") ?? "").toLowerCase().split(/\s*,\s*/);
   const encodings = mayHaveBody(method, head.status) && named.every((name) => DECODABLE.test(name)) ? named : [];
   const headers = withoutHeaders(head.headers, HOP_HEADER);
@@ -90,7 +127,7 @@ function decodedReply(method: string, head: Omit<Reply, "body">, source: ChunkQu
  * A queue of chunks for one reader. Unlike a stream, it never joins chunks, and keeps those queued when the source
  * fails.
  */
-class ChunkQueue implements ReplyBody {
+export class ChunkQueue implements ReplyBody {
   readonly #waiting: Buffer[] = [];
   #end: { error: unknown } | undefined;
   #wake = () => {};

@@ -1,9 +1,13 @@
 import { processWide } from "../../core/scope.ts";
 import { watchSpawning } from "../children/spawning.ts";
 import { once, patch, type Undo } from "../patch.ts";
+import { guardSockets } from "../seal/sockets.ts";
+import { isFetchMocked } from "./user-mocks.ts";
 import { interceptDispatcher } from "./via-dispatcher.ts";
 import { tapedFetch } from "./via-fetch.ts";
+import { interceptHttp2 } from "./via-http2.ts";
 import { interceptNodeHttp } from "./via-node.ts";
+import { interceptPools } from "./via-pools.ts";
 
 const state = processWide("http.intercept", () => ({ users: 0, undos: [] as Undo[] }));
 
@@ -13,8 +17,14 @@ const state = processWide("http.intercept", () => ({ users: 0, undos: [] as Undo
  */
 export function intercept(): Undo {
   watchSpawning();
-  if (state.users++ === 0)
-    state.undos = [patch(globalThis, "fetch", tapedFetch), interceptDispatcher(), interceptNodeHttp()];
+  guardSockets();
+  interceptPools();
+  interceptHttp2();
+  if (state.users++ === 0) {
+    // A mock's `fetch` must come first. What it lets through is caught at the dispatcher.
+    const viaFetch = isFetchMocked() ? [] : [patch(globalThis, "fetch", tapedFetch)];
+    state.undos = [...viaFetch, interceptDispatcher(), interceptNodeHttp()];
+  }
   return once(() => {
     if (--state.users === 0) for (const undo of state.undos.splice(0)) undo();
   });

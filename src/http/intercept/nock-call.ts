@@ -66,7 +66,7 @@ export function nockRequest(route: Route, options: RequestOptions, original: Req
         headers: () => headers,
         body,
         signal: gone.signal,
-        send: (sent, signal) => send(original, url, { ...options, method, signal }, sent, body),
+        send: (sent, signal) => sendWith(original, url, { ...options, method, signal }, sent, body),
       });
       router.response.statusMessage = reply.statusText || STATUS_CODES[reply.status];
       Object.assign(router.response, { httpVersion: "1.1", httpVersionMajor: 1, httpVersionMinor: 1 });
@@ -186,15 +186,23 @@ function bodyStream(reply: Reply, { socket }: Router, touch: () => void): Readab
   });
 }
 
-function send(original: Request, url: URL, options: RequestOptions, given: Header[], body: Buffer): Promise<Reply> {
+export function sendWith(
+  original: Request,
+  url: URL,
+  options: RequestOptions,
+  given: Header[],
+  body: Buffer,
+): Promise<Reply> {
   const headers = forwardedHeaders(given);
   if (body.length > 0) headers.push(["content-length", String(body.length)]);
-  // A client that was made during a replay still has the host name from `disconnected`. Send to the real loopback
-  // address.
-  const moved = (options.hostname || options.host)?.endsWith(".flowtape.invalid") && {
-    hostname: url.hostname,
-    port: url.port,
-  };
-  const sent = groupHeaders(moved ? withoutHeaders(headers, /^host$/) : headers);
-  return sendAs(original({ ...options, ...moved, headers: sent, timeout: undefined }), body);
+  return sendAs(original({ ...options, ...realTarget(url, options, headers), timeout: undefined }), body);
+}
+
+/**
+ * The options that say where a request goes, and with which headers. A client that was made during a replay still has
+ * the host name from `disconnected`, and must go to the real loopback address.
+ */
+export function realTarget({ hostname, port }: URL, options: RequestOptions, headers: Header[]): RequestOptions {
+  if (!(options.hostname || options.host)?.endsWith(".flowtape.invalid")) return { headers: groupHeaders(headers) };
+  return { hostname, port, headers: groupHeaders(withoutHeaders(headers, /^host$/)) };
 }

@@ -14,6 +14,7 @@ const slots = globalThis as { [SLOT]?: Dispatcher };
 
 export function interceptDispatcher(): Undo {
   const original = slots[SLOT];
+  if (isMockAgent(original)) return () => {};
   const taped = tapedDispatcher(original);
   Object.defineProperty(globalThis, SLOT, { value: taped, writable: true });
   return () => {
@@ -21,6 +22,16 @@ export function interceptDispatcher(): Undo {
     // of its own.
     if (original && slots[SLOT] === taped) slots[SLOT] = original;
   };
+}
+
+/** Whether a `fetch` goes to undici's `MockAgent`. What that lets through is caught at its pools. */
+export function usesMockAgent(init: RequestInit | undefined): boolean {
+  return isMockAgent(init?.dispatcher ?? slots[SLOT]);
+}
+
+/** Asking the taped dispatcher would make it load undici, and it never wraps a mock. */
+function isMockAgent(dispatcher: object | undefined): boolean {
+  return dispatcher !== undefined && !(TAPED in dispatcher) && "isMockActive" in dispatcher;
 }
 
 const TAPED = Symbol.for("flowtape.dispatcher");
@@ -36,16 +47,11 @@ function tapedDispatcher(original: Dispatcher | undefined): Dispatcher {
     agent ??= new (undici().Agent)();
     return agent;
   };
-  const pass: Dispatch = (options, handler) => real().dispatch(options, handler);
-  const dispatch: Dispatch = (options, handler) => {
-    const route = options.upgrade || options.method === "CONNECT" ? undefined : routeOf(targetOf(options));
-    if (!route) {
-      const origin = reconnected(String(options.origin));
-      return pass(origin === String(options.origin) ? options : { ...options, origin }, handler);
-    }
-    import("./dispatch-call.ts").then(({ answerDispatch }) => answerDispatch(route, options, handler, pass));
-    return true;
+  const pass: Dispatch = (options, handler) => {
+    const origin = reconnected(String(options.origin));
+    return real().dispatch(origin === String(options.origin) ? options : { ...options, origin }, handler);
   };
+  const dispatch: Dispatch = (options, handler) => dispatchTaped(options, handler, pass);
   return new Proxy({} as Dispatcher, {
     get: (_, name) => (name === "dispatch" ? dispatch : Reflect.get(real(), name)),
     set: (_, name, value) => Reflect.set(real(), name, value),
@@ -54,7 +60,26 @@ function tapedDispatcher(original: Dispatcher | undefined): Dispatcher {
   });
 }
 
+/** Hands a taped dispatch to the running code's owner, and any other to `pass`. */
+export function dispatchTaped(
+  options: Dispatcher.DispatchOptions,
+  handler: Dispatcher.DispatchHandler,
+  pass: Dispatch,
+): boolean {
+  const { upgrade, method, body } = options;
+  const isWebSocket = String(upgrade).toLowerCase() === "websocket";
+  const isTunnel = method === "CONNECT" || (upgrade && !isWebSocket);
+  const route = isTunnel
+    ? undefined
+    : routeOf(targetOf(options), { body, kind: isWebSocket ? "websocket" : undefined });
+  if (!route) return pass(options, handler);
+  import("./dispatch-call.ts").then(({ answerDispatch }) => answerDispatch(route, options, handler, pass));
+  return true;
+}
+
 function targetOf({ origin, path, query }: Dispatcher.DispatchOptions): string {
+  // A request to an HTTP proxy names its origin in the path.
+  if (/^https?:\/\//.test(path)) return path;
   const fields = Object.entries(query ?? {}).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
   const search = fields.map((field) => field.map((text) => encodeURIComponent(text ?? "")).join("=")).join("&");
   return `${String(origin).replace(/\/$/, "")}${path}${search && `?${search}`}`;

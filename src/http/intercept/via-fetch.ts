@@ -4,6 +4,7 @@ import { type Header, headerValue, NO_BYTES, withoutHeaders } from "../exchange.
 import { parseUrl, reconnected } from "../hosts.ts";
 import { type Route, routeOf } from "../route.ts";
 import { asFetchError, responseOf } from "./fetch-response.ts";
+import { usesMockAgent } from "./via-dispatcher.ts";
 
 type Fetch = typeof fetch;
 
@@ -14,7 +15,7 @@ const MOST_REDIRECTS = 20;
 export function tapedFetch(original: Fetch): Fetch {
   return Object.assign(function fetch(input: Parameters<Fetch>[0], init?: RequestInit) {
     const target = isRequest(input) ? input.url : String(input);
-    const route = routeOf(target);
+    const route = usesMockAgent(init) ? undefined : routeOf(target, { body: init?.body });
     if (route) return answer(route, input, init ?? {}, original, 0);
     return original(isRequest(input) || reconnected(target) === target ? input : reconnected(target), init);
   }, original);

@@ -1,24 +1,36 @@
 /** Catches the calls of `node:http` and `node:https`. Those that pass through are not touched. */
-import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
+
+import type { IncomingMessage, RequestOptions } from "node:http";
 import { syncBuiltinESMExports } from "node:module";
 import { urlToHttpOptions } from "node:url";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { headerValue, ungroupAnyHeaders } from "../exchange.ts";
 import { addressOf, parseUrl, reconnected } from "../hosts.ts";
+import { isModelPath } from "../models/providers.ts";
 import { patch, type Undo } from "../patch.ts";
+import type { Route } from "../route.ts";
 import { routeOf } from "../route.ts";
+import type { HttpModule } from "./memory-agent.ts";
+import { withMemoryAgent } from "./memory-agent.ts";
 import { nockRequest, type Request } from "./nock-call.ts";
+import { isNodeHttpMocked } from "./user-mocks.ts";
 
 export function interceptNodeHttp(): Undo {
   // Importing `node:http` as an ES module would load undici too, on Node 22 and later.
   const undos = ["http", "https"].flatMap((scheme) => {
-    const module = onDemand<Record<"request" | "get", Request>>(`node:${scheme}`)();
+    const module = onDemand<Record<"request" | "get", Request> & HttpModule>(`node:${scheme}`)();
     const { request } = module;
     const taped =
       (original: Request, ends: boolean): Request =>
       (...args) => {
-        const call = tapedRequest(`${scheme}:`, args, request);
-        if (!call) return original(...reconnectedArguments(`${scheme}:`, args));
+        const options = optionsOf(args);
+        const route = options && routeFor(`${scheme}:`, options);
+        if (!route) return original(...reconnectedArguments(`${scheme}:`, args));
+        const callback = args.find((argument) => typeof argument === "function");
+        if (upgradeOf(options) || isNodeHttpMocked())
+          return original(withMemoryAgent(options, route, module), callback);
+        const call = nockRequest(route, options, request);
+        if (callback) call.once("response", callback as (response: IncomingMessage) => void);
         return ends ? call.end() : call;
       };
     return [patch(module, "request", () => taped(request, false)), patch(module, "get", (get) => taped(get, true))];
@@ -30,15 +42,16 @@ export function interceptNodeHttp(): Undo {
   };
 }
 
-function tapedRequest(protocol: string, args: unknown[], original: Request): ClientRequest | undefined {
-  const options = optionsOf(args);
-  // A tunnel or a WebSocket has no response to keep; in a replay the seal refuses it.
-  if (!options || options.socketPath || options.method?.toUpperCase() === "CONNECT") return undefined;
-  const route = routeOf(targetOf(protocol, options));
-  if (!route || headerValue(ungroupAnyHeaders(options.headers), "upgrade")) return undefined;
-  const request = nockRequest(route, options, original);
-  const callback = args.find((argument) => typeof argument === "function");
-  return callback ? request.once("response", callback as (response: IncomingMessage) => void) : request;
+function routeFor(protocol: string, options: RequestOptions): Route | undefined {
+  const upgrade = upgradeOf(options);
+  // A tunnel has no response to keep; in a replay the seal refuses it.
+  if (options.method?.toUpperCase() === "CONNECT" || (upgrade && upgrade !== "websocket")) return undefined;
+  if (options.socketPath && !isModelPath(options.path?.split("?")[0] ?? "")) return undefined;
+  return routeOf(targetOf(protocol, options), { kind: upgrade ? "websocket" : undefined, isBodyUnread: true });
+}
+
+function upgradeOf({ headers }: RequestOptions): string | undefined {
+  return headerValue(ungroupAnyHeaders(headers), "upgrade")?.toLowerCase();
 }
 
 /** A path that passes may be asked for under a base URL that the seal has disconnected. */

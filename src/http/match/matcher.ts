@@ -22,6 +22,8 @@ export interface Match {
   otherHeaders?: string[];
 }
 
+const NO_TESTS: ((position: number) => boolean)[] = [() => true];
+
 /** Identifies a request without its headers. */
 export function requestKey({ headers, ...normal }: RequestView): string {
   return sha256(stableStringify(normal));
@@ -50,13 +52,22 @@ export class Matcher {
 
   /**
    * Finds the answer to a request and marks it as played. `redact` gives the request as it would be stored today.
-   * `orNear` also accepts one whose headers differ only as those of two versions of a client do.
+   * `orNear` also accepts one whose headers differ only as those of two versions of a client do. A recorded request
+   * must also pass one of `tests`, of which an earlier one is preferred.
    */
-  take(view: RequestView, redact: (view: RequestView) => RequestView, { orNear = false } = {}): Match | undefined {
+  take(
+    view: RequestView,
+    redact: (view: RequestView) => RequestView,
+    { orNear = false, tests = NO_TESTS } = {},
+  ): Match | undefined {
     const normal = this.#normalize(view);
     // Most replays ask in the recorded order, and then nothing needs hashing.
     while (this.#used.has(this.#firstUnused)) this.#firstUnused++;
-    if (this.#firstUnused < this.#reader.length && agree(this.#normal(this.#firstUnused), normal)) {
+    if (
+      this.#firstUnused < this.#reader.length &&
+      agree(this.#normal(this.#firstUnused), normal) &&
+      tests[0]?.(this.#firstUnused)
+    ) {
       return this.#play(this.#firstUnused);
     }
     this.#index();
@@ -77,7 +88,8 @@ export class Matcher {
     let exhausted: number | undefined;
     const groups: Group[] = [];
     for (const group of this.#candidates(normal, redacted)) {
-      const fits = [(at: number) => differing(at).length === 0, (at: number) => !this.#reader.matchesHeaders(at)];
+      const byHeaders = [(at: number) => differing(at).length === 0, (at: number) => !this.#reader.matchesHeaders(at)];
+      const fits = byHeaders.flatMap((first) => tests.map((test) => (at: number) => first(at) && test(at)));
       for (const fit of fits) {
         const position = this.#nextUnused(group, fit);
         if (position !== undefined) return this.#play(position);
@@ -87,7 +99,8 @@ export class Matcher {
     }
     if (exhausted !== undefined) return this.#play(exhausted);
     const [group] = groups;
-    return group && orNear ? this.#nearMatch(group, normal, differing) : undefined;
+    const mayBeNear = orNear && group?.positions.every((at) => tests.some((test) => test(at)));
+    return group && mayBeNear ? this.#nearMatch(group, normal, differing) : undefined;
   }
 
   /** Whether a request matched `position` by a format 1 mark, at a place where it has no known secret. */

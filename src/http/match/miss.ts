@@ -1,7 +1,11 @@
+import type { VolatileKind } from "../../core/config/http-config.ts";
+import { VOLATILE_KINDS } from "../../core/config/http-config.ts";
 import { isObject, ownEntry, pathTo } from "../../core/json.ts";
 import { adviceOnGuesses, fitsRedacted } from "../../core/redact/marks.ts";
 import { clip, plural, sharedStart } from "../../core/text.ts";
+import { adviceOnTelemetry } from "../telemetry.ts";
 import type { RequestView } from "./request-view.ts";
+import { VolatileKinds } from "./volatile-kinds.ts";
 
 const DIFFERENCES_SHOWN = 3;
 const WIDTH = 160;
@@ -15,8 +19,15 @@ interface Difference {
 
 /**
  * The lines that show how a request differs from the nearest recorded one. Both sides must be normalised and redacted.
+ * The last says what to do: `remedy`, unless a new recording would miss in the same way.
  */
-export function explainMiss(actual: RequestView, recorded: RequestView[], used: ReadonlySet<number>): string[] {
+export function explainMiss(
+  actual: RequestView,
+  recorded: RequestView[],
+  used: ReadonlySet<number>,
+  { remedy, volatile = [] }: { remedy: string; volatile?: readonly VolatileKind[] },
+): string[] {
+  const last = [adviceOnTelemetry(actual.url) ?? [], remedy].flat();
   let nearest: { position: number; differences: Difference[]; distance: number } | undefined;
   for (const [position, candidate] of recorded.entries()) {
     const differences = compareRequests(candidate, actual);
@@ -27,7 +38,7 @@ export function explainMiss(actual: RequestView, recorded: RequestView[], used: 
     );
     if (!nearest || distance < nearest.distance) nearest = { position, differences, distance };
   }
-  if (!nearest) return ["no exchanges are recorded for it"];
+  if (!nearest) return ["no exchanges are recorded for it", ...last];
   const { position, differences } = nearest;
   const more = differences.length - DIFFERENCES_SHOWN;
   return [
@@ -41,6 +52,30 @@ export function explainMiss(actual: RequestView, recorded: RequestView[], used: 
     ...(differences.length > 0 && differences.every(({ path }) => path.startsWith(HEADER))
       ? [`if that header selects nothing, add "header:${differences[0]?.path.slice(HEADER.length)}" to http.ignore`]
       : []),
+    ...(differences.length === 0 && volatile.length > 0
+      ? [
+          "only volatile values differ, but they do not line up: a recorded one stands for two of today's, or the reverse",
+        ]
+      : []),
+    ...(adviceOnVolatile(recorded[position] as RequestView, actual, volatile) ?? last),
+  ];
+}
+
+const KIND_NAMES: Record<VolatileKind, string> = { uuid: "UUIDs", date: "dates", timestamp: "timestamps", id: "ids" };
+
+/** Undefined unless the two requests are equal but for kinds of value that are not volatile yet. */
+function adviceOnVolatile(recorded: RequestView, actual: RequestView, volatile: readonly VolatileKind[]) {
+  const mends = (kinds: readonly VolatileKind[]) => {
+    const { mask } = new VolatileKinds(kinds);
+    return compareRequests(mask(recorded), mask(actual)).length === 0;
+  };
+  if (!mends(VOLATILE_KINDS)) return undefined;
+  const needed = VOLATILE_KINDS.filter((kind) => !mends(VOLATILE_KINDS.filter((other) => other !== kind)));
+  if (needed.length === 0) return undefined;
+  const kinds = VOLATILE_KINDS.filter((kind) => needed.includes(kind) || volatile.includes(kind));
+  return [
+    `only ${needed.map((kind) => KIND_NAMES[kind]).join(" and ")} differ; if they do in each run, a new recording will miss too`,
+    `to match them, set in the config: http: { volatile: [${kinds.map((kind) => `"${kind}"`).join(", ")}] }`,
   ];
 }
 

@@ -16,6 +16,8 @@ const SELECTING = new RegExp(
     "^x-(http-method(-override)?|method-override|ms-range|amz-(target|copy-source(-range)?))$",
     "^x-goog-(fieldmask|request-params|copy-source|if-.+|upload-(command|offset|protocol))$",
     "(^|-)(continuation|cursor|page|offset|(continuation|page|next|paging|pagination)-?token)$",
+    // flowtape's own, which place a message in its conversation.
+    "^websocket-(number|message)$",
     API_VERSION.source,
   ].join("|"),
 );

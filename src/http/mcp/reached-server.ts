@@ -14,7 +14,7 @@ export function warnOfMcpServer(url: URL, traffic: OwnerTraffic): void {
 }
 
 /** A server in this very process is code under test. Node has no public list of a process's servers. */
-function isServedHere(port: number): boolean {
+export function isServedHere(port: number): boolean {
   const handles = (process as unknown as { _getActiveHandles(): Partial<Server>[] })._getActiveHandles();
   return handles.some(
     (handle) => handle.listening && (handle.address?.() as { port?: number } | undefined)?.port === port,

@@ -1,9 +1,11 @@
 import { isObject, type Json } from "../../core/json.ts";
 import { clip, formatBytes, plural } from "../../core/text.ts";
 import type { Ending } from "../../tape/exchanges/format.ts";
+import { awsEventLines, awsEventsOf } from "../body/aws-events.ts";
 import { asBuffer, jsonOf, textOf } from "../body/body.ts";
 import { documentsOf } from "../body/events.ts";
 import type { Exchange } from "../exchange.ts";
+import { NO_BYTES } from "../exchange.ts";
 import { assembleReply, type ModelReply } from "./model-reply.ts";
 
 /**
@@ -27,7 +29,9 @@ export interface ExchangeDescription extends ModelReply {
 }
 
 export function describeExchange({ request, response, ended, error }: Exchange): ExchangeDescription {
-  const { documents, streamed } = documentsOf(response ? asBuffer(response.body).toString() : "");
+  const answer = response?.body ?? NO_BYTES;
+  const aws = awsEventsOf(answer);
+  const { documents, streamed } = documentsOf(aws ? awsEventLines(aws.events) : asBuffer(answer).toString());
   const reply = assembleReply(documents);
   const parsed = jsonOf(textOf(request.body) ?? "");
   const body = isObject(parsed) ? parsed : {};

@@ -244,7 +244,7 @@ function readGemini(event: Fields, reply: Assembly): void {
   );
 }
 
-/** Bedrock's Converse, and the usage of Gemini's Interactions API. */
+/** Bedrock's Converse, and the usage of Gemini's Interactions API and of Ollama's own API. */
 function readOther(event: Fields, reply: Assembly): void {
   const whole = fields(event.interaction ?? event);
   const usage = fields(whole.usage);
@@ -255,7 +255,10 @@ function readOther(event: Fields, reply: Assembly): void {
       total(usage.total_output_tokens, usage.total_thought_tokens),
       usage.total_cached_tokens,
     );
-  } else if ("stopReason" in whole && "output" in whole) {
+  } else if (whole.done === true && "eval_count" in whole) {
+    reply.model ||= text(whole.model);
+    reply.note({ inputTokens: whole.prompt_eval_count, outputTokens: whole.eval_count });
+  } else if (("stopReason" in whole && "output" in whole) || "latencyMs" in fields(whole.metrics)) {
     const draft = reply.draft();
     for (const [position, block] of list(fields(fields(whole.output).message).content).entries()) {
       draft.text += text(block.text);
@@ -263,7 +266,7 @@ function readOther(event: Fields, reply: Assembly): void {
       const { toolUseId, name, input } = fields(block.toolUse);
       if (block.toolUse) Object.assign(draft.call(position), { id: text(toolUseId), name: text(name), input });
     }
-    draft.stop = text(whole.stopReason);
+    draft.stop = text(whole.stopReason) || draft.stop;
     const { inputTokens, outputTokens, cacheReadInputTokens, cacheWriteInputTokens } = usage;
     reply.note({
       inputTokens,

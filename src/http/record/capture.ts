@@ -1,10 +1,10 @@
 import { now } from "../../core/clock.ts";
 import { codeOf, messageOf } from "../../core/errors.ts";
-import { processState } from "../../core/scope.ts";
 import { onAbort } from "../abort.ts";
 import { bodyTooLarge, MAX_BODY_BYTES } from "../body/body.ts";
 import type { Call, Reply, ReplyBody } from "../call.ts";
 import type { Exchange, ExchangeRequest } from "../exchange.ts";
+import { outsideOwners } from "../route.ts";
 import { withRealKeys } from "../seal/environment.ts";
 
 /** One call on its way to the network and back. Chunks are kept as they arrive, whether or not the client reads them. */
@@ -40,9 +40,8 @@ export class Capture implements ReplyBody {
     this.#stopListening = onAbort(this.#call.signal, this.#abort);
     let reply: Reply;
     try {
-      // The call is sent in a scope with no owner, so that the other interceptors do not catch it again.
       const send = () => this.#call.send(withRealKeys(this.#call.headers()), this.#upstream.signal);
-      reply = await processState.scopes.run({ sealed: false }, send);
+      reply = await outsideOwners(send);
     } catch (error) {
       this.#break(error);
       throw this.#failure?.error ?? error;

@@ -59,6 +59,8 @@ function secretsOf(header: Header): string[] {
     return cookiesOf(header).flatMap((cookie) => (isSecretCookie(cookie.name, cookie.value) ? [cookie.value] : []));
   }
   if (!isCredentialHeader(name)) return [];
+  const aws = /^AWS4-\S+ Credential=(\w+)\/.*\bSignature=(\w+)/.exec(value);
+  if (aws) return aws.slice(1).filter(looksSecret);
   const [, scheme, token = value.trim()] = /^(\w+) +(\S+)$/.exec(value.trim()) ?? [];
   if (scheme?.toLowerCase() !== "basic") return [token].filter(looksSecret);
   const login = Buffer.from(token, "base64").toString();

@@ -1,5 +1,8 @@
 /** The environment of a replay: no key that works, and no way out for a child process. */
 
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
 import type { HttpConfig } from "../../core/config/http-config.ts";
 import type { Environment } from "../../core/process/child-process.ts";
 import { currentScope, processWide } from "../../core/scope.ts";
@@ -23,10 +26,22 @@ const RELAY_URL = /^http:\/\/127\.0\.0\.1:\d+\/flowtape-[0-9a-f]{32}\//;
 export function sealedVariables(env: Environment, http: HttpConfig | undefined): Record<string, string> {
   const sealed: Record<string, string> = {};
   for (const name of [...REQUIRED_KEYS, ...OPTIONAL_KEYS.filter((key) => env[key])]) sealed[name] = PLACEHOLDER + name;
+  for (const name of lacksAwsLogin(env, http) ? AWS_KEYS : []) sealed[name] = PLACEHOLDER + name;
   for (const [name, value = ""] of Object.entries(env)) {
     if (leadsToModel(name, value, http)) sealed[name] = disconnected(value);
   }
   return { ...sealed, ...proxyVariables(env, http) };
+}
+
+const AWS_KEYS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
+
+/** Bedrock's client signs each request, so it needs some keys. A login that exists stays: it may serve a host that passes. */
+function lacksAwsLogin(env: Environment, http: HttpConfig | undefined): boolean {
+  const isLogin = (name: string) =>
+    /^AWS_(ACCESS_KEY_ID|PROFILE|WEB_IDENTITY_|CONTAINER_|SHARED_CREDENTIALS_|CONFIG_FILE)/.test(name);
+  if (Object.keys(env).some((name) => isLogin(name) && env[name])) return false;
+  if (http?.passthrough?.some((entry) => entry.includes("amazonaws.com"))) return false;
+  return !["credentials", "config"].some((file) => existsSync(join(homedir(), ".aws", file)));
 }
 
 function leadsToModel(name: string, value: string, http: HttpConfig | undefined): boolean {

@@ -1,12 +1,11 @@
 import type { HttpConfig } from "../../core/config/http-config.ts";
 import { processState, processWide, withScope } from "../../core/scope.ts";
 import { watchSpawning } from "../children/spawning.ts";
-import { splitEntry } from "../hosts.ts";
 import { intercept } from "../intercept/intercept.ts";
+import { interceptHttp2 } from "../intercept/via-http2.ts";
 import { once, type Undo } from "../patch.ts";
 import { configOf, sealConfigs } from "../route.ts";
 import { sealVariables, splitEnvironment } from "./environment.ts";
-import { guardHttp2 } from "./http2.ts";
 import { guardSockets } from "./sockets.ts";
 
 const undos = processWide<Undo[]>("http.seal", () => []);
@@ -19,7 +18,6 @@ export function seal(http?: HttpConfig): Undo {
   const own = { http };
   processState.seals++;
   processWide("http.guards", installGuards);
-  if (http?.passthrough?.some((entry) => splitEntry(entry).glob)) processWide("http.guards.http2", guardHttp2);
   if (sealConfigs.push(own) === 1) undos.push(splitEnvironment());
   sealVariables(configOf(undefined));
   return once(() => {
@@ -52,6 +50,7 @@ export async function whileSealed<T>(work: () => Promise<T>): Promise<T> {
  */
 function installGuards(): true {
   guardSockets();
+  interceptHttp2();
   watchSpawning();
   return true;
 }

@@ -1,16 +1,19 @@
-/** The last line of a replay's defence: no byte leaves this process for a taped host, whichever client sends it. */
+/**
+ * The last line of a replay's defence: no byte leaves this process for a taped host, whichever client sends it. A
+ * recording reports the same bytes, so that what a replay will refuse is no surprise.
+ */
 
 import { subscribe } from "node:diagnostics_channel";
 import { Socket } from "node:net";
-import { FlowtapeError } from "../../core/errors.ts";
 import { isObject } from "../../core/json.ts";
 import { asWrapper } from "../../core/process/activity.ts";
-import { currentScope, isSealed, processState, type Scope } from "../../core/scope.ts";
+import { currentScope, isSealed, processState, processWide, type Scope } from "../../core/scope.ts";
 import { type Address, addressOf, isListed, isMentioned, isTaped, parseUrl, plainHost, reconnected } from "../hosts.ts";
 import { isModelPath } from "../models/providers.ts";
 import { patch } from "../patch.ts";
 import { configOf, trafficOf } from "../route.ts";
 import { REFUSING_PROXY } from "./environment.ts";
+import { noteUntaped, refuse, USE_TAPED_CLIENT } from "./untaped.ts";
 
 type Method = (this: Socket, ...args: unknown[]) => unknown;
 type Internals = Record<"connect" | "_write" | "_writev", Method>;
@@ -27,7 +30,14 @@ const requestScopes = new WeakMap<object, Scope | undefined>();
 const passing = new WeakSet<object>();
 const writers = new WeakMap<object, Scope | undefined>();
 
+/** The sockets that have carried HTTP, whose further bytes a recording need not judge. */
+const carryingHttp = new WeakSet<object>();
+
 export function guardSockets(): void {
+  processWide("http.guards.sockets", installGuards);
+}
+
+function installGuards(): true {
   const prototype = Socket.prototype as unknown as Internals;
   patch(prototype, "connect", guardConnect);
   patch(prototype, "_write", (write) => guardWrite(write, (chunk) => chunk));
@@ -42,6 +52,7 @@ export function guardSockets(): void {
     const refusal = refusalToWrite(socket, `${request.method} ${request.path} HTTP/1.1\r\n`);
     if (refusal) socket.destroy(refusal);
   });
+  return true;
 }
 
 function guardConnect(connect: Method): Method {
@@ -95,8 +106,31 @@ function guardWrite(write: Method, firstChunk: (data: unknown) => unknown): Meth
 
 function refusalToWrite(socket: Socket, chunk: unknown): Error | undefined {
   const scope = writers.has(socket) ? writers.get(socket) : currentScope();
-  const refused = (scope?.sealed ?? processState.seals > 0) && refusedWrite(socket, chunk, scope);
-  return refused ? refuse(refused, scope) : undefined;
+  if (scope?.sealed ?? processState.seals > 0) {
+    const refused = refusedWrite(socket, chunk, scope);
+    return refused ? refuse(refused, scope) : undefined;
+  }
+  // With no scope it is a write of a program that only has flowtape loaded.
+  const { target } = scope ? requestLineOf(chunk) : {};
+  if (target) carryingHttp.add(socket);
+  const isJudged = trafficOf(scope)?.recordsForDeck && (target || !carryingHttp.has(socket));
+  const peer = isJudged && refusedWrite(socket, chunk, scope) && peerOf(socket);
+  if (peer) noteUntaped(urlOf(peer, target), "a socket of its own", USE_TAPED_CLIENT, scope);
+  return undefined;
+}
+
+function requestLineOf(chunk: unknown): { method?: string; target?: string } {
+  const head =
+    typeof chunk === "string" ? chunk.slice(0, 8192) : Buffer.isBuffer(chunk) ? chunk.toString("latin1", 0, 8192) : "";
+  const [, method, target] = /^([A-Z]{3,7}) (\S+) HTTP\/1\.[01]\r\n/.exec(head) ?? [];
+  return { method, target };
+}
+
+/** Where a write leads. A request to a proxy has that in its target, as a URL or, for a tunnel, as `host:port`. */
+function urlOf(peer: Address | "file", target = "/"): URL {
+  const host = peer === "file" ? "localhost" : `${peer.host.includes(":") ? `[${peer.host}]` : peer.host}:${peer.port}`;
+  const url = target[0] === "/" ? `tcp://${host}${target}` : target.includes("://") ? target : `tcp://${target}`;
+  return parseUrl(url) ?? new URL("tcp://unknown");
 }
 
 function refusedWrite(socket: Socket, chunk: unknown, scope: Scope | undefined): string | undefined {
@@ -106,9 +140,7 @@ function refusedWrite(socket: Socket, chunk: unknown, scope: Scope | undefined):
   if (peer !== "file" && isListed(http?.passthrough, peer)) return undefined;
   const refused = peer !== "file" && refusedAddress(peer, scope);
   if (refused && !isMentioned(http?.passthrough, peer)) return refused;
-  const head =
-    typeof chunk === "string" ? chunk.slice(0, 8192) : Buffer.isBuffer(chunk) ? chunk.toString("latin1", 0, 8192) : "";
-  const [, method, target] = /^([A-Z]{3,7}) (\S+) HTTP\/1\.[01]\r\n/.exec(head) ?? [];
+  const { method, target } = requestLineOf(chunk);
   if (!target) return refused && !passing.has(socket) ? refused : undefined;
   passing.delete(socket);
   if (target[0] === "/") {
@@ -136,12 +168,4 @@ function peerOf(socket: Socket): Address | "file" | undefined {
   if (remoteAddress) return { host: plainHost(inner._host ?? remoteAddress), port: remotePort };
   // TLS inside a tunnel has no address of its own.
   return typeof inner.servername === "string" ? { host: plainHost(inner.servername), port: 443 } : undefined;
-}
-
-export function refuse(what: string, scope: Scope | undefined): Error {
-  const problem = [
-    `a replay refused a connection for ${what}, from a client that flowtape cannot tape`,
-    "  let the client use the global fetch or node:http, or list the host under http.passthrough in the config",
-  ].join("\n");
-  return new FlowtapeError("sealed", trafficOf(scope)?.refuse(problem) ?? problem);
 }

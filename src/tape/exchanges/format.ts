@@ -23,7 +23,8 @@ const requestSchema = z.object({
 });
 
 const responseSchema = z.object({
-  status: z.int().min(200).max(999),
+  /** 101 is a WebSocket's handshake. */
+  status: z.int().min(200).max(999).or(z.literal(101)),
   /** Where redirects led. */
   url: z.string().optional(),
   /** The headers that a reviewer cares about. The sidecar has the others. */

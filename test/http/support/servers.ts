@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
+import net from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
@@ -25,6 +26,19 @@ export async function serve(handle, { tls = undefined } = {}) {
   });
   const { port } = server.address();
   return { url: `${tls ? "https" : "http"}://127.0.0.1:${port}`, port, requests, seen, server };
+}
+
+/** Resolves every name to loopback, where the test's own server stands in for a remote host. */
+export const lookup = (_, options, done) =>
+  options.all ? done(null, [{ address: "127.0.0.1", family: 4 }]) : done(null, "127.0.0.1", 4);
+
+/** A request that is written to a socket by hand, which flowtape cannot tape. */
+export function viaSocket(url) {
+  const { hostname: host, port, pathname } = new URL(url);
+  const socket = net.connect({ host, port: Number(port), lookup });
+  socket.write(`POST ${pathname} HTTP/1.1\r\nhost: ${host}\r\ncontent-length: 2\r\nconnection: close\r\n\r\n`);
+  socket.write("{}");
+  return socket.toArray();
 }
 
 export function json(response, value, status = 200, headers = {}) {

@@ -86,6 +86,8 @@ test("with a real-looking key set, nothing in a replay reaches the upstream", as
   const suite = await createSuite({
     "a.test.js": `
       import { execFileSync } from "node:child_process";
+      import { once } from "node:events";
+      import { ClientRequest } from "node:http";
       import { withTape } from "flowtape";
       import OpenAI from "openai";
       import * as undici from "undici";
@@ -93,6 +95,7 @@ test("with a real-looking key set, nothing in a replay reaches the upstream", as
       const chat = (client) => client.chat.completions.create({ model: "m", messages: [{ role: "user", content: "hi" }] }).catch(() => {});
       const own = () => new OpenAI({ baseURL, apiKey: "${MADE_UP_KEY}", maxRetries: 0, fetch: undici.fetch, fetchOptions: { dispatcher: new undici.Agent() } });
       await chat(own());
+      await once(new ClientRequest(baseURL + "/chat/completions", { method: "POST" }).end(), "error");
       afterAll(() => chat(new OpenAI({ baseURL })));
       test("own dispatcher", () => chat(own()));
       test("nested recording", () => withTape({ deck: "tapes/x", name: "x", mode: "record" }, () => chat(new OpenAI({ baseURL }))));
@@ -105,7 +108,7 @@ test("with a real-looking key set, nothing in a replay reaches the upstream", as
   const { code, output, seen } = await suite.run("replay", [], { env: { UPSTREAM: suite.model.urls.OPENAI_BASE_URL } });
   expect(code).toBe(1);
   expect(output).toMatch(/2 failed \| 2 passed/);
-  expect(output).toMatch(/own dispatcher: a replay refused a connection/);
+  expect(output).toMatch(/own dispatcher: no recorded answer/);
   expect(output).toMatch(/\(file\): a replay refused a connection/);
   expect(output).toMatch(/\(file\): no recorded answer/);
   expect(seen.key).toContain("placeholder");

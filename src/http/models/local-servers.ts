@@ -1,0 +1,49 @@
+/** Model servers that run on this machine, under paths that an app of the user's may serve too. */
+
+import { isObject } from "../../core/json.ts";
+import { jsonOf } from "../body/body.ts";
+import { type Address, addressOf, isListed, isLoopback, parseUrl } from "../hosts.ts";
+import { isServedHere } from "../mcp/reached-server.ts";
+import type { RequestHints } from "../route.ts";
+import type { OwnerTraffic } from "../traffic.ts";
+import { isModelPath } from "./providers.ts";
+
+const OLLAMA_PORT = 11434;
+const OLLAMA_PATH = /^\/api\/(chat|generate|embed|embeddings)$/;
+const OLLAMA_FIELD =
+  /^(model|messages|prompt|input|suffix|images|tools|think|format|options|system|template|stream|raw|keep_alive|context|truncate|dimensions|logprobs|top_logprobs)$/;
+/** Those of llama.cpp, Text Generation Inference, KoboldCpp and LM Studio. */
+const OTHER_SERVERS_PATH =
+  /^\/(completions?|infill|generate_stream|api\/v1\/generate|api\/v0\/(completions|embeddings))$/;
+
+/**
+ * Whether a request to loopback is for Ollama's own API. `/api/chat` is a common route of apps as well, so away from
+ * Ollama's address its body must be Ollama's too.
+ */
+export function isOllamaCall({ port }: Address, path: string, body: unknown): boolean {
+  if (!path.startsWith("/api/")) return false;
+  if (port === OLLAMA_PORT || port === portOf(process.env.OLLAMA_HOST)) return true;
+  const json = OLLAMA_PATH.test(path) && typeof body === "string" ? jsonOf(body) : undefined;
+  return isObject(json) && typeof json.model === "string" && Object.keys(json).every((name) => OLLAMA_FIELD.test(name));
+}
+
+function portOf(host: string | undefined): number | undefined {
+  const url = host ? parseUrl(host.includes("://") ? host : `http://${host}`) : undefined;
+  return url?.port ? addressOf(url).port : undefined;
+}
+
+/** Says so if a request that a replay lets through may go to a model, which then really answers. */
+export function warnOfModelServer(url: URL, hints: RequestHints | undefined, traffic: OwnerTraffic): void {
+  const [address, path] = [addressOf(url), url.pathname];
+  const isPassed = isListed(traffic.http?.passthrough, address, path);
+  const mayBeModels = isPassed
+    ? isModelPath(path) || isOllamaCall(address, path, hints?.body)
+    : OTHER_SERVERS_PATH.test(path) || (hints?.isBodyUnread && OLLAMA_PATH.test(path));
+  if (!mayBeModels || (isLoopback(address.host) && isServedHere(address.port))) return;
+  const next = isPassed
+    ? "take it out of http.passthrough"
+    : `list "localhost${path}" under http.hosts; if it is your app, under http.passthrough`;
+  traffic.warn(
+    `${url.host}${path} looks like a model's API and is not taped, so this replay reaches it for real\n  to tape it, ${next}`,
+  );
+}

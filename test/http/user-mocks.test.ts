@@ -1,0 +1,34 @@
+import { execFile } from "node:child_process";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { expect, test } from "vitest";
+import { serve } from "./support/servers.ts";
+
+const PROGRAM = fileURLToPath(new URL("support/user-mocks.mjs", import.meta.url));
+
+test.each([
+  ["nock", "before"],
+  ["nock", "after"],
+  ["msw", "before"],
+  ["msw", "after"],
+])("%s, started %s flowtape, keeps what it mocks on each client, and the rest is taped", async (library, order) => {
+  const upstream = await serve((request, response) => response.end(`real ${request.body}`));
+  const { stdout } = await promisify(execFile)(process.execPath, [
+    "--import=tsx",
+    PROGRAM,
+    library,
+    order,
+    upstream.url,
+  ]);
+  const run = (mocked) => ({
+    answers: ["fetch", "axios", "http"].flatMap((client) => [`real ${client}`, mocked]),
+    isDone: true,
+    misses: [],
+    warnings: [],
+  });
+  expect(JSON.parse(stdout)).toEqual([
+    { ...run("old"), sent: 3, played: 0 },
+    { ...run("new"), sent: 0, played: 3 },
+  ]);
+  expect(upstream.requests).toHaveLength(3);
+});
