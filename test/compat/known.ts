@@ -16,4 +16,4 @@ export const FINGERPRINTS = {
 };
 
 /** Of every file under `format-2/`, which the second release recorded. */
-export const FORMAT_2_CHECKSUM = "X";
+export const FORMAT_2_CHECKSUM = "f3ebff5e51a5ecb11004bfc425e4293347c9be338b1db4cd2d9089955fd3bef4";
