@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import module from "node:module";
 import { Command, CommanderError } from "commander";
+import { asStarted } from "../src/core/process/as-started.ts";
 
 const require = module.createRequire(import.meta.url);
 
@@ -25,6 +26,7 @@ const COMMANDS = {
   baseline: "run cases, and store their calls, tokens, cost and time",
   view: "see decks, runs and tapes in a browser",
   init: "write a config, a first flow and a GitHub Actions workflow, and set up your test runner",
+  demo: "record, replay and mend an example in a temporary folder, with no agent or key",
   docs: "print a page of the manual, or list the topics",
 };
 
@@ -35,13 +37,13 @@ const program = new Command("flowtape")
   .description("Record an agent pipeline once, replay it offline, and record again only what went stale.")
   .version(require("../../package.json").version)
   .configureHelp({ subcommandTerm: (command) => command.name() })
-  .showHelpAfterError("  see the commands and their flags: flowtape --help")
+  .showHelpAfterError(asStarted("  see the commands and their flags: flowtape --help"))
   .exitOverride();
 
 const named = process.argv.slice(2).find((word) => Object.hasOwn(COMMANDS, word));
 for (const [name, description] of Object.entries(COMMANDS)) {
   const command = program.command(name).description(description);
-  command.showHelpAfterError(`  see its flags: flowtape ${name} --help`);
+  command.showHelpAfterError(asStarted(`  see its flags: flowtape ${name} --help`));
   if (name === named) (await import(/* @vite-ignore */ `./commands/${name}.js`)).define(command);
 }
 

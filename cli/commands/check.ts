@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { asStarted } from "../../src/core/process/as-started.ts";
 import type { CheckOptions } from "../../src/run/check/index.ts";
 import { withJson } from "../flags.ts";
 import { printJson, reserveStdoutForJson } from "../print/output.ts";
@@ -32,7 +33,7 @@ async function run(flow: string, { kwargs, json, ...options }: CheckOptions & { 
   report.problems.push(...ofCases.problems);
   report.warnings.push(...ofCases.warnings);
   report.ok = report.problems.length === 0;
-  process.stdout.write(describeCheck(report));
+  process.stdout.write(asStarted(describeCheck(report)));
   if (json) await printJson(report);
   await guard.exit(report.ok ? 0 : 1);
 }

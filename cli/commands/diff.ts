@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { plural } from "../../src/core/text.ts";
 import { withJson } from "../flags.ts";
+import { printVerbatim } from "../print/output.ts";
 import { respond } from "../print/respond.ts";
 
 export function define(command: Command): void {
@@ -24,6 +25,7 @@ export function define(command: Command): void {
               tapes.length === 0 ? "no differences" : `${plural(tapes.length, "tape differs", "tapes differ")}`,
             ].join("\n");
           },
+          printVerbatim,
         ),
     );
 }

@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { UsageError } from "../../src/core/errors.ts";
 import { suggest } from "../../src/core/nearest.ts";
 import { withJson } from "../flags.ts";
-import { print, printJson } from "../print/output.ts";
+import { print, printJson, printVerbatim } from "../print/output.ts";
 
 /** Relative to this file once it is built, in dist/cli/commands. */
 const PAGES = new URL("../../../docs/", import.meta.url);
@@ -34,5 +34,5 @@ async function docs(given: string | undefined, { json }: { json?: boolean }): Pr
   const topic = /^(vitest|jest|mocha)$/.test(asked) ? "test-runners" : asked;
   if (!topics.includes(topic))
     throw new UsageError("no_such_topic", `no topic "${given}"${suggest(topic, topics)}\n  list them: flowtape docs`);
-  return json ? printJson({ ok: true, ...page(topic) }) : print(page(topic).text.trimEnd());
+  return json ? printJson({ ok: true, ...page(topic) }) : printVerbatim(page(topic).text.trimEnd());
 }

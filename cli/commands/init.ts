@@ -5,9 +5,13 @@ import { respond } from "../print/respond.ts";
 
 const NEXT = `
 next:
-  npx flowtape run flow.ts:hello --stub      a dry run on examples, free
-  npx flowtape run flow.ts:hello --record    once, on the real agent; then commit tapes/
-  npx flowtape run flow.ts:hello --replay    from then on, with no key`;
+  flowtape run flow.ts:hello --stub      a dry run on examples, free
+  flowtape run flow.ts:hello --record    once, on the real agent; then commit tapes/
+  flowtape run flow.ts:hello --replay    from then on, with no key`;
+
+const NO_AGENT = `
+no agent was found on PATH, and --record needs one: flowtape docs agents
+see a recording and a replay without one: flowtape demo`;
 
 const NEXT_FOR_TESTS = `
 your tests now replay, so record them once, with your keys; then commit tapes/:
@@ -25,12 +29,13 @@ export function define(command: Command): void {
       respond(
         json,
         async () => (await import("../../src/upkeep/init/init.ts")).init(directory),
-        ({ created, kept, runners }) =>
+        ({ created, kept, runners, agents }) =>
           [
             ...created.map((file) => `created ${file}`),
             ...kept.map((file) => `kept ${file}, which was there already`),
             ...runners.map(runnerText),
             ...(created.some((file) => file.endsWith("flow.ts")) ? [NEXT] : []),
+            ...(agents.length === 0 ? [NO_AGENT] : []),
             ...(runners.some(({ status }) => status === "added") ? [NEXT_FOR_TESTS] : []),
           ].join("\n"),
       ),

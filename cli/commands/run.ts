@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { UsageError } from "../../src/core/errors.ts";
 import type { RunOptions } from "../../src/run/plan/options.ts";
 import { amount, repeated, withJson, withRecordingFlags, withSpendingLimits } from "../flags.ts";
-import { print, printJson, reserveStdoutForJson } from "../print/output.ts";
+import { print, printJson, printVerbatim, reserveStdoutForJson } from "../print/output.ts";
 
 export function define(command: Command): void {
   command
@@ -13,11 +13,13 @@ export function define(command: Command): void {
     .option("--replay [dir]", "play the tapes; nothing is spent")
     .option("--record-missing [dir]", "play what can be played, and record the rest")
     .option("--stub", "give every task its example; nothing is spent")
+    .option("--verbose", "with --stub: show each launch that an example stands in for")
     .option("--strict", "refuse stale tapes, and to replace files that the deck has never seen")
     .option("--execute <kind>", "really run this kind against its recorded exchanges; repeats, takes globs", repeated)
     .option("--scratch", "run in a throwaway copy of the workspace")
     .option("--workspace <dir|git:ref>", "give the tasks a throwaway copy of a fixture or a commit")
     .option("--config <file>", "default: flowtape.config.ts, .js, .json or .toml")
+    .option("--agent <name>", "use this agent for every agent task")
     .option("--model <name>", "use this model for every agent task")
     .option("--pace <factor>", "1 plays exchanges at their recorded speed", amount)
     .option("--runs-dir <dir>", "where run directories go (default: runs)");
@@ -63,17 +65,22 @@ async function run(named: string | undefined, flags: Flags) {
   ]);
   const plan = planRun(flow, readKwargs(kwargs), options);
   const guard = guardProcess();
-  const progress = new Progress();
+  const progress = new Progress({ explainsLater: true });
   const hooks = {
     signal: guard.signal,
     onEvent: progress.onEvent,
     ownsProcess: process.platform !== "win32",
     output: json ? ("stderr" as const) : undefined,
   };
-  const report = guard.amend((await launch(plan, hooks).finally(() => progress.close())).report);
+  const result = await launch(plan, hooks).finally(() => progress.close());
+  if (plan.strict && !result.report.ok) {
+    const { laterStaleTapes } = await import("../../src/run/owners/flow/later-stale.ts");
+    result.report.problems.push(...(await laterStaleTapes(plan, result, guard.signal)));
+  }
+  const report = guard.amend(result.report);
   const value = plainJson(report.value);
   explainFailure(report);
-  if (!json && value !== null) print(typeof value === "string" ? value : JSON.stringify(value, null, 2));
+  if (!json && value !== null) printVerbatim(typeof value === "string" ? value : JSON.stringify(value, null, 2));
   print(summarize(report));
   if (json) await printJson({ ...report, value });
   await guard.exit(report.interrupted ? 130 : report.ok ? 0 : 1);

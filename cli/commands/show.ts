@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { repeated, withJson } from "../flags.ts";
+import { printVerbatim } from "../print/output.ts";
 import { respond } from "../print/respond.ts";
 
 export function define(command: Command): void {
@@ -26,6 +27,7 @@ export function define(command: Command): void {
             ]);
             return [...texts, ...(isWhole || json ? [] : ["for one tape in full, add --key KEY"])].join("\n\n");
           },
+          printVerbatim,
         ),
     );
 }

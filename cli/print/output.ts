@@ -1,4 +1,5 @@
 import { prettyJson } from "../../src/core/json.ts";
+import { asStarted } from "../../src/core/process/as-started.ts";
 import { printable } from "../../src/core/text.ts";
 
 const writeToStdout = process.stdout.write.bind(process.stdout);
@@ -12,13 +13,22 @@ export function paint(colour: Colour, text: string, stream: NodeJS.WriteStream =
   return isColourful ? `\u001b[${COLOURS[colour]}m${printable(text)}\u001b[0m` : printable(text);
 }
 
-/** Prints a line for a person. Text from tapes cannot drive the terminal. */
+/** Prints a line for a person, in which each proposed command runs as printed. */
 export function print(text: string): void {
+  printVerbatim(asStarted(text));
+}
+
+/** Prints text that is not a message, such as a flow's value. Text from tapes cannot drive the terminal. */
+export function printVerbatim(text: string): void {
   process.stdout.write(`${printable(text)}\n`);
 }
 
 export function complain(message: string): void {
-  process.stderr.write(`${paint("red", "error:", process.stderr)} ${printable(message)}\n`);
+  process.stderr.write(`${paint("red", "error:", process.stderr)} ${printable(asStarted(message))}\n`);
+}
+
+export function caution(message: string): void {
+  process.stderr.write(`${paint("yellow", "warning:", process.stderr)} ${printable(asStarted(message))}\n`);
 }
 
 /** Under `--json`, all that the process prints goes to stderr, the flow's own logging included. */

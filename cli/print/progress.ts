@@ -1,7 +1,9 @@
 import { clearRealTimeout, realTimeout } from "../../src/core/clock.ts";
+import { asStarted } from "../../src/core/process/as-started.ts";
 import { clip, formatCost, formatDuration, plural, printable } from "../../src/core/text.ts";
 import type { RunEvent, TaskEvent } from "../../src/core/types/events.ts";
 import { isOk, sumUsage } from "../../src/core/types/task-result.ts";
+import { diffsOnce } from "./diffs-once.ts";
 import { type Colour, paint } from "./output.ts";
 
 const REDRAW_MS = 80;
@@ -17,6 +19,13 @@ export class Progress {
   #pending = "";
   #timer: NodeJS.Timeout | undefined;
   #hasStatus = false;
+  readonly #diffsOnce = diffsOnce();
+  readonly #explainsLater: boolean;
+
+  /** With `explainsLater`, a failed task's line has no reason, because the caller prints that whole when the run ends. */
+  constructor({ explainsLater = false } = {}) {
+    this.#explainsLater = explainsLater;
+  }
 
   readonly onEvent = (event: RunEvent): void => {
     if (event.event === "cost") this.#costUsd = event.costUsd;
@@ -25,8 +34,9 @@ export class Progress {
       if (event.parent === undefined) this.#running.add(event.key);
       if (event.attempt > 1) this.#line("yellow", "retrying", `${event.key}, attempt ${event.attempt}`);
       else if (!this.#isLive) this.#line("dim", "running", event.key);
-    } else if (event.event === "notice") this.#pending += `${printable(event.message)}\n`;
-    else this.#pending += `${paint("yellow", "warning:", this.#stream)} ${printable(event.message)}\n`;
+    } else if (event.event === "notice") this.#pending += `${printable(asStarted(event.message))}\n`;
+    else
+      this.#pending += `${paint("yellow", "warning:", this.#stream)} ${printable(asStarted(this.#diffsOnce(event.message)))}\n`;
     // Played tasks come by the thousand, so their lines are batched.
     if (event.event === "task" && event.source !== "live")
       this.#timer ??= realTimeout(() => this.#draw(), REDRAW_MS).unref();
@@ -44,7 +54,10 @@ export class Progress {
     const costUsd =
       task.source === "live" ? sumUsage(task.history.map((attempt) => attempt.usage))?.costUsd : undefined;
     const notes = [
-      task.stop !== "completed" && `${task.stop}: ${clip(task.reason?.split("\n")[0] ?? "", 120)}`,
+      task.stop !== "completed" &&
+        (!ok && this.#explainsLater && task.parent === undefined
+          ? task.stop
+          : `${task.stop}: ${clip(task.reason?.split("\n")[0] ?? "", 120)}`),
       task.parent !== undefined && `inside ${task.parent}`,
       task.attempts > 1 && plural(task.attempts, "attempt"),
       task.stale && task.source === "played" && "stale",

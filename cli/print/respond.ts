@@ -5,6 +5,7 @@ export async function respond<Report extends { ok: boolean }>(
   json: boolean | undefined,
   work: (signal: AbortSignal) => Report | Promise<Report>,
   describe: (report: Report) => string | Promise<string>,
+  write = print,
 ): Promise<void> {
   if (json) reserveStdoutForJson();
   // The library is loaded up front, because the user's config will import flowtape.
@@ -15,7 +16,7 @@ export async function respond<Report extends { ok: boolean }>(
   const guard = guardProcess();
   const report = await work(guard.signal);
   const text = await describe(report);
-  if (text) print(text);
+  if (text) write(text);
   if (json) await printJson(report);
   await guard.exit(guard.signal.aborted ? 130 : report.ok ? 0 : 1);
 }

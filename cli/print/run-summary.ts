@@ -1,14 +1,24 @@
 import { formatBytes, formatCost, plural } from "../../src/core/text.ts";
 import { isOk } from "../../src/core/types/task-result.ts";
 import type { RunReport } from "../../src/run/report.ts";
-import { complain } from "./output.ts";
+import { diffsOnce } from "./diffs-once.ts";
+import { caution, complain } from "./output.ts";
 
 const MOST_PROBLEMS = 20;
 
 /** Prints why a run failed, each cause once. */
 export function explainFailure({ problems, error, tasks, interrupted }: RunReport): void {
-  for (const problem of problems.slice(0, MOST_PROBLEMS)) complain(problem);
-  if (problems.length > MOST_PROBLEMS) complain(`and ${problems.length - MOST_PROBLEMS} more; --json lists them all`);
+  const once = diffsOnce();
+  const told = [...problems, error?.message ?? ""].join("\n");
+  // What is left are the failures that the flow caught, or that came after the one that ended it.
+  const others = tasks.filter(
+    ({ stop, source, reason }) =>
+      !isOk(stop) && stop !== "cancelled" && source !== "stub" && !told.includes(reason?.split("\n")[0] ?? ""),
+  );
+  for (const { key, reason } of others) caution(once(`${key}: ${reason}`));
+  // Past the first few, a problem gets one line, which still names its task.
+  for (const [index, problem] of problems.entries())
+    complain(index < MOST_PROBLEMS ? once(problem) : (problem.split("\n")[0] as string));
   const reason = tasks.find((task) => task.key === error?.key)?.reason?.split("\n")[0];
   const isTold = (problem: string) => (reason && problem.includes(reason)) || error?.message.includes(problem);
   if (error && !problems.some(isTold)) {
@@ -56,8 +66,14 @@ export function summarize(report: RunReport): string {
   lines.push(...answersText(report.answers));
   if (recorded) {
     const { tapes, files, bytes, hashOnly, unreplayable } = recorded;
+    const parts = [
+      ...(files > 0 ? [plural(files, "file")] : []),
+      ...(bytes > 0 ? [formatBytes(bytes)] : []),
+      ...tally("by hash only", hashOnly.length),
+      ...(unreplayable.length > 0 ? [`${plural(unreplayable.length, "task")} can't be replayed`] : []),
+    ];
     lines.push(
-      `recorded ${plural(tapes.length, "tape")} in ${report.deck}: ${plural(files, "file")}, ${formatBytes(bytes)}, ${hashOnly.length} by hash only, ${plural(unreplayable.length, "task")} can't be replayed`,
+      `recorded ${plural(tapes.length, "tape")} in ${report.deck}${parts.length > 0 ? `: ${parts.join(", ")}` : ""}`,
       ...unreplayable.map(({ key, reason }) => `  ${key}: ${reason}`),
     );
   }

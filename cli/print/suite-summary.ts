@@ -39,12 +39,18 @@ export function printSuite(report: SuiteReport): void {
     if (ran === "live" && status === "pass" && !recorded && runDir && deck)
       print(`to keep its tapes: ${shellCommand("flowtape", "promote", runDir, deck)}`);
   }
-  const how = (["scripted", "replayed", "live"] as const).map((ran) => `${having(ran)} ${ran}`).join(", ");
+  const how = tally({ scripted: having("scripted"), replayed: having("replayed"), live: having("live") });
+  const ends = tally({ passed: counts.pass, failed: counts.fail, skipped: counts.skipped }) || "no case";
   const spent = having("live") > 0 ? `cost ${formatCost(report.costUsd)}` : "nothing spent";
   const verdict = report.interrupted ? "interrupted" : report.ok ? "ok" : "failed";
-  print(
-    `${profile} ${verdict}: ${counts.pass} passed, ${counts.fail} failed, ${counts.skipped} skipped (${how}), ${spent}, in ${formatDuration(report.durationMs)}`,
-  );
+  print(`${profile} ${verdict}: ${ends}${how && ` (${how})`}, ${spent}, in ${formatDuration(report.durationMs)}`);
+}
+
+/** The counts that are not zero, as in "2 passed, 1 failed". */
+function tally(counts: Record<string, number>): string {
+  return Object.entries(counts)
+    .flatMap(([label, count]) => (count > 0 ? [`${count} ${label}`] : []))
+    .join(", ");
 }
 
 function printGuard({ ok, ref, neutral, changes }: GuardReport): void {

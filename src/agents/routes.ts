@@ -20,6 +20,13 @@ export function routesFor(kind: string, declared: Partial<Route>, config: Config
   return routes;
 }
 
+/** Applies `--agent` and `--model` to the first route. Another agent gets the model of its fallback, if it is one. */
+export function overridden(routes: [Route, ...Route[]], given: Partial<Route>): [Route, ...Route[]] {
+  const agent = given.agent ?? routes[0].agent;
+  const first = route(agent, given.model ?? routes.find((one) => one.agent === agent)?.model);
+  return [first, ...routes.slice(1).filter((fallback) => !sameRoute(fallback, first))];
+}
+
 function route(agent: string, model: string | undefined): Route {
   return model === undefined ? { agent } : { agent, model };
 }

@@ -45,7 +45,8 @@ export interface RunContext {
   /** Absent where the user has set none. */
   readonly concurrency?: number;
   readonly router: Router;
-  /** Replaces the model of every agent task's first route. */
+  /** These replace the agent and the model of every agent task's first route. */
+  readonly agent?: string;
   readonly model?: string;
   agentFor(name: string): Agent;
   /** Called before each launch of an agent. With `--preflight` it probes the routes that have not been probed yet. */
@@ -76,6 +77,8 @@ export interface Remedies {
   prove?(): string | undefined;
   /** Records the calls that have no tape. */
   missing(): string;
+  /** Records the stale and missing tapes of the runs inside this one. */
+  inside(): string;
   /** Continues a recording that a limit has stopped. */
   goOn(): string;
 }

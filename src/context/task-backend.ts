@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import type { Route } from "../agents/routes.ts";
 import type { Awaitable } from "../core/awaitable.ts";
 import type { McpServer } from "../core/config/agent-config.ts";
 import type { ObserveOption } from "../core/config/observe-config.ts";
@@ -68,7 +69,16 @@ export interface Declared {
   /** The variables that it uses and that only the running flow sets. */
   unseen(): string[];
   hasOutsideState: boolean;
-  agent?: { route: { agent: string }; maxTurns?: number; mcpServers: Record<string, McpServer>; plugin?: string };
+  agent?: {
+    route: Route;
+    /** The route, then its fallbacks. */
+    routes: readonly Route[];
+    maxTurns?: number;
+    timeoutMs?: number;
+    retries?: number;
+    mcpServers: Record<string, McpServer>;
+    plugin?: string;
+  };
 }
 
 export interface OpenTask {

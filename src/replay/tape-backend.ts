@@ -187,9 +187,13 @@ export class TapeBackend implements TaskBackend {
         );
       case "execute":
         return answers.executed(call, decided, indexed);
-      case "stale":
-        this.#parts.run.warn(`${call.key}: ${this.#refusals.explain("stale", call, choice, decided)}`);
+      case "stale": {
+        const { run } = this.#parts;
+        const warning = `${call.key}: ${this.#refusals.explain("stale", call, choice, decided)}`;
+        decided.staleWarning = run.codec.redactor.text(warning);
+        run.warn(warning);
         return answers.played(call, decided, indexed);
+      }
       default:
         return answers.played(call, decided, indexed);
     }

@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { join } from "node:path";
+import { agentSettings } from "../agents/launch/settings.ts";
 import { createAgent } from "../agents/registry.ts";
 import { Router } from "../agents/routes.ts";
 import { Budget } from "../context/budget.ts";
@@ -34,7 +35,7 @@ const DEFAULT_MAX_FILE_MB = 4;
 
 const noRequests = () =>
   "a stub run sends no request: make it in a task that is not executed, or list its host in http.passthrough";
-const STUB_REMEDIES: Remedies = { again: noRequests, missing: noRequests, goOn: noRequests };
+const STUB_REMEDIES: Remedies = { again: noRequests, missing: noRequests, inside: noRequests, goOn: noRequests };
 
 /** What a program can give a run, besides its plan. These cannot be sent to a child process. */
 export interface RunHooks {
@@ -61,6 +62,8 @@ export interface Run extends RunContext {
 /** Builds a run from its plan. It reads the deck, and writes nothing yet. */
 export function createRun(plan: Plan, config: Config, { onEvent = printWarnings, stubAgent }: RunHooks): Run {
   const { project, copy, fixture } = plan;
+  // A mistyped --agent is refused before any task has spent.
+  if (plan.agent !== undefined && plan.mode !== "replay" && !stubAgent) agentSettings(plan.agent, config);
   const root = copy ?? project;
   const owner = ownerOf(plan.subject);
   const policy = policyOf(plan);
@@ -129,6 +132,7 @@ export function createRun(plan: Plan, config: Config, { onEvent = printWarnings,
     budget: new Budget(plan, (costUsd) => emit({ event: "cost", costUsd }), currentScope()?.run?.budget),
     concurrency: plan.concurrency ?? config.defaults?.concurrency,
     router: new Router(config, say),
+    agent: plan.agent,
     model: plan.model,
     agentFor: (name) => taskStub?.agent(name) ?? createAgent(name, config),
     async requireServices(names, signal) {

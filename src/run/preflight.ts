@@ -1,4 +1,4 @@
-import { type Route, routeName, routesFor } from "../agents/routes.ts";
+import { overridden, type Route, routeName, routesFor } from "../agents/routes.ts";
 import type { RunContext } from "../context/run-context.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { agentSpecOf } from "../flow/call/prepare.ts";
@@ -43,7 +43,9 @@ export function prober(run: Run): Run["beforeLaunch"] {
 
 function knownRoutes(run: RunContext, declared: Definition[]): Map<string, Route[]> {
   const routed = Object.entries(run.config.tasks ?? {}).filter(([, { agent }]) => agent !== undefined);
-  const known = new Map<string, Route[]>(routed.map(([kind]) => [kind, routesFor(kind, {}, run.config)]));
+  const known = new Map<string, Route[]>(
+    routed.map(([kind]) => [kind, overridden(routesFor(kind, {}, run.config), run)]),
+  );
   for (const definition of declared) {
     try {
       if (definition.type === "agent") known.set(definition.kind, agentSpecOf(definition, run).routes);

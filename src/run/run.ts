@@ -1,4 +1,5 @@
 import type { Budget } from "../context/budget.ts";
+import type { Remedies } from "../context/run-context.ts";
 import { type Config, checkConfig } from "../core/config/config.ts";
 import { shownPath } from "../core/fs/paths.ts";
 import { watchActivity } from "../core/process/activity.ts";
@@ -36,6 +37,7 @@ declare module "../core/scope.ts" {
       /** Takes the result of a run whose deck lies inside this one's. */
       noteInner(deck: string, result: RunResult): void;
       budget: Budget;
+      remedies: Remedies;
       deck: string | null;
       runDir(): string;
       innerDeck(name: string): string | undefined;
@@ -87,7 +89,10 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
   const writer = policy.spends ? new DeckWriter(run, tapeIndex) : undefined;
   const own = new OwnTraffic(run);
   const backend = new TapeBackend({ run, policy, tapeIndex, order: openDeck?.order ?? [], recorder: writer?.recorder });
-  const group = new TaskGroup(run, plan.mode === "stub" ? new StubBackend({ run, policy }) : backend);
+  const group = new TaskGroup(
+    run,
+    plan.mode === "stub" ? new StubBackend({ run, policy, verbose: plan.verbose }) : backend,
+  );
   const flowDirectory = plan.fixture === undefined ? run.workspace.root : plan.project;
   const invocation = new FlowInvocation({ placesFrom: plan.mode === "stub" ? flowDirectory : undefined });
 
@@ -116,6 +121,7 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
     run: {
       ...plan,
       budget: run.budget,
+      remedies: run.remedies,
       innerDeck: innerDecks(plan),
       noteInner: (deck, result) => Object.assign(inner, result.inner, { [deck]: result }),
       fail: run.fail,

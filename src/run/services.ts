@@ -7,6 +7,7 @@ import { FlowtapeError, messageOf, UsageError } from "../core/errors.ts";
 import { pathTo } from "../core/json.ts";
 import { suggest } from "../core/nearest.ts";
 import { type Child, type Exit, type Program, runProgram, startProgram } from "../core/process/child-process.ts";
+import { failureLines } from "../core/process/failure-lines.ts";
 import { shellCommand } from "../core/process/shell.ts";
 import { formatDuration, indent, printable } from "../core/text.ts";
 
@@ -147,7 +148,7 @@ class Service {
   }
 
   #failure(cause: string): FlowtapeError {
-    const last = printable(this.#output.trimEnd().split("\n").slice(-15).join("\n").slice(-2000));
+    const last = printable(failureLines(this.#output, 15));
     const said = last ? `its last output:\n${indent(last, "    ")}` : "it printed nothing";
     const next = `check ${pathTo("services", this.#name)} in the config, or try it: ${shellCommand(...this.#config.command)}`;
     return new FlowtapeError("service_failed", `the service "${this.#name}" ${cause}\n  ${said}\n  ${next}`);

@@ -241,6 +241,8 @@ export const manifestSchema = z.strictObject({
       workspace: pathSchema.nullable(),
       /** Whether the tasks' copy of the workspace is made a git repository with a local remote. */
       git: z.literal(true).optional(),
+      /** From `--agent`: the agent of every agent task. */
+      agent: z.string().optional(),
       /** Under a matrix: the model of every agent task. */
       model: z.string().optional(),
       /** How the recorded run ended. Absent until it has. */

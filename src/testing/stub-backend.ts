@@ -8,6 +8,7 @@ import { openTraffic } from "../http/traffic.ts";
 import type { Policy } from "../replay/choose/policy.ts";
 import { type Enclosing, enclosingInFork, TaskCapture, trafficOptions } from "../replay/record/task-capture.ts";
 import { exampleOutput } from "./example.ts";
+import { describeLaunch } from "./stub-launch.ts";
 
 /** A loop that waits for another answer repeats one call, or makes ever new ones of one kind. */
 const MOST_EQUAL_CALLS = 1000;
@@ -16,6 +17,8 @@ const MOST_CALLS_OF_A_KIND = 50_000;
 export interface StubParts {
   run: RunContext;
   policy: Pick<Policy, "executes">;
+  /** Each launch that is stood in for is described. */
+  verbose?: boolean;
 }
 
 /** Answers each task with its script if it has one, by running it if it is to be executed, and else with its example. */
@@ -48,6 +51,7 @@ export class StubBackend implements TaskBackend {
     const { policy } = this.#parts;
     const { taskStub } = this.#parts.run;
     this.#endLoop(call);
+    this.#announce(call);
     const executes = call.type === "function" && (policy.executes(call.kind, call.type) || this.#enclosing);
     const isScripted = taskStub?.scripts(call);
     return {
@@ -56,6 +60,14 @@ export class StubBackend implements TaskBackend {
       // Without a turn of the event loop, a flow of examples alone could not be interrupted.
       close: () => nextTurn().then(() => ({})),
     };
+  }
+
+  #announce({ kind, key, declared: { agent } }: TaskCall): void {
+    const { run, verbose } = this.#parts;
+    if (!agent) return;
+    // The router says a kind's routes the first time that it is asked for them.
+    run.router.current(kind, agent.routes);
+    if (verbose) run.say(describeLaunch(key, agent, run));
   }
 
   #endLoop({ kind, family, fingerprint }: TaskCall): void {

@@ -22,9 +22,7 @@ test("test prints each case, and writes JSON and JUnit in which text stays text"
     [ODD, "fail"],
     ["idle", "skipped"],
   ]);
-  expect(stderr).toContain(
-    "replay failed: 1 passed, 1 failed, 1 skipped (2 scripted, 0 replayed, 0 live), nothing spent",
-  );
+  expect(stderr).toContain("replay failed: 1 passed, 1 failed, 1 skipped (2 scripted), nothing spent");
   expect(stderr).not.toContain("\u001b");
   const root = parseXml(project.read("out/junit.xml"));
   expect(Object.fromEntries(root.attributes)).toMatchObject({ tests: "3", failures: "1", skipped: "1" });

@@ -41,9 +41,7 @@ function projectWithAgent() {
 test("--json prints the report alone on stdout; a stale replay warns, and a strict one exits 1", async () => {
   const { project, agent } = projectWithAgent();
   const recorded = await project.cli(`run flow.ts:docs --record ${kwargs("alpha")}`);
-  expect(recorded.stdout).toContain(
-    "recorded 1 tape in tapes/docs: 0 files, 0 B, 0 by hash only, 0 tasks can't be replayed",
-  );
+  expect(recorded.stdout).toContain("recorded 1 tape in tapes/docs");
 
   project.edit("flow.ts", "three", "five");
   const stale = await project.cli("run flow.ts:docs --replay --json");
@@ -156,7 +154,8 @@ describe("progress", () => {
       "[route] ask: scripted",
       expect.stringMatching(/^done {5}ask-alpha \(.*\$0\.25\)$/),
       "running  ask-bad",
-      expect.stringMatching(/^failed {3}ask-bad \(error: /),
+      expect.stringMatching(/^failed {3}ask-bad \(error, \d/),
+      "warning: ask-bad: scripted exited with code 3",
     ]);
     expect(stdout).not.toContain(ESCAPE);
   });

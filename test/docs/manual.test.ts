@@ -57,9 +57,7 @@ test("the commands of the page on stale tapes run on the README's flow", async (
 });
 
 test("the demo mends a refactor for nothing, and pays one call for a prompt edit", async () => {
-  const { code, stdout, stderr } = await new Project(temporaryDirectory()).node([
-    join(REPOSITORY, "docs/examples/demo.mjs"),
-  ]);
+  const { code, stdout, stderr } = await new Project(temporaryDirectory()).cli("demo");
   expect(code, stderr).toBe(0);
   expect(stdout).toMatch(/prompts.ts, line 2[\s\S]*1 same; nothing spent[\s\S]*\+ Use long sentences/);
   expect(stdout.match(/(?<=reached the model: )\d+/g).map(Number)).toEqual([4, 0, 0, 0, 0, 1, 0]);

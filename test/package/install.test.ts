@@ -152,6 +152,21 @@ test.for([
   },
 );
 
+test("the packed package runs the demo, and holds all that its pages link to", async () => {
+  const project = new Project(temporaryDirectory()).write({ "package.json": {} });
+  await succeed(project.start("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", tarball()]));
+  const { stdout } = await succeed(project.start("npx", ["flowtape", "demo"]));
+  expect(stdout.match(/(?<=reached the model: )\d+/g).map(Number)).toEqual([4, 0, 0, 0, 0, 1, 0]);
+  expect(stdout).toContain("next:\n  npx flowtape refresh");
+
+  const installed = new Project(project.path("node_modules/flowtape"));
+  const links = Object.entries(installed.tree())
+    .filter(([name]) => name.endsWith(".md"))
+    .flatMap(([name, text]) => [...text.matchAll(/\]\((?!https?:)([^)#]+)/g)].map(([, to]) => join(dirname(name), to)));
+  expect(links).toContain("docs/examples/pipeline/flow.ts");
+  expect(links.filter((path) => !installed.exists(path))).toEqual([]);
+});
+
 test("publint finds nothing wrong", async () => {
   await succeed(source.start(source.path("node_modules/.bin/publint"), ["run", tarball(), "--strict"]));
 });

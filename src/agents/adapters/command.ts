@@ -43,7 +43,7 @@ async function takeTurn(launch: Launch, { prompt, round }: Turn): Promise<AgentR
   if (result.stderr.trim()) reply.transcript.push({ type: "notice", text: result.stderr.trimEnd() });
   if (result.code !== 0) {
     reply.stop = result.code === RATE_LIMITED ? "rate_limited" : "error";
-    reply.reason = exitReason(launch.settings.name, result);
+    reply.reason = exitReason(launch.settings.name, result, result.stdout);
   }
   try {
     return { ...reply, ...(await readReport(usagePath)) };

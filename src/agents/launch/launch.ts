@@ -1,11 +1,11 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { stripVTControlCharacters } from "node:util";
 import type { McpServer } from "../../core/config/agent-config.ts";
 import { FlowtapeError, messageOf, writeFailure } from "../../core/errors.ts";
 import { prettyJson } from "../../core/json.ts";
 import { type Environment, type Exit, runProgram } from "../../core/process/child-process.ts";
+import { failureLines } from "../../core/process/failure-lines.ts";
 import { behindRelay, isTapedServer, mcpUpstreams } from "../../core/process/taped-servers.ts";
 import type { KnownAgent, Relay } from "../../core/types/relay.ts";
 import { RELAY_VARIABLE } from "../../core/types/relay.ts";
@@ -224,8 +224,12 @@ function notRelayed({ name }: AgentSettings, reason: string): FlowtapeError {
   );
 }
 
-/** How a program ended, with the last of what it said on stderr. */
-export function exitReason(name: string, { code, signal, stderr }: Exit & { stderr: string }): string {
-  const said = stripVTControlCharacters(stderr).trim().split("\n").slice(-8).join("\n").slice(-1000);
+/** How a program ended, with what it said on stderr or, if that is nothing, in `otherOutput`. */
+export function exitReason(
+  name: string,
+  { code, signal, stderr }: Exit & { stderr: string },
+  otherOutput = "",
+): string {
+  const said = failureLines(stderr) || failureLines(otherOutput);
   return `${name} ${code === null ? `was ended by ${signal}` : `exited with code ${code}`}${said && `: ${said}`}`;
 }

@@ -55,6 +55,7 @@ export function planCase(subject: Case, { project, runsDirectory, config }: Suit
       config:
         config ??
         (spec.config === undefined && remembered && existsSync(remembered) ? remembered : configOf(subject, project)),
+      agent: recorded?.agent,
       model: subject.model ?? recorded?.model,
       runsDir: runsDirectory,
     },

@@ -4,6 +4,7 @@ import { findConfig } from "../../core/config/load-config.ts";
 import { messageOf, UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { runProgram } from "../../core/process/child-process.ts";
+import { failureLines } from "../../core/process/failure-lines.ts";
 import { isSealed } from "../../core/scope.ts";
 import { clip, formatCost } from "../../core/text.ts";
 import { added } from "../../core/types/task-result.ts";
@@ -199,7 +200,7 @@ export class Suite {
       const { code, stderr } = await runProgram({ command, cwd: this.#settings.project, signal });
       return code === 0
         ? undefined
-        : `it was not tried again, since the reset command failed: ${clip(stderr.trim(), 400) || `exit code ${code}`}`;
+        : `it was not tried again, since the reset command failed: ${clip(failureLines(stderr), 400) || `exit code ${code}`}`;
     } catch (error) {
       return `it was not tried again: ${messageOf(error)}`;
     }

@@ -16,18 +16,23 @@ export function ancestorsOf(path: string): string[] {
   return segments.map((_, count) => segments.slice(0, count).join("/"));
 }
 
-let userDirectory: string | undefined;
+let shownFrom: string | undefined;
 
 /**
  * Makes `shownPath` relative to `directory`. A process in a scratch copy calls it, because its user is in the original
  * project.
  */
 export function showPathsFrom(directory: string): void {
-  userDirectory = directory;
+  shownFrom = directory;
+}
+
+/** Where the user's shell is. */
+export function userDirectory(): string {
+  return shownFrom ?? process.cwd();
 }
 
 /** A path as a person whose shell is in `cwd` would type it. */
-export function shownPath(path: string, cwd = userDirectory ?? process.cwd()): string {
+export function shownPath(path: string, cwd = userDirectory()): string {
   const way = pathWithin(cwd, path) ?? path;
   return way.startsWith("-") ? `./${way}` : way || ".";
 }

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { z } from "zod";
 import { readRole } from "../../agents/role.ts";
-import { type Route, routesFor } from "../../agents/routes.ts";
+import { overridden, type Route, routesFor } from "../../agents/routes.ts";
 import type { RunContext } from "../../context/run-context.ts";
 import { type Awaitable, andThen } from "../../core/awaitable.ts";
 import type { McpServer } from "../../core/config/agent-config.ts";
@@ -77,12 +77,14 @@ function parseParams(schema: z.core.$ZodType | undefined, params: unknown): Awai
 
 export function agentSpecOf(
   { kind, options }: Definition & AgentDefinition,
-  run: Pick<RunContext, "config" | "sources" | "projectRoot" | "model">,
+  run: Pick<RunContext, "config" | "sources" | "projectRoot" | "agent" | "model">,
 ): AgentSpec {
   const plugin = options.plugin === undefined ? undefined : locatePlugin(options.plugin, run);
   const role = plugin !== undefined && options.role !== undefined ? readRole(plugin, options.role) : undefined;
-  const routes = routesFor(kind, { agent: options.agent, model: options.model ?? role?.model }, run.config);
-  if (run.model !== undefined) routes[0] = { agent: routes[0].agent, model: run.model };
+  const routes = overridden(
+    routesFor(kind, { agent: options.agent, model: options.model ?? role?.model }, run.config),
+    run,
+  );
   return {
     routes,
     plugin,

@@ -299,6 +299,9 @@ function declaredOf({ definition, inputs }: Prepared, spec: AgentSpec | undefine
     hasOutsideState: options.outsideState !== undefined,
     agent: spec && {
       route: spec.routes[0],
+      routes: spec.routes,
+      timeoutMs: settingOf(config, kind, "timeoutMs", options.timeoutMs),
+      retries: options.retries,
       maxTurns: settingOf(config, kind, "maxTurns", "maxTurns" in options ? options.maxTurns : undefined),
       mcpServers: spec.mcpServers,
       plugin: spec.plugin,

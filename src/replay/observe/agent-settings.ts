@@ -17,7 +17,7 @@ export function agentSettingNames(agent: string): string[] {
 
 /** A played task does not call the tasks inside it, so the config that routes those counts for the outer one. */
 export function routingSettingNames(kind: string): string[] {
-  return [`tasks.${kind}`, "defaults", "--model"];
+  return [`tasks.${kind}`, "defaults", "--agent", "--model"];
 }
 
 export const OWN_SETTINGS = ["maxTurns", "mcpServers"];
@@ -57,6 +57,7 @@ export function settingValue(name: string, call: TaskCall, run: RunContext): Jso
     },
     tasks: () => routing(ownEntry(config.tasks, member)),
     defaults: () => routing(config.defaults),
+    "--agent": () => run.agent,
     "--model": () => run.model,
   };
   const plain = JSON.parse(JSON.stringify(ownEntry(values, group ?? "")?.() ?? null));

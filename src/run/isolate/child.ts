@@ -1,6 +1,7 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { sleep } from "../../core/clock.ts";
+import { userDirectory } from "../../core/fs/paths.ts";
 import { builtProgram } from "../../core/load/own-files.ts";
 import { collectText, type Environment, type Exit, startProgram } from "../../core/process/child-process.ts";
 import { ProcessTree } from "../../core/process/process-tree.ts";
@@ -89,7 +90,7 @@ function ask<Job, Update, Result>(
 ): Promise<Answer<Result> | undefined> {
   const send = (message: ToChild<Job>) => child.send(message, () => {});
   const interrupt = () => send({ interrupt: true });
-  send({ job, userDirectory: process.cwd() });
+  send({ job, userDirectory: userDirectory() });
   if (signal?.aborted) interrupt();
   signal?.addEventListener("abort", interrupt);
   let answer: Answer<Result> | undefined;

@@ -14,6 +14,8 @@ export interface RunOptions {
   recordMissing?: boolean | string;
   /** Every task gives its example, and nothing is spent. */
   stub?: boolean;
+  /** In a stub run, a `notice` event describes each launch that an example stands in for. */
+  verbose?: boolean;
   /** From `flowtape/testing`: answers in place of every agent, and of the functions that it scripts. */
   stubAgent?: TaskStubSource;
   /** Refuses stale tapes, and to replace files that the deck has never seen. */
@@ -29,6 +31,8 @@ export interface RunOptions {
   concurrency?: number;
   /** A config file, or the config itself. */
   config?: string | Config;
+  /** Replaces the agent of every agent task. A model that was set for another agent is dropped. */
+  agent?: string;
   /** Replaces the model of every agent task. */
   model?: string;
   recordMaxFileMb?: number;
@@ -66,6 +70,8 @@ export const runOptionsSchema = z
     maxLaunches: z.int().nonnegative(),
     concurrency: z.int().positive(),
     config: z.unknown(),
+    agent: z.string().min(1),
+    verbose: z.boolean(),
     model: z.string().min(1),
     recordMaxFileMb: z.number().nonnegative().max(256),
     keepFailures: z.boolean(),

@@ -21,7 +21,16 @@ import type { RunOptions } from "./options.ts";
 export interface Plan
   extends Pick<
     RunOptions,
-    "maxCost" | "maxLaunches" | "concurrency" | "model" | "recordMaxFileMb" | "keepFailures" | "preflight" | "pace"
+    | "maxCost"
+    | "maxLaunches"
+    | "concurrency"
+    | "agent"
+    | "verbose"
+    | "model"
+    | "recordMaxFileMb"
+    | "keepFailures"
+    | "preflight"
+    | "pace"
   > {
   mode: Mode;
   name: string;
@@ -164,6 +173,12 @@ export function planFlow(name: string, project: string, subject: FlowSubject, op
       "--strict needs --replay or --record-missing: as it is, every task would run live\n  add one, or leave --strict out",
     );
   }
+  if (options.verbose && mode !== "stub") {
+    throw new UsageError(
+      "bad_options",
+      "--verbose needs --stub: it shows the launches that a stub run stands in for\n  add it, or leave --verbose out",
+    );
+  }
   const [named, ...others] = [options.record, options.replay, options.recordMissing].filter(
     (value) => typeof value === "string",
   );
@@ -190,7 +205,11 @@ export function planFlow(name: string, project: string, subject: FlowSubject, op
   const { maxCost, maxLaunches, concurrency, recordMaxFileMb, keepFailures, preflight, pace } = options;
   return {
     ...{ maxCost, maxLaunches, concurrency, recordMaxFileMb, keepFailures, preflight, pace },
-    model: options.model ?? remembered?.model,
+    agent: options.agent ?? remembered?.agent,
+    // The deck's model was chosen for the deck's agent.
+    model:
+      options.model ?? ((options.agent ?? remembered?.agent) === remembered?.agent ? remembered?.model : undefined),
+    verbose: options.verbose,
     mode,
     name,
     project,

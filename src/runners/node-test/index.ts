@@ -1,12 +1,13 @@
 /**
- * `node --// For its effect: a config file that imports flowtape gets this copy.
-import "../../index.ts";
-import flowtape/node-test --test`. Node starts each test file as a process of its own, and runs this first.
+ * `node --import flowtape/node-test --test`. Node starts each test file as a process of its own, and runs this first.
  * Nothing else loads it, so it may wait at its top level.
  */
+// For its effect: a config file that imports flowtape gets this copy.
+import "../../index.ts";
 import { isMainThread } from "node:worker_threads";
 import { messageOf, UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
+import { asStarted } from "../../core/process/as-started.ts";
 import { printable } from "../../core/text.ts";
 import { isDeck } from "../../tape/deck.ts";
 import { TapedFile } from "../shared/taped-file.ts";
@@ -23,7 +24,7 @@ try {
     new TapedTests(await TapedFile.open({ path, root, cwd: root, options: {}, command })).follow();
   }
 } catch (error) {
-  process.stderr.write(`flowtape: ${printable(messageOf(error))}\n`);
+  process.stderr.write(`flowtape: ${printable(asStarted(messageOf(error)))}\n`);
   process.exit(2);
 }
 

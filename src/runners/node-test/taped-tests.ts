@@ -2,7 +2,9 @@
  * `node:test` has no hook that can put a test in a scope or tell of a skipped one. Each of its tests, suites and hooks
  * is an `AsyncResource`, so an async hook sees it being made, and its methods are wrapped then.
  */
+
 import { AsyncResource, createHook } from "node:async_hooks";
+import { asStarted } from "../../core/process/as-started.ts";
 import { processState } from "../../core/scope.ts";
 import { printable } from "../../core/text.ts";
 import type { Outcome } from "../shared/file-results.ts";
@@ -140,7 +142,7 @@ export class TapedTests {
     const skippedSuites = suites.filter((suite) => isLeftOut(suite) || suite.isTodo).map(titlesOf);
     const failure = await this.#file.close({ broken, skippedSuites });
     if (!failure) return;
-    process.stderr.write(`flowtape: ${printable(failure.message)}\n`);
+    process.stderr.write(`flowtape: ${printable(asStarted(failure.message))}\n`);
     process.exitCode = 1;
   }
 }

@@ -1,8 +1,10 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { PACKAGES } from "../../agents/launch/settings.ts";
 import { findConfig } from "../../core/config/load-config.ts";
 import { writeFailure } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
+import { findProgram } from "../../core/process/child-process.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import type { UpkeepOptions } from "../decks.ts";
 import { CONFIG, FLOW, WORKFLOW } from "./templates.ts";
@@ -15,6 +17,8 @@ export interface InitReport {
   kept: string[];
   /** The test runners that the project uses. */
   runners: RunnerSetup[];
+  /** The built-in agents whose programs are on PATH. */
+  agents: string[];
 }
 
 /**
@@ -24,7 +28,8 @@ export interface InitReport {
 export function init(directory = ".", options: UpkeepOptions = {}): InitReport {
   const cwd = resolve(options.cwd ?? ".");
   const root = resolve(cwd, directory);
-  const report: InitReport = { ok: true, created: [], kept: [], runners: [] };
+  const agents = Object.keys(PACKAGES).filter((name) => findProgram(name, root));
+  const report: InitReport = { ok: true, created: [], kept: [], runners: [], agents };
   const files: [path: string, content: string][] = [
     [findConfig(root) ?? join(root, "flowtape.config.ts"), CONFIG],
     [join(root, "flow.ts"), FLOW],

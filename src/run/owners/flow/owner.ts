@@ -31,6 +31,7 @@ function describeRun({ plan, codec, openDeck }: Run, kwargs: unknown): DeckRun {
     config: typeof config === "string" ? shownPath(config, project) : null,
     workspace: plan.fixture ?? null,
     git: plan.git,
+    agent: plan.agent && codec.redactor.text(plan.agent),
     model: plan.model && codec.redactor.text(plan.model),
   };
   if (isInner) Object.assign(run, { entry: null, config: null });

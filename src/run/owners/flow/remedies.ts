@@ -1,6 +1,7 @@
 import type { Remedies } from "../../../context/run-context.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
 import { flag, shellCommand } from "../../../core/process/shell.ts";
+import { currentScope } from "../../../core/scope.ts";
 import { plainJson } from "../../../fingerprint/values.ts";
 import type { DeckRun } from "../../../tape/format.ts";
 import { entryText } from "../../plan/entry.ts";
@@ -10,16 +11,22 @@ import type { FlowSubject, Plan } from "../../plan/plan.ts";
 export function flowRemedies(plan: Plan, recorded: DeckRun | undefined): Remedies {
   const { config, fixture } = plan;
   const subject = plan.subject as FlowSubject;
-  const outer = subject.isInner ? () => "record the run or the test around it again" : undefined;
-  if (outer) return { again: outer, missing: outer, goOn: outer };
+  const outer = subject.isInner ? currentScope()?.run?.remedies : undefined;
+  if (outer) return { again: outer.inside, missing: outer.inside, goOn: outer.inside, inside: outer.inside };
   const deck = plan.deck === undefined ? undefined : shownPath(plan.deck);
   const entry = subject.entry ? `${shownPath(subject.entry.file)}:${subject.entry.name}` : recorded?.entry;
   const kwargs = JSON.stringify(plainJson(subject.kwargs?.value));
   const isOtherRun = subject.kwargs !== undefined && kwargs !== JSON.stringify(recorded?.kwargs ?? {});
-  const otherModel = plan.model !== undefined && plan.model !== recorded?.model ? flag("--model", plan.model) : [];
+  const isOtherAgent = plan.agent !== recorded?.agent;
+  const otherRoute = [
+    ...(plan.agent !== undefined && isOtherAgent ? flag("--agent", plan.agent) : []),
+    ...(plan.model !== undefined && (isOtherAgent || plan.model !== recorded?.model)
+      ? flag("--model", plan.model)
+      : []),
+  ];
   const isOtherSetup =
     recorded !== undefined &&
-    (otherModel.length > 0 ||
+    (otherRoute.length > 0 ||
       (fixture ?? null) !== recorded.workspace ||
       (typeof config === "string" && recorded.config !== null && shownPath(config, plan.project) !== recorded.config) ||
       (subject.entry !== undefined && entryText(subject.entry, plan.project) !== recorded.entry));
@@ -32,7 +39,7 @@ export function flowRemedies(plan: Plan, recorded: DeckRun | undefined): Remedie
       "--record-missing",
       ...more,
       ...(isOtherRun ? ["--kwargs", kwargs] : []),
-      ...otherModel,
+      ...otherRoute,
       ...(typeof config === "string" &&
       shownPath(config, plan.project) !== recorded?.config &&
       !/^flowtape\.config\./.test(shownPath(config))
@@ -52,6 +59,7 @@ export function flowRemedies(plan: Plan, recorded: DeckRun | undefined): Remedie
         ? undefined
         : shellCommand("flowtape", "refresh", deck),
     missing: () => recordMissing(),
+    inside: () => recordMissing("--strict"),
     goOn: () => {
       if (deck === undefined) return "a higher limit";
       if (plan.redo) return shellCommand("flowtape", "rerecord", deck);

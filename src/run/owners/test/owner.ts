@@ -14,7 +14,7 @@ export const testOwner: DeckOwner = {
   sharesTrafficTape: false,
   remedies(plan) {
     const remedy = () => subjectOf(plan).remedy;
-    return { again: remedy, missing: remedy, goOn: remedy };
+    return { again: remedy, missing: remedy, inside: remedy, goOn: remedy };
   },
   lastUsage: (deck, runsDirectory) => readUsage(deck.directory, runsDirectory),
   unreachedStatus: "fresh",

@@ -2,6 +2,7 @@
  * `node --import flowtape/register`: puts interception in place before any client takes hold of `fetch`. In a replay it
  * also seals the whole process, so that a client can be made without a key and code outside `withTape` cannot spend.
  */
+import { asStarted } from "../../../core/process/as-started.ts";
 import "../../../index.ts";
 import { findConfig } from "../../../core/config/load-config.ts";
 import { messageOf } from "../../../core/errors.ts";
@@ -13,6 +14,6 @@ try {
   intercept();
   sealIfReplaying(() => findConfig(process.cwd()));
 } catch (error) {
-  process.stderr.write(`flowtape: ${printable(messageOf(error))}\n`);
+  process.stderr.write(`flowtape: ${printable(asStarted(messageOf(error)))}\n`);
   process.exit(2);
 }

@@ -1,0 +1,31 @@
+import { FlowtapeError } from "../../../core/errors.ts";
+import { orError, unlessError } from "../../../core/fallible.ts";
+import { Deck } from "../../../tape/deck.ts";
+import { launch } from "../../isolate/launch.ts";
+import type { Plan } from "../../plan/plan.ts";
+import type { RunResult } from "../../report.ts";
+
+/**
+ * A strict replay refuses a stale tape, which mostly ends the flow before it has called its later tasks. This finds the
+ * stale ones among those, by a replay in a scratch copy that plays stale tapes, executes no kind and leaves no trace.
+ */
+export async function laterStaleTapes(
+  plan: Plan,
+  { report, decisions }: RunResult,
+  signal?: AbortSignal,
+): Promise<string[]> {
+  const hasRefused = decisions.some(({ match, action }) => match === "stale" && action === "refused");
+  if (!hasRefused || plan.mode !== "replay" || plan.deck === undefined || report.interrupted) return [];
+  const reached = new Set(decisions.map(({ id }) => id));
+  const order = unlessError(orError(() => new Deck(plan.deck as string).manifest()))?.order;
+  if (order?.every((id) => reached.has(id))) return [];
+  try {
+    const lenient = { ...plan, strict: false, execute: [], pace: undefined, scratch: true, leavesNoTrace: true };
+    const replay = await launch(lenient, { signal, onEvent: () => {}, output: "ignore" });
+    const told = new Set(decisions.map(({ key }) => key));
+    return replay.decisions.flatMap(({ key, staleWarning }) => (told.has(key) ? [] : (staleWarning ?? [])));
+  } catch (error) {
+    if (!(error instanceof FlowtapeError)) throw error;
+    return [`the later tasks were not checked: ${error.message}`];
+  }
+}
