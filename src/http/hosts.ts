@@ -75,7 +75,8 @@ function leadsTo(baseUrl: string | undefined, { port }: Address): boolean {
   return url !== undefined && isLoopback(addressOf(url).host) && addressOf(url).port === port;
 }
 
-const DISCONNECTED = /^(https?:\/\/(?:[^/@]*@)?)([\w.-]+)\.port-(\d+)\.flowtape\.invalid(?=[/?]|$)/;
+/** A client may add the scheme's own port, or turn the URL into a WebSocket's. */
+const DISCONNECTED = /^((?:http|ws)s?:\/\/(?:[^/@]*@)?)([\w.-]+)\.port-(\d+)\.flowtape\.invalid(?::80|:443)?(?=[/?]|$)/;
 
 /**
  * Rewrites a loopback URL to a host name that can never resolve, so that a replay cannot reach a local model.
