@@ -10,9 +10,10 @@ export type CaseFlags = CaseOptions & { json?: boolean };
 export function define(command: Command): void {
   withCaseFlags(command)
     .option("--accept", "rewrite each expected directory from its run, and show the differences")
-    .option("--guard <ref>", "fail if a case was weakened since this git revision")
-    .option("--neutral", "with --guard: fail if a case changed at all")
+    .option("--guard <ref>", "fail if a case or a test was weakened since this git revision")
+    .option("--neutral", "with --guard: fail if a case or a test changed at all")
     .option("--stress <time>", "repeat the cases for this long, as 90, 90s or 5m, and watch for leaks", seconds)
+    .option("--stress-runs <n>", "with --stress: how many runs a round has at once; cases repeat to fill it", count)
     .option("--junit <file>", "also write the report as JUnit XML")
     .option("--ui", "then open the viewer on the results");
   withViewerFlags(command, { ui: true }).action(test);
@@ -22,7 +23,7 @@ export function define(command: Command): void {
 export function withCaseFlags(command: Command): Command {
   command
     .argument("[files...]", "case files, or directories to search for *.cases.yaml (default: the project)")
-    .option("--profile <name>", "replay (default), record, live, ci-replay, ci-live, or one from the config")
+    .option("--profile <name>", "replay (default), record, live, dev-live, ci-replay, ci-live, or one from the config")
     .option("--confirm-provider-usage", "let a profile that spends do so")
     .option("--case <name>", "only cases with this in their name; repeats, takes *", repeated)
     .option("--shard <i/n>", "only every n-th case, from the i-th")

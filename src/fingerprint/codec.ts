@@ -8,6 +8,20 @@ import { decodeValue, type Encoding, encodeValue } from "./values.ts";
 /** The most characters and bytes in one value. Even with JSON's longest escapes, this much still fits in a string. */
 const MOST_IN_A_VALUE = 64 * 2 ** 20;
 
+/** An encoding that changes nothing, and throws once the value named `root` has become too large for a tape. */
+export function sizeLimit(root: string): Required<Pick<Encoding, "text" | "bytes">> {
+  let length = 0;
+  const counted = <T extends { length: number }>(piece: T): T => {
+    length += piece.length;
+    if (length <= MOST_IN_A_VALUE) return piece;
+    throw new FlowtapeError(
+      "unstorable_value",
+      `${root} is larger than ${MOST_IN_A_VALUE / 2 ** 20} MB, which a tape cannot hold\n  write it to a file, and pass the path`,
+    );
+  };
+  return { text: counted, bytes: counted };
+}
+
 /** Takes values to and from their stored form: type-tagged, redacted, and with placeholders for directories. */
 export class Codec {
   readonly redactor: Redactor;
@@ -34,19 +48,11 @@ export class Codec {
 
   /** The stored form of `value`. `root` is its name in the error that is thrown when it cannot be stored. */
   encode(value: unknown, root: string): Json {
-    let length = 0;
-    const counted = <T extends { length: number }>(piece: T): T => {
-      length += piece.length;
-      if (length <= MOST_IN_A_VALUE) return piece;
-      throw new FlowtapeError(
-        "unstorable_value",
-        `${root} is larger than ${MOST_IN_A_VALUE / 2 ** 20} MB, which a tape cannot hold\n  write it to a file, and pass the path`,
-      );
-    };
+    const limit = sizeLimit(root);
     const { text, bytes } = this.#encoding;
     return encodeValue(value, root, {
-      text: (said, key) => text(counted(said), key),
-      bytes: (all) => bytes(counted(all)),
+      text: (said, key) => text(limit.text(said), key),
+      bytes: (all) => bytes(limit.bytes(all)),
       distinct: keptApart,
     });
   }

@@ -89,3 +89,48 @@ test("layout, line ends, descriptions and a renamed file are no change", () => {
   expect(guard(true)).toMatchObject({ ok: true, changes: [] });
   expect(() => guard(false, "nowhere")).toThrow("nowhere is not a commit");
 });
+
+const TESTS = `import { describe, expect, test } from "vitest";
+describe("sum", () => {
+  test("adds", () => {
+    expect(1 + 1).toBe(2);
+    expect(0.1 + 0.2).toBeCloseTo(0.3, 9);
+  });
+  test.each([[1], [2]])("keeps %i", (n) => expect(n).toBeGreaterThan(0));
+});
+`;
+
+function committedTests() {
+  const project = createProject({ "sum.test.ts": TESTS, "sum.snap": "exports[`adds 1`] = `2`;\n" }).commit();
+  const { root } = project;
+  return { project, guard: () => guardCases({ project: root, ref: "HEAD", neutral: false, files: [], scope: [root] }) };
+}
+
+test.each([
+  ["it lost or changed expect(1 + 1).toBe(2)", "sum.test.ts", "expect(1 + 1).toBe(2);", ""],
+  ["it lost or changed expect(0.1 + 0.2).toBeCloseTo(0.3, 9)", "sum.test.ts", "0.3, 9", "0.3, 1"],
+  ["it lost or changed [2]", "sum.test.ts", ", [2]", ""],
+  ["it is now marked skip", "sum.test.ts", 'describe("', 'describe.skip("'],
+  ["it is now marked skip", "sum.test.ts", 'describe("sum', 'describe.skip("other'],
+  ["it is now marked skip", "sum.test.ts", '"adds", ', '"adds", { skip: true }, '],
+  ["it is now marked skip", "sum.test.ts", '"adds", () => {', '"adds", (t) => { t.skip();'],
+  ["the test is new, and marked only", "sum.test.ts", "describe(", 'test.only("x", () => {}); describe('],
+  ["the test was removed", "sum.test.ts", "  test.each", "  // test.each"],
+  ["it changed, and cannot be parsed", "sum.test.ts", "describe(", "describe(("],
+  ["it lost or changed its snapshot", "sum.snap", "`2`", "`3`"],
+])("in a test file the guard refuses: %s", (message, file, before, after) => {
+  const { project, guard } = committedTests();
+  project.edit(file, before, after);
+  expect(guard().changes).toContainEqual(expect.objectContaining({ file, message, weakens: true }));
+});
+
+test("a test may move, be renamed, be laid out anew and gain an assertion, in a project with no cases", async () => {
+  const { project } = committedTests();
+  const text = TESTS.replace('"adds"', "'sums'").replace("expect(1 + 1)", "expect(3).toBe(3); expect(1+1)");
+  project.remove("sum.test.ts").write({ "test/sum.js": text });
+  const { code, json } = await project.cli("test --guard HEAD --json");
+  expect([code, json.guard.changes]).toEqual([
+    0,
+    [{ file: "test/sum.js", case: "sum > sums", message: "it gained expect(3).toBe(3)", weakens: false }],
+  ]);
+});

@@ -325,3 +325,30 @@ test.each([
   expect([code, stdout + stderr]).toEqual([exit, expect.stringContaining(text)]);
   expect(stdout + stderr).not.toContain("0123456789abcdef");
 });
+
+test("a validator or gate that no task uses is a warning, and other unused code is not", async () => {
+  const files = {
+    "gates.ts":
+      "export const used = () => [];\nexport const renamed = () => [];\nexport function forgotten() { return []; }",
+    "all/validators.ts": "export const spread = () => [];",
+  };
+  const { ok, warnings } = await checked(
+    `import { forgotten, renamed as other, used } from "./gates.ts";
+import * as all from "./all/validators.ts";
+const short = (text: string) => (text.length < 9 ? [] : ["too long"]);
+const lint = { command: ["node", "lint.js"] };
+const reviewGate = () => [];
+const gateway = () => [];
+const work = task("work", { run: () => 1, validators: { used, other, ...all } });
+export const validateDocs = () => work();
+export const main = () => work();`,
+    { files },
+  );
+  expect([ok, ...warnings.map(({ code, message, at }) => `${code} ${message.split(" ")[0]} ${at}`)]).toEqual([
+    true,
+    "unused_validator short flow.ts:5",
+    "unused_validator lint flow.ts:6",
+    "unused_validator reviewGate flow.ts:7",
+    "unused_validator forgotten gates.ts:3",
+  ]);
+});

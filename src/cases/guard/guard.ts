@@ -1,19 +1,16 @@
-import { existsSync, realpathSync } from "node:fs";
-import { dirname, join, posix } from "node:path";
-import { messageOf, UsageError } from "../../core/errors.ts";
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { pathWithin, shownPath } from "../../core/fs/paths.ts";
-import { decodeText } from "../../core/fs/typed-file.ts";
-import { shellQuote } from "../../core/process/shell.ts";
 import { contentOf, listFiles } from "../../workspace/capture/tree.ts";
-import { commitOf, git, gitBytes, gitPaths } from "../../workspace/git.ts";
 import { compareFiles } from "../expect/compare/file.ts";
 import { DELETED_LIST, isCompared, ruleFor } from "../expect/golden.ts";
-import { parseCases, type WrittenCase } from "../load/case-file.ts";
 import { CASE_FILE, isSearched, readCases } from "../load/cases.ts";
 import type { GuardReport } from "../report/report.ts";
 import { type Change, specChanges } from "./guard-spec.ts";
-
-type CaseInFile = WrittenCase & { file: string };
+import { testChanges } from "./guard-tests.ts";
+import type { CaseInFile } from "./revision.ts";
+import { Revision } from "./revision.ts";
+import { isTestFile } from "./test-file.ts";
 
 export interface GuardRequest {
   project: string;
@@ -28,7 +25,7 @@ export interface GuardRequest {
   scope: readonly string[];
 }
 
-/** Compares the cases and their goldens with those of a git revision. */
+/** Compares the cases, their goldens and the test files with those of a git revision. */
 export function guardCases({ project, ref, neutral, files, scope }: GuardRequest): GuardReport {
   const revision = new Revision(project, ref);
   const inScope = (file: string) =>
@@ -55,7 +52,18 @@ export function guardCases({ project, ref, neutral, files, scope }: GuardRequest
     else note(old, [{ message: "the case was removed", weakens: true }]);
   }
   for (const added of unmatched) note(added, [{ message: "the case is new", weakens: false }]);
-  return { ok: !changes.some(({ weakens }) => weakens || neutral), ref, neutral, changes };
+  const isGuardedTest = (file: string) => {
+    const way = pathWithin(project, file);
+    return (
+      way !== undefined &&
+      isTestFile(way) &&
+      way.split("/").every(isSearched) &&
+      scope.some((path) => pathWithin(path, file) !== undefined)
+    );
+  };
+  changes.push(...testChanges(revision, revision.changed.filter(isGuardedTest), project));
+  const testFiles = revision.files.filter(isGuardedTest).length;
+  return { ok: !changes.some(({ weakens }) => weakens || neutral), ref, neutral, changes, testFiles };
 }
 
 function goldenChanges(revision: Revision, old: CaseInFile, now: CaseInFile): Change[] {
@@ -94,60 +102,4 @@ function goldenChanges(revision: Revision, old: CaseInFile, now: CaseInFile): Ch
     ...weakened.map((message) => ({ message, weakens: true })),
     ...added.map((path) => ({ message: `the golden ${path} is new`, weakens: earlier.length > 0 })),
   ];
-}
-
-/** A commit's files, under the paths that they would have in today's working tree. */
-class Revision {
-  readonly files: string[];
-  readonly #project: string;
-  readonly #ref: string;
-  readonly #top: string;
-  readonly #entries = new Map<string, { mode: string; id: string }>();
-
-  constructor(project: string, ref: string) {
-    const [top, commit] = [git(project, "rev-parse", "--show-toplevel"), commitOf(project, ref)];
-    if (top === undefined) throw new UsageError("bad_ref", "--guard needs a git repository, and this is none");
-    if (commit === undefined) {
-      throw new UsageError(
-        "bad_ref",
-        `${ref} is not a commit of this repository\n  check the name; in a shallow clone: git fetch origin ${shellQuote(ref)}`,
-      );
-    }
-    this.#project = project;
-    this.#ref = ref;
-    this.#top = top;
-    const up = posix.relative(`/${pathWithin(top, realpathSync(project)) ?? ""}`, "/");
-    for (const row of gitPaths(top, "ls-tree", "-r", "-z", commit) ?? []) {
-      const [, mode = "", id = "", path] = /^(\d+) blob (\w+)\t(.*)$/s.exec(row) ?? [];
-      if (path !== undefined) this.#entries.set(join(project, up, path), { mode, id });
-    }
-    this.files = [...this.#entries.keys()];
-  }
-
-  /** The file's content at this commit, in the form that `contentOf` gives for a file on disk. */
-  content(file: string): Buffer {
-    const { mode, id = "" } = this.#entries.get(file) ?? {};
-    const path = `--path=${pathWithin(this.#top, file) ?? file}`;
-    // Filters turn a Git LFS pointer into its file.
-    const bytes = gitBytes(this.#top, ["cat-file", ...(mode === "120000" ? ["blob"] : ["--filters", path]), id]);
-    if (bytes) return mode === "120000" ? Buffer.from(`symlink to ${bytes}\n`) : bytes;
-    throw new UsageError(
-      "bad_ref",
-      `git cannot read ${shownPath(file, this.#project)} at ${this.#ref}\n  fetch that revision whole`,
-    );
-  }
-
-  cases(file: string): CaseInFile[] {
-    try {
-      return parseCases(decodeText(this.content(file)), shownPath(file, this.#project)).map((one) => ({
-        ...one,
-        file,
-      }));
-    } catch (error) {
-      throw new UsageError(
-        "bad_ref",
-        `the cases at ${this.#ref} cannot be read, so nothing can be guarded\n${messageOf(error)}`,
-      );
-    }
-  }
 }

@@ -1,13 +1,19 @@
 import type * as Yaml from "yaml";
 import type { z } from "zod";
-import { messageOf, UsageError } from "../../core/errors.ts";
-import { nestsTooDeep } from "../../core/json.ts";
+import { FlowtapeError, messageOf, UsageError } from "../../core/errors.ts";
+import { orError } from "../../core/fallible.ts";
+import { MAX_DEPTH, nestsTooDeep } from "../../core/json.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
+import { sizeLimit } from "../../fingerprint/codec.ts";
+import { encodeValue } from "../../fingerprint/values.ts";
 import type { CaseKind } from "../report/report.ts";
 import { type CaseSpec, caseFileSchema } from "./case-schema.ts";
 
 const yaml = onDemand<typeof Yaml>("yaml");
+
+const TOO_DEEP = `it nests deeper than ${MAX_DEPTH} levels`;
+const MOST_PROBLEMS = 100;
 
 /** A case as its file states it, with the file's own settings filled in. */
 export interface WrittenCase {
@@ -16,10 +22,14 @@ export interface WrittenCase {
   line: number;
 }
 
-/** Parses a case file's text. Throws a `UsageError` that lists every problem, with `file` and the line. */
+/** Parses a case file's text. Throws a `UsageError` that lists the problems, with `file` and the line. */
 export function parseCases(text: string, file: string): WrittenCase[] {
   const refuse = (problems: [line: number, message: string][]) => {
-    const lines = problems.sort(([a], [b]) => a - b).map(([line, message]) => `${file}:${line}: ${message}`);
+    const lines = problems
+      .sort(([a], [b]) => a - b)
+      .slice(0, MOST_PROBLEMS)
+      .map(([line, message]) => `${file}:${line}: ${message}`);
+    if (problems.length > MOST_PROBLEMS) lines.push(`and ${problems.length - MOST_PROBLEMS} more`);
     return new UsageError("bad_cases", `${lines.join("\n")}\n  the keys of a case file: flowtape docs cases`);
   };
   const { value, lineOf, problems } = readYaml(text);
@@ -47,6 +57,9 @@ export function parseCases(text: string, file: string): WrittenCase[] {
     const faults = contradictions(spec, own);
     if (names.has(spec.name)) faults.push(["name", "an earlier case has this name"]);
     names.add(spec.name);
+    // A scripted case stores no kwargs, but must not pass with ones that a recording refuses.
+    const unstorable = orError(() => encodeValue(spec.kwargs, "kwargs", sizeLimit("kwargs")));
+    if (unstorable instanceof FlowtapeError) faults.push(["kwargs", unstorable.message]);
     for (const [key, fault] of faults)
       problems.push([lineOf(["cases", index, ...key.split(".")]), `${spec.name}: ${fault}`]);
     return { spec: spec as WrittenCase["spec"], kind: kindOf(spec), line: lineOf(["cases", index]) };
@@ -110,27 +123,38 @@ function readYaml(text: string) {
   let root: unknown;
   let value: unknown = null;
   try {
-    const options = { lineCounter, merge: true, prettyErrors: false, logLevel: "silent" } as const;
+    const options = { lineCounter, merge: true, uniqueKeys: false, prettyErrors: false, logLevel: "silent" } as const;
     const documents = parseAllDocuments(text.replace(/\r\n?/g, "\n"), options);
     // Only the first syntax error is reported, because the later ones are usually caused by it.
     const [fault] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings]);
     const [first, second] = documents.filter(({ contents }) => !isScalar(contents) || contents.value !== null);
     root = first?.contents;
-    if (fault) problems.push([lineAt(fault.pos[0]), `it is not valid YAML: ${fault.message}${pastingHint(text)}`]);
+    const misfit = firstMisfit(root);
+    if (misfit?.isTooDeep || documents.some(({ errors }) => errors.some(isOverflow)))
+      problems.push([lineAt(misfit?.offset), TOO_DEEP]);
+    else if (fault) problems.push([lineAt(fault.pos[0]), `it is not valid YAML: ${fault.message}${pastingHint(text)}`]);
+    else if (misfit) problems.push([lineAt(misfit.offset), "it is not valid YAML: Map keys must be unique"]);
     else if (second) problems.push([lineAt(second.range[0]), "a second YAML document starts here; keep one in a file"]);
     else value = first?.toJS({ maxAliasCount: 10_000 }) ?? null;
-    if (nestsTooDeep(JSON.stringify(value))) problems.push([1, "it nests too deep"]);
+    if (nestsTooDeep(JSON.stringify(value))) problems.push([1, TOO_DEEP]);
   } catch (error) {
     const cause = /circular/.test(messageOf(error)) ? "an alias holds itself" : messageOf(error);
-    problems.push([1, `it is not valid YAML: ${cause}`]);
+    problems.push([1, isOverflow(error) ? TOO_DEEP : `it is not valid YAML: ${cause}`]);
   }
+
+  const pairsOfMaps = new Map<Yaml.YAMLMap, Map<string, Yaml.Pair>>();
+  const pairsOf = (map: Yaml.YAMLMap) => {
+    if (!pairsOfMaps.has(map))
+      pairsOfMaps.set(map, new Map(map.items.map((pair) => [isScalar(pair.key) ? String(pair.key.value) : "", pair])));
+    return pairsOfMaps.get(map);
+  };
 
   /** The line of the value at `path`, or of its nearest parent that the file has. */
   const lineOf = (path: PropertyKey[]): number => {
     let node = root;
     let offset = isNode(node) ? node.range?.[0] : 0;
     for (const step of path) {
-      const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined;
+      const pair = isMap(node) ? pairsOf(node)?.get(String(step)) : undefined;
       node = isSeq(node) ? node.items[Number(step)] : pair?.value;
       const start = pair?.key ?? node;
       if (isNode(start)) offset = start.range?.[0];
@@ -138,6 +162,32 @@ function readYaml(text: string) {
     return lineAt(offset);
   };
   return { value, lineOf, problems };
+}
+
+function isOverflow(error: unknown): boolean {
+  return /call stack/.test(messageOf(error));
+}
+
+/**
+ * Finds a node that lies too deep, or a key that its mapping already has. The parser's own search for such keys takes
+ * quadratic time.
+ */
+function firstMisfit(node: unknown, depth = 0): { offset?: number; isTooDeep?: true } | undefined {
+  const { isCollection, isPair, isScalar } = yaml();
+  if (!isCollection(node)) return undefined;
+  if (depth >= MAX_DEPTH) return { offset: node.range?.[0], isTooDeep: true };
+  const keys = new Set<unknown>();
+  for (const item of node.items) {
+    if (isPair(item) && isScalar(item.key)) {
+      if (keys.has(item.key.value)) return { offset: item.key.range?.[0] };
+      keys.add(item.key.value);
+    }
+    const found = isPair(item)
+      ? (firstMisfit(item.key, depth + 1) ?? firstMisfit(item.value, depth + 1))
+      : firstMisfit(item, depth + 1);
+    if (found) return found;
+  }
+  return undefined;
 }
 
 /** A hint about invisible characters, which text pasted from a web page or a chat often holds. */

@@ -13,12 +13,14 @@ export interface CaseOptions {
   shard?: string;
   /** Rewrites each `expected` directory from its run. Refused where `CI` is set. */
   accept?: boolean;
-  /** A git revision against which no case may have been weakened. */
+  /** A git revision against which no case or test may have been weakened. */
   guard?: string;
   /** With `guard`: any change to a case fails, not only one that weakens it. */
   neutral?: boolean;
   /** Repeats the cases for this many seconds. */
   stress?: number;
+  /** With `stress`: how many runs a round has at once. Cases repeat to fill it. */
+  stressRuns?: number;
   /** The file to which the report is written as JUnit XML. */
   junit?: string;
   /** The spending limit for all cases together, in US dollars. */
@@ -48,6 +50,7 @@ export const caseOptionsSchema = z
     guard: text,
     neutral: z.boolean(),
     stress: z.number().positive(),
+    stressRuns: z.int().positive().max(256),
     junit: text,
     maxCost: z.number().nonnegative(),
     maxLaunches: z.int().nonnegative(),

@@ -26,6 +26,7 @@ const BUILT_IN = new Map<string, ProfileConfig>([
   ["replay", {}],
   ["record", { mode: "record" }],
   ["live", { mode: "live" }],
+  ["dev-live", { mode: "live", models: "first", maxCost: 1, retries: 0 }],
   ["ci-replay", { strict: true, failOn: ["unused", "expired"] }],
   ["ci-live", { mode: "live", models: "first", maxCost: 5 }],
 ]);

@@ -88,6 +88,8 @@ export interface GuardReport {
   neutral: boolean;
   /** Every difference from `ref`. Those that `weaken` fail the guard; with `neutral`, all do. */
   changes: { file: string; case: string; message: string; weakens: boolean }[];
+  /** How many test files of `ref` were guarded. For a change to one, `case` is the test's name. */
+  testFiles: number;
 }
 
 /** The process that repeats a case's flow, after one of its runs. A figure is null where the system does not tell. */

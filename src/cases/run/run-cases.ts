@@ -8,6 +8,7 @@ import { Limiter } from "../../flow/call/limiter.ts";
 import { checkOptions } from "../../run/plan/options.ts";
 import { projectOf } from "../../run/plan/plan.ts";
 import { guardCases } from "../guard/guard.ts";
+import type { Case } from "../load/cases.ts";
 import { type CaseOptions, caseOptionsSchema } from "../load/options.ts";
 import { storeBaselines } from "../report/baseline.ts";
 import { checkReportPath, junitOf } from "../report/junit.ts";
@@ -23,6 +24,8 @@ export async function runCases(files: string | readonly string[], options: CaseO
   const { guard: ref, neutral = false, signal } = options;
   if (neutral && ref === undefined)
     throw new UsageError("bad_options", "--neutral needs a revision\n  add --guard REF");
+  if (options.stressRuns !== undefined && options.stress === undefined)
+    throw new UsageError("bad_options", "--stress-runs needs a time\n  add one, as in --stress 90s");
   if (options.junit !== undefined) checkReportPath(resolve(project, options.junit));
   const suite = await Suite.open(project, paths, options);
   if (options.stress !== undefined && suite.isSerial)
@@ -34,9 +37,12 @@ export async function runCases(files: string | readonly string[], options: CaseO
   const guarded = () => (ref === undefined ? null : guardCases({ project, ref, neutral, files: suite.files, scope }));
   // The guard runs first, so that a mistyped revision is reported before anything is spent.
   const guard = guarded();
-  if (suite.files.length === 0 && guard?.ok !== false) throw noCases(scope);
+  if (suite.files.length === 0 && guard?.ok !== false && !guard?.testFiles) throw noCases(scope);
 
-  const round = (onCase?: CaseOptions["onCase"]) => runRound(suite, options.concurrency, onCase);
+  const round = (onCase?: CaseOptions["onCase"]) =>
+    options.stressRuns === undefined
+      ? runRound(suite, suite.cases, options.concurrency, onCase)
+      : runCrowdedRound(suite, options.stressRuns);
   const stressed =
     options.stress === undefined
       ? undefined
@@ -68,13 +74,29 @@ export function noCases(scope: string[]): UsageError {
   return new UsageError("no_cases", `there is no *.cases.yaml under ${where}\n  how to write one: flowtape docs cases`);
 }
 
+/** A round with `atOnce` runs at a time. A case that runs several times is reported by a run that failed, if any did. */
+async function runCrowdedRound(suite: Suite, atOnce: number): Promise<CaseReport[]> {
+  const runnable = suite.cases.filter(({ spec }) => !spec.skip);
+  const repeats = Array.from({ length: runnable.length > 0 ? atOnce - runnable.length : 0 }, (_, index) => {
+    const subject = runnable[index % runnable.length] as Case;
+    // Its own name gives it its own run directory and diagnostics.
+    return { ...subject, runName: `${subject.runName}~${index + 2}` };
+  });
+  const reports = await runRound(suite, [...suite.cases, ...repeats], atOnce);
+  const failed = reports.filter(({ status }) => status === "fail");
+  return reports
+    .slice(0, suite.cases.length)
+    .map((own) => failed.find(({ name, file }) => name === own.name && file === own.file) ?? own);
+}
+
 async function runRound(
   suite: Suite,
+  cases: readonly Case[],
   concurrency: number | undefined,
-  onCase: CaseOptions["onCase"],
+  onCase?: CaseOptions["onCase"],
 ): Promise<CaseReport[]> {
   const limiter = new Limiter(suite.isSerial ? 1 : (concurrency ?? Math.min(availableParallelism(), 8)));
-  const running = suite.cases.map(async (subject) => {
+  const running = cases.map(async (subject) => {
     const slot = limiter.request();
     await slot.ready;
     return suite.run(subject).finally(slot.release);
@@ -86,7 +108,7 @@ async function runRound(
   return (await Promise.all([all, told]))[0];
 }
 
-export type BaselineOptions = Omit<CaseOptions, "accept" | "guard" | "neutral" | "stress" | "junit">;
+export type BaselineOptions = Omit<CaseOptions, "accept" | "guard" | "neutral" | "stress" | "stressRuns" | "junit">;
 
 /** `stored` lists the baseline files that were written. */
 export type BaselineReport = SuiteReport & { stored: string[] };

@@ -29,6 +29,7 @@ import { checkPaths } from "./paths.ts";
 import { checkServices, checkValidators } from "./programs.ts";
 import { type CheckedKind, type CheckReport, Faults } from "./report.ts";
 import { type CheckContext, subjectOf } from "./subject.ts";
+import { checkUnusedValidators } from "./unused-validators.ts";
 
 export type CheckOptions = Pick<RunOptions, "config" | "workspace" | "cwd">;
 
@@ -142,6 +143,7 @@ async function checkKinds(
   }
   checkPaths(subjects, checkContext);
   checkDuplicates(subjects, checkContext);
+  if (file) checkUnusedValidators(file, checkContext);
 
   const kinds = new Map<string, CheckedKind>();
   for (const [definition, { place }] of byDefinition) {

@@ -13,19 +13,33 @@ const ENDINGS = [".ts", ".mts", ".cts", ".tsx", ".js", ".mjs", ".cjs", ".jsx"];
  * those declared inside a function, such as a test, only the ones in `within` count: the others are another flow's.
  */
 export function declaredInModules(roots: Iterable<string>, within: (CallerFrame | undefined)[]): Definition[] {
-  const files = new Set([...roots].flatMap((path) => moduleAt(path) ?? []));
-  for (const file of files) for (const imported of importsOf(file)) files.add(imported);
   const counts = (frame: CallerFrame | undefined) =>
     frame?.within === 1 || within.some((own) => own?.path === frame?.path && own?.within === frame?.within);
-  return [...files].flatMap(declaredBy).filter(({ site }) => counts(site.frames.at(-1)));
+  return [...modulesFrom(roots).keys()].flatMap(declaredBy).filter(({ site }) => counts(site.frames.at(-1)));
 }
 
-function importsOf(file: string): string[] {
-  const program = parseProgram(basename(file), decodeText(readFileSync(file)));
-  return ((program?.body ?? []) as SyntaxNode[]).flatMap(({ source, importKind, exportKind }) => {
-    const name = isNode(source) && importKind !== "type" && exportKind !== "type" ? String(source.value) : "";
-    return (/^\.\.?(\/|$)/.test(name) && moduleAt(resolve(dirname(file), name))) || [];
-  });
+export interface ParsedModule {
+  text: string;
+  statements: SyntaxNode[];
+}
+
+/** These files and what they import by relative path, in that order. */
+export function modulesFrom(roots: Iterable<string>): Map<string, ParsedModule> {
+  const modules = new Map<string, ParsedModule>();
+  const files = new Set([...roots].flatMap((path) => moduleAt(path) ?? []));
+  for (const file of files) {
+    const text = decodeText(readFileSync(file));
+    const statements = (parseProgram(basename(file), text)?.body ?? []) as SyntaxNode[];
+    modules.set(file, { text, statements });
+    for (const imported of statements.flatMap((statement) => importedBy(statement, file) ?? [])) files.add(imported);
+  }
+  return modules;
+}
+
+/** The file that a statement of `file` imports by a relative path, if any. */
+export function importedBy({ source, importKind, exportKind }: SyntaxNode, file: string): string | undefined {
+  const name = isNode(source) && importKind !== "type" && exportKind !== "type" ? String(source.value) : "";
+  return /^\.\.?(\/|$)/.test(name) ? moduleAt(resolve(dirname(file), name)) : undefined;
 }
 
 function moduleAt(path: string): string | undefined {

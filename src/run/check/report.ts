@@ -14,6 +14,7 @@ export const TOPICS = {
   missing_input: "flows",
   missing_source: "fingerprints",
   missing_validator: "flows",
+  unused_validator: "dry-runs",
   duplicate_kind: "flows",
   overlapping_changes: "flows",
   bad_example: "dry-runs",
