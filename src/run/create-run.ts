@@ -12,6 +12,7 @@ import { Redactor } from "../core/redact/redactor.ts";
 import { currentScope } from "../core/scope.ts";
 import type { RunEvent } from "../core/types/events.ts";
 import { Codec } from "../fingerprint/codec.ts";
+import { CODE_FILE } from "../fingerprint/observed/module.ts";
 import { TASK_STUB, type TaskStubSource } from "../flow/attempt/task-stub.ts";
 import { RunDirectory } from "../flow/journal/run-directory.ts";
 import { Observer } from "../replay/observe/observer.ts";
@@ -153,7 +154,12 @@ export function createRun(plan: Plan, config: Config, { onEvent = printWarnings,
   const stateDirectory = join(plan.runsDirectory, STATE_DIRECTORY);
   const observer = new Observer(run, {
     stateDirectory,
-    entries: [plan.subject.entry?.file ?? plan.subject.caller ?? []].flat().map((file) => fileInCopy(plan, file)),
+    entries: [
+      plan.subject.entry?.file ?? plan.subject.caller ?? [],
+      typeof plan.config === "string" && CODE_FILE.test(plan.config) ? plan.config : [],
+    ]
+      .flat()
+      .map((file) => fileInCopy(plan, file)),
     loadsModules: plan.subject.entry !== undefined,
     hasOwnEnvironment: plan.recordWith !== undefined,
     writesNothing: plan.refresh?.check,

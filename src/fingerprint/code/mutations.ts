@@ -13,6 +13,15 @@ export function statementsChanging(scope: SyntaxNode, name: string): SyntaxNode[
     .filter((statement) => !isFunction(statement) && new ChangeSearch(scope).within(statement, name));
 }
 
+/** Whether a function that `scope` declares changes what it is given at this position. */
+export function changesArgument(scope: SyntaxNode, declaration: SyntaxNode, position: number): boolean {
+  const called = isNode(declaration.init) ? unwrap(declaration.init) : declaration;
+  const parameter = isFunction(called) ? (called.params as SyntaxNode[])[position] : undefined;
+  return (
+    parameter !== undefined && patternNames(parameter).some((name) => new ChangeSearch(scope).within(called, name))
+  );
+}
+
 /** The variables that `node` itself changes, not counting the nodes inside it. */
 export function changedBy(node: SyntaxNode): string[] {
   if (node.type === "AssignmentExpression") return patternNames(node.left as SyntaxNode);
@@ -109,7 +118,7 @@ class ChangeSearch {
 }
 
 /** The variable that `a`, `a.b[c]` or `a?.b` starts from. */
-function rootOf(wrapped: unknown): string | undefined {
+export function rootOf(wrapped: unknown): string | undefined {
   if (!isNode(wrapped)) return undefined;
   const node = unwrap(wrapped);
   if (node.type === "Identifier") return node.name as string;

@@ -3,7 +3,7 @@ import { sha256 } from "../../core/hash.ts";
 import type { Json } from "../../core/json.ts";
 import { canonicalJson } from "../values.ts";
 import { declaredIn, patternNames } from "./bindings.ts";
-import { changedBy } from "./mutations.ts";
+import { changedBy, rootOf } from "./mutations.ts";
 import type { DeclarationSite, SourceFile } from "./source-files.ts";
 import {
   children,
@@ -38,6 +38,8 @@ interface ParsedFile {
   changes: Map<string, ScopedNode[]>;
   /** By variable, each call whose callee starts with it. */
   callers: Map<string, ScopedNode[]>;
+  /** By variable, each call of a named function to which it is passed. */
+  passed: Map<string, ScopedNode[]>;
   whole?: SourcePiece;
 }
 
@@ -104,6 +106,7 @@ export function parseFile(file: SourceFile): ParsedFile {
   const calls: ParsedFile["calls"] = new Map();
   const changes: ParsedFile["changes"] = new Map();
   const callers: ParsedFile["callers"] = new Map();
+  const passed: ParsedFile["passed"] = new Map();
   const visit = (node: SyntaxNode, outer: SyntaxNode[]): void => {
     const [first, second] = node.type === "CallExpression" ? (node.arguments as SyntaxNode[]) : [];
     const literal = first && second && stringValue(first);
@@ -113,12 +116,18 @@ export function parseFile(file: SourceFile): ParsedFile {
     for (const name of changedBy(node)) changes.set(name, [...(changes.get(name) ?? []), scoped]);
     for (const name of node.type === "CallExpression" ? patternNames(node.callee as SyntaxNode) : [])
       if (!callers.get(name)?.push(scoped)) callers.set(name, [scoped]);
+    for (const argument of first && (node.callee as SyntaxNode).type === "Identifier"
+      ? (node.arguments as SyntaxNode[])
+      : []) {
+      const name = rootOf(argument);
+      if (name !== undefined && !passed.get(name)?.push(scoped)) passed.set(name, [scoped]);
+    }
     const scopes = declaredIn(node) ? [node, ...outer] : outer;
     for (const [, child] of children(node)) visit(child, scopes);
   };
   const program = parseProgram(basename(file.path), file.text);
   if (program) visit(program, []);
-  result = { program, calls, changes, callers };
+  result = { program, calls, changes, callers, passed };
   parsed.set(file, result);
   return result;
 }

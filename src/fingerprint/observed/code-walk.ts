@@ -1,10 +1,10 @@
 import { type Binding, declaredIn } from "../code/bindings.ts";
-import { reads, statementsChanging } from "../code/mutations.ts";
+import { changesArgument, reads, rootOf, statementsChanging } from "../code/mutations.ts";
 import { children, isFunction, isNode, type SyntaxNode, unwrap } from "../code/syntax.ts";
 import { resolveName, type ScopedNode } from "../code/used-code.ts";
 import { importedName, type Module, NAMESPACE, sourceOf } from "./module.ts";
 import type { Imported, ModuleGraph } from "./module-graph.ts";
-import { factsOf, type NodeFacts } from "./node-facts.ts";
+import { factsOf, isMadeRequire, type NodeFacts } from "./node-facts.ts";
 
 /** A declaration, a statement or a whole file that a task's code reaches. */
 export interface Piece {
@@ -85,6 +85,25 @@ export class CodeWalk {
     });
   }
 
+  /** Whether a call gives the variable `name` to one of the project's functions, which changes it. */
+  changesByCall(module: Module, { node, scopes }: ScopedNode, name: string): boolean {
+    const local = (node.callee as SyntaxNode).name as string;
+    const { binding } = resolveName(local, scopes) ?? {};
+    const from = binding?.node && binding.specifier && sourceOf(binding.node);
+    const targets = from
+      ? this.#targets(this.#graph.resolve(from, module), importedName(binding.specifier as SyntaxNode))
+      : [];
+    const declarations = targets.flatMap((target) => {
+      if (typeof target === "string" || !("module" in target)) return [];
+      const program = target.module.program as SyntaxNode;
+      return [[program, "node" in target ? target.node : declaredIn(program)?.get(target.local)?.node] as const];
+    });
+    const position = (node.arguments as SyntaxNode[]).findIndex((argument) => rootOf(argument) === name);
+    return [...declarations, [module.program as SyntaxNode, binding?.node] as const].some(
+      ([scope, declared]) => declared !== undefined && changesArgument(scope, declared, position),
+    );
+  }
+
   #enter(module: Module): void {
     if (this.modules.has(module) || this.#isIgnored(module)) return;
     this.modules.add(module);
@@ -100,7 +119,10 @@ export class CodeWalk {
   #follow(piece: Piece): void {
     if (!piece.code) return;
     const { node, scopes } = piece.code;
-    const facts = factsOf(node, (name) => importsEnvironment(resolveName(name, scopes)?.binding));
+    const facts = factsOf(node, {
+      holdsEnvironment: (name) => importsEnvironment(resolveName(name, scopes)?.binding),
+      isRequire: (name) => name === "require" || isMadeRequire(resolveName(name, scopes)?.binding.node?.init),
+    });
     piece.facts = facts;
     for (const name of facts.names) {
       const { binding, scopes: outer = [] } = resolveName(name, scopes) ?? {};

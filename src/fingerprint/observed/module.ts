@@ -6,7 +6,6 @@ import { parseFile } from "../code/source.ts";
 import type { SourceFile } from "../code/source-files.ts";
 import { children, isNode, propertyName, type SyntaxNode, stringValue, unwrap } from "../code/syntax.ts";
 import type { ScopedNode } from "../code/used-code.ts";
-import { canonicalJson } from "../values.ts";
 
 export const CODE_FILE = /\.[cm]?[jt]sx?$/;
 
@@ -49,10 +48,10 @@ export class Module {
     for (const [, statement] of this.program ? children(this.program) : []) this.#read(statement);
   }
 
-  /** For a file with no `program`. Spacing and the order of keys do not count in JSON. */
+  /** For a file with no `program`. Spacing does not count in JSON. The order of keys does, since a prompt may show it. */
   get wholeHash(): string {
     const { path, text } = this.file;
-    return sha256((extname(path) === ".json" && orNothing(() => canonicalJson(JSON.parse(text)))) || text);
+    return sha256((extname(path) === ".json" && orNothing(() => JSON.stringify(JSON.parse(text)))) || text);
   }
 
   /** The places that assign to a variable of this name, or fill it in. */
@@ -63,6 +62,11 @@ export class Module {
   /** The calls whose callee starts with this name, such as `configure(…)` or `settings.load(…)`. */
   callsOf(name: string): ScopedNode[] {
     return parseFile(this.file).callers.get(name) ?? [];
+  }
+
+  /** The calls of a named function that are given this variable, or a part of it, as an argument. */
+  callsPassing(name: string): ScopedNode[] {
+    return parseFile(this.file).passed.get(name) ?? [];
   }
 
   /** Its top-level variables that are imports, each with what it imports. */

@@ -1,5 +1,5 @@
 import { sha256 } from "../../core/hash.ts";
-import { freeNames, patternNames } from "../code/bindings.ts";
+import { freeNames } from "../code/bindings.ts";
 import {
   children,
   isFunction,
@@ -35,8 +35,13 @@ export interface NodeFacts {
 const LONGEST_TEXT = 300;
 const known = new WeakMap<SyntaxNode, NodeFacts>();
 
-/** `environmentNames` are the variables around the node that hold `process.env`. */
-export function factsOf(node: SyntaxNode, environmentNames: (name: string) => boolean): NodeFacts {
+/** What the variables around a node stand for. */
+interface Surroundings {
+  holdsEnvironment(name: string): boolean;
+  isRequire(name: string): boolean;
+}
+
+export function factsOf(node: SyntaxNode, around: Surroundings): NodeFacts {
   let facts = known.get(node);
   if (!facts) {
     facts = {
@@ -49,13 +54,13 @@ export function factsOf(node: SyntaxNode, environmentNames: (name: string) => bo
       texts: new Set(),
       callsAtOnce: false,
     };
-    gather(facts, node, environmentNames);
+    gather(facts, node, around);
     known.set(node, facts);
   }
   return facts;
 }
 
-function gather(facts: NodeFacts, root: SyntaxNode, holdsEnvironment: (name: string) => boolean): void {
+function gather(facts: NodeFacts, root: SyntaxNode, { holdsEnvironment, isRequire }: Surroundings): void {
   const visit = (wrapped: SyntaxNode, field: string, above: SyntaxNode[], inFunction: boolean): void => {
     const node = unwrap(wrapped);
     const [parent] = above;
@@ -70,9 +75,12 @@ function gather(facts: NodeFacts, root: SyntaxNode, holdsEnvironment: (name: str
       const members = facts.members.get(node.name as string) ?? new Set();
       for (const name of usedProperties(field, parent)) members.add(name);
       facts.members.set(node.name as string, members);
+      // As in `const { env } = process`.
+      facts.passesEnvironment ||=
+        node.name === "process" && field === "init" && (members.has("env") || members.has(NAMESPACE));
     } else if (/^(Call|New|Import|TaggedTemplate)Expression$/.test(node.type)) {
       facts.callsAtOnce ||= !inFunction;
-      const load = loadOf(node, field, above);
+      const load = loadOf(node, field, above, isRequire);
       if (load) facts.loads.push(load);
     }
     const within = [node, ...above.slice(0, 1)];
@@ -109,10 +117,10 @@ function loadOf(
   call: SyntaxNode,
   field: string,
   [parent, grandparent]: SyntaxNode[],
+  isNameOfRequire: Surroundings["isRequire"],
 ): NodeFacts["loads"][0] | undefined {
   const callee = isNode(call.callee) ? unwrap(call.callee) : undefined;
-  const isRequire =
-    callee?.name === "require" || (callee?.type === "CallExpression" && patternNames(callee)[0] === "createRequire");
+  const isRequire = callee?.type === "Identifier" ? isNameOfRequire(callee.name as string) : isMadeRequire(callee);
   const path = call.type === "ImportExpression" ? call.source : isRequire && (call.arguments as unknown[])[0];
   if (!isNode(path)) return undefined;
   const from = stringValue(path);
@@ -121,6 +129,13 @@ function loadOf(
   const user = parent?.type === "AwaitExpression" ? grandparent : undefined;
   const holds = (name: string) => isNode(user?.[name]) && unwrap(user[name]) === parent;
   return { from, isComputed: false, names: usedProperties(["object", "init"].find(holds) ?? "", user) };
+}
+
+/** Whether an expression is `createRequire(…)` or `module.createRequire(…)`. */
+export function isMadeRequire(expression: unknown): boolean {
+  const call = isNode(expression) ? unwrap(expression) : undefined;
+  const callee = call?.type === "CallExpression" ? (call.callee as SyntaxNode) : undefined;
+  return callee !== undefined && (callee.name ?? memberName(callee)) === "createRequire";
 }
 
 function fixedStart(wrapped: SyntaxNode): string {

@@ -1,7 +1,9 @@
 /** Code that a task never calls can still change what it reads, as `setModel("x")` in the flow's file does. */
+
 import { type Binding, declaredIn } from "../code/bindings.ts";
 import { statementsChanging } from "../code/mutations.ts";
 import type { SyntaxNode } from "../code/syntax.ts";
+import { isNode, unwrap } from "../code/syntax.ts";
 import { resolveName, type ScopedNode, UsedCode } from "../code/used-code.ts";
 import type { CodeWalk, Piece, Variable } from "./code-walk.ts";
 import { type Module, NAMESPACE } from "./module.ts";
@@ -17,6 +19,8 @@ export class OutsideChanges {
   readonly unseen: Use[] = [];
   /** Assignments inside functions. One that stores what it read from a file is a cache. */
   readonly assignments: Piece[] = [];
+  /** It found a change that a fingerprint does not look for, even in the declaring file. */
+  hasIndirect = false;
   readonly #walk: CodeWalk;
   /** For each variable, the names that other modules import it by. */
   readonly #imports = new Map<Variable, Use[]>();
@@ -26,7 +30,8 @@ export class OutsideChanges {
     this.#walk = walk;
     for (const module of loaded) {
       for (const [name, from, imported] of module.importedNames()) {
-        const mayChange = module.effects.length + module.changesOf(name).length + module.callsOf(name).length > 0;
+        const uses = [module.effects, module.changesOf(name), module.callsOf(name), module.callsPassing(name)];
+        const mayChange = uses.some((places) => places.length > 0);
         for (const variable of mayChange ? walk.variablesOf(module, from, imported) : []) {
           if (typeof variable === "string" && (/^(node:|flowtape)/.test(variable) || imported === NAMESPACE)) continue;
           this.#imports.set(variable, [...(this.#imports.get(variable) ?? []), { module, name }]);
@@ -51,6 +56,13 @@ export class OutsideChanges {
           const piece = this.#addSite(use.module, site, home?.name ?? use.name);
           if (site.scopes.length > 1) this.assignments.push(piece);
         }
+        const passing = atTopLevelName(use, use.module.callsPassing(use.name));
+        const filling = passing.filter((site) => this.#walk.changesByCall(use.module, site, use.name));
+        const entering = isAsyncStore(variable)
+          ? atTopLevelName(use, use.module.callsOf(use.name)).filter(entersStore)
+          : [];
+        this.hasIndirect ||= filling.length + entering.length > 0;
+        for (const site of [...filling, ...entering]) this.#addSite(use.module, site, home?.name ?? use.name);
       }
     }
   }
@@ -79,6 +91,16 @@ export class OutsideChanges {
     if (isAwaited || (used.enclosed.size > 0 && calls.length === 0)) this.unseen.push({ module, name: variable });
     return piece;
   }
+}
+
+function isAsyncStore(variable: Variable): boolean {
+  const made = typeof variable !== "string" && isNode(variable.node?.init) ? unwrap(variable.node.init) : undefined;
+  return made?.type === "NewExpression" && (made.callee as SyntaxNode).name === "AsyncLocalStorage";
+}
+
+function entersStore({ node }: ScopedNode): boolean {
+  const { property } = node.callee as SyntaxNode;
+  return isNode(property) && (property.name === "run" || property.name === "enterWith");
 }
 
 /** Leaves out the places at which the name means a local variable. */

@@ -55,7 +55,8 @@ export class ReachedCode {
     this.pieces = walk.pieces;
     const wiring = ({ uses }: Piece) => uses.map((used) => (typeof used === "string" ? used : used.index));
     this.hash = sha256(JSON.stringify(walk.pieces.map((piece) => [hashOf(piece), wiring(piece)])));
-    this.goesBeyondFingerprint = [...walk.modules].some((module) => !this.declaring.includes(module));
+    this.goesBeyondFingerprint =
+      changes.hasIndirect || [...walk.modules].some((module) => !this.declaring.includes(module));
     const unseen = changes.unseen.map(({ name }) => `uses ${name}, which the run sets`);
     this.blindSpots = [...new Set([...walk.blindSpots, ...unseen])];
   }

@@ -6,6 +6,7 @@ import type { TaskCall } from "../../context/task-backend.ts";
 import { now } from "../../core/clock.ts";
 import { ancestorsOf, byCodeUnit, pathWithin } from "../../core/fs/paths.ts";
 import type { ActivityListener, Caller, FileAccess } from "../../core/process/activity.ts";
+import { withoutPossibleSecrets } from "../../core/process/shown-command.ts";
 import { clip } from "../../core/text.ts";
 import { CODE_FILE } from "../../fingerprint/observed/module.ts";
 import type { FileChange } from "../../tape/format.ts";
@@ -175,7 +176,7 @@ export class Observation implements ActivityListener {
       /^(ba|da|z)?sh$/.test(basename(words[0] ?? "")) && words[1] === "-c" ? words.slice(2) : words;
     const line = [/\s/.test(program) ? program : basename(program), ...args].join(" ");
     this.namedBy(line.split(/[\s"'=;|&<()]+/).concat(args), cwd);
-    this.blindSpot(`ran \`${clip(this.#run.codec.text(line).replace(/\s+/g, " "), 80)}\``);
+    this.blindSpot(`ran \`${clip(withoutPossibleSecrets(this.#run.codec.text(line)).replace(/\s+/g, " "), 80)}\``);
     this.withOuter((one) => {
       one.ranProgram = true;
     });

@@ -1,4 +1,5 @@
 /** Turns what a task was seen to use into the form in which its tape keeps it. */
+
 import { statSync } from "node:fs";
 import type { RunContext } from "../../context/run-context.ts";
 import type { TaskCall } from "../../context/task-backend.ts";
@@ -8,7 +9,7 @@ import { escapeRegExp, plural } from "../../core/text.ts";
 import { hashOf, type ReachedCode } from "../../fingerprint/observed/reached-code.ts";
 import type { BlobSink } from "../../tape/blobs.ts";
 import type { Tape } from "../../tape/format.ts";
-import { ABSENT, type Observed, type StoredPiece, storedFiles } from "../../tape/observed.ts";
+import { ABSENT, type Observed, PRESENT, type StoredPiece, storedFiles } from "../../tape/observed.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import { agentEnvironment, settingValue } from "./agent-settings.ts";
 import { observeCodeReads } from "./code-reads.ts";
@@ -42,6 +43,7 @@ export function storeObservation(observation: Observation, { call, run, blobs, s
   const whole = wholeFiles(observation, call, run);
   const code = run.observer.codeOf(call, whole);
   observeCodeReads(observation, code, run);
+  observeFileFacts(observation, code);
   const unshared: Unshared = {};
   const named: string[] = [];
   const keepOffTape = (name: string, hash: string, isNamed = true) => {
@@ -122,6 +124,15 @@ function countScriptsAsFiles(observation: Observation, { observer }: RunContext)
   observation.scripts.clear();
   for (const { file } of code.modules) observation.use("read", file.path, { mayBeOutside: true });
   for (const name of code.variables(Object.keys(observation.environment))) observation.variables.add(name);
+}
+
+/** `stat` tells more of a file than that it exists. The code shows whether the task looks at the rest. */
+function observeFileFacts(observation: Observation, code: ReachedCode): void {
+  const probed = [...observation.files].flatMap(([path, state]) => (state === PRESENT ? path : []));
+  if (probed.length === 0) return;
+  if (code.mentions("size")) for (const path of probed) observation.read(path);
+  if (["mtime", "mtimeMs", "ctime", "ctimeMs", "birthtime"].some((name) => code.mentions(name)))
+    observation.blindSpot("looks at the times of files");
 }
 
 /** The task's scripts, and the files of nested tasks that its own code does not lead to. */

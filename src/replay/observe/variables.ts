@@ -12,7 +12,9 @@ const BASE_URL = /(^|_)(BASE_?URL|API_BASE|API_URL|API_HOST|ENDPOINT)$/i;
  * URLs and the machine's own variables do not, since a replay must pass without them.
  */
 export function comparedValue(name: string, value: string | undefined, codec: Codec): string | false | undefined {
-  if (MACHINE_VARIABLE.test(name) || BASE_URL.test(name) || isSecretVariable(name)) return undefined;
+  const isCountOfTokens = /TOKEN$/i.test(name) && /^\d{1,7}$/.test(value ?? "");
+  if (MACHINE_VARIABLE.test(name) || BASE_URL.test(name) || (isSecretVariable(name) && !isCountOfTokens))
+    return undefined;
   if (value === undefined) return false;
   const url = /^https?:/.test(value) ? parseUrl(reconnected(value)) : undefined;
   if (url && isLoopback(addressOf(url).host)) return undefined;

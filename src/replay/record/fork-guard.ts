@@ -2,6 +2,7 @@ import { tmpdir } from "node:os";
 import type { RunContext } from "../../context/run-context.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { pathWithin } from "../../core/fs/paths.ts";
+import { withoutPossibleSecrets } from "../../core/process/shown-command.ts";
 import { clip } from "../../core/text.ts";
 import { changesBetween } from "../../workspace/capture/tree.ts";
 
@@ -55,7 +56,10 @@ export class ForkGuard {
     if (!caller) return;
     this.#outside ??= { caller, stamps: caller.workspace.survey(), at: performance.now() };
     if (words.some((word) => word.includes(this.#run.workspace.root))) return;
-    const line = clip(this.#run.codec.text((words[1] === "-c" ? words.slice(2) : words).join(" ")), 60);
+    const line = clip(
+      withoutPossibleSecrets(this.#run.codec.text((words[1] === "-c" ? words.slice(2) : words).join(" "))),
+      60,
+    );
     this.#run.warn(
       `${this.#key} ran \`${line}\` outside its fork\n  to run it on the fork's files, pass the task's cwd`,
     );

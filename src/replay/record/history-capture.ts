@@ -21,12 +21,14 @@ export class HistoryCapture {
   readonly #run: RunContext;
   readonly #key: string;
   readonly #before: GitState | undefined;
+  readonly #hadGit: boolean;
 
   constructor(run: RunContext, key: string, outer: HistoryWatch | undefined) {
     this.#run = run;
     this.#key = key;
     this.watch = run.history.watch(key, outer);
     this.#before = this.watch.since;
+    this.#hadGit = this.#before !== undefined || existsSync(join(run.workspace.root, ".git"));
   }
 
   /** Undefined if it changed nothing. `written` are the paths of the files that the attempt changed. */
@@ -40,7 +42,7 @@ export class HistoryCapture {
     const { repository } = history;
     const change = history.endWatch(this.watch, mayHaveChanged);
     const warn = (problem: string) => deck && this.#run.warn(`${this.#key}: ${problem}`);
-    if (!repository && mayHaveChanged && existsSync(join(workspace.root, ".git")))
+    if (!repository && mayHaveChanged && !this.#hadGit && existsSync(join(workspace.root, ".git")))
       warn("it made the workspace a git repository, which a replay will not repeat");
     if (!repository || !change || !observation) return undefined;
 

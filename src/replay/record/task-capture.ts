@@ -28,6 +28,7 @@ import { modelAnswers, paidShare, withReusedCost } from "../resume/paid-share.ts
 import type { RecordedAnswers } from "../resume/recorded-answers.ts";
 import { ForkGuard } from "./fork-guard.ts";
 import { HistoryCapture, lackingHistory, noteEarlierWork } from "./history-capture.ts";
+import { editedResults } from "./repeated-changes.ts";
 
 /** An attempt, as the tasks that are called inside it see it. */
 export interface Enclosing {
@@ -291,6 +292,13 @@ export class TaskCapture {
       run.warn(
         `${key}: it wrote in ${path}, which a replay will not repeat\n  to keep that, name ${path} in its changes`,
       );
+    const repeated =
+      options.previous && !against && this.#attempts.length === 0 ? editedResults(options.previous, files, run) : [];
+    for (const path of repeated) {
+      run.warn(
+        `${key} started from ${path}, which already holds what it wrote last time, so it may have made that change twice\n  if so, take that change out of the file, and record again: ${run.remedies.again(options.tapeKey)}`,
+      );
+    }
     if (options.previous && isOk(record.stop)) files.push(...this.#leftAsTheyWere(options.previous, watch, paths));
     record.model ??= sent.model;
     record.exchanges = sent.exchanges;

@@ -5,6 +5,7 @@ import { shownPath } from "../../core/fs/paths.ts";
 import { isInAny } from "../history/before-run.ts";
 import type { Commit } from "../history/git-objects.ts";
 import type { Repository } from "../history/repository.ts";
+import { Tree } from "./tree.ts";
 
 /**
  * Stores a fork's commits on top of another repository's HEAD, one by one, with their messages, authors and dates.
@@ -49,10 +50,19 @@ export function mergeCommits(
   );
   target.git.run(["unpack-objects", "-q"], pack);
   const last = tip;
-  const moved = git.changes(head, tip).filter(({ path }) => !staged.has(path));
+  const index = new Map(git.changes(head, tip).map(({ path, after }) => [path, after]));
+  const both = [...staged].filter(([path]) => index.has(path));
+  if (both.length > 0) {
+    // Left as it is, such an entry would undo the fork's change at the user's next commit.
+    const { tree, conflicts } = git.merge(treeOf(head), git.writeTree(treeOf(head), both), treeOf(tip));
+    const [byLine, onDisk] = [tree, conflicts.length > 0 ? mergedTree() : tree].map((id) => new Tree(git, id).entries);
+    for (const [path] of both) index.set(path, (conflicts.includes(path) ? onDisk : byLine)?.get(path) ?? null);
+    for (const content of git.contents(both.map(([path]) => index.get(path) ?? null)).values())
+      target.git.run(["hash-object", "-w", "--no-filters", "--stdin"], content);
+  }
   return () => {
     // What the user has staged stays staged. The index goes first: if a kill comes between, the changes are merely staged.
-    target.stage(new Map(moved.map(({ path, after }) => [path, after])), last);
+    target.stage(index, last);
     target.git.run(["update-ref", "-m", "flowtape: merge a fork", "HEAD", last, head ?? ""], undefined, {
       detached: true,
     });

@@ -29,6 +29,15 @@ test("a live merge brings one commit for each fork, and leaves the user's own wo
   expect(project.git("fsck", "--no-dangling")).toBe("");
 });
 
+test("what the user has staged in a file that a fork commits stays staged, on top of that commit", async () => {
+  const commit = "git stash -q; sed -i s/^1/fixed/ a.txt; git commit -qam Fix; git stash pop -q";
+  const { project, main } = forkProject(`await (await fork("one", () => run("x", "${commit}"))).merge();`);
+  project.edit("a.txt", "9", "staged").git("add", "a.txt");
+  await main();
+  expect(project.git("diff", "--cached", "-U0").split("\n").slice(-2)).toEqual(["-9", "+staged"]);
+  expect([project.git("diff", "--cached", "--numstat"), project.git("diff")]).toEqual(["1\t1\ta.txt", ""]);
+});
+
 test("a copy replays the commits with their authors and dates, whether or not the user's history has them", async () => {
   const { project, main, cloneWithTapes, ran } = forkProject(TICKETS);
   const { value } = await main("--record");
