@@ -4,6 +4,7 @@ import type { Awaitable } from "../core/awaitable.ts";
 import type { McpServer } from "../core/config/agent-config.ts";
 import type { ObserveOption } from "../core/config/observe-config.ts";
 import type { ActivityListener } from "../core/process/activity.ts";
+import type { AttemptSummary } from "../core/types/events.ts";
 import type { Fingerprinted } from "../core/types/fingerprint.ts";
 import type { OpenRelay } from "../core/types/relay.ts";
 import type { Source, Stop, Usage } from "../core/types/task-result.ts";
@@ -140,6 +141,7 @@ export interface Outcome {
   /** Redacted JSON lines. */
   transcript?: string;
   process?: { pid: number; methods?: string[] };
+  answers?: AttemptSummary["answers"];
 
   /** Why the attempt must stay off the tape, as when a program is missing or the output cannot be stored. */
   unfit?: string;

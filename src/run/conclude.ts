@@ -46,12 +46,13 @@ export function conclude(run: Run, { invocation, writer, ending, interrupted, ow
 
   const { value, haltedAt, error: thrown } = describeEnding(ending);
   const error = run.codec.redactor.json(thrown);
-  const { costUsd, launches } = run.budget;
+  const { costUsd, launches, answers } = run.budget;
   directory.finish({
     ok: isOk(),
     haltedAt: haltedAt ?? undefined,
     error: error?.message ?? [...findings.problems][0],
     costUsd,
+    answers: answers.reused + answers.paid > 0 ? answers : undefined,
     value: directory.exists ? plainJson(value) : null,
   });
   return {

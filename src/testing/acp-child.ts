@@ -7,6 +7,7 @@
  * the output goes there too. `token-limit` stops with `max_tokens`. `wait` holds the turn until it is cancelled,
  * and makes the file that `--ready PATH` names once it does.
  */
+
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { Readable, Writable } from "node:stream";
@@ -14,6 +15,7 @@ import { parseArgs } from "node:util";
 import * as acp from "@agentclientprotocol/sdk";
 import { messageOf } from "../core/errors.ts";
 import { suggest } from "../core/nearest.ts";
+import type { AcpChildOptions } from "./acp-command.ts";
 
 const SCENARIOS = ["complete", "token-limit", "wait"];
 const SESSION = "scripted-session";
@@ -26,12 +28,13 @@ function readScript() {
       write: { type: "string", default: "acp-child.txt" },
       content: { type: "string", default: "written by the ACP child\n" },
       output: { type: "string", default: "done" },
+      script: { type: "string", default: "{}" },
       ready: { type: "string" },
     },
   });
   const [scenario = "complete"] = positionals;
   if (!SCENARIOS.includes(scenario)) throw new Error(`no scenario "${scenario}"${suggest(scenario, SCENARIOS)}`);
-  return { scenario, ...values };
+  return { scenario, ...values, ...(JSON.parse(values.script) as AcpChildOptions) };
 }
 
 function serve(script: ReturnType<typeof readScript>): void {

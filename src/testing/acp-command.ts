@@ -13,7 +13,8 @@ export function acpChild(
   scenario: "complete" | "token-limit" | "wait" = "complete",
   options: AcpChildOptions = {},
 ): { type: "acp"; command: string[] } {
-  const flags = Object.entries(options).flatMap(([name, value]) => (value === undefined ? [] : `--${name}=${value}`));
+  // One JSON argument, since an agent's argument that names a file of the project is made into that file's full path.
+  const flags = Object.keys(options).length > 0 ? [`--script=${JSON.stringify(options)}`] : [];
   return {
     type: "acp",
     command: [process.execPath, builtProgram("testing/acp-child.js"), scenario, ...flags],

@@ -1,9 +1,12 @@
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
+import { orNothing } from "../core/fallible.ts";
 import { pathWithin, shownPath, toPosix } from "../core/fs/paths.ts";
+import { sha256 } from "../core/hash.ts";
 import { readRunInfo } from "../flow/journal/run-format.ts";
 import { Deck, isDeck } from "../tape/deck.ts";
+import { SCOPES_DIRECTORY } from "../tape/names.ts";
 import { findDecks } from "../upkeep/decks.ts";
 import { isProblem } from "./model.ts";
 import { orProblem } from "./resources/fields.ts";
@@ -82,6 +85,19 @@ export class Catalog {
     const decks = [...found, ...played.map((path) => new Deck(path))];
     this.decks = new Map(decks.map((deck) => [this.nameOf(deck.directory), deck]));
     this.runs = new Map([...named, ...beside].map((run) => [this.nameOf(run), run]));
+  }
+
+  /** Changes when a tape is written or removed. flowtape writes by renaming, which changes the tape's directory. */
+  stamp(): string {
+    const foldersIn = (directory: string): string[] => {
+      const entries = orNothing(() => readdirSync(directory, { withFileTypes: true })) ?? [];
+      return entries.flatMap((entry) => (entry.isDirectory() ? join(directory, entry.name) : []));
+    };
+    const folders = [...this.decks.values()].flatMap(({ directory }) => {
+      const scopes = foldersIn(join(directory, SCOPES_DIRECTORY));
+      return [directory, ...foldersIn(directory), ...scopes.flatMap(foldersIn)];
+    });
+    return sha256(folders.map(stampOf).join()).slice(0, 16);
   }
 
   nameOf(path: string): string {

@@ -10,13 +10,13 @@ import type { FreshnessReport } from "../upkeep/survey/freshness.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Job, WorkerResult } from "./freshness-worker.ts";
 import type { Freshness, Reason } from "./model.ts";
-import type { Fields } from "./resources/fields.ts";
+import { type Fields, inProject } from "./resources/fields.ts";
 
 /** Runs one freshness check at a time. Requests that arrive during a check share its result. */
 export class Checker {
   readonly #catalog: Catalog;
   readonly #maxAge: number | undefined;
-  #running: { worker: Worker; verdict: Promise<WorkerResult> } | undefined;
+  #running: { worker: Worker; stamp: string; verdict: Promise<WorkerResult> } | undefined;
 
   constructor(catalog: Catalog, maxAge: number | undefined) {
     this.#catalog = catalog;
@@ -25,9 +25,11 @@ export class Checker {
 
   async check(fields: Fields): Promise<Freshness> {
     this.#running ??= this.#start();
+    const { stamp } = this.#running;
     const verdict = await this.#running.verdict;
-    if ("problem" in verdict) throw new FlowtapeError("check_failed", verdict.problem);
+    if ("problem" in verdict) throw new FlowtapeError("check_failed", inProject(verdict.problem));
     return {
+      stamp,
       commands: verdict.reports.flatMap((report) => report.commands),
       decks: verdict.reports.flatMap((report) => this.#decksOf(report, fields)),
     };
@@ -40,6 +42,7 @@ export class Checker {
   }
 
   #start() {
+    const stamp = this.#catalog.stamp();
     const all = [...this.#catalog.decks.values()].map((deck) => deck.directory);
     // A check of a directory covers the decks below it, so those need no check of their own.
     const directories = all.filter((path) => !all.some((other) => other !== path && pathWithin(other, path)));
@@ -50,19 +53,19 @@ export class Checker {
       .finally(() => {
         this.#running = undefined;
       });
-    return { worker, verdict };
+    return { worker, stamp, verdict };
   }
 
   #decksOf(report: FreshnessReport, fields: Fields): Freshness["decks"] {
     return report.decks.map(({ deck, problem }) => ({
       deck: this.#catalog.nameOf(deck),
-      note: problem,
+      note: problem && inProject(problem),
       tapes: report.tapes
         .filter((tape) => tape.deck === deck)
         .map(({ id, key, status, why, follows, command, problem }) => ({
           ...{ id, key, status, follows, command },
           why: why.length > 0 ? why.map((difference) => reasonOf(difference, fields)) : undefined,
-          note: problem,
+          note: problem && inProject(problem),
         })),
     }));
   }

@@ -38,6 +38,8 @@ export interface Index {
   against?: string;
   checksFreshness: boolean;
   hasSuite: boolean;
+  /** Changes when any deck does. */
+  stamp: string;
   /** Only in an exported file. */
   exportedAt?: string;
 }
@@ -60,6 +62,8 @@ export interface Reason {
 }
 
 export interface Freshness {
+  /** The index's `stamp` when the check began. */
+  stamp: string;
   /** The commands that, together, bring every deck up to date. */
   commands: string[];
   decks: { deck: string; tapes: TapeFreshness[]; note?: string }[];
@@ -75,6 +79,17 @@ export interface DeckView {
   warnings: string[];
   /** The rows that fill a first screen, so that it need not wait for all tapes to be read. */
   firstRows: TapeRow[];
+  refreshed: Refreshed[];
+}
+
+/** What `refresh` last found of a tape that has not changed since. */
+export interface Refreshed {
+  id: string;
+  outcome: "same" | "updated" | "diverged" | "failed" | "unprovable";
+  at: string;
+  updated?: string[];
+  problem?: string;
+  command?: string;
 }
 
 export interface TapeRow {
@@ -89,6 +104,7 @@ export interface TapeRow {
   costUsd?: number;
   durationMs?: number;
   recordedAt?: string;
+  blindSpots?: number;
 }
 
 export interface TapeView {
@@ -102,6 +118,9 @@ export interface TapeView {
   params?: Field;
   inputs?: Field;
   definition?: Field;
+  /** What its task was seen to use, one line each. Absent for a tape with no observations. */
+  dependencies?: string[] | Problem;
+  blindSpots: string[];
   sources: Named[];
   lineage: [label: string, value: string][];
   attempts: AttemptView[];
@@ -117,6 +136,8 @@ export interface AttemptView extends Omit<AttemptSummary, "reason" | "process"> 
   output?: Value;
   message?: Field;
   files: FileView[];
+  /** What it did in git, one line each. */
+  git: string[];
   logs: Named[];
   saves: Named[];
   transcript: Step[] | Problem;
@@ -168,7 +189,7 @@ export interface ExchangeView {
   usage?: Usage;
   /** For a call to a model: its number among those of the attempt. */
   turn?: number;
-  isMcp?: boolean;
+  protocol?: "model" | "mcp" | "websocket";
   /** Why the model stopped, in its API's words. */
   stop?: string;
   /** What was sent, with what earlier turns hold folded into a history, and then the reply. */
@@ -191,6 +212,9 @@ export interface RunView extends RunSummary {
   deck?: string;
   commit?: string;
   costUsd?: number;
+  answers?: AttemptSummary["answers"];
+  /** What each fork changed, whether it was merged or not. Only a live run keeps that. */
+  forks: { name: string; files: { path: string; patch: Field }[] }[];
   haltedAt?: string;
   error?: Field;
   value?: Value;
@@ -202,6 +226,11 @@ export interface RunTask {
   key: string;
   kind: string;
   parent?: string;
+  fork?: string;
+  /** Tells apart the calls with one key and kind, which were made inside different tasks or attempts. From 1. */
+  call: number;
+  /** The position among the run's tasks of the one that called it. */
+  caller?: number;
   source: Source;
   /** Absent until it has ended. */
   stop?: Stop;
@@ -213,7 +242,7 @@ export interface RunTask {
   /** When each attempt began, where the journal says. */
   starts: number[];
   history: AttemptSummary[];
-  /** The ids of its tape in the run's deck, and in the run's own directory. */
+  /** The ids of its tape in the run's deck, and in the run's own directory. A nested task is on its caller's tape. */
   id?: string;
   captureId?: string;
 }

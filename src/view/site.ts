@@ -58,6 +58,7 @@ export class Site {
         runs: runSummaries(this.catalog),
         against: this.#revisions.first,
         checksFreshness: this.#options.freshness !== false,
+        stamp: this.catalog.stamp(),
         hasSuite: this.#options.suite !== undefined,
       };
     },
@@ -65,7 +66,7 @@ export class Site {
       if (this.#options.freshness === false) throw notShown("Freshness");
       return this.#checker.check(fields);
     },
-    deck: ({ deck }, fields) => deckView(this.catalog.deck(deck), fields),
+    deck: ({ deck }, fields) => deckView(this.catalog.deck(deck), this.catalog.cwd, fields),
     rows: ({ deck }) => this.#rows.of(this.catalog.deck(deck)),
     words: ({ deck }) => this.#words.of(this.catalog.deck(deck)),
     tape: (query, fields) => {

@@ -48,3 +48,6 @@ export const WAYS = {
     return pathToFileURL(project.path("report.html")).href;
   },
 };
+
+export const region = (within, name) => within.getByRole("region", { name, exact: true });
+export const rowsOf = (page, name) => page.getByRole("list", { name, exact: true }).getByRole("link");

@@ -13,11 +13,9 @@ import {
   untilServing,
   writeLargeDeck,
 } from "../view/support.ts";
-import { visit, WAYS } from "./browser.ts";
+import { region, rowsOf, visit, WAYS } from "./browser.ts";
 
 const REVISE = "#tape?deck=tapes/docs&id=revise/revise-alpha";
-const region = (within, name) => within.getByRole("region", { name, exact: true });
-const rowsOf = (page, name) => page.getByRole("list", { name, exact: true }).getByRole("link");
 const title = (page) => page.getByRole("heading", { level: 1 }).textContent();
 const textOf = (locator) => locator.textContent();
 
@@ -181,6 +179,9 @@ test("a running run updates by itself", async () => {
   await rowsOf(page, "Runs").click();
   const tasks = () => rowsOf(page, "Tasks").allTextContents();
   await expect.poll(tasks).toEqual([expect.stringMatching(/^waitrunning/)]);
+  await rowsOf(page, "Tasks").click();
+  await page.getByText("Attempt 1 has been running for").waitFor();
+  await page.goBack();
   project.write({ go: "" });
   await running.ended;
   await expect.poll(tasks).toEqual([expect.stringMatching(/^waitlive/), expect.stringMatching(/^afterlive/)]);

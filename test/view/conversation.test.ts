@@ -152,11 +152,35 @@ test("an MCP call shows its tool, arguments and result, and what the server said
   ];
   expect(viewsOf(modelCall("https://words.example/mcp", request, reply))).toMatchObject([
     {
-      isMcp: true,
+      protocol: "mcp",
       summary: "lookup tide",
       steps: [{ label: "lookup", result: "no such word", failed: true }, { label: "notifications/progress" }],
     },
   ]);
+});
+
+test("a WebSocket's messages show in order, with a run of deltas as one", () => {
+  const { request, response, ended } = modelCall("wss://voice.example/live", { type: "say", text: "Hello" }, {});
+  const lines = [
+    ...["Good ", "day"].map((delta) => ({ type: "speech", delta })),
+    { $text: "bye" },
+    { $close: { code: 1000 } },
+  ];
+  const body = Buffer.from(lines.map((line) => `${JSON.stringify(line)}\n`).join(""));
+  const [view] = viewsOf({
+    request: { ...request, method: "SEND" },
+    response: { ...response, headers: [], body },
+    ended,
+  });
+  expect(view).toMatchObject({
+    protocol: "websocket",
+    steps: [
+      { type: "prompt", label: "say" },
+      { gist: "type: speech, delta: Good day" },
+      { text: "bye" },
+      { label: "close" },
+    ],
+  });
 });
 
 test("search has the last word of a long output, transcript and request", async () => {

@@ -107,6 +107,14 @@ describe("what it answers", () => {
     ]);
   });
 
+  test("a flow's error names the project's file, not the scratch copy's", async () => {
+    const project = exampleProject();
+    const read = 'import { readFileSync as open } from "node:fs";\nopen(process.cwd() + "/data/gone.txt");\n';
+    appendFileSync(project.path(EXAMPLE_FLOW), read);
+    const [{ note }] = (await (await startViewer(project)).get("freshness")).decks;
+    expect(note).toContain("open 'data/gone.txt'");
+  });
+
   test("--no-freshness runs none of the project's code", async () => {
     const viewer = await startViewer(exampleProject(), "--no-freshness");
     expect((await viewer.get("index")).checksFreshness).toBe(false);

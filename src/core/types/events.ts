@@ -32,6 +32,8 @@ export interface AttemptSummary {
   hops?: { agent: string; model?: string; reason?: string }[];
   usage?: Usage;
   durationMs?: number;
+  /** For a live attempt that called a model: how many answers came from its old tape, and how many were new. */
+  answers?: { reused: number; paid: number };
   /** The agent's last process, when it really ran. */
   process?: { pid: number; methods?: string[] };
 }
@@ -52,7 +54,16 @@ export interface TaskEvent extends TaskReport {
 
 /** What happens in a run, as `onEvent` and the journal see it. */
 export type RunEvent =
-  | { event: "attempt"; key: string; kind: string; source: Source; attempt: number; parent?: string; startedAt: number }
+  | {
+      event: "attempt";
+      key: string;
+      kind: string;
+      source: Source;
+      attempt: number;
+      parent?: string;
+      fork?: string;
+      startedAt: number;
+    }
   | TaskEvent
   | { event: "cost"; costUsd: number }
   | { event: "notice" | "warning"; message: string };

@@ -236,7 +236,8 @@ export class TaskRun {
     const { source } = open;
     for (let attempt = 1; ; attempt++) {
       if (source === "live" || source === "executed") {
-        run.emit({ event: "attempt", key: this.#key, kind, source, attempt, parent: parent?.key, startedAt: now() });
+        const where = { parent: parent?.key, ...(run.fork && { fork: run.fork.name }) };
+        run.emit({ event: "attempt", key: this.#key, kind, source, attempt, ...where, startedAt: now() });
       }
       const outcome = await open.attempt(attempt, new AttemptWork(task, attempt));
 
@@ -252,6 +253,7 @@ export class TaskRun {
         hops,
         usage,
         durationMs,
+        answers: outcome.answers,
         process: outcome.process,
       });
       if (!RETRIED.includes(stop) || retryable === false || attempt > (options.retries ?? 0)) {

@@ -142,7 +142,7 @@ export class RunDirectory {
   }
 
   /** Writes how the run ended to `run.json`. A run that never made its directory writes nothing. */
-  finish(end: Pick<RunInfo, "ok" | "haltedAt" | "error" | "costUsd" | "value">): void {
+  finish(end: Pick<RunInfo, "ok" | "haltedAt" | "error" | "costUsd" | "answers" | "value">): void {
     for (const lines of this.#lines.values()) lines.close();
     if (!this.#claimed) return;
     const { info, unlock, path } = this.#claimed;

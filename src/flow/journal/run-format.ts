@@ -38,6 +38,7 @@ export const runInfoSchema = z.object({
   haltedAt: z.string().optional(),
   error: z.string().optional(),
   costUsd: z.number().nullable().optional(),
+  answers: z.object({ reused: z.int(), paid: z.int() }).optional(),
   value: (z.unknown() as z.ZodType<Json>).optional(),
   /** A stub agent answered some tasks, so the run's tapes cannot be imported or promoted. */
   scripted: z.boolean().optional(),

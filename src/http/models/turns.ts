@@ -1,6 +1,8 @@
 /** An attempt's exchanges as the turns of a conversation, which tell what is new in each from what it repeats. */
+
 import stableStringify from "fast-json-stable-stringify";
 import { isObject, type Json, type JsonObject } from "../../core/json.ts";
+import { formatBytes } from "../../core/text.ts";
 import { asBuffer, jsonOf, textOf } from "../body/body.ts";
 import { documentsOf } from "../body/events.ts";
 import type { Exchange } from "../exchange.ts";
@@ -19,13 +21,13 @@ export interface Entry {
 }
 
 export interface Turn {
-  protocol: "model" | "mcp";
+  protocol: "model" | "mcp" | "websocket";
   sent: Entry[];
   /** One list for each choice. */
   replies: Entry[][];
 }
 
-/** One turn for each exchange; undefined for an exchange with neither a model nor an MCP server. */
+/** One turn for each exchange; undefined for an exchange that is plain HTTP. */
 export function turnsOf(exchanges: readonly Exchange[]): (Turn | undefined)[] {
   const seen = new Map<string, Entry>();
   return exchanges.map(({ request, response }) => {
@@ -34,6 +36,9 @@ export function turnsOf(exchanges: readonly Exchange[]): (Turn | undefined)[] {
     if (isRpc(body)) return rpcTurn(body as JsonObject, documents);
     const reply = assembleReply(documents);
     const fields = fieldsOf(body);
+    // Over a WebSocket, the Responses API takes a whole request as one message.
+    if (/^wss?:/.test(request.url) && !(reply.api && "input" in fields))
+      return socketTurn(request.body, response?.body);
     const isCall =
       isModelPath(providerUrl(request.url).replace(/[?#].*/s, "")) ||
       reply.messages.length > 0 ||
@@ -112,4 +117,37 @@ function rpcTurn(request: JsonObject, documents: Json[]): Turn {
     return { part: { role: "user", type: "result", content: [...partsOf(content, "user"), ...more], failed }, call };
   });
   return { protocol: "mcp", sent: [isRequest ? call : data("user", request)], replies: [replies] };
+}
+
+/** A client's message, and the server's messages up to the client's next one, which are stored as lines of JSON. */
+function socketTurn(sent: Uint8Array, received: Uint8Array | undefined): Turn {
+  const entryOf = (role: Part["role"], message: JsonObject): Entry => {
+    const { $text, $utf8, $bytes, $close, type } = message;
+    const text = $text ?? $utf8;
+    if (typeof text === "string") return { part: { role, type: "text", text } };
+    if (typeof $bytes === "string")
+      return { part: { role, type: "data", name: "binary", value: formatBytes($bytes.length) } };
+    return {
+      part: { role, type: "data", name: $close ? "close" : stringOf(type) || "message", value: $close ?? message },
+    };
+  };
+  const messages: JsonObject[] = [];
+  for (const line of received ? asBuffer(received).toString().split("\n").filter(Boolean) : []) {
+    const [last, message] = [messages.at(-1), fieldsOf(jsonOf(line) ?? { $text: line })];
+    const goesOn = typeof last?.delta === "string" && typeof message.delta === "string" && last.type === message.type;
+    if (goesOn) last.delta += stringOf(message.delta);
+    else messages.push(message);
+  }
+  const text = textOf(sent);
+  const json = jsonOf(text ?? "");
+  const own = isObject(json)
+    ? json
+    : text === undefined
+      ? { $bytes: asBuffer(sent).toString("latin1") }
+      : { $text: text };
+  return {
+    protocol: "websocket",
+    sent: sent.length > 0 ? [entryOf("user", own as JsonObject)] : [],
+    replies: [messages.map((message) => entryOf("assistant", message))],
+  };
 }

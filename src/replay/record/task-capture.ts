@@ -207,6 +207,7 @@ export class TaskCapture {
 
     const { reused, paid } = modelAnswers(sent);
     if (!against) budget.countAnswers(reused, paid);
+    if (!against && reused + paid > 0) outcome = { ...outcome, answers: { reused, paid } };
     this.#noteAnswers({ hasReused: sent.played > 0, hasPaid: paid > 0 || outcome.record.untaped !== undefined });
     this.cannotResume ??= sent.cannotResume;
     // Another attempt would go on from the same answers.

@@ -14,6 +14,7 @@ import { requireDecks } from "../decks.ts";
 import { listOf, requireKnown } from "../selection.ts";
 import type { DeckRunOptions, RepeatableRun } from "../survey/deck-run.ts";
 import { repeatableRunOf, replayInScratch, resultFor } from "../survey/deck-run.ts";
+import { noteRefresh } from "../survey/last-refresh.ts";
 
 export interface RefreshOptions extends DeckRunOptions {
   /** Every tape. Default: those that are changed. */
@@ -96,7 +97,13 @@ export async function refresh(directory?: string, options: RefreshOptions = {}):
     const result = resultFor(deck, repeatable, whole);
     if (!result) continue;
     const tapes = outcomesOf(result, shown);
-    report.tapes.push(...tapes.map(({ isDue, ...tape }) => tape));
+    report.tapes.push(...tapes.map(({ isDue, id, ...tape }) => tape));
+    if (!request.check)
+      noteRefresh(
+        deck,
+        repeatable.project,
+        tapes.map(({ why, ...finding }) => finding),
+      );
     report.warnings.push(
       ...result.codedWarnings.filter(({ code }) => code === "unsteady").map(({ message }) => message),
     );
@@ -120,10 +127,13 @@ async function proveRun(repeatable: RepeatableRun, request: RefreshRequest, opti
 }
 
 /** `isDue` says that the tape has to be recorded again. */
-function outcomesOf({ decisions, traffic }: RunResult, deck: string): (RefreshedTape & { isDue: boolean })[] {
+function outcomesOf(
+  { decisions, traffic }: RunResult,
+  deck: string,
+): (RefreshedTape & { id: string; isDue: boolean })[] {
   const rerecord = (key: string, ...more: string[]) =>
     shellCommand("flowtape", "rerecord", deck, ...flag("--key", key), ...more);
-  const tapes = decisions.flatMap(({ key, match, why, proof, refusedOutput }) => {
+  const tapes = decisions.flatMap(({ id, key, match, why, proof, refusedOutput }) => {
     const refused = refusedOutput === undefined ? undefined : ({ outcome: "failed", problem: refusedOutput } as Proved);
     const { outcome, problem, updated, reused = 0 } = proof ?? refused ?? {};
     if (!outcome) return [];
@@ -131,12 +141,13 @@ function outcomesOf({ decisions, traffic }: RunResult, deck: string): (Refreshed
     // `rerecord` would take a tape that looks fresh from its start.
     const resume = match === "exact" && reused > 0 ? ["--from-call", String(reused + 1)] : [];
     return [
-      { deck, key, outcome, why, updated, problem, command: isDue ? rerecord(key, ...resume) : undefined, isDue },
+      { deck, id, key, outcome, why, updated, problem, command: isDue ? rerecord(key, ...resume) : undefined, isDue },
     ];
   });
   const [problem] = traffic.misses;
   const body = {
     deck,
+    id: traffic.id,
     key: "flow",
     outcome: "diverged" as const,
     why: [],

@@ -107,9 +107,9 @@ export class RecordingComparison {
     this.#conversation(`${within}transcript`, transcripts);
 
     const traffic = this.#both(attempts, outlineExchanges);
-    const areSame = (["model", "mcp"] as const).map((protocol) =>
+    const areSame = PROTOCOLS.map(([protocol, name]) =>
       this.#conversation(
-        `${within}${protocol === "mcp" ? "MCP" : protocol} calls`,
+        within + name,
         this.#both(traffic, (outline) => outline[protocol]),
       ),
     );
@@ -177,6 +177,12 @@ export class RecordingComparison {
     return [read(before, this.#blobs[0]), read(after, this.#blobs[1])];
   }
 }
+
+const PROTOCOLS = [
+  ["model", "model calls"],
+  ["mcp", "MCP calls"],
+  ["websocket", "WebSocket messages"],
+] as const;
 
 type Pair<Side> = [before: Side, after: Side];
 /** Values to compare, by the name under which a difference is shown. */

@@ -12,10 +12,11 @@ import type { Attempt } from "../../tape/format.ts";
 import { turnText } from "./conversation-diff.ts";
 
 export interface ExchangeOutline {
-  /** The calls to models, and those to MCP servers, as one text a turn. */
+  /** By protocol, one text for each turn. */
   model: string[];
   mcp: string[];
-  /** How each of the calls to models went. */
+  websocket: string[];
+  /** How each of those exchanges went. */
   endings: unknown[];
   /** Their whole requests, which also hold what a turn's text leaves out, such as a message that was dropped. */
   requests: unknown[];
@@ -30,7 +31,7 @@ const MADE_UP = /^(id|\w+_id|signature|thoughtSignature|encrypted_content)$/;
 export function outlineExchanges({ exchanges: stored, agent }: Partial<Attempt>, blobs: BlobSource): ExchangeOutline {
   const read = stored ? readExchanges(stored, blobs) : [];
   const exchanges = agent === undefined ? read : read.map(asReplayComparesIt);
-  const outline: ExchangeOutline = { model: [], mcp: [], endings: [], requests: [], http: [] };
+  const outline: ExchangeOutline = { model: [], mcp: [], websocket: [], endings: [], requests: [], http: [] };
   for (const [at, turn] of turnsOf(exchanges).entries()) {
     const exchange = exchanges[at] as Exchange;
     const { request, response, ended, error } = stored?.calls[at] ?? {};

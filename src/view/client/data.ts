@@ -48,8 +48,18 @@ export function refresh(at: string): Promise<void> {
   return reading;
 }
 
-export async function refreshAll(): Promise<void> {
-  await Promise.all([...watchers.values()].flat().map(refresh));
+export async function refreshAll(except?: string): Promise<void> {
+  await Promise.all(
+    [...watchers.values()]
+      .flat()
+      .filter((at) => at !== except)
+      .map(refresh),
+  );
+}
+
+/** Resolves when the first of the addresses that are loading has arrived, or at once if none is. */
+export async function firstLoaded(): Promise<void> {
+  if (pending.size > 0) await Promise.race(pending.values());
 }
 
 /** The value at each address; undefined while it loads. */

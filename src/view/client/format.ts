@@ -39,3 +39,7 @@ export function formatAge(date: string | number | undefined): string {
 export function total(figures: (number | undefined)[]): number | undefined {
   return figures.reduce((sum, figure) => (figure === undefined ? sum : (sum ?? 0) + figure), undefined);
 }
+
+export function formatAnswers({ reused, paid }: { reused: number; paid: number }): string {
+  return `${formatCount(reused)} reused, ${formatCount(paid)} paid`;
+}

@@ -1,8 +1,8 @@
 import { render } from "preact";
-import { useErrorBoundary, useMemo, useRef, useState } from "preact/hooks";
+import { useEffect, useErrorBoundary, useMemo, useRef, useState } from "preact/hooks";
 import type { Query } from "../address.ts";
 import { type Index, isProblem } from "../model.ts";
-import { refreshAll, useData, usePolling } from "./data.ts";
+import { firstLoaded, isExported, refreshAll, useData, usePolling } from "./data.ts";
 import { onKey } from "./keyboard.ts";
 import { ChangesPage, ComparePage } from "./pages/compare.tsx";
 import { DeckPage } from "./pages/deck.tsx";
@@ -28,16 +28,38 @@ function Page({ name, query }: { name: string; query: Query }) {
   if (name === "changes") return <ChangesPage deck={deck} against={against} />;
   if (name === "compare") return <ComparePage deck={deck} id={id} against={against} />;
   if (name === "run") return <RunPage run={run} />;
-  if (name === "task") return <TaskPage run={run} taskKey={key} kind={query.kind} />;
+  if (name === "task") return <TaskPage run={run} taskKey={key} kind={query.kind} call={Number(query.call ?? 1)} />;
   if (name === "search") return <SearchPage text={q} />;
   if (name === "suite") return <SuitePage />;
   return <Note tone="warn">There is no such page.</Note>;
 }
 
+/**
+ * The check starts once the page has what it first shows, since it takes the processor from that. When a deck has
+ * changed, as after `rerecord`, the old verdict is dropped and all is loaded again.
+ */
+function useFreshness(index: Index) {
+  const [mayStart, setMayStart] = useState(isExported);
+  useEffect(() => void firstLoaded().then(() => setMayStart(true)), []);
+  const loaded = useData("freshness", index.checksFreshness && mayStart && {});
+  const isOutdated = !isExported && loaded !== undefined && !isProblem(loaded) && loaded.stamp !== index.stamp;
+  const lastStamp = useRef(index.stamp);
+  const shownStamp = useRef(index.stamp);
+  useEffect(() => {
+    // While a recording goes on, each poll of the index brings another stamp.
+    const isSteady = lastStamp.current === index.stamp;
+    lastStamp.current = index.stamp;
+    if (!isSteady || (!isOutdated && shownStamp.current === index.stamp)) return;
+    shownStamp.current = index.stamp;
+    void refreshAll("index");
+  }, [index]);
+  return isOutdated ? undefined : loaded;
+}
+
 function Frame({ index, problem }: { index: Index; problem?: string }) {
   const { name: named, query } = useRoute();
   const name = named || (index.hasSuite ? "suite" : "overview");
-  const freshness = useData("freshness", index.checksFreshness && {});
+  const freshness = useFreshness(index);
   const health = useMemo(() => healthOf(freshness), [freshness]);
   const [isRepeating, setRepeating] = useState(false);
   const site = {
@@ -57,7 +79,11 @@ function Frame({ index, problem }: { index: Index; problem?: string }) {
       <main>
         {problem && <Note tone="bad">{problem}</Note>}
         <Target.Provider value={query.at ?? ""}>
-          <Page key={[name, query.deck, query.run, query.id, query.key].join()} name={name} query={query} />
+          <Page
+            key={[name, query.deck, query.run, query.id, query.key, query.kind, query.call].join()}
+            name={name}
+            query={query}
+          />
         </Target.Provider>
       </main>
     </SiteContext.Provider>

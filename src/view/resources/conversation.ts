@@ -63,8 +63,8 @@ export function exchangeViews(stored: StoredExchanges, blobs: BlobSource, fields
     const turn = turns[at];
     const steps = turn ? layout.stepsOf(turn, at) : [];
     const view = { ...exchangeView(exchange, fields), steps };
-    if (turn?.protocol === "mcp") return { ...view, isMcp: true, summary: `${steps[0]?.label} ${steps[0]?.gist}` };
-    return { ...view, turn: turn && ++calls };
+    if (!turn || turn.protocol === "model") return { ...view, protocol: turn?.protocol, turn: turn && ++calls };
+    return { ...view, protocol: turn.protocol, summary: [steps[0]?.label, steps[0]?.gist].filter(Boolean).join(" ") };
   });
 }
 

@@ -7,10 +7,12 @@ import { plural } from "../../core/text.ts";
 import { finalAttempt, instructionsOf, tapeUsage } from "../../tape/contents.ts";
 import { type Deck, MANIFEST_FILE } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
+import { projectOfDeck } from "../../upkeep/decks.ts";
+import { readLastRefresh } from "../../upkeep/survey/last-refresh.ts";
 import { confine, notShown, stampOf } from "../catalog.ts";
 import type { Resources } from "../model.ts";
 import { type DeckView, isProblem, type TapeRow } from "../model.ts";
-import { type Fields, firstLine, inOneLine, orProblem } from "./fields.ts";
+import { type Fields, firstLine, inOneLine, inProject, orProblem } from "./fields.ts";
 import { durationOf } from "./tape.ts";
 import { wordsOf } from "./words.ts";
 
@@ -42,7 +44,7 @@ function orderedIds(deck: Deck): string[] {
   return [...new Set([...order.filter((id) => ids.has(id)), ...ids])];
 }
 
-export function deckView(deck: Deck, fields: Fields): DeckView {
+export function deckView(deck: Deck, cwd: string, fields: Fields): DeckView {
   const read = readBeside(deck, MANIFEST_FILE, () => deck.manifest());
   const undeclared = readBeside(deck, "undeclared.json", () => deck.undeclared());
   const manifest = isProblem(read) ? undefined : read;
@@ -63,6 +65,10 @@ export function deckView(deck: Deck, fields: Fields): DeckView {
     origin: manifest?.command ? shellCommand(...manifest.command) : (manifest?.run?.entry ?? manifest?.run?.flow),
     kwargs: fields.data(manifest?.run?.kwargs),
     warnings,
+    refreshed: readLastRefresh(deck, projectOfDeck(deck, manifest, cwd)).map(({ hash: _, problem, ...finding }) => ({
+      ...finding,
+      problem: problem && inProject(problem),
+    })),
   };
 }
 
@@ -111,6 +117,7 @@ export function tapeRow(deck: Deck, id: string): TapeRow {
     costUsd: tapeUsage(tape)?.costUsd,
     durationMs: durationOf(tape),
     recordedAt: tape.recordedAt,
+    blindSpots: tape.blindSpots?.length,
   };
 }
 

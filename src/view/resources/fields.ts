@@ -84,3 +84,12 @@ export function inOneLine(value: unknown): string {
     .map(([name, field]) => `${name}: ${inOneLine(field)}`)
     .join(", ");
 }
+
+/** A scratch copy or a fork, as `makeTemporaryDirectory` names it, with the folder in it that stands for the project. */
+const COPY_PATH =
+  /(?:file:\/\/)?(?:[A-Z]:)?[\\/](?:[^\s'"`(\\/]+[\\/])*flowtape-(?:scratch|forks)-[0-9a-f]{6}-\d+-[0-9a-f]+[\\/](?:[^\n'"`\\/]+[\\/]|([^\s'"`)\\/]+))/g;
+
+/** Gives the paths in a message from the project's top, since the copy in which they lay is gone. */
+export function inProject(message: string): string {
+  return message.includes("flowtape-") ? message.replace(COPY_PATH, (_, alone) => (alone ? "." : "")) : message;
+}

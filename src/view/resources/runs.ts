@@ -1,16 +1,19 @@
 /** A run directory as the page shows it. */
+
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { orNothing } from "../../core/fallible.ts";
 import { isObject } from "../../core/json.ts";
 import { isAlive } from "../../core/process/process-tree.ts";
 import { clip } from "../../core/text.ts";
 import type { RunEvent } from "../../core/types/events.ts";
+import { fileNameOf } from "../../flow/journal/run-directory.ts";
 import { captureOf, type RunInfo, readJournal, readRunInfo } from "../../flow/journal/run-format.ts";
 import { jsonOf } from "../../http/body/body.ts";
 import { familyId, numbered, splitId } from "../../tape/names.ts";
 import { type Catalog, confine } from "../catalog.ts";
 import { isProblem, type RunSummary, type RunTask, type RunView } from "../model.ts";
-import { type Fields, orProblem } from "./fields.ts";
+import { type Fields, inProject, orProblem } from "./fields.ts";
 
 const LONGEST_REMARK = 4000;
 
@@ -45,7 +48,9 @@ export function runView(catalog: Catalog, run: string, fields: Fields): RunView 
   const lastSign = tasks.reduce((last, task) => Math.max(last, task.endedAt ?? task.starts.at(-1) ?? 0), startedAt);
   const deckPath = catalog.deckPathOf(directory);
   const deck = deckPath && catalog.nameOf(deckPath);
-  const warnings = rows.flatMap((row) => (row.event === "warning" ? [clip(row.message, LONGEST_REMARK)] : []));
+  const warnings = rows.flatMap((row) =>
+    row.event === "warning" ? [clip(inProject(row.message), LONGEST_REMARK)] : [],
+  );
   if (unreadable > 0 && state !== "running") warnings.push(`Rows of the journal that cannot be read: ${unreadable}`);
   return {
     ...{ run, state, startedAt, warnings, tasks },
@@ -54,22 +59,52 @@ export function runView(catalog: Catalog, run: string, fields: Fields): RunView 
     deck: deck !== undefined && catalog.decks.has(deck) ? deck : undefined,
     commit: info.commit?.slice(0, 12),
     costUsd: info.costUsd ?? rows.findLast((row) => row.event === "cost")?.costUsd,
+    answers: info.answers,
+    forks: [...new Set(tasks.flatMap(({ fork }) => fork ?? []))].map((name) => ({
+      name,
+      files: forkFiles(directory, name, fields),
+    })),
     haltedAt: info.haltedAt,
-    error: fields.optional(info.error),
+    error: fields.optional(info.error && inProject(info.error)),
     value: fields.value(info.value ?? undefined),
   };
 }
 
+function forkFiles(directory: string, fork: string, fields: Fields): RunView["forks"][number]["files"] {
+  const name = `forks/${fileNameOf(fork)}.diff`;
+  confine(directory, name);
+  const diff = orNothing(() => readFileSync(join(directory, name), "utf8")) ?? "";
+  return diff
+    .split(/^diff --git /m)
+    .slice(1)
+    .map((file) => {
+      const [names = "", ...rest] = file.split("\n");
+      const hunks = file.search(/^@@ /m);
+      // A file with no hunks is binary, empty, or only has another mode.
+      const patch = hunks < 0 ? ` ${rest[0]}` : file.slice(hunks);
+      return { path: /^"?a\/(.*?)"? "?b\//.exec(names)?.[1] ?? names, patch: fields.text(patch) };
+    });
+}
+
 /** A run's tasks in the order in which they began, unfinished ones included. A nested task follows its caller. */
 function tasksOf(rows: RunEvent[], captured: Set<string>): RunTask[] {
-  const tasks = new Map<string, RunTask>();
-  const remark = (text: string | null | undefined) => (text ? clip(text, LONGEST_REMARK) : undefined);
+  const tasks: RunTask[] = [];
+  const unfinished = new Map<string, RunTask[]>();
+  const remark = (text: string | null | undefined) => (text ? clip(inProject(text), LONGEST_REMARK) : undefined);
   for (const row of rows) {
     if (row.event !== "attempt" && row.event !== "task") continue;
-    const { key, kind, parent, source, startedAt } = row;
+    const { key, kind, parent, fork, source, startedAt } = row;
+    // Keys are unique only among the tasks of one attempt, so a nested task's may come again.
     const identity = JSON.stringify([parent, kind, key]);
-    const task = tasks.get(identity) ?? { key, kind, parent, source, startedAt, starts: [], history: [] };
-    tasks.set(identity, task);
+    const open = unfinished.get(identity) ?? [];
+    const isAnother = row.event === "attempt" && row.attempt === 1 && parent !== undefined;
+    let task = isAnother ? undefined : open.find((each) => each.startedAt >= startedAt || row.event === "attempt");
+    if (!task) {
+      task = { key, kind, parent, fork, source, startedAt, call: 1, starts: [], history: [] };
+      tasks.push(task);
+      open.push(task);
+    }
+    unfinished.set(identity, row.event === "task" ? open.filter((each) => each !== task) : open);
     if (row.event === "attempt") {
       task.starts.push(startedAt);
       continue;
@@ -78,33 +113,50 @@ function tasksOf(rows: RunEvent[], captured: Set<string>): RunTask[] {
     const ownId = row.tapeId ?? numbered(familyId({ kind, key: family }), call);
     Object.assign(task, {
       source,
+      fork,
       stop: row.stop,
       reason: remark(row.reason),
       stale: row.stale,
       borrowed: row.borrowed,
       endedAt: row.endedAt,
       history: row.history.map(({ process: _, ...attempt }) => ({ ...attempt, reason: remark(attempt.reason) })),
-      id: row.tapeId,
+      id: parent === undefined ? row.tapeId : undefined,
       captureId: source === "live" && parent === undefined && captured.has(ownId) ? ownId : undefined,
     });
   }
-  return underParents([...tasks.values()].sort((a, b) => a.startedAt - b.startedAt));
+  return underCallers(tasks.sort((a, b) => a.startedAt - b.startedAt));
 }
 
-function underParents(tasks: RunTask[]): RunTask[] {
-  const children = new Map<string | undefined, RunTask[]>();
-  for (const task of tasks) {
-    if (!children.has(task.parent)) children.set(task.parent, []);
-    children.get(task.parent)?.push(task);
-  }
-  const placed = new Set<RunTask>();
-  const place = (task: RunTask) => {
-    if (placed.has(task)) return;
-    placed.add(task);
-    children.get(task.key)?.forEach(place);
+function underCallers(tasks: RunTask[]): RunTask[] {
+  const byKey = groupedBy(tasks, ({ key }) => key);
+  const callerOf = (task: RunTask) => {
+    const named = task.parent === undefined ? [] : (byKey.get(task.parent) ?? []).filter((other) => other !== task);
+    const wasRunning = ({ startedAt, endedAt = Number.POSITIVE_INFINITY }: RunTask) =>
+      startedAt <= task.startedAt && task.startedAt <= endedAt;
+    return named.findLast(wasRunning) ?? named[0];
   };
-  for (const task of [...(children.get(undefined) ?? []), ...tasks]) place(task);
+  const called = groupedBy(tasks, callerOf);
+  const placed = new Set<RunTask>();
+  const calls = new Map<string, number>();
+  const place = (task: RunTask, caller?: number) => {
+    if (placed.has(task)) return;
+    const name = JSON.stringify([task.kind, task.key]);
+    calls.set(name, (calls.get(name) ?? 0) + 1);
+    const at = placed.add(Object.assign(task, { caller, call: calls.get(name) })).size - 1;
+    for (const inner of called.get(task) ?? []) place(inner, at);
+  };
+  for (const task of [...(called.get(undefined) ?? []), ...tasks]) place(task);
   return [...placed];
+}
+
+function groupedBy<Key>(tasks: RunTask[], keyOf: (task: RunTask) => Key): Map<Key, RunTask[]> {
+  const groups = new Map<Key, RunTask[]>();
+  for (const task of tasks) {
+    const key = keyOf(task);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key)?.push(task);
+  }
+  return groups;
 }
 
 /** What each task of a run returned, by key. */

@@ -1,7 +1,7 @@
 import type { SuiteReport } from "../../cases/report/report.ts";
 import type { Catalog } from "../catalog.ts";
 import type { SuiteView } from "../model.ts";
-import type { Fields } from "./fields.ts";
+import { type Fields, inProject } from "./fields.ts";
 
 export function suiteView(report: SuiteReport, catalog: Catalog, fields: Fields): SuiteView {
   const { guard, stress, unreached, interrupted } = report;
@@ -25,8 +25,8 @@ export function suiteView(report: SuiteReport, catalog: Catalog, fields: Fields)
         name: each.name,
         place: `${each.file}:${each.line}`,
         status: each.status,
-        failures: each.failures.map((failure) => fields.text(failure)),
-        remarks: [each.skipReason ?? [], each.advice, each.warnings].flat(),
+        failures: each.failures.map((failure) => fields.text(inProject(failure))),
+        remarks: [each.skipReason ?? [], each.advice, each.warnings].flat().map(inProject),
         ran: each.ran ?? undefined,
         durationMs: each.isolation?.runMs,
         run: catalog.runs.has(run) ? run : undefined,

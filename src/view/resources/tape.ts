@@ -4,6 +4,7 @@ import { type JsonObject, mapStrings } from "../../core/json.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { instructionsOf, tapeUsage } from "../../tape/contents.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
+import { dependenciesOf, gitLines } from "../../upkeep/read/details.ts";
 import { asYaml } from "../../upkeep/read/value-text.ts";
 import type { AttemptView, TapeView } from "../model.ts";
 import { exchangeViews, transcriptSteps } from "./conversation.ts";
@@ -11,7 +12,7 @@ import { type Fields, orProblem } from "./fields.ts";
 import { fileView } from "./files.ts";
 
 /** A tape's inputs, with each file's hash shortened for display. */
-export function inputsOf({ inputs }: Tape): JsonObject {
+function inputsOf({ inputs }: Tape): JsonObject {
   return inputs.files
     ? { ...inputs, files: mapStrings(inputs.files, (text, path) => (path === undefined ? text : text.slice(0, 12))) }
     : inputs;
@@ -24,6 +25,7 @@ export function durationOf(tape: Tape): number | undefined {
 
 export function tapeView(tape: Tape, blobs: BlobSource, fields: Fields): TapeView {
   const { instructions: _, ...definition } = tape.definition;
+  const { observed } = tape;
   return {
     key: tape.key,
     type: tape.type,
@@ -35,6 +37,8 @@ export function tapeView(tape: Tape, blobs: BlobSource, fields: Fields): TapeVie
     params: fields.data(tape.params.params),
     inputs: fields.data(inputsOf(tape)),
     definition: fields.data(definition),
+    dependencies: observed && orProblem(() => dependenciesOf(observed, blobs)),
+    blindSpots: tape.blindSpots ?? [],
     sources: Object.entries(tape.sourceText ?? {}).map(([name, lines]) => ({
       name,
       text: fields.text(lines.join("\n")),
@@ -59,6 +63,7 @@ function attemptView(attempt: Attempt, blobs: BlobSource, fields: Fields): Attem
     output: fields.value(attempt.output),
     message: isTold || !message ? undefined : fields.text(message),
     files: (attempt.files ?? []).map((change) => fileView(change, blobs, fields)),
+    git: gitLines(attempt.git),
     logs: [...logs].map(([name, rows]) => ({ name, text: fields.text(asYaml(rows)) })),
     saves: (attempt.saves ?? []).map(({ name, value }) => ({ name, text: fields.text(asYaml(value ?? null)) })),
     transcript: steps,
@@ -67,11 +72,21 @@ function attemptView(attempt: Attempt, blobs: BlobSource, fields: Fields): Attem
   };
 }
 
-function lineageOf({ scope, fingerprint, imported, lineage, accepted = [] }: Tape): TapeView["lineage"] {
+function lineageOf({
+  scope,
+  fork,
+  attempts,
+  fingerprint,
+  imported,
+  lineage,
+  accepted = [],
+}: Tape): TapeView["lineage"] {
   const short = (hash: string | null | undefined) => hash?.slice(0, 12);
   const day = (date: string) => date.slice(0, 10);
   const facts: [string, string | undefined][] = [
     ["Test", scope],
+    ["Fork", fork],
+    ["Agent version", attempts.at(-1)?.agentVersion],
     ["Fingerprint", short(fingerprint)],
     ["Imported", imported && `from ${imported.run}, on ${day(imported.date)}`],
     ["Run", lineage && `${lineage.run}, on ${day(lineage.date)}`],

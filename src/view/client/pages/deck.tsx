@@ -59,6 +59,7 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
   }, [rows, filter, status, health]);
   if (!view || isProblem(view)) return <Waiting for={view} />;
 
+  const refreshed = new Map(view.refreshed.map(({ id, outcome }) => [id, outcome]));
   const narrow = (q: string, status?: string) => replaceRoute(link("deck", { deck, q: q || undefined, status }));
   const { against } = site.index;
   const actions = (
@@ -104,6 +105,7 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
             type="search"
             aria-label="Filter tapes"
             placeholder="Filter"
+            autocomplete="off"
             value={filter}
             onInput={(event) => narrow(event.currentTarget.value, status)}
           />
@@ -131,6 +133,10 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
                   <span class="strong clipped">{row.key}</span>
                   {row.stop && row.stop !== "completed" && <Badge word={row.stop} />}
                   {(row.attempts ?? 1) > 1 && <Badge word="retry">{row.attempts} attempts</Badge>}
+                  {refreshed.has(row.id) && (
+                    <Badge word={refreshed.get(row.id) as string}>refresh: {refreshed.get(row.id)}</Badge>
+                  )}
+                  {row.blindSpots && <Badge word="blind">{counted(row.blindSpots, "blind spot")}</Badge>}
                 </span>
                 <span class="dim clipped wide">{[row.scope, row.gist].filter(Boolean).join(": ")}</span>
                 <span class="figure dim wide">{formatTime(row.durationMs)}</span>

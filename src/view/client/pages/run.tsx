@@ -1,12 +1,12 @@
 import { formatCost } from "../../../core/text.ts";
 import { address } from "../../address.ts";
-import { isProblem, type RunTask, type RunView } from "../../model.ts";
+import { isProblem, type RunTask, type RunView, type TapeView } from "../../model.ts";
 import { useData, usePolling } from "../data.ts";
-import { formatCount, formatDate, formatTime } from "../format.ts";
-import { Badge, Facts, Heading, Note, Section, Some, Waiting } from "../parts/basics.tsx";
-import { Attempt, Recording, TapeFacts } from "../parts/recording.tsx";
+import { counted, formatAnswers, formatCount, formatDate, formatTime } from "../format.ts";
+import { Badge, Facts, Fold, Heading, Note, Section, Some, Waiting } from "../parts/basics.tsx";
+import { Attempt, File, Recording, TapeFacts } from "../parts/recording.tsx";
 import { Code, Prose } from "../parts/text.tsx";
-import { Marks, sourceName, Timeline } from "../parts/timeline.tsx";
+import { Marks, sourceName, Timeline, taskLink } from "../parts/timeline.tsx";
 import { link } from "../route.ts";
 import { useSite } from "../site.ts";
 import { Neighbours } from "./tape.tsx";
@@ -44,6 +44,7 @@ export function RunPage({ run }: { run: string }) {
           ["Took", formatTime(state === "killed" ? undefined : view.endedAt - view.startedAt)],
           ["Tasks", formatCount(view.tasks.length)],
           ["Spent", view.mode === "replay" || view.mode === "stub" ? "nothing" : formatCost(view.costUsd)],
+          ["Answers", view.answers && formatAnswers(view.answers)],
           ["Deck", deck && <a href={link("deck", { deck })}>{deck}</a>],
           ["Commit", view.commit],
         ]}
@@ -57,6 +58,19 @@ export function RunPage({ run }: { run: string }) {
       <Section title="Timeline">
         <Timeline view={view} />
       </Section>
+      {view.forks.some(({ files }) => files.length > 0) && (
+        <Section title="What each fork changed">
+          <Some of={view.forks} first={20}>
+            {({ name, files }) => (
+              <Fold key={name} summary={`${name}: ${counted(files.length, "file")}`}>
+                <Some of={files} first={20}>
+                  {(file) => <File key={file.path} file={file} />}
+                </Some>
+              </Fold>
+            )}
+          </Some>
+        </Section>
+      )}
       {view.warnings.length > 0 && (
         <Section title="Warnings">
           <Some of={view.warnings} first={5}>
@@ -73,37 +87,55 @@ export function RunPage({ run }: { run: string }) {
   );
 }
 
-const NO_CONTENT = { files: [], logs: [], saves: [], transcript: [], exchanges: [], tasks: [] };
+const NO_CONTENT = { files: [], git: [], logs: [], saves: [], transcript: [], exchanges: [], tasks: [] };
 
 /** What the run's journal knows of a task for which there is no tape to show. */
-function Journalled({ view: { run }, task }: { view: RunView; task: RunTask }) {
+function Journalled({ view: { run, state, endedAt }, task }: { view: RunView; task: RunTask }) {
   const { key, history, parent } = task;
   const loaded = useData("output", task.stop !== undefined && parent === undefined && { run, key });
   const text = loaded && !isProblem(loaded) ? loaded.output : undefined;
   return (
     <>
+      {task.stop === undefined && (
+        <Note tone={state === "running" ? "info" : "warn"}>
+          {state === "running"
+            ? `Attempt ${task.starts.length} has been running for ${formatTime(endedAt - (task.starts.at(-1) ?? endedAt))}. What it did appears here when the task ends.`
+            : `The run ended during attempt ${task.starts.length}, so the run directory holds no tape of it.`}
+        </Note>
+      )}
       {history.length === 0 && task.reason && <Note tone="bad">{task.reason}</Note>}
       {history.map((attempt, at) => {
         const output = text !== undefined && at === history.length - 1 ? { text, isData: true } : undefined;
         return <Attempt key={at} number={at + 1} attempt={{ ...attempt, ...NO_CONTENT, output }} />;
       })}
-      {parent !== undefined && (
-        <Note tone="plain">
-          It was called inside <a href={link("task", { run, key: parent })}>{parent}</a>.
-        </Note>
-      )}
     </>
   );
 }
 
+/** Finds a task's recording inside the tape of the outermost task around it. */
+function tapeOf(task: RunTask, tasks: RunTask[], outermost: TapeView): TapeView | undefined {
+  const caller = tasks[task.caller ?? -1];
+  if (!caller) return outermost;
+  const calls = tasks.filter((other) => other.caller === task.caller && other.key === task.key);
+  const taped = tapeOf(caller, tasks, outermost)?.attempts.flatMap((attempt) => attempt.tasks) ?? [];
+  const namesakes = taped.filter(({ key }) => key === task.key);
+  // If a call is not on the tape, the positions do not tell which recording is whose.
+  return namesakes.length === calls.length ? namesakes[calls.indexOf(task)] : undefined;
+}
+
 function Task({ view, task }: { view: RunView; task: RunTask }) {
-  const { run, deck } = view;
-  const isPlayed = task.source === "played" && deck !== undefined && task.id !== undefined;
-  const captured = useData("capture", task.captureId !== undefined && { run, id: task.captureId });
-  const played = useData("tape", isPlayed && { deck, id: task.id });
-  const tape = captured ?? played;
-  if (!isPlayed && task.captureId === undefined) return <Journalled view={view} task={task} />;
-  if (!tape || isProblem(tape)) return <Waiting for={tape} />;
+  const { run, deck, tasks } = view;
+  let outermost = task;
+  while (outermost.caller !== undefined) outermost = tasks[outermost.caller] as RunTask;
+  const { source, id, captureId } = outermost;
+  const isPlayed = source === "played" && deck !== undefined && id !== undefined;
+  const captured = useData("capture", captureId !== undefined && { run, id: captureId });
+  const played = useData("tape", isPlayed && { deck, id });
+  const loaded = captured ?? played;
+  if (!isPlayed && captureId === undefined) return <Journalled view={view} task={task} />;
+  if (!loaded || isProblem(loaded)) return <Waiting for={loaded} />;
+  const tape = tapeOf(task, tasks, loaded);
+  if (!tape) return <Journalled view={view} task={task} />;
   // The task can end differently from its tape: the tape was refused, or today's checks rejected its output.
   const endedOtherwise = task.stop !== tape.attempts.at(-1)?.stop;
   return (
@@ -118,13 +150,16 @@ function Task({ view, task }: { view: RunView; task: RunTask }) {
   );
 }
 
-export function TaskPage({ run, taskKey, kind }: { run: string; taskKey: string; kind?: string }) {
+export function TaskPage({ run, taskKey, kind, call }: { run: string; taskKey: string; kind?: string; call: number }) {
   const view = useRun(run);
   if (!view || isProblem(view)) return <Waiting for={view} />;
-  const at = view.tasks.findIndex((task) => task.key === taskKey && (kind ?? task.kind) === task.kind);
+  const at = view.tasks.findIndex(
+    (task) => task.key === taskKey && (kind ?? task.kind) === task.kind && task.call === call,
+  );
   const task = view.tasks[at];
   if (!task) return <Note tone="warn">This run has no such task.</Note>;
-  const linkTo = (other?: RunTask) => other && link("task", { run, key: other.key, kind: other.kind });
+  const caller = view.tasks[task.caller ?? -1];
+  const linkTo = (other?: RunTask) => other && taskLink(run, other);
   const actions = (
     <>
       {view.deck !== undefined && task.id !== undefined && (
@@ -145,6 +180,11 @@ export function TaskPage({ run, taskKey, kind }: { run: string; taskKey: string;
         <Badge word={sourceName(task)} />
         <Marks task={task} isRunning={view.state === "running"} />
       </Heading>
+      {caller && (
+        <Note tone="plain">
+          It was called inside <a href={taskLink(run, caller)}>{caller.key}</a>.
+        </Note>
+      )}
       <Task view={view} task={task} />
     </>
   );

@@ -3,7 +3,7 @@ import { isProblem } from "../../model.ts";
 import { useData } from "../data.ts";
 import { placeOf } from "../find.ts";
 import { Badge, Heading, Note, Waiting } from "../parts/basics.tsx";
-import { Trouble } from "../parts/freshness.tsx";
+import { Refresh, Trouble } from "../parts/freshness.tsx";
 import { Target } from "../parts/place.tsx";
 import { Recording, TapeFacts } from "../parts/recording.tsx";
 import { link } from "../route.ts";
@@ -69,6 +69,7 @@ export function TapePage({ deck, id, search }: { deck: string; id: string; searc
       {freshness && freshness.status !== "fresh" && (
         <Trouble tape={isProblem(loaded) ? { ...freshness, note: undefined } : freshness} />
       )}
+      {view.refreshed.map((found) => found.id === id && <Refresh key={id} found={found} />)}
       {freshness?.follows !== undefined && (
         <Note tone="plain">It ran after {freshness.follows}, so it may go stale once that task is recorded again.</Note>
       )}

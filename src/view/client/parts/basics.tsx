@@ -8,11 +8,22 @@ export type Tone = "good" | "warn" | "bad" | "info" | "other" | "plain";
 type Parent = { children?: ComponentChildren };
 
 const TONES: Record<Exclude<Tone, "plain">, string[]> = {
-  good: ["fresh", "completed", "ok", "pass", "created", "added"],
-  warn: ["changed", "stale", "expired", "missing", "partial", "halted", "modified", "borrowed", "rate_limited"],
+  good: ["fresh", "completed", "ok", "pass", "created", "added", "updated"],
+  warn: [
+    "changed",
+    "stale",
+    "expired",
+    "missing",
+    "partial",
+    "halted",
+    "modified",
+    "borrowed",
+    "rate_limited",
+    "unprovable",
+  ],
   bad: [
     ...["corrupt", "unplayable", "error", "timeout", "invalid_input", "invalid_output"],
-    ...["failed", "fail", "killed", "deleted", "removed"],
+    ...["failed", "fail", "killed", "deleted", "removed", "diverged"],
   ],
   info: ["running", "replay"],
   other: ["live", "executed"],

@@ -15,6 +15,7 @@ const SPEAKERS: Record<Step["type"], string> = {
   tool: "Tool",
   history: "History",
 };
+const PEERS = { ...SPEAKERS, prompt: "Client", message: "Server", tool: "Request" };
 const LONG_PROMPT = 700;
 
 function Picture({ url }: { url: Field }) {
@@ -56,14 +57,20 @@ function Said({ step, open }: { step: Step; open: boolean }) {
   );
 }
 
-function Line({ step, name, exchanges }: { step: Step; name: string; exchanges: ExchangeView[] }) {
+interface Setting {
+  /** Those in which the steps of a repeated history are found. */
+  exchanges?: ExchangeView[];
+  speakers?: typeof SPEAKERS;
+}
+
+function Line({ step, name, exchanges = [], speakers = SPEAKERS }: { step: Step; name: string } & Setting) {
   const { type, label, isData, repeats } = step;
   const isTarget = useLeadsTo(name);
   const earlier = repeats?.flatMap(([exchange, at]) => exchanges[exchange]?.steps[at] ?? []);
   return (
     <Place name={name}>
       <div class={`step ${type}`}>
-        <span class="speaker">{(type === "prompt" && !isData && label) || SPEAKERS[type]}</span>
+        <span class="speaker">{(type === "prompt" && !isData && label) || speakers[type]}</span>
         {earlier ? (
           <Fold
             summary={<span class="dim">{counted(earlier.length, "earlier part")}, sent again</span>}
@@ -79,12 +86,11 @@ function Line({ step, name, exchanges }: { step: Step; name: string; exchanges: 
   );
 }
 
-/** `exchanges` are those in which the steps of a repeated history are found. */
-export function Conversation({ steps, exchanges = [] }: { steps: Step[]; exchanges?: ExchangeView[] }) {
+export function Conversation({ steps, ...setting }: { steps: Step[] } & Setting) {
   return (
     <div class="conversation">
       <Some of={steps} first={200} places="step">
-        {(step, at) => <Line key={at} step={step} name={`step-${at + 1}`} exchanges={exchanges} />}
+        {(step, at) => <Line key={at} step={step} name={`step-${at + 1}`} {...setting} />}
       </Some>
     </div>
   );
@@ -97,22 +103,23 @@ function Body({ address }: { address: string }) {
 
 export function Exchange({ exchanges, at, open }: { exchanges: ExchangeView[]; at: number; open: boolean }) {
   const exchange = exchanges[at] as ExchangeView;
-  const { method, url, status, streamed, summary, trouble, usage, stop, steps, bodies, turn, isMcp } = exchange;
+  const { method, url, status, streamed, summary, trouble, usage, stop, steps, bodies, turn, protocol } = exchange;
+  const carrier = protocol === "mcp" ? "MCP" : protocol === "websocket" ? "WebSocket" : undefined;
   const isGood = status !== undefined && status < 400 && !trouble;
   const head = (
     <>
       {turn !== undefined && <span class="strong turn">Turn {turn}</span>}
-      {isMcp && <Badge word="MCP" />}
-      {!(isMcp && isGood) && <Badge word={isGood ? "ok" : "failed"}>{status ?? "no answer"}</Badge>}
-      <span class="mono clipped">{isMcp ? url : `${method} ${url}`}</span>
+      {carrier && <Badge word={carrier} />}
+      {!(carrier && isGood) && <Badge word={isGood ? "ok" : "failed"}>{status ?? "no answer"}</Badge>}
+      <span class="mono clipped">{carrier ? url : `${method} ${url}`}</span>
       <span class="dim clipped grow wide">{summary}</span>
-      {streamed && !isMcp && <Badge word="streamed" />}
+      {streamed && !carrier && <Badge word="streamed" />}
     </>
   );
   const figures = [usage && `Tokens: ${formatTokens(usage)}`, stop && `Stop reason: ${stop}`].filter(Boolean);
   return (
     <Fold summary={head} open={open} place={`exchange-${at + 1}`}>
-      {steps.length > 0 && <Conversation steps={steps} exchanges={exchanges} />}
+      {steps.length > 0 && <Conversation steps={steps} exchanges={exchanges} speakers={carrier ? PEERS : SPEAKERS} />}
       {trouble && <Note tone="bad">{trouble}</Note>}
       {figures.length > 0 && <p class="dim small">{figures.join(" · ")}</p>}
       <div class="bodies">

@@ -1,8 +1,8 @@
 import { formatCost } from "../../../core/text.ts";
 import type { Status } from "../../../upkeep/survey/statuses.ts";
-import type { TapeFreshness } from "../../model.ts";
+import type { Refreshed, TapeFreshness } from "../../model.ts";
 import { isExported } from "../data.ts";
-import { formatCount } from "../format.ts";
+import { formatAge, formatCount } from "../format.ts";
 import { link } from "../route.ts";
 import { type DeckHealth, useSite } from "../site.ts";
 import { Badge, Command, Note, Some, toneOf } from "./basics.tsx";
@@ -44,6 +44,29 @@ export function Trouble({ tape, deck, costUsd }: { tape: TapeFreshness; deck?: s
         )}
       </Some>
       {note && <pre class="cause">{note}</pre>}
+      {command && <Command text={command} />}
+    </article>
+  );
+}
+
+const OUTCOMES: Record<Refreshed["outcome"], string> = {
+  same: "Run against its recorded answers, the task did the same.",
+  updated: "The task needed no new answer, and the tape took its new results:",
+  diverged: "The task sent a request that has no recorded answer.",
+  failed: "Run against its recorded answers, the task failed.",
+  unprovable: "The task cannot be proved against this tape.",
+};
+
+/** What `flowtape refresh` last found of a tape. */
+export function Refresh({ found: { outcome, at, updated, problem, command } }: { found: Refreshed }) {
+  return (
+    <article class="card" aria-label={`refresh: ${outcome}`}>
+      <header>
+        <Badge word={outcome}>refresh: {outcome}</Badge>
+        <span class="dim grow">{`${OUTCOMES[outcome]} ${updated?.join(", ") ?? ""}`}</span>
+        <span class="dim">{formatAge(at)}</span>
+      </header>
+      {problem && <pre class="cause">{problem}</pre>}
       {command && <Command text={command} />}
     </article>
   );

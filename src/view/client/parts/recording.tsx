@@ -12,12 +12,12 @@ export function routeName({ agent, model }: { agent?: string; model?: string }):
   return [agent, model].filter(Boolean).join(" · ");
 }
 
-export function File({ file: { path, change, patch, note }, isSplit }: { file: FileView; isSplit?: boolean }) {
+export function File({ file: { path, change, patch, note }, isSplit }: { file: Partial<FileView>; isSplit?: boolean }) {
   return (
-    <figure class="framed" aria-label={`${path}: ${change}`}>
+    <figure class="framed" aria-label={change ? `${path}: ${change}` : path}>
       <figcaption>
         <span class="mono strong">{path}</span>
-        {!isSplit && <Badge word={change} />}
+        {!isSplit && change && <Badge word={change} />}
         <span class="dim">{note}</span>
       </figcaption>
       {patch !== undefined && <Patch patch={patch} isSplit={isSplit} />}
@@ -89,6 +89,11 @@ export function Attempt({ attempt, number }: { attempt: AttemptView; number: num
           </Some>
         </Section>
       )}
+      {attempt.git.length > 0 && (
+        <Section title="Git" level={3}>
+          <Code text={attempt.git.join("\n")} />
+        </Section>
+      )}
       <Data title="Logged" items={attempt.logs} />
       <Data title="Saved" items={attempt.saves} />
       {(isProblem(transcript) || transcript.length > 0) && (
@@ -143,6 +148,33 @@ export function TapeFacts({ tape }: { tape: TapeView }) {
   );
 }
 
+function Dependencies({ tape: { dependencies, blindSpots, type } }: { tape: TapeView }) {
+  if (type === "traffic") return null;
+  return (
+    <Place name="dependencies">
+      <Section title="Depends on">
+        {isProblem(dependencies) ? (
+          <Note tone="bad">{dependencies.problem}</Note>
+        ) : dependencies?.length ? (
+          <Code text={dependencies.join("\n")} />
+        ) : (
+          <p class="dim small">
+            {dependencies ? "It was seen to use nothing" : "It holds no observations, and is compared by nothing"} but
+            its definition, params and inputs.
+          </p>
+        )}
+        {blindSpots.length > 0 && (
+          <Note tone="warn">
+            <b>Blind spots.</b> flowtape could not see what these used, so only flowtape refresh --all can tell that the
+            tape still holds:
+            {blindSpots.map((spot) => `\n• ${spot}`)}
+          </Note>
+        )}
+      </Section>
+    </Place>
+  );
+}
+
 export function Recording({ tape }: { tape: TapeView }) {
   const asked = { Instructions: tape.instructions, Params: tape.params, Inputs: tape.inputs };
   return (
@@ -160,6 +192,7 @@ export function Recording({ tape }: { tape: TapeView }) {
           <Attempt attempt={attempt} number={at + 1} />
         </Place>
       ))}
+      <Dependencies tape={tape} />
       <Section title="Lineage">
         <Facts facts={tape.lineage} layout="list" />
         {tape.definition !== undefined && (

@@ -1,6 +1,7 @@
+import { formatCost } from "../../../core/text.ts";
 import { isOk } from "../../../core/types/task-result.ts";
 import type { RunTask, RunView } from "../../model.ts";
-import { counted, formatTime } from "../format.ts";
+import { counted, formatAnswers, formatTime, total } from "../format.ts";
 import { link } from "../route.ts";
 import { Badge, toneOf } from "./basics.tsx";
 import { Rows } from "./rows.tsx";
@@ -9,11 +10,40 @@ export function sourceName({ source }: RunTask): string {
   return source === "played" ? "replay" : source;
 }
 
+export function taskLink(run: string, { key, kind, call }: RunTask): string {
+  return link("task", { run, key, kind, call: call > 1 ? String(call) : undefined });
+}
+
+/** A fork's tasks are listed together, from where its first one began, so that each fork is a lane. */
+function inLanes(tasks: RunTask[]): RunTask[] {
+  const laneOf = (task: RunTask): string | RunTask =>
+    task.caller === undefined ? (task.fork ?? task) : laneOf(tasks[task.caller] as RunTask);
+  const lanes = new Map<string | RunTask, RunTask[]>();
+  for (const task of tasks) {
+    const lane = laneOf(task);
+    if (!lanes.has(lane)) lanes.set(lane, []);
+    lanes.get(lane)?.push(task);
+  }
+  return [...lanes.values()].flat();
+}
+
+const LANE_TONES = ["info", "good", "warn", "other"];
+
+/** What a task's answers cost when they were given. It is in brackets where this run did not pay all of that. */
+function costOf({ history, source }: RunTask): string {
+  const cost = total(history.map(({ usage }) => usage?.costUsd));
+  const isPaid = source === "live" && !history.some(({ answers }) => answers?.reused);
+  return cost === undefined || isPaid ? formatCost(cost) : `(${formatCost(cost)})`;
+}
+
 /** Badges for anything unusual about a task, such as retries, corrections or failover. */
 export function Marks({ task, isRunning }: { task: RunTask; isRunning: boolean }) {
   const { stop, history, starts } = task;
   const attempts = Math.max(history.length, starts.length);
   const corrections = history.flatMap((attempt) => attempt.corrections ?? []).length;
+  const [reused = 0, paid = 0] = (["reused", "paid"] as const).map((kind) =>
+    total(history.map(({ answers }) => answers?.[kind])),
+  );
   return (
     <>
       {stop !== "completed" && <Badge word={stop ?? (isRunning ? "running" : "unfinished")} />}
@@ -22,6 +52,7 @@ export function Marks({ task, isRunning }: { task: RunTask; isRunning: boolean }
       {attempts > 1 && <Badge word="retry">{attempts === 2 ? "1 retry" : `${attempts - 1} retries`}</Badge>}
       {corrections > 0 && <Badge word="correction">{counted(corrections, "correction")}</Badge>}
       {history.some((attempt) => attempt.hops?.length) && <Badge word="failover" />}
+      {reused > 0 && <Badge word="reused">{formatAnswers({ reused, paid })}</Badge>}
     </>
   );
 }
@@ -39,6 +70,9 @@ export function Timeline({ view }: { view: RunView }) {
       return <span key={at} class={`bar ${isFailed ? "bad" : toneOf(sourceName(task))}`} style={style} />;
     });
   };
+  const laneTone = ({ fork }: RunTask) =>
+    LANE_TONES[view.forks.findIndex(({ name }) => name === fork) % LANE_TONES.length];
+  const ownKey = ({ key, fork }: RunTask) => (key.startsWith(`${fork}/`) ? key.slice(`${fork}/`.length) : key);
   const head = (
     <>
       <span>Task</span>
@@ -48,27 +82,26 @@ export function Timeline({ view }: { view: RunView }) {
         <span>{formatTime(span)}</span>
       </span>
       <span class="figure wide">Took</span>
+      <span class="figure wide" title="In brackets: the recorded cost, which this run did not pay in full">
+        Cost
+      </span>
     </>
   );
   return (
-    <Rows
-      label="Tasks"
-      layout="timeline"
-      head={head}
-      items={tasks}
-      href={({ key, kind }) => link("task", { run, key, kind })}
-    >
+    <Rows label="Tasks" layout="timeline" head={head} items={inLanes(tasks)} href={(task) => taskLink(run, task)}>
       {(task) => (
         <>
           <span class="titled">
-            <span class="strong clipped">{task.parent === undefined ? task.key : `↳ ${task.key}`}</span>
+            {task.fork !== undefined && <span class={`lane clipped ${laneTone(task)}`}>{task.fork}/</span>}
+            <span class="strong clipped">{task.parent === undefined ? ownKey(task) : `↳ ${ownKey(task)}`}</span>
             <Marks task={task} isRunning={state === "running"} />
           </span>
           <span>
             <Badge word={sourceName(task)} />
           </span>
-          <span class="track">{bars(task)}</span>
+          <span class={task.fork === undefined ? "track" : `track forked ${laneTone(task)}`}>{bars(task)}</span>
           <span class="figure dim wide">{formatTime(task.endedAt && task.endedAt - task.startedAt)}</span>
+          <span class="figure dim wide">{costOf(task)}</span>
         </>
       )}
     </Rows>
