@@ -139,6 +139,17 @@ test("the description that show prints has the text and the calls of a Converse 
   ]);
 });
 
+test("a streamed Converse reply is put together", () => {
+  const events = [
+    ...["We", "t."].map((text) => ({ contentBlockIndex: 0, delta: { text } })),
+    { contentBlockIndex: 1, start: { toolUse: { toolUseId: "a", name: "weather" } } },
+    ...['{"city":', '"Oslo"}'].map((input) => ({ contentBlockIndex: 1, delta: { toolUse: { input } } })),
+    { stopReason: "tool_use" },
+  ];
+  const call = modelCall(`${CONVERSE_URL}-stream`, {}, events);
+  expect([outline(call), viewsOf(call)[0].stop]).toEqual([[["message Wet.", "tool weather Oslo"]], "tool_use"]);
+});
+
 test("an MCP call shows its tool, arguments and result, and what the server said meanwhile", () => {
   const request = {
     jsonrpc: "2.0",

@@ -29,9 +29,7 @@ export interface ExchangeDescription extends ModelReply {
 }
 
 export function describeExchange({ request, response, ended, error }: Exchange): ExchangeDescription {
-  const answer = response?.body ?? NO_BYTES;
-  const aws = awsEventsOf(answer);
-  const { documents, streamed } = documentsOf(aws ? awsEventLines(aws.events) : asBuffer(answer).toString());
+  const { documents, streamed } = replyDocuments(response?.body);
   const reply = assembleReply(documents);
   const parsed = jsonOf(textOf(request.body) ?? "");
   const body = isObject(parsed) ? parsed : {};
@@ -59,6 +57,12 @@ export function describeExchange({ request, response, ended, error }: Exchange):
     ...reply,
     ...(model ? { model } : {}),
   };
+}
+
+/** The JSON documents of a reply, also where they come in AWS's binary frames. */
+export function replyDocuments(body: Uint8Array = NO_BYTES): ReturnType<typeof documentsOf> {
+  const aws = awsEventsOf(body);
+  return documentsOf(aws ? awsEventLines(aws.events) : asBuffer(body).toString());
 }
 
 /** Gemini and Bedrock name the model in the path. */

@@ -258,7 +258,20 @@ function readOther(event: Fields, reply: Assembly): void {
   } else if (whole.done === true && "eval_count" in whole) {
     reply.model ||= text(whole.model);
     reply.note({ inputTokens: whole.prompt_eval_count, outputTokens: whole.eval_count });
-  } else if (("stopReason" in whole && "output" in whole) || "latencyMs" in fields(whole.metrics)) {
+  } else if ("contentBlockIndex" in whole) {
+    const draft = reply.draft();
+    const block = fields(whole.delta ?? whole.start);
+    draft.text += text(block.text);
+    draft.reasoning += text(fields(block.reasoningContent).text);
+    if (!isObject(block.toolUse)) return;
+    const call = draft.call(whole.contentBlockIndex);
+    call.id ||= text(block.toolUse.toolUseId);
+    call.name ||= text(block.toolUse.name);
+    call.source += text(block.toolUse.input);
+  } else if (
+    ("stopReason" in whole && ("output" in whole || reply.drafts.size > 0)) ||
+    "latencyMs" in fields(whole.metrics)
+  ) {
     const draft = reply.draft();
     for (const [position, block] of list(fields(fields(whole.output).message).content).entries()) {
       draft.text += text(block.text);

@@ -4,9 +4,9 @@ import stableStringify from "fast-json-stable-stringify";
 import { isObject, type Json, type JsonObject } from "../../core/json.ts";
 import { formatBytes } from "../../core/text.ts";
 import { asBuffer, jsonOf, textOf } from "../body/body.ts";
-import { documentsOf } from "../body/events.ts";
 import type { Exchange } from "../exchange.ts";
 import { isRpc } from "../mcp/json-rpc.ts";
+import { replyDocuments } from "./describe.ts";
 import { assembleReply } from "./model-reply.ts";
 import { fieldsOf, type Part, partsOf, sentParts, stringOf } from "./parts.ts";
 import { isModelPath, providerUrl } from "./providers.ts";
@@ -32,7 +32,7 @@ export function turnsOf(exchanges: readonly Exchange[]): (Turn | undefined)[] {
   const seen = new Map<string, Entry>();
   return exchanges.map(({ request, response }) => {
     const body = jsonOf(textOf(request.body) ?? "");
-    const { documents } = documentsOf(response ? asBuffer(response.body).toString() : "");
+    const { documents } = replyDocuments(response?.body);
     if (isRpc(body)) return rpcTurn(body as JsonObject, documents);
     const reply = assembleReply(documents);
     const fields = fieldsOf(body);
