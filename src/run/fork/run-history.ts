@@ -45,13 +45,10 @@ export function runHistory(plan: Plan, tapes: readonly Tape[]): WorkspaceHistory
         ignoreFile = { path: undefined };
         ignoreFile.path = orNothing(() => unobserved(() => writeIgnoreFile(history.repository, plan)));
       }
-      const count = Number(env.GIT_CONFIG_COUNT) || 0;
       if (ignoreFile.path === undefined) return {};
-      return {
-        GIT_CONFIG_COUNT: String(count + 1),
-        [`GIT_CONFIG_KEY_${count}`]: "core.excludesFile",
-        [`GIT_CONFIG_VALUE_${count}`]: ignoreFile.path,
-      };
+      // Not GIT_CONFIG_KEY_0 and its fellows: agents keep variables with KEY in their name from their commands.
+      const setting = `'core.excludesFile=${ignoreFile.path.replaceAll("'", "'\\''")}'`;
+      return { GIT_CONFIG_PARAMETERS: `${env.GIT_CONFIG_PARAMETERS ?? ""} ${setting}`.trim() };
     };
   }
   return history;

@@ -40,8 +40,19 @@ function namesAfter(tape: Tape, { what, from, to }: Renaming): Partial<Tape> {
   if (tape.type === "traffic") return { key: to + tape.key.slice(from.length), family: tape.family && to };
   if (what === "name") return { scope: to };
   const number = tape.key.slice(familyOf(tape).key.length);
-  if (what === "kind") return { kind: to, key: (tape.family ?? defaultKey(to, tape.unit)) + number };
-  return { key: to + number, family: to === defaultKey(tape.kind, tape.unit) ? undefined : to };
+  if (what === "kind") {
+    const family = familyUnderKind(tape, to);
+    return { kind: to, key: family + number, family: tape.family && family };
+  }
+  const ending = tape.fork === undefined ? undefined : from.slice(tape.fork.length);
+  const fork = ending !== undefined && to.endsWith(ending) ? to.slice(0, -ending.length) : tape.fork;
+  return { key: to + number, family: to === defaultKey(tape.kind, tape.unit) ? undefined : to, fork };
+}
+
+/** The key that a tape's first call would have if its task had another kind. One that the call chose stays. */
+export function familyUnderKind({ kind: old, unit, family, fork }: Tape, kind: string): string {
+  const usual = (name: string) => (fork === undefined ? "" : `${fork}/`) + defaultKey(name, unit);
+  return family === undefined || family === usual(old) ? usual(kind) : family;
 }
 
 /** A tape that needs proof keeps its old name in its definition, and so is stale until `refresh` has run its task. */

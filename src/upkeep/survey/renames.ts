@@ -1,8 +1,8 @@
 import { sameFingerprint } from "../../fingerprint/compare.ts";
 import { fromParts } from "../../fingerprint/compute.ts";
 import type { Tape } from "../../tape/format.ts";
-import { defaultKey, familyOf, splitId } from "../../tape/names.ts";
-import type { Renaming } from "../change/renamed-tape.ts";
+import { familyOf, splitId } from "../../tape/names.ts";
+import { familyUnderKind, type Renaming } from "../change/renamed-tape.ts";
 import type { Finding, Survey } from "./survey.ts";
 
 /**
@@ -27,7 +27,7 @@ export function likelyRenames({ findings }: Survey): Map<Finding, Renaming> {
       if (!sameFingerprint(fromParts({ definition: { ...definition, kind }, params, inputs }), today)) return [];
       const old = familyOf(tape).key;
       if (tape.kind === kind) return old === family ? [] : [{ what: "key", from: old, to: family }];
-      const fits = !called.has(tape.kind) && (tape.family ?? defaultKey(kind, tape.unit)) === family;
+      const fits = !called.has(tape.kind) && familyUnderKind(tape, kind) === family;
       return fits ? [{ what: "kind", from: tape.kind, to: kind }] : [];
     });
     if (new Set(renamings.map(({ from }) => from)).size === 1) found.set(finding, renamings[0] as Renaming);

@@ -295,6 +295,36 @@ test.for(["SIGINT", "SIGKILL"])("after %s no copy is left, and the repository is
   expect(project.exists("runs/main/forks/one.diff")).toBe(signal === "SIGINT");
 });
 
+test("mv renames a kind in every fork, and a fork by its tasks' keys", async () => {
+  const { project, main, cli, statuses } = forkProject(
+    `await Promise.all(["a", "b"].map((name) => fork(name, () => run("x", "true"))));`,
+  );
+  await main("--record");
+  project.edit("flow.ts", 'task("shell"', 'task("command"').edit("flow.ts", '"b"]', '"c"]');
+  for (const names of ["--kind shell --to command", "--key b/command-x --to c/command-x", ""])
+    expect((await cli(names ? `mv tapes/main ${names}` : "refresh")).code).toBe(0);
+  expect(await statuses()).toEqual({ "a/command-x": "fresh", "c/command-x": "fresh" });
+});
+
+test.for([
+  ["has no commit yet", (project) => project.remove(".git").git("init", "-q", "-b", "main")],
+  [
+    "has a detached HEAD and a shallow history",
+    (project) =>
+      project
+        .commit("More")
+        .write({ ".git/shallow": `${project.git("rev-parse", "HEAD")}\n` })
+        .git("checkout", "-q", "--detach"),
+  ],
+])("a fork commits and merges in a repository that %s", async ([, prepare]) => {
+  const commit = "echo new > b.txt; git add b.txt; git -c user.name=a -c user.email=a@example.invalid commit -qm Fix";
+  const { project, main } = forkProject(
+    `await (await fork("one", () => run("x", "${commit}"))).merge(); return sh("git log -1 --format=%s; git show HEAD:b.txt");`,
+  );
+  prepare(project);
+  for (const flags of ["--record", "--replay --strict --scratch"]) expect((await main(flags)).value).toBe("Fix\nnew");
+});
+
 test("check, a stub run and cases know a fork's tasks", async () => {
   const { project, cli, main } = forkProject(
     `const forks = await Promise.all(["a", "b"].map((name) => fork(name, () => run("x", "exit 1")))); return forks.map(({ value }) => value);`,
