@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { Command } from "commander";
 import { parseSync } from "oxc-parser";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { CLI, REPOSITORY } from "../support/project.ts";
+import { REPOSITORY } from "../support/project.ts";
 
 // Users depend on every line of these snapshots. Add to them with `-u`; a line never changes or goes.
 
@@ -35,14 +35,15 @@ test("the arguments and flags of every command", async () => {
     parse.mockRestore();
   });
   process.argv = ["node", "flowtape", "--help"];
-  await import(CLI);
+  // The source, since the build has a copy of commander of its own.
+  await import("../../cli/main.ts");
   const describe = (command) => [
     `${command.name()} ${command.usage()}`,
     ...command.options.map(({ flags, argChoices = [] }) => `  ${[flags, ...argChoices].join(" ")}`).sort(),
   ];
   const [program] = parse.mock.contexts;
   for (const command of program.commands)
-    (await import(join(dirname(CLI), `commands/${command.name()}.js`))).define(command);
+    (await import(join(REPOSITORY, `cli/commands/${command.name()}.ts`))).define(command);
   const commands = program.commands.toSorted((a, b) => (a.name() < b.name() ? -1 : 1));
   await expect(`${[program, ...commands].flatMap(describe).join("\n")}\n`).toMatchFileSnapshot("flags.txt");
 });
