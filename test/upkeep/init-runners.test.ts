@@ -26,7 +26,7 @@ test.each([
   [
     "jest",
     "jest.config.ts",
-    `export default {« testEnvironment: "flowtape/jest",» preset: "ts-jest" } satisfies Config;`,
+    `export default {« runtime: "flowtape/jest-runtime",» preset: "ts-jest" } satisfies Config;`,
   ],
   ["jest", "jest.config.json", `{«"preset": "flowtape"»}`],
   ["jest", "package.json", `{«\n  "jest": { "preset": "flowtape" },»\n  "devDependencies": { "jest": "1" }\n}\n`],
@@ -58,7 +58,7 @@ test.each([
   ["jest", "jest.config.js", "module.exports = { ...base };"],
   ["jest", "jest.config.js", "const config = {};\nconfig.preset = 'x';\nmodule.exports = config;"],
   ["jest", "jest.config.js", "module.exports = { projects: ['a'] };"],
-  ["jest", "jest.config.js", "module.exports = { preset: 'ts-jest', testEnvironment: 'jsdom' };"],
+  ["jest", "jest.config.js", "module.exports = { preset: 'ts-jest', runtime: './mine.js' };"],
   ["jest", "jest.config.js", "module.exports = {"],
   ["jest", "jest.config.js", Buffer.from("\uFEFFmodule.exports = {};", "utf16le")],
   ["jest", "package.json", '{ "devDependencies": { "jest": "1" }, "scripts": { "test": "jest --config other.js" } }'],
@@ -84,3 +84,15 @@ test("init writes a config for Vitest if there is none, and edits a linked confi
   expect(lstatSync(project.path("jest.config.json")).isSymbolicLink()).toBe(true);
   expect(statSync(project.path("real.json")).mode & 0o777).toBe(0o640);
 });
+
+test.each(['{ "devDependencies": { "jest": "1", } }', "[]"])(
+  "init names a package.json that it cannot read: %s",
+  async (text) => {
+    const project = createProject({ "package.json": text });
+    const before = project.tree();
+    const { stderr, code } = await project.cli("init");
+    expect(stderr).toMatch(/cannot find the test runners in package.json: it (is not valid JSON|holds no JSON object)/);
+    expect(code).toBe(2);
+    expect(project.tree()).toEqual(before);
+  },
+);

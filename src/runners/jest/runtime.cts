@@ -1,3 +1,4 @@
+// `runtime: "flowtape/jest-runtime"`: tapes whichever environment a file has, also one that its docblock names.
 type Attach = typeof import("./attach.ts");
 type JestProject = import("./jest-types.ts").JestProject;
 type JestEnvironment = import("./jest-types.ts").JestEnvironment;

@@ -8,7 +8,7 @@ import { findProgram } from "../../core/process/child-process.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import type { UpkeepOptions } from "../decks.ts";
 import { CONFIG, FLOW, WORKFLOW } from "./templates.ts";
-import { type RunnerSetup, setUpRunners } from "./test-runners.ts";
+import { type RunnerSetup, readManifest, setUpRunners } from "./test-runners.ts";
 
 export interface InitReport {
   ok: true;
@@ -28,6 +28,7 @@ export interface InitReport {
 export function init(directory = ".", options: UpkeepOptions = {}): InitReport {
   const cwd = resolve(options.cwd ?? ".");
   const root = resolve(cwd, directory);
+  const manifest = readManifest(root, cwd);
   const agents = Object.keys(PACKAGES).filter((name) => findProgram(name, root));
   const report: InitReport = { ok: true, created: [], kept: [], runners: [], agents };
   const files: [path: string, content: string][] = [
@@ -45,6 +46,6 @@ export function init(directory = ".", options: UpkeepOptions = {}): InitReport {
     }
     report[exists ? "kept" : "created"].push(shownPath(path, cwd));
   }
-  report.runners = setUpRunners(root, cwd);
+  report.runners = setUpRunners(manifest, root, cwd);
   return report;
 }

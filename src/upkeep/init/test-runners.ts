@@ -1,10 +1,11 @@
 /** Finds a project's test runners, and gives each the line that tapes its tests. */
 import { accessSync, chmodSync, constants, existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { messageOf, UsageError } from "../../core/errors.ts";
 import { orNothing } from "../../core/fallible.ts";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { shownPath } from "../../core/fs/paths.ts";
-import { decodeText } from "../../core/fs/typed-file.ts";
+import { decodeText, parseJson, readTypedFile } from "../../core/fs/typed-file.ts";
 import { isObject } from "../../core/json.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import { ConfigObject, withFirstInYaml, withImport } from "./config-edits.ts";
@@ -34,9 +35,24 @@ const PLUGIN_IMPORT = 'import { flowtape } from "flowtape/vitest";';
 /** The `--test` flag of a command that starts with `node` or `tsx`. */
 const NODE_TEST = /(?<=\b(?:node|tsx) (?:[^&|;]* )?)--test(?= |$)/g;
 
-export function setUpRunners(root: string, cwd: string): RunnerSetup[] {
-  const manifest = orNothing(() => JSON.parse(decodeText(readFileSync(join(root, PACKAGE)))));
-  if (!isObject(manifest)) return [];
+/** The project's package.json, which is empty if there is none. */
+export function readManifest(root: string, cwd: string): Manifest {
+  const path = join(root, PACKAGE);
+  if (lookAt(path) === undefined) return {};
+  const text = readTypedFile(path, "the package's manifest", shownPath(path, cwd));
+  try {
+    const manifest = parseJson(text);
+    if (!isObject(manifest)) throw new Error("it holds no JSON object");
+    return manifest;
+  } catch (error) {
+    throw new UsageError(
+      "unreadable_file",
+      `cannot find the test runners in ${shownPath(path, cwd)}: ${messageOf(error)}\n  mend the file, then run: flowtape init`,
+    );
+  }
+}
+
+export function setUpRunners(manifest: Manifest, root: string, cwd: string): RunnerSetup[] {
   const existing = (stem: string, endings: string[]) =>
     endings.map((ending) => `${stem}.${ending}`).find((name) => existsSync(join(root, name)));
   const uses = (name: string) =>
@@ -73,18 +89,15 @@ function vitest(file = "vitest.config.mjs"): Change {
 function jest(file = PACKAGE): Change {
   const add = (config: ConfigObject | undefined) => {
     // The root's settings do not reach its projects.
-    if (!config || config.has("projects")) return undefined;
-    if (!config.has("preset")) return config.with("preset", '"flowtape"');
-    // A preset may bring an environment, which must not be replaced. Those of ts-jest bring none.
-    const isNode = config.has("testEnvironment")
-      ? /^(jest-environment-)?node$/.test(config.string("testEnvironment") ?? "")
-      : config.string("preset")?.startsWith("ts-jest");
-    return isNode ? config.with("testEnvironment", '"flowtape/jest"') : undefined;
+    if (!config || config.has("projects") || config.has("runtime")) return undefined;
+    return config.has("preset")
+      ? config.with("runtime", '"flowtape/jest-runtime"')
+      : config.with("preset", '"flowtape"');
   };
   return {
     runner: "jest",
     file,
-    line: 'preset: "flowtape", or beside another preset testEnvironment: "flowtape/jest"',
+    line: 'preset: "flowtape", or beside another preset runtime: "flowtape/jest-runtime"',
     present: /preset["']?\s*:\s*["']flowtape["']|flowtape\/jest/,
     edit: (text) => editSettings(file, text, "jest", '{ "preset": "flowtape" }', add),
   };

@@ -46,3 +46,14 @@ test.each([29, 30])("Jest %i: workers, setup files, callbacks, fake timers and e
   expect(replayed.output).toMatch(/fails: no recorded answer.*1 failed, 6 passed/s);
   expect(suite.model.requests).toHaveLength(5);
 });
+
+test.each([29, 30])("Jest %i: beside another preset, a file that names its own environment is taped", async (major) => {
+  const runner = jest(major, "commonjs", { preset: "./other", runtime: "flowtape/jest-runtime" });
+  const suite = await createSuite(runner, {
+    "other/jest-preset.json": {},
+    "a.test.js": `/** @jest-environment node */\n${testFile(runner, `test("a", asks("a"));`)}`,
+  });
+  const { seen } = await suite.pass("record");
+  expect((await suite.pass("replay")).seen).toEqual(seen);
+  expect(suite.model.requests).toHaveLength(1);
+});
