@@ -7,7 +7,8 @@ const NEXT = `
 next:
   flowtape run flow.ts:hello --stub      a dry run on examples, free
   flowtape run flow.ts:hello --record    once, on the real agent; then commit tapes/
-  flowtape run flow.ts:hello --replay    from then on, with no key`;
+  flowtape run flow.ts:hello --replay    from then on, with no key
+the workflow checks flow.ts:hello, so name your own flow in it once you have one`;
 
 const NO_AGENT = `
 no agent was found on PATH, and --record needs one: flowtape docs agents

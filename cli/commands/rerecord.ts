@@ -154,7 +154,9 @@ async function describe({
     ...changes.map(tapeDiffText),
     ...left,
     ...elsewhere,
-    ...answersText(answers),
+    ...(answers.reused === 0 && answers.paid > 0
+      ? [`paid for ${plural(answers.paid, "answer")}`]
+      : answersText(answers)),
     `recorded ${plural(recorded.length, "tape")} again, ${answered.length} with a changed answer; ${plural(launches, "launch", "launches")}, cost ${formatCost(costUsd)}`,
     ...(isUnfinished ? ["the same command pays only for what is left"] : []),
   ].join("\n");

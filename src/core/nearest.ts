@@ -1,3 +1,7 @@
+import { readdirSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { orNothing } from "./fallible.ts";
+import { shownPath } from "./fs/paths.ts";
 import { onDemand } from "./load/on-demand.ts";
 
 const levenshtein = onDemand<typeof import("fastest-levenshtein")>("fastest-levenshtein");
@@ -16,6 +20,14 @@ export function nearest(word: string, candidates: Iterable<string>): string | un
     if (distance < least) [best, least] = [candidate, distance];
   }
   return best;
+}
+
+/** A suffix for an error about a path that does not exist: the entry beside it whose name is one or two slips away. */
+export function suggestPath(path: string, cwd?: string): string {
+  const [name, parent] = [basename(path), dirname(path)];
+  const likely = nearest(name, orNothing(() => readdirSync(parent)) ?? []);
+  const isSlip = likely !== undefined && likely !== name && levenshtein().distance(name, likely) <= 2;
+  return isSlip ? `; did you mean ${shownPath(join(parent, likely), cwd)}?` : "";
 }
 
 /** A suffix for an error about `word`: the likely spelling, or else the choices. */

@@ -1,7 +1,5 @@
-import { fileURLToPath } from "node:url";
 import { FlowtapeError, messageOf, TaskError } from "../core/errors.ts";
-import { shownPath } from "../core/fs/paths.ts";
-import { isLibraryFile } from "../core/load/own-files.ts";
+import { userFrame } from "../core/load/own-files.ts";
 import { currentScope, withScope } from "../core/scope.ts";
 import { whenAborted } from "../core/signals.ts";
 import type { TaskEvent } from "../core/types/events.ts";
@@ -92,14 +90,4 @@ export function describeThrow(thrown: unknown): NonNullable<RunReport["error"]> 
   const message = messageOf(thrown);
   if (thrown instanceof TaskError) return { name, message, key: thrown.key };
   return thrown instanceof FlowtapeError ? { name, message } : { name, message, at: userFrame(thrown) };
-}
-
-/** The `file:line` in the user's code that is nearest to a throw. */
-export function userFrame(thrown: unknown, from?: string): string | undefined {
-  const stack = thrown instanceof Object && "stack" in thrown ? String(thrown.stack) : "";
-  for (const [, place = "", line] of stack.matchAll(/^\s+at (?:.*? \()?(?:async )?(.+?):(\d+):\d+\)?$/gm)) {
-    const path = place.startsWith("file:") ? fileURLToPath(place) : place;
-    if (!path.startsWith("node:") && !isLibraryFile(path)) return `${shownPath(path, from)}:${line}`;
-  }
-  return undefined;
 }

@@ -5,6 +5,7 @@ import { findConfig } from "../core/config/load-config.ts";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { orError } from "../core/fallible.ts";
 import { byCodeUnit, shownPath } from "../core/fs/paths.ts";
+import { suggestPath } from "../core/nearest.ts";
 import { parseEntry } from "../run/plan/entry.ts";
 import { loadSealedConfig } from "../run/plan/sealed-config.ts";
 import { Deck, MANIFEST_FILE } from "../tape/deck.ts";
@@ -51,7 +52,7 @@ export function requireDecks(directory: string | undefined, { cwd = process.cwd(
   if (decks.length > 0) return decks;
   throw new UsageError(
     "no_decks",
-    `there is no deck in ${shownPath(path, resolve(cwd))}\n  name the directory that holds your tapes, or record some: flowtape run file.ts:flow --record`,
+    `there is no deck in ${shownPath(path, resolve(cwd))}${suggestPath(path, resolve(cwd))}\n  name the directory that holds your tapes, or record some: flowtape run file.ts:flow --record`,
   );
 }
 

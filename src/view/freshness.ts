@@ -3,6 +3,7 @@ import { Worker } from "node:worker_threads";
 import { FlowtapeError } from "../core/errors.ts";
 import { pathWithin } from "../core/fs/paths.ts";
 import type { Json } from "../core/json.ts";
+import { asStarted } from "../core/process/as-started.ts";
 import type { Difference } from "../core/types/fingerprint.ts";
 import { describeDifferences } from "../fingerprint/compare.ts";
 import { BLOB_HASH } from "../tape/blobs.ts";
@@ -30,7 +31,7 @@ export class Checker {
     if ("problem" in verdict) throw new FlowtapeError("check_failed", inProject(verdict.problem));
     return {
       stamp,
-      commands: verdict.reports.flatMap((report) => report.commands),
+      commands: verdict.reports.flatMap((report) => report.commands.map(asStarted)),
       decks: verdict.reports.flatMap((report) => this.#decksOf(report, fields)),
     };
   }
@@ -63,7 +64,7 @@ export class Checker {
       tapes: report.tapes
         .filter((tape) => tape.deck === deck)
         .map(({ id, key, status, why, follows, command, problem }) => ({
-          ...{ id, key, status, follows, command },
+          ...{ id, key, status, follows, command: command && asStarted(command) },
           why: why.length > 0 ? why.map((difference) => reasonOf(difference, fields)) : undefined,
           note: problem && inProject(problem),
         })),

@@ -1,5 +1,8 @@
+import { rmSync } from "node:fs";
 import { expect, test } from "vitest";
+import { countingModel } from "../support/counting-model.ts";
 import { createProject } from "../support/project.ts";
+import { untilServing } from "../view/support.ts";
 
 const FLOW = `import { agentTask, runFlow } from "flowtape";
 const ask = agentTask("ask", { instructions: "Answer in three words.", model: "small", maxTurns: 5, timeoutMs: 60000,
@@ -88,4 +91,66 @@ test("init names the demo where it finds no agent", async () => {
   expect(stdout).toMatch(
     / {2}npx flowtape run flow.ts:hello --stub[\s\S]*no agent was found[\s\S]*: npx flowtape demo\n/,
   );
+});
+
+test("a slip in the name of a deck or a flow's file is answered with the right name", async () => {
+  const site = project();
+  await site.cli("run flow.ts:three --record");
+  expect((await site.cli("run flow.ts:three --replay tapes/tree")).stderr).toContain(
+    "there is no deck in tapes/tree; this flow is recorded in tapes/three\n",
+  );
+  expect((await site.cli("freshness tapes/tree")).stderr).toContain("did you mean tapes/three?");
+  expect((await site.cli("run flw.ts:three")).stderr).toContain("no such file; did you mean flow.ts?");
+  expect((await site.cli("run elsewhere.ts:three")).stderr).not.toContain("did you mean");
+});
+
+test("freshness says how to be rid of a deck that holds no tape, or whose flow is gone", async () => {
+  const site = project({ first: { type: "command", command: ["no-such-agent-program"] } });
+  expect((await site.cli("run flow.ts:three --record")).code).toBe(1);
+  expect((await site.cli("freshness")).stdout).toContain("tapes/three holds no tape, since its recording failed");
+  rmSync(site.path("flow.ts"));
+  expect((await site.cli("freshness")).stdout).toContain("if it is gone for good, delete the folder tapes/three");
+});
+
+test("a flow that fails to load in a scratch copy is named by the project's own files", async () => {
+  const site = createProject({
+    "flow.ts": 'import "./llm.ts";\nexport const main = () => 1;\n',
+    "llm.ts": 'import { readFileSync } from "node:fs";\nreadFileSync(new URL("prompt.md", import.meta.url));\n',
+    "prompt.md": "Be brief.",
+  });
+  await site.cli("run flow.ts:main --record");
+  rmSync(site.path("prompt.md"));
+  for (const words of ["freshness", "run flow.ts:main --replay --scratch"]) {
+    const { stdout, stderr } = await site.cli(words);
+    expect(stdout + stderr).toMatch(/cannot load the flow flow\.ts.*\n.*open 'prompt\.md' \(llm\.ts:2\)/);
+  }
+});
+
+test("an edited prompt file shows as text in the list, the commands and the comparison", async () => {
+  const model = await countingModel();
+  const site = createProject({
+    "prompt.md": "Be polite.\n",
+    "flow.ts": `import { readFileSync } from "node:fs";
+import { task } from "flowtape";
+const answer = task("answer", { run: async () => {
+  const body = JSON.stringify({ model: "m", messages: [{ role: "user", content: readFileSync("prompt.md", "utf8") }] });
+  return (await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body })).status;
+} });
+export const main = () => answer();`,
+  });
+  await site.cli("run flow.ts:main --record", { env: model.env });
+  site.commit().write({ "prompt.md": "Be curt.\n" });
+
+  const viewer = await untilServing(site.startCli(["view", "--port", "0"], NPX));
+  expect(await viewer.get("rows?deck=tapes/main")).toMatchObject([{ gist: "Be polite." }]);
+  const { commands, decks } = await viewer.get("freshness");
+  expect([...commands, decks[0].tapes[0].command].map((text) => text.slice(0, 13))).toEqual(
+    Array(3).fill("npx flowtape "),
+  );
+
+  const elsewhere = await site.cli("refresh", { env: { OPENAI_BASE_URL: "https://gateway.invalid/v1" } });
+  expect(elsewhere.stdout).toContain("the address differs too");
+  const { stdout } = await site.cli("rerecord --yes", { env: model.env });
+  expect(stdout).toMatch(/seen to use.*prompt\.md.*- Be polite\.\n.*\+ Be curt\./s);
+  expect(stdout).toContain("paid for 1 answer\n");
 });

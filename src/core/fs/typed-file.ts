@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { causeOf, codeOf, messageOf, UsageError } from "../errors.ts";
 import { MAX_DEPTH, nestsTooDeep } from "../json.ts";
+import { suggestPath } from "../nearest.ts";
 import { clip } from "../text.ts";
 
 /** Decodes a file as people save it: UTF-8 or UTF-16, with or without a byte-order mark. Throws on anything else. */
@@ -24,9 +25,10 @@ export function readTypedFile(path: string, what: string, shownAs = path): strin
   try {
     return decodeText(readFileSync(path));
   } catch (error) {
-    const cause = { ENOENT: "no such file\n  check the path", EISDIR: "it is a directory\n  name a file" }[
-      codeOf(error) ?? ""
-    ];
+    const cause = {
+      ENOENT: `no such file${suggestPath(path)}\n  check the path`,
+      EISDIR: "it is a directory\n  name a file",
+    }[codeOf(error) ?? ""];
     throw new UsageError("unreadable_file", `cannot read ${what} ${clip(shownAs, 500)}: ${cause ?? causeOf(error)}`);
   }
 }

@@ -8,6 +8,7 @@ import { readTypedFile } from "../fs/typed-file.ts";
 import { currentScope } from "../scope.ts";
 import { indent } from "../text.ts";
 import { onDemand } from "./on-demand.ts";
+import { userFrame } from "./own-files.ts";
 import { cachedTransform } from "./transform-cache.ts";
 
 const jitiPackage = onDemand<typeof import("jiti")>("jiti");
@@ -49,13 +50,10 @@ export async function loadModule(path: string, what: string): Promise<Exports> {
       ? "install it, or correct the import"
       : "correct it, then run again";
     const line = lineIn(error, path);
-    throw new UsageError(
-      "unloadable_module",
-      `cannot load ${what} ${shownPath(path)}${line}\n${indent(cause)}\n  ${next}`,
-      {
-        cause: error,
-      },
-    );
+    const thrownAt = userFrame(error);
+    const place = thrownAt === undefined || thrownAt.startsWith(`${shownPath(path)}:`) ? "" : ` (${thrownAt})`;
+    const message = `cannot load ${what} ${shownPath(path)}${line}\n${indent(cause)}${place}\n  ${next}`;
+    throw new UsageError("unloadable_module", message, { cause: error });
   }
 }
 

@@ -1,5 +1,6 @@
-/** The directory of flowtape's own code. */
+/** Tells flowtape's own code from the user's. */
 import { fileURLToPath } from "node:url";
+import { shownPath } from "../fs/paths.ts";
 
 const OWN_SOURCE = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -19,4 +20,14 @@ export function isOwnFile(path: string): boolean {
 export function builtProgram(path: `${string}.js`): string {
   const source = import.meta.url.endsWith(".ts") ? "../../../dist/src/" : "../../";
   return fileURLToPath(new URL(`${source}${path}`, import.meta.url));
+}
+
+/** The `file:line` in the user's code that is nearest to a throw. */
+export function userFrame(thrown: unknown, from?: string): string | undefined {
+  const stack = thrown instanceof Object && "stack" in thrown ? String(thrown.stack) : "";
+  for (const [, place = "", line] of stack.matchAll(/^\s+at (?:.*? \()?(?:async )?(.+?):(\d+):\d+\)?$/gm)) {
+    const path = place.startsWith("file:") ? fileURLToPath(place) : place;
+    if (!path.startsWith("node:") && !isLibraryFile(path)) return `${shownPath(path, from)}:${line}`;
+  }
+  return undefined;
 }

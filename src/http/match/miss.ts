@@ -46,8 +46,10 @@ export function explainMiss(
     ...differences.slice(0, DIFFERENCES_SHOWN).flatMap(show),
     ...(more > 0 ? [`and ${plural(more, "more difference")}`] : []),
     ...adviceOnGuesses(differences.map(({ recorded, actual }) => [recorded, actual])),
-    ...(differsInHostAlone(differences)
-      ? ["only the address differs: if the client had another base URL when recording, give it that one here too"]
+    ...(differences.some(isOtherHost)
+      ? [
+          `${differences.length > 1 ? "the address differs too" : "only the address differs"}: if the client had another base URL when recording, as from OPENAI_BASE_URL, give it that one here too`,
+        ]
       : []),
     ...(differences.length > 0 && differences.every(({ path }) => path.startsWith(HEADER))
       ? [`if that header selects nothing, add "header:${differences[0]?.path.slice(HEADER.length)}" to http.ignore`]
@@ -79,9 +81,9 @@ function adviceOnVolatile(recorded: RequestView, actual: RequestView, volatile: 
   ];
 }
 
-function differsInHostAlone([first, ...others]: Difference[]): boolean {
+function isOtherHost({ path, recorded, actual }: Difference): boolean {
   const hostOf = (url: unknown) => /^\w+:\/\/[^/]*|^\$\w+/.exec(String(url))?.[0];
-  return first?.path === "the URL" && others.length === 0 && hostOf(first.recorded) !== hostOf(first.actual);
+  return path === "the URL" && hostOf(recorded) !== hostOf(actual);
 }
 
 function compareRequests(recorded: RequestView, actual: RequestView): Difference[] {

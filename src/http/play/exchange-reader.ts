@@ -169,3 +169,7 @@ export function readExchanges(stored: StoredExchanges, blobs: BlobSource): Excha
   const reader = new ExchangeReader(stored, blobs);
   return stored.calls.map((_, position) => reader.exchange(position));
 }
+
+export function readExchange(stored: StoredExchanges, blobs: BlobSource, position: number): Exchange {
+  return new ExchangeReader(stored, blobs).exchange(position);
+}

@@ -1,10 +1,10 @@
 import { codeOf, FlowtapeError, messageOf } from "../../core/errors.ts";
+import { userFrame } from "../../core/load/own-files.ts";
 import { encodeValue } from "../../fingerprint/values.ts";
 import { prepare } from "../../flow/call/prepare.ts";
 import { callOptions } from "../../flow/call/task-run.ts";
 import type { Definition } from "../../flow/declare/definition.ts";
 import { defaultKey, numbered } from "../../tape/names.ts";
-import { userFrame } from "../flow-invocation.ts";
 import type { Created } from "./flow-start.ts";
 import type { Place } from "./report.ts";
 import type { CheckContext, Subject } from "./subject.ts";

@@ -1,11 +1,12 @@
 import { clearRealTimeout, realTimeout, sleep } from "../../core/clock.ts";
+import { userFrame } from "../../core/load/own-files.ts";
 import { withScope } from "../../core/scope.ts";
 import { whenAborted } from "../../core/signals.ts";
 import { callerFrames } from "../../fingerprint/code/source-files.ts";
 import type { Call } from "../../flow/call/task-run.ts";
 import type { Definition } from "../../flow/declare/definition.ts";
 import type { Inspector } from "../../flow/declare/inspection.ts";
-import { type Ending, FlowInvocation, userFrame } from "../flow-invocation.ts";
+import { type Ending, FlowInvocation } from "../flow-invocation.ts";
 import { onStall } from "../stall.ts";
 
 const PATIENCE_MS = 30_000;

@@ -1,6 +1,6 @@
 import { messageOf } from "../../core/errors.ts";
+import { userFrame } from "../../core/load/own-files.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
-import { userFrame } from "../flow-invocation.ts";
 
 /** The page of the docs that tells how to put each fault right. The codes are stable across releases. */
 export const TOPICS = {

@@ -48,6 +48,7 @@ jobs:
         with:
           node-version: 22
       - run: npm ci
+      # Name your own flow here, in one step for each. The step after it checks every deck.
       - run: npx flowtape run flow.ts:hello --replay --strict
       - run: npx flowtape freshness --format github
         if: \${{ !cancelled() }}
@@ -66,6 +67,7 @@ jobs:
           node-version: 22
       - run: npm ci
       - run: npm install --global @anthropic-ai/claude-code
+      # Name your own flow here too, with the keys that it needs. The cost of an SDK call counts only if the config has prices.
       - run: npx flowtape run flow.ts:hello --replay --record-missing --strict --scratch --max-cost 5
         env:
           ANTHROPIC_API_KEY: \${{ secrets.ANTHROPIC_API_KEY }}

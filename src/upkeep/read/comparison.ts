@@ -270,7 +270,12 @@ function otherParts(tape: Tape, blobs: BlobSource): Parts {
     "seen to use": observed && {
       code: byName(pieces.map(({ file, name, hash, text }) => [`${file}: ${name}`, text ?? hash])),
       wholeFiles: code?.whole,
-      files: observedFiles(observed, blobs),
+      files: Object.fromEntries(
+        Object.entries(observedFiles(observed, blobs)).map(([path, state]) => [
+          path,
+          texts?.includes(state) ? blobs.get(state).toString() : state,
+        ]),
+      ),
       ...used,
     },
     "blind spots": blindSpots?.join("\n"),

@@ -75,7 +75,7 @@ function sections(report: FreshnessReport) {
       lists: [
         { label: "also not fresh", listed: causes.slice(MOST_DETAILED) },
         ...["expired", "unused", "unknown"].map((label) => ({
-          label,
+          label: label === "unknown" ? "unknown, as the replay did not get that far" : label,
           listed: tapes.filter(({ status }) => status === label),
         })),
       ].filter(({ listed }) => listed.length > 0),

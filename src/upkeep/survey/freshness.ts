@@ -245,6 +245,11 @@ function warningsOf({ shown, manifest, findings, replay, isOrphan }: Survey): st
       "",
       `${shown} does not name its flow's file, so its tapes cannot be checked\n  record it once with flowtape run, or with runFlow("file.ts:export")`,
     );
+  } else if (manifest?.run?.failed && !findings.some(({ tape, status }) => tape || status === "corrupt")) {
+    warnings.set(
+      "",
+      `${shown} holds no tape, since its recording failed\n  record it, or delete the folder if you do not need it`,
+    );
   } else if (manifest?.complete === false) warnings.set("", `the recording of ${shown} did not end`);
   for (const { key, kind, tape, calls, unusedExchanges } of findings) {
     if (unusedExchanges)

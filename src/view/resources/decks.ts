@@ -2,8 +2,10 @@
 
 import { basename } from "node:path";
 import { nextTurn } from "../../core/clock.ts";
+import { orNothing } from "../../core/fallible.ts";
 import { shellCommand } from "../../core/process/shell.ts";
 import { plural } from "../../core/text.ts";
+import { describeExchange, readExchange } from "../../http/exchanges.ts";
 import { finalAttempt, instructionsOf, tapeUsage } from "../../tape/contents.ts";
 import { type Deck, MANIFEST_FILE } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
@@ -106,12 +108,11 @@ export function tapeRow(deck: Deck, id: string): TapeRow {
   const tape = orProblem(() => readTape(deck, id));
   if (isProblem(tape)) return { id, key: basename(id) };
   const { params } = tape.params;
-  const [call] = tape.attempts.flatMap((attempt) => attempt.exchanges?.calls ?? []);
   return {
     id,
     key: tape.key,
     scope: tape.scope,
-    gist: firstLine(instructionsOf(tape) ?? (params === undefined ? (call?.request.url ?? "") : inOneLine(params))),
+    gist: firstLine(instructionsOf(tape) ?? (params === undefined ? firstRequest(tape, deck) : inOneLine(params))),
     stop: finalAttempt(tape).stop,
     attempts: tape.attempts.length,
     costUsd: tapeUsage(tape)?.costUsd,
@@ -119,6 +120,13 @@ export function tapeRow(deck: Deck, id: string): TapeRow {
     recordedAt: tape.recordedAt,
     blindSpots: tape.blindSpots?.length,
   };
+}
+
+/** What the tape's first request asked a model, or else its URL. */
+function firstRequest({ attempts }: Tape, { blobs }: Deck): string {
+  const stored = attempts.find(({ exchanges }) => exchanges?.calls.length)?.exchanges;
+  const asked = stored && orNothing(() => describeExchange(readExchange(stored, blobs, 0)).request.lastMessage);
+  return asked || (stored?.calls[0]?.request.url ?? "");
 }
 
 export function tapeWords(deck: Deck, id: string): Resources["words"][number] {

@@ -1,7 +1,11 @@
-import { resolve } from "node:path";
+import { readdirSync } from "node:fs";
+import { dirname, join, resolve, sep } from "node:path";
+import { FlowtapeError } from "../../../core/errors.ts";
+import { orNothing } from "../../../core/fallible.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
 import { hasRedaction } from "../../../core/redact/redactor.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
+import { Deck } from "../../../tape/deck.ts";
 import type { Run, RunHooks } from "../../create-run.ts";
 import type { OpenDeck } from "../../deck/open-deck.ts";
 import { type Entry, type Flow, loadFlow, parseEntry } from "../../plan/entry.ts";
@@ -15,14 +19,17 @@ export function runFlowBody(plan: Plan, hooks: RunHooks, given?: Flow<unknown>):
   return startRun(plan, hooks, async ({ run, noteKwargs, begin }) => {
     const kwargs = subject.kwargs ? subject.kwargs.value : recordedKwargs(run);
     noteKwargs(kwargs);
-    const flow = given ?? (await loadFlow(inCopy(plan, subject.entry as Entry)));
+    const flow = given ?? (await loadInCopy(plan, subject.entry as Entry));
     begin();
     const { openDeck } = run;
     if (plan.mode === "replay" && openDeck && !openDeck.manifest && openDeck.tapes.size === 0) {
-      run.warn(
-        `there is no deck in ${shownPath(openDeck.deck.directory)}\n  record it: ${run.remedies.missing()}`,
-        "no_deck",
-      );
+      const { directory } = openDeck.deck;
+      const others = decksBeside(directory, plan.name).map((path) => shownPath(path));
+      const next =
+        others.length > 0
+          ? `; this flow is recorded in ${others.join(", ")}\n  name that after --replay, or record a new deck`
+          : "\n  record it";
+      run.warn(`there is no deck in ${shownPath(directory)}${next}: ${run.remedies.missing()}`, "no_deck");
     } else if (plan.mode === "replay" && openDeck?.manifest?.complete === false) {
       run.warn(
         `the recording of ${shownPath(openDeck.deck.directory)} did not end\n  finish it: ${run.remedies.missing()}`,
@@ -59,6 +66,23 @@ function recordedKwargs(run: Run): unknown {
   return run.codec.decode(stored);
 }
 
-function inCopy(plan: Plan, entry: Entry): Entry {
-  return { ...entry, file: fileInCopy(plan, entry.file) };
+/** A failure names the project's own files, since the scratch copy is gone by the time that it is read. */
+async function loadInCopy(plan: Plan, entry: Entry): Promise<Flow<unknown>> {
+  try {
+    return await loadFlow({ ...entry, file: fileInCopy(plan, entry.file) });
+  } catch (error) {
+    if (error instanceof FlowtapeError && plan.copy !== undefined && plan.fixture === undefined) {
+      const project = shownPath(plan.project);
+      error.message = error.message.replaceAll(plan.copy + sep, () => (project === "." ? "" : project + sep));
+    }
+    throw error;
+  }
+}
+
+/** The decks beside `directory` that hold a recording of this flow. */
+function decksBeside(directory: string, flow: string): string[] {
+  const parent = dirname(directory);
+  return (orNothing(() => readdirSync(parent)) ?? [])
+    .map((name) => join(parent, name))
+    .filter((path) => orNothing(() => new Deck(path).manifest())?.run?.flow === flow);
 }

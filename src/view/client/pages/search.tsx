@@ -57,7 +57,9 @@ export function SearchPage({ text }: { text: string }) {
     <>
       <Heading title="Search" crumbs={[["Overview", link("overview")]]}>
         <span class="dim" role="status">
-          {loaded.includes(undefined) ? "reading tapes…" : counted(hits.length, "result")}
+          {loaded.includes(undefined)
+            ? "reading tapes…"
+            : `${counted(hits.length, "result")} in tapes and in the names of runs`}
         </span>
       </Heading>
       {loaded.filter(isProblem).map(({ problem }) => (
