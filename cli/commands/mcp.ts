@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { ancestorsVariable } from "../../src/core/process/process-tree.ts";
+import { OWN_VARIABLES } from "../../src/core/process/taped-servers.ts";
 import { RELAY_VARIABLE } from "../../src/core/types/relay.ts";
 import { serverNameOf } from "../../src/http/mcp/server-name.ts";
 import type { McpOptions } from "../../src/run/owners/command/mcp.ts";
@@ -36,7 +37,8 @@ async function join(server: string[], { name, stateless }: McpOptions): Promise<
   const address = process.env[RELAY_VARIABLE] ?? ancestorsVariable(RELAY_VARIABLE);
   if (address) {
     const { standIn } = await import("../../src/http/mcp/stand-in.ts");
-    return standIn(address, { name: name ?? serverNameOf(server), stateless }, server);
+    const variables = process.env[OWN_VARIABLES]?.split(",").filter(Boolean);
+    return standIn(address, { name: name ?? serverNameOf(server), stateless, variables }, server);
   }
   const { requireProgram, runCommand } = await import("../../src/run/owners/command/command-process.ts");
   requireProgram(server, process.cwd());

@@ -77,6 +77,8 @@ export interface Remedies {
   prove?(): string | undefined;
   /** Records the calls that have no tape. */
   missing(): string;
+  /** Records a test again, with no answer reused. */
+  fromStart?: string;
   /** Records the stale and missing tapes of the runs inside this one. */
   inside(): string;
   /** Continues a recording that a limit has stopped. */

@@ -28,6 +28,7 @@ import { VolatileValues } from "./match/volatile-values.ts";
 import { isRpc, withTodaysIds } from "./mcp/json-rpc.ts";
 import type { McpMessage } from "./mcp/server-histories.ts";
 import { isMcpCall, ServerHistories } from "./mcp/server-histories.ts";
+import { IDENTITY_HEADER } from "./mcp/stand-in-protocol.ts";
 import { spendingOf } from "./models/spending.ts";
 import { ExchangeReader } from "./play/exchange-reader.ts";
 import { play } from "./play/play.ts";
@@ -63,6 +64,7 @@ export class ExchangeRouter {
   readonly #resumption: Resumption;
   readonly #bodies = new SentBodies();
   readonly #servers = new ServerHistories();
+  readonly #changedServers = new Set<string>();
   readonly #mcp = { played: 0, sent: 0 };
   readonly #running = new Set<Capture>();
   readonly #closed = new AbortController();
@@ -93,6 +95,7 @@ export class ExchangeRouter {
 
   #decide(call: Call): Reply | Promise<Reply> {
     const { redactor, record, remedy } = this.#options;
+    if (call.mcp?.environment) redactor.learn(call.mcp.environment);
     const rules = this.#rulesFor(call);
     const body = uncompressed(call);
     const contentType = () => headerValue(call.headers(), "content-type");
@@ -124,7 +127,8 @@ export class ExchangeRouter {
     const match = mayPlay
       ? rules.matcher?.take(view, redact, { orNear: !record, tests: this.#volatileOf(rules)?.testsFor(view) })
       : undefined;
-    if (match?.otherHeaders) {
+    if (match?.otherHeaders && call.mcp?.environment) this.#warnOfOtherServer(call.mcp.server);
+    else if (match?.otherHeaders) {
       const names = match.otherHeaders.join(" and ");
       this.#options.warn(
         `${this.#options.owner}: ${this.#name(call)} gets an answer that was recorded with another ${names} header`,
@@ -135,12 +139,13 @@ export class ExchangeRouter {
 
     if (reader && match && match.repeats <= (record ? 0 : MOST_REPEATS)) {
       mcp?.notePlayed();
-      if (mcp) this.#mcp.played++;
+      if (isMcp) this.#mcp.played++;
       return this.#play(call, rules, reader, match, view);
     }
     if (maySend && mcp) return this.#sendToServer(call, rules, body, mcp);
     if (maySend && call.follows)
       return this.#startOver(call, "the server never saw the messages that were played on that WebSocket");
+    if (maySend && isMcp) this.#mcp.sent++;
     if (maySend) return this.#send(call, rules, body);
     if (match) {
       const often = record
@@ -153,6 +158,15 @@ export class ExchangeRouter {
     return refusal(this.#miss(call, `no recorded answer to ${this.#name(call)}\n${indent(lines.join("\n"))}`));
   }
 
+  #warnOfOtherServer(name: string): void {
+    if (this.#changedServers.has(name)) return;
+    this.#changedServers.add(name);
+    const { owner, warn, remedy } = this.#options;
+    const problem = `the MCP server ${name} has other arguments, variables or code than when its answers were recorded`;
+    const ignore = `if they differ in each run, add "header:${IDENTITY_HEADER}" to http.ignore`;
+    warn(printable(`${owner}: ${problem}\n  ${ignore}\n${indent(remedy())}`));
+  }
+
   #sendToServer(
     call: Call,
     rules: MatchRules,
@@ -163,7 +177,7 @@ export class ExchangeRouter {
       return this.#startOver(
         call,
         obstacle,
-        "; or, if no call depends on an earlier one, mark the server as stateless",
+        "\n  or, if no call depends on an earlier one, mark the server as stateless",
       );
     this.#mcp.sent++;
     return this.#send(toSend(), rules, body);
@@ -171,9 +185,9 @@ export class ExchangeRouter {
 
   /** For a call that cannot go live after the answers that were played. */
   #startOver(call: Call, obstacle: string, alternative = ""): Reply {
-    const { canStartOver, endOwner } = this.#options;
+    const { canStartOver, endOwner, fromStart } = this.#options;
     if (!canStartOver) {
-      const next = `record it from its start, in the mode record${alternative}`;
+      const next = `record it from its start${fromStart ? `: ${fromStart}` : ", in the mode record"}${alternative}`;
       return refusal(this.#miss(call, `${this.#name(call)} has no recorded answer, and ${obstacle}\n  ${next}`));
     }
     this.#resumption.result.cannotResume = obstacle;

@@ -68,10 +68,9 @@ export function routeOf(target: string, hints?: RequestHints): Route | undefined
     !isTapedAnyway && !isListed(http?.passthrough, address, pathname) && isOllamaCall(address, pathname, hints?.body);
   if (!isTapedAnyway && !isOllama) {
     activityListener()?.passedThrough?.(isLoopback(address.host) ? "localhost" : address.host);
-    if (sealed && traffic) {
-      warnOfMcpServer(url, traffic);
-      warnOfModelServer(url, hints, traffic);
-    }
+    const isChosen = isListed(http?.passthrough, address, pathname);
+    if (traffic && (sealed || (traffic.isRecordedForReplay && !isChosen))) warnOfMcpServer(url, traffic, sealed);
+    if (traffic && sealed) warnOfModelServer(url, hints, traffic);
     return undefined;
   }
   const kind = isOllama ? "ollama" : hints?.kind;

@@ -39,6 +39,8 @@ export interface TrafficOptions {
   owner: string;
   /** What to run after a miss. */
   remedy: () => string;
+  /** What records the owner with no answer reused. */
+  fromStart?: string;
   /** The exchanges to answer from. It is called at the first request. */
   play?: () => Playable | undefined;
   /** In a replay: the kinds of traffic that the recording captured. By default, all. */
@@ -51,9 +53,11 @@ export interface TrafficOptions {
   record?: BlobSink;
   /**
    * With `record`: the result also keeps these exchanges, except those whose request was sent again. `partSizes` says
-   * that they lie on several tapes, with so many on each.
+   * that they lie on several tapes, with so many on each. With `onlyAfterOutage` they are kept only if `keepsOver` spares one.
    */
-  keep?: () => { exchanges: StoredExchanges; blobs: BlobSource; partSizes?: number[] } | undefined;
+  keep?: () =>
+    | (Pick<Playable, "exchanges" | "blobs"> & { partSizes?: number[]; onlyAfterOutage?: boolean })
+    | undefined;
   /** With `keep`: a request keeps its older answer when all its new answers are failures of this sort. */
   keepsOver?: () => KeepsOver | undefined;
   /** False in a live run, whose record no replay reads. What redaction changes is then not warned of. */

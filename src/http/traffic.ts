@@ -62,6 +62,11 @@ export class OwnerTraffic implements Traffic {
     this.#options.warn(printable(this.#options.redactor.text(`${this.#options.owner}: ${problem}`)));
   }
 
+  /** Keeps the secrets among a child's variables off the tape. */
+  learnSecrets(env: NodeJS.ProcessEnv): void {
+    this.#options.redactor.learn(env);
+  }
+
   get owner(): string {
     return this.#options.owner;
   }
@@ -72,6 +77,11 @@ export class OwnerTraffic implements Traffic {
 
   get isReplayed(): boolean {
     return this.#options.isReplayed === true;
+  }
+
+  /** Whether this records code that a replay will run again. */
+  get isRecordedForReplay(): boolean {
+    return this.recordsForDeck && this.isReplayed;
   }
 
   get hasEnded(): boolean {

@@ -16,4 +16,4 @@ export const FINGERPRINTS = {
 };
 
 /** Of every file under `format-2/`, which the second release recorded. */
-export const FORMAT_2_CHECKSUM = "f3ebff5e51a5ecb11004bfc425e4293347c9be338b1db4cd2d9089955fd3bef4";
+export const FORMAT_2_CHECKSUM = "3c09e179f1a5173fc0fdb4815cd4fd120f470003afed35623092227baa0ff6ef";

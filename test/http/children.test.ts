@@ -146,3 +146,36 @@ test("a tape from before children were taped replays as it did, with a warning",
   expect(replay.stderr).toContain("its tape is from before flowtape taped child processes");
   expect(model.requests).toHaveLength(1);
 });
+
+test("a secret in a child's own environment stays off the tape", async () => {
+  const env = `{ ...process.env, SHOP_TOKEN: "madeup5521qqZZ77abcd" }`;
+  const { project, recording } = await recorded(
+    `(await run("sh", ["-c", 'node ask.mjs "$SHOP_TOKEN"'], { env: ${env} })).stdout`,
+  );
+  expect(recording.code).toBe(0);
+  expect(JSON.stringify(project.tree("tapes"))).not.toContain("madeup5521");
+});
+
+test("a child that finds a local model in a variable of the user's own is taped", async () => {
+  const model = await countingModel();
+  const project = createProject({
+    "ask.mjs": ASK.replace('OPENAI_BASE_URL + "/chat/completions"', "LLM_URL"),
+    "main.mjs": taped(`(await run("node", ["ask.mjs", prompt])).stdout`),
+  });
+  const env = { LLM_URL: `${model.url}/v1/chat/completions` };
+  await project.node(["main.mjs"], { env: { ...env, FLOWTAPE_MODE: "record" } });
+  expect(await project.node(["main.mjs"], { env })).toMatchObject({ code: 0, stdout: "hello #1\n", stderr: "" });
+  expect(model.requests).toHaveLength(1);
+});
+
+test("a child whose script names a local model is warned of, while recording and in a replay", async () => {
+  const model = await countingModel();
+  const project = createProject({
+    "ask.mjs": `const baseURL = "${model.url}/v1";${ASK.replace("process.env.OPENAI_BASE_URL", "baseURL")}`,
+    "main.mjs": taped(`cp.execSync("node ask.mjs hello")`),
+  });
+  for (const FLOWTAPE_MODE of ["record", "replay"]) {
+    const { stderr } = await project.node(["main.mjs"], { env: { FLOWTAPE_MODE } });
+    expect(stderr).toContain(`node is told to call ${model.url}/v1, which is not taped`);
+  }
+});

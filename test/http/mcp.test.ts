@@ -120,16 +120,12 @@ test.for([
       export const notes = () => note();
     `,
   });
+  const env = `env: { LOG: ${JSON.stringify(project.path("server.log"))} }`;
+  project.edit("client.mjs", "{ command, args }", `{ command, args, ${env} }`);
   expect((await project.cli("run flow.ts:notes --record")).code).toBe(0);
   project.write({ "server.log": "" });
   expect((await project.cli("refresh --all --json")).json.tapes).toMatchObject([{ outcome: "same" }]);
-  project
-    .edit("flow.ts", '"b"', '"c"')
-    .edit(
-      "client.mjs",
-      "{ command, args }",
-      `{ command, args, env: { LOG: ${JSON.stringify(project.path("server.log"))} } }`,
-    );
+  project.edit("flow.ts", '"b"', '"c"');
   const { code, stderr } = await project.cli("rerecord --yes");
   expect(code, stderr).toBe(0);
   expect(stderr.includes("never saw the calls that were played")).toBe(flag === "");

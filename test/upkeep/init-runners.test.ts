@@ -96,3 +96,11 @@ test.each(['{ "devDependencies": { "jest": "1", } }', "[]"])(
     expect(project.tree()).toEqual(before);
   },
 );
+
+test("the workflow runs the tests where there is a runner, since only that checks their tapes", () => {
+  const runsTests = (project) => {
+    init(project.root);
+    return project.read(".github/workflows/flowtape.yml").includes("      - run: npm test\n");
+  };
+  expect([runsTests(createProject(using("jest"))), runsTests(createProject())]).toEqual([true, false]);
+});

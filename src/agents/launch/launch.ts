@@ -123,7 +123,10 @@ export class Launch {
     const isTaped = open && Object.values(servers).some(isTapedServer) && open.tapesMcp?.() !== false;
     const relay = isTaped ? await open({ ...mcpUpstreams(servers, { sealed }), places: this.places }) : undefined;
     if (relay) this.#use(relay);
-    this.mcpServers = behindRelay(servers, relay?.urls, relay && { [RELAY_VARIABLE]: relay.address });
+    this.mcpServers = behindRelay(servers, relay?.urls, {
+      env: relay && { [RELAY_VARIABLE]: relay.address },
+      isObserved: true,
+    });
   }
 
   #use(relay: Relay): void {

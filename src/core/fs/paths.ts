@@ -37,6 +37,11 @@ export function shownPath(path: string, cwd = userDirectory()): string {
   return way.startsWith("-") ? `./${way}` : way || ".";
 }
 
+/** Whether a word of a command names a script. */
+export function isScript(word: string): boolean {
+  return /\.(\w*[jt]sx?|py|rb|sh)$/.test(word);
+}
+
 /** Orders strings the same way in every locale. */
 export function byCodeUnit(a: string, b: string): number {
   return a < b ? -1 : Number(a > b);

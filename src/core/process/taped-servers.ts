@@ -27,16 +27,21 @@ export function mcpUpstreams(
   };
 }
 
-/** The servers as the agent is given them: a command behind the stand-in, and a URL at the relay. */
-export function behindRelay(servers: Servers, urls: Relay["urls"] | undefined, env?: Record<string, string>): Servers {
+/**
+ * The servers as the agent is given them: a command behind the stand-in, and a URL at the relay. `env` is added to each
+ * command's, and `isObserved` goes into its settings.
+ */
+export function behindRelay(
+  servers: Servers,
+  urls: Relay["urls"] | undefined,
+  { env, isObserved }: { env?: Record<string, string>; isObserved?: boolean } = {},
+): Servers {
   const entries = Object.entries(servers).map(([name, given]): [string, McpServer] => {
     const { tape, stateless, ...server } = given;
     if (!urls || !isTapedServer(given)) return [name, server];
     if ("url" in server) return [name, { ...server, url: urls[upstreamOf(name)] as string }];
-    const [command, ...args] = standInCommand({ name, stateless, isUnasked: true }, [
-      server.command,
-      ...(server.args ?? []),
-    ]);
+    const settings = { name, stateless, isUnasked: true, isObserved, variables: Object.keys(server.env ?? {}) };
+    const [command, ...args] = standInCommand(settings, [server.command, ...(server.args ?? [])]);
     return [name, { ...server, command, args, env: { ...server.env, ...env } }];
   });
   return Object.fromEntries(entries);
@@ -47,7 +52,14 @@ export interface StandInSettings {
   stateless?: boolean;
   /** flowtape put the stand-in there, not the user. A server that misbehaves then gets a warning, and fails nothing. */
   isUnasked?: boolean;
+  /** Its task's tape goes stale when the server changes, so its messages need not carry the server's identity. */
+  isObserved?: boolean;
+  /** The names of the variables that were set for this server in particular. */
+  variables?: string[];
 }
+
+/** Tells `flowtape mcp` its settings' `variables`, with commas between them. */
+export const OWN_VARIABLES = "FLOWTAPE_MCP_VARIABLES";
 
 /** The command that stands in for a stdio server. */
 export function standInCommand(settings: StandInSettings, server: readonly string[]): [string, ...string[]] {

@@ -1,5 +1,6 @@
 import type { ChildProcess } from "node:child_process";
 import { ProcessTree } from "../../core/process/process-tree.ts";
+import { OWN_VARIABLES } from "../../core/process/taped-servers.ts";
 import type { Call, Reply } from "../call.ts";
 import { serverNameOf } from "../mcp/server-name.ts";
 import { patch } from "../patch.ts";
@@ -51,8 +52,10 @@ export function relayChild(
     await endpoint?.close();
     watch.reportBypasses();
   });
+  const command = watch.commandFor(port);
+  if (isStandIn(given)) command.env[OWN_VARIABLES] = ownVariables(given).join();
   return {
-    command: watch.commandFor(port),
+    command,
     started(started) {
       child = started;
       if (started.stdin && given.args.some((arg) => arg.endsWith("stream-json"))) {
@@ -79,6 +82,12 @@ function isStandIn({ program, args }: Command): boolean {
     (word, at) =>
       word.endsWith("stand-in-program.js") || (word === "mcp" && /flowtape|main\.js$/.test(words[at - 1] ?? "")),
   );
+}
+
+/** The variables that a child does not merely inherit, less those that flowtape sets. */
+function ownVariables({ env }: Command): string[] {
+  const isOurs = (name: string) => /^(FLOWTAPE_|GIT_|NODE_|PATH$)|_PROXY$/i.test(name);
+  return Object.keys(env).filter((name) => env[name] !== process.env[name] && !isOurs(name));
 }
 
 /** A child is an MCP server if the first thing that it is sent opens an MCP session. */

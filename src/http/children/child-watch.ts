@@ -5,8 +5,10 @@ import { isSealed } from "../../core/scope.ts";
 import type { RelayRequest } from "../../core/types/relay.ts";
 import { PROVIDER_URLS } from "../../core/types/relay.ts";
 import { addressOf, isListed, isMentioned } from "../hosts.ts";
+import { whichReplay } from "../mcp/reached-server.ts";
 import { newSecret, relayUrls } from "../proxy/addresses.ts";
 import type { OwnerTraffic } from "../traffic.ts";
+import { builtInAddress } from "./built-in-address.ts";
 import { serversInMessage } from "./claude-servers.ts";
 import type { Command, Redirection } from "./redirect.ts";
 import { redirection } from "./redirect.ts";
@@ -25,18 +27,26 @@ export class ChildWatch {
   hasCalled = false;
   readonly #traffic: OwnerTraffic;
   readonly #redirection: Redirection;
+  readonly #builtInAddress: string | undefined;
   readonly #hosts = new Set<string>();
 
   constructor(command: Command, traffic: OwnerTraffic) {
     const isShell = /^(ba|da|z)?sh$/.test(basename(command.program)) && command.args[0] === "-c";
     this.name = basename((isShell ? (command.args[1] as string) : command.program).trim().split(/\s/)[0] as string);
     this.#traffic = traffic;
+    traffic.learnSecrets(command.env);
+    this.#builtInAddress = this.#isChecked ? builtInAddress(command, traffic.http) : undefined;
     this.#redirection = redirection(command, {
       sealed: this.sealed,
       http: traffic.http,
       tapesMcp: () => traffic.relay.tapesMcp?.() !== false,
     });
     for (const server of this.#redirection.untaped) this.reachesMcpServer(server);
+  }
+
+  /** Whether this is a replay, or a recording of code that a replay will run again. */
+  get #isChecked(): boolean {
+    return this.sealed || this.#traffic.isRecordedForReplay;
   }
 
   get request(): RelayRequest {
@@ -69,10 +79,14 @@ export class ChildWatch {
     return given.replace(behindRelay(given.servers, isTaping ? relayUrls(port, this.secret, request).urls : undefined));
   }
 
-  reachesMcpServer(name: string, next = "to tape it, leave out tape: false, and use stdio or streamable HTTP"): void {
+  /** `next` is given where the user has not chosen to leave the server untaped. A recording then says so too. */
+  reachesMcpServer(name: string, next?: string): void {
     activityListener()?.passedThrough?.(`the MCP server ${name}`);
-    if (this.sealed)
-      this.#traffic.warn(`the MCP server ${name} is not taped, so this replay reaches it for real\n  ${next}`);
+    if (!(next ? this.#isChecked : this.sealed)) return;
+    const way = next ?? "to tape it, leave out tape: false, and use stdio or streamable HTTP";
+    this.#traffic.warn(
+      `the MCP server ${name} is not taped, so ${whichReplay(this.sealed)} reaches it for real\n  ${way}`,
+    );
   }
 
   tunnelled(host: string): void {
@@ -82,11 +96,15 @@ export class ChildWatch {
   /** Says what a replay would refuse. An agent whose model calls were taped reaches its maker for other things too. */
   reportBypasses(): void {
     const { http } = this.#traffic;
+    const variables = Object.keys(PROVIDER_URLS).join(", ");
+    if (this.#builtInAddress && !this.hasCalled)
+      this.#traffic.warn(
+        `${this.name} is told to call ${this.#builtInAddress}, which is not taped, so ${whichReplay(this.sealed)} may reach it for real\n  let it take its address from one of ${variables}, or list the host under http.passthrough`,
+      );
     for (const host of this.hasCalled ? [] : this.#hosts) {
       const address = addressOf(new URL(`https://${host}`));
       if (isListed(http?.passthrough, address)) continue;
       if (MODEL_HOST.test(address.host) || isMentioned(http?.hosts, address)) {
-        const variables = Object.keys(PROVIDER_URLS).join(", ");
         this.#traffic.refuse(
           `${this.name} called ${host} directly, so that call is on no tape\n  let it take its address from one of ${variables}; start Codex without a shell, and with an API key\n  to let a replay reach the host instead, list it under http.passthrough`,
         );

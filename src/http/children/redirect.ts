@@ -12,7 +12,7 @@ import type { Environment } from "../../core/process/child-process.ts";
 import { behindRelay, isTapedServer, mcpUpstreams } from "../../core/process/taped-servers.ts";
 import type { Relay, RelayRequest } from "../../core/types/relay.ts";
 import { PROVIDER_URLS, RELAY_VARIABLE } from "../../core/types/relay.ts";
-import { addressOf, isListed, parseUrl, RELAYED_VARIABLE, reconnected } from "../hosts.ts";
+import { addressOf, isListed, isLoopback, isTaped, parseUrl, RELAYED_VARIABLE, reconnected } from "../hosts.ts";
 import { BASE_URL_VARIABLES } from "../models/providers.ts";
 import { serversInArguments } from "./claude-servers.ts";
 
@@ -102,7 +102,17 @@ function providerUpstreams({ env, cwd }: Command, http: HttpConfig | undefined):
       ? [[name, reconnected(given)]]
       : [];
   });
-  return Object.fromEntries(entries);
+  return Object.fromEntries([...entries, ...ownUpstreams(env, http)]);
+}
+
+/** The user's own variables that lead to a model on this machine. No proxy variable would tell of a call to one. */
+function ownUpstreams(env: Environment, http: HttpConfig | undefined): string[][] {
+  return Object.entries(env).flatMap(([name, value = ""]) => {
+    const isOwn = /^https?:/.test(value) && /^\w+$/.test(name) && !/^FLOWTAPE_|_PROXY$/i.test(name);
+    const url = isOwn && !BASE_URL_VARIABLES.includes(name) ? parseUrl(reconnected(value)) : undefined;
+    const isModel = url && isLoopback(addressOf(url).host) && isTaped(addressOf(url), url.pathname, http);
+    return isModel ? [[name, reconnected(value)]] : [];
+  });
 }
 
 const CODEX_URL = /^((?:-c|--config=)?openai_base_url=)["']?(.*?)["']?$/;

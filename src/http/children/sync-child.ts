@@ -75,6 +75,7 @@ export function relaySyncChild<T>(given: Command, traffic: OwnerTraffic, run: (c
     if (report) adopt(report, watch, traffic);
     else if (isAwaited)
       traffic.refuse(`the requests of ${watch.name} were lost\n  start it asynchronously, as with execFile or spawn`);
+    watch.reportBypasses();
   }
 }
 
@@ -94,7 +95,6 @@ function copyOf(traffic: OwnerTraffic): OwnerCopy {
 function adopt({ calls, hosts, problems, warnings }: WorkerReport, watch: ChildWatch, traffic: OwnerTraffic): void {
   watch.hasCalled = calls.some(({ mcp }) => !mcp);
   for (const host of hosts) watch.tunnelled(host);
-  watch.reportBypasses();
   for (const problem of problems) traffic.refuse(problem);
   for (const warning of warnings) traffic.warn(warning);
   const repeated = Promise.allSettled(calls.map((call) => repeat(call, traffic)));

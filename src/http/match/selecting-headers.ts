@@ -2,6 +2,7 @@
 import { byCodeUnit } from "../../core/fs/paths.ts";
 import { isCookieHeader, isCredentialHeader } from "../../core/redact/names.ts";
 import type { Header } from "../exchange.ts";
+import { IDENTITY_HEADER } from "../mcp/stand-in-protocol.ts";
 
 /** By name, in lower case. */
 export type SelectingHeaders = Record<string, string>;
@@ -17,7 +18,7 @@ const SELECTING = new RegExp(
     "^x-goog-(fieldmask|request-params|copy-source|if-.+|upload-(command|offset|protocol))$",
     "(^|-)(continuation|cursor|page|offset|(continuation|page|next|paging|pagination)-?token)$",
     // flowtape's own, which place a message in its conversation.
-    "^websocket-(number|message)$",
+    `^(websocket-(number|message)|${IDENTITY_HEADER})$`,
     API_VERSION.source,
   ].join("|"),
 );
@@ -55,7 +56,10 @@ function byValue(name: string, value: string): string {
     .join(",");
 }
 
-/** Whether two requests that differ in these headers may be one request, sent by two versions of a client. */
+/** Whether two requests that differ in these headers may be one request, between two versions of a client or a server. */
 export function mayBeClientsDoing(names: string[], recorded: SelectingHeaders = {}, sent: SelectingHeaders = {}) {
-  return names.every((name) => API_VERSION.test(name) || (name === "accept" && !(recorded.accept && sent.accept)));
+  return names.every(
+    (name) =>
+      API_VERSION.test(name) || name === IDENTITY_HEADER || (name === "accept" && !(recorded.accept && sent.accept)),
+  );
 }

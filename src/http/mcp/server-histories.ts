@@ -4,6 +4,7 @@ import type { Header } from "../exchange.ts";
 import { headerValue, withoutHeaders } from "../exchange.ts";
 import type { RpcMessage } from "./json-rpc.ts";
 import { isRpc } from "./json-rpc.ts";
+import { IDENTITY_HEADER } from "./stand-in-protocol.ts";
 
 /**
  * An MCP server may keep state. So while a recording resumes, a server must not get a call that follows calls which
@@ -35,7 +36,7 @@ const MCP_METHOD =
 const SESSION = "mcp-session-id";
 
 export function isMcpCall(call: Call): boolean {
-  if (call.mcp) return true;
+  if (call.mcp || (call.method !== "POST" && headerValue(call.headers(), "mcp-protocol-version"))) return true;
   if (
     call.body.length > 2 ** 20 ||
     !(typeof call.body === "string" ? call.body : asBuffer(call.body)).includes('"jsonrpc"')
@@ -50,9 +51,10 @@ export class ServerHistories {
 
   messageOf(call: Call, { method, id }: RpcMessage): McpMessage {
     const name = call.mcp?.server ?? call.url;
-    const known = method === "initialize" ? undefined : this.#servers.get(name);
+    const key = `${name} ${headerValue(call.headers(), IDENTITY_HEADER)}`;
+    const known = method === "initialize" ? undefined : this.#servers.get(key);
     const server = known ?? { handshake: [], hasPlayedCall: false, hasSentCall: false };
-    this.#servers.set(name, server);
+    this.#servers.set(key, server);
     const keepsState = call.mcp?.stateless !== true;
     const isCall = method === "tools/call";
     return {

@@ -3,10 +3,21 @@
  * stand-in only carries lines and starts the server; `StdioSession` decides everything.
  */
 
-export const STDIO_PATH = "stdio";
-/** Holds the stand-in's settings, as percent-encoded JSON. */
-export const SETTINGS_HEADER = "flowtape-mcp";
+import type { StandInSettings } from "../../core/process/taped-servers.ts";
 
+/** The request header that holds a server's identity, so that each of two servers of one name gets its own answers. */
+export const IDENTITY_HEADER = "mcp-server";
+
+export const STDIO_PATH = "stdio";
+
+/** The stand-in's first line, as JSON. */
+export interface Opening extends StandInSettings {
+  identity?: string;
+  /** The server's variables, among which may be secrets that the owner's process lacks. */
+  environment: NodeJS.ProcessEnv;
+}
+
+export const OPENING = "o";
 /** From the client, or for it. */
 export const CLIENT = "c";
 /** The client has closed its end. */

@@ -4,15 +4,15 @@ import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { spawnFor } from "../../core/process/child-process.ts";
 import type { StandInSettings } from "../../core/process/taped-servers.ts";
-import { CLIENT, CLIENT_END, END, SERVER, SETTINGS_HEADER, STDIO_PATH } from "./stand-in-protocol.ts";
+import { serverIdentity } from "./server-identity.ts";
+import { CLIENT, CLIENT_END, END, OPENING, type Opening, SERVER, STDIO_PATH } from "./stand-in-protocol.ts";
 
 /** How long a server has to end by itself once its input is closed. */
 const GRACE_MS = 1500;
 
 /** Serves this process's stdio in place of an MCP server, through the relay at `address`. It ends the process. */
 export function standIn(address: string, settings: StandInSettings, [program = "", ...args]: readonly string[]): void {
-  const headers = { [SETTINGS_HEADER]: encodeURIComponent(JSON.stringify(settings)) };
-  const relay = request(address + STDIO_PATH, { method: "POST", headers, agent: false });
+  const relay = request(address + STDIO_PATH, { method: "POST", agent: false });
   const tell = (tag: string, line: string) => relay.write(`${tag}${line}\n`);
   let server: ChildProcess | undefined;
   let isEnding = false;
@@ -56,7 +56,8 @@ export function standIn(address: string, settings: StandInSettings, [program = "
     });
   });
   relay.setNoDelay();
-  relay.flushHeaders();
+  const identity = settings.isObserved ? undefined : serverIdentity([program, ...args], settings.variables ?? []);
+  tell(OPENING, JSON.stringify({ ...settings, identity, environment: process.env } satisfies Opening));
   linesOf(process.stdin)
     .on("line", (line) => tell(CLIENT, line))
     .on("close", () => tell(CLIENT_END, "closed"));

@@ -2,16 +2,14 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { createInterface } from "node:readline";
 import { nextTurn, sleep } from "../../core/clock.ts";
 import { messageOf } from "../../core/errors.ts";
-import { orNothing } from "../../core/fallible.ts";
 import type { Json } from "../../core/json.ts";
-import type { StandInSettings } from "../../core/process/taped-servers.ts";
 import { clip } from "../../core/text.ts";
 import { jsonOf } from "../body/body.ts";
 import type { Call, Reply, ReplyBody } from "../call.ts";
 import type { RelayOwner } from "../proxy/endpoint.ts";
 import type { RpcMessage } from "./json-rpc.ts";
 import { isRpc } from "./json-rpc.ts";
-import { CLIENT, CLIENT_END, END, SERVER, SETTINGS_HEADER } from "./stand-in-protocol.ts";
+import { CLIENT, CLIENT_END, END, IDENTITY_HEADER, OPENING, type Opening, SERVER } from "./stand-in-protocol.ts";
 
 /** How long a played answer waits for the client to answer the request that the server made before it. */
 const CLIENT_ANSWER_MS = 10_000;
@@ -28,7 +26,7 @@ interface Sent {
  * and the notifications and requests that the server sent meanwhile, or after it and before the client's next message.
  */
 export class StdioSession {
-  readonly #settings: StandInSettings;
+  #settings: Opening = { name: "", environment: {} };
   readonly #response: ServerResponse;
   readonly #owner: RelayOwner;
   readonly #rules: Pick<Call, "sealed" | "launch">;
@@ -45,9 +43,6 @@ export class StdioSession {
     owner: RelayOwner,
     rules: Pick<Call, "sealed" | "launch">,
   ) {
-    this.#settings = orNothing(() => JSON.parse(decodeURIComponent(String(request.headers[SETTINGS_HEADER])))) ?? {
-      name: "",
-    };
     this.#response = response;
     this.#owner = owner;
     this.#rules = rules;
@@ -57,7 +52,8 @@ export class StdioSession {
     lines.on("line", (line) => {
       const text = line.slice(1);
       if (this.#isOver || text.trim() === "") return;
-      if (line[0] === CLIENT) this.#fromClient(text);
+      if (line[0] === OPENING) this.#settings = { ...this.#settings, ...(jsonOf(text) as object) };
+      else if (line[0] === CLIENT) this.#fromClient(text);
       else if (line[0] === SERVER) this.#fromServer(text);
       else if (line[0] === END) void this.#serverEnded(text);
       else if (line[0] === CLIENT_END) {
@@ -107,7 +103,7 @@ export class StdioSession {
   }
 
   async #exchange(line: string, message: RpcMessage): Promise<void> {
-    const { name, stateless } = this.#settings;
+    const { name, stateless, identity, environment } = this.#settings;
     const isRequest = message.method !== undefined && message.id !== undefined;
     let isLive = false;
     try {
@@ -115,9 +111,10 @@ export class StdioSession {
         ...this.#rules,
         method: "POST",
         url: `mcp://${encodeURIComponent(name)}/${message.method ?? "answer"}`,
-        headers: () => [["content-type", "application/json"]],
+        headers: () =>
+          Object.entries({ "content-type": "application/json", ...(identity && { [IDENTITY_HEADER]: identity }) }),
         body: line,
-        mcp: { server: name, stateless },
+        mcp: { server: name, stateless, environment },
         send: async () => {
           isLive = true;
           return this.#send(line, message, isRequest);

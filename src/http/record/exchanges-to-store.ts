@@ -8,7 +8,7 @@ import { hidePaths, rawRequest, redacting, redactRequest, viewRequest } from "..
 import { ExchangeReader } from "../play/exchange-reader.ts";
 import type { TrafficOptions, TrafficResult } from "../traffic-contract.ts";
 import type { Capture } from "./capture.ts";
-import { type Merged, mergeExchanges, type RunExchange } from "./merge.ts";
+import { isFailure, isOutage, type Merged, mergeExchanges, type RunExchange } from "./merge.ts";
 import { learnSecrets, redactedRepliesWarning, storeExchanges } from "./store.ts";
 
 /** One call of this run: played from a position on the tape, or sent to the network. */
@@ -28,9 +28,9 @@ export function exchangesToStore(
   const placesOf = new Map(current.map((one) => [one.exchange, one.places]));
   const { kept = [], added = [...placesOf.keys()], spared = [], partSizes } = withOlder(current, options) ?? {};
   const all = [...kept.flat(), ...added];
-  if (spared.length > 0) {
+  if (!spared.every(isFailure)) {
     options.warn(
-      `${options.owner}: kept ${plural(spared.length, "earlier answer")}, as the same request failed this time\n  to store the failures instead, add --keep-failures`,
+      `${options.owner}: kept ${plural(spared.length, "earlier answer")}, as the same request failed this time\n  to store the failures instead, add --keep-failures; for a test, delete its tape first`,
     );
   }
   const used = new Set([...placesOf.keys(), ...spared]);
@@ -95,9 +95,10 @@ function withOlder(current: RunExchange[], options: TrafficOptions): (Merged & {
   const { keep, keepsOver, redactor, owner, warn } = options;
   try {
     const older = keep?.();
-    if (!older) return undefined;
+    if (!older || (older.onlyAfterOutage && !current.some(({ exchange }) => isOutage(exchange)))) return undefined;
     const redacted = current.map((one) => ({ ...one, view: () => redactRequest(one.view(), redactor) }));
     const merged = mergeExchanges(redacted, new ExchangeReader(older.exchanges, older.blobs), keepsOver?.());
+    if (older.onlyAfterOutage && merged.spared.length === 0) return undefined;
     return { ...merged, partSizes: older.partSizes };
   } catch (error) {
     if (!(error instanceof FlowtapeError) || !current.some((one) => one.sent)) throw error;

@@ -74,12 +74,12 @@ export function mergeExchanges(current: RunExchange[], older: ExchangeReader, ke
   };
 }
 
-function isFailure({ response, ended }: Exchange): boolean {
+export function isFailure({ response, ended }: Exchange): boolean {
   return !response || response.status >= 400 || ended !== "whole";
 }
 
 /** Whether a failure was caused by the server, the network or the login, and not by the request itself. */
-function isOutage({ response, ended }: Exchange): boolean {
+export function isOutage({ response, ended }: Exchange): boolean {
   if (!response || ended === "server") return ended === "server";
   return response.status >= 500 || [401, 402, 403, 408, 429].includes(response.status);
 }

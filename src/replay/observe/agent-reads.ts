@@ -81,6 +81,7 @@ export function observeUse(
   const before = new Map(changes.map(({ path, before: state }) => [path, state]));
   const quoted = use.opaque || isCommand ? filesQuotedIn(sentText(evidence), observation, run) : [];
 
+  const hadText = new Set(observation.texts.keys());
   for (const given of [...use.read, ...quoted.filter((path) => !before.has(path))]) {
     // The agent's own temporary directory is a placeholder here.
     if (given.includes("{{flowtape:")) continue;
@@ -90,6 +91,7 @@ export function observeUse(
     else if (state?.type !== "directory")
       observation.found(path as string, state?.type === "file" ? contentKey(state) : ABSENT);
   }
+  forgetUnseenTexts(observation, hadText, () => [sentText(evidence), ...events.map(textsIn)].join("\n"));
   for (const glob of use.listed.filter((one) => !one.startsWith("/"))) observation.listedAtStart([glob], changes);
   for (const what of use.blindSpots) observation.blindSpot(run.codec.text(what));
   if (isCommand)
@@ -98,6 +100,19 @@ export function observeUse(
     );
   observation.ranProgram ||= use.opaque || isCommand;
   return use.overwritten;
+}
+
+/** The agent may have been denied a file that it asked for. Its text goes on the tape only if it is there anyway. */
+function forgetUnseenTexts(observation: Observation, known: ReadonlySet<string>, evidence: () => string): void {
+  const added = [...observation.texts].filter(([path]) => !known.has(path));
+  const seen = added.length > 0 ? evidence() : "";
+  for (const [path, text] of added)
+    if (!text.split("\n").every((line) => seen.includes(line.trim())))
+      observation.withOuter((one) => one.texts.delete(path));
+}
+
+function textsIn(value: unknown): string {
+  return value instanceof Object ? Object.values(value).map(textsIn).join("\n") : String(value);
 }
 
 /** The files whose text turns up in the requests. */

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { basename, isAbsolute, resolve } from "node:path";
 import type { RunContext } from "../../context/run-context.ts";
 import type { TaskCall } from "../../context/task-backend.ts";
+import { isScript } from "../../core/fs/paths.ts";
 import { type Json, mapStrings, ownEntry } from "../../core/json.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import { tapedUrl } from "../../http/hosts.ts";
@@ -79,7 +80,7 @@ interface ServerCommand {
 
 function scriptsOf({ command, args = [] }: ServerCommand, { observer, sources }: RunContext): string[] {
   const located = [command, ...args].map((word) => observer.files.locate(resolve(sources.root, word)));
-  return located.filter((path): path is string => typeof path === "string" && /\.(\w*[jt]sx?|py|rb|sh)$/.test(path));
+  return located.filter((path): path is string => typeof path === "string" && isScript(path));
 }
 
 /**

@@ -15,6 +15,7 @@ import { agentEnvironment, settingValue } from "./agent-settings.ts";
 import { observeCodeReads } from "./code-reads.ts";
 import type { Observation } from "./observation.ts";
 import type { Ignored } from "./observer.ts";
+import { isEnvFile } from "./project-files.ts";
 import type { Unshared } from "./unshared-hashes.ts";
 import { comparedValue } from "./variables.ts";
 
@@ -59,7 +60,7 @@ export function storeObservation(observation: Observation, { call, run, blobs, s
     if (state !== ABSENT && run.observer.files.isUnshared(path)) keepOffTape(path, state);
     else {
       files[path] = state;
-      const text = observation.texts.get(path);
+      const text = isEnvFile(path) ? undefined : observation.texts.get(path);
       if (text !== undefined && sha256(text) === state && run.codec.redactor.text(text) === text)
         texts.add(blobs.put(text));
     }

@@ -93,7 +93,10 @@ export class OwnTraffic {
     const spending: Partial<TrafficOptions> = {
       record: this.blobs,
       paidAnswers: this.#log?.writer(""),
-      keep: () => (this.#keepsOthers ? latest() : undefined),
+      keep: () => {
+        const older = latest();
+        return older && { ...older, onlyAfterOutage: !this.#keepsOthers };
+      },
       keepsOver: () => (plan.keepFailures ? undefined : this.#isPartial ? "failures" : "outages"),
       beforeSpend: () => {
         const refusal = run.budget.refusal();
@@ -107,6 +110,7 @@ export class OwnTraffic {
     const captured = this.#previous ? (finalAttempt(this.#previous).captured ?? []) : withoutTape;
     this.traffic = openTraffic({
       ...trafficOptions(run, owner.callerName(plan), run.remedies.missing),
+      fromStart: run.remedies.fromStart,
       play: mode === "record" ? undefined : playable,
       ...(spends(mode) ? spending : { captured }),
       isReplayed: openDeck !== undefined,
@@ -166,6 +170,13 @@ export class OwnTraffic {
       return isResumed ? { ...made, recordedAt: previous.recordedAt } : made;
     }
     const isEmptied = drops && previous && finalAttempt(previous).exchanges;
+    // A test with a fallback passes without any request when its key is missing.
+    if (isEmptied && this.#run.owner.storesOnlyIfPassed && all.length === 0 && this.#run.plan.mode === "record") {
+      this.#run.warn(
+        `${this.#name}: it made no request this time, so its tape is kept\n  if its key was missing, record it again; if it needs no tape now: flowtape prune`,
+      );
+      return undefined;
+    }
     if (isEmptied || (!previous && listed)) return trafficTape(this.#name, {}, listed);
     return previous && String(previous.order) !== String(listed) ? { ...previous, order: listed } : undefined;
   }

@@ -7,7 +7,7 @@ import { shownPath } from "../../core/fs/paths.ts";
 import { findProgram } from "../../core/process/child-process.ts";
 import { lookAt } from "../../workspace/file-state.ts";
 import type { UpkeepOptions } from "../decks.ts";
-import { CONFIG, FLOW, WORKFLOW } from "./templates.ts";
+import { CONFIG, FLOW, workflow } from "./templates.ts";
 import { type RunnerSetup, readManifest, setUpRunners } from "./test-runners.ts";
 
 export interface InitReport {
@@ -30,11 +30,12 @@ export function init(directory = ".", options: UpkeepOptions = {}): InitReport {
   const root = resolve(cwd, directory);
   const manifest = readManifest(root, cwd);
   const agents = Object.keys(PACKAGES).filter((name) => findProgram(name, root));
-  const report: InitReport = { ok: true, created: [], kept: [], runners: [], agents };
+  const runners = setUpRunners(manifest, root, cwd);
+  const report: InitReport = { ok: true, created: [], kept: [], runners, agents };
   const files: [path: string, content: string][] = [
     [findConfig(root) ?? join(root, "flowtape.config.ts"), CONFIG],
     [join(root, "flow.ts"), FLOW],
-    [join(root, ".github/workflows/flowtape.yml"), WORKFLOW],
+    [join(root, ".github/workflows/flowtape.yml"), workflow({ hasTests: runners.length > 0 })],
   ];
   for (const [path, content] of files) {
     const exists = lookAt(path) !== undefined;
@@ -46,6 +47,5 @@ export function init(directory = ".", options: UpkeepOptions = {}): InitReport {
     }
     report[exists ? "kept" : "created"].push(shownPath(path, cwd));
   }
-  report.runners = setUpRunners(manifest, root, cwd);
   return report;
 }

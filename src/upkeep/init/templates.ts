@@ -23,7 +23,7 @@ export function hello({ topics = ["recursion"] }: { topics?: string[] }) {
 }
 `;
 
-export const WORKFLOW = `name: flowtape
+export const workflow = ({ hasTests }: { hasTests: boolean }) => `name: flowtape
 
 on:
   pull_request:
@@ -48,7 +48,7 @@ jobs:
         with:
           node-version: 22
       - run: npm ci
-      # Name your own flow here, in one step for each. The step after it checks every deck.
+${hasTests ? "      # Only running the tests checks their tapes.\n      - run: npm test\n" : ""}      # Name your own flow here, in one step for each, or remove the step. The next one checks every deck.
       - run: npx flowtape run flow.ts:hello --replay --strict
       - run: npx flowtape freshness --format github
         if: \${{ !cancelled() }}

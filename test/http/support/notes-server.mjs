@@ -17,6 +17,8 @@ function notes() {
     log(text);
     if (text === "die") process.exit(3);
     if (text === "print") console.log("debugging");
+    if (text === "who")
+      return answer([process.argv[2], process.env.TENANT, process.env.NOTES_API_KEY].join(" ").trim());
     return answer(`note ${++count}: ${text}`);
   });
   server.registerTool("survey", {}, async ({ _meta, sendNotification }) => {

@@ -14,7 +14,8 @@ export const testOwner: DeckOwner = {
   sharesTrafficTape: false,
   remedies(plan) {
     const remedy = () => subjectOf(plan).remedy;
-    return { again: remedy, missing: remedy, inside: remedy, goOn: remedy };
+    const fromStart = remedy().includes("=record-missing") ? remedy().replace("=record-missing", "=record") : undefined;
+    return { again: remedy, missing: remedy, inside: remedy, goOn: remedy, fromStart };
   },
   lastUsage: (deck, runsDirectory) => readUsage(deck.directory, runsDirectory),
   unreachedStatus: "fresh",

@@ -1,0 +1,70 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { CLI, createProject } from "../support/project.ts";
+
+/** Each argument is `ARGUMENT:TENANT`, and starts a server. They are asked in that order. */
+const MAIN = `
+  import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+  import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+  import { withTape } from "flowtape";
+  const standIn = process.env.BARE ? [] : [${JSON.stringify(CLI)}, "mcp", "--", "node"];
+  console.log(JSON.stringify(await withTape({ deck: "tapes/t", name: "one" }, async () => {
+    const said = [];
+    for (const [argument, TENANT] of process.argv.slice(2).map((word) => word.split(":"))) {
+      const client = new Client({ name: "test", version: "1" });
+      const env = { TENANT, NOTES_API_KEY: process.env.GIVEN ?? "" };
+      const args = [...standIn, process.cwd() + "/server.mjs", argument];
+      await client.connect(new StdioClientTransport({ command: "node", args, env }));
+      const { content } = await client.callTool({ name: "add", arguments: { text: "who" } }).finally(() => client.close());
+      said.push(content[0].text);
+    }
+    return said;
+  })));
+`;
+
+async function recorded(servers, env = {}) {
+  const server = readFileSync(new URL("support/notes-server.mjs", import.meta.url), "utf8");
+  const files = { "main.mjs": MAIN, "server.mjs": server, ".gitignore": "node_modules\nserver.log\n" };
+  const project = createProject(files, { packages: ["@modelcontextprotocol/sdk"] });
+  const recording = await project.node(["main.mjs", ...servers], { env: { FLOWTAPE_MODE: "record", ...env } });
+  expect(recording.code, recording.stderr).toBe(0);
+  return { project, recording };
+}
+
+test("servers of one script get their own answers in any order, told apart by an argument or a variable", async () => {
+  const { project } = await recorded(["a:acme", "b:acme", "a:other"]);
+  const clone = project.commit().clone().link("@modelcontextprotocol/sdk");
+  expect(await clone.node(["main.mjs", "a:other", "b:acme", "a:acme"])).toMatchObject({
+    json: ["a other", "b acme", "a acme"],
+    stderr: "",
+  });
+  expect(await clone.node(["main.mjs", "c:acme"])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("the header mcp-server"),
+  });
+});
+
+test("a replay warns of a server with another argument, variable or script, and record-missing asks it anew", async () => {
+  const { project } = await recorded(["staging:acme"]);
+  const warning = "the MCP server server has other arguments, variables or code";
+  for (const server of ["prod:acme", "staging:other"])
+    expect((await project.node(["main.mjs", server])).stderr.split(warning)).toHaveLength(2);
+  project.edit("server.mjs", 'join(" ")', 'join("+")');
+  expect((await project.node(["main.mjs", "staging:acme"])).stderr).toContain(warning);
+  await project.node(["main.mjs", "staging:acme"], { env: { FLOWTAPE_MODE: "record-missing" } });
+  expect(await project.node(["main.mjs", "staging:acme"])).toMatchObject({ json: ["staging+acme+"], stderr: "" });
+});
+
+test("a secret that only the server's own variables hold stays off the tape, and a replay needs none", async () => {
+  const { project } = await recorded(["a:acme"], { GIVEN: "madeupTicket5521qqZZ77ab" });
+  expect(JSON.stringify(project.tree("tapes"))).not.toContain("madeupTicket");
+  expect(await project.node(["main.mjs", "a:acme"])).toMatchObject({
+    json: ["a acme [REDACTED:NOTES_API_KEY]"],
+    stderr: "",
+  });
+});
+
+test("a recording says that a server which it does not tape will be reached by a replay", async () => {
+  const { recording } = await recorded(["a:acme"], { BARE: "1" });
+  expect(recording.stderr).toContain("the MCP server server is not taped, so a replay reaches it for real");
+});
