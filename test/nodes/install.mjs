@@ -1,5 +1,5 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -11,16 +11,13 @@ export function installNode(major) {
   const holder = join(tmpdir(), "flowtape-nodes");
   const prefix = join(holder, major);
   if (!existsSync(join(prefix, "bin/node"))) {
-    // Two lanes may want it at once, so it is moved into place only when it is whole.
+    // Two lanes may want it at once, so it is linked only when it is whole. It cannot move: its programs hold its path.
     mkdirSync(holder, { recursive: true });
-    const staging = mkdtempSync(join(holder, "staging-"));
-    try {
-      const create = ["create", "-q", "-y", "-p", join(staging, major), "-c", "conda-forge", `nodejs=${major}`];
-      execFileSync("micromamba", create, { stdio: "inherit" });
-      if (!existsSync(prefix)) renameSync(join(staging, major), prefix);
-    } finally {
-      rmSync(staging, { recursive: true, force: true });
-    }
+    const own = join(mkdtempSync(join(holder, "build-")), major);
+    execFileSync("micromamba", ["create", "-q", "-y", "-p", own, "-c", "conda-forge", `nodejs=${major}`], {
+      stdio: "inherit",
+    });
+    if (!existsSync(prefix)) symlinkSync(own, prefix);
   }
   return join(prefix, "bin/node");
 }
