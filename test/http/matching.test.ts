@@ -1,5 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { AGENT_NORMALIZERS } from "../../src/http/children/agent-normalizers.ts";
+import { normalizer } from "../../src/http/match/normalize.ts";
 import { withQueryByValue } from "../../src/http/match/query.ts";
 import { MemoryBlobs } from "../../src/tape/blobs.ts";
 import { writeSidecars } from "../../src/tape/exchanges/sidecar.ts";
@@ -178,4 +180,23 @@ test("requests that differ in anything that a server reads each get their own an
     expect(value).toBe(["miss", ...answers].join());
   };
   await fc.assert(fc.asyncProperty(variants, isOwnAnswer), { seed: 1, numRuns: 60, endOnFailure: true });
+});
+
+test("the order of Gemini's skills and the place of its own do not count, but a skill's description does", () => {
+  const request = (names, { installed = "/usr/lib", about = "Helps." } = {}) => {
+    const skills = names.map(
+      (name) =>
+        `  <skill><name>${name}</name>${about}<location>${installed}/builtin/${name}/SKILL.md</location></skill>`,
+    );
+    const declaration = {
+      description: `Activates a specialized agent skill by name (Available: ${names.map((name) => `'${name}'`).join(", ")}).`,
+      parametersJsonSchema: { properties: { name: { enum: names } } },
+    };
+    const system = `<available_skills>\n${skills.join("\n")}\n</available_skills>`;
+    const json = { system, tools: [{ functionDeclarations: [declaration] }] };
+    return normalizer(AGENT_NORMALIZERS.gemini)({ method: "POST", url: "https://model.invalid/", json });
+  };
+  expect(request(["b", "a"], { installed: "/opt" })).toEqual(request(["a", "b"]));
+  expect(request(["a", "b"], { about: "Hinders." })).not.toEqual(request(["a", "b"]));
+  expect(request(["a", "c"])).not.toEqual(request(["a", "b"]));
 });

@@ -11,6 +11,8 @@ export interface Normalizers {
   ignore?: readonly string[];
   /** Patterns replaced in the URL and in every string of the body. */
   replace?: readonly { pattern: string | RegExp; with?: string }[];
+  /** Lists whose order does not count: arrays by their path, and each `list` in a string, which is a run of `item`s. */
+  unordered?: { paths: readonly string[]; texts: readonly { list: string; item: string }[] };
   /** Leaves out the durations and timestamps in the tool results of a model request. */
   toolTimes?: boolean;
 }

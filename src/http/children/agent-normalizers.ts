@@ -71,6 +71,16 @@ export const AGENT_NORMALIZERS: Record<KnownAgent, Normalizers> = {
       // Gemini names this temporary directory after the workspace, whose name can differ between runs.
       { pattern: "(?<=/\\.gemini/tmp/)[\\w-]+" },
       { pattern: "(?<=Process Group PGID: )\\d+" },
+      // Its own skills lie where it is installed, which differs between machines.
+      { pattern: "(?<=<location>)[^<]*(?=[\\\\/]builtin[\\\\/][^<]*</location>)" },
     ],
+    // It lists skills in the order in which their files happened to load.
+    unordered: {
+      paths: ["tools[*].functionDeclarations[*].parametersJsonSchema.properties.name.enum"],
+      texts: [
+        { list: "(?<=<available_skills>)[^]*?(?=</available_skills>)", item: "<skill>[^]*?</skill>" },
+        { list: "(?<=skill by name \\(Available: )[^)]*", item: "'[^']*'" },
+      ],
+    },
   },
 };

@@ -21,8 +21,15 @@ export function normalizer(...sets: (Normalizers | undefined)[]): Normalize {
       const flags = typeof pattern === "string" ? "" : pattern.flags.replace(/[gy]/g, "");
       return { pattern: new RegExp(pattern, `${flags}g`), text };
     });
+  const sortedPaths = sets.flatMap((set) => set?.unordered?.paths ?? []).map(parsePath);
+  const lists = sets
+    .flatMap((set) => set?.unordered?.texts ?? [])
+    .map(({ list, item }) => ({ list: new RegExp(list, "g"), item: new RegExp(item, "g") }));
   const replace = (given: string) =>
-    replacements.reduce((done, { pattern, text }) => done.replace(pattern, text), given);
+    lists.reduce(
+      (done, { list, item }) => done.replace(list, (found) => found.match(item)?.sort().join("\n") ?? found),
+      replacements.reduce((done, { pattern, text }) => done.replace(pattern, text), given),
+    );
   const isKept = (name: string) => !ignored.some((path) => path.length === 1 && path[0] === name);
 
   return (view) => {
@@ -33,11 +40,9 @@ export function normalizer(...sets: (Normalizers | undefined)[]): Normalize {
       else normal.headers = Object.fromEntries(kept.map(([name, value]) => [name, replace(value)]));
     }
     if (view.json !== undefined) {
-      const json = ignored.reduce(
-        without,
-        toolTimes ? withoutToolTimes(comparedRpc(view.json)) : comparedRpc(view.json),
-      );
-      normal.json = replacements.length > 0 ? mapValues(json, replace) : json;
+      const given = toolTimes ? withoutToolTimes(comparedRpc(view.json)) : comparedRpc(view.json);
+      const json = sortedPaths.reduce(sortedAt, ignored.reduce(without, given));
+      normal.json = replacements.length + lists.length > 0 ? mapValues(json, replace) : json;
     }
     if (view.text !== undefined) normal.text = replace(view.text);
     if (view.form) {
@@ -68,11 +73,17 @@ function parsePath(path: string): string[] {
   return Array.from(steps, ([, double, single, index, name]) => double ?? single ?? name ?? (index || "*"));
 }
 
-function without(value: Json, [step, ...rest]: string[]): Json {
+const without = (value: Json, path: string[]) => changedAt(value, path, () => undefined);
+const sortedAt = (value: Json, path: string[]) =>
+  changedAt(value, path, (list) => (Array.isArray(list) ? list.toSorted() : list));
+
+/** A copy in which `change` has replaced what lies at the path. What it turns into undefined is left out. */
+function changedAt(value: Json, [step, ...rest]: string[], change: (item: Json) => Json | undefined): Json {
   if (step === undefined || typeof value !== "object" || value === null) return value;
   const entries = Object.entries(value).flatMap(([key, item]): [string, Json][] => {
     if (step !== "*" && step !== key) return [[key, item]];
-    return rest.length > 0 ? [[key, without(item, rest)]] : [];
+    const changed = rest.length > 0 ? changedAt(item, rest, change) : change(item);
+    return changed === undefined ? [] : [[key, changed]];
   });
   return Array.isArray(value) ? entries.map(([, item]) => item) : Object.fromEntries(entries);
 }

@@ -48,7 +48,7 @@ test.each([29, 30])("Jest %i: workers, setup files, callbacks, fake timers and e
 });
 
 test.each([29, 30])("Jest %i: beside another preset, a file that names its own environment is taped", async (major) => {
-  const runner = jest(major, "commonjs", { preset: "./other", runtime: "flowtape/jest-runtime" });
+  const runner = jest(major, "commonjs", { preset: "./other/jest-preset.json", runtime: "flowtape/jest-runtime" });
   const suite = await createSuite(runner, {
     "other/jest-preset.json": {},
     "a.test.js": `/** @jest-environment node */\n${testFile(runner, `test("a", asks("a"));`)}`,
