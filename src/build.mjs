@@ -22,6 +22,9 @@ const PROGRAMS = [
   "src/view/freshness-worker",
 ];
 
+/** `--help` needs this module of the library, and should not load the rest. */
+const SHARED_WITH_HELP = /as-started\.ts$/;
+
 const exported = Object.values(JSON.parse(readFileSync("package.json", "utf8")).exports).flatMap(
   (target) => target.default?.match(/^\.\/dist\/(.*)\.js$/)?.[1] ?? [],
 );
@@ -60,7 +63,7 @@ export async function build(directory, { sourcemap = false } = {}) {
   await bundle.write({
     dir: directory,
     chunkFileNames: "src/chunks/[name]-[hash].js",
-    codeSplitting: { groups: [{ name: groupOf }] },
+    codeSplitting: { groups: [{ name: "as-started", test: SHARED_WITH_HELP, priority: 1 }, { name: groupOf }] },
     comments: false,
     sourcemap: sourcemap && "hidden",
   });

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { closeSync, lstatSync, openSync, readFileSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { codeOf } from "../core/errors.ts";
 import { sha256 } from "../core/hash.ts";
+import { unobserved } from "../core/process/activity.ts";
 import type { FileState } from "../tape/format.ts";
 
 const CHUNK = 8 << 20;
@@ -55,7 +56,8 @@ export function digestOf(content: Buffer): Digest {
 
 /** Reads a large file in pieces. */
 export function digestFile(path: string, size: number): Digest {
-  if (size <= CHUNK) return digestOf(readFileSync(path));
+  // Finding out that a read is flowtape's own would cost more than the read.
+  if (size <= CHUNK) return digestOf(unobserved(() => readFileSync(path)));
   const [exact, lf] = [createHash("sha256"), createHash("sha256")];
   const buffer = Buffer.allocUnsafe(CHUNK);
   const file = openSync(path, "r");

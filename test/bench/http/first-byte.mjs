@@ -42,7 +42,9 @@ const ROLES = {
 };
 
 async function start(role, upstream = "") {
-  const child = fork(new URL(import.meta.url), [role, upstream], { execArgv: ["--import=tsx"] });
+  const child = fork(new URL(import.meta.url), [role, upstream], {
+    execArgv: ["--import", import.meta.resolve("tsx")],
+  });
   return (await once(child, "message"))[0];
 }
 
