@@ -16,8 +16,8 @@ import { hasServerChanged } from "./observe/agent-settings.ts";
 import { TapeComparison } from "./observe/compare.ts";
 import { observeNestedCall } from "./observe/nested-tasks.ts";
 import { restate } from "./observe/restate.ts";
-import type { Enclosing } from "./record/task-capture.ts";
-import { enclosingInFork } from "./record/task-capture.ts";
+import type { Enclosing } from "./record/enclosing.ts";
+import { enclosingInFork } from "./record/enclosing.ts";
 import { isRequested, whyUnprovable } from "./refresh/proved.ts";
 
 const MOST_BORROWS = 100;

@@ -6,7 +6,9 @@ import { indent } from "../core/text.ts";
 import { isOk } from "../core/types/task-result.ts";
 import { openTraffic } from "../http/traffic.ts";
 import type { Policy } from "../replay/choose/policy.ts";
-import { type Enclosing, enclosingInFork, TaskCapture, trafficOptions } from "../replay/record/task-capture.ts";
+import { type Enclosing, enclosingInFork } from "../replay/record/enclosing.ts";
+import { trafficOptions } from "../replay/record/run-traffic.ts";
+import { TaskCapture } from "../replay/record/task-capture.ts";
 import { exampleOutput } from "./example.ts";
 import { describeLaunch } from "./stub-launch.ts";
 

@@ -5,6 +5,8 @@ import fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { HEADING, row } from "./flows/harness.mjs";
+import { table } from "./tables.mjs";
 
 const FILES = 20_000;
 const ROUNDS = 5;
@@ -94,10 +96,8 @@ const rounds = Array.from({ length: ROUNDS }, () => {
 });
 
 const median = (name) => rounds.map((round) => round[name]).sort((a, b) => a - b)[ROUNDS >> 1];
-const row = (work, own, floor) =>
-  `| ${work} | ${median(own).toFixed(0)} ms | ${median(floor).toFixed(0)} ms | ${(median(own) / median(floor)).toFixed(2)}× |`;
-console.log(
-  `\n| In a repository of ${FILES.toLocaleString("en")} files | flowtape | Floor | Ratio |\n| --- | --- | --- | --- |`,
-);
-console.log(row("A live fork with one task, against `git worktree add`", "live", "worktree"));
-console.log(row("Replay and merge eight forks, against the same tasks with none", "forked", "plain"));
+table([
+  HEADING,
+  row("A live fork with one task", median("live"), "`git worktree add`", median("worktree"), 1.5),
+  row("Replay and merge eight forks", median("forked"), "the same tasks with none", median("plain"), 2),
+]);

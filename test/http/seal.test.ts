@@ -15,6 +15,7 @@ import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { processState, withScope } from "../../src/core/scope.ts";
 import { openChildListener } from "../../src/http/children/listener.ts";
 import { intercept } from "../../src/http/intercept/intercept.ts";
+import { sealedVariables } from "../../src/http/seal/environment.ts";
 import { seal } from "../../src/http/seal/seal.ts";
 import { runFlow, withTape } from "../../src/index.ts";
 import { MemoryBlobs } from "../../src/tape/blobs.ts";
@@ -249,13 +250,18 @@ describe("child processes", () => {
     }
   });
 
-  test("any variable that leads to a listed loopback host is disconnected; the app's is not", async () => {
+  test("any variable that leads to a listed loopback host leads to the tape instead; the app's does not", async () => {
+    await openChildListener();
     vi.stubEnv("GATEWAY", "http://localhost:4000");
     vi.stubEnv("APP_BASE_URL", "http://localhost:3000/v1");
     const { value } = await sealed(() => execSync('echo "$GATEWAY $APP_BASE_URL"'), {
       http: { hosts: ["localhost:4000"] },
     });
-    expect(`${value}`).toBe("http://localhost.port-4000.flowtape.invalid http://localhost:3000/v1\n");
+    expect(`${value}`).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/flowtape-[0-9a-f]{32}\/\d http:\/\/localhost:3000\/v1\n$/);
+    // A child that belongs to no task or test has no tape to go to.
+    expect(sealedVariables(process.env, { hosts: ["localhost:4000"] }).GATEWAY).toBe(
+      "http://localhost.port-4000.flowtape.invalid",
+    );
   });
 
   test("a child that honours the proxy is refused at once, while its parent waits", async () => {

@@ -2,16 +2,19 @@ import { resolve } from "node:path";
 import { defineConfig } from "vitest/config";
 import { mainLane } from "../../vitest.config.ts";
 
-/** These start many processes. Node 20 and 24 run them, so the short form leaves them out on the version between. */
+/** These start many processes. The short form leaves them out, but runs those that patch Node itself on the newest. */
 const SLOW = [
-  "test/http/{children,mcp,mcp-identity}.test.ts",
-  "test/replay/{observed,observed-indirectly,observing-cost,resume}.test.ts",
-  "test/compat/{format-2,frozen}.test.ts",
-  "test/run/{check,exec}.test.ts",
-  "test/{cases/isolation,cli/run,tape/merging,testing/stub-run}.test.ts",
+  "test/http/{mcp,mcp-identity}.test.ts",
+  "test/replay/{observing-cost,resume}.test.ts",
+  "test/{cases/isolation,cli/run,compat/frozen,run/check,tape/merging,testing/stub-run}.test.ts",
+];
+const SLOW_AND_PATCHING = [
+  "test/{compat/format-2,http/children,run/exec}.test.ts",
+  "test/replay/{observed,observed-indirectly}.test.ts",
   "test/runners/*/interception.test.ts",
 ];
-const isShort = process.env.FLOWTAPE_NODES === "short" && process.versions.node.startsWith("22.");
+const isNewest = process.versions.node.startsWith("24.");
+const leftOut = process.env.FLOWTAPE_NODES === "short" ? [...SLOW, ...(isNewest ? [] : SLOW_AND_PATCHING)] : [];
 
 // The part of `npm test` that can differ between versions of Node.
 export default defineConfig({
@@ -32,7 +35,7 @@ export default defineConfig({
       "test/{flow,replay,workspace}/**/*.test.ts",
       "test/run/{check,nesting}.test.ts",
     ],
-    exclude: [...mainLane.exclude, "test/replay/random-flows.test.ts", ...(isShort ? SLOW : [])],
+    exclude: [...mainLane.exclude, "test/replay/random-flows.test.ts", ...leftOut],
     // The processes that tests start share their compiled code.
     env: { NODE_COMPILE_CACHE: resolve("node_modules/.cache/node") },
   },

@@ -4,7 +4,8 @@ import type { ClientRequest } from "node:http";
 import type { Duplex, Transform } from "node:stream";
 import zlib from "node:zlib";
 import type { Dispatcher } from "undici";
-import type { Reply, ReplyBody } from "../call.ts";
+import { ChunkQueue } from "../body/chunk-queue.ts";
+import type { Reply } from "../call.ts";
 import {
   type Header,
   HOP_HEADER,
@@ -121,44 +122,6 @@ export function decodedReply(method: string, head: Omit<Reply, "body">, source: 
     headers: encodings.length > 0 ? withoutHeaders(headers, /^content-(encoding|length)$/) : headers,
     body: encodings.reduceRight(decode, source),
   };
-}
-
-/**
- * A queue of chunks for one reader. Unlike a stream, it never joins chunks, and keeps those queued when the source
- * fails.
- */
-export class ChunkQueue implements ReplyBody {
-  readonly #waiting: Buffer[] = [];
-  #end: { error: unknown } | undefined;
-  #wake = () => {};
-
-  push(chunk: Buffer): void {
-    this.#waiting.push(chunk);
-    this.#wake();
-  }
-
-  end(error?: unknown): void {
-    this.#end ??= { error };
-    this.#wake();
-  }
-
-  async read(): Promise<Buffer | undefined> {
-    while (this.#waiting.length === 0 && !this.#end) {
-      await new Promise<void>((resolve) => {
-        this.#wake = resolve;
-      });
-    }
-    if (this.#waiting.length === 0 && this.#end?.error) throw this.#end.error;
-    return this.#waiting.shift();
-  }
-
-  cancel(): void {
-    this.end();
-  }
-
-  get ended(): boolean {
-    return this.#end !== undefined;
-  }
 }
 
 function decode(source: ChunkQueue, encoding: string): ChunkQueue {

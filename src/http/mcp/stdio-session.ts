@@ -5,6 +5,7 @@ import { messageOf } from "../../core/errors.ts";
 import type { Json } from "../../core/json.ts";
 import { clip } from "../../core/text.ts";
 import { jsonOf } from "../body/body.ts";
+import { ChunkQueue } from "../body/chunk-queue.ts";
 import type { Call, Reply, ReplyBody } from "../call.ts";
 import type { RelayOwner } from "../proxy/endpoint.ts";
 import type { RpcMessage } from "./json-rpc.ts";
@@ -18,7 +19,7 @@ const CLIENT_ANSWER_MS = 10_000;
 interface Sent {
   message: RpcMessage;
   isAwaitingAnswer: boolean;
-  lines: LineStream;
+  lines: ChunkQueue;
 }
 
 /**
@@ -137,7 +138,7 @@ export class StdioSession {
   }
 
   #send(line: string, message: RpcMessage, isAwaitingAnswer: boolean): Reply {
-    const lines = new LineStream();
+    const lines = new ChunkQueue();
     this.#sent.push({ message, isAwaitingAnswer, lines });
     this.#endAnswered();
     this.#tell(SERVER, line);
@@ -189,7 +190,7 @@ export class StdioSession {
         : params?.progressToken !== undefined && one.message.params?._meta?.progressToken === params.progressToken;
     const exchange =
       waiting.find(isAbout) ?? (method === undefined ? undefined : (waiting.at(-1) ?? this.#sent.at(-1)));
-    exchange?.lines.push(line);
+    exchange?.lines.push(Buffer.from(`${line}\n`));
     if (exchange && method === undefined) exchange.isAwaitingAnswer = false;
     this.#endAnswered();
     if (this.#hasClientEnded) void this.#endWhenAnswered();
@@ -221,36 +222,5 @@ export class StdioSession {
     for (const goOn of this.#answered.values()) goOn();
     await Promise.all(this.#calls);
     this.#response.end();
-  }
-}
-
-/** A reply's body that is written line by line. */
-class LineStream implements ReplyBody {
-  readonly #lines: Uint8Array[] = [];
-  #ending: { error?: Error } | undefined;
-  #wake = () => {};
-
-  push(line: string): void {
-    this.#lines.push(Buffer.from(`${line}\n`));
-    this.#wake();
-  }
-
-  end(error?: Error): void {
-    this.#ending ??= { error };
-    this.#wake();
-  }
-
-  async read(): Promise<Uint8Array | undefined> {
-    while (this.#lines.length === 0 && !this.#ending) {
-      await new Promise<void>((resolve) => {
-        this.#wake = resolve;
-      });
-    }
-    if (this.#lines.length === 0 && this.#ending?.error) throw this.#ending.error;
-    return this.#lines.shift();
-  }
-
-  cancel(): void {
-    this.end();
   }
 }

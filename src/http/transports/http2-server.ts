@@ -2,9 +2,10 @@
 import http2, { type ClientHttp2Stream, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import { clearRealTimeout, realImmediate, realTimeout } from "../../core/clock.ts";
 import { MAX_BODY_BYTES } from "../body/body.ts";
+import { ChunkQueue } from "../body/chunk-queue.ts";
 import { networkError, type Reply } from "../call.ts";
 import { groupHeaders, type Header, HOP_HEADER, mayHaveBody, ungroupHeaders, withoutHeaders } from "../exchange.ts";
-import { ChunkQueue, decodedReply, forwardedHeaders } from "../intercept/forward.ts";
+import { decodedReply, forwardedHeaders } from "../intercept/forward.ts";
 import { outsideOwners, type Route } from "../route.ts";
 import type { MemorySocket } from "./memory-socket.ts";
 

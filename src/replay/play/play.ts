@@ -10,9 +10,9 @@ import type { Attempt, Tape } from "../../tape/format.ts";
 import type { GitRecord } from "../../tape/git-record.ts";
 import { holdsRecord, playGit } from "../../workspace/history/play-git.ts";
 import type { DecidedCall } from "../choose/decided-call.ts";
+import type { Enclosing } from "../record/enclosing.ts";
 import { lackingHistory, leaveOutOfHistory, noteEarlierWork } from "../record/history-capture.ts";
-import type { Enclosing } from "../record/task-capture.ts";
-import { trafficOptions } from "../record/task-capture.ts";
+import { trafficOptions } from "../record/run-traffic.ts";
 
 /** Attempts play in order, and further ones repeat the last. */
 export function attemptOf(tape: Tape, number: number): Attempt {

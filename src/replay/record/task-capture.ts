@@ -5,53 +5,29 @@ import { byCodeUnit } from "../../core/fs/paths.ts";
 import { ALLOW_ADVICE } from "../../core/redact/redactor.ts";
 import { withScope } from "../../core/scope.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
-import { isOk, sumUsage, type Usage } from "../../core/types/task-result.ts";
-import { priced } from "../../http/models/prices.ts";
+import { isOk, type Usage } from "../../core/types/task-result.ts";
 import { type OwnerTraffic, openTraffic } from "../../http/traffic.ts";
-import type { PaidAnswers, TrafficOptions } from "../../http/traffic-contract.ts";
+import type { PaidAnswers } from "../../http/traffic-contract.ts";
 import { MemoryBlobs } from "../../tape/blobs.ts";
-import { answerCount, finalStates, tapeUsage, whyHashOnly } from "../../tape/contents.ts";
+import { answerCount, finalStates, whyHashOnly } from "../../tape/contents.ts";
 import { CAPTURED_KINDS } from "../../tape/exchanges/kinds.ts";
 import { type Attempt, type FileChange, FORMAT, type Tape } from "../../tape/format.ts";
 import { defaultKey } from "../../tape/names.ts";
 import { Watch } from "../../workspace/capture/watch.ts";
 import { sameState, withTarget } from "../../workspace/file-state.ts";
-import type { HistoryWatch } from "../../workspace/history/workspace-history.ts";
-import type { Patterns } from "../../workspace/patterns.ts";
 import type { EarlierStep } from "../observe/earlier-work.ts";
 import { observeEdits } from "../observe/edited-files.ts";
 import { Observation } from "../observe/observation.ts";
 import { storeObservation } from "../observe/store.ts";
 import { refused } from "../play/play.ts";
 import type { Proved } from "../refresh/proved.ts";
-import { modelAnswers, paidShare, withReusedCost } from "../resume/paid-share.ts";
+import { modelAnswers, withReusedCost } from "../resume/paid-share.ts";
 import type { RecordedAnswers } from "../resume/recorded-answers.ts";
+import type { Enclosing } from "./enclosing.ts";
 import { ForkGuard } from "./fork-guard.ts";
 import { HistoryCapture, lackingHistory, noteEarlierWork } from "./history-capture.ts";
 import { editedResults } from "./repeated-changes.ts";
-
-/** An attempt, as the tasks that are called inside it see it. */
-export interface Enclosing {
-  readonly blobs: MemoryBlobs;
-  readonly tapes: Tape[];
-  /** Makes these paths the attempt's changes too. */
-  watch(patterns: Patterns): Promise<void>;
-  /** Keeps the attempt off any tape. */
-  markUnfit(reason: string): void;
-  /** Absent where the attempt makes no tape. */
-  readonly observation?: Observation;
-  readonly historyWatch?: HistoryWatch;
-  /** Tells the attempt whether a task inside it was given recorded answers, and whether it spent. */
-  noteAnswers(answers: { hasReused?: boolean; hasPaid?: boolean }): void;
-  /** Under `refresh`: a task inside the attempt could not be proved. */
-  disprove(proved: Proved): void;
-}
-
-/** An attempt as the tasks in one of its forks see it. What they change is not the attempt's until it is merged. */
-export function enclosingInFork(enclosing: Enclosing, fork: RunContext): Enclosing {
-  const observation = enclosing.observation && new Observation(fork, enclosing.observation);
-  return { ...enclosing, observation, historyWatch: undefined, watch: async () => {} };
-}
+import { countUsage, trafficOptions } from "./run-traffic.ts";
 
 export interface AttemptOptions {
   inner: (enclosing: Enclosing) => TaskBackend;
@@ -62,27 +38,6 @@ export interface AttemptOptions {
   paidAnswers?: PaidAnswers;
   /** The tape that the new one replaces. */
   previous?: Tape;
-}
-
-/** The options that every owner of traffic in a run shares. */
-export function trafficOptions(run: RunContext, owner: string, remedy: () => string): TrafficOptions {
-  const { codec, config, pace, warn } = run;
-  return {
-    owner,
-    remedy: run.deck ? () => `record it: ${remedy()}` : remedy,
-    isForDeck: run.deck !== undefined,
-    redactor: codec.redactor,
-    places: codec.places,
-    http: config.http,
-    prices: config.prices,
-    pace,
-    warn,
-    onUncounted: (reason) => warnOfUncounted(run, reason),
-  };
-}
-
-function warnOfUncounted({ budget, warn }: RunContext, reason: string): void {
-  if (budget.costLeft !== undefined) warn(`--max-cost cannot count all that is spent: ${reason}`);
 }
 
 /** A task that really runs, live or against recorded exchanges, and all that its attempts did. */
@@ -219,28 +174,8 @@ export class TaskCapture {
       };
     }
 
-    let { usage } = outcome.record;
-    if (type === "agent" && usage?.costUsd === undefined) {
-      // Where its traffic gave no cost, as when it was not taped, the tokens that the agent reports give one.
-      const hasTokens = (usage?.inputTokens ?? usage?.outputTokens) !== undefined;
-      if (usage && hasTokens && !against && sent.usage?.costUsd === undefined)
-        usage = priced(usage, outcome.record.model, run.config.prices);
-      if (sent.usage?.costUsd !== undefined) for (const reason of uncounted) warnOfUncounted(run, reason);
-      if (!isResumedAgent) budget.spend({ ...sent.usage, ...usage });
-    }
-    if (isResumedAgent) budget.spend(paidShare(usage, sent));
-    usage = sumUsage([{ ...sumUsage([sent.usage, sent.playedUsage]), ...usage }, ...enclosing.tapes.map(tapeUsage)]);
-    if (
-      type === "agent" &&
-      !against &&
-      budget.costLeft !== undefined &&
-      outcome.record.agent &&
-      usage?.costUsd === undefined
-    ) {
-      run.warn(
-        `${outcome.record.agent} reports no cost, so --max-cost cannot stop it; give prices in the config, or use --max-launches`,
-      );
-    }
+    const counting = { type, isExecuted: against !== undefined, isResumedAgent, uncounted, nested: enclosing.tapes };
+    const usage = countUsage(run, outcome.record, sent, counting);
     // Calls that a timeout or a cancellation cut off are no further fault.
     const [miss] = against || isOk(outcome.record.stop) || ended.signal.aborted ? sent.misses : [];
     if (miss !== undefined) {

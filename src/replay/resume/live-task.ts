@@ -7,7 +7,7 @@ import { idOf } from "../../tape/names.ts";
 import type { BackendParts } from "../answers.ts";
 import { LIVE, resumingInside } from "../choose/policy.ts";
 import { TapeIndex } from "../choose/tape-index.ts";
-import type { Enclosing } from "../record/task-capture.ts";
+import type { Enclosing } from "../record/enclosing.ts";
 import { TaskCapture } from "../record/task-capture.ts";
 import type { AnswerLog, LoggedAnswers } from "./answer-log.ts";
 import { RecordedAnswers } from "./recorded-answers.ts";

@@ -6,7 +6,7 @@ import { fromParts } from "../../fingerprint/compute.ts";
 import { spends } from "../../flow/journal/run-format.ts";
 import { openTraffic } from "../../http/traffic.ts";
 import type { Playable, Traffic, TrafficOptions, TrafficResult } from "../../http/traffic-contract.ts";
-import { trafficOptions } from "../../replay/record/task-capture.ts";
+import { trafficOptions } from "../../replay/record/run-traffic.ts";
 import type { AnswerLog } from "../../replay/resume/answer-log.ts";
 import { modelAnswers } from "../../replay/resume/paid-share.ts";
 import { firstHolding, RecordedAnswers } from "../../replay/resume/recorded-answers.ts";

@@ -2,6 +2,7 @@ import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { orNothing } from "../../core/fallible.ts";
 import { ancestorsOf, pathWithin } from "../../core/fs/paths.ts";
+import { escapeRegExp } from "../../core/text.ts";
 import { MANIFEST_FILE } from "../../tape/deck.ts";
 import { lookAt } from "../file-state.ts";
 import { gitPaths } from "../git.ts";
@@ -58,15 +59,17 @@ export class CheckoutSnapshots {
       ]),
     ];
     const leftOut = [...this.decks, ...this.#own.others.flatMap((path) => pathWithin(this.#top, path) || [])];
-    const isLeftOut = (path: string) => isInAny(leftOut, path) || /(^|\/)node_modules(\/|$)/.test(path);
+    const leftOutPattern = new RegExp(
+      `(${["(^|/)node_modules", ...leftOut.map((path) => `^${escapeRegExp(path)}`)].join("|")})(/|$)`,
+    );
+    const isLeftOut = (path: string) => leftOutPattern.test(path);
 
-    const entries = new Map(listed);
     const submodules: string[] = [];
     const removed = new Set<string>();
-    for (const [path, { mode }] of listed) {
+    listed.forEach(({ mode }, path) => {
       if (mode === SUBMODULE && !isLeftOut(path)) submodules.push(`${path}/`);
       if (mode === SUBMODULE || isLeftOut(path)) removed.add(path);
-    }
+    });
     const present: string[] = [];
     for (const path of new Set([...candidates, ...submodules].flatMap((one) => this.#filesAt(one)))) {
       if (isLeftOut(path)) continue;
@@ -74,6 +77,8 @@ export class CheckoutSnapshots {
       else removed.add(path);
     }
     if (this.#latest && removed.size + present.length === 0) return this.#latest;
+    // The latest tree's own list must stay as it is.
+    const entries = this.#latest ? new Map(listed) : (listed as Map<string, Entry>);
     for (const path of removed) entries.delete(path);
     if (removed.size > 0) git.run(["update-index", "--force-remove", "-z", "--stdin"], [...removed, ""].join("\0"));
     if (present.length > 0)
@@ -103,7 +108,7 @@ export class CheckoutSnapshots {
     const lines = orNothing(() => this.#git.fields(["ls-files", "-z", "--stage", "-v"]));
     const listed = parseEntries(
       (lines ?? []).map((line) => line.slice(2)),
-      { idAt: 1 },
+      { hasStage: true },
     );
     const doubtful = (lines ?? []).filter((line) => line[0] !== "H").map((line) => line.slice(line.indexOf("\t") + 1));
     const attributes = [...listed.keys()].filter((path) => path.endsWith(".gitattributes"));

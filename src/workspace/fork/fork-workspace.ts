@@ -1,5 +1,5 @@
 import type { Stats } from "node:fs";
-import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, realpathSync, writeFileSync } from "node:fs";
 import { dirname, join, posix } from "node:path";
 import { now } from "../../core/clock.ts";
 import { orNothing } from "../../core/fallible.ts";
@@ -9,7 +9,7 @@ import { copyEntry } from "../copy/copy-entry.ts";
 import { linkModules } from "../copy/scratch.ts";
 import { lookAt, stampOf, TICK_MS } from "../file-state.ts";
 import { isInAny } from "../history/before-run.ts";
-import { entryOnDisk, isBlob, SYMLINK } from "../history/git-objects.ts";
+import { entryOnDisk, SYMLINK } from "../history/git-objects.ts";
 import type { Patterns } from "../patterns.ts";
 import type { InputFiles, Listing } from "../workspace.ts";
 import { Workspace } from "../workspace.ts";
@@ -138,15 +138,11 @@ export class ForkWorkspace extends Workspace {
       return;
     }
     unobserved(() => {
-      const atHand = wanted.map(({ path, entry }) => {
-        const content = orNothing(() => readFileSync(join(callerTop, path)));
-        return content && isBlob(content, entry.id) ? content : undefined;
-      });
-      const stored = store.git.contents(wanted.flatMap(({ entry }, at) => (atHand[at] ? [] : entry)));
-      for (const [at, { path, entry }] of wanted.entries()) {
+      const contents = store.git.contentsNear(callerTop, wanted);
+      for (const { path, entry } of wanted) {
         const absolute = join(this.top, path);
         mkdirSync(dirname(absolute), { recursive: true });
-        writeFileSync(absolute, atHand[at] ?? (stored.get(entry.id) as Buffer), {
+        writeFileSync(absolute, contents.get(entry.id) as Buffer, {
           mode: entry.mode === "100755" ? 0o777 : 0o666,
         });
         this.#stamps.set(path, stampWithInode(lookAt(absolute)));
@@ -202,13 +198,8 @@ export class ForkWorkspace extends Workspace {
   /** Stores its files as they are now. */
   snapshot(): Tree {
     return unobserved(() => {
-      const { store, name, base } = this.place;
-      if (!this.#isComplete) this.#fetchIgnoreFiles();
-      const untracked = store
-        .gitIn(this.top, this.#isComplete ? name : "none")
-        .fields(["ls-files", "-z", "--others", "--exclude-standard", "--exclude=node_modules"])
-        .flatMap((path) => (path.endsWith("/") ? filesOfInnerRepository(this.top, path) : path))
-        .filter((path) => !this.isReserved(this.fromTop(path)));
+      const { base } = this.place;
+      const untracked = this.#untracked();
       for (const path of untracked) if (!this.#stamps.has(path)) this.#stamps.set(path, Number.NaN);
       // A file that took the place of a directory hides what was in it, also if it is a link to those files.
       const replaced = untracked.filter((path) => base.directories.has(path));
@@ -233,13 +224,24 @@ export class ForkWorkspace extends Workspace {
     });
   }
 
-  /** Git must find every `.gitignore` on the way to a new file. */
-  #fetchIgnoreFiles(): void {
-    const present = readdirSync(this.top, { recursive: true, withFileTypes: true }).filter((entry) =>
-      entry.isDirectory(),
-    );
-    const directories = present.map(({ parentPath, name }) => pathWithin(this.top, join(parentPath, name)) as string);
-    this.#fetch(["", ...directories].map((directory) => posix.join(directory, ".gitignore")));
+  /** The files that git neither ignores nor has in its index. Until the checkout is complete, there is no index. */
+  #untracked(): string[] {
+    const { store, name } = this.place;
+    if (!this.#isComplete) {
+      const [files, directories] = [[] as string[], [""]];
+      for (const entry of readdirSync(this.top, { recursive: true, withFileTypes: true }))
+        (entry.isDirectory() ? directories : files).push(
+          pathWithin(this.top, join(entry.parentPath, entry.name)) as string,
+        );
+      if (files.every((path) => this.#stamps.has(path))) return files;
+      // Git must find every `.gitignore` on the way to a new file.
+      this.#fetch(directories.map((directory) => posix.join(directory, ".gitignore")));
+    }
+    return store
+      .gitIn(this.top, this.#isComplete ? name : "none")
+      .fields(["ls-files", "-z", "--others", "--exclude-standard", "--exclude=node_modules"])
+      .flatMap((path) => (path.endsWith("/") ? filesOfInnerRepository(this.top, path) : path))
+      .filter((path) => !this.isReserved(this.fromTop(path)));
   }
 }
 

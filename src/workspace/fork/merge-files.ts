@@ -63,7 +63,10 @@ function holds(workspace: Workspace, path: string, entry: Entry | null, removed:
 
 /** Writes a merge's files, all or none. Gives them as changes of the workspace. */
 export function writeMerge(fork: ForkWorkspace, changes: EntryChange[], workspace: Workspace): FileChange[] {
-  const contents = fork.place.store.git.contents(changes.map(({ after }) => after));
+  const contents = fork.place.store.git.contentsNear(
+    fork.top,
+    changes.flatMap(({ path, after }) => (after ? { path, entry: after } : [])),
+  );
   const placements = changes.map(({ path, after }) => {
     const content = after ? contents.get(after.id) : undefined;
     return { path: fork.fromTop(path), state: after && stateOfEntry(after, content as Buffer), content };

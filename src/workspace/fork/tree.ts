@@ -22,7 +22,7 @@ export class Tree {
   }
 
   get entries(): ReadonlyMap<string, Entry> {
-    this.#entries ??= parseEntries(this.#git.fields(["ls-tree", "-r", "-z", this.id]), { idAt: 2 });
+    this.#entries ??= parseEntries(this.#git.fields(["ls-tree", "-r", "-z", this.id]));
     return this.#entries;
   }
 
@@ -58,12 +58,16 @@ export class Tree {
 }
 
 /** Reads what `ls-tree` or `ls-files --stage` lists. */
-export function parseEntries(lines: readonly string[], { idAt }: { idAt: number }): Map<string, Entry> {
+export function parseEntries(lines: readonly string[], { hasStage = false } = {}): Map<string, Entry> {
   const entries = new Map<string, Entry>();
   for (const line of lines) {
     const tab = line.indexOf("\t");
-    const words = line.slice(0, tab).split(" ");
-    entries.set(line.slice(tab + 1), { mode: words[0] as string, id: words[idAt] as string });
+    // The id ends a line of `ls-tree`'s, and has the stage after it in one of `ls-files`.
+    const end = hasStage ? tab - 2 : tab;
+    entries.set(line.slice(tab + 1), {
+      mode: line.slice(0, 6),
+      id: line.slice(line.lastIndexOf(" ", end - 1) + 1, end),
+    });
   }
   return entries;
 }

@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, readlinkSync } from "node:fs";
 import { devNull } from "node:os";
+import { join } from "node:path";
 import { codeOf, FlowtapeError, messageOf } from "../../core/errors.ts";
-import { orError } from "../../core/fallible.ts";
+import { orError, orNothing } from "../../core/fallible.ts";
 import { indent } from "../../core/text.ts";
 import type { FileState } from "../../tape/format.ts";
 import type { Person } from "../../tape/git-record.ts";
@@ -127,6 +128,16 @@ export class GitObjects {
     const contents = new Map(this.read(ids).map((content, at) => [ids[at] as string, content]));
     for (const entry of entries) if (entry?.mode === SUBMODULE) contents.set(entry.id, Buffer.from(entry.id));
     return contents;
+  }
+
+  /** As `contents`, but a file below `top` that holds its entry's content spares starting git. */
+  contentsNear(top: string, files: readonly { path: string; entry: Entry }[]): Map<string, Buffer> {
+    const atHand = files.flatMap(({ path, entry }) => {
+      const content = orNothing(() => entryOnDisk(join(top, path))?.content);
+      return content && isBlob(content, entry.id) ? [[entry.id, content] as const] : [];
+    });
+    const found = new Map(atHand);
+    return new Map([...found, ...this.contents(files.flatMap(({ entry }) => (found.has(entry.id) ? [] : entry)))]);
   }
 
   /** The commits that `git log` lists for these arguments, in its order. */

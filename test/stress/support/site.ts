@@ -22,7 +22,10 @@ export async function recordedSite() {
   const model = await countingModel();
   const flow = readFileSync(new URL("flow.mjs", import.meta.url));
   const site = new Site(createProject({ ...START, "brief.txt": "one", "flow.mjs": flow }).root, model);
-  const agent = site.agent(({ fs }) => fs.writeFileSync("note.txt", `${process.env.ERA}\n`) ?? process.env.ERA);
+  // The era stands for a model that answers differently on another day, which makes no tape stale.
+  const agent = site.agent(({ fs }) => fs.writeFileSync("note.txt", `${process.env.ERA}\n`) ?? process.env.ERA, {
+    observe: { ignore: ["$ERA"] },
+  });
   site.spent = () => agent.launches + model.requests.length;
   await site.succeed(`${RUN} --record`, { ERA: "old" });
   return site;

@@ -1,0 +1,30 @@
+import type { RunContext } from "../../context/run-context.ts";
+import type { MemoryBlobs } from "../../tape/blobs.ts";
+import type { Tape } from "../../tape/format.ts";
+import type { HistoryWatch } from "../../workspace/history/workspace-history.ts";
+import type { Patterns } from "../../workspace/patterns.ts";
+import { Observation } from "../observe/observation.ts";
+import type { Proved } from "../refresh/proved.ts";
+
+/** An attempt, as the tasks that are called inside it see it. */
+export interface Enclosing {
+  readonly blobs: MemoryBlobs;
+  readonly tapes: Tape[];
+  /** Makes these paths the attempt's changes too. */
+  watch(patterns: Patterns): Promise<void>;
+  /** Keeps the attempt off any tape. */
+  markUnfit(reason: string): void;
+  /** Absent where the attempt makes no tape. */
+  readonly observation?: Observation;
+  readonly historyWatch?: HistoryWatch;
+  /** Tells the attempt whether a task inside it was given recorded answers, and whether it spent. */
+  noteAnswers(answers: { hasReused?: boolean; hasPaid?: boolean }): void;
+  /** Under `refresh`: a task inside the attempt could not be proved. */
+  disprove(proved: Proved): void;
+}
+
+/** An attempt as the tasks in one of its forks see it. What they change is not the attempt's until it is merged. */
+export function enclosingInFork(enclosing: Enclosing, fork: RunContext): Enclosing {
+  const observation = enclosing.observation && new Observation(fork, enclosing.observation);
+  return { ...enclosing, observation, historyWatch: undefined, watch: async () => {} };
+}
