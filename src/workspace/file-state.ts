@@ -19,7 +19,7 @@ interface Digest {
 /** The stats of a path, by default without following a symlink. Undefined when it does not exist. */
 export function lookAt(path: string, stat = lstatSync): Stats | undefined {
   try {
-    return stat(path, { throwIfNoEntry: false });
+    return unobserved(() => stat(path, { throwIfNoEntry: false }));
   } catch (error) {
     if (["ENOTDIR", "ELOOP", "ENAMETOOLONG", "ERR_INVALID_ARG_VALUE"].includes(codeOf(error) ?? "")) return undefined;
     throw error;

@@ -62,7 +62,7 @@ for (const [tool, figures] of Object.entries(small))
 const firstByte = measure("first-byte.mjs");
 
 const COLUMNS = [
-  ["CPU ms a call, 1,000 calls", small, "cpuMsPerCall", 2, 0.6],
+  ["CPU ms a call, 1,000 calls", small, "cpuMsPerCall", 2, 0.5],
   ["Whole process s, 5,000", large, "wallS", 1, 1],
   ["Its CPU s", large, "cpuS", 1, 1],
   ["Its peak MiB", large, "peakMiB", 0, 0.5],

@@ -11,7 +11,7 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
-import { UsageError, writeFailure } from "../../core/errors.ts";
+import { codeOf, UsageError, writeFailure } from "../../core/errors.ts";
 import { pathWithin, shownPath } from "../../core/fs/paths.ts";
 import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
 import { printWarning } from "../../core/print-warning.ts";
@@ -155,7 +155,7 @@ function copyFiles(from: string, to: string, paths: string[], project = "."): vo
       const directory = dirname(path);
       if (!made.has(directory)) mkdirSync(join(to, directory), { recursive: true });
       made.add(directory);
-      copyFileSync(`${from}/${path}`, `${to}/${path}`, constants.COPYFILE_FICLONE);
+      copyNewFile(`${from}/${path}`, `${to}/${path}`);
       continue;
     }
     copyEntry(join(from, path), join(to, path), (target) => {
@@ -166,6 +166,16 @@ function copyFiles(from: string, to: string, paths: string[], project = "."): vo
     });
   }
   for (const directory of packages) linkModules(join(from, directory), join(to, directory));
+}
+
+/** Without the exclusive flag Node truncates the copy, which makes ext4 write it to disk at once, and slow to remove. */
+function copyNewFile(from: string, to: string): void {
+  try {
+    copyFileSync(from, to, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL);
+  } catch (error) {
+    // Git may list one file under two names that differ in case.
+    if (codeOf(error) !== "EEXIST") throw error;
+  }
 }
 
 /** Node also resolves packages from directories above a project, so the nearest such `node_modules` is linked too. */
