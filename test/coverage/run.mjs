@@ -1,9 +1,9 @@
 // Runs the tests and holds each folder's line coverage to its floor. Most tests start real processes, which Vitest does
 // not see, so what those ran is added from V8's own counts. The viewer's page runs in a browser, and is not counted.
 import { spawnSync } from "node:child_process";
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, relative, resolve } from "node:path";
+import { basename, join, relative, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 
 import { build } from "../../src/build.mjs";
@@ -35,7 +35,11 @@ run("npx", ["vitest", "run", ...own.map((setting) => `--coverage.${setting}`), .
 // The source maps go in a second copy, since other lanes may be running `dist`. Its code is the same, so the
 // counted offsets hold for it too.
 const MAPPED = "coverage/mapped";
+rmSync(MAPPED, { recursive: true, force: true });
 await build(MAPPED, { sourcemap: true });
+// c8 finds a map only by this comment. At the end of the file it moves no offset.
+for (const name of readdirSync(MAPPED, { recursive: true }).filter((path) => path.endsWith(".js.map")))
+  appendFileSync(join(MAPPED, name.slice(0, -".map".length)), `\n//# sourceMappingURL=${basename(name)}\n`);
 keepWhatIsNew(pathToFileURL(resolve("dist")).href, pathToFileURL(resolve(MAPPED)).href);
 run("npx", [
   "c8",
@@ -43,6 +47,7 @@ run("npx", [
   "--temp-directory",
   counts,
   `--include=${MAPPED}/**`,
+  "--include={src,cli}/**",
   "--exclude=none",
   "--reporter=lcovonly",
   "--reports-dir=coverage/children",
