@@ -85,7 +85,8 @@ test.each([
   const script = `#!/bin/sh\ncp "$GEMINI_CLI_HOME/.gemini/settings.json" .\nexec "${process.execPath}" "${CHILD}" complete\n`;
   const program = join(directory({ gemini: script }), "gemini");
   chmodSync(program, 0o755);
-  const { cwd } = await openAgent({ type: "acp", command: [program], env: { GOOGLE_GENAI_USE_VERTEXAI: value } });
+  const { cwd, send } = await openAgent({ type: "acp", command: [program], env: { GOOGLE_GENAI_USE_VERTEXAI: value } });
+  expect(await send()).toMatchObject({ stop: "completed" });
   expect(JSON.parse(readFileSync(join(cwd, "settings.json"), "utf8")).security.auth.selectedType).toBe(login);
 });
 
