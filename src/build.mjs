@@ -1,8 +1,9 @@
 // Bundles the library and the command line into dist/. Node takes longer to find and link hundreds of small modules than
 // to run them, and every command and every test file would pay for that.
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+import { basename, join, relative, resolve } from "node:path";
 import { rolldown } from "rolldown";
+import { moveIntoScript } from "./build-script.mjs";
 
 /** The packages that every run loads. All others stay in `node_modules`, and load when they are needed. */
 const BUNDLED = ["zod", "commander", "fast-json-stable-stringify"];
@@ -12,6 +13,7 @@ const PROGRAMS = [
   "cli/main",
   ...readdirSync("cli/commands").map((name) => `cli/commands/${name.replace(/\.ts$/, "")}`),
   "src/cases/run/case-child",
+  "src/core/load/bytecode",
   "src/http/children/sync-worker",
   "src/http/mcp/stand-in-program",
   "src/run/isolate/scratch-child",
@@ -22,8 +24,17 @@ const PROGRAMS = [
   "src/view/freshness-worker",
 ];
 
-/** `--help` needs this module of the library, and should not load the rest. */
-const SHARED_WITH_HELP = /as-started\.ts$/;
+/**
+ * Each of these chunks holds the modules that are named, with all that they import and no earlier chunk holds. `--help`
+ * needs only the first, and the second loads the third.
+ */
+const CHUNKS = {
+  help: ["src/core/process/as-started.ts"],
+  bytecode: ["src/core/load/bytecode.ts"],
+  library: ["src/index.ts", "src/runners/shared/taped-file.ts", "src/run/isolate/process-guard.ts"],
+  commander: ["node_modules/commander/esm.mjs"],
+  terminal: ["cli/flags.ts", "cli/kwargs.ts", "cli/print/progress.ts", "cli/print/run-summary.ts"],
+};
 
 const exported = Object.values(JSON.parse(readFileSync("package.json", "utf8")).exports).flatMap(
   (target) => target.default?.match(/^\.\/dist\/(.*)\.js$/)?.[1] ?? [],
@@ -43,15 +54,11 @@ const ownUrls = {
 /** With `sourcemap`, the files are the same, and each has a map beside it. */
 export async function build(directory, { sourcemap = false } = {}) {
   rmSync(join(directory, "src/chunks"), { recursive: true, force: true });
-  // All that the package's entry loads at once goes in one file.
-  let atOnce;
-  const groupOf = (id, context) => {
-    if (!atOnce) {
-      atOnce = new Set([resolve("src/api.ts")]);
-      for (const one of atOnce) for (const next of context.getModuleInfo(one)?.importedIds ?? []) atOnce.add(next);
-    }
-    return atOnce.has(id) ? "library" : null;
-  };
+  const groups = Object.entries(CHUNKS).map(([name, paths], at, all) => ({
+    name,
+    test: (id) => paths.some((path) => resolve(path) === id),
+    priority: all.length - at,
+  }));
   const bundle = await rolldown({
     input: Object.fromEntries([...exported, ...PROGRAMS].map((name) => [name, `${name}.ts`])),
     platform: "node",
@@ -60,13 +67,16 @@ export async function build(directory, { sourcemap = false } = {}) {
     plugins: [ownUrls],
     logLevel: "silent",
   });
-  await bundle.write({
+  const { output } = await bundle.write({
     dir: directory,
     chunkFileNames: "src/chunks/[name]-[hash].js",
-    codeSplitting: { groups: [{ name: "as-started", test: SHARED_WITH_HELP, priority: 1 }, { name: groupOf }] },
+    codeSplitting: { groups },
     comments: false,
+    minifyInternalExports: false,
     sourcemap: sourcemap && "hidden",
   });
+  const fileOf = (chunk) => output.find(({ name }) => name === chunk).fileName;
+  await moveIntoScript(join(directory, fileOf("library")), { loader: `./${basename(fileOf("bytecode"))}`, sourcemap });
   const licenses = BUNDLED.map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, "utf8")}`);
   writeFileSync(join(directory, "src/chunks/LICENSES"), licenses.join("\n"));
 }

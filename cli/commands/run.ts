@@ -1,6 +1,14 @@
 import type { Command } from "commander";
 import { UsageError } from "../../src/core/errors.ts";
 import type { RunOptions } from "../../src/run/plan/options.ts";
+import "../../src/index.ts";
+import { plainJson } from "../../src/fingerprint/values.ts";
+import { launch } from "../../src/run/isolate/launch.ts";
+import { guardProcess } from "../../src/run/isolate/process-guard.ts";
+import { planRun } from "../../src/run/owners/flow/run-flow.ts";
+import { readKwargs } from "../kwargs.ts";
+import { Progress } from "../print/progress.ts";
+import { explainFailure, summarize } from "../print/run-summary.ts";
 import { amount, repeated, withJson, withRecordingFlags, withSpendingLimits } from "../flags.ts";
 import { print, printJson, printVerbatim, reserveStdoutForJson } from "../print/output.ts";
 
@@ -45,24 +53,6 @@ function separate(flow: string | undefined, flags: Flags): [string, Flags] {
 async function run(named: string | undefined, flags: Flags) {
   const [flow, { kwargs, json, ...options }] = separate(named, flags);
   if (json) reserveStdoutForJson();
-  const [
-    { readKwargs },
-    { Progress },
-    { explainFailure, summarize },
-    { guardProcess },
-    { launch },
-    { planRun },
-    { plainJson },
-  ] = await Promise.all([
-    import("../kwargs.ts"),
-    import("../print/progress.ts"),
-    import("../print/run-summary.ts"),
-    import("../../src/run/isolate/process-guard.ts"),
-    import("../../src/run/isolate/launch.ts"),
-    import("../../src/run/owners/flow/run-flow.ts"),
-    import("../../src/fingerprint/values.ts"),
-    import("../../src/index.ts"),
-  ]);
   const plan = planRun(flow, readKwargs(kwargs), options);
   const guard = guardProcess();
   const progress = new Progress({ explainsLater: true });

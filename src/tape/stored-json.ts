@@ -17,6 +17,9 @@ import { boundedFile, smallText } from "./stored-file.ts";
  */
 const STORED_DEPTH = MAX_DEPTH * 3 + 64;
 
+/** Below this many characters, zod checks a file sooner than it generates a parser's code. */
+const WORTH_A_PARSER = 100_000;
+
 const NEWEST_VERSIONS = Object.entries({ format: FORMAT, fingerprintVersion: FINGERPRINT_VERSION });
 
 interface Reading<T> {
@@ -68,7 +71,7 @@ export function parseStored<T>(
     }
   }
   const tried = quick?.safeParse(value);
-  const parsed = tried?.success ? tried : schema.safeParse(value);
+  const parsed = tried?.success ? tried : schema.safeParse(value, { jitless: content.length < WORTH_A_PARSER });
   if (parsed.success) return parsed.data;
   const problems = schemaProblems(schema, parsed.error).slice(0, 5);
   throw corrupt(path, `it does not fit the format\n${indent(problems.join("\n"))}`, otherwise);

@@ -46,7 +46,7 @@ export function defineConfig(config: Config): Config {
 
 /** Validates a config, or throws a `UsageError`. `origin`, such as a file name, names the config in that error. */
 export function checkConfig(value: unknown, origin: string): Config {
-  const parsed = configSchema.safeParse(value);
+  const parsed = configSchema.safeParse(value, { jitless: true });
   if (parsed.success) return parsed.data;
   const problems = indent(schemaProblems(configSchema, parsed.error).join("\n"));
   throw new UsageError("bad_config", `${origin} is not a valid config\n${problems}\n  the keys: flowtape docs config`);
