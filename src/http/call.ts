@@ -17,7 +17,13 @@ export interface Call {
   /** The launch that it came from, when it came through the proxy. */
   launch?: { normalizers?: Normalizers; places?: Record<string, string> };
   /** For a message to an MCP server that flowtape stands in for. */
-  mcp?: { server: string; stateless?: boolean; environment?: NodeJS.ProcessEnv };
+  mcp?: {
+    server: string;
+    stateless?: boolean;
+    environment?: NodeJS.ProcessEnv;
+    /** Where an agent started the server: the names in `environment` that the user set. The agent adds its own. */
+    variables?: string[];
+  };
   /** For a message on a WebSocket: what became of its handshake. The message must go the same way. */
   follows?: "played" | "sent";
   /** It has been sent already, by another thread, and `send` gives the answer that it got. */

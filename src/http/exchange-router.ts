@@ -26,9 +26,9 @@ import { selectingHeaders } from "./match/selecting-headers.ts";
 import { VolatileKinds } from "./match/volatile-kinds.ts";
 import { VolatileValues } from "./match/volatile-values.ts";
 import { isRpc, withTodaysIds } from "./mcp/json-rpc.ts";
+import { AlikeServers, otherServerWarning } from "./mcp/server-doubts.ts";
 import type { McpMessage } from "./mcp/server-histories.ts";
 import { isMcpCall, ServerHistories } from "./mcp/server-histories.ts";
-import { IDENTITY_HEADER } from "./mcp/stand-in-protocol.ts";
 import { spendingOf } from "./models/spending.ts";
 import { ExchangeReader } from "./play/exchange-reader.ts";
 import { play } from "./play/play.ts";
@@ -53,10 +53,17 @@ interface MatchRules {
   matcher?: Matcher;
 }
 
+interface Notices {
+  /** Fails the owner. */
+  miss(message: string): void;
+  /** Warns in the owner's name, once for each text. */
+  warn(problem: string): void;
+}
+
 /** Decides what becomes of each call of one owner: played, sent or refused. */
 export class ExchangeRouter {
   readonly #options: TrafficOptions;
-  readonly #noteMiss: (message: string) => void;
+  readonly #notices: Notices;
   readonly #rules = new Map<Call["launch"], MatchRules>();
   readonly #entries: CallEntry[] = [];
   #used = new Set<number>();
@@ -64,7 +71,7 @@ export class ExchangeRouter {
   readonly #resumption: Resumption;
   readonly #bodies = new SentBodies();
   readonly #servers = new ServerHistories();
-  readonly #changedServers = new Set<string>();
+  readonly #alikeServers = new AlikeServers();
   readonly #mcp = { played: 0, sent: 0 };
   readonly #running = new Set<Capture>();
   readonly #closed = new AbortController();
@@ -76,9 +83,9 @@ export class ExchangeRouter {
   #usage: Usage | undefined;
   #model: string | undefined;
 
-  constructor(options: TrafficOptions, noteMiss: (message: string) => void) {
+  constructor(options: TrafficOptions, notices: Notices) {
     this.#options = options;
-    this.#noteMiss = noteMiss;
+    this.#notices = notices;
     this.#resumption = new Resumption(options);
   }
 
@@ -96,6 +103,8 @@ export class ExchangeRouter {
   #decide(call: Call): Reply | Promise<Reply> {
     const { redactor, record, remedy } = this.#options;
     if (call.mcp?.environment) redactor.learn(call.mcp.environment);
+    const doubt = this.#alikeServers.warningFor(call);
+    if (doubt) this.#notices.warn(doubt);
     const rules = this.#rulesFor(call);
     const body = uncompressed(call);
     const contentType = () => headerValue(call.headers(), "content-type");
@@ -127,7 +136,7 @@ export class ExchangeRouter {
     const match = mayPlay
       ? rules.matcher?.take(view, redact, { orNear: !record, tests: this.#volatileOf(rules)?.testsFor(view) })
       : undefined;
-    if (match?.otherHeaders && call.mcp?.environment) this.#warnOfOtherServer(call.mcp.server);
+    if (match?.otherHeaders && call.mcp?.environment) this.#notices.warn(otherServerWarning(call.mcp.server, remedy()));
     else if (match?.otherHeaders) {
       const names = match.otherHeaders.join(" and ");
       this.#options.warn(
@@ -156,15 +165,6 @@ export class ExchangeRouter {
     }
     const lines = this.#explain(rules, redact());
     return refusal(this.#miss(call, `no recorded answer to ${this.#name(call)}\n${indent(lines.join("\n"))}`));
-  }
-
-  #warnOfOtherServer(name: string): void {
-    if (this.#changedServers.has(name)) return;
-    this.#changedServers.add(name);
-    const { owner, warn, remedy } = this.#options;
-    const problem = `the MCP server ${name} has other arguments, variables or code than when its answers were recorded`;
-    const ignore = `if they differ in each run, add "header:${IDENTITY_HEADER}" to http.ignore`;
-    warn(printable(`${owner}: ${problem}\n  ${ignore}\n${indent(remedy())}`));
   }
 
   #sendToServer(
@@ -315,7 +315,7 @@ export class ExchangeRouter {
   #miss(call: Call, problem: string): string {
     learnFromRequest(call.url, call.headers(), this.#options.redactor);
     const message = printable(this.#options.redactor.text(`${this.#options.owner}: ${problem}`));
-    this.#noteMiss(message);
+    this.#notices.miss(message);
     return message;
   }
 
@@ -339,7 +339,7 @@ export class ExchangeRouter {
     for (const capture of this.#running) {
       if (capture.exchange.response) continue;
       const late = `${owner}: ${this.#name(capture.exchange.request)} was still running when its owner ended`;
-      this.#noteMiss(`${late}\n  await the call, or abort it`);
+      this.#notices.miss(`${late}\n  await the call, or abort it`);
       capture.abandon(new FlowtapeError("late_call", `${late}\n  await the call, or abort it`));
     }
     const allDone = Promise.all([...this.#running].map((capture) => capture.done));

@@ -66,6 +66,13 @@ describe("what a reviewer reads", () => {
     exchanges.calls[1].response.reply.text = "edited";
     expect(() => readExchanges(exchanges, blobs)).toThrow('the "reply" of exchange 2 was edited');
     expect(() => exchangesSchema.parse({ ...exchanges, calls: exchanges.calls.slice(1) })).toThrow("removed by hand");
+    const [first, ...others] = exchanges.calls;
+    const edited = (call) => exchangesSchema.safeParse({ ...exchanges, calls: [call, ...others] }).error?.message;
+    const { request } = first;
+    expect(edited({ request, response: { status: 200, jsn: {} } })).toContain('did you mean \\"json');
+    expect(edited({ request, response: { status: 200, body: {} } })).toContain('did you mean \\"json');
+    expect(edited({ request, respone: first.response })).toContain('did you mean \\"response');
+    expect(edited({ ...first, comment: "a note of the user's" })).toBeUndefined();
   });
 
   test("storing what was read changes nothing, placeholders included", () => {

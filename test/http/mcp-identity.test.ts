@@ -68,3 +68,15 @@ test("a recording says that a server which it does not tape will be reached by a
   const { recording } = await recorded(["a:acme"], { BARE: "1" });
   expect(recording.stderr).toContain("the MCP server server is not taped, so a replay reaches it for real");
 });
+
+test("a recording warns of two servers that differ only by a variable which the tape does not hold", async () => {
+  const { project, recording } = await recorded(["a:acme", "a:acme", "a:other"]);
+  expect(recording.stderr).not.toContain("differ only by");
+  project.edit(
+    "main.mjs",
+    '{ TENANT, NOTES_API_KEY: process.env.GIVEN ?? "" }',
+    '{ NOTES_API_KEY: "madeupTicket5521qq" + TENANT }',
+  );
+  const { stderr } = await project.node(["main.mjs", "a:acme", "a:other"], { env: { FLOWTAPE_MODE: "record" } });
+  expect(stderr).toContain("two MCP servers named server differ only by $NOTES_API_KEY,");
+});

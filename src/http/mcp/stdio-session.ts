@@ -104,7 +104,7 @@ export class StdioSession {
   }
 
   async #exchange(line: string, message: RpcMessage): Promise<void> {
-    const { name, stateless, identity, environment } = this.#settings;
+    const { name, stateless, identity, environment, isUnasked, variables } = this.#settings;
     const isRequest = message.method !== undefined && message.id !== undefined;
     let isLive = false;
     try {
@@ -115,7 +115,7 @@ export class StdioSession {
         headers: () =>
           Object.entries({ "content-type": "application/json", ...(identity && { [IDENTITY_HEADER]: identity }) }),
         body: line,
-        mcp: { server: name, stateless, environment },
+        mcp: { server: name, stateless, environment, variables: isUnasked ? variables : undefined },
         send: async () => {
           isLive = true;
           return this.#send(line, message, isRequest);

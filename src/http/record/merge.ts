@@ -1,5 +1,6 @@
 import { agree } from "../../core/json.ts";
 import { fitsRedacted, hasRedaction } from "../../core/redact/redactor.ts";
+import { isOutageStatus } from "../../tape/exchanges/format.ts";
 import type { Exchange } from "../exchange.ts";
 import { requestKey } from "../match/matcher.ts";
 import type { Normalize } from "../match/normalize.ts";
@@ -81,7 +82,7 @@ export function isFailure({ response, ended }: Exchange): boolean {
 /** Whether a failure was caused by the server, the network or the login, and not by the request itself. */
 export function isOutage({ response, ended }: Exchange): boolean {
   if (!response || ended === "server") return ended === "server";
-  return response.status >= 500 || [401, 402, 403, 408, 429].includes(response.status);
+  return isOutageStatus(response.status);
 }
 
 function indexRequests(reader: ExchangeReader, normalize: Normalize) {

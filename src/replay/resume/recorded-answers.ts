@@ -4,13 +4,10 @@ import type { Playable } from "../../http/traffic-contract.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { finalAttempt } from "../../tape/contents.ts";
 import type { StoredCall } from "../../tape/exchanges/format.ts";
-import { isMcpUrl } from "../../tape/exchanges/format.ts";
+import { isMcpUrl, isOutageStatus } from "../../tape/exchanges/format.ts";
 import { inSequence } from "../../tape/exchanges/parts.ts";
 import type { Tape } from "../../tape/format.ts";
 import type { LoggedAnswers } from "./answer-log.ts";
-
-/** Statuses that come from the provider or the login, and say nothing about the request. */
-const OUTAGE = /^(40[1238]|429|5\d\d)$/;
 
 interface Source extends LoggedAnswers {
   isLogged?: boolean;
@@ -43,7 +40,7 @@ export class RecordedAnswers {
     const isGood = ({ request, response, ended }: StoredCall, position: number) => {
       if (asksServers && isMcpUrl(request.url)) return false;
       if (!response || position >= kept || (ended && !(ended === "client" && endedWell))) return false;
-      return response.status < 400 || (endedWell && !OUTAGE.test(String(response.status)));
+      return response.status < 400 || (endedWell && !isOutageStatus(response.status));
     };
     const unstored = logged.map((answers) => ({ ...answers, isLogged: true, mayPlay: () => true }));
     return new RecordedAnswers([...sourcesOf(tape, blobs, isGood).reverse(), ...unstored]);

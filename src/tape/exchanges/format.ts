@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { isObject } from "../../core/json.ts";
+import { nearest } from "../../core/nearest.ts";
 import { hashSchema as blob } from "../blobs.ts";
 import { blobsIn } from "./values.ts";
 
@@ -8,7 +10,25 @@ const value = z.unknown().optional();
 /** `whole`, or cut by the `client`, cut by the `server`, or still `open` when its owner ended. */
 export const ENDINGS = ["whole", "client", "server", "open"] as const;
 
-const requestSchema = z.object({
+/** What other tools call a body. */
+const BODY_NAMES = /^(body|data|content)$/;
+
+/**
+ * An object that is edited by hand. A note of the user's own is passed over, but a mistyped field is refused: without it
+ * the call would play as if it had no body, or no answer.
+ */
+function editedObject<Shape extends z.ZodRawShape>(shape: Shape) {
+  const checked = z.unknown().superRefine((given, context) => {
+    for (const key of isObject(given) ? Object.keys(given) : []) {
+      const absent = () => Object.keys(shape).filter((name) => !Object.hasOwn(given as object, name));
+      const meant = Object.hasOwn(shape, key) ? undefined : BODY_NAMES.test(key) ? "json" : nearest(key, absent());
+      if (meant && absent().includes(meant)) context.addIssue(`unknown key "${key}"; did you mean "${meant}"?`);
+    }
+  });
+  return checked.pipe(z.object(shape));
+}
+
+const requestSchema = editedObject({
   method: z.string().min(1),
   /** A loopback host is `localhost`, with no port. Through the proxy it starts with the upstream's name: `$NAME/…`. */
   url: z.string(),
@@ -22,7 +42,7 @@ const requestSchema = z.object({
   blob: blob.optional(),
 });
 
-const responseSchema = z.object({
+const responseSchema = editedObject({
   /** 101 is a WebSocket's handshake. */
   status: z.int().min(200).max(999).or(z.literal(101)),
   /** Where redirects led. */
@@ -37,7 +57,7 @@ const responseSchema = z.object({
   reply: value,
 });
 
-const callSchema = z.object({
+const callSchema = editedObject({
   request: requestSchema,
   /** Absent when the call ended before any headers came. */
   response: responseSchema.optional(),
@@ -65,6 +85,11 @@ export const exchangesSchema = z
 export type StoredExchanges = z.infer<typeof exchangesSchema>;
 export type StoredCall = z.infer<typeof callSchema>;
 export type Ending = (typeof ENDINGS)[number];
+
+/** Whether a status comes from the provider or the login, and says nothing about the request. */
+export function isOutageStatus(status: number): boolean {
+  return status >= 500 || [401, 402, 403, 408, 429].includes(status);
+}
 
 /** Whether a stored URL is that of an MCP server which flowtape stood in for. */
 export function isMcpUrl(url: string): boolean {
