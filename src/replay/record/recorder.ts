@@ -12,6 +12,7 @@ import type { Tape } from "../../tape/format.ts";
 import { numbered } from "../../tape/names.ts";
 import { type Choice, isReadable, type ReadableTape, type TapeIndex } from "../choose/tape-index.ts";
 import type { AnswerLog, AnswerLogs } from "../resume/answer-log.ts";
+import { fallbackOf } from "./fallback.ts";
 import { OriginalFiles } from "./original-files.ts";
 import type { OverwrittenTapes } from "./overwritten-tapes.ts";
 import { redactedParts, redactTape } from "./redact-tape.ts";
@@ -161,8 +162,9 @@ export class Recorder {
     if (!deck) return;
     const { stop } = finalAttempt(tape);
     const replacesOk = slot.previous && isOk(finalAttempt(slot.previous).stop);
-    if (replacesOk && !isOk(stop) && (stop === "cancelled" || !keepFailures)) {
-      const reason = `it ended ${stop}, so its earlier tape stays`;
+    const failure = isOk(stop) ? slot.previous && fallbackOf(tape, slot.previous) : `it ended ${stop}`;
+    if (replacesOk && failure && (stop === "cancelled" || !keepFailures)) {
+      const reason = `${failure}, so its earlier tape stays`;
       this.recorded.unreplayable.push({ key: tape.key, reason });
       if (stop !== "cancelled")
         warn(`${tape.key}: ${reason} (${shownPath(deck.pathOf(slot.id))}); --keep-failures stores the failure`);
