@@ -4,6 +4,7 @@ import { timestamp } from "../../core/clock.ts";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { unlessError } from "../../core/fallible.ts";
 import { shownPath } from "../../core/fs/paths.ts";
+import { agree } from "../../core/json.ts";
 import { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import { storeExchanges } from "../../http/exchanges.ts";
@@ -21,7 +22,7 @@ import { Deck } from "../../tape/deck.ts";
 import { beginRecording } from "../../tape/deck-lock.ts";
 import { type FileChange, FORMAT, type Manifest, type Tape } from "../../tape/format.ts";
 import { idOf } from "../../tape/names.ts";
-import { configOfDeck, type UpkeepOptions } from "../decks.ts";
+import { configOfDeck, projectOfDeck, type UpkeepOptions } from "../decks.ts";
 import { readPastRun } from "./past-run.ts";
 
 export interface ImportOptions extends UpkeepOptions {
@@ -125,13 +126,15 @@ async function importForeign(source: string, deck: Deck, cwd: string, name: stri
   const warnings: string[] = [];
   const recordings = readForeign(source, (message) => warnings.push(message));
   const existing = openingManifest(deck.directory, cwd, "record-missing");
-  const { redact } = await configOfDeck(existing, cwd);
+  if (!existing) refuseOccupied(deck.directory);
+  const { redact } = await configOfDeck(existing, projectOfDeck(deck, existing, cwd));
   const redactor = new Redactor(redact);
   const places = new PathPlaceholders({ workspace: [cwd] }, (doubt) => warnings.push(doubt));
   // Under one name, a folder's recordings become one tape.
   const named =
     name === undefined ? recordings : [{ name, exchanges: recordings.flatMap(({ exchanges }) => exchanges) }];
   const imported = { run: redactor.text(basename(source)), date: timestamp() };
+  const notImported: Imported["notImported"] = [];
   const tapes = named.flatMap(({ name: key, exchanges }) => {
     if (exchanges.length === 0) return [];
     const blobs = new MemoryBlobs();
@@ -140,6 +143,18 @@ async function importForeign(source: string, deck: Deck, cwd: string, name: stri
     const tape = trafficTape(storableName(key, new Redactor(redact)), {
       exchanges: storeExchanges(exchanges, { blobs, redactor, places, onRedacted }),
     });
+    const previous = replaceable(deck, tape);
+    // An imported tape can be made again from its source, and a recorded one only by paying for it.
+    if (previous && !previous.imported) {
+      const file = shownPath(deck.pathOf(idOf(tape) as string), cwd);
+      const reason = `a recorded tape has that name\n  choose another with --name, or delete ${file}`;
+      notImported.push({ key: tape.key, reason });
+      return [];
+    }
+    if (previous && !agree(finalAttempt(previous).exchanges?.calls, finalAttempt(tape).exchanges?.calls))
+      warnings.push(
+        `${tape.key} replaces the tape that was imported from ${previous.imported?.run}\n  to have both, import that one again with --name`,
+      );
     if (redacted.length > 0) warnings.push(redactedRepliesWarning(tape.key, redacted));
     return [{ tape: redactTape({ ...tape, imported }, redactor), blobs }];
   });
@@ -157,7 +172,7 @@ async function importForeign(source: string, deck: Deck, cwd: string, name: stri
     notFinished: named
       .filter(({ exchanges }) => exchanges.length === 0)
       .map(({ name: key }) => ({ key, reason: "it holds no exchange" })),
-    notImported: [],
+    notImported,
     warnings,
   };
 }

@@ -24,11 +24,9 @@ const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 const BINARY_TYPE = /^(image\/(?!svg)|audio\/|video\/|font\/|multipart\/)|octet-stream|pdf|zip|protobuf|eventstream/;
 const TOO_LARGE = "a body is over 256 MB, the most that a tape holds\n  take that exchange out of the file";
 
-/**
- * Converts a foreign request and response to an exchange. Gives none for a protocol upgrade, which a tape cannot hold.
- */
+/** Converts a foreign request and response to an exchange. */
 export function plainExchange(request: ForeignRequest, response: ForeignResponse): Exchange[] {
-  if (response.status < 200) return [];
+  if (response.status < 200) throw new LeftOut("it is a protocol upgrade, whose messages the file does not hold");
   const plain = plainRequest(request);
   return [{ request: plain, response: plainResponse(plain.method, response), ended: "whole" }];
 }
