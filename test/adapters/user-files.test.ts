@@ -18,8 +18,18 @@ test.each([
   expect(readdirSync(join(HOME, ".pi/agent"))).toEqual(["auth.json"]);
 });
 
-test("settings may hold comments and trailing commas, or be broken", () => {
-  const root = directory({ a: '{ // why\n "url": "http://x/*y*/,}", /* b */ "list": [1,], }', b: "{" });
+test("settings may hold comments and trailing commas, or be empty or absent", () => {
+  const root = directory({ a: '{ // why\n "url": "http://x/*y*/,}", /* b */ "list": [1,], }', b: "\n" });
   expect(readSettings(join(root, "a"))).toEqual({ url: "http://x/*y*/,}", list: [1] });
   expect([readSettings(join(root, "b")), readSettings(join(root, "c"))]).toEqual([{}, {}]);
+});
+
+test("settings that do not parse stop the launch, and the message does not quote them", async () => {
+  const HOME = directory({ ".claude/settings.json": '{ "permissions": { "deny": ["Read(./.env)"] } "key": "hush" }' });
+  const entry = { type: "claude", command: ["node", "-e", "0"], env: { HOME } };
+  const failure = await openAgent(entry)
+    .then(({ send }) => send())
+    .catch((error) => error);
+  expect(failure.message).toMatch(/settings\.json do not parse.*\n {2}correct that file/);
+  expect(failure.message).not.toContain("hush");
 });

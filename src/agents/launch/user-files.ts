@@ -1,22 +1,32 @@
-import { existsSync, lstatSync, readFileSync } from "node:fs";
+import { existsSync, lstatSync, statSync } from "node:fs";
 import { copyFile, mkdir, realpath, rename, symlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import stripJsonComments from "strip-json-comments";
-import { decodeText } from "../../core/fs/typed-file.ts";
+import { UsageError } from "../../core/errors.ts";
+import { orNothing } from "../../core/fallible.ts";
+import { shownPath } from "../../core/fs/paths.ts";
+import { readTypedFile } from "../../core/fs/typed-file.ts";
 import type { Launch } from "./launch.ts";
 import { type Fields, parseFields } from "./loose-json.ts";
 
-/** An agent's own settings file, by default JSON with comments. One that is absent or broken counts as empty. */
+/**
+ * An agent's own settings file, by default JSON with comments. One that is absent counts as empty. A broken one is an
+ * error, since a launch without it could lack the rule that keeps the agent from a secret.
+ */
 export function readSettings(path: string, parse: (text: string) => Fields | undefined = parseJsonc): Fields {
-  try {
-    return parse(decodeText(readFileSync(path))) ?? {};
-  } catch {
-    return {};
-  }
+  if (!existsSync(path) || statSync(path).isDirectory()) return {};
+  const text = readTypedFile(path, "the agent's settings", shownPath(path));
+  // The parser's own message would quote the file, which may hold a key.
+  const settings = text.trim() === "" ? {} : orNothing(() => parse(text));
+  if (settings) return settings;
+  throw new UsageError(
+    "bad_config",
+    `the agent's settings in ${shownPath(path)} do not parse, so a launch would lack their restrictions\n  correct that file, or move it away`,
+  );
 }
 
 function parseJsonc(json: string): Fields | undefined {
-  return parseFields(stripJsonComments(json, { trailingCommas: true }));
+  return parseFields(stripJsonComments(json, { trailingCommas: true }).trim() || "{}");
 }
 
 /**

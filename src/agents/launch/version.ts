@@ -15,7 +15,7 @@ export function installedVersion(command: readonly string[]): string | undefined
   for (const word of command.slice(0, 2)) {
     const file = orNothing(() => realpathSync(word));
     for (const folder of file ? [dirname(file), dirname(dirname(file))] : []) {
-      const { name, version } = readSettings(join(folder, "package.json"));
+      const { name, version } = orNothing(() => readSettings(join(folder, "package.json"))) ?? {};
       if (Object.values(PACKAGES).some((known) => known === name)) return text(version);
     }
   }

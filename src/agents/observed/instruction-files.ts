@@ -147,14 +147,14 @@ function foldersAbove(cwd: string, reach: Unasked["above"]): string[] {
 }
 
 function geminiContextNames(cwd: string): string[] {
-  return strings(fields(readSettings(join(cwd, ".gemini", "settings.json")).context).fileName);
+  return strings(fields(orNothing(() => readSettings(join(cwd, ".gemini", "settings.json")))?.context).fileName);
 }
 
 /** The paths, globs and URLs that the project's config lists as `instructions`, or includes with `{file:…}`. */
 function opencodeInstructions(cwd: string): string[] {
   return ["", ".opencode/"].flatMap((folder) =>
     ["opencode.json", "opencode.jsonc"].flatMap((name) => {
-      const config = readSettings(join(cwd, folder, name));
+      const config = orNothing(() => readSettings(join(cwd, folder, name))) ?? {};
       const included = JSON.stringify(config.agent ?? {}).match(/(?<=\{file:)[^}]+/g) ?? [];
       return [...strings(config.instructions), ...included.map((path) => (/^[~/]/.test(path) ? path : folder + path))];
     }),

@@ -26,6 +26,7 @@ export async function checkAgentTask(subject: Subject, checkContext: CheckContex
     config,
     sources: project,
     projectRoot: project.root,
+    ...checkContext.remembered,
   });
   for (const route of spec.routes) checkRoute(route, spec.mcpServers, place, checkContext);
   const fallbacks = ownEntry(config.tasks, definition.kind)?.fallbacks ?? [];

@@ -73,7 +73,8 @@ async function inspect(flow: Flow<unknown> | string, kwargs: unknown, options: C
   const fixture = options.workspace ?? recorded?.run.workspace ?? ".";
   const at = (directory: string) => new Workspace(directory, { runsDirectory: join(root, "runs") });
   const workspace = fixture.startsWith("git:") ? undefined : at(resolve(root, pinFixture(root, fixture)));
-  const checkContext: CheckContext = { ...sound, faults, project: at(root), workspace };
+  const remembered = { agent: recorded?.run.agent, model: recorded?.run.model };
+  const checkContext: CheckContext = { ...sound, faults, project: at(root), workspace, remembered };
 
   const { http, redact } = sound.config;
   const codec = new Codec(new Redactor(redact), new PathPlaceholders({ workspace: [root] }));

@@ -14,6 +14,8 @@ export interface CheckContext extends UsableConfig {
   project: Workspace;
   /** Where the tasks would run. Absent for `git:REF`, whose files could be seen only by checking it out. */
   workspace?: Workspace;
+  /** The `--agent` and `--model` of the recorded run, which a recording that goes on from it takes too. */
+  remembered: { agent?: string; model?: string };
 }
 
 /** One declaration, and the calls of it whose params were accepted. */

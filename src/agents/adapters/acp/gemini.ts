@@ -1,5 +1,6 @@
 import { dirname, join } from "node:path";
 import { parseEnv } from "node:util";
+import { orNothing } from "../../../core/fallible.ts";
 import { PROVIDER_URLS } from "../../../core/types/relay.ts";
 import type { Launch } from "../../launch/launch.ts";
 import { fields, pick, text } from "../../launch/loose-json.ts";
@@ -42,8 +43,8 @@ export async function prepareGemini(launch: Launch): Promise<string[]> {
   });
   await linkUserFiles(launch, ownHome, home, ["policies", ...(setup.offline ? [] : LOGIN_FILES)]);
   // The relay's address overrides a gateway that a `.env` file names, so the relay must forward to that gateway.
-  const dotenvs = [join(setup.cwd, ".gemini"), setup.cwd, ownHome].map((path) =>
-    readSettings(join(path, ".env"), parseDotenv),
+  const dotenvs = [join(setup.cwd, ".gemini"), setup.cwd, ownHome].map(
+    (path) => orNothing(() => readSettings(join(path, ".env"), parseDotenv)) ?? {},
   );
   const upstream =
     dotenvs.map((file) => text(file.GOOGLE_GEMINI_BASE_URL)).find(Boolean) ?? PROVIDER_URLS.GOOGLE_GEMINI_BASE_URL;
