@@ -1,5 +1,5 @@
 // Runs the tests and holds each folder's line coverage to its floor. Most tests start real processes, which Vitest does
-// not see, so what those ran is added from V8's own counts. The viewer's page runs in a browser, and is not counted.
+// not see, so what some of those ran is added from V8's own counts. The viewer's page runs in a browser, and is not counted.
 import { spawnSync } from "node:child_process";
 import { appendFileSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -38,7 +38,7 @@ const MAPPED = "coverage/mapped";
 rmSync(MAPPED, { recursive: true, force: true });
 await build(MAPPED, { sourcemap: true });
 // c8 finds a map only by this comment. At the end of the file it moves no offset.
-for (const name of readdirSync(MAPPED, { recursive: true }).filter((path) => path.endsWith(".js.map")))
+for (const name of readdirSync(MAPPED, { recursive: true }).filter((path) => path.endsWith(".map")))
   appendFileSync(join(MAPPED, name.slice(0, -".map".length)), `\n//# sourceMappingURL=${basename(name)}\n`);
 keepWhatIsNew(pathToFileURL(resolve("dist")).href, pathToFileURL(resolve(MAPPED)).href);
 run("npx", [
