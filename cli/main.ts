@@ -35,7 +35,7 @@ if (process.argv[2] !== "check") (module as { enableCompileCache?: () => void })
 
 const program = new Command("flowtape")
   .description("Record an agent pipeline once, replay it offline, and record again only what went stale.")
-  .version(require("../../package.json").version)
+  .version(require("flowtape/package.json").version)
   .configureHelp({ subcommandTerm: (command) => command.name() })
   .showHelpAfterError(asStarted("  see the commands and their flags: flowtape --help"))
   .exitOverride();

@@ -6,11 +6,11 @@ import { plainJson } from "../../src/fingerprint/values.ts";
 import { launch } from "../../src/run/isolate/launch.ts";
 import { guardProcess } from "../../src/run/isolate/process-guard.ts";
 import { planRun } from "../../src/run/owners/flow/run-flow.ts";
+import { amount, repeated, withJson, withRecordingFlags, withSpendingLimits } from "../flags.ts";
 import { readKwargs } from "../kwargs.ts";
+import { print, printJson, printVerbatim, reserveStdoutForJson } from "../print/output.ts";
 import { Progress } from "../print/progress.ts";
 import { explainFailure, summarize } from "../print/run-summary.ts";
-import { amount, repeated, withJson, withRecordingFlags, withSpendingLimits } from "../flags.ts";
-import { print, printJson, printVerbatim, reserveStdoutForJson } from "../print/output.ts";
 
 export function define(command: Command): void {
   command

@@ -17,7 +17,7 @@ export function isOwnFile(path: string): boolean {
  * The file of a module to start as a process, given its path under `src`. It is the built file even when flowtape runs
  * from source, as in tests.
  */
-export function builtProgram(path: `${string}.js`): string {
+export function builtProgram(path: `${string}.${"js" | "cjs"}`): string {
   const source = import.meta.url.endsWith(".ts") ? "../../../dist/src/" : "../../";
   return fileURLToPath(new URL(`${source}${path}`, import.meta.url));
 }

@@ -10,6 +10,7 @@ import * as vm from "node:vm";
 import { shownPath } from "../../core/fs/paths.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { builtProgram } from "../../core/load/own-files.ts";
+import { printWarning } from "../../core/print-warning.ts";
 import { intercept } from "../../http/intercept/intercept.ts";
 import { once, patch, type Undo } from "../../http/patch.ts";
 import { sealIfReplaying } from "../../run/owners/test/early-seal.ts";
@@ -87,6 +88,17 @@ export function attach(environment: JestEnvironment, subject: Subject): void {
       await own.call(environment);
     }
   });
+}
+
+let hasWarned = false;
+
+/** Jest loads nothing of `flowtape/jest` for a file that names another environment. Only a setup file can stop that file. */
+export function warnOfDocblocks({ setupFiles }: JestProject): void {
+  if (hasWarned || setupFiles.includes(builtProgram("runners/jest/setup-file.cjs"))) return;
+  hasWarned = true;
+  printWarning(
+    'a file whose docblock names another environment is not taped, and could spend\n  to have such a file refused, put "flowtape/jest-setup" first in the setupFiles of your Jest config',
+  );
 }
 
 function describeFile({ project, run, path }: Subject): TestFile {

@@ -15,7 +15,8 @@ module.exports = class TapedEnvironment extends NodeEnvironment {
   constructor(configs: Configs, context: Context) {
     super(configs, context);
     // It is loaded only now, because Jest transforms whatever an environment's module loads at its top level.
-    const { attach } = require("./attach.js") as typeof import("./attach.ts");
+    const { attach, warnOfDocblocks } = require("./attach.js") as typeof import("./attach.ts");
+    warnOfDocblocks(configs.projectConfig);
     attach(this, { project: configs.projectConfig, run: configs.globalConfig, path: context.testPath });
   }
 };

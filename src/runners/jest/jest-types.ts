@@ -3,6 +3,7 @@
 export interface JestProject {
   rootDir: string;
   cwd: string;
+  setupFiles: string[];
   displayName?: { name: string };
   testEnvironmentOptions: { flowtape?: object };
 }

@@ -1,4 +1,4 @@
-// The preset's first setup file. It runs in the sandbox, and holds the project's own setup files back until the test
+// `flowtape/jest-setup`, the preset's first setup file. It runs in the sandbox, and holds the project's own setup files back until the test
 // file is being taped.
 module.exports = () => {
   const bridge = (globalThis as Record<symbol, import("./jest-types.ts").Bridge | undefined>)[
@@ -6,6 +6,6 @@ module.exports = () => {
   ];
   if (bridge) return bridge.open();
   throw new Error(
-    'the flowtape preset cannot tape this project, which sets "runtime" itself\n  set testEnvironment: "flowtape/jest" too',
+    'flowtape cannot tape this file, since its project sets "runtime" itself or does not use the preset\n  set testEnvironment: "flowtape/jest" too, and name no other environment in a docblock',
   );
 };

@@ -57,3 +57,18 @@ test.each([29, 30])("Jest %i: beside another preset, a file that names its own e
   expect((await suite.pass("replay")).seen).toEqual(seen);
   expect(suite.model.requests).toHaveLength(1);
 });
+
+test("Jest: the environment alone warns of docblocks, and its setup file refuses a file that has one", async () => {
+  const runner = jest(30, "commonjs", { testEnvironment: "flowtape/jest" });
+  const asking = (name) => testFile(runner, `test("${name}", asks("${name}"));`);
+  const suite = await createSuite(runner, { "a.test.js": asking("a") });
+  expect((await suite.run("record")).output).toContain('put "flowtape/jest-setup" first');
+  suite.project.write({
+    "jest.config.json": { ...runner.files["jest.config.json"], setupFiles: ["flowtape/jest-setup"] },
+    "b.test.js": `/** @jest-environment node */\n${asking("b")}`,
+  });
+  const { output } = await suite.run("replay");
+  expect(output).toMatch(/flowtape cannot tape this file.*1 failed, 1 passed/s);
+  expect(output).not.toContain("could spend");
+  expect(suite.model.requests).toHaveLength(1);
+});
