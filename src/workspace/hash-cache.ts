@@ -56,9 +56,9 @@ export class HashCache {
     this.#loaded = true;
     const schema = z.array(z.tuple([z.string(), z.tuple([z.string(), hashSchema])]));
     try {
-      for (const [path, entry] of schema.parse(msgpack().unpack(readFileSync(this.#file)))) {
-        if (!this.#entries.has(path)) this.#entries.set(path, entry);
-      }
+      const stored = new Map(z.compile(schema).parse(msgpack().unpack(readFileSync(this.#file))));
+      this.#changed = [...this.#entries].some(([path, [signature]]) => stored.get(path)?.[0] !== signature);
+      for (const [path, entry] of stored) if (!this.#entries.has(path)) this.#entries.set(path, entry);
     } catch {
       // An absent or damaged cache only means hashing again.
     }

@@ -39,6 +39,8 @@ export interface Listing {
   root?: string;
   /** Whether a pattern that does not name `node_modules` enters this one. By default it enters none. */
   entersModules?: (path: string, pattern: Pattern) => boolean;
+  /** Stats to give for these paths where a wildcard finds their names, in place of a look at each. */
+  known?: ReadonlyMap<string, Stats>;
 }
 
 const NO_INPUTS: InputFiles = { hashes: new Map(), changedSince: () => [] };
@@ -104,7 +106,10 @@ export class Workspace {
   }
 
   /** Every file, symlink and directory that matches. `follow` gives what symlinks point to, as a reader sees it. */
-  list(patterns: Patterns, { follow = false, root = this.root, entersModules }: Listing = {}): Map<string, Stats> {
+  list(
+    patterns: Patterns,
+    { follow = false, root = this.root, entersModules, known }: Listing = {},
+  ): Map<string, Stats> {
     const found = new Map<string, Stats>();
     const look = (path: string) => lookAt(`${root}/${path}`, follow ? statSync : undefined);
     const descend = (pattern: Pattern, directory: string, depth: number, ancestors: number[]): void => {
@@ -113,7 +118,7 @@ export class Workspace {
         const isSkipped = name === "node_modules" && !pattern.glob.includes(name) && !entersModules?.(path, pattern);
         if (isSkipped || (name === "node_modules" && patterns.excludes(path))) continue;
         const matches = pattern.matches(path) && !patterns.excludes(path);
-        const stats = matches || depth > 1 ? look(path) : undefined;
+        const stats = matches || depth > 1 ? (known?.get(path) ?? look(path)) : undefined;
         if (!stats) continue;
         if (matches) found.set(path, stats);
         if (stats.isDirectory() && depth > 1 && !ancestors.includes(stats.ino)) {
@@ -155,12 +160,13 @@ export class Workspace {
 
   hashInputs(patterns: Patterns): InputFiles {
     if (patterns.isEmpty) return NO_INPUTS;
-    this.#fetchIgnored(patterns);
     const files = () => new Map([...this.list(patterns, { follow: true })].filter(([, stats]) => stats.isFile()));
+    const present = files();
+    const all = this.#fetchIgnored(patterns, present) ? files() : present;
     const hashOf = (path: string, stats: Stats) => this.#hashes.hashOf(`${this.root}/${path}`, stats);
     const originalOf = this.#copied && originals(this.root, this.#origin as string, this.#copied);
     const hashes = new Map(
-      [...files()].map(([path, stats]) => {
+      [...all].map(([path, stats]) => {
         const original = originalOf?.(path, stats);
         return [path, original ? this.#hashes.hashOf(...original) : hashOf(path, stats)];
       }),
@@ -184,10 +190,12 @@ export class Workspace {
     for (const path of paths) this.#adopted.add(path);
   }
 
-  #fetchIgnored(patterns: Patterns): void {
+  /** `present` are files that the copy is known to have. Says whether it fetched any. */
+  #fetchIgnored(patterns: Patterns, present?: ReadonlyMap<string, Stats>): boolean {
     const origin = this.#origin;
-    if (origin === undefined) return;
-    for (const [path, stats] of this.list(patterns, { follow: true, root: origin })) {
+    if (origin === undefined) return false;
+    let hasFetched = false;
+    for (const [path, stats] of this.list(patterns, { follow: true, root: origin, known: present })) {
       if (this.#adopted.has(path) || !stats.isFile()) continue;
       if (path.split("/").includes("..")) {
         if (lookAt(this.absolute(path))) continue;
@@ -197,8 +205,11 @@ export class Workspace {
         );
       }
       this.#adopted.add(path);
-      if (!lookAt(this.absolute(path))) copyEntry(realpathSync(join(origin, path)), this.absolute(path));
+      if (present?.has(path) || lookAt(this.absolute(path))) continue;
+      copyEntry(realpathSync(join(origin, path)), this.absolute(path));
+      hasFetched = true;
     }
+    return hasFetched;
   }
 
   /** The `stampOf` every file and symlink, by path. */

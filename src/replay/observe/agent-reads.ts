@@ -79,7 +79,8 @@ export function observeUse(
   const use = agentUse({ type: settings.type, cwd, transcript: events });
   const isCommand = settings.type === "command";
   const before = new Map(changes.map(({ path, before: state }) => [path, state]));
-  const quoted = use.opaque || isCommand ? filesQuotedIn(sentText(evidence), observation, run) : [];
+  const sent = use.opaque || isCommand ? sentText(evidence) : undefined;
+  const quoted = sent === undefined ? [] : filesQuotedIn(sent, observation, run);
 
   const hadText = new Set(observation.texts.keys());
   for (const given of [...use.read, ...quoted.filter((path) => !before.has(path))]) {
@@ -91,7 +92,7 @@ export function observeUse(
     else if (state?.type !== "directory")
       observation.found(path as string, state?.type === "file" ? contentKey(state) : ABSENT);
   }
-  forgetUnseenTexts(observation, hadText, () => [sentText(evidence), ...events.map(textsIn)].join("\n"));
+  forgetUnseenTexts(observation, hadText, () => [sent ?? sentText(evidence), ...events.map(textsIn)].join("\n"));
   for (const glob of use.listed.filter((one) => !one.startsWith("/"))) observation.listedAtStart([glob], changes);
   for (const what of use.blindSpots) observation.blindSpot(run.codec.text(what));
   if (isCommand)

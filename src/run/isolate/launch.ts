@@ -1,9 +1,10 @@
-import { now } from "../../core/clock.ts";
+import { now, sleep } from "../../core/clock.ts";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { showPathsFrom } from "../../core/fs/paths.ts";
 import type { RunEvent } from "../../core/types/events.ts";
 import { makeRepository } from "../../workspace/copy/repository.ts";
 import { copyFixture, copyProject, type Scratch } from "../../workspace/copy/scratch.ts";
+import { TICK_MS } from "../../workspace/file-state.ts";
 import type { RunHooks } from "../create-run.ts";
 import { printWarnings } from "../findings.ts";
 import { runFlowBody } from "../owners/flow/flow-body.ts";
@@ -28,6 +29,8 @@ export async function launch(plan: Plan, hooks: LaunchHooks, flow?: Flow<unknown
   const from = now();
   const scratch = plan.scratch ? makeScratch(plan) : undefined;
   try {
+    // Only what was copied a tick ago is known by its time to be unchanged. That spares hashing a large copy again.
+    if (scratch && now() - from > 10 * TICK_MS) await sleep(TICK_MS + 1);
     const placed = { ...plan, copy: scratch?.root, copied: scratch && { from, until: now() } };
     if (scratch && hooks.ownsProcess) moveInto(scratch);
     else if (scratch && !flow && !hooks.stubAgent) return await inChild(placed, scratch.root, hooks);
