@@ -3,7 +3,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join, relative, resolve } from "node:path";
 import { rolldown } from "rolldown";
-import { moveIntoScript } from "./build-script.mjs";
+import { writeScript } from "./build-script.mjs";
 
 /** The packages that every run loads. All others stay in `node_modules`, and load when they are needed. */
 const BUNDLED = ["zod", "commander", "fast-json-stable-stringify"];
@@ -51,6 +51,12 @@ const ownUrls = {
   },
 };
 
+/** Only import statements change, so source maps still hold. */
+const libraryByCondition = {
+  name: "library-by-condition",
+  renderChunk: (code) => ({ code: code.replace(/"\.[./\w]*\/library\.js"/g, '"#library"'), map: null }),
+};
+
 /** With `sourcemap`, the files are the same, and each has a map beside it. */
 export async function build(directory, { sourcemap = false } = {}) {
   rmSync(join(directory, "src/chunks"), { recursive: true, force: true });
@@ -64,19 +70,19 @@ export async function build(directory, { sourcemap = false } = {}) {
     platform: "node",
     external: (id, importer) =>
       importer !== undefined && /^[@\w]/.test(id) && !existsSync(id) && !BUNDLED.includes(id.split("/")[0]),
-    plugins: [ownUrls],
+    plugins: [ownUrls, libraryByCondition],
     logLevel: "silent",
   });
   const { output } = await bundle.write({
     dir: directory,
-    chunkFileNames: "src/chunks/[name]-[hash].js",
+    chunkFileNames: ({ name }) => (name === "library" ? "src/chunks/library.js" : "src/chunks/[name]-[hash].js"),
     codeSplitting: { groups },
     comments: false,
     minifyInternalExports: false,
     sourcemap: sourcemap && "hidden",
   });
   const fileOf = (chunk) => output.find(({ name }) => name === chunk).fileName;
-  await moveIntoScript(join(directory, fileOf("library")), { loader: `./${basename(fileOf("bytecode"))}`, sourcemap });
+  await writeScript(join(directory, fileOf("library")), { loader: `./${basename(fileOf("bytecode"))}`, sourcemap });
   const licenses = BUNDLED.map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, "utf8")}`);
   writeFileSync(join(directory, "src/chunks/LICENSES"), licenses.join("\n"));
 }

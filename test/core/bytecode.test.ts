@@ -1,5 +1,6 @@
 import { cpSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { build } from "esbuild";
 import { expect, test } from "vitest";
 import { createProject, REPOSITORY } from "../support/project.ts";
 
@@ -63,4 +64,11 @@ test("a test that replaces functions of fs does not keep its own tape from being
   });
   expect((await project.node(["main.mjs"])).stderr).toBe("");
   expect((await project.cli("verify")).stdout).toContain("2 tapes");
+});
+
+test("a program that a bundler has joined with flowtape still runs its tasks", async () => {
+  const project = createProject({ "app.js": `${FLOW}\nconsole.log(await one());` });
+  const files = { entryPoints: [project.path("app.js")], outfile: project.path("out/app.js") };
+  await build({ ...files, bundle: true, platform: "node", format: "esm", logLevel: "silent" });
+  expect(await project.remove("node_modules").node(["out/app.js"])).toMatchObject({ code: 0, stdout: "hello\n" });
 });
