@@ -7,7 +7,7 @@ import { withScope } from "../../core/scope.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
 import { isOk, type Usage } from "../../core/types/task-result.ts";
 import { type OwnerTraffic, openTraffic } from "../../http/traffic.ts";
-import type { PaidAnswers } from "../../http/traffic-contract.ts";
+import type { PaidAnswers, TrafficResult } from "../../http/traffic-contract.ts";
 import { MemoryBlobs } from "../../tape/blobs.ts";
 import { answerCount, finalStates, whyHashOnly } from "../../tape/contents.ts";
 import { CAPTURED_KINDS } from "../../tape/exchanges/kinds.ts";
@@ -40,6 +40,17 @@ export interface AttemptOptions {
   previous?: Tape;
 }
 
+/** An attempt whose work and traffic have ended. */
+interface Ran {
+  outcome: Outcome;
+  sent: TrafficResult;
+  /** Why some of an agent's replies have no cost. */
+  uncounted: Set<string>;
+  isResumedAgent: boolean;
+  /** Its traffic ended it, since it could not go on. */
+  wasEnded: boolean;
+}
+
 /** A task that really runs, live or against recorded exchanges, and all that its attempts did. */
 export class TaskCapture {
   readonly blobs: MemoryBlobs;
@@ -69,7 +80,6 @@ export class TaskCapture {
 
   async attempt(work: Work, options: AttemptOptions): Promise<Outcome> {
     const run = this.#run;
-    const { budget, deck } = run;
     const { key, type, changes } = this.#call;
     const { against, answers } = options;
     if (run.history.lacking !== undefined) {
@@ -88,7 +98,62 @@ export class TaskCapture {
     run.undeclared?.begin();
 
     const watch = new Watch(run.workspace, run.snapshots);
-    const enclosing: Enclosing = {
+    const enclosing = this.#enclosingOf(watch, history);
+    await enclosing.watch(changes);
+    const agentReads = observation && type === "agent" ? await import("../observe/agent-reads.ts") : undefined;
+    if (observation && this.#attempts.length === 0) agentReads?.observeSetup(observation, this.#call, run);
+
+    const ran = await this.#runLive(work, options, enclosing);
+    const { sent } = ran;
+    const { outcome, usage } = this.#settle(ran, options, enclosing.tapes);
+
+    const files = watch.changes();
+    const paths = files.map((change) => change.path);
+    run.undeclared?.declared(paths);
+    run.playback?.written(paths);
+    run.workspace.adopt(paths, { fetch: false });
+    const record: Attempt = { ...outcome.record, usage, durationMs: now() - startedAt };
+    const mayUseGit =
+      type === "agent" ||
+      !observation ||
+      observation.ranProgram ||
+      observation.wroteInGit ||
+      enclosing.tapes.length > 0;
+    const git = history.end(mayUseGit, this.blobs, observation, paths);
+    if (git) record.git = git;
+    // Later tasks are compared with what the tapes say, which a task that is only executed does not change.
+    this.#noted.push(...noteEarlierWork(run, observation || !against ? { files, git } : against));
+    if (!observation) return { ...outcome, record };
+
+    this.#changes.push(...files);
+    const evidence = {
+      attempt: record,
+      transcript: outcome.transcript,
+      changes: files,
+      exchanges: sent.exchanges,
+      blobs: this.blobs,
+    };
+    const overwritten = agentReads?.observeUse(observation, this.#call, evidence, run);
+    if (overwritten || observation.ranProgram) observeEdits(observation, files, overwritten ?? [], run);
+    for (const path of paths) if (!observation.files.has(path)) observation.wrote(path);
+    observation.warnOfRaces(this.#call);
+    run.observer.files.noteWritten(paths, options.tapeKey);
+
+    this.#warnOfFiles(watch, files, options);
+    if (options.previous && isOk(record.stop)) files.push(...this.#leftAsTheyWere(options.previous, watch, paths));
+    record.model ??= sent.model;
+    record.exchanges = sent.exchanges;
+    record.captured = against ? against.captured : CAPTURED_KINDS;
+    if (files.length > 0)
+      record.files = files.sort((a, b) => byCodeUnit(a.path, b.path)).map((change) => this.#stored(change));
+    if (enclosing.tapes.length > 0) record.tasks = enclosing.tapes;
+    if (outcome.transcript) record.transcript = this.blobs.put(outcome.transcript);
+    this.#attempts.push(record);
+    return { ...outcome, record };
+  }
+
+  #enclosingOf(watch: Watch, history: HistoryCapture): Enclosing {
+    return {
       blobs: this.blobs,
       tapes: [],
       watch: async (patterns) => {
@@ -96,17 +161,21 @@ export class TaskCapture {
         await watch.add(patterns);
       },
       markUnfit: (reason) => this.#markUnfit(reason),
-      observation,
+      observation: this.#observation,
       historyWatch: history.watch,
       noteAnswers: (noted) => this.#noteAnswers(noted),
       disprove: (proved) => {
         this.disproved ??= proved;
       },
     };
-    await enclosing.watch(changes);
-    const agentReads = observation && type === "agent" ? await import("../observe/agent-reads.ts") : undefined;
-    if (observation && this.#attempts.length === 0) agentReads?.observeSetup(observation, this.#call, run);
+  }
 
+  /** Runs the work with traffic of its own, within the budget. */
+  async #runLive(work: Work, options: AttemptOptions, enclosing: Enclosing): Promise<Ran> {
+    const [run, observation] = [this.#run, this.#observation];
+    const { budget, deck } = run;
+    const { key, type } = this.#call;
+    const { against, answers } = options;
     const permitted = (refusal: string | undefined) => {
       if (refusal === undefined) return undefined;
       this.#markUnfit(refusal);
@@ -145,7 +214,7 @@ export class TaskCapture {
       sealed: against !== undefined,
       ...(observation && { activity: () => observation }),
     };
-    let outcome = await withScope(scope, () =>
+    const outcome = await withScope(scope, () =>
       work.live({
         inner: options.inner(enclosing),
         relay: traffic.relay,
@@ -159,14 +228,21 @@ export class TaskCapture {
     run.codec.redactor.learn();
     guard?.end();
     const sent = await traffic.close();
+    return { outcome, sent, uncounted, isResumedAgent, wasEnded: ended.signal.aborted };
+  }
 
+  /** Counts what an attempt spent, and fails it if its traffic did. */
+  #settle(ran: Ran, { against, answers }: AttemptOptions, nested: Tape[]): { outcome: Outcome; usage?: Usage } {
+    const [run, { type }] = [this.#run, this.#call];
+    const { sent, uncounted, isResumedAgent, wasEnded } = ran;
+    let { outcome } = ran;
     const { reused, paid } = modelAnswers(sent);
-    if (!against) budget.countAnswers(reused, paid);
+    if (!against) run.budget.countAnswers(reused, paid);
     if (!against && reused + paid > 0) outcome = { ...outcome, answers: { reused, paid } };
     this.#noteAnswers({ hasReused: sent.played > 0, hasPaid: paid > 0 || outcome.record.untaped !== undefined });
     this.cannotResume ??= sent.cannotResume;
     // Another attempt would go on from the same answers.
-    if (sent.cannotResume !== undefined && ended.signal.aborted) {
+    if (sent.cannotResume !== undefined && wasEnded) {
       outcome = {
         ...outcome,
         value: undefined,
@@ -174,10 +250,10 @@ export class TaskCapture {
       };
     }
 
-    const counting = { type, isExecuted: against !== undefined, isResumedAgent, uncounted, nested: enclosing.tapes };
+    const counting = { type, isExecuted: against !== undefined, isResumedAgent, uncounted, nested };
     const usage = countUsage(run, outcome.record, sent, counting);
     // Calls that a timeout or a cancellation cut off are no further fault.
-    const [miss] = against || isOk(outcome.record.stop) || ended.signal.aborted ? sent.misses : [];
+    const [miss] = against || isOk(outcome.record.stop) || wasEnded ? sent.misses : [];
     if (miss !== undefined) {
       if (against && answers) this.disproved ??= { outcome: "diverged", problem: miss };
       else run.fail(miss);
@@ -191,60 +267,25 @@ export class TaskCapture {
       outcome = { ...outcome, value: undefined, record, unfit: miss };
     }
     if (outcome.unfit !== undefined) this.#markUnfit(outcome.unfit);
+    return { outcome, usage };
+  }
 
-    const files = watch.changes();
+  #warnOfFiles(watch: Watch, files: FileChange[], options: AttemptOptions): void {
+    const [run, { key }] = [this.#run, this.#call];
     const paths = files.map((change) => change.path);
-    run.undeclared?.declared(paths);
-    run.playback?.written(paths);
-    run.workspace.adopt(paths, { fetch: false });
-    const record: Attempt = { ...outcome.record, usage, durationMs: now() - startedAt };
-    const mayUseGit =
-      type === "agent" ||
-      !observation ||
-      observation.ranProgram ||
-      observation.wroteInGit ||
-      enclosing.tapes.length > 0;
-    const git = history.end(mayUseGit, this.blobs, observation, paths);
-    if (git) record.git = git;
-    // Later tasks are compared with what the tapes say, which a task that is only executed does not change.
-    this.#noted.push(...noteEarlierWork(run, observation || !against ? { files, git } : against));
-    if (!observation) return { ...outcome, record };
-
-    this.#changes.push(...files);
-    const evidence = {
-      attempt: record,
-      transcript: outcome.transcript,
-      changes: files,
-      exchanges: sent.exchanges,
-      blobs: this.blobs,
-    };
-    const overwritten = agentReads?.observeUse(observation, this.#call, evidence, run);
-    if (overwritten || observation.ranProgram) observeEdits(observation, files, overwritten ?? [], run);
-    for (const path of paths) if (!observation.files.has(path)) observation.wrote(path);
-    observation.warnOfRaces(this.#call);
-    run.observer.files.noteWritten(paths, options.tapeKey);
-
-    for (const path of deck ? watch.unkeptModules(paths) : [])
+    for (const path of run.deck ? watch.unkeptModules(paths) : [])
       run.warn(
         `${key}: it wrote in ${path}, which a replay will not repeat\n  to keep that, name ${path} in its changes`,
       );
     const repeated =
-      options.previous && !against && this.#attempts.length === 0 ? editedResults(options.previous, files, run) : [];
+      options.previous && !options.against && this.#attempts.length === 0
+        ? editedResults(options.previous, files, run)
+        : [];
     for (const path of repeated) {
       run.warn(
         `${key} started from ${path}, which already holds what it wrote last time, so it may have made that change twice\n  if so, take that change out of the file, and record again: ${run.remedies.again(options.tapeKey)}`,
       );
     }
-    if (options.previous && isOk(record.stop)) files.push(...this.#leftAsTheyWere(options.previous, watch, paths));
-    record.model ??= sent.model;
-    record.exchanges = sent.exchanges;
-    record.captured = against ? against.captured : CAPTURED_KINDS;
-    if (files.length > 0)
-      record.files = files.sort((a, b) => byCodeUnit(a.path, b.path)).map((change) => this.#stored(change));
-    if (enclosing.tapes.length > 0) record.tasks = enclosing.tapes;
-    if (outcome.transcript) record.transcript = this.blobs.put(outcome.transcript);
-    this.#attempts.push(record);
-    return { ...outcome, record };
   }
 
   #noteAnswers(noted: { hasReused?: boolean; hasPaid?: boolean }): void {
