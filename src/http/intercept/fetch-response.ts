@@ -1,6 +1,6 @@
 /** Converts a reply, or its failure, to what the real `fetch` would have returned or thrown. */
 import { FlowtapeError } from "../../core/errors.ts";
-import { onAbort } from "../abort.ts";
+import { onAbort } from "../../core/signals.ts";
 import type { Reply, ReplyBody } from "../call.ts";
 import { mayHaveBody } from "../exchange.ts";
 

@@ -1,6 +1,6 @@
 import { sleep } from "../../core/clock.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
-import { onAbort } from "../abort.ts";
+import { onAbort } from "../../core/signals.ts";
 import { restoreBody } from "../body/clean-body.ts";
 import { type Call, networkError, type Reply, type ReplyBody } from "../call.ts";
 import { type ExchangeResponse, type Header, NO_BYTES, type Outcome, withoutHeaders } from "../exchange.ts";

@@ -1,6 +1,6 @@
 import { now } from "../../core/clock.ts";
 import { codeOf, messageOf } from "../../core/errors.ts";
-import { onAbort } from "../abort.ts";
+import { onAbort } from "../../core/signals.ts";
 import { bodyTooLarge, MAX_BODY_BYTES } from "../body/body.ts";
 import type { Call, Reply, ReplyBody } from "../call.ts";
 import type { Exchange, ExchangeRequest } from "../exchange.ts";
