@@ -80,3 +80,11 @@ test("a recording warns of two servers that differ only by a variable which the 
   const { stderr } = await project.node(["main.mjs", "a:acme", "a:other"], { env: { FLOWTAPE_MODE: "record" } });
   expect(stderr).toContain("two MCP servers named server differ only by $NOTES_API_KEY,");
 });
+
+test("a test whose server missed the played calls is told the command that records it from its start", async () => {
+  const { project } = await recorded(["a:acme"]);
+  const second = 'client.callTool({ name: "add", arguments: { text: "new" } })';
+  project.edit("main.mjs", ".finally(", `.then(() => ${second}).finally(`);
+  const { stderr } = await project.node(["main.mjs", "a:acme"], { env: { FLOWTAPE_MODE: "record-missing" } });
+  expect(stderr).toContain("record it from its start: env FLOWTAPE_MODE=record node main.mjs a:acme\n");
+});

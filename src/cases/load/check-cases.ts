@@ -4,6 +4,7 @@ import { messageOf } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { allDeclared } from "../../flow/declare/inspection.ts";
 import type { CheckOptions, CheckProblem, CheckReport } from "../../run/check/index.ts";
+import { TOPICS } from "../../run/check/report.ts";
 import { parseEntry } from "../../run/plan/entry.ts";
 import { projectOf } from "../../run/plan/plan.ts";
 import { isDeck } from "../../tape/deck.ts";
@@ -23,7 +24,7 @@ export function checkCases(
   const agentKinds = declared.some(({ type }) => type === "agent");
   const found = { problems: new Map<string, CheckProblem>(), warnings: new Map<string, CheckProblem>() };
   const note = (list: keyof typeof found, message: string, at: string) =>
-    found[list].set(`${at} ${message}`, { code: "bad_case", message, at, kind: null, topic: "cases" });
+    found[list].set(`${at} ${message}`, { code: "bad_case", message, at, kind: null, topic: TOPICS.bad_case });
 
   const checkCase = (subject: Case, isBeside: boolean) => {
     const { spec, deck, file, line } = subject;

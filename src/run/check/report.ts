@@ -19,6 +19,7 @@ export const TOPICS = {
   overlapping_changes: "flows",
   bad_example: "dry-runs",
   request_refused: "dry-runs",
+  bad_case: "cases",
   bad_config: "config",
   unknown_kind: "config",
   long_prompt: "config",

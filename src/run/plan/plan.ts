@@ -110,6 +110,8 @@ export interface ScopedSubject extends Subject {
   scope: string;
   /** What a message proposes, after words such as "record it:". */
   remedy: string;
+  /** As `remedy`, for recording a test with none of its old answers. */
+  fromStart?: string;
 }
 
 /** The deck, as reports name it. */

@@ -80,6 +80,7 @@ export class TapedFile {
       // directory.
       command: [...inMode("record"), ...file.command(pathWithin(root, decksOf(file)) === undefined ? cwd : root)],
       remedy: shellCommand(...inMode("record-missing"), ...file.command(cwd)),
+      fromStart: shellCommand(...inMode("record"), ...file.command(cwd)),
       sealedAlready: true,
       lastsUntilExit: true,
     };

@@ -14,7 +14,7 @@ export const testOwner: DeckOwner = {
   sharesTrafficTape: false,
   remedies(plan) {
     const remedy = () => subjectOf(plan).remedy;
-    const fromStart = remedy().includes("=record-missing") ? remedy().replace("=record-missing", "=record") : undefined;
+    const fromStart = subjectOf(plan).fromStart;
     return { again: remedy, missing: remedy, inside: remedy, goOn: remedy, fromStart };
   },
   lastUsage: (deck, runsDirectory) => readUsage(deck.directory, runsDirectory),

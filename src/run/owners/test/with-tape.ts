@@ -90,7 +90,7 @@ export async function withTape<T>(options: TapeOptions, body: () => T | Promise<
   }
   if (currentScope()?.inspector) return body();
   if (Symbol.for("jest-native-promise") in globalThis) printWarning(INSIDE_JEST);
-  const subject: ScopedSubject = { type: "test", scope: options.name, remedy: remedyFor(options) };
+  const subject: ScopedSubject = { type: "test", scope: options.name, ...remediesFor(options) };
   const plan = planScope(options, subject);
   // The config is the user's code too, and may make a client.
   const stopIntercepting = intercept();
@@ -103,15 +103,18 @@ export async function withTape<T>(options: TapeOptions, body: () => T | Promise<
   }
 }
 
-function remedyFor({ mode }: TapeOptions): string {
-  if (mode !== undefined) return 'give withTape the mode "record-missing"';
-  const outer = currentScope()?.remedy;
-  if (outer !== undefined) return outer;
+function remediesFor({ mode }: TapeOptions): Pick<ScopedSubject, "remedy" | "fromStart"> {
+  if (mode !== undefined) return { remedy: 'give withTape the mode "record-missing"' };
+  const { remedy: outer, run } = currentScope() ?? {};
+  if (outer !== undefined) return { remedy: outer, fromStart: run?.remedies.fromStart };
   const [, script, ...words] = process.argv;
-  // A test runner's worker was not started by a command that a person could type.
-  if (!script || !isMainThread || process.send) return "run it again with FLOWTAPE_MODE=record-missing";
   const flags = process.execArgv.filter((flag) => !flag.startsWith("--test"));
-  return shellCommand(...inMode("record-missing"), "node", ...flags, shownPath(script), ...words);
+  const runIn = (next: TapeMode) =>
+    // A test runner's worker was not started by a command that a person could type.
+    !script || !isMainThread || process.send
+      ? `run it again with FLOWTAPE_MODE=${next}`
+      : shellCommand(...inMode(next), "node", ...flags, shownPath(script), ...words);
+  return { remedy: runIn("record-missing"), fromStart: runIn("record") };
 }
 
 /** The words that go before a command to run it in a mode. */
