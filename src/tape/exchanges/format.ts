@@ -18,14 +18,14 @@ const BODY_NAMES = /^(body|data|content)$/;
  * the call would play as if it had no body, or no answer.
  */
 function editedObject<Shape extends z.ZodRawShape>(shape: Shape) {
-  const checked = z.unknown().superRefine((given, context) => {
+  return z.preprocess((given, context) => {
     for (const key of isObject(given) ? Object.keys(given) : []) {
       const absent = () => Object.keys(shape).filter((name) => !Object.hasOwn(given as object, name));
       const meant = Object.hasOwn(shape, key) ? undefined : BODY_NAMES.test(key) ? "json" : nearest(key, absent());
       if (meant && absent().includes(meant)) context.addIssue(`unknown key "${key}"; did you mean "${meant}"?`);
     }
-  });
-  return checked.pipe(z.object(shape));
+    return given;
+  }, z.object(shape));
 }
 
 const requestSchema = editedObject({
