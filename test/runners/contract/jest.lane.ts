@@ -4,9 +4,11 @@ import { contract } from "./contract.ts";
 import { jest } from "./runners.ts";
 import { createSuite, testFile } from "./suite.ts";
 
+const AS_ENVIRONMENT = { testEnvironment: "flowtape/jest", setupFiles: ["flowtape/jest-setup"] };
+
 contract("Jest 29, CommonJS", jest(29, "commonjs"));
-contract("Jest 29, ESM, as an environment", jest(29, "module", { testEnvironment: "flowtape/jest" }));
-contract("Jest 30, CommonJS, as an environment", jest(30, "commonjs", { testEnvironment: "flowtape/jest" }));
+contract("Jest 29, ESM, as an environment", jest(29, "module", AS_ENVIRONMENT));
+contract("Jest 30, CommonJS, as an environment", jest(30, "commonjs", AS_ENVIRONMENT));
 contract("Jest 30, ESM", jest(30, "module"));
 
 test.each([29, 30])("Jest %i: workers, setup files, callbacks, fake timers and expected failures", async (major) => {
