@@ -13,8 +13,11 @@ const SLOW_AND_PATCHING = [
   "test/replay/{observed,observed-indirectly}.test.ts",
   "test/runners/*/interception.test.ts",
 ];
+/** These patch little of Node, so in the short form the versions on either side stand for the one between. */
+const LEAST_BOUND = ["test/{adapters,fingerprint,flow,replay,tape,testing,workspace}/**"];
 const isNewest = process.versions.node.startsWith("24.");
-const leftOut = process.env.FLOWTAPE_NODES === "short" ? [...SLOW, ...(isNewest ? [] : SLOW_AND_PATCHING)] : [];
+const between = isNewest ? [] : [...SLOW_AND_PATCHING, ...LEAST_BOUND];
+const leftOut = process.env.FLOWTAPE_NODES === "short" ? [...SLOW, ...between] : [];
 
 // The part of `npm test` that can differ between versions of Node.
 export default defineConfig({

@@ -2,10 +2,10 @@ import { expect } from "vitest";
 
 /** Counting slows a process by half, since it cannot start from bytecode. These files reach every floor by themselves. */
 const COUNTED = [
-  /\/test\/(cli|compat)\//,
-  /\/test\/runners\/(contract\/built-in|vitest\/(projects|example))\./,
-  /\/test\/upkeep\/(refresh|review|mv|test-decks)\./,
-  /\/test\/(view\/server|replay\/observed|run\/fork\/commits|cases\/commands)\./,
+  /\/test\/cli\//,
+  /\/test\/runners\/(contract\/built-in|vitest\/example)\./,
+  /\/test\/upkeep\/(refresh|review)\./,
+  /\/test\/(compat\/format-2|replay\/observed-indirectly|cases\/commands)\./,
 ];
 
 // Under `npm run test:coverage`, each Node process that these tests start counts the lines that it runs.
