@@ -15,8 +15,13 @@ export function define(command: Command): void {
     .option("--record-missing [dir]", "answer what the deck can, and record the rest")
     .option("--name <name>", "the server's name on the tape (default: its script's or its package's)")
     .option("--stateless", "no call depends on an earlier one, so some may be played and others sent")
+    .option("--variables <names>", "the variables that decide the server's answers, with commas between them", namesIn)
     .option("--config <file>", "default: flowtape.config.ts, .js, .json or .toml")
     .action(run);
+}
+
+function namesIn(list: string): string[] {
+  return list.split(/[\s,]+/).filter(Boolean);
 }
 
 /** Stdout is the protocol's, so nothing else is printed there. */
@@ -33,11 +38,12 @@ async function run(server: string[], options: McpOptions): Promise<void> {
 }
 
 /** Joins the tape of the task or test that started this process. With none, the server simply runs. */
-async function join(server: string[], { name, stateless }: McpOptions): Promise<void> {
+async function join(server: string[], { name, stateless, variables }: McpOptions): Promise<void> {
   const address = process.env[RELAY_VARIABLE] ?? ancestorsVariable(RELAY_VARIABLE);
   if (address) {
     const { standIn } = await import("../../src/http/mcp/stand-in.ts");
-    const variables = process.env[OWN_VARIABLES]?.split(",").filter(Boolean);
+    const own = process.env[OWN_VARIABLES];
+    variables ??= own === undefined ? undefined : namesIn(own);
     return standIn(address, { name: name ?? serverNameOf(server), stateless, variables }, server);
   }
   const { requireProgram, runCommand } = await import("../../src/run/owners/command/command-process.ts");

@@ -21,8 +21,10 @@ export interface Call {
     server: string;
     stateless?: boolean;
     environment?: NodeJS.ProcessEnv;
-    /** Where an agent started the server: the names in `environment` that the user set. The agent adds its own. */
+    /** The names in `environment` that the user set for this server. Undefined where that is not known. */
     variables?: string[];
+    /** An agent started the server, and adds variables of its own. */
+    isUnasked?: boolean;
   };
   /** For a message on a WebSocket: what became of its handshake. The message must go the same way. */
   follows?: "played" | "sent";

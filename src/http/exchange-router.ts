@@ -26,7 +26,7 @@ import { selectingHeaders } from "./match/selecting-headers.ts";
 import { VolatileKinds } from "./match/volatile-kinds.ts";
 import { VolatileValues } from "./match/volatile-values.ts";
 import { isRpc, withTodaysIds } from "./mcp/json-rpc.ts";
-import { AlikeServers, otherServerWarning } from "./mcp/server-doubts.ts";
+import { AlikeServers, otherServerWarning, uncountedVariablesWarning } from "./mcp/server-doubts.ts";
 import type { McpMessage } from "./mcp/server-histories.ts";
 import { isMcpCall, ServerHistories } from "./mcp/server-histories.ts";
 import { spendingOf } from "./models/spending.ts";
@@ -103,7 +103,7 @@ export class ExchangeRouter {
   #decide(call: Call): Reply | Promise<Reply> {
     const { redactor, record, remedy } = this.#options;
     if (call.mcp?.environment) redactor.learn(call.mcp.environment);
-    const doubt = this.#alikeServers.warningFor(call);
+    const doubt = uncountedVariablesWarning(call) ?? this.#alikeServers.warningFor(call);
     if (doubt) this.#notices.warn(doubt);
     const rules = this.#rulesFor(call);
     const body = uncompressed(call);

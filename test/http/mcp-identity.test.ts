@@ -88,3 +88,36 @@ test("a test whose server missed the played calls is told the command that recor
   const { stderr } = await project.node(["main.mjs", "a:acme"], { env: { FLOWTAPE_MODE: "record-missing" } });
   expect(stderr).toContain("record it from its start: env FLOWTAPE_MODE=record node main.mjs a:acme\n");
 });
+
+test("a run warns of the variables that a command gives its server, and --variables makes them count", async () => {
+  const client = `
+    import json, os, subprocess, sys
+    tenant, *flags = sys.argv[1:]
+    env = {**os.environ, "PYTEST_CURRENT_TEST": str(os.getpid()), **({"TENANT": tenant} if tenant else {})}
+    command = ["node", ${JSON.stringify(CLI)}, "mcp", *flags, "--", "node", "server.mjs"]
+    server = subprocess.Popen(command, env=env, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+    print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}), file=server.stdin, flush=True)
+    assert "result" in json.loads(server.stdout.readline())
+    server.communicate()
+  `.replace(/^ {4}/gm, "");
+  const { project } = await recorded(["a:acme"]);
+  project.write({ "client.py": client });
+  const exec = (mode, ...args) => project.cli(["exec", mode, "tapes/py", "--", "python3", "client.py", ...args]);
+  const run = async (...args) => {
+    const { code, stderr } = await exec(...args);
+    expect(code, stderr).toBe(0);
+    return stderr;
+  };
+  for (const mode of ["--record", "--replay"]) expect(await run(mode, "")).not.toContain("warning");
+  for (const mode of ["--record", "--replay"]) {
+    expect(await run(mode, "acme")).toContain("the MCP server server is given $TENANT, which the tape does not hold");
+    expect(await run(mode, "acme", "--variables=")).not.toContain("warning");
+  }
+  for (const mode of ["--record", "--replay"])
+    expect(await run(mode, "acme", "--variables", "TENANT")).not.toContain("warning");
+  expect(await exec("--replay", "other", "--variables", "TENANT")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("the header mcp-server"),
+  });
+});

@@ -115,7 +115,7 @@ export class StdioSession {
         headers: () =>
           Object.entries({ "content-type": "application/json", ...(identity && { [IDENTITY_HEADER]: identity }) }),
         body: line,
-        mcp: { server: name, stateless, environment, variables: isUnasked ? variables : undefined },
+        mcp: { server: name, stateless, environment, variables, isUnasked },
         send: async () => {
           isLive = true;
           return this.#send(line, message, isRequest);

@@ -13,12 +13,14 @@ export interface McpOptions extends Pick<ExecOptions, "record" | "replay" | "rec
   /** The server's name on the tape. Default: its script's or its package's. */
   name?: string;
   stateless?: boolean;
+  /** The names of the variables that count in the server's identity. */
+  variables?: string[];
 }
 
 /** Stands in for a stdio MCP server, with a deck of its own. */
 export function tapeMcpServer(
   server: readonly string[],
-  { name, stateless, ...options }: McpOptions,
+  { name, stateless, variables, ...options }: McpOptions,
 ): Promise<ExecReport> {
   const deck = [options.record, options.replay, options.recordMissing].find((one) => typeof one === "string");
   if (deck === undefined)
@@ -30,10 +32,11 @@ export function tapeMcpServer(
   const own = name ?? serverNameOf(server);
   const wordsFor = (how: string) => [
     ...["flowtape", "mcp", ...flag(how, deck), ...(name === undefined ? [] : flag("--name", name))],
+    ...(variables ? flag("--variables", variables.join()) : []),
     ...[...(stateless ? ["--stateless"] : []), "--", ...server],
   ];
   return execAs(
-    standInCommand({ name: own, stateless }, server),
+    standInCommand({ name: own, stateless, variables }, server),
     { ...options, allowEmpty: true, forwardSignals: true },
     wordsFor,
   );
