@@ -4,7 +4,7 @@ import { expect } from "vitest";
 const COUNTED = [
   /\/test\/cli\//,
   /\/test\/runners\/(contract\/built-in|vitest\/example)\./,
-  /\/test\/upkeep\/(refresh|review)\./,
+  /\/test\/(upkeep\/(refresh|review)|view\/server)\./,
   /\/test\/(compat\/format-2|replay\/observed-indirectly|cases\/commands)\./,
 ];
 
