@@ -70,7 +70,7 @@ export function summarize(report: RunReport): string {
       ...(files > 0 ? [plural(files, "file")] : []),
       ...(bytes > 0 ? [formatBytes(bytes)] : []),
       ...tally("by hash only", hashOnly.length),
-      ...(unreplayable.length > 0 ? [`${plural(unreplayable.length, "task")} can't be replayed`] : []),
+      ...(unreplayable.length > 0 ? [`${plural(unreplayable.length, "task")} can't be replayed as run`] : []),
     ];
     lines.push(
       `recorded ${plural(tapes.length, "tape")} in ${report.deck}${parts.length > 0 ? `: ${parts.join(", ")}` : ""}`,

@@ -1,5 +1,8 @@
 import { expect, test } from "vitest";
+import { json } from "../http/support/servers.ts";
+import { ASK_OR_NONE, failingModel, OUTAGES } from "../support/outages.ts";
 import { PIPELINE, recordedPipeline } from "../support/pipeline.ts";
+import { createProject } from "../support/project.ts";
 
 const TAPE = "tapes/post/title/title.json";
 const withAsk = (before, after) => ({ ...PIPELINE, "llm.ts": PIPELINE["llm.ts"].replace(before, after) });
@@ -8,9 +11,9 @@ test("a task that swallows an outage keeps its earlier tape, unless failures are
   const { project, cli, model } = await recordedPipeline(withAsk(/throw new Error\(.*\)/, 'return "untitled"'));
   const good = project.read(TAPE);
   model.status = 503;
-  const { json, stderr } = await cli("run flow.ts:post --record");
+  const { json: report, stderr } = await cli("run flow.ts:post --record");
   expect(stderr).toContain("title: it went on after the status 503, so its earlier tape stays");
-  expect(json.recorded.unreplayable.map(({ key }) => key)).toEqual(["write-tea", "title"]);
+  expect(report.recorded.unreplayable.map(({ key }) => key)).toEqual(["write-tea", "title"]);
   expect(project.read(TAPE)).toBe(good);
   await cli("run flow.ts:post --record --keep-failures");
   expect(project.readJson(TAPE).attempts[0].output).toBe("untitled");
@@ -25,9 +28,56 @@ test("a task that does without the model when its key is missing keeps its earli
   expect(project.read(TAPE)).toBe(good);
 });
 
-test("a task that is edited to need no model is recorded anew", async () => {
+test("a task that is edited to need no model is recorded anew, with a warning", async () => {
   const { project, cli } = await recordedPipeline();
   project.edit("llm.ts", "const response", 'if (content) return "untitled";\n  const response');
-  expect((await cli("rerecord --yes")).json.ok).toBe(true);
+  expect(await cli("rerecord --yes")).toMatchObject({
+    json: { ok: true },
+    stderr: expect.stringContaining("title: it made no request this time, and what it gave without an answer is now"),
+  });
   expect(project.readJson(TAPE).attempts[0].output).toBe("untitled");
+});
+
+async function asking(run) {
+  const model = await failingModel();
+  const project = createProject({
+    "flow.mjs": `import { task } from "flowtape"; ${ASK_OR_NONE}
+      const both = task("both", { run: async () => ${run} });
+      export const go = () => both();`,
+  });
+  const record = async () => (await project.cli("run flow.mjs:go --record", { env: model.env })).stderr;
+  return { model, record, output: () => project.readJson("tapes/go/both/both.json").attempts[0].output };
+}
+
+test("an outage of any kind, on a request that is not a task's last, keeps its earlier tape", async () => {
+  const { model, record, output } = await asking('[await ask("first"), await ask("second")]');
+  await record();
+  for (const [words, fail] of OUTAGES) {
+    model.fail = fail;
+    expect(await record()).toContain(`both: it went on after ${words}, so its earlier tape stays`);
+    expect(output()).toEqual(["#1", "#2"]);
+  }
+});
+
+test("a fallback in a first recording, or after a bad request, is stored with a warning, and only once", async () => {
+  for (const status of [503, 400]) {
+    const { model, record, output } = await asking('[await ask("first"), await ask("second")]');
+    if (status === 400) await record();
+    model.fail = (response) => json(response, {}, status);
+    expect(await record()).toContain(
+      `it went on after the status ${status}, and what it gave without an answer is now`,
+    );
+    expect(output()[0]).toBe("none");
+    expect(await record()).not.toContain("warning");
+  }
+});
+
+test("a request that is answered when it is sent again is no fallback", async () => {
+  const { model, record, output } = await asking(
+    '[await ask("first"), await ask("first")].find((text) => text !== "none")',
+  );
+  await record();
+  model.fail = (response, count) => json(response, count === 3 ? {} : { text: "again" }, count === 3 ? 429 : 200);
+  expect(await record()).not.toContain("warning");
+  expect(output()).toBe("again");
 });

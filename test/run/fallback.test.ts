@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { countingModel } from "../support/counting-model.ts";
+import { ASK_OR_NONE, failingModel, OUTAGES } from "../support/outages.ts";
 import { createProject } from "../support/project.ts";
 
 const MAIN = `
@@ -25,4 +26,19 @@ test.for([
   model.status = status;
   expect(await record(variables)).toMatchObject({ stdout: "no summary\n", stderr: expect.stringContaining(warning) });
   expect(await project.node(["main.mjs"], { env: model.urls })).toMatchObject({ stdout: "sum up #1\n", stderr: "" });
+});
+
+test("a test keeps its good answer through an outage of any kind", async () => {
+  const model = await failingModel();
+  const project = createProject({
+    "main.mjs": `import { withTape } from "flowtape"; ${ASK_OR_NONE}
+      console.log(await withTape({ deck: "tapes/t", name: "one" }, () => ask("first")));`,
+  });
+  const run = (FLOWTAPE_MODE) => project.node(["main.mjs"], { env: { ...model.env, FLOWTAPE_MODE } });
+  await run("record");
+  for (const [words, fail] of OUTAGES) {
+    model.fail = fail;
+    expect((await run("record")).stderr, words).toContain("kept 1 earlier answer");
+  }
+  expect((await run("replay")).stdout).toBe("#1\n");
 });

@@ -8,7 +8,8 @@ import { hidePaths, rawRequest, redacting, redactRequest, viewRequest } from "..
 import { ExchangeReader } from "../play/exchange-reader.ts";
 import type { TrafficOptions, TrafficResult } from "../traffic-contract.ts";
 import type { Capture } from "./capture.ts";
-import { isFailure, isOutage, type Merged, mergeExchanges, type RunExchange } from "./merge.ts";
+import { isFailure, isOutage } from "./failure.ts";
+import { type Merged, mergeExchanges, type RunExchange } from "./merge.ts";
 import { learnSecrets, redactedRepliesWarning, storeExchanges } from "./store.ts";
 
 /** One call of this run: played from a position on the tape, or sent to the network. */

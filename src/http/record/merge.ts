@@ -1,12 +1,12 @@
 import { agree } from "../../core/json.ts";
 import { fitsRedacted, hasRedaction } from "../../core/redact/redactor.ts";
-import { isOutageStatus } from "../../tape/exchanges/format.ts";
 import type { Exchange } from "../exchange.ts";
 import { requestKey } from "../match/matcher.ts";
 import type { Normalize } from "../match/normalize.ts";
 import type { RequestView } from "../match/request-view.ts";
 import type { ExchangeReader } from "../play/exchange-reader.ts";
 import type { KeepsOver } from "../traffic-contract.ts";
+import { isFailure, isOutage } from "./failure.ts";
 
 /** An exchange that this run played or sent. */
 export interface RunExchange {
@@ -73,16 +73,6 @@ export function mergeExchanges(current: RunExchange[], older: ExchangeReader, ke
     added: current.map((one) => one.exchange).filter((exchange) => isAdded.has(exchange)),
     spared,
   };
-}
-
-export function isFailure({ response, ended }: Exchange): boolean {
-  return !response || response.status >= 400 || ended !== "whole";
-}
-
-/** Whether a failure was caused by the server, the network or the login, and not by the request itself. */
-export function isOutage({ response, ended }: Exchange): boolean {
-  if (!response || ended === "server") return ended === "server";
-  return isOutageStatus(response.status);
 }
 
 function indexRequests(reader: ExchangeReader, normalize: Normalize) {

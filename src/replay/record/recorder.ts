@@ -162,14 +162,21 @@ export class Recorder {
     if (!deck) return;
     const { stop } = finalAttempt(tape);
     const replacesOk = slot.previous && isOk(finalAttempt(slot.previous).stop);
-    const failure = isOk(stop) ? slot.previous && fallbackOf(tape, slot.previous) : `it ended ${stop}`;
+    const fallback = isOk(stop) && !keepFailures ? fallbackOf(tape, blobs, slot.previous) : undefined;
+    const failure = isOk(stop) ? fallback?.isLoss && fallback.how : `it ended ${stop}`;
     if (replacesOk && failure && (stop === "cancelled" || !keepFailures)) {
       const reason = `${failure}, so its earlier tape stays`;
       this.recorded.unreplayable.push({ key: tape.key, reason });
       if (stop !== "cancelled")
-        warn(`${tape.key}: ${reason} (${shownPath(deck.pathOf(slot.id))}); --keep-failures stores the failure`);
+        warn(
+          `${tape.key}: ${reason} (${shownPath(deck.pathOf(slot.id))})\n  mend the cause and record it again, or add --keep-failures to store the failure`,
+        );
       return;
     }
+    if (fallback)
+      warn(
+        `${tape.key}: ${fallback.how}, and what it gave without an answer is now its tape\n  if that is not meant, mend the cause and record it again`,
+      );
     let placed: Tape = { ...tape, key: slot.key };
     if (this.#options.marksFailures && !isOk(stop) && stop !== "cancelled") placed.failed = true;
     if (slot.previous && this.#repeats && !playback) {
