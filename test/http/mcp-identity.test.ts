@@ -114,6 +114,7 @@ test("a run warns of the variables that a command gives its server, and --variab
     expect(await run(mode, "acme")).toContain("the MCP server server is given $TENANT, which the tape does not hold");
     expect(await run(mode, "acme", "--variables=")).not.toContain("warning");
   }
+  expect(await run("--record", "acme", "--variables", "TENNANT")).toContain("is given $TENANT,");
   for (const mode of ["--record", "--replay"])
     expect(await run(mode, "acme", "--variables", "TENANT")).not.toContain("warning");
   expect(await exec("--replay", "other", "--variables", "TENANT")).toMatchObject({

@@ -28,13 +28,15 @@ function isSetForEach(name: string, environment: NodeJS.ProcessEnv): boolean {
   return SET_FOR_EACH.test(name) || RELAY.test(environment[name] ?? "");
 }
 
-/** A warning, if flowtape did not see the server start, and it has variables that this process did not hand down. */
+/** A warning, if the server has variables that this process did not hand down, and it is not known which of them count. */
 export function uncountedVariablesWarning({ mcp }: Call): string | undefined {
-  if (!mcp?.environment || mcp.variables) return undefined;
-  const { server, environment } = mcp;
+  if (!mcp?.environment || mcp.isUnasked) return undefined;
+  const { server, environment, variables } = mcp;
+  // A name that is not set may be a mistyped one.
+  if (variables?.every((name) => name in environment)) return undefined;
   const isInherited = (name: string) => reconnected(environment[name] ?? "") === reconnected(process.env[name] ?? "");
   const names = Object.keys(environment)
-    .filter((name) => !isInherited(name) && !isSecretVariable(name))
+    .filter((name) => !variables?.includes(name) && !isInherited(name) && !isSecretVariable(name))
     .filter((name) => !isSetForEach(name, environment) && !HANDED_DOWN.test(name))
     .sort();
   if (names.length === 0) return undefined;
