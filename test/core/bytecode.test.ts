@@ -72,3 +72,12 @@ test("a program that a bundler has joined with flowtape still runs its tasks", a
   await build({ ...files, bundle: true, platform: "node", format: "esm", logLevel: "silent" });
   expect(await project.remove("node_modules").node(["out/app.js"])).toMatchObject({ code: 0, stdout: "hello\n" });
 });
+
+test("a compiled flow that was cut short is compiled again", async () => {
+  const project = createProject({ "flow.ts": FLOW }).withOwnCache();
+  await project.cli("run flow.ts:one --record");
+  const compiled = readdirSync(project.path(CACHE)).filter((name) => name.endsWith(".js"));
+  expect(compiled).toHaveLength(1);
+  project.write({ [join(CACHE, compiled[0])]: '"use strict";' });
+  expect((await project.cli("run flow.ts:one --replay --strict")).stdout).toContain("hello\nreplay ok");
+});

@@ -6,6 +6,9 @@ import { cacheDirectory, readCached, writeCached } from "./cache-directory.ts";
 
 type Transform = (options: TransformOptions) => TransformResult;
 
+/** A file without it was cut short, as by a power cut. */
+const END = "\n// end of the compiled module\n";
+
 /**
  * Caches compiled modules by their content. jiti's own cache goes by path, so each scratch copy would compile
  * everything again and add more files. `version` is the compiler's version.
@@ -16,11 +19,11 @@ export function cachedTransform(compile: Transform, near: string, version: strin
     // The compiler replaces `import.meta` with the file's own path, so such a file is cached by its path too.
     const place = source.includes("import.meta") ? filename : extname(filename);
     const file = join(cacheDirectory(near), `${sha256(JSON.stringify([version, settings, place, source]))}.js`);
-    const cached = readCached(file);
-    if (cached) return { code: cached.toString() };
+    const cached = readCached(file)?.toString();
+    if (cached?.endsWith(END)) return { code: cached };
     const result = compile(options);
     if (writes && !result.code.includes("__JITI_ERROR__"))
-      writeCached(file, () => writeAtomically(file, result.code, { durable: false }));
+      writeCached(file, () => writeAtomically(file, result.code + END, { durable: false }));
     return result;
   };
 }
