@@ -47,7 +47,8 @@ const ownUrls = {
     if (id.includes("node_modules") || !code.includes("import.meta.url")) return undefined;
     const path = JSON.stringify(relative(".", id).replaceAll("\\", "/").replace(/\.ts$/, ".js"));
     const dist = 'import.meta.url.slice(0, import.meta.url.lastIndexOf("/dist/") + 6)';
-    return { code: code.replaceAll("import.meta.url", `(${dist} + ${path})`), map: null };
+    // Packages are found from any file, also from a user's own bundle.
+    return { code: code.replace(/(?<!createRequire\()import\.meta\.url/g, `(${dist} + ${path})`), map: null };
   },
 };
 

@@ -1,13 +1,13 @@
 import { basename } from "node:path";
 import type { Command, Redirection, SyntaxNode, Word } from "unbash";
 import { orNothing } from "../../core/fallible.ts";
-import { onDemand } from "../../core/load/on-demand.ts";
+import { esModuleOnDemand } from "../../core/load/on-demand.ts";
 import { readPatch } from "./patch.ts";
 import { type Invocation, readProgram } from "./shell-programs.ts";
 import { ran, type UseLog } from "./use-log.ts";
 import { absolutePath, escapeGlob, expandGlob, isFile, splitGlob } from "./workspace-paths.ts";
 
-const unbash = onDemand<typeof import("unbash")>("unbash");
+const unbash = esModuleOnDemand<typeof import("unbash")>("unbash");
 
 /** A shell that runs one command line. */
 interface Shell {

@@ -1,7 +1,7 @@
 import type { Json, JsonObject } from "../../core/json.ts";
-import { onDemand } from "../../core/load/on-demand.ts";
+import { esModuleOnDemand } from "../../core/load/on-demand.ts";
 
-const parser = onDemand<typeof import("oxc-parser")>("oxc-parser");
+const parser = esModuleOnDemand<typeof import("oxc-parser")>("oxc-parser");
 
 /** An ESTree node, read by field name. */
 export interface SyntaxNode {
