@@ -74,9 +74,12 @@ export function parseStored<T>(
   const parsed = tried?.success ? tried : schema.safeParse(value, { jitless: content.length < WORTH_A_PARSER });
   if (parsed.success) return parsed.data;
   const problems = schemaProblems(schema, parsed.error).slice(0, 5);
-  throw corrupt(path, `it does not fit the format\n${indent(problems.join("\n"))}`, otherwise);
+  throw corrupt(path, `it does not fit the format\n${indent(problems.join("\n"))}`, otherwise, "correct it, ");
 }
 
-export function corrupt(path: string, cause: string, otherwise?: string): FlowtapeError {
-  return new FlowtapeError("corrupt_tape", `${shownPath(path)} is corrupt: ${cause}\n  ${restoreAdvice(otherwise)}`);
+export function corrupt(path: string, cause: string, otherwise?: string, first = ""): FlowtapeError {
+  return new FlowtapeError(
+    "corrupt_tape",
+    `${shownPath(path)} is corrupt: ${cause}\n  ${first}${restoreAdvice(otherwise)}`,
+  );
 }
