@@ -36,10 +36,17 @@ export function snapshotOf(root: string): Map<string, string> {
 export type Changes = UndeclaredChanges;
 
 /** Compares two listings of a tree. A file's state is any value that changes with it, such as a hash or a stamp. */
-export function changesBetween<State>(before: Map<string, State>, after: Map<string, State>): Changes {
-  return {
-    created: [...after.keys()].filter((path) => !before.has(path)),
-    modified: [...after.keys()].filter((path) => before.has(path) && before.get(path) !== after.get(path)),
-    deleted: [...before.keys()].filter((path) => !after.has(path)),
-  };
+export function changesBetween<State extends string | number>(
+  before: Map<string, State>,
+  after: Map<string, State>,
+): Changes {
+  const created: string[] = [];
+  const modified: string[] = [];
+  for (const [path, state] of after) {
+    const was = before.get(path);
+    if (was !== state) (was === undefined ? created : modified).push(path);
+  }
+  // In a large tree a second pass is costly, and the counts tell whether it would find anything.
+  const isAllThere = after.size - created.length === before.size;
+  return { created, modified, deleted: isAllThere ? [] : [...before.keys()].filter((path) => !after.has(path)) };
 }
