@@ -154,9 +154,10 @@ export class Watch {
    */
   changes(): FileChange[] {
     const entersModules = this.#modules.entersAfter;
-    const current = new Map(
-      this.#watched.flatMap((patterns) => [...this.#workspace.list(patterns, { entersModules })]),
+    const [current = new Map<string, Stats>(), ...more] = this.#watched.map((patterns) =>
+      this.#workspace.list(patterns, { entersModules }),
     );
+    for (const [path, stats] of more.flatMap((listing) => [...listing])) current.set(path, stats);
     for (const [path, { state, content }] of this.#tree?.end() ?? []) {
       if (this.covers(path)) continue;
       if (state?.type === "file" && content) this.#snapshots.remember(state.hash, content);
@@ -167,11 +168,15 @@ export class Watch {
       if (stats) current.set(path, stats);
     }
     const changes: FileChange[] = [];
+    const following = current.keys();
+    following.next();
     for (const [path, stats] of current) {
+      const next = following.next().value;
       const before = this.#before.get(path);
       const after = this.#snapshots.take(path, stats);
       const isWritten = before?.signature !== after.signature || !sameState(before.state, after.state);
-      const isEmpty = !isWritten && stats.isDirectory() && this.#isEmpty(path);
+      // A directory is mostly listed just before its entries, which saves reading it again.
+      const isEmpty = !isWritten && stats.isDirectory() && !next?.startsWith(`${path}/`) && this.#isEmpty(path);
       if ((isWritten || isEmpty) && (before?.state || after.state)) {
         // A replay keeps the permissions that it finds, so a return to the ordinary ones must be stated.
         const { state } = after;
