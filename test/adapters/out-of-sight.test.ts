@@ -33,7 +33,7 @@ test.skipIf(process.platform === "win32").for([
   ["git ls-files '*.json' '*/b.md'", "src/tapes/b.md exit 0"],
   ["git status --short | grep tapes/", "A  src/tapes/b.md exit 0"],
   // What is no listing stays as it is, and so does a program's failure.
-  ["grep -r runs .gitignore", "runs/ exit 0"],
+  ["grep -r runs .gitignore", `${process.platform === "darwin" ? ".gitignore:" : ""}runs/ exit 0`],
   ["echo tapes/job/t.json | grep job", "tapes/job/t.json exit 0"],
   ["find . -name .gitignore -exec cat {} +", "runs/ exit 0"],
   ["git show :.gitignore", "runs/ exit 0"],

@@ -1,3 +1,4 @@
+import { symlinkSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { json, serve } from "../http/support/servers.ts";
 import { createSuite } from "../runners/vitest/support.ts";
@@ -331,6 +332,30 @@ test.each([
   for (const flag of ["--record", "--replay"]) expect(await go(project, flag, env)).toMatchObject(FRESH);
   edit(project, env);
   expect(await go(project, "--replay", env)).toMatchObject(staleFor("the tape is stale"));
+});
+
+test("a temporary file counts under its real path too, where a link leads to the directory as on macOS", async () => {
+  const project = projectWithFlow(`const folder = fs.realpathSync(process.env.TMPDIR);
+    const use = task("use", { run: () => read(folder + "/in.md") });
+    export const go = () => use();`);
+  const linked = (text) => {
+    const holder = createProject({ "real/in.md": text });
+    symlinkSync("real", holder.path("link"));
+    return { TMPDIR: holder.path("link") };
+  };
+  await go(project, "--record", linked("one"));
+  expect(await go(project, "--replay", linked("one"))).toMatchObject(FRESH);
+  expect(await go(project, "--replay", linked("three"))).toMatchObject(staleFor("$TMPDIR/in.md"));
+});
+
+test("a task may format a stack with a hook that reads a file, as source-map-support does", async () => {
+  const project = projectWithFlow(
+    `Error.prepareStackTrace = () => read("map.txt");
+    const trace = task("trace", { run: () => new Error().stack });
+    export const go = () => trace();`,
+    { "map.txt": "mapped" },
+  );
+  expect(await go(project, "--record")).toMatchObject({ ...FRESH, value: "mapped" });
 });
 
 test("a task's own git-ignored cache does not make it stale, and refresh proves it without that cache", async () => {

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { orNothing } from "../fallible.ts";
 import { sha256 } from "../hash.ts";
 import { isAbandoned, ownerTag } from "../process/owner-tag.ts";
+import { pathWithin } from "./paths.ts";
 import { removeTree } from "./remove.ts";
 
 const NAME = /^flowtape-[a-z]+-([0-9a-f]{6})-(\d+-[0-9a-f]+)$/;
@@ -26,6 +27,15 @@ export function temporaryPath(purpose: string, parent = tmpdir()): string {
   if (!swept.has(parent)) sweep(parent, namespace);
   swept.add(parent);
   return join(realpathSync(parent), `flowtape-${purpose}-${namespace}-${ownerTag()}`);
+}
+
+/**
+ * `path` relative to the temporary directory; undefined when it lies outside. On macOS that directory is reached through
+ * a link, so a path may name it in either way.
+ */
+export function withinTemporary(path: string): string | undefined {
+  const named = tmpdir();
+  return pathWithin(named, path) ?? pathWithin(orNothing(() => realpathSync.native(named)) ?? named, path);
 }
 
 /** Removes the directories that dead processes left in `parent`. Failures are ignored. */

@@ -3,6 +3,7 @@
 import { homedir, tmpdir } from "node:os";
 import { relative, resolve } from "node:path";
 import { pathWithin, toPosix } from "../../core/fs/paths.ts";
+import { withinTemporary } from "../../core/fs/temporary-directory.ts";
 import { lookThrough } from "../../workspace/disk.ts";
 import type { ReplayContext } from "../observe/observer.ts";
 
@@ -10,7 +11,7 @@ const TEMPORARY = "$TMPDIR/";
 
 /** The name that a tape gives such a file. It holds no user's name. */
 export function outsideName(absolute: string, { projectRoot }: ReplayContext): string {
-  const temporary = pathWithin(tmpdir(), absolute);
+  const temporary = withinTemporary(absolute);
   if (temporary !== undefined) return TEMPORARY + temporary;
   const way = toPosix(relative(projectRoot, absolute));
   if (!way.startsWith("../../")) return way;
@@ -29,7 +30,7 @@ export function isTemporaryInput(
   before: number,
   { projectRoot, workspace, codec }: ReplayContext,
 ): boolean {
-  const inside = pathWithin(tmpdir(), absolute);
+  const inside = withinTemporary(absolute);
   if (inside === undefined || /(^|\/)(node_modules|\.git)\//.test(inside)) return false;
   if ([projectRoot, workspace.root].some((root) => pathWithin(root, absolute) !== undefined)) return false;
   const stats = codec.places.hideAll(absolute) === absolute ? lookThrough(absolute) : undefined;

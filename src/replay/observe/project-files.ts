@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { basename, isAbsolute, join, posix, relative } from "node:path";
 import { performance } from "node:perf_hooks";
 import { orNothing } from "../../core/fallible.ts";
 import { ancestorsOf, byCodeUnit, pathWithin, toPosix } from "../../core/fs/paths.ts";
+import { withinTemporary } from "../../core/fs/temporary-directory.ts";
 import { lazy } from "../../core/memo.ts";
 import { ABSENT, PRESENT } from "../../tape/observed.ts";
 import { ignoredPaths } from "../../workspace/capture/ignore-rules.ts";
@@ -68,9 +68,7 @@ export class ProjectFiles {
     if (forks !== undefined && pathWithin(forks, absolute) !== undefined) return { outside: absolute };
     const path = this.#pathOf(absolute);
     if (path !== undefined) return NEVER_COUNTS.test(path) || this.#isOwn(path) ? undefined : path;
-    return pathWithin(tmpdir(), absolute) !== undefined || SYSTEM_PATH.test(absolute)
-      ? undefined
-      : { outside: absolute };
+    return withinTemporary(absolute) !== undefined || SYSTEM_PATH.test(absolute) ? undefined : { outside: absolute };
   }
 
   /** Undefined for a path outside the workspace, the repository and the copy of the repository. */
