@@ -17,3 +17,6 @@ export const FINGERPRINTS = {
 
 /** Of every file under `format-2/`, which the second release recorded. */
 export const FORMAT_2_CHECKSUM = "3c09e179f1a5173fc0fdb4815cd4fd120f470003afed35623092227baa0ff6ef";
+
+/** Of every file under `format-3/`, which the third release recorded. */
+export const FORMAT_3_CHECKSUM = "85bd49b0cbf5fda776e97f1f30d207f6124b57f9bca8c25ef641e3304187bc07";

@@ -9,7 +9,7 @@ const SLOW = [
   "test/{cases/isolation,cli/run,compat/frozen,run/check,tape/merging,testing/stub-run}.test.ts",
 ];
 const SLOW_AND_PATCHING = [
-  "test/{compat/format-2,http/children,run/exec}.test.ts",
+  "test/{compat/format-[23],http/children,run/exec}.test.ts",
   "test/replay/{observed,observed-indirectly}.test.ts",
   "test/runners/*/interception.test.ts",
 ];
