@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
 
 const require = createRequire(import.meta.url);
 
@@ -7,9 +8,21 @@ const require = createRequire(import.meta.url);
 export function onDemand<Module>(name: string, load: (name: string) => unknown = require): () => Module {
   let loaded: Module | undefined;
   return () => {
-    loaded ??= load(name) as Module;
+    if (loaded === undefined) {
+      if (!name.startsWith("node:")) ensurePlugAndPlay();
+      loaded = load(name) as Module;
+    }
     return loaded;
   };
+}
+
+/**
+ * Under Yarn's Plug'n'Play, a thread or a process that starts without NODE_OPTIONS finds no package until it has loaded
+ * Yarn's runtime.
+ */
+function ensurePlugAndPlay(): void {
+  const [project, unplugged] = import.meta.url.split("/.yarn/unplugged/");
+  if (unplugged !== undefined && !process.versions.pnp) require(fileURLToPath(`${project}/.pnp.cjs`)).setup();
 }
 
 /**
