@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -7,6 +7,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { canInstallNodes, installNode } from "../nodes/install.mjs";
 import { countingModel } from "../support/counting-model.ts";
 import { Project, REPOSITORY, temporaryDirectory } from "../support/project.ts";
+import { succeed, User } from "./user.ts";
 
 const FLOW = `import { agentTask, task } from "flowtape";
 import { z } from "zod";
@@ -26,13 +27,15 @@ const SCRIPTS = {
 };
 
 /** The working tree as a repository of its own, so that nothing which was built earlier is packed. */
-const holder = mkdtempSync(join(tmpdir(), "flowtape-package-"));
+const holder = realpathSync(mkdtempSync(join(tmpdir(), "flowtape-package-")));
 const source = new Project(join(holder, "source"));
 const tarball = () =>
   join(
     holder,
     readdirSync(holder).find((name) => name.endsWith(".tgz")),
   );
+const remote = join(holder, "flowtape.git");
+const user = new User(holder);
 
 beforeAll(() => {
   const listed = new Project(REPOSITORY)
@@ -41,29 +44,21 @@ beforeAll(() => {
   for (const path of listed.filter((name) => name && existsSync(join(REPOSITORY, name)))) {
     cpSync(join(REPOSITORY, path), source.path(path));
   }
-  source.commit();
+  source.commit().git("clone", "-q", "--bare", "--no-hardlinks", ".", remote);
+  user.own(remote);
   symlinkSync(join(REPOSITORY, "node_modules"), source.path("node_modules"), "junction");
   execFileSync("npm", ["pack", "--pack-destination", holder], { cwd: source.root, stdio: "pipe" });
 });
 
 afterAll(() => rmSync(holder, { recursive: true, force: true }));
 
-async function succeed(running) {
-  const result = await running.ended;
-  expect(result.code, result.stdout + result.stderr).toBe(0);
-  return result;
-}
-
-test.each([
-  ["a tarball", "module", tarball],
-  ["a tarball", "commonjs", tarball],
-])("installed from %s in a %s project, it records and replays a TypeScript flow", async (_, type, specifier) => {
+test.each(["module", "commonjs"])("in a %s project, it records and replays a TypeScript flow", async (type) => {
   const project = new Project(temporaryDirectory()).write({
     "package.json": { type },
     "flow.ts": FLOW,
     "main.js": SCRIPTS[type],
   });
-  await succeed(project.start("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", specifier(), "zod@4"]));
+  await succeed(project.start("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", tarball(), "zod@4"]));
   const agent = project.agent(({ fs, unit, prompt }) => fs.writeFileSync(`${unit}.md`, prompt) ?? "written");
   const path = [dirname(process.execPath), project.path("node_modules/.bin")].join(delimiter);
   const flowtape = (...args) =>
@@ -108,49 +103,121 @@ test("under Vitest 5, two projects with one root have a deck each, and each repe
   expect(["one", "two"].map((name) => project.exists(`tapes/${name}/a.test.js/deck.json`))).toEqual([true, true]);
 });
 
+/** A test of a call, a task and a child process, given `test` and `task`. */
 const ASKING = `test("asks", async () => {
-  const body = JSON.stringify({ model: "m", messages: [{ role: "user", content: "hello" }] });
-  const reply = await (await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body })).json();
-  expect(reply.choices[0].message.content).toMatch(/^hello #/);
-}, 60000);`;
+  const { execFileSync } = process.getBuiltinModule("node:child_process");
+  const asked = await task("ask", { run: () => ask("task") })();
+  const said = [await ask("test"), asked, execFileSync("node", ["child.cjs"], { encoding: "utf8" })];
+  if (!/^test #\\d+,task #\\d+,child #\\d+\\n$/.test(said.join())) throw new Error(said.join());
+});
+`;
+const IN_MODULE = `import { task } from "flowtape";\nimport ask from "./ask.cjs";\n${ASKING}`;
+const IN_COMMONJS = `const { task } = require("flowtape");\nconst ask = require("./ask.cjs");\n${ASKING}`;
 
-test.for([
-  ["a tarball", tarball],
-  ["git", () => `git+${pathToFileURL(source.root)}`],
-])(
-  "installed from %s, it runs the demo, a Jest suite and a Vitest suite on Node 20, 22 and 24",
-  async ([, specifier], context) => {
-    context.skip(!canInstallNodes(), "micromamba is needed to install the other Node versions");
-    const project = new Project(temporaryDirectory()).write({
-      "package.json": { jest: { preset: "flowtape", testMatch: ["**/*.jest.js"] } },
-      "vitest.config.mjs":
-        'import { flowtape } from "flowtape/vitest"; export default { plugins: [flowtape()], test: { globals: true } };',
-      "a.jest.js": ASKING,
-      "a.test.mjs": ASKING,
-    });
-    await succeed(
-      project.start("npm", [
-        "install",
-        "--prefer-offline",
-        "--no-audit",
-        "--no-fund",
-        specifier(),
-        "jest@30",
-        "vitest@4",
-      ]),
-    );
-    const suites = [["node_modules/jest/bin/jest.js"], ["node_modules/vitest/vitest.mjs", "run"]];
-    const model = await countingModel();
-    for (const suite of suites)
-      await succeed(project.start(process.execPath, suite, { env: { ...model.env, FLOWTAPE_MODE: "record" } }));
-    for (const node of ["20", "22", "24"].map(installNode)) {
-      const demo = await succeed(project.start(node, ["node_modules/flowtape/dist/cli/main.js", "demo"]));
-      expect(demo.stdout).toContain("replay ok");
-      for (const suite of suites) await succeed(project.start(node, suite, { env: model.urls }));
-    }
-    expect(model.requests).toHaveLength(2);
+const RUNNERS = {
+  jest: {
+    packages: ["jest@30"],
+    script: "jest",
+    files: {
+      "jest.config.js": 'module.exports = { testMatch: ["**/a.jest.js"], testTimeout: 120000 };\n',
+      "a.jest.js": IN_COMMONJS,
+    },
   },
-);
+  vitest: {
+    packages: ["vitest@4", "vite@7"],
+    script: "vitest run",
+    files: {
+      "vitest.config.mjs": 'export default { test: { include: ["a.vitest.mjs"], testTimeout: 120000 } };\n',
+      "a.vitest.mjs": `import { test } from "vitest";\n${IN_MODULE}`,
+    },
+  },
+  mocha: {
+    packages: ["mocha@11"],
+    script: "mocha --timeout 120000 a.mocha.mjs",
+    files: { "a.mocha.mjs": `const test = it;\n${IN_MODULE}` },
+  },
+  node: {
+    packages: [],
+    script: "node --test a.node.mjs",
+    files: { "a.node.mjs": `import { test } from "node:test";\n${IN_MODULE}` },
+  },
+};
+
+/** A project with a suite for each of these runners, which knows nothing of flowtape's setup yet. */
+function projectWithSuites(runners) {
+  return new Project(temporaryDirectory()).write({
+    "package.json": { scripts: { test: runners.map(({ script }) => script).join(" && ") } },
+    "ask.cjs": `module.exports = async (content) => {
+      const body = JSON.stringify({ model: "m", messages: [{ role: "user", content }] });
+      const response = await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body });
+      return (await response.json()).choices[0].message.content;
+    };`,
+    "child.cjs": 'require("./ask.cjs")("child").then(console.log);',
+    ...Object.assign({}, ...runners.map(({ files }) => files)),
+  });
+}
+
+const SOURCES = { "a tarball": tarball, git: () => `git+${pathToFileURL(remote)}` };
+
+/** An install from git builds the package, which is slow. So the usual rows cover each manager, source and runner. */
+const INSTALLS =
+  process.env.FLOWTAPE_INSTALLS === "all"
+    ? ["npm", "pnpm", "yarn1", "yarn4"].flatMap((manager) =>
+        Object.keys(SOURCES).map((from) => [manager, from, Object.keys(RUNNERS)]),
+      )
+    : [
+        ["npm", "git", ["node"]],
+        ["pnpm", "a tarball", ["mocha"]],
+        ["yarn1", "a tarball", ["node"]],
+        ["yarn4", "a tarball", Object.keys(RUNNERS)],
+      ];
+
+test.each(INSTALLS)("%s installs it from %s, and it runs the demo and tapes %j", async (name, from, names) => {
+  const runners = names.map((runner) => RUNNERS[runner]);
+  const project = projectWithSuites(runners);
+  const specifier = `flowtape@${SOURCES[from]()}`;
+  if (name === "yarn4") project.write({ "yarn.lock": "" });
+  // pnpm builds a package from git only once this line, which it prints, allows that.
+  if (name === "pnpm" && from === "git")
+    project.write({
+      "pnpm-workspace.yaml": `onlyBuiltDependencies: ["${specifier}#${source.git("rev-parse", "HEAD")}"]\n`,
+    });
+  const manager = await user.packageManager(name, project);
+  const flowtape = (...args) => succeed(manager([...(name === "npm" ? ["exec", "--"] : []), "flowtape", ...args]));
+  await succeed(manager(["add", "-D", specifier, ...runners.flatMap(({ packages }) => packages)]));
+  expect(project.exists("node_modules/flowtape")).toBe(name !== "yarn4");
+
+  const demo = await flowtape("demo");
+  expect(demo.stdout.match(/(?<=reached the model: )\d+/g).map(Number)).toEqual([4, 0, 0, 0, 0, 1, 0, 0, 0]);
+
+  await flowtape("init");
+  const model = await countingModel();
+  await succeed(manager(["test"], { ...model.env, FLOWTAPE_MODE: "record" }));
+  await succeed(manager(["test"]));
+  project.edit("child.cjs", '"child"', '"edited"');
+  const { code, stdout, stderr } = await manager(["test"]).ended;
+  expect([code, stdout + stderr]).toEqual([1, expect.stringContaining("no recorded answer")]);
+  expect(model.requests).toHaveLength(3 * runners.length);
+});
+
+test("it runs the demo, and replays a Jest suite and a Vitest suite, on Node 20, 22 and 24", async (context) => {
+  context.skip(!canInstallNodes(), "micromamba is needed to install the other Node versions");
+  const runners = [RUNNERS.jest, RUNNERS.vitest];
+  const project = projectWithSuites(runners);
+  const packages = [tarball(), ...runners.flatMap(({ packages }) => packages)];
+  await succeed(project.start("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", ...packages]));
+  const cli = "node_modules/flowtape/dist/cli/main.js";
+  await succeed(project.start(process.execPath, [cli, "init"]));
+  const suites = [["node_modules/jest/bin/jest.js"], ["node_modules/vitest/vitest.mjs", "run"]];
+  const model = await countingModel();
+  for (const suite of suites)
+    await succeed(project.start(process.execPath, suite, { env: { ...model.env, FLOWTAPE_MODE: "record" } }));
+  for (const node of ["20", "22", "24"].map(installNode)) {
+    expect((await succeed(project.start(node, [cli, "demo"]))).stdout).toContain("replay ok");
+    for (const suite of suites) await succeed(project.start(node, suite, { env: model.urls }));
+  }
+  expect(model.requests).toHaveLength(6);
+});
 
 test("the packed package runs the demo, and holds all that its pages link to", async () => {
   const project = new Project(temporaryDirectory()).write({ "package.json": {} });
@@ -167,28 +234,10 @@ test("the packed package runs the demo, and holds all that its pages link to", a
   expect(links.filter((path) => !installed.exists(path))).toEqual([]);
 });
 
-/** Runs a pinned package manager in a project. They are installed once, and share no cache with the user's. */
+/** Runs a package manager in a project, and expects it to succeed. */
 async function packageManager(name, project) {
-  const managers = new Project(join(holder, "managers"));
-  if (!managers.exists("node_modules")) {
-    const dependencies = { yarn1: "npm:yarn@1.22.22", yarn4: "npm:@yarnpkg/cli-dist@4.19.0", pnpm: "10.34.11" };
-    managers.write({ "package.json": { dependencies } });
-    await succeed(
-      managers.start("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", "--ignore-scripts"]),
-    );
-  }
-  const registry = execFileSync("npm", ["config", "get", "registry"], { encoding: "utf8" }).trim();
-  const env = {
-    yarn1: { YARN_REGISTRY: registry, YARN_CACHE_FOLDER: managers.path("yarn1") },
-    yarn4: {
-      YARN_NPM_REGISTRY_SERVER: registry,
-      YARN_GLOBAL_FOLDER: managers.path("yarn4"),
-      YARN_ENABLE_TELEMETRY: "0",
-    },
-    pnpm: { npm_config_store_dir: managers.path("pnpm"), npm_config_update_notifier: "false" },
-  }[name];
-  const program = managers.path("node_modules", name, name === "pnpm" ? "bin/pnpm.cjs" : "bin/yarn.js");
-  return (...args) => succeed(project.start(process.execPath, [program, ...args], { env }));
+  const start = await user.packageManager(name, project);
+  return (...args) => succeed(start(args));
 }
 
 const WITH_A_PACKAGE = `import { readFileSync, writeFileSync } from "node:fs";
@@ -222,10 +271,11 @@ test("under Yarn's Plug'n'Play it records, and a copy of the project finds its p
   await yarn("flowtape", "run", "flow.ts:main", "--record");
   const { observed } = project.readJson("tapes/main/time/time.json");
   expect(JSON.stringify(observed)).not.toMatch(/\.pnp|tapes\//);
-  project.commit();
+  const git = (...args) => succeed(user.start(project, "git", args));
+  for (const command of ["init -q", "add -A", "commit -qm first"]) await git(...command.split(" "));
   expect((await yarn("flowtape", "refresh", "--all", "--check")).stdout).toContain("1 same");
   await yarn("flowtape", "test");
-  expect([project.git("status", "--short"), project.exists("node_modules")]).toEqual(["", false]);
+  expect([(await git("status", "--short")).stdout, project.exists("node_modules")]).toEqual(["", false]);
 });
 
 test("pnpm leaves an app's packages on the zod 3 that they have as a peer, with which its types hold", async () => {
