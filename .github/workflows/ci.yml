@@ -28,3 +28,17 @@ jobs:
       - uses: actions/checkout@v5
       - run: git config --global --add safe.directory '*'
       - run: bash .ci/run ${{ matrix.lanes }}
+
+  # .ci/run needs Debian and bash 4, so this job names the tests that need neither a namespace nor a system package.
+  macos:
+    runs-on: macos-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with: { node-version: 22 }
+      - run: npm ci --no-audit --no-fund
+      - run: npm run test:quick
+      - name: Play the decks that were recorded on Linux
+        run: npx vitest run test/compat
+      - run: npm run test:package
