@@ -5,6 +5,7 @@ import { finalStates } from "../../tape/contents.ts";
 import type { FileChange, Tape, UnkeptChange } from "../../tape/format.ts";
 import { Watch } from "../../workspace/capture/watch.ts";
 import { sameState, withTarget } from "../../workspace/file-state.ts";
+import type { EndTreeWatch } from "../../workspace/workspace.ts";
 import { WriteTrace } from "../effects/write-trace.ts";
 import type { ReplayContext } from "../observe/observer.ts";
 import { editedResults } from "./repeated-changes.ts";
@@ -21,11 +22,15 @@ export class AttemptFiles {
   readonly #call: TaskCall;
   readonly #outer: WriteTrace | undefined;
 
-  constructor(run: ReplayContext, call: TaskCall, { makesTape, outer }: { makesTape: boolean; outer?: WriteTrace }) {
+  constructor(
+    run: ReplayContext,
+    call: TaskCall,
+    { makesTape, outer, endTreeWatch }: { makesTape: boolean; outer?: WriteTrace; endTreeWatch?: EndTreeWatch },
+  ) {
     this.#run = run;
     this.#call = call;
     this.#outer = outer;
-    this.watch = new Watch(run.workspace, run.snapshots);
+    this.watch = new Watch(run.workspace, run.snapshots, endTreeWatch);
     if (makesTape) this.trace = new WriteTrace(run, call, outer, (path) => this.watch.covers(path));
   }
 

@@ -11,6 +11,7 @@ import { trafficScope } from "../../http/traffic-scope.ts";
 import { MemoryBlobs } from "../../tape/blobs.ts";
 import { CAPTURED_KINDS } from "../../tape/exchanges/kinds.ts";
 import type { Attempt, FileChange, Tape } from "../../tape/format.ts";
+import { UNIGNORED } from "../../workspace/patterns.ts";
 import { type RunValues, runValuesOf } from "../depends/run-values.ts";
 import { observeEdits } from "../observe/agent-reads.ts";
 import type { EarlierStep } from "../observe/earlier-work.ts";
@@ -116,6 +117,8 @@ export class Execution {
     const refusal = this.#refusal() ?? purse?.refuseToStart();
     if (refusal !== undefined) return refused(run, refusal);
 
+    // Before a fork's checkout, this watch has few files to look at.
+    const endTreeWatch = call.changes === UNIGNORED ? run.workspace.watchUnignored?.() : undefined;
     run.workspace.complete();
     const history = new HistoryCapture(run, this.#enclosing?.historyWatch);
     this.#firstHistory ??= history;
@@ -123,7 +126,11 @@ export class Execution {
     const startedAt = now();
     run.codec.redactor.learn();
     run.undeclared?.begin();
-    const files = new AttemptFiles(run, call, { makesTape: observation !== undefined, outer: this.#enclosing?.trace });
+    const files = new AttemptFiles(run, call, {
+      makesTape: observation !== undefined,
+      outer: this.#enclosing?.trace,
+      endTreeWatch,
+    });
     const enclosing = this.#enclosingOf(files, history);
     await enclosing.watch(call.changes);
     const agentReads = observation && call.type === "agent" ? await import("../observe/agent-reads.ts") : undefined;

@@ -56,7 +56,7 @@ async function apply(fork: OpenFork, { backend, isOpen }: TaskGroup): Promise<vo
   const { tree, changes: own, commits } = fork.end();
   const snapshot = () => forks.snapshotOf(run);
   const { changes, conflicts } = unobserved(() => mergeFiles(fork.workspace, tree, own, workspace, snapshot));
-  const ignored = unobserved(() => mergeIgnoredOutputs(fork.workspace, tree, workspace));
+  const ignored = unobserved(() => mergeIgnoredOutputs(fork.workspace, own, workspace));
   conflicts.push(...ignored.conflicts);
   if (conflicts.length > 0) throw conflictIn(fork, conflicts);
   const placements = [...unobserved(() => placementsOf(fork.workspace, changes)), ...ignored.placements];

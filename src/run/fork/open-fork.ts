@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { copyFileSync, existsSync, readFileSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
 import { orNothing } from "../../core/fallible.ts";
@@ -9,7 +9,6 @@ import { Codec } from "../../fingerprint/codec.ts";
 import type { ReplayContext } from "../../replay/observe/observer.ts";
 import { Observer } from "../../replay/observe/observer.ts";
 import { mirrorSubmodules, refuseCommits } from "../../workspace/copy/submodules.ts";
-import { copyIndex } from "../../workspace/fork/fork-store.ts";
 import type { ForkWorkspace } from "../../workspace/fork/fork-workspace.ts";
 import type { Tree } from "../../workspace/fork/tree.ts";
 import { createGitDirectory, SPARSE_PATTERNS } from "../../workspace/history/git-directory.ts";
@@ -91,7 +90,7 @@ export class OpenFork {
       repository.hide(git.decks);
       this.#sparsePatterns = sparsePatternsOf(repository);
       // The checkout's index knows the files' times, so git need not read them all.
-      if (isComplete) copyIndex(place.store.indexPath(place.name), join(repository.directory, "index"));
+      if (isComplete) takeOverIndex(place.store.indexPath(place.name), join(repository.directory, "index"));
       repository.keepMarksOf(git.like);
       repository.fillIndex(state);
       return repository;
@@ -133,7 +132,7 @@ export class OpenFork {
     this.#result ??= unobserved(() => {
       const { store, base } = this.workspace.place;
       const tree = this.workspace.snapshot();
-      const changes = store.git.changes(base.id, tree.id);
+      const { changes } = this.workspace;
       const patch = (...more: string[]) =>
         changes.length > 0
           ? store.git.run(["diff-tree", "-r", "-p", "-M", "--full-index", ...more, base.id, tree.id])
@@ -165,6 +164,15 @@ export class OpenFork {
     this.run.snapshots.close();
     orNothing(() => this.run.playback?.finish());
   }
+}
+
+/**
+ * Before git rewrites an index, it reads each file that is no older than that, in case it was edited in the same second:
+ * https://git-scm.com/docs/racy-git. No code has seen this checkout yet, so a time of 0 turns that off for one write.
+ */
+function takeOverIndex(from: string, to: string): void {
+  copyFileSync(from, to);
+  utimesSync(to, 0, 0);
 }
 
 function sparsePatternsOf({ directory }: Repository): string | undefined {

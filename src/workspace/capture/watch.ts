@@ -116,7 +116,9 @@ export class Watch {
   readonly #startedAt = now();
   #endTreeWatch: EndTreeWatch | undefined;
 
-  constructor(workspace: Workspace, snapshots: Snapshots) {
+  /** `endTreeWatch` ends a watch of `UNIGNORED` that has begun already. */
+  constructor(workspace: Workspace, snapshots: Snapshots, endTreeWatch?: EndTreeWatch) {
+    this.#endTreeWatch = endTreeWatch;
     this.#modules = nestedModules(workspace);
     this.#workspace = workspace;
     this.#snapshots = snapshots;

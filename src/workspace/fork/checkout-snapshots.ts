@@ -1,4 +1,4 @@
-import { existsSync, rmSync } from "node:fs";
+import { copyFileSync, existsSync, rmSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { orNothing } from "../../core/fallible.ts";
 import { isInAny, pathWithin } from "../../core/fs/paths.ts";
@@ -9,7 +9,7 @@ import { gitPaths } from "../git.ts";
 import { decksAmong } from "../history/before-run.ts";
 import { type Entry, type GitObjects, parseEntries, SUBMODULE } from "../history/git-objects.ts";
 import { exclusionsFor, type Repository } from "../history/repository.ts";
-import { copyIndex, type ForkStore } from "./fork-store.ts";
+import type { ForkStore } from "./fork-store.ts";
 import { Tree } from "./tree.ts";
 
 export interface OwnDirectories {
@@ -86,7 +86,10 @@ export class CheckoutSnapshots {
     const index = repository && join(repository.directory, "index");
     if (!repository || !index || !existsSync(index)) return { listed: new Map(), unhashed: [] };
     const own = this.#store.indexPath("checkout");
-    copyIndex(index, own);
+    copyFileSync(index, own);
+    // Git compares an index's own time with those of its files, so the copy keeps it.
+    const { atime, mtime } = statSync(index);
+    utimesSync(own, atime, mtime);
     // `-v` starts each line with a letter: `H` for a file that git really compares.
     const lines = orNothing(() => this.#git.fields(["ls-files", "-z", "--stage", "-v"]));
     const listed = parseEntries(lines ?? []);

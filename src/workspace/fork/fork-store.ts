@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { copyFileSync, mkdirSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { orNothing } from "../../core/fallible.ts";
 import { removeTree } from "../../core/fs/remove.ts";
@@ -63,13 +63,6 @@ export class ForkStore {
     orNothing(() => removeTree(this.directory));
     this.#stopGuard();
   }
-}
-
-/** Git compares an index's own time with those of its files, so the copy keeps it. */
-export function copyIndex(from: string, to: string): void {
-  copyFileSync(from, to);
-  const { atime, mtime } = statSync(from);
-  utimesSync(to, atime, mtime);
 }
 
 /** Starts a shell that removes a directory once this process has ended, however it ends, or has called the result. */

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, realpathSync, type Stats, writeFile
 import { dirname, join, posix } from "node:path";
 import { now } from "../../core/clock.ts";
 import { orNothing } from "../../core/fallible.ts";
-import { ancestorsOf, isInAny, pathWithin } from "../../core/fs/paths.ts";
+import { ancestorsOf, isInAny, pathWithin, sortedByKey } from "../../core/fs/paths.ts";
 import { unobserved } from "../../core/process/activity.ts";
 import type { FileState } from "../../tape/format.ts";
 import { isPlainPath } from "../apply/confine.ts";
@@ -11,7 +11,8 @@ import { linkPackages, listingBuilds } from "../copy/packages.ts";
 import { lookAt, signatureOf, TICK_MS } from "../disk.ts";
 import type { FileContent } from "../file-state.ts";
 import { stateAt } from "../file-state.ts";
-import { entryOnDisk, fileOf, SYMLINK } from "../history/git-objects.ts";
+import type { Entry, EntryChange } from "../history/git-objects.ts";
+import { blobId, entryOnDisk, fileOf, SYMLINK, sameEntry } from "../history/git-objects.ts";
 import { type Patterns, UNIGNORED } from "../patterns.ts";
 import type { EndTreeWatch, Listing, Workspace } from "../workspace.ts";
 import { filesAt } from "./checkout-snapshots.ts";
@@ -46,6 +47,8 @@ export class ForkWorkspace extends Copy {
   readonly brought = new Map<string, FileState | null>();
   /** For each path that is or was on disk: its signature when its content was last stored. */
   readonly #signatures = new Map<string, string>();
+  /** What the snapshots have stored for each path that was written. */
+  readonly #stored = new Map<string, Entry | null>();
   /** Each snapshot adds to these sets the paths that were written, whether or not that changed them. */
   readonly #watches = new Set<Set<string>>();
   #latest: Tree;
@@ -162,9 +165,9 @@ export class ForkWorkspace extends Copy {
       git.run(["checkout-index", "--index", "--force", "-z", "--stdin"], missing);
       this.#isComplete = true;
       this.#linkPackages();
-      const stats = missing.map((path) => lookAt(`${this.top}/${path}`));
-      for (const [at, path] of missing.entries()) this.#signatures.set(path, signatureOf(stats[at]));
-      letClockTick(stats);
+      for (const path of missing) this.#signatures.set(path, signatureOf(lookAt(`${this.top}/${path}`)));
+      // The index is newer than all the files.
+      letClockTick([lookAt(store.indexPath(name))]);
     });
     this.onComplete?.();
   }
@@ -203,6 +206,14 @@ export class ForkWorkspace extends Copy {
     };
   }
 
+  /** How the latest snapshot differs from the files that it started with, sorted by path. */
+  get changes(): EntryChange[] {
+    const { entries } = this.place.base;
+    return sortedByKey(this.#stored)
+      .map(([path, after]) => ({ path, before: entries.get(path) ?? null, after }))
+      .filter(({ before, after }) => !sameEntry(before, after));
+  }
+
   /** Stores its files as they are now. */
   snapshot(): Tree {
     return unobserved(() => {
@@ -225,6 +236,8 @@ export class ForkWorkspace extends Copy {
           ([path, stats]) => [path, stats ? entryOnDisk(join(this.top, path), stats) : null] as const,
         );
         this.#latest = this.#latest.with(files);
+        for (const [path, file] of files)
+          this.#stored.set(path, file && { mode: file.mode, id: blobId(file.content, base.id) });
         if (this.#isComplete) letClockTick([...written.values()]);
       }
       for (const noted of this.#watches) for (const path of written.keys()) noted.add(path);

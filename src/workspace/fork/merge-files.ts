@@ -88,15 +88,16 @@ export function writeMerge(placements: Placement[], workspace: Workspace): FileC
 }
 
 /**
- * Works out the merge of the git-ignored files that a fork's tasks declared and wrote, which its last `tree` lacks. Each is
+ * Works out the merge of the git-ignored files that a fork's tasks declared and wrote, which its `changes` lack. Each is
  * taken whole. `conflicts`, by paths relative to the repository, are those that the `target` has changed too.
  */
-export function mergeIgnoredOutputs(fork: ForkWorkspace, tree: Tree, target: Workspace) {
+export function mergeIgnoredOutputs(fork: ForkWorkspace, changes: EntryChange[], target: Workspace) {
+  const changed = new Set(changes.map(({ path }) => path));
   const placements: Placement[] = [];
   const conflicts: string[] = [];
   for (const path of fork.written) {
     const inTree = posix.join(fork.inside, path);
-    if (tree.entries.has(inTree) || fork.place.base.entries.has(inTree)) continue;
+    if (changed.has(inTree) || fork.place.base.entries.has(inTree)) continue;
     const before = fork.brought.get(path) ?? null;
     const state = fork.statsOf(path)?.isDirectory() ? null : fork.stateOf(path);
     if (!before && !state) continue;

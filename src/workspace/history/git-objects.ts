@@ -245,10 +245,15 @@ export function sameEntry(a: Entry | null | undefined, b: Entry | null | undefin
   return a?.id === b?.id && a?.mode === b?.mode;
 }
 
+/** The id of the blob with this content. `anyId` shows how long this repository's ids are. */
+export function blobId(content: Uint8Array, anyId: string): string {
+  const hash = createHash(anyId.length > 40 ? "sha256" : "sha1");
+  return hash.update(`blob ${content.length}\0`).update(content).digest("hex");
+}
+
 /** Whether `content` is the blob with this id. */
 export function isBlob(content: Uint8Array, id: string): boolean {
-  const hash = createHash(id.length > 40 ? "sha256" : "sha1");
-  return hash.update(`blob ${content.length}\0`).update(content).digest("hex") === id;
+  return blobId(content, id) === id;
 }
 
 /** What git would store for a path. Null for a directory, and where there is nothing. */

@@ -31,3 +31,9 @@ test("a copy starts without what the recording itself staged, and with what the 
   const value = ["M  a.txt\n A later.txt", "M  a.txt\nM  b.txt\n A later.txt"];
   for (const flags of ["--record", "--replay --strict --scratch"]) expect((await main(flags)).value).toEqual(value);
 });
+
+test("git sees an edit of the same size that a fork's first task makes at once", async () => {
+  const body = `const { value, changed } = await fork("one", () => run("edit", "echo c > b.txt; git diff-files --name-only"));
+    return [value, changed];`;
+  expect((await forkProject(body).main()).value).toEqual(["b.txt", ["b.txt"]]);
+});
