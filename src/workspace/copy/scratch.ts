@@ -1,10 +1,16 @@
 import {
+  closeSync,
   constants,
   copyFileSync,
   existsSync,
+  fchmodSync,
+  futimesSync,
   mkdirSync,
+  openSync,
   readdirSync,
+  readFileSync,
   realpathSync,
+  type Stats,
   utimesSync,
   writeFileSync,
 } from "node:fs";
@@ -27,6 +33,9 @@ import { Repository } from "../history/repository.ts";
 import { linkModulesAbove, linkPackages, listingBuilds } from "./packages.ts";
 import { PNP_COPIES, parentOfCopies } from "./plug-n-play.ts";
 import { checkOut, cloneWithoutRemote, mirrorSubmodules } from "./submodules.ts";
+
+/** Up to this size, reading and writing a file is quicker than having the system copy it. */
+const LARGEST_REWRITTEN = 64 * 1024;
 
 /** A throwaway workspace. */
 export interface Scratch {
@@ -161,9 +170,7 @@ function copyFiles(from: string, to: string, paths: string[], project = "."): vo
       const directory = dirname(path);
       if (!made.has(directory)) mkdirSync(join(to, directory), { recursive: true });
       made.add(directory);
-      copyNewFile(`${from}/${path}`, `${to}/${path}`);
-      // Agents list files by their age, and build tools compare it.
-      utimesSync(`${to}/${path}`, stats.atimeMs / 1000, stats.mtimeMs / 1000);
+      copyNewFile(`${from}/${path}`, `${to}/${path}`, stats);
       continue;
     }
     copyEntry(join(from, path), join(to, path), (target) => {
@@ -194,10 +201,24 @@ function copyListed(from: string, to: string, listing: string[]): void {
     if (!lookAt(join(to, path))) copyEntry(join(from, path), join(to, path));
 }
 
-/** Without the exclusive flag Node truncates the copy, which makes ext4 write it to disk at once, and slow to remove. */
-function copyNewFile(from: string, to: string): void {
+/** The copy keeps the file's times: agents list files by their age, and build tools compare it. */
+function copyNewFile(from: string, to: string, { size, mode, atimeMs, mtimeMs }: Stats): void {
+  const times = [atimeMs / 1000, mtimeMs / 1000] as const;
   try {
-    copyFileSync(from, to, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL);
+    if (size > LARGEST_REWRITTEN) {
+      // Without the exclusive flag Node truncates the copy, which makes ext4 write it to disk at once, and slow to remove.
+      copyFileSync(from, to, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL);
+      utimesSync(to, ...times);
+      return;
+    }
+    const [content, file] = [readFileSync(from), openSync(to, "wx")];
+    try {
+      writeFileSync(file, content);
+      fchmodSync(file, mode);
+      futimesSync(file, ...times);
+    } finally {
+      closeSync(file);
+    }
   } catch (error) {
     // A file that cannot be read in the project cannot be read in the copy either.
     if (!isReadable(from)) writeFileSync(to, "", { mode: 0 });
