@@ -1,10 +1,12 @@
-import { existsSync, readdirSync, statSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
 import type { Config } from "../core/config/config.ts";
 import { findConfig } from "../core/config/load-config.ts";
 import { type FlowtapeError, UsageError, writeFailure } from "../core/errors.ts";
 import { orError, unlessError } from "../core/fallible.ts";
-import { byCodeUnit, shownPath } from "../core/fs/paths.ts";
+import { ancestorsOf, byCodeUnit, pathWithin, shownPath } from "../core/fs/paths.ts";
+import { fromRepositoryRoot } from "../core/fs/repository-root.ts";
+import { groupBy } from "../core/lists.ts";
 import { suggestPath } from "../core/nearest.ts";
 import type { Mode } from "../flow/journal/run-format.ts";
 import { openingManifest, refuseOccupied } from "../run/deck/deck-directory.ts";
@@ -55,6 +57,33 @@ export function requireDecks(directory: string | undefined, { cwd = process.cwd(
     `there is no deck in ${shownPath(path, resolve(cwd))}${suggestPath(path, resolve(cwd))}`,
     "name the directory that holds your tapes, or record some: flowtape run file.ts:flow --record",
   );
+}
+
+/** Decks that lie in one repository, so that one git command in `holder` serves them all. */
+export interface DeckGroup {
+  holder: string;
+  /** By its path from `holder`, which is empty or ends in a slash. */
+  decks: Map<string, Deck>;
+}
+
+export function byRepository(decks: readonly Deck[]): DeckGroup[] {
+  const placed = decks.map((deck) => ({ deck, real: realpathSync(deck.directory) }));
+  return [...groupBy(placed, ({ real }) => fromRepositoryRoot(real)[0]).values()].map((group) => {
+    let holder = group[0]?.real as string;
+    for (const { real } of group) while (pathWithin(holder, real) === undefined) holder = dirname(holder);
+    const wayTo = (real: string) => (real === holder ? "" : `${pathWithin(holder, real)}/`);
+    return { holder, decks: new Map(group.map(({ deck, real }) => [wayTo(real), deck])) };
+  });
+}
+
+/** Those of these paths from a group's `holder` that lie in each deck, by their path in it. */
+export function pathsByDeck({ decks }: DeckGroup, paths: Iterable<string>): Map<Deck, string[]> {
+  const found = new Map([...decks.values()].map((deck) => [deck, [] as string[]]));
+  for (const path of paths) {
+    for (const way of ancestorsOf(path).map((folder) => folder && `${folder}/`))
+      found.get(decks.get(way) as Deck)?.push(path.slice(way.length));
+  }
+  return found;
 }
 
 /** Runs `work`, and explains a write that fails as one to `path`. */

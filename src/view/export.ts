@@ -67,6 +67,7 @@ export async function exportSite(site: Site, file: string): Promise<void> {
   const index = (await site.answer("index")) as Index;
   const { against } = index;
   packs.add("index", { ...index, exportedAt: timestamp() });
+  if (against !== undefined) site.revisions.fix([...site.catalog.decks.values()]);
   if (index.checksFreshness) await add("freshness");
   if (index.hasSweep) await add("sweep");
   if (index.hasSuite) await add("suite");

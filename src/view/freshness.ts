@@ -1,8 +1,9 @@
 import { once } from "node:events";
+import { dirname } from "node:path";
 import { Worker } from "node:worker_threads";
 import { sharedCauses } from "../core/diff/causes.ts";
 import { FlowtapeError, messageOf } from "../core/errors.ts";
-import { pathWithin, shownPath } from "../core/fs/paths.ts";
+import { shownPath } from "../core/fs/paths.ts";
 import { builtProgram } from "../core/load/own-files.ts";
 import { asStarted } from "../core/process/as-started.ts";
 import type { FreshnessReport } from "../upkeep/survey/freshness.ts";
@@ -44,9 +45,11 @@ export class Checker {
 
   #start() {
     const stamp = this.#catalog.stamp();
-    const all = [...this.#catalog.decks.values()].map((deck) => deck.directory);
+    const all = new Set([...this.#catalog.decks.values()].map((deck) => deck.directory));
     // A check of a directory covers the decks below it, so those need no check of their own.
-    const directories = all.filter((path) => !all.some((other) => other !== path && pathWithin(other, path)));
+    const isCovered = (path: string): boolean =>
+      dirname(path) !== path && (all.has(dirname(path)) || isCovered(dirname(path)));
+    const directories = [...all].filter((path) => !isCovered(path));
     // The commands that are proposed repeat these paths.
     const workerData: Job = {
       directories: directories.map((path) => shownPath(path, this.#catalog.cwd)),

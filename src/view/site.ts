@@ -37,14 +37,14 @@ export class Site {
   readonly #options: SiteOptions;
   readonly #rows = new Listing(tapeRow);
   readonly #words = new Listing(tapeWords);
-  readonly #revisions: Revisions;
+  readonly revisions: Revisions;
   readonly #checker: Checker;
   #outputs: { stamp: string; byKey: Map<unknown, unknown> } | undefined;
 
   constructor(options: SiteOptions) {
     this.#options = options;
     this.catalog = new Catalog(options);
-    this.#revisions = new Revisions(options.cwd, options.against);
+    this.revisions = new Revisions(options.cwd, options.against);
     this.#checker = new Checker(this.catalog, options.maxAge);
   }
 
@@ -55,7 +55,7 @@ export class Site {
         project: basename(this.catalog.cwd),
         decks: [...this.catalog.decks].map(([name, deck]) => ({ deck: name, tapes: deck.ids().length })),
         runs: runSummaries(this.catalog),
-        against: this.#revisions.first,
+        against: this.revisions.first,
         checksFreshness: this.#options.freshness !== false,
         recordCommand: asStarted("flowtape run flow.ts:main --record"),
         stamp: this.catalog.stamp(),
@@ -87,9 +87,9 @@ export class Site {
       if (this.#outputs?.stamp !== stamp) this.#outputs = { stamp, byKey: readOutputs(directory) };
       return { output: fields.value(this.#outputs.byKey.get(key))?.text };
     },
-    changes: ({ deck, against = "HEAD" }) => this.#revisions.changes(this.catalog.deck(deck), against),
+    changes: ({ deck, against = "HEAD" }) => this.revisions.changes(this.catalog.deck(deck), against),
     compare: ({ deck, id = "", against = "HEAD" }, fields) =>
-      this.#revisions.compare(this.catalog.deck(deck), id, against, fields),
+      this.revisions.compare(this.catalog.deck(deck), id, against, fields),
     sweep: (_, fields) => sweepView(this.catalog.cwd, fields),
     suite: (_, fields) => {
       if (!this.#options.suite) throw notShown("A suite");

@@ -95,6 +95,27 @@ test("verify finds each kind of fault, never prints a secret, and writes nothing
   expect(project.tree(".", { ignore: ["node_modules"] })).toEqual(before);
 });
 
+test("diff and verify tell several decks apart, also one in a repository of its own", async () => {
+  const { project, at, editTape } = await pipeline();
+  for (const copy of ["tapes/docs-2", "tapes/more/docs", "tapes/own/docs"])
+    cpSync(project.path("tapes/docs"), project.path(copy), { recursive: true });
+  project.write({ "tapes/own/.gitignore": "README\n", ".gitignore": "node_modules\nNOTES\ntapes/own\n" }).commit();
+  for (const words of ["init -q", "add -A", "-c user.name=t -c user.email=t@example.invalid commit -qm Start"])
+    project.git("-C", "tapes/own", ...words.split(" "));
+  editTape("review/review-alpha", (tape) => Object.assign(tape.attempts[0], { message: "another" }));
+  project.remove("tapes/more/docs/prepare", "tapes/own/docs/review");
+  project.write({ "tapes/docs-2/NOTES": "", "tapes/own/docs/NOTES": "", "tapes/own/docs/README": "" });
+
+  const { tapes } = await diff("tapes", undefined, { ...at, against: "HEAD" });
+  expect(tapes.map(({ deck, key, status }) => `${deck} ${key} ${status}`)).toEqual([
+    "tapes/docs review-alpha changed",
+    "tapes/more/docs prepare-alpha removed",
+    "tapes/own/docs review-alpha removed",
+  ]);
+  const { problems } = await verify("tapes", at);
+  expect(problems.map(({ file }) => file)).toEqual(["tapes/docs-2/NOTES", "tapes/own/docs/README"]);
+});
+
 test("init writes a project that runs, and overwrites nothing", async () => {
   const project = createProject();
   expect((await project.cli("init")).code).toBe(0);

@@ -105,7 +105,7 @@ export class DeckPlan {
       !needsRecording(finding) &&
       finding.tape &&
       contentHash(finding.tape) !== ownEntry(earlier.named, finding.id);
-    this.chosen = findings.filter((finding) => {
+    const due = findings.filter((finding) => {
       if (isLeftOut(finding)) return false;
       if (isNamed(finding)) return finding.status !== "unused" && !isPaidFor(finding);
       return (
@@ -114,13 +114,15 @@ export class DeckPlan {
         (!isNarrowed || (finding.calls.length > 0 && finding.status !== "expired"))
       );
     });
+    this.#isChosen = new Set(due);
+    const byId = new Map(findings.map((finding) => [finding.id, finding]));
     // No tape holds a secret, so a task that needs one gets it only if the task that made it runs too.
-    for (const { calls } of this.chosen) {
-      const makers = calls.flatMap(({ marksFrom = [] }) => marksFrom);
-      this.chosen.push(...findings.filter((finding) => makers.includes(finding.id) && !this.chosen.includes(finding)));
+    for (const { calls } of this.#isChosen) {
+      const makers = calls.flatMap(({ marksFrom = [] }) => marksFrom).flatMap((id) => byId.get(id) ?? []);
+      for (const maker of makers) this.#isChosen.add(maker);
     }
-    this.#isChosen = new Set(this.chosen);
-    const unreached = findings.filter((finding) => finding.status === "unknown" && !this.chosen.includes(finding));
+    this.chosen = [...this.#isChosen];
+    const unreached = findings.filter((finding) => finding.status === "unknown" && !this.#isChosen.has(finding));
     this.following = this.chosen.length === 0 ? [] : [...followers(findings, this.chosen).keys(), ...unreached];
   }
 

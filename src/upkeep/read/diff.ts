@@ -13,7 +13,7 @@ import type { TurnPair, TurnText } from "./conversation-diff.ts";
 import { unifiedDiff } from "./file-diff.ts";
 import type { Outcomes } from "./outcomes.ts";
 import { outcomesOf } from "./outcomes.ts";
-import { costOf, keyOf, type Snapshot, snapshotAt, snapshotOf } from "./snapshot.ts";
+import { costOf, keyOf, type Snapshot, snapshotOf, snapshotsAt } from "./snapshot.ts";
 
 /** How a tape differs between two recordings. When and how fast it was recorded does not count. */
 export interface TapeDiff {
@@ -60,8 +60,10 @@ export function diff(before: string | undefined, after?: string, options: DiffOp
   }
   const decks = requireDecks(before, options);
   let pairs: [Deck, Snapshot][];
-  if (against !== undefined) pairs = decks.map((deck) => [deck, snapshotAt(deck, against)]);
-  else {
+  if (against !== undefined) {
+    const old = snapshotsAt(decks, against);
+    pairs = decks.map((deck) => [deck, old.get(deck) as Snapshot]);
+  } else {
     const [oldRoot, newRoot] = [resolve(cwd, before ?? "tapes"), resolve(cwd, after as string)];
     const ways = [
       ...decks.map((deck) => relative(oldRoot, deck.directory)),

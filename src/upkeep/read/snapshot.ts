@@ -1,7 +1,9 @@
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
 import { shownPath } from "../../core/fs/paths.ts";
+import { sha256 } from "../../core/hash.ts";
+import { lazy } from "../../core/memo.ts";
 import type { TranscriptEvent } from "../../core/types/transcript.ts";
 import { decodeValue } from "../../fingerprint/values.ts";
 import type { Exchange } from "../../http/exchange.ts";
@@ -14,6 +16,8 @@ import { type Tape, tapeSchema } from "../../tape/format.ts";
 import { SCOPES_DIRECTORY } from "../../tape/names.ts";
 import { parseStored } from "../../tape/stored-json.ts";
 import { commitOf, gitBytes, gitPaths } from "../../workspace/git.ts";
+import type { DeckGroup } from "../decks.ts";
+import { byRepository, pathsByDeck } from "../decks.ts";
 
 /** A deck's tapes at one moment, by id. */
 export interface Snapshot {
@@ -52,45 +56,66 @@ export function filesAt(directory: string, commit: string): Map<string, { mode: 
   return files;
 }
 
-/** The deck as a git revision has it. It is empty where the revision has no such deck. */
-export function snapshotAt(deck: Deck, revision: string): Snapshot {
-  const { directory } = deck;
-  const commit = requireCommit(directory, revision);
-  const objects = filesAt(directory, commit);
-  const paths = [...objects.keys()].filter(
-    (path) => TAPE_PATH.test(path) && !objects.has(`${path.split("/")[0]}/.gitattributes`),
-  );
-  const contents = readObjects(
-    directory,
-    paths.map((path) => objects.get(path)?.id as string),
-  );
-  const tapes: Snapshot["tapes"] = new Map(
-    paths.map((path, index) => [
-      path.slice(0, -5),
-      orError(() => parseStored(contents[index] as Buffer, join(directory, path), tapeSchema)),
-    ]),
-  );
-  const get = (hash: string): Buffer => {
-    // Content never changes under its hash, and today's copy needs no git and is no LFS pointer.
-    if (deck.blobs.has(hash)) return deck.blobs.get(hash);
-    const path = `_blobs/${hash.slice(0, 2)}/${hash}`;
-    const content = objects.has(path) && gitBytes(directory, ["cat-file", "--filters", `${commit}:./${path}`]);
-    if (content) return content;
-    throw new FlowtapeError("missing_blob", `the blob ${hash} is not in ${revision}`);
-  };
-  return { tapes, blobs: { get } };
+export interface CommittedSnapshot extends Snapshot {
+  commit: string;
 }
 
-function readObjects(directory: string, objects: string[]): Buffer[] {
+/** These decks as a git revision has them. One is empty where the revision has no such deck. */
+export function snapshotsAt(decks: readonly Deck[], revision: string): Map<Deck, CommittedSnapshot> {
+  return new Map(byRepository(decks).flatMap((group) => snapshotsOfGroup(group, revision)));
+}
+
+function snapshotsOfGroup(group: DeckGroup, revision: string): [Deck, CommittedSnapshot][] {
+  const commit = requireCommit(group.holder, revision);
+  const files = filesAt(group.holder, commit);
+  const paths = pathsByDeck(group, files.keys());
+  const listed = [...group.decks].map(([way, deck]) => {
+    const objects = new Map(paths.get(deck)?.map((path) => [path, files.get(way + path)?.id as string]));
+    const isTape = (path: string) => TAPE_PATH.test(path) && !objects.has(`${path.split("/")[0]}/.gitattributes`);
+    return { deck, objects, tapes: [...objects].filter(([path]) => isTape(path)) };
+  });
+  const read = (entries: [path: string, id: string][]) =>
+    readObjects(
+      group.holder,
+      entries.map(([, id]) => id),
+    );
+  const contents = read(listed.flatMap(({ tapes }) => tapes));
+  const isGone = (deck: Deck, path: string) => path.startsWith("_blobs/") && !deck.blobs.has(basename(path));
+  const goneBlobs = lazy(() =>
+    read(listed.flatMap(({ deck, objects }) => [...objects].filter(([path]) => isGone(deck, path)))),
+  );
+
+  return listed.map(({ deck, objects, tapes }) => {
+    const { directory } = deck;
+    const get = (hash: string): Buffer => {
+      // Content never changes under its hash, and today's copy needs no git and is no LFS pointer.
+      if (deck.blobs.has(hash)) return deck.blobs.get(hash);
+      const path = `_blobs/${hash.slice(0, 2)}/${hash}`;
+      const id = objects.get(path);
+      const stored = id && goneBlobs().get(id);
+      if (stored && sha256(stored) === hash) return stored;
+      const content = id && gitBytes(directory, ["cat-file", "--filters", `${commit}:./${path}`]);
+      if (content) return content;
+      throw new FlowtapeError("missing_blob", `the blob ${hash} is not in ${revision}`);
+    };
+    const parse = (path: string, id: string) =>
+      orError(() => parseStored(contents.get(id) as Buffer, join(directory, path), tapeSchema));
+    const parsed = new Map(tapes.map(([path, id]) => [path.slice(0, -5), parse(path, id)]));
+    return [deck, { commit, tapes: parsed, blobs: { get } }];
+  });
+}
+
+function readObjects(directory: string, objects: string[]): Map<string, Buffer> {
   const output =
     gitBytes(directory, ["cat-file", "--batch"], objects.map((object) => `${object}\n`).join("")) ?? Buffer.alloc(0);
   let at = 0;
-  return objects.map(() => {
+  const contents = objects.map((id) => {
     const start = output.indexOf("\n", at) + 1;
     const size = Number(output.toString("latin1", at, start).split(" ")[2] ?? 0);
     at = start + size + 1;
-    return output.subarray(start, start + size);
+    return [id, output.subarray(start, start + size)] as const;
   });
+  return new Map(contents);
 }
 
 /** The key of a tape, as far as its file name tells when it cannot be read. */

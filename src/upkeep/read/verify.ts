@@ -13,7 +13,7 @@ import type { Tape } from "../../tape/format.ts";
 import { contentHash } from "../../tape/lineage.ts";
 import { isPlainPath } from "../../workspace/apply/confine.ts";
 import { ignoredFiles } from "../../workspace/git.ts";
-import { configOfDeck, manifestOf, requireDecks, type UpkeepOptions } from "../decks.ts";
+import { byRepository, configOfDeck, manifestOf, pathsByDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
 import { SentCredentials } from "./sent-credentials.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { decodeAttempts, snapshotOf } from "./snapshot.ts";
@@ -37,9 +37,11 @@ export interface VerifyReport {
 export async function verify(directory?: string, options: UpkeepOptions = {}): Promise<VerifyReport> {
   const cwd = resolve(options.cwd ?? ".");
   const report: VerifyReport = { ok: true, decks: 0, tapes: 0, blobs: 0, problems: [], warnings: [] };
-  for (const deck of requireDecks(directory, options)) {
+  const decks = requireDecks(directory, options);
+  const ignored = new Map(byRepository(decks).flatMap((group) => [...pathsByDeck(group, ignoredFiles(group.holder))]));
+  for (const deck of decks) {
     const { redact = [] } = await configOfDeck(deck, cwd);
-    new DeckCheck(deck, redact, cwd, report).run();
+    new DeckCheck(deck, redact, cwd, report).run(ignored.get(deck) ?? []);
   }
   return { ...report, ok: report.problems.length === 0 };
 }
@@ -64,7 +66,8 @@ class DeckCheck {
     this.#report = report;
   }
 
-  run(): void {
+  /** `ignored` are the deck's files that git ignores. */
+  run(ignored: string[]): void {
     const deck = this.#deck;
     const { tapes } = snapshotOf(deck);
     this.#report.decks++;
@@ -78,7 +81,7 @@ class DeckCheck {
     for (const path of new Set([...this.#leakingTapes, ...this.#sent.leakingPaths(this.#redactor)]))
       this.#problem("secret", path, LEAKED);
     for (const hash of hashes) this.#blob(hash);
-    this.#names();
+    this.#names(ignored);
   }
 
   #problem(check: VerifyProblem["check"], path: string, predicate: string): void {
@@ -163,9 +166,9 @@ class DeckCheck {
     else if (this.#redactor.secretIn(content)) this.#problem("secret", blobs.pathOf(hash), LEAKED);
   }
 
-  #names(): void {
+  #names(ignored: string[]): void {
     const { directory } = this.#deck;
-    for (const name of ignoredFiles(directory)) {
+    for (const name of ignored) {
       const path = join(directory, name);
       const rule = `git check-ignore -v ${shellQuote(shownPath(path, this.#cwd))}`;
       this.#problem("ignored", path, `is ignored by git, so a clone will lack it\n  see which rule: ${rule}`);

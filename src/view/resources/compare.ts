@@ -1,7 +1,7 @@
 /** A deck against a git revision: which tapes differ, and one tape's two recordings side by side. */
 
 import { FlowtapeError } from "../../core/errors.ts";
-import { orError, unlessError } from "../../core/fallible.ts";
+import { orError, orNothing, unlessError } from "../../core/fallible.ts";
 import { finalAttempt, tapeUsage } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
@@ -11,7 +11,8 @@ import { diffTapes, type TapeDiff } from "../../upkeep/read/diff.ts";
 import { hunksOf } from "../../upkeep/read/file-diff.ts";
 import { outcomeLines } from "../../upkeep/read/outcome-lines.ts";
 import { outcomesOf } from "../../upkeep/read/outcomes.ts";
-import { requireCommit, type Snapshot, snapshotAt } from "../../upkeep/read/snapshot.ts";
+import type { CommittedSnapshot } from "../../upkeep/read/snapshot.ts";
+import { requireCommit, snapshotsAt } from "../../upkeep/read/snapshot.ts";
 import { asText, asYaml } from "../../upkeep/read/value-text.ts";
 import { commitOf } from "../../workspace/git.ts";
 import { notShown } from "../catalog.ts";
@@ -25,7 +26,8 @@ export class Revisions {
   readonly #cwd: string;
   readonly #against: string;
   #hasCommit = false;
-  #last: { deck: string; commit: string; snapshot: Snapshot } | undefined;
+  #last: { deck: string; snapshot: CommittedSnapshot } | undefined;
+  #fixed: Map<Deck, CommittedSnapshot> | undefined;
 
   constructor(cwd: string, against: string | undefined) {
     this.#cwd = cwd;
@@ -39,8 +41,14 @@ export class Revisions {
     return this.#hasCommit ? this.#against : undefined;
   }
 
+  /** For a page that is written once: reads all its decks now, so that no later answer starts git. */
+  fix(decks: Deck[]): void {
+    // If one of them has no such revision, each answers for itself.
+    this.#fixed = orNothing(() => snapshotsAt(decks, this.#against));
+  }
+
   changes(deck: Deck, against: string): Changes {
-    const { commit, snapshot } = this.#at(deck, against);
+    const snapshot = this.#at(deck, against);
     const tapes = new Map(deck.ids().map((id) => [id, orError(() => readTape(deck, id))]));
     const diffs = diffTapes(snapshot, { tapes, blobs: deck.blobs });
     const rows = diffs.map((diff) => {
@@ -48,14 +56,14 @@ export class Revisions {
       return { id: diff.id, key: diff.key, change, summary: summaryOf(diff) };
     });
     return {
-      commit: commit.slice(0, 12),
+      commit: snapshot.commit.slice(0, 12),
       unchanged: tapes.size - diffs.filter(({ status }) => status !== "removed").length,
       tapes: rows.sort((a, b) => Number(b.change === "lost") - Number(a.change === "lost")),
     };
   }
 
   compare(deck: Deck, id: string, against: string, fields: Fields): Comparison {
-    const { snapshot } = this.#at(deck, against);
+    const snapshot = this.#at(deck, against);
     const read = orError(() => readTape(deck, id));
     const stored = [
       snapshot.tapes.get(id),
@@ -70,12 +78,13 @@ export class Revisions {
     };
   }
 
-  #at(deck: Deck, against: string): { commit: string; snapshot: Snapshot } {
+  #at(deck: Deck, against: string): CommittedSnapshot {
+    const fixed = against === this.#against && this.#fixed?.get(deck);
+    if (fixed) return fixed;
     const commit = requireCommit(deck.directory, against);
-    if (this.#last?.deck !== deck.directory || this.#last.commit !== commit) {
-      this.#last = { deck: deck.directory, commit, snapshot: snapshotAt(deck, commit) };
-    }
-    return this.#last;
+    if (this.#last?.deck !== deck.directory || this.#last.snapshot.commit !== commit)
+      this.#last = { deck: deck.directory, snapshot: snapshotsAt([deck], commit).get(deck) as CommittedSnapshot };
+    return this.#last.snapshot;
   }
 }
 
