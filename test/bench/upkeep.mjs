@@ -3,25 +3,28 @@
  * Arguments name the rows to measure; the default is all.
  */
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { CLI, environment, HEADING, here, medians, node, project, ROUNDS, row, says } from "./flows/harness.mjs";
+import {
+  CLI,
+  committed,
+  environment,
+  filesOf,
+  HEADING,
+  here,
+  medians,
+  node,
+  project,
+  ROUNDS,
+  row,
+  says,
+  startModel,
+} from "./flows/harness.mjs";
 import { table } from "./tables.mjs";
 
-const model = spawn(process.execPath, [here("model.mjs")], { stdio: ["ignore", "pipe", "inherit"] });
-process.on("exit", () => model.kill());
-environment.OPENAI_BASE_URL = `http://127.0.0.1:${Number((await once(model.stdout, "data"))[0])}/v1`;
+await startModel();
 
-const filesOf = (count, entry) => Object.fromEntries(Array.from({ length: count }, (_, at) => entry(at)));
 const FEW_ROUNDS = Math.min(ROUNDS, 3);
-
-function committed(directory) {
-  const commit = "-c user.name=bench -c user.email=bench@example.invalid -c gc.auto=0 commit -qm Start";
-  for (const args of ["init -q", "add -A", commit]) execFileSync("git", args.split(" "), { cwd: directory });
-  return directory;
-}
 
 const ROWS = {
   memory() {

@@ -1,6 +1,7 @@
 // Makes projects, and times whole processes in them.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
 import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -29,7 +30,22 @@ export function project(name, files = {}) {
   return directory;
 }
 
+export const filesOf = (count, entry) => Object.fromEntries(Array.from({ length: count }, (_, at) => entry(at)));
+
+export function committed(directory) {
+  const commit = "-c user.name=bench -c user.email=bench@example.invalid -c gc.auto=0 commit -qm Start";
+  for (const args of ["init -q", "add -A", commit]) execFileSync("git", args.split(" "), { cwd: directory });
+  return directory;
+}
+
 export const environment = { PATH: process.env.PATH, NO_COLOR: "1" };
+
+/** Starts a scripted model that answers at once, and puts its address into the `environment`. */
+export async function startModel() {
+  const model = spawn(process.execPath, [here("model.mjs")], { stdio: ["ignore", "pipe", "inherit"] });
+  process.on("exit", () => model.kill());
+  environment.OPENAI_BASE_URL = `http://127.0.0.1:${Number((await once(model.stdout, "data"))[0])}/v1`;
+}
 
 export function node(cwd, ...args) {
   const began = performance.now();
