@@ -3,6 +3,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { compareFiles } from "../../src/cases/expect/compare/file.ts";
 import { readWorkbook } from "../../src/cases/expect/compare/workbook.ts";
+import { parseXml } from "../../src/cases/expect/compare/xml.ts";
 import { acceptGolden, compareGolden } from "../../src/cases/expect/golden.ts";
 import { FlowtapeError } from "../../src/core/errors.ts";
 import { createProject } from "../support/project.ts";
@@ -166,4 +167,9 @@ test("a golden names every missing, extra, changed and deleted file, and accepti
     "new.txt": "n\n",
   });
   expect(project.tree("backup")).toEqual({ "changed.txt": "a\n", "old/gone.txt": "g" });
+});
+
+test("XML may refer to a forbidden character, but its tags must match whatever they are called", () => {
+  expect(parseXml("<a>&#x110000; & b</a>").text).toBe("&#x110000; & b");
+  expect(() => parseXml("<a></entity></a>")).toThrow("not well-formed");
 });

@@ -122,6 +122,8 @@ test("a run that fails its trial replay changes nothing", async () => {
   const { project, at, editPrompt } = await pipeline();
   const before = project.tree("tapes");
   editPrompt();
-  await expect(promote("runs/docs", "tapes/docs", at)).rejects.toThrow(/a strict replay of it fails[\s\S]*five points/);
+  const { message } = await promote("runs/docs", "tapes/docs", at).catch((error) => error);
+  expect(message).toMatch(/a strict replay of it fails\n +summarize-alpha differs from its tape[\s\S]*five points/);
+  expect(message).not.toContain("flowtape-trial");
   expect(project.tree("tapes")).toEqual(before);
 });

@@ -24,3 +24,6 @@ export const transcriptEventSchema = z.discriminatedUnion("type", [
 ]);
 
 export type TranscriptEvent = z.infer<typeof transcriptEventSchema>;
+
+/** Ends the notice of a denied call. Tapes hold these words as their only sign of a denial, so they must never change. */
+export const DENIED = "was denied; the agent's allowedTools can permit it";

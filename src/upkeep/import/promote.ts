@@ -1,6 +1,7 @@
 import { mkdirSync, renameSync, rmSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { timestamp } from "../../core/clock.ts";
+import { describeDifferences } from "../../core/diff/diff-text.ts";
 import { FlowtapeError, writeFailure } from "../../core/errors.ts";
 import { temporaryName } from "../../core/fs/atomic-write.ts";
 import { shownPath } from "../../core/fs/paths.ts";
@@ -91,12 +92,13 @@ async function trialFailure(repeatable: Omit<RepeatableRun, "deck">, fill: Fill,
     fill(trial);
     const plan = planDeckRun({ ...repeatable, deck: trial }, { replay: trial.directory, strict: true });
     // The trial deck is about to go, so neither a path nor a proposed command may name it.
-    const { report } = await launchQuietly(
-      { ...plan, recordWith: flowtapeCommand("run", repeatable.run.entry) },
-      signal,
-    );
-    if (report.ok) return undefined;
-    return (report.problems[0] ?? report.error?.message ?? "it was interrupted").replaceAll(`${trial.directory}/`, "");
+    const result = await launchQuietly({ ...plan, recordWith: flowtapeCommand("run", repeatable.run.entry) }, signal);
+    const { ok, problems, error } = result.report;
+    if (ok) return undefined;
+    const calls = [result, ...Object.values(result.inner)].flatMap(({ decisions }) => decisions);
+    const { key, why = [] } = calls.find(({ problem, match }) => problem && match !== "exact") ?? {};
+    if (why.length > 0) return `${key} differs from its tape\n${indent(describeDifferences(why))}`;
+    return key ? `${key} has no tape` : (problems[0] ?? error?.message ?? "it was interrupted");
   } finally {
     rmSync(trial.directory, { recursive: true, force: true });
   }

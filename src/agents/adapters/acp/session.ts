@@ -3,6 +3,7 @@ import * as acp from "@agentclientprotocol/sdk";
 import { sleep } from "../../../core/clock.ts";
 import { FlowtapeError, messageOf } from "../../../core/errors.ts";
 import { type Child, collectText, onLines } from "../../../core/process/child-process.ts";
+import { DENIED } from "../../../core/types/transcript.ts";
 import type { AgentReply, Turn } from "../../agent.ts";
 import { type LaunchedServer, mcpServersOf, promptWithSkills } from "../../launch/extras.ts";
 import { classify, type Failure } from "../../launch/failure.ts";
@@ -151,8 +152,7 @@ export class AcpSession {
       mcpServers: Object.keys(setup.mcpServers ?? {}),
     });
     const kind = request.toolCall.kind ?? "other";
-    if (!allowed)
-      this.#log.note("notice", `a call of the kind "${kind}" was denied; the agent's allowedTools can permit it`);
+    if (!allowed) this.#log.note("notice", `a call of the kind "${kind}" ${DENIED}`);
     return answer(request, allowed);
   }
 

@@ -1,4 +1,5 @@
 import { sumUsage, type Usage } from "../../../core/types/task-result.ts";
+import { DENIED } from "../../../core/types/transcript.ts";
 import { classify, type Failure } from "../../launch/failure.ts";
 import { amount, blockText, type Fields, fields, items, strings, text } from "../../launch/loose-json.ts";
 import { failureOfStop, outOfTokens, type TurnLog, tooCostly, tooManyTurns } from "../../launch/turn-log.ts";
@@ -87,7 +88,7 @@ export class ClaudeEvents {
     if (perModel.length > 0) this.total = sumUsage([...perModel, { costUsd: amount(event.total_cost_usd) }]);
     this.turns = amount(event.num_turns);
     for (const { tool_name } of items(event.permission_denials)) {
-      log.note("notice", `a call of ${text(tool_name)} was denied; the agent's allowedTools can permit it`);
+      log.note("notice", `a call of ${text(tool_name)} ${DENIED}`);
     }
     log.outcome = this.#failure(event) ?? "completed";
     if (log.outcome === "completed") log.message = text(event.result) ?? log.message;

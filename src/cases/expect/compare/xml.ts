@@ -29,9 +29,9 @@ export function parseXml(source: string): XmlElement {
   };
   parser.onclosetag = () => open.pop();
   parser.ontext = parser.oncdata = (text) => (current().text += text);
-  parser.onerror = ({ message }) => {
-    // A reference to a character that XML forbids, such as `&#1;`, stays as it is written.
-    if (!message.includes("entity")) throw malformed();
+  parser.onerror = () => {
+    // A reference to a character that XML forbids, such as `&#1;`, stays as it is written. sax holds it in `entity`.
+    if (!Reflect.get(parser, "entity")) throw malformed();
     parser.resume();
   };
   parser.write(source.replace(STRAY_AMPERSAND_OR_CDATA, (found) => (found === "&" ? "&amp;" : found))).close();
