@@ -21,6 +21,7 @@ type Store =
   | "locks"
   | "parked" // tapes that an unfinished recording overwrote
   | "refreshed" // what `refresh` last found
+  | "refused" // the tapes that `accept` could not take
   | "rerecord" // notes of unfinished `rerecord` commands
   | "undo" // how to take back what a killed replay wrote
   | "used"; // the tapes that the last run of a test file or a command used

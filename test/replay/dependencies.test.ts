@@ -33,6 +33,14 @@ describe("a function task that starts a program", () => {
     expect(report.problems[0]).toMatch(lines);
   });
 
+  test("gets that advice once for its kind", async () => {
+    const project = projectWithFlow(`const run = () => sh("true");
+      const [lint, check] = [task("lint", { run }), task("check", { run })];
+      export const go = async () => [await check("a"), await check("b"), await lint("a")];`);
+    const { stderr } = await go(project, "--record");
+    expect(stderr.match(/^\w+(?=: it starts a program)/gm)).toEqual(["check", "lint"]);
+  });
+
   test("is stale for new code that git does not track yet, and not for a report that lies at the top", async () => {
     const project = testing().write({ "notes.txt": "never committed" });
     await go(project, "--record");

@@ -193,3 +193,15 @@ test("it works from another directory, and finding no deck is an error", async (
     stderr: expect.stringContaining("there is no deck in src"),
   });
 });
+
+test("an edit to a file that is a source, an input and imported code is shown once", async () => {
+  const project = createProject({
+    "words.js": 'export const WORD = "one";',
+    "flow.js": `import { task } from "flowtape"; import { WORD } from "./words.js";
+      const say = task("say", { sources: ["words.js"], inputs: ["words.js"], run: () => WORD });
+      export const go = async () => [await say("a"), await say("b")];`,
+  });
+  await project.cli("run flow.js:go --record");
+  const { stdout } = await project.edit("words.js", "one", "two").cli("freshness");
+  expect(stdout.match(/.*words\.js.*/g)).toEqual(["  words.js, line 1"]);
+});

@@ -50,6 +50,17 @@ test("a new request diverges with its difference, a throw fails, and both tapes 
   expect([project.tree("tapes"), model.requests.length]).toEqual([before, 4]);
 });
 
+test("freshness proposes refresh alone, then rerecord once that has failed, and refresh again for another edit", async () => {
+  const { project, cli } = await recordedPipeline();
+  const next = async () => (await project.cli("freshness")).stdout.split("next:\n")[1].trim();
+  project.edit("prompts.ts", "Polish ", "Shorten ");
+  expect(await next()).toBe("flowtape refresh tapes/post");
+  expect(outcomes(await cli("refresh"))).toEqual({ "write-tea": "diverged" });
+  expect(await next()).toBe("flowtape rerecord tapes/post --key write-tea");
+  project.edit("prompts.ts", '"Shorten "', '"Pol" + "ish "');
+  expect(await next()).toBe("flowtape refresh tapes/post");
+});
+
 test("asking the same thing once more than was recorded diverges", async () => {
   const { project, cli } = await recordedPipeline();
   project.edit("flow.ts", "const text =", "await ask(outline(unit));\n    const text =");
@@ -154,7 +165,10 @@ test("a tape that diverged in a blind spot is stale, also in a clone and after o
   const clone = project.write({ "other.txt": "other" }).commit().clone();
   const replay = await clone.cli("run flow.ts:post --replay", { env: model.urls });
   expect([replay.code, replay.stderr]).toEqual([1, expect.stringMatching(/- .*one[\s\S]*\+ .*two/)]);
-  expect((await cli("freshness")).json.tapes).toMatchObject([{ status: "changed" }]);
+  expect((await cli("freshness")).json).toMatchObject({
+    tapes: [{ status: "changed" }],
+    commands: ["flowtape rerecord tapes/post --key cat"],
+  });
   expect(await paidFor(() => cli("rerecord --yes"))).toBe(1);
   expect((await cli("freshness")).code).toBe(0);
 });

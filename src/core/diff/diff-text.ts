@@ -48,7 +48,8 @@ function asTexts(before: Json, after: Json): Omit<Rendered, "title"> {
 }
 
 /** A few lines for each difference, cut to fit a terminal. */
-export function describeDifferences(found: readonly Shown[], layout: Layout = {}): string {
+export function describeDifferences(all: readonly Shown[], layout: Layout = {}): string {
+  const found = eachFileOnce(all);
   const { isWhole, most = isWhole ? found.length : 6, margin = "  ", quotes } = layout;
   const lines = found.slice(0, most).flatMap((difference) => {
     const { title, removed, added } = renderDifference(difference, quotes ?? difference.part !== "request");
@@ -67,4 +68,11 @@ function excerpt(sign: string, text: string | undefined, differsAt: number): str
   const lines = (differsAt > WIDTH - 40 ? `…${text.slice(differsAt - 60)}` : text).split("\n");
   const shown = lines.slice(0, MOST_LINES).map((line) => `${sign} ${clip(line, WIDTH)}`);
   return lines.length > MOST_LINES ? [...shown, `${sign} … ${lines.length - MOST_LINES} more lines`] : shown;
+}
+
+/** A file may count in several ways: as a source, an input and code. The first that can show its lines stands for all. */
+function eachFileOnce(found: readonly Shown[]): Shown[] {
+  const withLines = found.filter(({ line }) => line !== undefined).reverse();
+  const shownBy = new Map(withLines.map(({ path, part }) => [path, part]));
+  return found.filter(({ path, part }) => !shownBy.has(path) || shownBy.get(path) === part);
 }

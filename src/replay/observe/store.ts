@@ -33,6 +33,8 @@ const MOST_LISTED = 40;
 const MOST_BLIND_SPOTS = 20;
 const LONGEST_PIECE = 4 * 1024;
 
+const adviceGiven = memoized((_deck: object) => new Set<string>());
+
 export type StoredObservation = Pick<Tape, "observed" | "blindSpots">;
 
 interface Storing {
@@ -125,7 +127,11 @@ export function storeObservation(observation: Observation, storing: Storing): St
   if (workspace) {
     const { because, states } = workspace;
     observed.workspace = { because, files: blobs.put(JSON.stringify(storedWorkspace(states, run))) };
-    if (run.deck) run.say(`${call.kind}: ${indent(narrowingAdvice(because)).trimStart()}`);
+    const advice = `${call.kind}: ${indent(narrowingAdvice(because)).trimStart()}`;
+    if (run.deck && !adviceGiven(run.deck).has(advice)) {
+      adviceGiven(run.deck).add(advice);
+      run.say(advice);
+    }
   }
   const blindSpots = blindSpotsOf(observation, code).map((what) => run.codec.redactor.text(what));
   return { observed, ...unlessEmpty({ blindSpots }) };

@@ -5,13 +5,14 @@ import { badOptions, FlowtapeError } from "../../core/errors.ts";
 import { unlessError } from "../../core/fallible.ts";
 import { byCodeUnit, shownPath } from "../../core/fs/paths.ts";
 import { fileHash } from "../../core/hash.ts";
+import { groupBy } from "../../core/lists.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import { runsDirectoryOf } from "../../core/state.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import type { AcceptRequest } from "../../replay/choose/policy.ts";
 import { isChosen } from "../../replay/choose/policy.ts";
 import type { Offer } from "../../run/accept/offers.ts";
-import { distinct } from "../../run/accept/offers.ts";
+import { causeIdsOf, distinct } from "../../run/accept/offers.ts";
 import { readUsage, writeUsage } from "../../run/deck/usage.ts";
 import type { LaunchHooks } from "../../run/isolate/launch.ts";
 import { Deck } from "../../tape/deck.ts";
@@ -19,6 +20,7 @@ import { beginRecording } from "../../tape/deck-lock.ts";
 import { TRAFFIC_KIND } from "../../tape/names.ts";
 import { configOfDeck, projectOfDeck } from "../decks.ts";
 import { listOf } from "../selection.ts";
+import { noteOutcomes } from "../survey/last-outcomes.ts";
 import type { SurveyOptions } from "../survey/survey.ts";
 import type { Acceptance } from "./acceptance.ts";
 import { acceptance, acceptRefusal } from "./acceptance.ts";
@@ -81,23 +83,23 @@ export async function accept(
 
   const due: Acceptance[] = [];
   const refused: AcceptReport["refused"] = [];
-  const redactors = new Map<string, Redactor>();
-  for (const group of byTape(offers.flatMap((offer) => asRequested(offer, request) ?? []))) {
-    const { deck: path, key } = group[0] as Offer;
+  const tapes = byTape(offers.flatMap((offer) => asRequested(offer, request) ?? []));
+  for (const [path, groups] of groupBy(tapes, ([offer]) => (offer as Offer).deck)) {
     const deck = new Deck(path);
-    if (!redactors.has(path)) redactors.set(path, new Redactor((await configOfDeck(deck, cwd)).redact));
-    const made = acceptance(deck, group, (redactors.get(path) as Redactor).text(reason));
-    if (typeof made !== "string") due.push(made);
-    else {
-      refused.push({ deck: shownPath(path, cwd), key, reason: made });
-      if (command)
-        noteMiss(
-          deck,
-          group[0] as Offer,
-          made,
-          runsDirectoryOf(projectOfDeck(deck, deck.intactManifest(), cwd), options.runsDir),
-        );
-    }
+    const project = projectOfDeck(deck, deck.intactManifest(), cwd);
+    const shownReason = new Redactor((await configOfDeck(deck, cwd)).redact).text(reason);
+    const failures = groups.flatMap((group) => {
+      const offer = group[0] as Offer;
+      const made = acceptance(deck, group, shownReason);
+      if (typeof made !== "string") {
+        due.push(made);
+        return [];
+      }
+      refused.push({ deck: shownPath(path, cwd), key: offer.key, reason: made });
+      if (command) noteMiss(deck, offer, made, runsDirectoryOf(project, options.runsDir));
+      return { id: offer.id, outcome: "failed" as const, causes: causeIdsOf(group) };
+    });
+    noteOutcomes("refused", { deck, project }, failures);
   }
   const [first] = refused;
   if (first && !command) throw acceptRefusal(first, refused.length - 1);

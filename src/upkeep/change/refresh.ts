@@ -17,7 +17,7 @@ import { projectOfDeck, requireDecks } from "../decks.ts";
 import { listOf, requireSelected } from "../selection.ts";
 import type { DeckRunOptions, RepeatableRun } from "../survey/deck-run.ts";
 import { repeatableRunOf, replayInScratch, resultFor, whyFlowIsUnknown } from "../survey/deck-run.ts";
-import { noteRefresh } from "../survey/last-refresh.ts";
+import { noteOutcomes } from "../survey/last-outcomes.ts";
 
 export interface RefreshOptions extends DeckRunOptions {
   /** Every tape. Default: those that are changed. */
@@ -118,8 +118,8 @@ async function refreshDecks(directory: string | undefined, options: RefreshOptio
     const result = resultFor(deck, repeatable, whole);
     if (!result) continue;
     const tapes = outcomesOf(result, shown, request);
-    report.tapes.push(...tapes.map(({ isDue, id, ...tape }) => tape));
-    if (!request.check) noteRefresh(deck, repeatable.project, tapes);
+    report.tapes.push(...tapes.map(({ isDue, id, causes, ...tape }) => tape));
+    if (!request.check) noteOutcomes("refreshed", { deck, project: repeatable.project }, tapes);
     report.warnings.push(
       ...result.codedWarnings.filter(({ code }) => code === "unsteady").map(({ message }) => message),
     );
@@ -147,21 +147,25 @@ function outcomesOf(
   { decisions, traffic }: RunResult,
   deck: string,
   request: RefreshRequest,
-): (RefreshedTape & { id: string; isDue: boolean })[] {
+): (RefreshedTape & { id: string; isDue: boolean; causes?: string[] })[] {
   const rerecord = (key: string, fromCall?: number) =>
     flowtapeCommand("rerecord", deck, flag("--key", key), flag("--from-call", fromCall));
-  const tapes = decisions.flatMap(({ id, key, match, why, proof, refusedOutput }): ReturnType<typeof outcomesOf> => {
-    const refused = refusedOutput === undefined ? undefined : ({ outcome: "failed", problem: refusedOutput } as Proved);
-    const { outcome, problem, updated, reused = 0, starts, needsSetting } = proof ?? refused ?? {};
-    if (!outcome) return [];
-    if (starts)
-      return [{ deck, id, key, outcome, why, problem, starts, command: withConsent(deck, request), isDue: true }];
-    const isDue = outcome === "diverged" || outcome === "failed" || (outcome === "unprovable" && match !== "exact");
-    // `rerecord` would take a tape that looks fresh from its start.
-    const fromCall = match === "exact" && reused > 0 ? reused + 1 : undefined;
-    const command = isDue && !needsSetting ? rerecord(key, fromCall) : undefined;
-    return [{ deck, id, key, outcome, why, updated, problem, command, isDue }];
-  });
+  const tapes = decisions.flatMap(
+    ({ id, key, match, why, cause, proof, refusedOutput }): ReturnType<typeof outcomesOf> => {
+      const refused =
+        refusedOutput === undefined ? undefined : ({ outcome: "failed", problem: refusedOutput } as Proved);
+      const { outcome, problem, updated, reused = 0, starts, needsSetting } = proof ?? refused ?? {};
+      if (!outcome) return [];
+      if (starts)
+        return [{ deck, id, key, outcome, why, problem, starts, command: withConsent(deck, request), isDue: true }];
+      const isDue = outcome === "diverged" || outcome === "failed" || (outcome === "unprovable" && match !== "exact");
+      // `rerecord` would take a tape that looks fresh from its start.
+      const fromCall = match === "exact" && reused > 0 ? reused + 1 : undefined;
+      const command = isDue && !needsSetting ? rerecord(key, fromCall) : undefined;
+      const causes = isDue && cause ? [cause] : [];
+      return [{ deck, id, key, outcome, why, updated, problem, command, isDue, causes }];
+    },
+  );
   const [problem] = traffic.misses;
   if (problem === undefined) return tapes;
   const command = firstMissNeedsSetting(traffic) ? undefined : rerecord("flow");

@@ -6,6 +6,7 @@ import { flag, flowtapeCommand, shellCommand, shellQuote } from "../../core/proc
 import { programsOf } from "../../replay/refresh/proved.ts";
 import { execWordsOf } from "../../run/owners/command/tests/test-decks.ts";
 import { answerCount } from "../../tape/contents.ts";
+import { failedBefore } from "./last-outcomes.ts";
 import type { Finding, Survey, SurveyOptions } from "./survey.ts";
 import { testCommandOf } from "./test-file.ts";
 
@@ -42,25 +43,33 @@ function directoryFor({ project }: Survey, directory: string | undefined, { cwd 
 }
 
 /** The decks of the test files that share a cause, and the one command that records them all. */
+export interface Together {
+  surveys: Survey[];
+  command: string;
+}
+
 export function recordedTogether(
   causes: Cause[],
   all: Survey[],
   directory: string | undefined,
   options: SurveyOptions,
-) {
+): Together | undefined {
   const isTestFile = ({ manifest }: Survey) => manifest?.type === "test" && !execWordsOf(manifest);
   const spread = causes.map((cause) => surveysOf(cause, all).filter(isTestFile)).filter((decks) => decks.length > 1);
   const surveys = [...new Set(spread.flat())];
   const [first] = surveys;
   const tests = testsOf(surveys);
-  if (!first || !tests) return { surveys: [], commands: [] };
+  if (!first || !tests) return undefined;
   const words = ["flowtape", "rerecord", ...directoryFor(first, directory, options), "--", ...tests];
-  return { surveys, commands: [inProject(first, words, options)] };
+  return { surveys, command: inProject(first, words, options) };
 }
 
 /** For a cause that flows and tests share, this takes the flows' tapes. What is then left gets its own command. */
 export function acceptCommand(cause: Cause, all: Survey[], directory: string | undefined, options: SurveyOptions) {
   const surveys = surveysOf(cause, all);
+  const isRefused = (survey: Survey) =>
+    survey.findings.filter((finding) => finding.cause === cause.id).some(failedBefore("refused", survey));
+  if (surveys.some(isRefused)) return undefined;
   const flags = ["--cause", cause.id, "--reason", "the old answers still fit"];
   const startsPrograms = ({ tape, cause: id }: Finding) =>
     id === cause.id && tape && answerCount(tape) > 0 && programsOf(tape).length > 0;

@@ -138,7 +138,7 @@ export function freshnessText(report: FreshnessReport, layout: Layout = {}): str
     unprovedText(report),
     uncheckedText(report),
     `coverage: ${coverageText(report.coverage)}`,
-    report.commands.length > 0 && `\nnext:\n${indent(report.commands.join("\n"))}`,
+    report.next.length > 0 && `\nnext:\n${indent(report.next.join("\n"))}`,
   );
 }
 
@@ -168,7 +168,7 @@ export function freshnessMarkdown(report: FreshnessReport, layout: Layout = {}):
     unprovedText(report, code),
     uncheckedText(report),
     report.warnings.length > 0 && `### Warnings\n\n${block(report.warnings.join("\n"), "text")}`,
-    report.commands.length > 0 && `### Next\n\n${block(report.commands.join("\n"), "sh")}`,
+    report.next.length > 0 && `### Next\n\n${block(report.next.join("\n"), "sh")}`,
   ]
     .filter(Boolean)
     .join("\n\n");

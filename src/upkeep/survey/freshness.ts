@@ -4,6 +4,7 @@ import { shownPath } from "../../core/fs/paths.ts";
 import { flag, flowtapeCommand } from "../../core/process/shell.ts";
 import { clip, indent, plural } from "../../core/text.ts";
 import { narrowingAdvice } from "../../replay/depends/workspace-files.ts";
+import { isOnlyDiverged } from "../../replay/refresh/divergence.ts";
 import { whyUnrepeatable } from "../../replay/refresh/proved.ts";
 import { commandDeckOf, execWordsOf } from "../../run/owners/command/tests/test-decks.ts";
 import { hashOnlyFiles } from "../../tape/contents.ts";
@@ -12,8 +13,9 @@ import { whyUnprunable } from "../change/prune.ts";
 import type { Renaming } from "../change/renamed-tape.ts";
 import { parseStatuses } from "../selection.ts";
 import { otherAgentVersions } from "./agent-versions.ts";
-import { acceptCommand, inProject, recordedTogether } from "./cause-commands.ts";
+import { acceptCommand, inProject, recordedTogether, type Together } from "./cause-commands.ts";
 import { whyFlowIsUnknown } from "./deck-run.ts";
+import { failedBefore } from "./last-outcomes.ts";
 import { likelyRenames } from "./renames.ts";
 import { FAILING, isFailing, isMatching, meetsAny } from "./statuses.ts";
 import {
@@ -79,6 +81,8 @@ export interface FreshnessReport {
   ok: boolean;
   /** They run in a terminal as they stand. A script adds `--yes` to those of flowtape. */
   commands: string[];
+  /** For each deck, the first of its `commands`. That one says what is left. */
+  next: string[];
   tapes: TapeFreshness[];
   /** The changed tapes, by the difference that they share. */
   causes: CauseFreshness[];
@@ -98,18 +102,17 @@ export async function freshness(directory?: string, options: FreshnessOptions = 
   const decks = surveys.map((survey) => deckOf(survey, options));
   const causes = causesOf(tapes);
   const together = recordedTogether(causes, surveys, directory, options);
+  const steps = surveys.map((survey) => [
+    ...commandsOf(survey, options, together),
+    ...(failOn?.includes("accepted") ? commandForAccepted(survey, options) : []),
+  ]);
   const isBroken = decks.some((deck) => deck.problem !== undefined) && (failOn?.includes("unknown") ?? true);
   const versions = await Promise.all(surveys.map(otherAgentVersions));
   const sum = (field: keyof Coverage) => decks.reduce((total, deck) => total + deck.coverage[field], 0);
   return {
     ok: !isBroken && !tapes.some((tape) => meetsAny(failOn ?? FAILING, tape)),
-    commands: [
-      ...new Set([
-        ...surveys.flatMap((survey) => commandsOf(survey, options, together.surveys)),
-        ...together.commands,
-        ...(failOn?.includes("accepted") ? surveys.flatMap((survey) => commandForAccepted(survey, options)) : []),
-      ]),
-    ],
+    commands: [...new Set(steps.flat())],
+    next: [...new Set(steps.flatMap(([first]) => first ?? []))],
     tapes,
     causes: causes.map((cause) => ({ ...cause, accept: acceptCommand(cause, surveys, directory, options) })),
     decks,
@@ -228,7 +231,7 @@ function renameCommand({ shown }: Survey, { what, from, to }: Renaming): string 
 }
 
 /** The decks that are recorded `together` have one command for them all. */
-function commandsOf(survey: Survey, options: SurveyOptions, together: Survey[]): string[] {
+function commandsOf(survey: Survey, options: SurveyOptions, together: Together | undefined): string[] {
   if (survey.findings.some(({ needsFetching }) => needsFetching)) return [FETCH_COMMAND];
   const renames = likelyRenames(survey);
   const due = survey.findings.filter((finding) => isMendedByRecording(finding) && !renames.has(finding));
@@ -236,15 +239,19 @@ function commandsOf(survey: Survey, options: SurveyOptions, together: Survey[]):
   return [
     ...[...renames.values()].map((renaming) => renameCommand(survey, renaming)),
     refreshCommand(survey, options),
-    due.length > 0 && !together.includes(survey) && recordingCommand(survey, due, options),
+    together?.surveys.includes(survey) ? together.command : due.length > 0 && recordingCommand(survey, due, options),
     canPrune && flowtapeCommand("prune", survey.shown),
   ].filter((command) => typeof command === "string");
 }
 
 /** `refresh` comes before `rerecord`, since what it mends costs nothing. */
 function refreshCommand(survey: Survey, { config }: SurveyOptions): string | undefined {
-  const mayMend = ({ status, why, tape }: Finding) =>
-    status === "changed" && why.length > 0 && tape && tape.type !== "traffic" && whyUnrepeatable(tape) === undefined;
+  const hasFailed = failedBefore("refreshed", survey);
+  const mayMend = (finding: Finding) => {
+    const { status, why, tape } = finding;
+    if (status !== "changed" || why.length === 0 || !tape || tape.type === "traffic") return false;
+    return whyUnrepeatable(tape) === undefined && !isOnlyDiverged(why) && !hasFailed(finding);
+  };
   const keys = replacingUnseen(survey).map(({ key }) => flag("--key", key));
   if (!survey.repeatable || (keys.length === 0 && !survey.findings.some(mayMend))) return undefined;
   return flowtapeCommand("refresh", survey.shown, keys, flag("--config", config));

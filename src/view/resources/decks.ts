@@ -10,7 +10,7 @@ import { finalAttempt, instructionsOf, tapeUsage } from "../../tape/contents.ts"
 import { type Deck, MANIFEST_FILE } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
 import { projectOfDeck } from "../../upkeep/decks.ts";
-import { readLastRefresh } from "../../upkeep/survey/last-refresh.ts";
+import { readOutcomes } from "../../upkeep/survey/last-outcomes.ts";
 import { confine, notShown, stampOf } from "../catalog.ts";
 import type { Resources } from "../model.ts";
 import { type DeckView, isProblem, type TapeRow } from "../model.ts";
@@ -63,10 +63,12 @@ export function deckView(deck: Deck, cwd: string, fields: Fields): DeckView {
     origin: manifest?.command ? shellCommand(...manifest.command) : (manifest?.run?.entry ?? manifest?.run?.flow),
     kwargs: fields.data(manifest?.run?.kwargs),
     warnings,
-    refreshed: readLastRefresh(deck, projectOfDeck(deck, manifest, cwd)).map(({ hash: _, problem, ...finding }) => ({
-      ...finding,
-      problem: problem && inProject(problem),
-    })),
+    refreshed: readOutcomes("refreshed", { deck, project: projectOfDeck(deck, manifest, cwd) }).map(
+      ({ hash, causes, problem, ...finding }) => ({
+        ...finding,
+        problem: problem && inProject(problem),
+      }),
+    ),
   };
 }
 

@@ -37,12 +37,15 @@ test("a cause is accepted with no key: its tapes take today's requests, so --exe
 test("a renamed tool is refused, and no tape changes", async () => {
   const { project, causes } = await recordedFlow("looks", 2);
   project.edit("agent.js", 'name: "weather"', 'name: "climate"');
-  const { code, stderr } = await project.cli(`accept --cause ${(await causes())[0].id} --reason renamed`);
+  const [{ id, accept }] = await causes();
+  expect(accept).toContain(`accept --cause ${id}`);
+  const { code, stderr } = await project.cli(`accept --cause ${id} --reason renamed`);
   expect([code, stderr]).toEqual([
     1,
     expect.stringContaining("its answer calls the tool weather, which is no longer offered"),
   ]);
   expect(project.git("status", "--porcelain", "--", "tapes")).toBe("");
+  expect((await causes()).map((cause) => [cause.id, cause.accept])).toEqual([[id, undefined]]);
 });
 
 test("a task whose code now makes another result of the old answers is stored with that result", async () => {
