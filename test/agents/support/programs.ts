@@ -26,6 +26,13 @@ const skill = "---\nname: mine\ndescription: PERSONAL_SKILL\n---\nDo it my way.\
 const server = { command: "node", args: [MCP_SERVER, "PERSONAL_TOOL"] };
 const hook = [{ hooks: [{ type: "command", command: 'touch "$HOME/hook-ran"' }] }];
 const geminiSettings = { privacy: { usageStatisticsEnabled: false }, telemetry: { enabled: false } };
+const dependencies = { "@opencode-ai/plugin": "*" };
+/** What opencode leaves in a home at its first start. Without it, each launch spends a second on a failing install. */
+const opencodeInstall = {
+  ".config/opencode/node_modules/.package-lock.json": {},
+  ".config/opencode/package.json": { dependencies },
+  ".config/opencode/package-lock.json": { packages: { "": { dependencies } } },
+};
 
 /**
  * For each program: its config entry, the variables that lead it to a model server, what a person might keep in their
@@ -77,6 +84,7 @@ export const PROGRAMS = [
     }),
     keyVariable: "ANTHROPIC_API_KEY",
     projectFile: "AGENTS.md",
+    home: opencodeInstall,
     personal: {
       ".config/opencode/AGENTS.md": "PERSONAL_INSTRUCTIONS",
       ".config/opencode/opencode.json": { mcp: { mine: { type: "local", command: ["node", ...server.args] } } },
