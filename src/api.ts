@@ -27,7 +27,8 @@ export { type CheckedKind, type CheckOptions, type CheckProblem, type CheckRepor
 export { type Fork, type ForkCommit, fork } from "./run/fork/fork.ts";
 export { type ExecOptions, type ExecReport, exec } from "./run/owners/command/exec.ts";
 export { runFlow } from "./run/owners/flow/run-flow.ts";
-export { type TapeMode, type TapeOptions, withTape } from "./run/owners/test/with-tape.ts";
+export type { TapeMode } from "./run/owners/test/mode.ts";
+export { type TapeOptions, withTape } from "./run/owners/test/with-tape.ts";
 export type { RunOptions } from "./run/plan/options.ts";
 export type { RunReport } from "./run/report.ts";
 export * from "./upkeep/index.ts";

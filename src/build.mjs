@@ -22,6 +22,7 @@ const PROGRAMS = [
   "src/http/children/sync-worker",
   "src/http/mcp/stand-in-program",
   "src/run/isolate/scratch-child",
+  "src/run/owners/test/library-parts",
   "src/runners/jest/attach",
   "src/runners/vitest/check-projects",
   "src/runners/vitest/seal-global-setup",
@@ -36,11 +37,12 @@ const PYTHON_FILES = ["src/run/owners/command/tests/flowtape_pytest.py", "src/ht
 
 /**
  * Each of these chunks holds the modules that are named, with all that they import and no earlier chunk holds. `--help`
- * needs only the first.
+ * needs only the first, and a test file that makes no call only the first two.
  */
 const CHUNKS = {
   help: ["src/core/process/as-started.ts"],
-  library: ["src/index.ts", "src/run/owners/test/file/taped-file.ts", "src/run/isolate/process-guard.ts"],
+  seal: ["src/run/owners/test/file/taped-file.ts", "src/run/owners/test/early-seal.ts"],
+  library: ["src/run/owners/test/library-parts.ts", "src/run/isolate/process-guard.ts"],
   commander: ["node_modules/commander/esm.mjs"],
   terminal: ["cli/flags.ts", "cli/kwargs.ts", "cli/print/progress.ts", "cli/print/run-summary.ts"],
 };

@@ -1,6 +1,6 @@
-import { hash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { orNothing } from "./fallible.ts";
+import { hash } from "./load/crypto.ts";
 
 export function sha256(content: string | Uint8Array): string {
   return hash("sha256", content, "hex");

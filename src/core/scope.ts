@@ -56,3 +56,10 @@ export function scopeFields<Fields>() {
 export function isSealed(): boolean {
   return currentScope()?.sealed ?? processState.seals > 0;
 }
+
+/** The globals among which the user's code runs. Under Jest those are its sandbox's, and not flowtape's own. */
+export const userRealm = processWide("realm", () => ({ global: globalThis }));
+
+export function runIn<T>(scope: Scope, work: () => T): T {
+  return processState.scopes.run(scope, work);
+}

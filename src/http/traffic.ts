@@ -5,8 +5,10 @@ import type { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import { currentScope, isSealed, processState } from "../core/scope.ts";
 import { printable } from "../core/text.ts";
 import type { OpenRelay, Relay, RelayRequest } from "../core/types/relay.ts";
-
 import { type Call, type Reply, refusal } from "./call.ts";
+import { relayChild } from "./children/async-child.ts";
+import type { Command } from "./children/command.ts";
+import { relaySyncChild } from "./children/sync-child.ts";
 import type { ExchangeRouter } from "./exchange-router.ts";
 import type { Striker } from "./faults/striker.ts";
 import type { ThreadLimit } from "./models/thread-purse.ts";
@@ -183,6 +185,15 @@ export class OwnerTraffic {
     if (this.#outer) this.#outer.noteMiss(message);
     else if (running?.hasEnded === false) running.noteMiss(message);
     else failProcess(message);
+  }
+
+  /** The patches reach a child's relay through its owner, so that a test file which starts none never loads that code. */
+  relayChild(command: Command): ReturnType<typeof relayChild> {
+    return relayChild(command, this);
+  }
+
+  relaySyncChild<T>(command: Command, run: (command: Command) => T): T {
+    return relaySyncChild(command, this, run);
   }
 
   /** Starts a loopback proxy whose exchanges belong here. */

@@ -1,5 +1,6 @@
 import type { LiveTools, TaskBackend } from "../context/task-backend.ts";
-import { findConfig, loadConfig } from "../core/config/load-config.ts";
+import { findConfig } from "../core/config/find-config.ts";
+import { loadConfig } from "../core/config/load-config.ts";
 import { runsDirectoryOf } from "../core/state.ts";
 import { TaskGroup } from "../flow/call/task-group.ts";
 import { createRun } from "./create-run.ts";

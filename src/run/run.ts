@@ -1,3 +1,5 @@
+import type { Awaitable } from "../core/awaitable.ts";
+import { andThen, isPending } from "../core/awaitable.ts";
 import { type Config, checkConfig } from "../core/config/config.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { shownPath } from "../core/fs/paths.ts";
@@ -46,14 +48,15 @@ export type EndedRun = RunResult & { ending: Ending };
 
 /**
  * Runs `body` with its tasks and HTTP calls answered as the plan says. It rejects only when the run could not start,
- * which includes a flow's body that throws before it has called `begin`.
+ * which includes a flow's body that throws before it has called `begin`. If the plan holds its config and the relay
+ * listens already, `body` is called before this returns.
  */
 export async function startRun(plan: Plan, hooks: RunHooks, body: Body): Promise<EndedRun> {
   const stopIntercepting = intercept();
   try {
     const stubAgent = hooks.stubAgent ?? runScope.current()?.run?.stubAgent;
-    await openRelayListener();
-    const run = createRun(plan, await configOf(plan), { ...hooks, stubAgent });
+    const config = andThen(openRelayListener(), () => configOf(plan));
+    const run = createRun(plan, isPending(config) ? await config : config, { ...hooks, stubAgent });
     return await perform(run, { signal: hooks.signal, stubAgent }, body);
   } finally {
     stopIntercepting();
@@ -62,7 +65,7 @@ export async function startRun(plan: Plan, hooks: RunHooks, body: Body): Promise
 
 type Body = (controls: RunControls) => unknown;
 
-export async function configOf({ config, mode }: Plan): Promise<Config> {
+export function configOf({ config, mode }: Plan): Awaitable<Config> {
   return typeof config === "object"
     ? checkConfig(config, "the config")
     : loadSealedConfig(config, { maySpend: spends(mode) });

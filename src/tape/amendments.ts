@@ -2,9 +2,11 @@
  * A recording of part of a deck leaves the lists in `deck.json` and `undeclared.json` alone, and stores what it changes
  * in a new file, an amendment. Two git branches that each record therefore change no file in common.
  */
+
 import { z } from "zod";
 import { byCodeUnit } from "../core/fs/paths.ts";
 import { agree } from "../core/json.ts";
+import { changedEnvironment } from "./environment.ts";
 import {
   type DeckEnvironment,
   environmentSchema,
@@ -12,8 +14,6 @@ import {
   type UndeclaredChanges,
   undeclaredSchema,
 } from "./format.ts";
-
-export const AMENDMENTS_DIRECTORY = "_amendments";
 
 const words = z.array(z.string());
 
@@ -53,15 +53,6 @@ function environmentChange(before?: DeckEnvironment, after?: DeckEnvironment): A
     keys: after.keys.filter((name) => !before?.keys.includes(name)),
     urls: Object.fromEntries(Object.entries(after.urls).filter(([name, url]) => before?.urls[name] !== url)),
     dropped: before ? namesOf(before).filter((name) => !namesOf(after).includes(name)) : [],
-  };
-}
-
-function changedEnvironment(before: DeckEnvironment | undefined, change: NonNullable<Amendment["environment"]>) {
-  const keys = (before?.keys ?? []).filter((name) => !change.dropped.includes(name));
-  const urls = Object.entries(before?.urls ?? {}).filter(([name]) => !change.dropped.includes(name));
-  return {
-    keys: [...new Set([...keys, ...change.keys])].sort(),
-    urls: { ...Object.fromEntries(urls), ...change.urls },
   };
 }
 

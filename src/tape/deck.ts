@@ -6,14 +6,7 @@ import { writeAtomically } from "../core/fs/atomic-write.ts";
 import { byCodeUnit, shownPath } from "../core/fs/paths.ts";
 import { removeWithEmptyParents } from "../core/fs/remove.ts";
 import { agree, prettyJson } from "../core/json.ts";
-import {
-  AMENDMENTS_DIRECTORY,
-  type Amendment,
-  allUndeclared,
-  amended,
-  amendmentBetween,
-  amendmentSchema,
-} from "./amendments.ts";
+import { type Amendment, allUndeclared, amended, amendmentBetween, amendmentSchema } from "./amendments.ts";
 import { type BlobSource, BlobStore } from "./blobs.ts";
 import { tapeBlobs } from "./contents.ts";
 import { KEEP_BOTH, MERGE_MANIFEST, RECORD_DECK } from "./damage.ts";
@@ -26,14 +19,23 @@ import {
   type UndeclaredChanges,
   undeclaredSchema,
 } from "./format.ts";
-import { idOf, nextSerial, SCOPES_DIRECTORY, scopeDirectory, sortedSerials, TRAFFIC_KIND, trafficId } from "./names.ts";
+import {
+  AMENDMENTS_DIRECTORY,
+  amendmentFile,
+  amendmentSerials,
+  idOf,
+  MANIFEST_FILE,
+  nextSerial,
+  SCOPES_DIRECTORY,
+  scopeDirectory,
+  sortedSerials,
+  TRAFFIC_KIND,
+  trafficId,
+} from "./names.ts";
 import { MOST_STORED_BYTES, TOO_LARGE } from "./stored-file.ts";
 import { corrupt, readStored } from "./stored-json.ts";
 
-export const MANIFEST_FILE = "deck.json";
 const UNDECLARED_FILE = "undeclared.json";
-/** Not `.json`, so that a tool which takes every such file in a subfolder for a tape is not misled. */
-const AMENDMENT_SUFFIX = ".amendment";
 const WORTH_COMPILING = 200;
 let tapesRead = 0;
 let flatTapeSchema: typeof tapeSchema | undefined;
@@ -122,21 +124,16 @@ export class Deck {
     else if (!agree(known, all)) this.#amend({ undeclared: changes });
   }
 
-  #amendmentSerials(): string[] {
-    const names = this.#entries(AMENDMENTS_DIRECTORY).map(({ name }) => basename(name, AMENDMENT_SUFFIX));
-    return sortedSerials(names);
-  }
-
   #amendments(): Amendment[] {
-    return this.#amendmentSerials().flatMap((serial) => {
-      const path = join(this.directory, AMENDMENTS_DIRECTORY, serial + AMENDMENT_SUFFIX);
+    return amendmentSerials(this.directory).flatMap((serial) => {
+      const path = join(this.directory, amendmentFile(serial));
       return readStored(path, amendmentSchema, { otherwise: RECORD_DECK }) ?? [];
     });
   }
 
   #amend(amendment: Amendment): void {
     const text = prettyJson(amendment);
-    this.#write(`${AMENDMENTS_DIRECTORY}/${nextSerial(this.#amendmentSerials(), text)}${AMENDMENT_SUFFIX}`, text);
+    this.#write(amendmentFile(nextSerial(amendmentSerials(this.directory), text)), text);
   }
 
   /** The parts of the command's tape `name`, in the order in which they play. */
@@ -232,7 +229,7 @@ export class Deck {
 
   /** Removes what is left of a deck whose tapes and blobs are gone. A file that flowtape did not write stays. */
   removeEmptied(): void {
-    const amendments = this.#amendmentSerials().map((serial) => `${AMENDMENTS_DIRECTORY}/${serial}${AMENDMENT_SUFFIX}`);
+    const amendments = amendmentSerials(this.directory).map(amendmentFile);
     for (const name of [...amendments, UNDECLARED_FILE, MANIFEST_FILE, SEARCH_RULES, ".gitattributes"])
       removeWithEmptyParents(join(this.directory, name), dirname(this.directory));
   }

@@ -3,6 +3,7 @@ import { isObject, type Json, type JsonObject } from "../core/json.ts";
 import { STOPS } from "../core/types/task-result.ts";
 import { usageSchema } from "../core/types/usage-schema.ts";
 import { hashSchema as hash } from "./blobs.ts";
+import { HTTP_URL, VARIABLE_NAME } from "./environment.ts";
 import { exchangesSchema } from "./exchanges/format.ts";
 import { gitRecordSchema } from "./git-record.ts";
 import { observedSchema } from "./observed.ts";
@@ -237,13 +238,12 @@ export function compileFlatTapeSchema(): z.ZodType<Tape> {
   return z.compile(withOutputCheck(flatTapeSchema));
 }
 
-export const VARIABLE_NAME = /^[A-Za-z]\w*$/;
 const variableName = z.string().regex(VARIABLE_NAME, "not a variable's name");
 
 export const environmentSchema = z.strictObject({
   /** The names of the keys that were set, and of the other secrets that requests held. */
   keys: z.array(variableName),
-  urls: z.record(variableName, z.string().regex(/^https?:\/\//, "not an HTTP URL")),
+  urls: z.record(variableName, z.string().regex(HTTP_URL, "not an HTTP URL")),
 });
 
 export type DeckEnvironment = z.infer<typeof environmentSchema>;

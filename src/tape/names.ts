@@ -1,9 +1,16 @@
+import { existsSync, readdirSync } from "node:fs";
+import { basename, join } from "node:path";
+import { orNothing } from "../core/fallible.ts";
 import { sha256 } from "../core/hash.ts";
 import type { Tape } from "./format.ts";
 
 const PLAIN = /^[a-z0-9](?:[a-z0-9._-]{0,62}[a-z0-9_-])?$/;
 const RESERVED = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)|^node_modules$/;
 
+export const MANIFEST_FILE = "deck.json";
+export const AMENDMENTS_DIRECTORY = "_amendments";
+/** Not `.json`, so that a tool which takes every such file in a subfolder for a tape is not misled. */
+const AMENDMENT_SUFFIX = ".amendment";
 export const TRAFFIC_KIND = "_traffic";
 export const SCOPES_DIRECTORY = "_tests";
 /** Holds the decks of the runs that a run or a test starts. */
@@ -86,6 +93,18 @@ export function sortedSerials(names: readonly string[]): string[] {
     .filter((name) => SERIAL.test(name))
     .sort()
     .sort(byNumber);
+}
+
+/** The serials of a deck's amendments, in the order in which they apply. */
+export function amendmentSerials(deck: string): string[] {
+  const directory = join(deck, AMENDMENTS_DIRECTORY);
+  const names = existsSync(`${directory}/`) ? (orNothing(() => readdirSync(directory)) ?? []) : [];
+  return sortedSerials(names.map((name) => basename(name, AMENDMENT_SUFFIX)));
+}
+
+/** An amendment's path in its deck. */
+export function amendmentFile(serial: string): string {
+  return `${AMENDMENTS_DIRECTORY}/${serial}${AMENDMENT_SUFFIX}`;
 }
 
 /** The serial of a later part of a command's tape, whose key is `command~3-9f2c01ab77e0`. */

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Config } from "../core/config/config.ts";
-import { findConfig } from "../core/config/load-config.ts";
+import { findConfig } from "../core/config/find-config.ts";
 import { type FlowtapeError, UsageError, writeFailure } from "../core/errors.ts";
 import { orError, unlessError } from "../core/fallible.ts";
 import { ancestorsOf, byCodeUnit, pathWithin, shownPath } from "../core/fs/paths.ts";
@@ -12,9 +12,10 @@ import type { Mode } from "../flow/journal/run-format.ts";
 import { openingManifest, refuseOccupied } from "../run/deck/deck-directory.ts";
 import { parseEntry } from "../run/plan/entry.ts";
 import { loadSealedConfig } from "../run/plan/sealed-config.ts";
-import { Deck, MANIFEST_FILE } from "../tape/deck.ts";
+import { Deck } from "../tape/deck.ts";
 import { busyWith } from "../tape/deck-lock.ts";
 import type { Manifest } from "../tape/format.ts";
+import { MANIFEST_FILE } from "../tape/names.ts";
 import { lookAt } from "../workspace/disk.ts";
 
 export interface UpkeepOptions {

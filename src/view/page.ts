@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { codeOf, FlowtapeError } from "../core/errors.ts";
+import { createHash } from "../core/load/crypto.ts";
 import { packageFile } from "../core/load/own-files.ts";
 
 const ICON =

@@ -1,8 +1,8 @@
-import { randomBytes, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
 import { codeOf, FlowtapeError, messageOf, UsageError } from "../core/errors.ts";
+import { randomBytes, timingSafeEqual } from "../core/load/crypto.ts";
 import { printable } from "../core/text.ts";
 import { page } from "./page.ts";
 import type { Site } from "./site.ts";

@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { closeSync, openSync, readFileSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { readFailure } from "../core/fs/access.ts";
 import { sha256 } from "../core/hash.ts";
+import { createHash } from "../core/load/crypto.ts";
 import { unobserved } from "../core/process/activity.ts";
 import type { FileState } from "../tape/format.ts";
 import { lookAt } from "./disk.ts";

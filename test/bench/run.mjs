@@ -2,5 +2,5 @@
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
 
-for (const name of ["flows", "upkeep", "commands", "observing", "forks", "http", "relay", "view"])
+for (const name of ["runners", "flows", "upkeep", "commands", "observing", "forks", "http", "relay", "view"])
   execFileSync(process.execPath, [fileURLToPath(new URL(`${name}.mjs`, import.meta.url))], { stdio: "inherit" });

@@ -1,5 +1,5 @@
 /**
- * Recording, `freshness`, `refresh`, `accept`, `faults` and the Vitest plugin beside their floors, as Markdown. Run `npm run build` first.
+ * Recording, `freshness`, `refresh`, `accept` and `faults` beside their floors, as Markdown. Run `npm run build` first.
  * Arguments name the rows to measure; the default is all.
  */
 import assert from "node:assert/strict";
@@ -150,23 +150,6 @@ const ROWS = {
         30,
       ),
     ];
-  },
-
-  vitest() {
-    const config = (plugins) =>
-      `${plugins ? 'import { flowtape } from "flowtape/vitest";' : ""} export default { plugins: [${plugins}] };`;
-    const suite = filesOf(200, (at) => [
-      `t${at}.test.js`,
-      `import { expect, test } from "vitest"; test("adds", () => expect(${at} + 1).toBe(${at + 1}));`,
-    ]);
-    const directory = project("vitest", { ...suite, "with.js": config("flowtape()"), "without.js": config("") });
-    const running = (name) => [
-      directory,
-      ["node_modules/vitest/vitest.mjs", "run", "--config", `${name}.js`],
-      says("200 passed"),
-    ];
-    const { taped, plain } = medians({ taped: running("with"), plain: running("without") }, 1);
-    return [row("A 200-file Vitest suite with the plugin", taped, "without it", plain, 1.15)];
   },
 };
 

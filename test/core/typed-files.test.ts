@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { readKwargs } from "../../cli/kwargs.ts";
-import { findConfig, loadConfig } from "../../src/core/config/load-config.ts";
+import { findConfig } from "../../src/core/config/find-config.ts";
+import { loadConfig } from "../../src/core/config/load-config.ts";
 import { createWorkspace } from "../support/runs.ts";
 
 const CONFIGS = {

@@ -1,7 +1,7 @@
-import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { messageOf } from "../../core/errors.ts";
+import { randomUUID } from "../../core/load/crypto.ts";
 import { onLines } from "../../core/process/child-process.ts";
 import type { Turn } from "../agent.ts";
 import type { Launch } from "./launch.ts";

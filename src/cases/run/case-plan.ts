@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { findConfig } from "../../core/config/load-config.ts";
+import { findConfig } from "../../core/config/find-config.ts";
 import { pathWithin, shownPath } from "../../core/fs/paths.ts";
 import { flag, flowtapeCommand } from "../../core/process/shell.ts";
 import { decodeValue } from "../../fingerprint/values.ts";

@@ -1,8 +1,8 @@
-import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { removeTree } from "../../core/fs/remove.ts";
 import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
+import { randomUUID } from "../../core/load/crypto.ts";
 import type { Environment } from "../../core/process/child-process.ts";
 import { isAlive } from "../../core/process/process-tree.ts";
 import { formatDuration } from "../../core/text.ts";

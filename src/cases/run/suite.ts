@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { findConfig } from "../../core/config/load-config.ts";
+import { findConfig } from "../../core/config/find-config.ts";
 import { messageOf, UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { runProgram } from "../../core/process/child-process.ts";

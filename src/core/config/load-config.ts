@@ -1,5 +1,4 @@
-import { existsSync } from "node:fs";
-import { extname, join } from "node:path";
+import { extname } from "node:path";
 import { messageOf, UsageError } from "../errors.ts";
 import { shownPath } from "../fs/paths.ts";
 import { parseJson, readTypedFile } from "../fs/typed-file.ts";
@@ -7,21 +6,6 @@ import { isObject } from "../json.ts";
 import { loadModule } from "../load/load-module.ts";
 import { indent } from "../text.ts";
 import { type Config, checkConfig } from "./config.ts";
-
-const NAMES = ["ts", "mts", "cts", "js", "mjs", "cjs", "json", "toml"].map((ending) => `flowtape.config.${ending}`);
-
-/** The config file in `directory`, if there is one. */
-export function findConfig(directory: string): string | undefined {
-  const found = NAMES.filter((name) => existsSync(join(directory, name)));
-  if (found.length > 1) {
-    throw new UsageError(
-      "bad_config",
-      `there are two configs, ${found.join(" and ")}`,
-      "keep one, or choose with --config",
-    );
-  }
-  return found[0] && join(directory, found[0]);
-}
 
 export async function loadConfig(path: string | undefined): Promise<Config> {
   return path === undefined ? {} : checkConfig(await readConfig(path), shownPath(path));

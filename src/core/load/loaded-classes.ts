@@ -1,13 +1,11 @@
 /** What only V8's inspector knows of classes: the file that defines one, and all that are loaded. */
+
 import type { Debugger, Runtime, Session } from "node:inspector";
 import { fileURLToPath } from "node:url";
-import { processWide } from "../scope.ts";
+import { userRealm } from "../scope.ts";
 import { ask, openSession } from "./inspector.ts";
 
 export type Class = abstract new (...args: never[]) => unknown;
-
-/** The globals among which the user's code runs. Under Jest those are its sandbox's, and not flowtape's own. */
-export const userRealm = processWide("realm", () => ({ global: globalThis }));
 
 /** The inspector cannot be passed a value, so values go to it and come back through this global. */
 const SLOT = "__flowtapeInspected";

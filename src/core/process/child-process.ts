@@ -1,10 +1,10 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
-import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { delimiter, resolve, sep } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { now, sleep } from "../clock.ts";
 import { codeOf, FlowtapeError, messageOf } from "../errors.ts";
+import { randomUUID } from "../load/crypto.ts";
 import { onDemand } from "../load/on-demand.ts";
 import { processWide } from "../scope.ts";
 import { LINEAGE, ProcessTree } from "./process-tree.ts";

@@ -1,5 +1,5 @@
-import { randomBytes } from "node:crypto";
 import { sha256 } from "../hash.ts";
+import { randomBytes } from "../load/crypto.ts";
 import { isAlive, startOf } from "./process-tree.ts";
 
 /**

@@ -5,9 +5,9 @@
  * likely passwords against it.
  */
 
-import { scryptSync } from "node:crypto";
 import { orNothing } from "../fallible.ts";
 import { sha256 } from "../hash.ts";
+import { scryptSync } from "../load/crypto.ts";
 import { endsInPassword, isPasswordName } from "./names.ts";
 
 const DIGEST_LENGTH = 12;

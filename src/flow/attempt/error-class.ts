@@ -5,10 +5,10 @@
 import { existsSync, readFileSync } from "node:fs";
 import { basename, isAbsolute } from "node:path";
 import { toPosix } from "../../core/fs/paths.ts";
-import { type Class, classesNamed, fileOfClass, userRealm } from "../../core/load/loaded-classes.ts";
+import { type Class, classesNamed, fileOfClass } from "../../core/load/loaded-classes.ts";
 import { isOwnFile } from "../../core/load/own-files.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
-import { processWide } from "../../core/scope.ts";
+import { processWide, userRealm } from "../../core/scope.ts";
 import type { StoredError } from "../../tape/format.ts";
 
 export type StoredClass = NonNullable<StoredError["classes"]>[number];

@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { timestamp } from "../../core/clock.ts";
@@ -9,6 +8,7 @@ import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { tryExclusiveLock } from "../../core/fs/lock.ts";
 import { shownPath, toPosix } from "../../core/fs/paths.ts";
 import { type Json, mapStrings, prettyJson } from "../../core/json.ts";
+import { randomBytes } from "../../core/load/crypto.ts";
 import { makeIgnoredDirectory } from "../../core/state.ts";
 import type { RunEvent } from "../../core/types/events.ts";
 import type { Codec } from "../../fingerprint/codec.ts";

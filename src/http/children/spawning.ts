@@ -16,9 +16,7 @@ import { configOf } from "../route.ts";
 import { isPlaceholder, proxyVariables, sealedVariables } from "../seal/environment.ts";
 import type { OwnerTraffic } from "../traffic.ts";
 import { trafficOf } from "../traffic-scope.ts";
-import { relayChild } from "./async-child.ts";
 import type { Command } from "./command.ts";
-import { relaySyncChild } from "./sync-child.ts";
 
 /** A worker thread inherits these, even where Jest or a test has put a copy in the place of `process.env`. */
 const REAL_VARIABLES = process.env;
@@ -71,7 +69,7 @@ function spawnAsync(call: NodeCall, proceed: () => unknown, child: unknown): unk
   });
   const [name, ...args] = (options.args ?? []) as string[];
   const given = { program: String(options.file), args, env: sealed(Object.fromEntries(pairs)), cwd: cwdOf(options) };
-  const relayed = traffic && relayChild(given, traffic);
+  const relayed = traffic?.relayChild(given);
   const { env } = relayed?.command ?? given;
   options.envPairs = Object.entries(env).map((pair) => pair.join("="));
   if (relayed) options.args = [name, ...relayed.command.args];
@@ -91,7 +89,7 @@ function spawnSync(call: NodeCall, proceed: () => unknown): unknown {
     call.args = [program, ...(args ? [command.args] : []), { ...options, env: command.env }];
     return proceed();
   };
-  return traffic ? relaySyncChild(given, traffic, run) : run(given);
+  return traffic ? traffic.relaySyncChild(given, run) : run(given);
 }
 
 function constructWorker(original: typeof Worker, args: unknown[], subclass: NewableFunction): Worker {
@@ -104,7 +102,7 @@ function constructWorker(original: typeof Worker, args: unknown[], subclass: New
   const inherited = unobserved(() => ({ ...REAL_VARIABLES }));
   const path = script instanceof URL && script.protocol === "file:" ? fileURLToPath(script) : String(script);
   const given = { program: "worker_threads", args: [path], env: sealed(own ?? inherited), cwd: process.cwd() };
-  const relayed = relayChild(given, traffic);
+  const relayed = traffic.relayChild(given);
   const { env } = relayed?.command ?? given;
   const worker = startWith(env, (variables) => start({ ...options, env: variables }));
   relayed?.started(worker);

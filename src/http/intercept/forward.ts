@@ -1,12 +1,13 @@
 /** Turns what a server really sent into a `Reply` whose body is decoded. */
 
-import type { ClientRequest } from "node:http";
+import type { ClientRequest, RequestOptions } from "node:http";
 import type { Duplex, Transform } from "node:stream";
 import zlib from "node:zlib";
 import type { Dispatcher } from "undici";
 import { ChunkQueue } from "../body/chunk-queue.ts";
 import type { Reply } from "../call.ts";
 import {
+  groupHeaders,
   type Header,
   HOP_HEADER,
   headerValue,
@@ -15,6 +16,7 @@ import {
   ungroupHeaders,
   withoutHeaders,
 } from "../exchange.ts";
+import type { Request } from "./nock-call.ts";
 
 const DECODABLE = /^(x-)?gzip$|^deflate$|^br$/;
 
@@ -149,4 +151,25 @@ function decoderFor(encoding: string, start: Buffer): Transform {
   if (encoding !== "deflate") return zlib.createGunzip(options);
   // Servers send `deflate` both with zlib's header and without.
   return ((start[0] ?? 0) & 0x0f) === 8 ? zlib.createInflate(options) : zlib.createInflateRaw(options);
+}
+
+export function sendWith(
+  original: Request,
+  url: URL,
+  options: RequestOptions,
+  given: Header[],
+  body: Buffer,
+): Promise<Reply> {
+  const headers = forwardedHeaders(given);
+  if (body.length > 0) headers.push(["content-length", String(body.length)]);
+  return sendAs(original({ ...options, ...realTarget(url, options, headers), timeout: undefined }), body);
+}
+
+/**
+ * The options that say where a request goes, and with which headers. A client that was made during a replay still has
+ * the host name from `disconnected`, and must go to the real loopback address.
+ */
+export function realTarget({ hostname, port }: URL, options: RequestOptions, headers: Header[]): RequestOptions {
+  if (!(options.hostname || options.host)?.endsWith(".flowtape.invalid")) return { headers: groupHeaders(headers) };
+  return { hostname, port, headers: groupHeaders(withoutHeaders(headers, /^host$/)) };
 }

@@ -13,10 +13,9 @@ import { asBuffer } from "../../core/bytes.ts";
 import { clearRealTimeout, nextTurn, realImmediate, realTimeout } from "../../core/clock.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { networkError, type Reply } from "../call.ts";
-import { groupHeaders, type Header, ungroupAnyHeaders, withoutHeaders } from "../exchange.ts";
+import { groupHeaders, ungroupAnyHeaders } from "../exchange.ts";
 import { patch } from "../patch.ts";
 import type { Route } from "../route.ts";
-import { forwardedHeaders, sendAs } from "./forward.ts";
 
 export type Request = (...args: unknown[]) => ClientRequest;
 
@@ -68,7 +67,8 @@ export function nockRequest(route: Route, options: RequestOptions, original: Req
         headers: () => headers,
         body,
         signal: gone.signal,
-        send: (sent, signal) => sendWith(original, url, { ...options, method, signal }, sent, body),
+        send: async (sent, signal) =>
+          (await import("./forward.ts")).sendWith(original, url, { ...options, method, signal }, sent, body),
       });
       router.response.statusMessage = reply.statusText || STATUS_CODES[reply.status];
       Object.assign(router.response, { httpVersion: "1.1", httpVersionMajor: 1, httpVersionMinor: 1 });
@@ -186,25 +186,4 @@ function bodyStream(reply: Reply, { socket }: Router, touch: () => void): Readab
       );
     },
   });
-}
-
-export function sendWith(
-  original: Request,
-  url: URL,
-  options: RequestOptions,
-  given: Header[],
-  body: Buffer,
-): Promise<Reply> {
-  const headers = forwardedHeaders(given);
-  if (body.length > 0) headers.push(["content-length", String(body.length)]);
-  return sendAs(original({ ...options, ...realTarget(url, options, headers), timeout: undefined }), body);
-}
-
-/**
- * The options that say where a request goes, and with which headers. A client that was made during a replay still has
- * the host name from `disconnected`, and must go to the real loopback address.
- */
-export function realTarget({ hostname, port }: URL, options: RequestOptions, headers: Header[]): RequestOptions {
-  if (!(options.hostname || options.host)?.endsWith(".flowtape.invalid")) return { headers: groupHeaders(headers) };
-  return { hostname, port, headers: groupHeaders(withoutHeaders(headers, /^host$/)) };
 }

@@ -17,6 +17,8 @@ export const REQUIRED_KEYS = [
   ...["DEEPSEEK", "OPENROUTER", "TOGETHER", "FIREWORKS", "PERPLEXITY", "CEREBRAS", "AI_GATEWAY"],
 ].map((provider) => `${provider}_API_KEY`);
 
+export const AWS_KEYS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
+
 /**
  * Other credentials that can spend. They get a placeholder only if they are set, since setting one changes how a client
  * logs in.

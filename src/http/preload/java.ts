@@ -1,8 +1,9 @@
 /** Java takes its proxy and its trust from options, and gives a proxy no login. */
-import { createHash } from "node:crypto";
+
 import { existsSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import type { Socket } from "node:net";
 import { orNothing } from "../../core/fallible.ts";
+import { createHash } from "../../core/load/crypto.ts";
 import { type Environment, findProgram } from "../../core/process/child-process.ts";
 import { PRELOAD_VARIABLE, preloadSettings } from "./settings.ts";
 

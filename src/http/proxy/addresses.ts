@@ -1,4 +1,4 @@
-import { randomBytes } from "node:crypto";
+import { randomBytes } from "../../core/load/crypto.ts";
 import type { Relay, RelayRequest } from "../../core/types/relay.ts";
 
 /** How the URLs of any relay start. */

@@ -2,9 +2,11 @@
  * X.509 certificates for the relay. They are encoded here because a child's environment is made without waiting, and the
  * libraries for this sign asynchronously and take longer to load than all the rest of `exec`.
  */
-import { createHash, generateKeyPairSync, type KeyObject, randomBytes, sign } from "node:crypto";
+
+import type { KeyObject } from "node:crypto";
 import { isIPv4 } from "node:net";
 import { now } from "../../core/clock.ts";
+import { createHash, generateKeyPairSync, randomBytes, sign } from "../../core/load/crypto.ts";
 
 /** A worker thread can be sent this. The key is never written anywhere. */
 export interface Authority {

@@ -4,6 +4,7 @@
  */
 
 import { type AddressInfo, createServer, type Socket } from "node:net";
+import type { Awaitable } from "../../core/awaitable.ts";
 import { processState, processWide } from "../../core/scope.ts";
 import type { RelayRequest } from "../../core/types/relay.ts";
 import type { RelayEndpoint, RelayOwner } from "./endpoint.ts";
@@ -19,14 +20,16 @@ export interface HostedRelay {
 }
 
 export const relayListener = processWide("http.relays", () => ({
-  opening: undefined as Promise<void> | undefined,
+  /** Null once it has been opened, or has failed to open. */
+  opening: undefined as Promise<void> | null | undefined,
   /** Undefined where this process may not listen. */
   port: undefined as number | undefined,
   /** By secret. */
   relays: new Map<string, HostedRelay>(),
 }));
 
-export function openRelayListener(): Promise<void> {
+export function openRelayListener(): Awaitable<void> {
+  if (relayListener.opening === null) return;
   let serving: Promise<(socket: Socket) => void> | undefined;
   relayListener.opening ??= processState.scopes.run({ sealed: false }, () => {
     const listener = createServer({ pauseOnConnect: true, noDelay: true, allowHalfOpen: true }, async (socket) => {
@@ -43,6 +46,8 @@ export function openRelayListener(): Promise<void> {
           relayListener.port = (listener.address() as AddressInfo).port;
           resolve();
         });
+    }).then(() => {
+      relayListener.opening = null;
     });
   });
   return relayListener.opening;

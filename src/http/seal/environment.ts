@@ -8,10 +8,9 @@ import type { Environment } from "../../core/process/child-process.ts";
 import { currentScope, processWide } from "../../core/scope.ts";
 import type { Header } from "../exchange.ts";
 import { addressOf, disconnected, isListed, isMentioned, parseUrl, reconnected, splitEntry } from "../hosts.ts";
-import { BASE_URL_VARIABLES, isModelPath, OPTIONAL_KEYS, REQUIRED_KEYS } from "../models/providers.ts";
+import { AWS_KEYS, BASE_URL_VARIABLES, isModelPath, OPTIONAL_KEYS, REQUIRED_KEYS } from "../models/providers.ts";
 import type { Undo } from "../patch.ts";
 import { RELAY_URL } from "../proxy/addresses.ts";
-import { AWS_KEYS } from "./sent-variables.ts";
 
 const PLACEHOLDER = "flowtape-replay-placeholder-";
 /** By a variable's name, how its provider's keys start. An app may check that before it makes a client. */

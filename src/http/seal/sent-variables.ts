@@ -1,4 +1,5 @@
 /** Notes which variables' values this process has sent, so that a deck can name those that its replay needs. */
+
 import { asBuffer } from "../../core/bytes.ts";
 import { unobserved } from "../../core/process/activity.ts";
 import { isSecretVariable } from "../../core/redact/names.ts";
@@ -6,12 +7,10 @@ import { processWide } from "../../core/scope.ts";
 import { PROVIDER_URLS } from "../../core/types/relay.ts";
 import type { Call } from "../call.ts";
 import type { Header } from "../exchange.ts";
-import { providerUrl } from "../models/providers.ts";
+import { AWS_KEYS, providerUrl } from "../models/providers.ts";
 
 /** A shorter value turns up in a request by chance. */
 const SHORTEST_SECRET = 8;
-
-export const AWS_KEYS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
 
 /** By the address at which a child reached its provider: the key that it accepts in place of a login. */
 const KEY_FOR_LOGIN = Object.entries({

@@ -3,8 +3,8 @@ import { createServer, type IncomingMessage, type RequestOptions, ServerResponse
 import type { Socket } from "node:net";
 import { collect } from "../body/body.ts";
 import { NO_BYTES, pairHeaders } from "../exchange.ts";
-import { sendAs } from "../intercept/forward.ts";
-import { type Request, realTarget, sendWith } from "../intercept/nock-call.ts";
+import { realTarget, sendAs, sendWith } from "../intercept/forward.ts";
+import type { Request } from "../intercept/nock-call.ts";
 import { respond } from "../proxy/respond.ts";
 import type { Route } from "../route.ts";
 import type { MemorySocket } from "./memory-socket.ts";

@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { nextTurn } from "../../core/clock.ts";
 import { codeOf, messageOf } from "../../core/errors.ts";
+import { createHash } from "../../core/load/crypto.ts";
 import { fitsRedacted } from "../../core/redact/marks.ts";
 import { currentScope, isSealed } from "../../core/scope.ts";
 import { firstLine } from "../../core/text.ts";

@@ -4,7 +4,7 @@ import { isatty } from "node:tty";
 import type { TaskCall } from "../../context/task-backend.ts";
 import { sha256 } from "../../core/hash.ts";
 import { closureValues } from "../../core/load/closure.ts";
-import { userRealm } from "../../core/load/loaded-classes.ts";
+import { userRealm } from "../../core/scope.ts";
 import { escapeRegExp } from "../../core/text.ts";
 import { runTimeVariables } from "../../fingerprint/code/source.ts";
 import { type Piece, textOf } from "../../fingerprint/observed/code-walk.ts";

@@ -3,7 +3,6 @@
  * limit or a kill loses no answer: the next recording finds the file, and plays from it.
  */
 
-import { randomUUID } from "node:crypto";
 import { appendFileSync, chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { z } from "zod";
@@ -14,6 +13,7 @@ import { orError, orNothing } from "../../core/fallible.ts";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
+import { randomUUID } from "../../core/load/crypto.ts";
 import type { State } from "../../core/state.ts";
 import type { PaidAnswers } from "../../http/traffic-contract.ts";
 import type { BlobSource } from "../../tape/blobs.ts";

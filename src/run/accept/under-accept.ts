@@ -1,4 +1,5 @@
-/** `flowtape accept -- COMMAND` tells the tests that it runs what to pair, and they leave their offers in a directory. */
+/** Under `flowtape accept -- COMMAND`, the tests pair their requests with old answers, and leave their offers in a directory. */
+
 import { appendFileSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { deserialize, serialize } from "node:v8";
@@ -8,28 +9,9 @@ import { unobserved } from "../../core/process/activity.ts";
 import type { AcceptRequest } from "../../replay/choose/policy.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { RunResult } from "../report.ts";
+import { acceptingTests } from "./accepting-tests.ts";
 import type { Offer } from "./offers.ts";
 import { offersOf } from "./offers.ts";
-
-const VARIABLE = "FLOWTAPE_ACCEPT";
-
-export interface AcceptingTests {
-  /** Only the decks under this directory take part. */
-  decks: string;
-  offers: string;
-  request: AcceptRequest;
-}
-
-/** Read as flowtape loads, since a test may replace `process.env`. */
-const asked: AcceptingTests | undefined = process.env[VARIABLE] ? JSON.parse(process.env[VARIABLE]) : undefined;
-
-export function acceptVariables(accepting: AcceptingTests): Record<string, string> {
-  return { FLOWTAPE_MODE: "replay", [VARIABLE]: JSON.stringify(accepting) };
-}
-
-export function isUnderAccept(): boolean {
-  return asked !== undefined;
-}
 
 /** What a run's plan needs so that its tapes take today's requests. */
 export function acceptingPlan(accepts: AcceptRequest, mayStartPrograms: boolean): Pick<Plan, "accepts" | "refresh"> {
@@ -38,15 +20,17 @@ export function acceptingPlan(accepts: AcceptRequest, mayStartPrograms: boolean)
 
 /** The plan of a test or a command as `accept` wants it. Its tasks are in no copy, so they start no program. */
 export function underAccept(plan: Plan): Plan {
+  const asked = acceptingTests;
   const isAsked = asked && plan.deck !== undefined && pathWithin(asked.decks, plan.deck) !== undefined;
   return isAsked ? { ...plan, ...acceptingPlan(asked.request, false) } : plan;
 }
 
 /** Every run that took part leaves a file, also with no offer. `failure` is set for one that did not pass. */
 export function leaveOffers({ accepts, deck }: Plan, result: RunResult, failure: string | undefined): void {
-  if (!asked || !accepts || deck === undefined) return;
+  const directory = acceptingTests?.offers;
+  if (!directory || !accepts || deck === undefined) return;
   const offers = serialize(offersOf(deck, result, failure));
-  unobserved(() => appendFileSync(join(asked.offers, `${process.pid}-${threadId}`), `${offers.toString("base64")}\n`));
+  unobserved(() => appendFileSync(join(directory, `${process.pid}-${threadId}`), `${offers.toString("base64")}\n`));
 }
 
 /** Undefined if no run took part. A kill may have cut a file's last line short, and that line is left out. */

@@ -1,7 +1,8 @@
 import { realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { z } from "zod";
-import { findConfig, readConfig } from "../../core/config/load-config.ts";
+import { findConfig } from "../../core/config/find-config.ts";
+import { readConfig } from "../../core/config/load-config.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { userFrame } from "../../core/load/own-files.ts";
 import { PathPlaceholders } from "../../core/redact/path-placeholders.ts";

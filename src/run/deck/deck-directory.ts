@@ -4,8 +4,9 @@ import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { pathWithin, shownPath } from "../../core/fs/paths.ts";
 import type { Mode } from "../../flow/journal/run-format.ts";
 import { spends } from "../../flow/journal/run-format.ts";
-import { Deck, isDeck, MANIFEST_FILE } from "../../tape/deck.ts";
+import { Deck, isDeck } from "../../tape/deck.ts";
 import type { Manifest } from "../../tape/format.ts";
+import { MANIFEST_FILE } from "../../tape/names.ts";
 import { type Entry, parseEntry } from "../plan/entry.ts";
 
 /** Whether a directory that the user named can serve as a deck. */

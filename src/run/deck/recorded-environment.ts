@@ -6,7 +6,8 @@ import { looksGenerated } from "../../core/redact/likeness.ts";
 import { addressOf, isLoopback, parseUrl, reconnected, tapedUrl } from "../../http/hosts.ts";
 import { BASE_URL_VARIABLES, OPTIONAL_KEYS } from "../../http/models/providers.ts";
 import { sentVariables } from "../../http/seal/sent-variables.ts";
-import { type DeckEnvironment, VARIABLE_NAME } from "../../tape/format.ts";
+import { VARIABLE_NAME } from "../../tape/environment.ts";
+import type { DeckEnvironment } from "../../tape/format.ts";
 import type { Run } from "../create-run.ts";
 import { dotenvOf } from "./dotenv.ts";
 

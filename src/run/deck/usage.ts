@@ -12,7 +12,7 @@ import { State } from "../../core/state.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import { Deck } from "../../tape/deck.ts";
 import { TRAFFIC_KIND } from "../../tape/names.ts";
-import { isUnderAccept } from "../accept/under-accept.ts";
+import { isUnderAccept } from "../accept/accepting-tests.ts";
 import type { RunResult } from "../report.ts";
 
 /** A tape that did not fit what its test asked for, or that the test lacks. */

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { FaultPlan } from "../../context/faults.ts";
-import { findConfig } from "../../core/config/load-config.ts";
+import { findConfig } from "../../core/config/find-config.ts";
 import { UsageError } from "../../core/errors.ts";
 import { runsDirectoryOf } from "../../core/state.ts";
 import type { Strike } from "../../core/types/fault.ts";

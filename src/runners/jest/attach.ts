@@ -2,23 +2,20 @@
  * flowtape runs outside Jest's sandbox, once in each worker. The sandbox shares Node's own modules and `fetch` with it,
  * so those calls are intercepted as anywhere else. Its `process.env` and `require("flowtape")` are joined up here.
  */
-// For its effect: a config file that imports flowtape gets this copy.
-import "../../index.ts";
+
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as vm from "node:vm";
 import { shownPath } from "../../core/fs/paths.ts";
-import { userRealm } from "../../core/load/loaded-classes.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { builtProgram } from "../../core/load/own-files.ts";
+import { userRealm } from "../../core/scope.ts";
 import { intercept } from "../../http/intercept/intercept.ts";
 import { once, patch, type Undo } from "../../http/patch.ts";
 import { sealIfReplaying } from "../../run/owners/test/early-seal.ts";
-import { deckOfFile } from "../../run/owners/test/file/file-deck.ts";
-import { runnerOptionsSchema } from "../../run/owners/test/file/options.ts";
 import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
-import { configPathOf, decksOf, type TestFile } from "../../run/owners/test/file/test-file.ts";
-import { checkOptions } from "../../run/plan/options.ts";
+import { configPathOf, decksOf, storedDeckOf, type TestFile } from "../../run/owners/test/file/test-file.ts";
+import { checkRunnerOptions } from "../../run/owners/test/library.ts";
 import { circusListener } from "./circus-listener.ts";
 import { docblockRefusal } from "./docblocks.ts";
 import type { Bridge, JestEnvironment, JestProject, JestRun } from "./jest-types.ts";
@@ -48,7 +45,7 @@ export function attach(environment: JestEnvironment, subject: Subject): void {
   const described = describeFile(subject);
   const config = configPathOf(described);
   const variables = shareEnvironment(environment.global.process);
-  const deck = deckOfFile(described, { records: false });
+  const deck = storedDeckOf(described);
   const unseal = sealIfReplaying(() => config, { root: described.root, decks: decksOf(described), deck });
   variables.passToThreads();
   let file: TapedFile | undefined;
@@ -107,7 +104,7 @@ export function attachAsEnvironment(environment: JestEnvironment, subject: Subje
 
 function describeFile({ project, run, path }: Subject): TestFile {
   const options = project.testEnvironmentOptions.flowtape ?? {};
-  checkOptions(runnerOptionsSchema, options, "testEnvironmentOptions.flowtape");
+  checkRunnerOptions(options, "testEnvironmentOptions.flowtape");
   const root = packageOf(project.rootDir);
   const name = project.displayName?.name;
   const sharesDecks = run.projects.length > 1 && root === packageOf(run.rootDir);

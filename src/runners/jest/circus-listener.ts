@@ -1,4 +1,7 @@
-import type { TapedFile, TestTry } from "../../run/owners/test/file/taped-file.ts";
+import { getOrInsert } from "../../core/memo.ts";
+import { runIn } from "../../core/scope.ts";
+import type { TestTry } from "../../run/owners/test/file/file-run.ts";
+import type { TapedFile } from "../../run/owners/test/file/taped-file.ts";
 import type { DeclaredTest } from "../../run/owners/test/file/test-names.ts";
 import type { CircusEvent, CircusHook, CircusState, CircusSuite, CircusTest, UserFunction } from "./jest-types.ts";
 
@@ -6,7 +9,7 @@ import type { CircusEvent, CircusHook, CircusState, CircusSuite, CircusTest, Use
 export function circusListener(file: TapedFile) {
   const tries = new Map<CircusTest, TestTry>();
   /** Jest 29 calls a concurrent test's function before it announces the test, and only once however often it retries. */
-  const startedEarly = new Map<CircusTest, Promise<TestTry>>();
+  const startedEarly = new Map<CircusTest, TestTry>();
   const wrappedHooks = new WeakSet<CircusHook>();
   /** The try that began last. Jest runs no `beforeEach` or `afterEach` for a concurrent test, so those are this one's. */
   let latest: TestTry | undefined;
@@ -17,11 +20,8 @@ export function circusListener(file: TapedFile) {
     file.declare(tests);
     for (const test of tests.map(([one]) => one as CircusTest)) {
       test.fn &&= around(test.fn, (call) => {
-        const attempt = tries.get(test);
-        if (attempt) return attempt.enter(call);
-        const early = file.beginTry(test);
-        startedEarly.set(test, early);
-        return early.then((begun) => begun.enter(call));
+        const attempt = tries.get(test) ?? getOrInsert(startedEarly, test, () => file.beginTry(test));
+        return runIn(attempt.scope, call);
       });
     }
   }
@@ -30,11 +30,11 @@ export function circusListener(file: TapedFile) {
     if (wrappedHooks.has(hook)) return;
     wrappedHooks.add(hook);
     const owner = () => (hook.type.endsWith("Each") && latest) || file;
-    hook.fn = around(hook.fn, (call) => owner().enter(call));
+    hook.fn = around(hook.fn, (call) => runIn(owner().scope, call));
   }
 
-  async function begin(test: CircusTest): Promise<void> {
-    latest = await (startedEarly.get(test) ?? file.beginTry(test));
+  function begin(test: CircusTest): void {
+    latest = startedEarly.get(test) ?? file.beginTry(test);
     tries.set(test, latest);
   }
 
@@ -53,7 +53,7 @@ export function circusListener(file: TapedFile) {
     if (name === "run_start") declare(state.rootDescribeBlock);
     else if (name === "hook_start" && hook) wrapHook(hook);
     else if (name === "hook_failure" && hook?.type.endsWith("All")) hasFailedHook = true;
-    else if (name === "test_started" && test) return begin(test);
+    else if (name === "test_started" && test) begin(test);
     else if (name === "test_done" && test) return end(test);
     else if (name === "run_finish") return finish(state);
     return undefined;

@@ -2,10 +2,8 @@
  * `mocha --require flowtape/mocha`. Root hooks would not do: they cannot put a test in a scope, nor fail it without
  * stopping its suite. So this wraps methods of the Mocha that is running.
  */
-// For its effect: a config file that imports flowtape gets this copy.
-import "../../index.ts";
 import { createRequire } from "node:module";
-import { findConfig } from "../../core/config/load-config.ts";
+import { findConfig } from "../../core/config/find-config.ts";
 import { UsageError } from "../../core/errors.ts";
 import { intercept } from "../../http/intercept/intercept.ts";
 import { patch } from "../../http/patch.ts";

@@ -1,8 +1,9 @@
 import { AsyncResource } from "node:async_hooks";
 import { shownPath } from "../../core/fs/paths.ts";
 import { getOrInsert } from "../../core/memo.ts";
+import { runIn } from "../../core/scope.ts";
 import type { Outcome } from "../../run/owners/test/file/file-results.ts";
-import type { TestTry } from "../../run/owners/test/file/taped-file.ts";
+import type { TestTry } from "../../run/owners/test/file/file-run.ts";
 import type { DeclaredTest } from "../../run/owners/test/file/test-names.ts";
 import { type MochaFiles, onceHooksOf } from "./files.ts";
 import type { Callback, MochaModule, Runnable, Runner, Suite } from "./mocha-types.ts";
@@ -104,7 +105,7 @@ export class TapedRun {
       file.declare(this.#tests.get(path) as DeclaredTest[]);
     }
     file.makeAmbient();
-    this.#current = { test, attempt: await file.beginTry(declared), held: [], hasFailedHook: false };
+    this.#current = { test, attempt: file.beginTry(declared), held: [], hasFailedHook: false };
   }
 
   endTry(next: () => void): void {
@@ -135,7 +136,7 @@ export class TapedRun {
     const owner = this.#current?.attempt ?? file;
     if (!this.#current) file?.makeAmbient();
     const ended = AsyncResource.bind(done);
-    return owner ? owner.enter(() => start(ended)) : start(done);
+    return owner ? runIn(owner.scope, () => start(ended)) : start(done);
   }
 }
 

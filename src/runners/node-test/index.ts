@@ -2,15 +2,16 @@
  * `node --import flowtape/node-test --test`. Node starts each test file as a process of its own, and runs this first.
  * Nothing else loads it, so it may wait at its top level.
  */
-// For its effect: a config file that imports flowtape gets this copy.
-import "../../index.ts";
+
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { isMainThread } from "node:worker_threads";
 import { messageOf, UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { asStarted } from "../../core/process/as-started.ts";
 import { printable } from "../../core/text.ts";
 import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
-import { isDeck } from "../../tape/deck.ts";
+import { MANIFEST_FILE } from "../../tape/names.ts";
 import { INSIDE_TEST_FILE, tapeTests } from "./taped-tests.ts";
 
 /** The flags that decide how a file loads. The others are the runner's own, or hold paths of this machine. */
@@ -39,7 +40,7 @@ function testFile(): string | undefined {
     throw new UsageError("bad_options", "each test file needs a process of its own", "leave out --test-isolation=none");
   }
   // Node 22 and later take whatever their patterns match for a test file, and a deck is named like its file.
-  if (path !== undefined && isDeck(path)) process.exit(0);
+  if (path !== undefined && existsSync(join(path, MANIFEST_FILE))) process.exit(0);
   return path === undefined || /[\\/]node_modules[\\/]|[\\/](npm|npx|pnpm|yarn)$/.test(path) ? undefined : path;
 }
 

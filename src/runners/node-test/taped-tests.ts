@@ -6,7 +6,7 @@
 import { AsyncResource, createHook } from "node:async_hooks";
 import { lazy } from "../../core/memo.ts";
 import { asStarted } from "../../core/process/as-started.ts";
-import { processState } from "../../core/scope.ts";
+import { processState, runIn } from "../../core/scope.ts";
 import { printable } from "../../core/text.ts";
 import type { Outcome } from "../../run/owners/test/file/file-results.ts";
 import type { TapedFile } from "../../run/owners/test/file/taped-file.ts";
@@ -27,7 +27,6 @@ interface NodeTest extends AsyncResource {
   hookType?: string;
   reportedType?: string;
   subtests: NodeTest[];
-  activeSubtests: number;
   hooks: { after: { run(): unknown }[] };
   endTime: bigint | null;
   error: unknown;
@@ -74,8 +73,8 @@ export function tapeTests(file: TapedFile): void {
     test.runInAsyncScope = (fn, self, ...args) => {
       const scope = processState.scopes.getStore();
       const call = () => Reflect.apply(fn, self, args);
-      const inScope = () => (scope ? processState.scopes.run(scope, call) : call());
-      const work = isOnceHook(test) ? () => file.enter(call) : inScope;
+      const inScope = () => (scope ? runIn(scope, call) : call());
+      const work = isOnceHook(test) ? () => runIn(file.scope, call) : inScope;
       return AsyncResource.prototype.runInAsyncScope.call(test, work) as never;
     };
     test.run = (...args) => {
@@ -109,11 +108,8 @@ export function tapeTests(file: TapedFile): void {
       postRun.apply(test, args);
     };
     if (!file.hasDeclared(test)) declare();
-    // `run` takes one of the parent's slots at once, so that the next test waits. The slot is held for it until then.
-    parent.activeSubtests++;
-    const attempt = await file.beginTry(test);
-    parent.activeSubtests--;
-    if (!isReported) await attempt.enter(() => run.call(test));
+    const attempt = file.beginTry(test);
+    await runIn(attempt.scope, () => run.call(test));
     const failure = await attempt.end(outcomeOf(test), { partial: test.subtests.some(hasUnfinishedPart) });
     if (failure) {
       Object.assign(test, { error: null, skipped: false, isTodo: false, expectFailure: false });

@@ -1,10 +1,8 @@
-import { type CaseOptions, caseOptionsSchema } from "../../cases/load/options.ts";
+import type { CaseOptions } from "../../cases/load/options.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { asStarted } from "../../core/process/as-started.ts";
 import { printable } from "../../core/text.ts";
-import { checkOptions } from "../../run/plan/options.ts";
-import { projectOf } from "../../run/plan/plan.ts";
 
 const OPTIONS = {
   profile: true,
@@ -27,14 +25,18 @@ export type TestCasesOptions = Pick<CaseOptions, keyof typeof OPTIONS>;
  * at the top of a test file, or in an async `describe`.
  */
 export async function testCases(files: string | readonly string[] = [], options: TestCasesOptions = {}): Promise<void> {
-  checkOptions(caseOptionsSchema.pick(OPTIONS), options, "testCases");
   // Imported here and not at the top, because a Vitest config loads this module too and needs none of these.
-  const [{ describe, test }, { Suite }, { noCases }] = await Promise.all([
-    import("vitest"),
-    import("../../cases/run/suite.ts"),
-    import("../../cases/run/run-cases.ts"),
-    import("../../index.ts"),
-  ]);
+  const [{ describe, test }, { Suite }, { noCases }, { caseOptionsSchema }, { checkOptions }, { projectOf }] =
+    await Promise.all([
+      import("vitest"),
+      import("../../cases/run/suite.ts"),
+      import("../../cases/run/run-cases.ts"),
+      import("../../cases/load/options.ts"),
+      import("../../run/plan/options.ts"),
+      import("../../run/plan/plan.ts"),
+      import("../../index.ts"),
+    ]);
+  checkOptions(caseOptionsSchema.pick(OPTIONS), options, "testCases");
   const project = projectOf(options);
   const paths = [files].flat();
   const suite = await Suite.open(project, paths, options);

@@ -5,9 +5,8 @@ import { UsageError } from "../../core/errors.ts";
 import { toPosix } from "../../core/fs/paths.ts";
 import { packageFile } from "../../core/load/own-files.ts";
 import { escapeRegExp } from "../../core/text.ts";
-import { runnerOptionsSchema } from "../../run/owners/test/file/options.ts";
 import { decksOf } from "../../run/owners/test/file/test-file.ts";
-import { checkOptions } from "../../run/plan/options.ts";
+import { checkRunnerOptions } from "../../run/owners/test/library.ts";
 import { type PluginOptions, SETTINGS, type Settings } from "./settings.ts";
 
 export { type TestCasesOptions, testCases } from "./cases.ts";
@@ -24,7 +23,7 @@ const SETTINGS_OF = new WeakMap<TestProject, Settings>();
  * `record-missing` or `live`.
  */
 export function flowtape(options: PluginOptions = {}): Plugin {
-  checkOptions(runnerOptionsSchema, options, "the flowtape plugin");
+  checkRunnerOptions(options, "the flowtape plugin");
   return {
     name: "flowtape",
     config: ({ test }) => ({
@@ -86,6 +85,7 @@ function settingsOf(project: TestProject, options: PluginOptions): Settings {
     options,
     root,
     cwd: process.cwd(),
+    isInVm: config.pool.startsWith("vm") || Boolean(Reflect.get(config, "poolMatchGlobs")?.length),
     filter: vitest.config.testNamePattern && ["-t", vitest.config.testNamePattern.source],
     project: isOneOfMany ? { name, sharesDecks } : undefined,
     vitest: { root: resolve(vitest.config.root), flags },

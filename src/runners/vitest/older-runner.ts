@@ -1,6 +1,6 @@
 /** Before 4.1 Vitest has no `aroundEach` and `aroundAll`, so the methods of its runner take their place. */
 import type { RunnerTask, RunnerTestCase, RunnerTestFile } from "vitest";
-import { currentScope, processState, type Scope } from "../../core/scope.ts";
+import { processState } from "../../core/scope.ts";
 import { patch } from "../../http/patch.ts";
 import { beginTry, closeFile, currentFile, endTry } from "./tasks.ts";
 
@@ -21,13 +21,10 @@ export function extendRunner(prototype: Runner): void {
 }
 
 function beginningTry(original: Runner["onBeforeTryTask"]): Runner["onBeforeTryTask"] {
-  return async function (test, ...more) {
-    // Only a scope that is entered before the first `await` reaches the caller, which goes on to run the try. So it is
-    // entered now, and filled in once the try has begun.
-    const scope: Scope = { sealed: true };
-    processState.scopes.enterWith(scope);
-    const attempt = await beginTry(currentFile(), test);
-    Object.assign(scope, attempt.enter(currentScope));
+  return function (test, ...more) {
+    const attempt = beginTry(currentFile(), test);
+    // A scope that is entered without waiting reaches the caller, which goes on to run the try.
+    processState.scopes.enterWith(attempt.scope);
     // These handlers run after the `afterEach` hooks, from the last to the first.
     const handlers = test as { onFinished?: (() => unknown)[] };
     handlers.onFinished = [() => endTry(attempt, test), ...(handlers.onFinished ?? [])];

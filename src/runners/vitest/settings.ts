@@ -5,7 +5,7 @@ import type { TestFile } from "../../run/owners/test/file/test-file.ts";
 export interface PluginOptions extends RunnerOptions {}
 
 /** What the plugin tells each worker. */
-export interface Settings extends Pick<TestFile, "options" | "root" | "cwd" | "project" | "filter"> {
+export interface Settings extends Pick<TestFile, "options" | "root" | "cwd" | "project" | "filter" | "isInVm"> {
   /** For printing the command that runs this project's tests again. */
   vitest: { root: string; flags: string[] };
 }

@@ -1,5 +1,7 @@
 /** Vitest runs this before each test file. Nothing else loads it, so it may wait at its top level. */
+
 import * as vitest from "vitest";
+import { runIn } from "../../core/scope.ts";
 import { SETTINGS, type Settings } from "./settings.ts";
 import { beginTry, closeFile, endTry, openFile } from "./tasks.ts";
 
@@ -17,8 +19,8 @@ if (typeof vitest.aroundEach === "function") {
     if (failure) throw failure;
   }, CLOSING_TIMEOUT_MS);
   vitest.aroundEach(async (runTry, { task: test }) => {
-    const attempt = await beginTry(file, test);
-    await attempt.enter(runTry);
+    const attempt = beginTry(file, test);
+    await runIn(attempt.scope, runTry);
     await endTry(attempt, test);
   }, CLOSING_TIMEOUT_MS);
 } else {

@@ -5,11 +5,12 @@ import type { RunnerTask, RunnerTestCase, RunnerTestFile } from "vitest";
 import { UsageError } from "../../core/errors.ts";
 import { shownPath, toPosix } from "../../core/fs/paths.ts";
 import type { Outcome } from "../../run/owners/test/file/file-results.ts";
-import { TapedFile, type TestTry } from "../../run/owners/test/file/taped-file.ts";
+import type { TestTry } from "../../run/owners/test/file/file-run.ts";
+import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
 import type { DeclaredTest } from "../../run/owners/test/file/test-names.ts";
 import type { Settings } from "./settings.ts";
 
-export function beginTry(file: TapedFile, test: RunnerTestCase): Promise<TestTry> {
+export function beginTry(file: TapedFile, test: RunnerTestCase): TestTry {
   if (!file.hasDeclared(test)) file.declare(testsUnder(test.file, []));
   return file.beginTry(test);
 }

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { PACKAGES } from "../../agents/launch/settings.ts";
-import { findConfig } from "../../core/config/load-config.ts";
+import { findConfig } from "../../core/config/find-config.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { findProgram } from "../../core/process/child-process.ts";
 import { shellCommand } from "../../core/process/shell.ts";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { orNothing } from "../../core/fallible.ts";
 import { isInAny, pathWithin } from "../../core/fs/paths.ts";
 import { isInstalled } from "../../core/load/own-files.ts";
-import { MANIFEST_FILE } from "../../tape/deck.ts";
+import { MANIFEST_FILE } from "../../tape/names.ts";
 import { isBehindLink, lookAt } from "../disk.ts";
 import { gitPaths } from "../git.ts";
 import { decksAmong } from "../history/before-run.ts";

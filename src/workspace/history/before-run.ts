@@ -1,7 +1,8 @@
 import { join, posix } from "node:path";
 import { isInAny, pathWithin } from "../../core/fs/paths.ts";
-import { isDeck, MANIFEST_FILE } from "../../tape/deck.ts";
+import { isDeck } from "../../tape/deck.ts";
 import { commitIdentity } from "../../tape/git-record.ts";
+import { MANIFEST_FILE } from "../../tape/names.ts";
 import { gitPaths } from "../git.ts";
 import type { Commit, GitObjects } from "./git-objects.ts";
 import type { GitState, Repository } from "./repository.ts";

@@ -1,9 +1,9 @@
-import { createHash } from "node:crypto";
 import { existsSync, readFileSync, readlinkSync } from "node:fs";
 import { devNull } from "node:os";
 import { join } from "node:path";
 import { codeOf, FlowtapeError, messageOf } from "../../core/errors.ts";
 import { orError, orNothing } from "../../core/fallible.ts";
+import { createHash } from "../../core/load/crypto.ts";
 import { indent } from "../../core/text.ts";
 import type { FileState } from "../../tape/format.ts";
 import type { Person } from "../../tape/git-record.ts";

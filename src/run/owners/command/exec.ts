@@ -15,7 +15,8 @@ import { type Plan, projectOf, type ScopedSubject } from "../../plan/plan.ts";
 import { askedMode, faultsOf } from "../../plan/plan-flow.ts";
 import type { RunResult } from "../../report.ts";
 import { startRun } from "../../run.ts";
-import { planScope, type TapeMode } from "../test/with-tape.ts";
+import type { TapeMode } from "../test/mode.ts";
+import { planScope } from "../test/with-tape.ts";
 import { CommandDeck } from "./command-deck.ts";
 import {
   type CommandExit,

@@ -2,10 +2,10 @@
  * `node --import flowtape/register`: puts interception in place before any client takes hold of `fetch`. In a replay it
  * also seals the whole process, so that a client can be made without a key and code outside `withTape` cannot spend.
  */
-import { asStarted } from "../../../core/process/as-started.ts";
-import "../../../index.ts";
-import { findConfig } from "../../../core/config/load-config.ts";
+
+import { findConfig } from "../../../core/config/find-config.ts";
 import { messageOf } from "../../../core/errors.ts";
+import { asStarted } from "../../../core/process/as-started.ts";
 import { printable } from "../../../core/text.ts";
 import { intercept } from "../../../http/intercept/intercept.ts";
 import { sealIfReplaying } from "./early-seal.ts";

@@ -2,13 +2,14 @@
  * `flowtape rerecord -- COMMAND` and the tests that its command runs talk through a directory. It holds what is asked of
  * the tests, and a log of what they have spent, so that the limits hold across the runner's workers.
  */
-import { randomUUID } from "node:crypto";
+
 import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Budget } from "../../../context/budget.ts";
 import { orNothing } from "../../../core/fallible.ts";
 import { pathWithin } from "../../../core/fs/paths.ts";
 import { ownEntry } from "../../../core/json.ts";
+import { randomUUID } from "../../../core/load/crypto.ts";
 import { unobserved } from "../../../core/process/activity.ts";
 import { sumUsage } from "../../../core/types/task-result.ts";
 import { spends } from "../../../flow/journal/run-format.ts";

@@ -2,11 +2,10 @@ import { basename, resolve } from "node:path";
 import { isMainThread } from "node:worker_threads";
 import { z } from "zod";
 import type { Budget } from "../../../context/budget.ts";
-import { findConfig } from "../../../core/config/load-config.ts";
+import { findConfig } from "../../../core/config/find-config.ts";
 import { FlowtapeError, UsageError } from "../../../core/errors.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
 import { sha256 } from "../../../core/hash.ts";
-import { suggest } from "../../../core/nearest.ts";
 import { shellCommand } from "../../../core/process/shell.ts";
 import { Redactor } from "../../../core/redact/redactor.ts";
 import { runsDirectoryOf } from "../../../core/state.ts";
@@ -15,7 +14,8 @@ import { callerFrames } from "../../../fingerprint/code/source-files.ts";
 import { version1Redactor } from "../../../fingerprint/version-1/rules.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
 import { intercept } from "../../../http/intercept/intercept.ts";
-import { isUnderAccept, leaveOffers, underAccept } from "../../accept/under-accept.ts";
+import { isUnderAccept } from "../../accept/accepting-tests.ts";
+import { leaveOffers, underAccept } from "../../accept/under-accept.ts";
 import type { RunHooks } from "../../create-run.ts";
 import { KEEP_FAILURES_VARIABLE } from "../../deck/own-traffic.ts";
 import { noteUsed } from "../../deck/usage.ts";
@@ -23,11 +23,10 @@ import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/opti
 import { narrowed, type Plan, projectOf, type ScopedSubject } from "../../plan/plan.ts";
 import { configOf, type EndedRun, startRun } from "../../run.ts";
 import { runScope } from "../../run-scope.ts";
+import type { TapeMode } from "./mode.ts";
+import { inMode, modeFromEnvironment, TAPE_MODES } from "./mode.ts";
 import { followOwnServers } from "./own-servers.ts";
 import { logForRerecord, underRerecord } from "./rerecording.ts";
-
-export const TAPE_MODES = ["replay", "record", "record-missing", "live"] as const;
-export type TapeMode = (typeof TAPE_MODES)[number];
 
 const SHARED = [
   "config",
@@ -67,17 +66,6 @@ const INSIDE_JEST =
 /** Interception rests on the internals of Node's sockets and of undici, which Bun replaces with its own. */
 const UNDER_BUN =
   "withTape cannot tape calls under Bun\n  tape the whole command, with no change to its code: flowtape exec --record tapes/bun -- bun test";
-
-export function modeFromEnvironment(): TapeMode {
-  if (isUnderAccept()) return "replay";
-  const mode = process.env.FLOWTAPE_MODE?.trim() || "replay";
-  if (TAPE_MODES.includes(mode as TapeMode)) return mode as TapeMode;
-  throw new UsageError(
-    "bad_mode",
-    `FLOWTAPE_MODE is "${mode}"${suggest(mode, TAPE_MODES)}`,
-    `set it to one of ${TAPE_MODES.join(", ")}`,
-  );
-}
 
 /**
  * Tapes every HTTP call, task and flow that `body` makes. A recording is kept only if `body` passes, and a miss fails
@@ -125,11 +113,6 @@ function remediesFor({ mode }: TapeOptions): Pick<ScopedSubject, "remedy" | "fro
       ? `run it again with FLOWTAPE_MODE=${next}`
       : shellCommand(...inMode(next), "node", ...flags, shownPath(script), ...words);
   return { remedy: runIn("record-missing"), fromStart: runIn("record") };
-}
-
-/** The words that go before a command to run it in a mode. */
-export function inMode(mode: TapeMode): string[] {
-  return ["env", `FLOWTAPE_MODE=${mode}`];
 }
 
 /** Runs one test's body, and notes which tapes it used. */

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { deckOfFile } from "../../test/file/file-deck.ts";
 import type { Outcome } from "../../test/file/file-results.ts";
-import { type EnclosingCommand, TapedFile, type TestTry } from "../../test/file/taped-file.ts";
+import { type EnclosingCommand, FileRun, type TestTry } from "../../test/file/file-run.ts";
 import type { FilePlace } from "../../test/file/test-file.ts";
 import type { DeclaredTest } from "../../test/file/test-names.ts";
 
@@ -34,7 +34,7 @@ export class CommandFile {
   readonly #outcomes = new Map<object, Outcome>();
   /** By a tape's name, the end of the last try that waits for it or holds it. */
   readonly #turns = new Map<string, Promise<void>>();
-  #taped: Promise<TapedFile> | undefined;
+  #taped: Promise<FileRun> | undefined;
 
   constructor(place: FilePlace, command: EnclosingCommand) {
     this.#place = place;
@@ -42,8 +42,8 @@ export class CommandFile {
     this.#deck = deckOfFile(place, { records: false });
   }
 
-  async #open({ listing }: Work): Promise<TapedFile> {
-    this.#taped ??= TapedFile.openInCommand(this.#place, this.#command);
+  async #open({ listing }: Work): Promise<FileRun> {
+    this.#taped ??= FileRun.openInCommand(this.#place, this.#command);
     const taped = await this.#taped;
     if (!this.#declared.has(listing)) taped.declareMore(listing.tests);
     this.#declared.add(listing);
@@ -62,12 +62,12 @@ export class CommandFile {
     const taped = await this.#open(work);
     const endTurn = takesTurns ? await this.#turn(taped.nameOf(work.test)) : () => {};
     try {
-      const attempt = await taped.beginTry(work.test);
+      const attempt = taped.beginTry(work.test);
       const end: TestTry["end"] = (outcome, options) => {
         this.#outcomes.set(work.test, outcome);
         return attempt.end(outcome, options).finally(endTurn);
       };
-      return { enter: attempt.enter, end };
+      return { scope: attempt.scope, end };
     } catch (error) {
       endTurn();
       throw error;

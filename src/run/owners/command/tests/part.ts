@@ -1,8 +1,7 @@
 import { messageOf } from "../../../../core/errors.ts";
 import { type Call, type Reply, refusal } from "../../../../http/call.ts";
 import type { OwnerTraffic } from "../../../../http/traffic.ts";
-import { runScope } from "../../../run-scope.ts";
-import type { TestTry } from "../../test/file/taped-file.ts";
+import type { TestTry } from "../../test/file/file-run.ts";
 import type { CommandFile, Work } from "./command-file.ts";
 import type { Posted } from "./protocol.ts";
 
@@ -41,7 +40,7 @@ export class Part {
 
   /** Undefined if the tape cannot be opened. The part then fails at its end, with the cause. */
   async #traffic(): Promise<OwnerTraffic | undefined> {
-    return (await this.#begin())?.enter(() => runScope.current()?.traffic);
+    return (await this.#begin())?.scope.traffic;
   }
 
   async answer(call: Call): Promise<Reply> {

@@ -1,8 +1,9 @@
 /** How the decks of a command's tests lie in the command's own. */
 import { existsSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { Deck, MANIFEST_FILE } from "../../../../tape/deck.ts";
+import { Deck } from "../../../../tape/deck.ts";
 import type { Manifest } from "../../../../tape/format.ts";
+import { MANIFEST_FILE } from "../../../../tape/names.ts";
 
 /** The deck of the shared work that belongs to no test file. */
 export const SESSION_DECK = "(session)";

@@ -1,8 +1,5 @@
-import { join, relative } from "node:path";
-import { toPosix } from "../../../../core/fs/paths.ts";
 import { Deck, isDeck } from "../../../../tape/deck.ts";
-import { portableName } from "../../../../tape/names.ts";
-import { decksOf, type FilePlace } from "./test-file.ts";
+import { deckPlacesOf, type FilePlace } from "./test-file.ts";
 
 /** How Vitest and Jest name a project on their command lines. */
 const PROJECT_FLAG = /^--(project|selectProjects)$/;
@@ -13,10 +10,8 @@ const PROJECT_FLAG = /^--(project|selectProjects)$/;
  */
 export function deckOfFile(file: FilePlace, { records }: { records: boolean }): string {
   const { project } = file;
-  const path = toPosix(relative(file.root, file.path)).replace(/(?<=^|\/)\.\.(?=\/)/g, "_up");
-  const common = join(decksOf(file), path);
-  if (!project) return common;
-  const own = join(decksOf(file), portableName(project.name), path);
+  const { common, own } = deckPlacesOf(file);
+  if (!project || own === undefined) return common;
   if (isDeck(own)) return own;
   if (!isDeck(common)) return project.sharesDecks ? own : common;
   const command = new Deck(common).intactManifest()?.command ?? [];

@@ -1,5 +1,8 @@
-import { resolve } from "node:path";
-import { findConfig } from "../../../../core/config/load-config.ts";
+import { existsSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import { findConfig } from "../../../../core/config/find-config.ts";
+import { toPosix } from "../../../../core/fs/paths.ts";
+import { MANIFEST_FILE, portableName } from "../../../../tape/names.ts";
 import type { RunnerOptions } from "./options.ts";
 
 /** What a runner tells of a test file. Its paths are absolute. */
@@ -16,12 +19,30 @@ export interface TestFile {
   command(from: string): string[];
   /** The flags by which this run leaves tests out. A proposed command keeps them, so that it pays for no others. */
   filter?: string[];
+  /** flowtape itself runs in a `vm` context, whose `require` cannot load the library. */
+  isInVm?: boolean;
 }
 
 export type FilePlace = Omit<TestFile, "command" | "cwd">;
 
 export function decksOf({ root, options }: Pick<TestFile, "root" | "options">): string {
   return resolve(root, options.tapes ?? "tapes");
+}
+
+/** Where a file's deck may lie: among those of all projects, or in the directory of its `own` project. */
+export function deckPlacesOf(file: FilePlace): { common: string; own?: string } {
+  const path = toPosix(relative(file.root, file.path)).replace(/(?<=^|\/)\.\.(?=\/)/g, "_up");
+  return {
+    common: join(decksOf(file), path),
+    own: file.project && join(decksOf(file), portableName(file.project.name), path),
+  };
+}
+
+/** The directory that a replay of the file would play. Undefined if there is none. */
+export function storedDeckOf(file: FilePlace): string | undefined {
+  const { own, common } = deckPlacesOf(file);
+  const places = own === undefined ? [common] : [own, common];
+  return places.find((place) => existsSync(join(place, MANIFEST_FILE))) ?? places.find(existsSync);
 }
 
 export function configPathOf({ root, options }: Pick<TestFile, "root" | "options">): string | undefined {
