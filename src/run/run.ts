@@ -1,5 +1,5 @@
 import type { Awaitable } from "../core/awaitable.ts";
-import { andThen, isPending } from "../core/awaitable.ts";
+import { isPending } from "../core/awaitable.ts";
 import { type Config, checkConfig } from "../core/config/config.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { shownPath } from "../core/fs/paths.ts";
@@ -10,7 +10,6 @@ import { plural } from "../core/text.ts";
 import { TaskGroup } from "../flow/call/task-group.ts";
 import { spends } from "../flow/journal/run-format.ts";
 import { intercept } from "../http/intercept/intercept.ts";
-import { openRelayListener } from "../http/proxy/listener.ts";
 import { seal } from "../http/seal/seal.ts";
 import { TapeIndex } from "../replay/choose/tape-index.ts";
 import { copyGuard } from "../replay/effects/copy-guard.ts";
@@ -48,14 +47,14 @@ export type EndedRun = RunResult & { ending: Ending };
 
 /**
  * Runs `body` with its tasks and HTTP calls answered as the plan says. It rejects only when the run could not start,
- * which includes a flow's body that throws before it has called `begin`. If the plan holds its config and the relay
- * listens already, `body` is called before this returns.
+ * which includes a flow's body that throws before it has called `begin`. If the plan holds its config,
+ * `body` is called before this returns.
  */
 export async function startRun(plan: Plan, hooks: RunHooks, body: Body): Promise<EndedRun> {
   const stopIntercepting = intercept();
   try {
     const stubAgent = hooks.stubAgent ?? runScope.current()?.run?.stubAgent;
-    const config = andThen(openRelayListener(), () => configOf(plan));
+    const config = configOf(plan);
     const run = createRun(plan, isPending(config) ? await config : config, { ...hooks, stubAgent });
     return await perform(run, { signal: hooks.signal, stubAgent }, body);
   } finally {

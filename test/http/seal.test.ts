@@ -14,7 +14,6 @@ import { Agent, ProxyAgent, request } from "undici";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { processState, withScope } from "../../src/core/scope.ts";
 import { intercept } from "../../src/http/intercept/intercept.ts";
-import { openRelayListener } from "../../src/http/proxy/listener.ts";
 import { sealedVariables } from "../../src/http/seal/environment.ts";
 import { seal } from "../../src/http/seal/seal.ts";
 import { runFlow, withTape } from "../../src/index.ts";
@@ -237,7 +236,6 @@ describe("child processes", () => {
     ["execFileSync", (options) => execFileSync("/bin/sh", ["-c", PRINT], options)],
     ["exec", async (options) => (await promisify(exec)(PRINT, options)).stdout],
   ])("%s gives no key, no loopback model and the relay for a proxy, inherited or given", async (_, run) => {
-    await openRelayListener();
     for (const [name, value] of Object.entries(given)) vi.stubEnv(name, value);
     for (const options of [undefined, { env: given }]) {
       expect((await sealed(() => run(options))).value.toString().trim().split(" ")).toEqual([
@@ -250,7 +248,6 @@ describe("child processes", () => {
   });
 
   test("any variable that leads to a listed loopback host leads to the tape instead; the app's does not", async () => {
-    await openRelayListener();
     vi.stubEnv("GATEWAY", "http://localhost:4000");
     vi.stubEnv("APP_BASE_URL", "http://localhost:3000/v1");
     const { value } = await sealed(() => execSync('echo "$GATEWAY $APP_BASE_URL"'), {
@@ -264,7 +261,6 @@ describe("child processes", () => {
   });
 
   test("a child that honours the proxy is refused at once, while its parent waits", async () => {
-    await openRelayListener();
     const script = "import urllib.request; urllib.request.urlopen('https://model.invalid/v1/messages')";
     const run = () => spawnSync("python3", ["-c", script], { encoding: "utf8" });
     const { value, misses } = await sealed(run);

@@ -5,7 +5,7 @@ import { OWN_VARIABLES } from "../../core/process/taped-servers.ts";
 import { type Call, type Reply, refusal } from "../call.ts";
 import { serverNameOf } from "../mcp/server-name.ts";
 import { patch } from "../patch.ts";
-import { relayListener } from "../proxy/listener.ts";
+import { relayPort } from "../proxy/listener.ts";
 import { openRelay } from "../proxy/proxy.ts";
 import type { OwnerTraffic } from "../traffic.ts";
 import { ChildWatch } from "./child-watch.ts";
@@ -16,7 +16,7 @@ export function relayChild(
   given: Command,
   traffic: OwnerTraffic,
 ): { command: Command; started(child: ChildProcess | Worker): void } | undefined {
-  const { port } = relayListener;
+  const port = relayPort();
   if (port === undefined) return undefined;
   const watch = new ChildWatch(given, traffic);
   let child: ChildProcess | Worker | undefined;

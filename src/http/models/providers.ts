@@ -47,7 +47,7 @@ const MODEL_PATH = new RegExp(
 );
 
 export function isModelPath(path: string): boolean {
-  return MODEL_PATH.test(path);
+  return path.length > 1 && MODEL_PATH.test(path);
 }
 
 /**

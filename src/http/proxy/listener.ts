@@ -1,11 +1,7 @@
-/**
- * One port for all of a process's relays. A child's environment is made without waiting, so the port must be open before
- * any is started. What serves it loads only when a child connects.
- */
+/** One port for all of a process's relays. It opens as the first child starts, and what serves it loads when one connects. */
 
 import { type AddressInfo, createServer, type Socket } from "node:net";
-import type { Awaitable } from "../../core/awaitable.ts";
-import { processState, processWide } from "../../core/scope.ts";
+import { processWide, runIn } from "../../core/scope.ts";
 import type { RelayRequest } from "../../core/types/relay.ts";
 import type { RelayEndpoint, RelayOwner } from "./endpoint.ts";
 import type { RunAuthority } from "./trust.ts";
@@ -20,35 +16,32 @@ export interface HostedRelay {
 }
 
 export const relayListener = processWide("http.relays", () => ({
-  /** Null once it has been opened, or has failed to open. */
-  opening: undefined as Promise<void> | null | undefined,
-  /** Undefined where this process may not listen. */
-  port: undefined as number | undefined,
+  opened: undefined as { port: number | undefined } | undefined,
   /** By secret. */
   relays: new Map<string, HostedRelay>(),
 }));
 
-export function openRelayListener(): Awaitable<void> {
-  if (relayListener.opening === null) return;
+/** Undefined where this process may not listen. */
+export function relayPort(): number | undefined {
+  relayListener.opened ??= { port: runIn({ sealed: false }, listen) };
+  return relayListener.opened.port;
+}
+
+function listen(): number | undefined {
   let serving: Promise<(socket: Socket) => void> | undefined;
-  relayListener.opening ??= processState.scopes.run({ sealed: false }, () => {
-    const listener = createServer({ pauseOnConnect: true, noDelay: true, allowHalfOpen: true }, async (socket) => {
-      // A child that is left running must not keep this process alive.
-      socket.unref().on("error", () => {});
-      serving ??= import("./server.ts").then(({ relayServer }) => relayServer(relayListener.relays));
-      (await serving)(socket);
-    });
-    return new Promise<void>((resolve) => {
-      listener
-        .on("error", () => resolve())
-        .unref()
-        .listen({ port: 0, host: "127.0.0.1", exclusive: true }, () => {
-          relayListener.port = (listener.address() as AddressInfo).port;
-          resolve();
-        });
-    }).then(() => {
-      relayListener.opening = null;
-    });
+  const listener = createServer({ pauseOnConnect: true, noDelay: true, allowHalfOpen: true }, async (socket) => {
+    // A child that is left running must not keep this process alive.
+    socket.unref().on("error", () => {});
+    serving ??= import("./server.ts").then(({ relayServer }) => relayServer(relayListener.relays));
+    (await serving)(socket);
   });
-  return relayListener.opening;
+  listener.on("error", () => {}).unref();
+  // A child's environment is made without waiting, and `listen` waits to look its host up. This is the step after that:
+  // https://github.com/nodejs/node/blob/v20.x/lib/net.js
+  (listener as unknown as { _listen2(address: string, port: number, family: number): void })._listen2(
+    "127.0.0.1",
+    0,
+    4,
+  );
+  return (listener.address() as AddressInfo | null)?.port;
 }

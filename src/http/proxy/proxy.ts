@@ -3,7 +3,7 @@ import type { Relay, RelayRequest } from "../../core/types/relay.ts";
 import { parseUrl, reconnected } from "../hosts.ts";
 import { newSecret } from "./addresses.ts";
 import type { RelayOwner } from "./endpoint.ts";
-import { type HostedRelay, openRelayListener, relayListener } from "./listener.ts";
+import { type HostedRelay, relayListener, relayPort } from "./listener.ts";
 import { runAuthority } from "./trust.ts";
 import { completed, relaySettings } from "./variables.ts";
 
@@ -17,8 +17,7 @@ export interface OpenedRelay extends Relay {
 
 /** Opens a relay for one launch. It serves only clients that know its random secret. */
 export async function startProxy(request: RelayRequest, owner: RelayOwner, sealed: boolean): Promise<Relay> {
-  await openRelayListener();
-  const { port } = relayListener;
+  const port = relayPort();
   if (port !== undefined) return openRelay(port, request, owner, sealed);
   throw new FlowtapeError("not_relayed", "cannot listen on 127.0.0.1", "allow this process a port on loopback");
 }

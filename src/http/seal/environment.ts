@@ -58,7 +58,8 @@ export function sealedVariables(env: Environment, http: HttpConfig | undefined):
 function closedRoutes(env: Environment, http: HttpConfig | undefined): Record<string, string> {
   const closed: Record<string, string> = {};
   for (const [name, value = ""] of Object.entries(env)) {
-    if (leadsToModel(name, value, http)) closed[name] = disconnected(value);
+    if (value.slice(0, 4).toLowerCase() === "http" && leadsToModel(name, value, http))
+      closed[name] = disconnected(value);
   }
   return { ...closed, ...proxyVariables(env, http) };
 }

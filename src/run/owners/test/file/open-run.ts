@@ -23,7 +23,7 @@ export interface OpenRun {
   close(keep: boolean): Promise<EndedRun | FlowtapeError>;
 }
 
-/** The plan must hold its config, and the relay must listen, so that the run starts without waiting. */
+/** The plan must hold its config, so that the run starts without waiting. */
 export function openRun(plan: Plan, hooks: RunHooks = {}): OpenRun {
   const abandon = new AbortController();
   let opened: OpenRun | undefined;

@@ -5,7 +5,6 @@ import { watchActivity } from "../../../../core/process/watch-activity.ts";
 import { processState } from "../../../../core/scope.ts";
 import { intercept } from "../../../../http/intercept/intercept.ts";
 import type { Undo } from "../../../../http/patch.ts";
-import { openRelayListener } from "../../../../http/proxy/listener.ts";
 import { seal } from "../../../../http/seal/seal.ts";
 import { isUnderAccept } from "../../../accept/accepting-tests.ts";
 import { testEnvironment } from "../../../deck/replay-environment.ts";
@@ -45,7 +44,6 @@ export class TapedFile {
     if (startsNow || configPath !== undefined || file.isInVm || !canRequireLibrary) await importLibrary();
     const maySpend = mode !== "replay";
     const config = configPath === undefined ? {} : await library().loadSealedConfig(configPath, { maySpend });
-    await openRelayListener();
     const taped = new TapedFile(file, mode, config);
     const run = startsNow ? taped.#newRun() : undefined;
     watchActivity();
