@@ -27,19 +27,46 @@ await startModel();
 const FEW_ROUNDS = Math.min(ROUNDS, 3);
 
 const ROWS = {
+  exec() {
+    const directory = project("exec");
+    const client = [here("client.mjs"), "calls"];
+    const recorded = (stdout) => {
+      says("calls done")(stdout);
+      says("calls done")(node(directory, CLI, "exec", "--replay", "tapes/exec", "--", "node", ...client).stdout);
+      rmSync(join(directory, "tapes"), { recursive: true });
+    };
+    const { taped, plain } = medians(
+      {
+        taped: [directory, [CLI, "exec", "--record", "tapes/exec", "--", "node", ...client], recorded],
+        plain: [directory, client, says("calls done")],
+      },
+      FEW_ROUNDS,
+    );
+    return [row("`exec --record` of 1,000 streamed calls", taped, "the same client untaped", plain, 2.5)];
+  },
+
   memory() {
     const directory = project("memory");
     const peakOf = (...args) => {
-      says("500 turns")(node(directory, "--import", here("peak-memory.mjs"), ...args).stdout);
+      says(" done")(node(directory, "--import", here("peak-memory.mjs"), ...args).stdout);
       return Number(readFileSync(join(directory, "peak-memory"), "utf8"));
     };
-    const client = here("conversation.mjs");
-    const [untaped, taped] = [peakOf(client), peakOf(client, "tapes/own")];
-    const underExec = peakOf(CLI, "exec", "--record", "tapes/exec", "--", "node", client);
-    says("500 turns")(node(directory, CLI, "exec", "--replay", "tapes/exec", "--", "node", client).stdout);
+    const talking = [here("client.mjs"), "conversation"];
+    const [untaped, taped] = [peakOf(...talking), peakOf(...talking, "tapes/own")];
+    const underExec = peakOf(CLI, "exec", "--record", "tapes/exec", "--", "node", ...talking);
+    says(" done")(node(directory, CLI, "exec", "--replay", "tapes/exec", "--", "node", ...talking).stdout);
+    const [bare, image] = [[], ["tapes/image"]].map((deck) => peakOf(here("client.mjs"), "image", ...deck));
     return [
-      row("Peak memory to record a 500-turn conversation", taped, "the same client untaped", untaped, 2, "MB"),
+      row("Peak memory to record 500 turns of JSON replies", taped, "the same client untaped", untaped, 2, "MB"),
       row("The same, of the `exec` process", underExec, "the same client untaped", untaped, 2, "MB"),
+      [
+        "Peak memory to record one 50 MB image",
+        `${image.toFixed(0)} MB`,
+        `the same client untaped, ${bare.toFixed(0)} MB`,
+        "–",
+        "400 MB",
+        image <= 400 ? "met" : "MISSED",
+      ],
     ];
   },
 

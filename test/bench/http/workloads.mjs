@@ -48,14 +48,22 @@ export const REQUESTS = {
 };
 
 /**
- * Answers the n-th request with the n-th reply, one event for each turn of the event loop.
+ * Answers the n-th request with the n-th reply, one event for each turn of the event loop; under `/json/`, as one JSON reply.
  * A pause after the first event keeps the others from competing with it for a core.
  */
 export async function startModel({ pauseMs = 0, atOnce = false } = {}) {
   let calls = 0;
   const server = createRequire(import.meta.url)("node:http").createServer(async (request, response) => {
-    const events = replyEvents(calls++);
+    const call = calls++;
+    const events = replyEvents(call);
     await once(request.resume(), "end");
+    if (request.url.includes("/json/")) {
+      const choices = [{ index: 0, message: { role: "assistant", content: replyText(call) }, finish_reason: "stop" }];
+      response.writeHead(200, { "content-type": "application/json" });
+      return response.end(
+        JSON.stringify({ id: `chatcmpl-${call}`, object: "chat.completion", model: "bench", choices }),
+      );
+    }
     response.writeHead(200, { "content-type": "text/event-stream" });
     for (const event of atOnce ? [events.join("")] : events) {
       response.write(event);
