@@ -30,6 +30,15 @@ export function nestsTooDeep(text: string, limit = MAX_DEPTH): boolean {
   return false;
 }
 
+/** As `nestsTooDeep`, for a value that is parsed already. */
+export function isTooDeep(value: unknown, limit: number): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  if (limit === 0) return true;
+  for (const item of Array.isArray(value) ? value : Object.values(value))
+    if (typeof item === "object" && isTooDeep(item, limit - 1)) return true;
+  return false;
+}
+
 /** Cuts the text of valid JSON so that every second piece is a string, with its quotes. */
 export function splitAtStrings(text: string): string[] {
   const pieces: string[] = [];
@@ -73,6 +82,16 @@ export function mapStrings<T>(value: T, change: (text: string, key?: string) => 
   return Object.fromEntries(
     Object.entries(value).map(([name, item]) => [change(name), mapStrings(item, change, name)]),
   ) as T;
+}
+
+/** Whether `mapStrings` would change anything. It makes no copy. */
+export function changesAny(value: unknown, change: (text: string, key?: string) => string, key?: string): boolean {
+  if (typeof value === "string") return change(value, key) !== value;
+  if (typeof value !== "object" || value === null) return false;
+  if (Array.isArray(value)) return value.some((item) => changesAny(item, change, key));
+  return Object.keys(value).some(
+    (name) => change(name) !== name || changesAny(value[name as keyof object], change, name),
+  );
 }
 
 /** Extends a path such as `messages[3]` by one step. */

@@ -28,3 +28,12 @@ export function lazy<Value>(compute: () => Value): () => Value {
     return result.value;
   };
 }
+
+/** As `memoized`, for large results that are asked for several times in a row. It remembers only the latest. */
+export function memoizedOnce<Key extends object, Value>(compute: (key: Key) => Value): typeof compute {
+  let results = new WeakMap<Key, Value>();
+  return (key) => {
+    if (!results.has(key)) results = new WeakMap();
+    return getOrInsert(results, key, () => compute(key));
+  };
+}

@@ -1,25 +1,24 @@
 import { gunzipSync } from "node:zlib";
 import { andThen } from "../core/awaitable.ts";
-import { sleep } from "../core/clock.ts";
-import { causeId } from "../core/diff/causes.ts";
 import { FlowtapeError, messageOf } from "../core/errors.ts";
-import { mapStrings } from "../core/json.ts";
+import { changesAny, mapStrings } from "../core/json.ts";
 import { OLD_GUESS_WARNING } from "../core/redact/marks.ts";
 import type { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import { clip, indent, printable } from "../core/text.ts";
-import type { Difference } from "../core/types/fingerprint.ts";
-import { MAX_BODY_BYTES } from "./body/body.ts";
+import { MAX_BODY_BYTES, textOf } from "./body/body.ts";
 import { type Call, type Reply, refusal } from "./call.ts";
 import { headerValue } from "./exchange.ts";
 import { tapedUrl } from "./hosts.ts";
 import type { Match } from "./match/matcher.ts";
 import { Matcher } from "./match/matcher.ts";
-import { type Explanation, explainMiss } from "./match/miss.ts";
+import { MissExplainer } from "./match/miss-explainer.ts";
 import { type Normalize, normalizer } from "./match/normalize.ts";
 import type { PairedRequest } from "./match/pairing.ts";
 import { Pairing } from "./match/pairing.ts";
+import type { RawRequest } from "./match/request-view.ts";
 import {
   checkLimits,
+  headOf,
   hidePaths,
   type RequestView,
   redacting,
@@ -33,23 +32,21 @@ import { AlikeServers } from "./mcp/alike-servers.ts";
 import { isRpc, withTodaysIds } from "./mcp/json-rpc.ts";
 import type { McpMessage } from "./mcp/server-histories.ts";
 import { isMcpCall, ServerHistories } from "./mcp/server-histories.ts";
-import { Meter, type Settle } from "./models/meter.ts";
+import { Meter } from "./models/meter.ts";
 import { ExchangeReader } from "./play/exchange-reader.ts";
 import { play } from "./play/play.ts";
-import { Capture } from "./record/capture.ts";
 import { learnFromRequest, redactUrl } from "./record/credentials.ts";
 import { type CallEntry, exchangesToStore } from "./record/exchanges-to-store.ts";
+import { LiveCalls } from "./record/live-calls.ts";
 import { Resumption } from "./record/resumption.ts";
-import { SentBodies } from "./record/sent-bodies.ts";
 import { SideWork } from "./tool-results/side-work.ts";
 import type { TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 
 /** A request with such a method changes nothing, so its last answer may be given again, as to a client that polls. */
 const SAFE_METHOD = /^(GET|HEAD|OPTIONS)$/i;
 const MOST_REPEATS = 100;
-const MOST_EXPLAINED = 20;
-/** How long `close` waits for response bodies that are still arriving. */
-const LAST_CHUNKS_MS = 1000;
+/** Comparing bytes takes two more copies of a body, which for a larger one costs more than parsing it. */
+const LARGEST_VERBATIM = 4 * 2 ** 20;
 
 /** How the calls of this process, or of one launch, are compared. */
 interface MatchRules {
@@ -80,27 +77,29 @@ export class ExchangeRouter {
   readonly #earlierRounds: number[][] = [];
   #unstoredFrom = Number.POSITIVE_INFINITY;
   readonly #resumption: Resumption;
-  readonly #bodies = new SentBodies();
   readonly #servers = new ServerHistories();
   readonly #alikeServers = new AlikeServers();
   readonly #mcp = { played: 0, sent: 0 };
-  readonly #running = new Set<Capture>();
   readonly #closed = new AbortController();
   #reader: ExchangeReader | null | undefined;
   #played = 0;
-  #sent = 0;
-  #refused = 0;
-  #explained = 0;
   readonly #settingMisses = new Set<string>();
   readonly #meter: Meter;
+  readonly #live: LiveCalls;
+  readonly #explainer: MissExplainer;
   readonly #pairing: Pairing | undefined;
-  #why: Difference[] | undefined;
 
   constructor(options: TrafficOptions, noteMiss: (message: string) => void) {
     this.#options = options;
     this.#noteMiss = noteMiss;
     this.#resumption = new Resumption(options);
     this.#meter = new Meter(options);
+    this.#live = new LiveCalls(options, {
+      resumption: this.#resumption,
+      nameOf: (call) => this.#name(call),
+      miss: (call, problem) => this.#miss(call, problem),
+    });
+    this.#explainer = new MissExplainer(options);
     this.#pairing = options.pairs ? new Pairing() : undefined;
   }
 
@@ -133,7 +132,7 @@ export class ExchangeRouter {
     const request = this.#read(call, rules, body);
     const { json } = request.view;
     const mcp = record && isMcpCall(call) && isRpc(json) ? this.#servers.messageOf(call, json) : undefined;
-    const mayPlay = !maySend || !mcp || mcp.mayPlay(this.#sent > this.#mcp.sent);
+    const mayPlay = !maySend || !mcp || mcp.mayPlay(this.#live.sent > this.#mcp.sent);
     const match = reader && mayPlay ? this.#match(call, rules, reader, request) : undefined;
     if (reader && match && this.#isAnswer(call, reader, match)) {
       mcp?.notePlayed();
@@ -150,7 +149,7 @@ export class ExchangeRouter {
     const { redactor } = this.#options;
     const contentType = () => headerValue(call.headers(), "content-type");
     const raw = { method: call.method, url: call.url, selecting: this.#selecting(call, rules), body, contentType };
-    const view = hidePaths(viewRequest(raw), rules.places);
+    const view = this.#verbatim(raw, rules) ?? hidePaths(viewRequest(raw), rules.places);
     const redacted = () => {
       learnFromRequest(call.url, call.headers(), redactor);
       const hasBytes = view.blob ?? view.parts;
@@ -159,13 +158,26 @@ export class ExchangeRouter {
     return { view, redacted };
   }
 
+  /** The next recorded request, if this is the same byte for byte and has no directory to hide. */
+  #verbatim(raw: RawRequest, rules: MatchRules): RequestView | undefined {
+    const text = this.#reader && raw.body.length <= LARGEST_VERBATIM ? textOf(raw.body) : undefined;
+    const head = headOf(raw);
+    if (!text || rules.places.mayHide(text) || changesAny(head, rules.places.hide)) return undefined;
+    return this.#matcherFor(rules, this.#reader as ExchangeReader).nextIfSent(head, text);
+  }
+
+  #matcherFor(rules: MatchRules, reader: ExchangeReader): Matcher {
+    rules.matcher ??= new Matcher(reader, rules.normalize, this.#used, this.#options.http?.headers);
+    return rules.matcher;
+  }
+
   #match(call: Call, rules: MatchRules, reader: ExchangeReader, { view, redacted }: ReadRequest): Match | undefined {
     const { http, owner, remedy, warn } = this.#options;
-    rules.matcher ??= new Matcher(reader, rules.normalize, this.#used, http?.headers);
+    const matcher = this.#matcherFor(rules, reader);
     if (rules.unmasked) rules.volatile ??= new VolatileValues(http?.volatile ?? [], reader, rules.unmasked);
-    const match = rules.matcher.take(view, redacted, rules.volatile?.testsFor(view));
+    const match = matcher.take(view, redacted, rules.volatile?.testsFor(view));
     if (match?.repeats && this.#startsAgain(call)) return this.#match(call, rules, reader, { view, redacted });
-    if (match && rules.matcher.restsOnOldGuess(match.position, redacted))
+    if (match && matcher.restsOnOldGuess(match.position, redacted))
       warn(`${owner}: ${this.#name(call)} ${OLD_GUESS_WARNING}\n${indent(remedy())}`);
     return match;
   }
@@ -208,8 +220,7 @@ export class ExchangeRouter {
       paired.request = rules.volatile?.asRecorded(paired.request) ?? paired.request;
       return reply;
     }
-    const { lines, needsSetting, why } = this.#explain(rules, request.redacted());
-    if (this.#explained <= 1) this.#why = why;
+    const { lines, needsSetting } = this.#explainer.explain(request.redacted(), rules, this.#used);
     if (pairing) pairing.refusal ??= paired;
     const refused = paired === undefined ? "" : `, and it cannot be accepted: ${paired}`;
     const miss = this.#miss(call, `no recorded answer to ${this.#name(call)}${refused}\n${indent(lines.join("\n"))}`);
@@ -259,29 +270,6 @@ export class ExchangeRouter {
     this.#resumption.result.cannotResume = obstacle;
     endOwner?.(undefined);
     return refusal(obstacle);
-  }
-
-  #explain({ normalize, matcher }: MatchRules, view: RequestView): Explanation {
-    const advice = { remedy: this.#options.remedy(), volatile: this.#options.http?.volatile };
-    if (!matcher) return explainMiss(view, [], this.#used, advice);
-    // Explanations are limited because each reads the whole tape, and one changed prompt can make every call miss.
-    if (++this.#explained > MOST_EXPLAINED)
-      return { lines: [`only the first ${MOST_EXPLAINED} misses are explained`, advice.remedy], needsSetting: false };
-    const normal = normalize(view);
-    const recorded = Array.from({ length: this.#reader?.length ?? 0 }, (_, at) => matcher.asComparedWith(normal, at));
-    return this.#onceInSuite(explainMiss(normal, recorded, this.#used, advice), advice.remedy);
-  }
-
-  /** One edit can make every test miss, so only the first shows the difference. */
-  #onceInSuite(explanation: Explanation, remedy: string): Explanation {
-    const { shownCauses, owner } = this.#options;
-    if (!shownCauses || !explanation.why) return explanation;
-    const cause = causeId(explanation.why);
-    const first = shownCauses.get(cause) ?? owner;
-    shownCauses.set(cause, first);
-    if (first === owner) return explanation;
-    const paths = clip([...new Set(explanation.why.map(({ path }) => path))].join(", "), 200);
-    return { ...explanation, lines: [`it differs in ${paths}, as shown for ${JSON.stringify(first)}`, remedy] };
   }
 
   #rulesFor({ launch }: Call): MatchRules {
@@ -366,36 +354,13 @@ export class ExchangeRouter {
     if (this.#meter.sendsReusedMark(call, body))
       return this.#startOver(call, "a recorded answer lacks a secret that it needs");
     return andThen(this.#meter.admit(call, body), (admitted) => {
-      if (typeof admitted !== "string") return this.#start(call, rules, body, admitted);
-      return refusal(this.#miss(call, `${this.#name(call)} was not sent: ${admitted}`));
+      if (typeof admitted === "string")
+        return refusal(this.#miss(call, `${this.#name(call)} was not sent: ${admitted}`));
+      const selecting = this.#selecting(call, rules);
+      const { entry, reply } = this.#live.start(call, { selecting, body }, rules, admitted);
+      this.#entries.push(entry);
+      return reply;
     });
-  }
-
-  #start(call: Call, rules: MatchRules, body: string | Uint8Array, settle: Settle): Promise<Reply> {
-    const headers = call.headers();
-    const selecting = this.#selecting(call, rules);
-    const request = { method: call.method, url: call.url, headers, selecting, body: Buffer.from(body) };
-    const capture = new Capture(call, request);
-    capture.exchange.matchesHeaders = true;
-    capture.exchange.hasAllHeaders = true;
-    if (call.launch?.agent && !call.mcp) capture.exchange.isAgents = true;
-    const reply = capture.start();
-    learnFromRequest(request.url, request.headers, this.#options.redactor);
-    this.#sent++;
-    const entry: CallEntry = { ...rules, capture };
-    this.#entries.push(entry);
-    this.#running.add(capture);
-    capture.done.then(() => {
-      const { exchange, problem } = capture;
-      this.#running.delete(capture);
-      if (problem) this.#miss(call, `cannot tape the response to ${this.#name(call)}: ${problem.message}`);
-      settle(exchange);
-      if (!isMcpCall(call) && (exchange.response?.status ?? 400) >= 400) this.#refused++;
-      if (!problem) this.#resumption.paid(exchange, rules.places);
-      // The capture holds the client's whole call.
-      entry.capture = { exchange: { ...exchange, request: this.#bodies.packed(exchange.request) }, problem };
-    });
-    return reply;
   }
 
   #name({ method, url }: { method: string; url: string }): string {
@@ -411,14 +376,15 @@ export class ExchangeRouter {
 
   async close(): Promise<Omit<TrafficResult, "misses">> {
     this.#meter.close();
-    await this.#endRunning();
+    await this.#live.end(this.#noteMiss);
+    const [{ sent, refused }, { why }] = [this.#live, this.#explainer];
     this.#closed.abort();
     return {
       played: this.#played,
-      sent: this.#sent,
-      ...(this.#refused > 0 && { refused: this.#refused }),
+      sent,
+      ...(refused > 0 && { refused }),
       ...(this.#settingMisses.size > 0 && { settingMisses: [...this.#settingMisses] }),
-      ...(this.#why && { why: this.#why }),
+      ...(why && { why }),
       ...(this.#pairing && { paired: this.#pairing.pairs, unpaired: this.#pairing.refusal }),
       ...this.#resumption.result,
       ...(this.#mcp.played + this.#mcp.sent > 0 && { mcp: this.#mcp }),
@@ -426,25 +392,6 @@ export class ExchangeRouter {
       ...this.#meter.result,
       ...exchangesToStore(this.#entries, this.#options),
     };
-  }
-
-  async #endRunning(): Promise<void> {
-    const { owner, warn } = this.#options;
-    for (const capture of this.#running) {
-      if (capture.exchange.response) continue;
-      const late = `${owner}: ${this.#name(capture.exchange.request)} was still running when its owner ended`;
-      this.#noteMiss(`${late}\n  await the call, or abort it`);
-      capture.abandon(new FlowtapeError("late_call", late, "await the call, or abort it"));
-    }
-    const allDone = Promise.all([...this.#running].map((capture) => capture.done));
-    const timer = new AbortController();
-    if (this.#running.size > 0) await Promise.race([allDone, sleep(LAST_CHUNKS_MS, timer.signal)]);
-    timer.abort();
-    for (const capture of this.#running) {
-      warn(`${owner}: the response to ${this.#name(capture.exchange.request)} had not ended; it is kept as it stood`);
-      capture.abandon(new Error("its owner ended"));
-    }
-    await allDone;
   }
 }
 

@@ -16,6 +16,7 @@ const SPELL: Record<Spelling, (path: string) => string> = {
 
 /** How much text on each side of a mention is read to judge it. */
 const CONTEXT = 200;
+const SHORTEST_PATH = 4;
 const MOST_DOUBTS = 5;
 
 /** What the copies of one `PathPlaceholders` share. */
@@ -56,7 +57,7 @@ export class PathPlaceholders {
   add(paths: Record<string, readonly string[]>): void {
     Object.assign(this.#paths, paths);
     for (const [name, aliases] of Object.entries(paths)) {
-      for (const path of aliases.flatMap(withRealPath).filter((alias) => alias.length > 3)) {
+      for (const path of aliases.flatMap(withRealPath).filter((alias) => alias.length >= SHORTEST_PATH)) {
         this.#add(path, name);
         for (const [spelling, spell] of Object.entries(SPELL)) this.#add(spell(path), `${name}:${spelling}`);
         this.#add(SPELL.json(path).replaceAll("/", "\\/"), `${name}:json`);
@@ -86,6 +87,17 @@ export class PathPlaceholders {
     return copy;
   }
 
+  /** Goes up whenever `hide` comes to know another directory or spelling. */
+  get version(): number {
+    return this.#placeholders.size + this.#shared.fromWindows.size;
+  }
+
+  /** False for a text in which there is nothing to hide, also in no part of it. */
+  mayHide(text: string): boolean {
+    for (const spelled of this.#placeholders.keys()) if (text.includes(spelled)) return true;
+    return text.includes(OPENING);
+  }
+
   /** Whether what `hide` makes of a text may depend on the files that exist. */
   get hasCommonPath(): boolean {
     return this.#common.size > 0;
@@ -109,9 +121,7 @@ export class PathPlaceholders {
   readonly comparable = (hidden: string): string => this.hideAll(this.restore(hidden));
 
   #replace(text: string, isMeant: (found: string, at: number) => boolean): string {
-    let mayHold = text.includes(OPENING);
-    for (const spelled of this.#placeholders.keys()) mayHold ||= text.includes(spelled);
-    if (!mayHold) return text;
+    if (text.length < SHORTEST_PATH || !this.mayHide(text)) return text;
     let hidden = text.replace(this.#pattern, (found, at: number) => {
       const placeholder = this.#placeholders.get(found);
       // Here a backslash is part of a name, and `restore` would take it for a separator.

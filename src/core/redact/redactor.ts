@@ -1,5 +1,6 @@
 import { asBuffer } from "../bytes.ts";
 import { isObject } from "../json.ts";
+import { getOrInsert } from "../memo.ts";
 import { looksGenerated, looksLikeKey, looksSecret } from "./likeness.ts";
 import {
   fieldMark,
@@ -40,6 +41,8 @@ export interface SecretSources {
 
 /** The most values that are remembered in passing. Each slows all later redaction; past this they are hidden in place. */
 const MOST_REMEMBERED = 256;
+/** How many characters of texts that held no secret are remembered. */
+const MOST_CLEAN_CHARACTERS = 2_000_000;
 const DEFAULT_NAMES = namePattern([]);
 
 /**
@@ -63,6 +66,8 @@ export class Redactor {
   readonly #variables = new Map<string, string>();
   #restore: ((stored: string) => string) | undefined;
   readonly #names: RegExp;
+  /** By key, the texts that hold nothing to hide at this `version`. Streams repeat their fields, and conversations their turns. */
+  #clean: { version: number; characters: number; texts: Map<string | undefined, Set<string>> } | undefined;
 
   constructor(rules: readonly RedactRule[] = [], env: NodeJS.ProcessEnv = process.env) {
     const { literals, patterns, namedVariables } = this.sources;
@@ -77,6 +82,12 @@ export class Redactor {
     this.#names = this.#fields.size > 0 ? namePattern(this.#fields) : DEFAULT_NAMES;
     for (const literal of literals) this.#know(literal, knownMark("rule"));
     this.learn(env);
+  }
+
+  /** Changes whenever something is learnt that may change what is hidden. */
+  get version(): number {
+    const learnt = this.#known.size + this.#guessed.size + this.#harmless.size + this.#plainPasswords.size;
+    return 2 * learnt + Number(this.guessesAmbiguous);
   }
 
   /** Adds the secrets in `env`. Call it again to pick up variables that a flow loaded after the run began. */
@@ -227,6 +238,20 @@ export class Redactor {
 
   /** Redacts like `text`. `key` is the name that the text is kept under, which may make all of it a secret. */
   field(text: string, key?: string): string {
+    const { version } = this;
+    if (this.#clean?.version !== version || this.#clean.characters > MOST_CLEAN_CHARACTERS)
+      this.#clean = { version, characters: 0, texts: new Map() };
+    const remembered = this.#clean;
+    if (remembered.texts.get(key)?.has(text)) return text;
+    const clean = this.#hideField(text, key);
+    if (clean !== text || text.length > MOST_CLEAN_CHARACTERS) return clean;
+    getOrInsert(remembered.texts, key, () => new Set()).add(text);
+    // An entry takes room of its own.
+    remembered.characters += text.length + 32;
+    return text;
+  }
+
+  #hideField(text: string, key: string | undefined): string {
     if (isSignedValue(key, text) && !this.#isSignedSecret(text, key as string)) return text;
     let clean = this.#guessed.hide(this.known(text));
     if (key !== undefined && (hintOf(key) || this.#fields.size > 0))

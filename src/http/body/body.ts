@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { asBuffer } from "../../core/bytes.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { type Json, MAX_DEPTH, nestsTooDeep, splitAtStrings } from "../../core/json.ts";
+import { memoizedOnce } from "../../core/memo.ts";
 
 export const MAX_BODY_BYTES = 256 * 1024 * 1024;
 
@@ -55,17 +56,29 @@ export function jsonOf(text: string): Json | undefined {
 /** As `jsonOf`, but undefined when a number would lose digits: two 64-bit ids must not come out equal. */
 export function parseExactJson(text: string): Json | undefined {
   const value = jsonOf(text);
-  if (value === undefined || !holdsHugeNumber(value)) return value;
-  const outsideStrings = splitAtStrings(text)
+  return value !== undefined && isExact(value, text) ? value : undefined;
+}
+
+/** Whether `value`, which was parsed from `source`, has every number as it was written. */
+export function isExact(value: Json, source: string | Uint8Array): boolean {
+  if (!holdsHugeNumber(value)) return true;
+  const outsideStrings = splitAtStrings(textOf(source) ?? "")
     .filter((_, at) => at % 2 === 0)
     .join(" ");
   const numbers = outsideStrings.match(/[\d.eE+-]{5}[\d.eE+-]*/g) ?? [];
   const loses = (written: string) =>
     Math.abs(Number(written)) === Infinity || (/^-?\d+$/.test(written) && String(Number(written)) !== written);
-  return numbers.some(loses) ? undefined : value;
+  return !numbers.some(loses);
 }
 
 function holdsHugeNumber(value: Json): boolean {
   if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER;
   return typeof value === "object" && value !== null && Object.values(value).some(holdsHugeNumber);
+}
+
+const jsonOfBytes = memoizedOnce((bytes: Uint8Array) => jsonOf(textOf(bytes) ?? ""));
+
+/** Several steps of a recording read one body in turn. They share the result, so it must not be changed. */
+export function jsonOfBody(body: string | Uint8Array): Json | undefined {
+  return typeof body === "string" ? jsonOf(body) : jsonOfBytes(body);
 }

@@ -1,7 +1,8 @@
 /** Takes secrets and this machine's directories out of a response's body, and puts the directories back. */
 
 import { asBuffer } from "../../core/bytes.ts";
-import { isObject, type Json, mapStrings, splitAtStrings } from "../../core/json.ts";
+import { changesAny, isObject, type Json, mapStrings, splitAtStrings } from "../../core/json.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import { isSignedName } from "../../core/redact/opaque.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
@@ -15,7 +16,7 @@ export interface Cleaner {
   hide: (text: string, key?: string) => string;
 }
 
-type TextCleaner = Pick<Cleaner, "hide"> & { redactor: Pick<Redactor, "text" | "json"> };
+type TextCleaner = Pick<Cleaner, "hide"> & { redactor: Pick<Redactor, "text" | "field" | "json"> };
 
 interface ChunkedBody {
   body: Uint8Array;
@@ -45,7 +46,7 @@ export function cleanBody({ body, chunks }: ChunkedBody, cleaner: TextCleaner): 
   };
 }
 
-const NO_REDACTION: TextCleaner["redactor"] = { text: (text) => text, json: (value) => value };
+const NO_REDACTION: TextCleaner["redactor"] = { text: (text) => text, field: (text) => text, json: (value) => value };
 
 /** Changes each text of a body, also one that a stream sends in pieces. Other binary content than events is left alone. */
 export function changeBody(given: ChunkedBody, change: (text: string) => string): ChunkedBody {
@@ -99,7 +100,8 @@ function cleanPlain(text: string, { redactor, hide }: TextCleaner): string {
  * numbers stay as written.
  */
 function reprint(source: string, value: Json, clean: Json, { redactor }: TextCleaner): string {
-  const [before, after] = [JSON.stringify(value), JSON.stringify(clean)];
+  const before = JSON.stringify(value);
+  const after = clean === value ? before : JSON.stringify(clean);
   if (before === source) return after;
   if (before === after && redactor.text(source) === source) return source;
   const [written, parsed, changed] = [splitAtStrings(source), splitAtStrings(before), splitAtStrings(after)];
@@ -143,35 +145,73 @@ interface Slot {
  * Cleans a stream's events. The pieces of each text are joined first, so that a secret split across events is still
  * found.
  */
-function cleanDeltas(events: Json[], { redactor, hide }: TextCleaner): Json[] {
-  const copies = mapStrings(events, (text) => text);
-  const channels = new Map<string, Slot[]>();
-  for (const event of copies) findSlots(event, "", channels);
-  for (const slots of channels.values()) {
-    // Each signature is a value of its own. Joined, the end of one and the start of the next could look like a secret.
-    if (isSignedName(slots[0]?.key)) continue;
-    const pieces = slots.map(({ holder, key }) => holder[key] as string);
-    const clean = DELTA_FIELD.test(slots[0]?.key ?? "")
-      ? changeJoined(pieces, (text) => redactor.text(hide(text)))
-      : changeJoined(
-          pieces.map((piece) => hide(piece, slots[0]?.key)),
-          (text) => (new Set(pieces).size > 1 ? redactor.text(text) : text),
-        );
-    for (const [index, { holder, key }] of slots.entries()) holder[key] = clean[index] as string;
-  }
-  return redactor.json(copies);
+function cleanDeltas(events: Json[], cleaner: TextCleaner): Json[] {
+  const { redactor } = cleaner;
+  const joined = changedPieces(events, cleaner).length > 0 ? mapStrings(events, (text) => text) : events;
+  if (joined !== events) for (const [{ holder, key }, piece] of changedPieces(joined, cleaner)) holder[key] = piece;
+  const hide = (text: string, key?: string) => redactor.field(text, key);
+  return joined.map((event) => (changesAny(event, hide) ? redactor.json(event) : event));
 }
 
-function findSlots(value: Json, path: string, channels: Map<string, Slot[]>): void {
-  if (typeof value !== "object" || value === null) return;
-  const holder = value as Record<string, Json>;
-  const positions = POSITION_FIELDS.map((field) => (typeof holder[field] === "number" ? holder[field] : ""));
-  const base = `${path}#${positions.join("#")}`;
-  for (const [key, item] of Object.entries(holder)) {
-    const channel = Array.isArray(value) ? path : `${base}.${key}`;
-    if (typeof item !== "string") findSlots(item, channel, channels);
-    else if (channels.has(channel)) channels.get(channel)?.push({ holder, key });
-    else channels.set(channel, [{ holder, key }]);
+/** The slots whose pieces change, with their new texts. */
+function changedPieces(events: Json[], { redactor, hide }: TextCleaner): [Slot, string][] {
+  const channels = new Channels();
+  for (const event of events) channels.add(event);
+  return channels.all.flatMap((slots) => {
+    const key = slots[0]?.key ?? "";
+    // Each signature is a value of its own. Joined, the end of one and the start of the next could look like a secret.
+    if (isSignedName(key)) return [];
+    const pieces = slots.map(({ holder, key }) => holder[key] as string);
+    const isRepeated = pieces.every((piece) => piece === pieces[0]);
+    if (isRepeated && !DELTA_FIELD.test(key) && hide(pieces[0] as string, key) === pieces[0]) return [];
+    const clean = DELTA_FIELD.test(key)
+      ? changeJoined(pieces, (text) => redactor.text(hide(text)))
+      : changeJoined(
+          pieces.map((piece) => hide(piece, key)),
+          (text) => (isRepeated ? text : redactor.text(text)),
+        );
+    return slots.flatMap((slot, at): [Slot, string][] =>
+      clean[at] === pieces[at] ? [] : [[slot, clean[at] as string]],
+    );
+  });
+}
+
+/** Sorts the strings of a stream's events by where they stand. Those in one place are the pieces of one text. */
+class Channels {
+  /** The slots of every place in this stream. */
+  readonly all: Slot[][];
+  readonly #inner = new Map<string, Channels>();
+  #slots: Slot[] | undefined;
+
+  constructor(all: Slot[][] = []) {
+    this.all = all;
+  }
+
+  add(value: Json): void {
+    if (typeof value !== "object" || value === null) return;
+    const holder = value as Record<string, Json>;
+    let base: Channels = this;
+    for (const field of POSITION_FIELDS)
+      if (typeof holder[field] === "number") base = base.#at(`#${field}${holder[field]}`);
+    for (const key of Object.keys(holder)) {
+      const item = holder[key] as Json;
+      if (typeof item !== "string" && typeof item !== "object") continue;
+      const place = Array.isArray(value) ? this : base.#at(key);
+      if (typeof item === "string") place.#addSlot({ holder, key });
+      else place.add(item);
+    }
+  }
+
+  #at(step: string): Channels {
+    return getOrInsert(this.#inner, step, () => new Channels(this.all));
+  }
+
+  #addSlot(slot: Slot): void {
+    if (this.#slots) this.#slots.push(slot);
+    else {
+      this.#slots = [slot];
+      this.all.push(this.#slots);
+    }
   }
 }
 

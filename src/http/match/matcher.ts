@@ -41,6 +41,8 @@ export class Matcher {
   readonly #oldMarks = new Map<number, RequestView>();
   #indexed = false;
   #firstUnused = 0;
+  /** What `nextIfSent` gave last, and from where. */
+  #verbatim: { view: RequestView; position: number } | undefined;
 
   /** `used` holds the positions that have been played. All matchers of one tape share it. `listed` is `http.headers`. */
   constructor(reader: ExchangeReader, normalize: Normalize, used: Set<number>, listed?: readonly string[]) {
@@ -51,18 +53,40 @@ export class Matcher {
   }
 
   /**
+   * The next recorded request, if a request with this `head` and JSON `body` is that one byte for byte. Then it need not
+   * be parsed, and `take` need not compare it.
+   */
+  nextIfSent(head: RequestView, body: string): RequestView | undefined {
+    const position = this.#nextPosition();
+    if (position === undefined) return undefined;
+    const view = this.#reader.request(position);
+    const { json, ...storedHead } = view;
+    if (typeof json !== "object" || json === null || !agree(storedHead, head) || JSON.stringify(json) !== body)
+      return undefined;
+    this.#verbatim = { view, position };
+    return view;
+  }
+
+  #nextPosition(): number | undefined {
+    while (this.#used.has(this.#firstUnused)) this.#firstUnused++;
+    return this.#firstUnused < this.#reader.length ? this.#firstUnused : undefined;
+  }
+
+  /**
    * Finds the answer to a request and marks it as played. `redact` gives the request as it would be stored today.
    * A recorded request must also pass one of `tests`, of which an earlier one is preferred.
    */
   take(view: RequestView, redact: (view: RequestView) => RequestView, tests = NO_TESTS): Match | undefined {
+    const position = this.#nextPosition();
+    const verbatim = this.#verbatim;
+    if (view === verbatim?.view && position === verbatim.position && tests[0]?.(position)) return this.#play(position);
     const normal = this.#normalize(view);
     const variant = variantOf(normal);
     // Most replays ask in the recorded order, and then nothing needs hashing.
-    while (this.#used.has(this.#firstUnused)) this.#firstUnused++;
-    const next = this.#firstUnused < this.#reader.length ? this.#normal(this.#firstUnused) : undefined;
-    if (next && agree(next, normal) && agree(variantOf(next), variant) && tests[0]?.(this.#firstUnused))
-      return this.#play(this.#firstUnused);
-
+    if (position !== undefined) {
+      const next = this.#normal(position);
+      if (agree(next, normal) && agree(variantOf(next), variant) && tests[0]?.(position)) return this.#play(position);
+    }
     this.#index();
     let clean: RequestView | undefined;
     const redacted = () => {
@@ -88,6 +112,10 @@ export class Matcher {
       for (const fit of fits) exhausted ??= group.positions.findLast(fit);
     }
     return exhausted === undefined ? undefined : this.#play(exhausted);
+  }
+
+  get length(): number {
+    return this.#reader.length;
   }
 
   /** A recorded request, to show beside `sent`. Where one of its headers fits that of `sent`, it has that value. */

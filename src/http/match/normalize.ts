@@ -1,13 +1,13 @@
 import stableStringify from "fast-json-stable-stringify";
 import { byCodeUnit } from "../../core/fs/paths.ts";
-import { isObject, type Json, mapStrings } from "../../core/json.ts";
+import { changesAny, isObject, type Json, mapStrings } from "../../core/json.ts";
 import type { Normalizers } from "../../core/types/relay.ts";
 import { comparedRpc } from "../mcp/json-rpc.ts";
 import { apiPath, providerUrl } from "../models/providers.ts";
 import { asksModel } from "../record/failure.ts";
 import { withResultsByMeaning } from "../tool-results/by-meaning.ts";
 import { withQueryByValue } from "./query.ts";
-import { changesAny, type RequestView } from "./request-view.ts";
+import type { RequestView } from "./request-view.ts";
 
 export type Normalize = (view: RequestView) => RequestView;
 

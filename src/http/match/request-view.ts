@@ -1,11 +1,11 @@
 import { sha256 } from "../../core/hash.ts";
-import { isObject, type Json, mapStrings, nestsTooDeep } from "../../core/json.ts";
+import { changesAny, isObject, type Json, mapStrings, nestsTooDeep } from "../../core/json.ts";
 import { withoutClaims } from "../../core/redact/marks.ts";
 import { hintOf } from "../../core/redact/names.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import type { BlobSink, BlobSource } from "../../tape/blobs.ts";
-import { bodyTooDeep, bodyTooLarge, looksLikeJson, MAX_BODY_BYTES, parseExactJson, textOf } from "../body/body.ts";
+import { bodyTooDeep, bodyTooLarge, isExact, jsonOfBody, looksLikeJson, MAX_BODY_BYTES, textOf } from "../body/body.ts";
 import { parseMultipart, printMultipart, withFixedBoundaries } from "../body/multipart.ts";
 import { type Exchange, headerValue, NO_BYTES } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
@@ -30,7 +30,7 @@ export type RequestView = {
   blob?: string;
 };
 
-interface RawRequest {
+export interface RawRequest {
   method: string;
   url: string;
   selecting?: SelectingHeaders;
@@ -45,18 +45,21 @@ export function rawRequest({ request }: Exchange): RawRequest {
 
 const HASH_ONLY: BlobSink = { put: sha256 };
 
+/** A request's view without its body. */
+export function headOf({ method, url, selecting: headers }: RawRequest): RequestView {
+  return { method: method.toUpperCase(), url: tapedUrl(url), ...(headers && { headers }) };
+}
+
 /** Throws a `FlowtapeError` for a body past the limits. Binary content goes to `blobs`. */
 export function viewRequest(request: RawRequest, blobs = HASH_ONLY): RequestView {
-  const { body, selecting: headers } = request;
-  const head = { method: request.method.toUpperCase(), url: tapedUrl(request.url), ...(headers && { headers }) };
+  const { body } = request;
+  const head = headOf(request);
   if (body.length === 0) return head;
   checkSize(body);
+  const json = jsonOfBody(body);
+  if (json !== undefined && isExact(json, body)) return { ...head, json };
   const text = textOf(body);
-  if (text !== undefined && looksLikeJson(text)) {
-    const json = parseExactJson(text);
-    if (json !== undefined) return { ...head, json };
-    if (nestsTooDeep(text)) throw bodyTooDeep();
-  }
+  if (text !== undefined && looksLikeJson(text) && nestsTooDeep(text)) throw bodyTooDeep();
   const type = request.contentType() ?? "";
   const form = text !== undefined && /^application\/x-www-form-urlencoded/i.test(type) ? parseForm(text) : undefined;
   if (form) return { ...head, form };
@@ -104,15 +107,6 @@ function parseForm(text: string): [string, string][] | undefined {
 
 export function hidePaths(view: RequestView, places: PathPlaceholders): RequestView {
   return changesAny(view, places.hide) ? mapStrings(view, places.hide) : view;
-}
-
-export function changesAny(value: unknown, change: (text: string, key?: string) => string, key?: string): boolean {
-  if (typeof value === "string") return change(value, key) !== value;
-  if (typeof value !== "object" || value === null) return false;
-  if (Array.isArray(value)) return value.some((item) => changesAny(item, change, key));
-  return Object.keys(value).some(
-    (name) => change(name) !== name || changesAny(value[name as keyof object], change, name),
-  );
 }
 
 export function redactRequest(view: RequestView, redactor: Redactor): RequestView {

@@ -1,9 +1,10 @@
 import { asBuffer } from "../../core/bytes.ts";
 import { isObject, type Json, type JsonObject } from "../../core/json.ts";
+import { memoized, memoizedOnce } from "../../core/memo.ts";
 import { clip, formatBytes, plural } from "../../core/text.ts";
 import type { Ending } from "../../tape/exchanges/format.ts";
 import { awsEventLines, awsEventsOf } from "../body/aws-events.ts";
-import { jsonOf, textOf } from "../body/body.ts";
+import { jsonOfBody } from "../body/body.ts";
 import { documentsOf } from "../body/events.ts";
 import { type Exchange, type Header, headerValue, NO_BYTES } from "../exchange.ts";
 import { assembleReply, type ModelReply } from "./model-reply.ts";
@@ -31,9 +32,8 @@ export interface ExchangeDescription extends ModelReply {
 }
 
 export function describeExchange({ request, response, ended, error }: Exchange): ExchangeDescription {
-  const { documents, streamed } = replyDocuments(response?.body);
-  const { choices: _, ...reply } = assembleReply(documents);
-  const parsed = jsonOf(textOf(request.body) ?? "");
+  const { streamed, ...reply } = replyIn(response?.body ?? NO_BYTES);
+  const parsed = jsonOfBody(request.body);
   const body = isObject(parsed) ? parsed : {};
   const asked = askedModel(body, request.url, request.headers);
   const given = body.messages ?? body.input ?? body.contents ?? body.prompt;
@@ -62,11 +62,22 @@ export function describeExchange({ request, response, ended, error }: Exchange):
   };
 }
 
-/** The JSON documents of a reply, also where they come in AWS's binary frames. */
-export function replyDocuments(body: Uint8Array = NO_BYTES): ReturnType<typeof documentsOf> {
+const documentsIn = memoizedOnce((body: Uint8Array) => {
   const aws = awsEventsOf(body);
   return documentsOf(aws ? awsEventLines(aws.events) : asBuffer(body).toString());
+});
+
+/** The JSON documents of a reply, also where they come in AWS's binary frames. They must not be changed. */
+export function replyDocuments(body: Uint8Array = NO_BYTES): ReturnType<typeof documentsOf> {
+  return documentsIn(body);
 }
+
+/** What a model answered. A recording asks this of each reply several times: for its cost, its ending and its tape. */
+export const replyIn = memoized((body: Uint8Array): ModelReply & { streamed: boolean } => {
+  const { documents, streamed } = documentsIn(body);
+  const { choices: _, ...reply } = assembleReply(documents);
+  return { ...reply, streamed };
+});
 
 /** Most APIs name the model in the body. Gemini and Bedrock name it in the path, and Vercel's AI Gateway in a header. */
 export function askedModel(body: JsonObject, url: string, headers: readonly Header[]): string | undefined {

@@ -142,7 +142,7 @@ function readChat(event: JsonObject, reply: Assembly): void {
     const draft = reply.draft(choice.index);
     const { tool_calls, function_call, ...message } = fieldsOf(choice.delta ?? choice.message);
     draft.extend("message", { ...message, role: "assistant" });
-    draft.extend("message", { content: choice.text });
+    if (choice.text !== undefined) draft.extend("message", { content: choice.text });
     draft.stop = stringOf(choice.finish_reason) || draft.stop;
     const legacy: JsonObject[] = isObject(function_call) ? [{ function: function_call }] : [];
     for (const [position, piece] of [...itemsOf(tool_calls), ...legacy].entries()) {
@@ -150,6 +150,7 @@ function readChat(event: JsonObject, reply: Assembly): void {
       draft.extend(piece.index ?? position, { type: "tool_use", id: piece.id, name, input: written ?? input });
     }
   }
+  if (!event.usage) return;
   const usage = fieldsOf(event.usage);
   const cache = fieldsOf(usage.prompt_tokens_details);
   // xAI and Gemini's compatible API leave thinking out of `completion_tokens`, but not out of the total.

@@ -1,7 +1,7 @@
 import type { Prices } from "../../core/config/http-config.ts";
 import { isObject, type JsonObject } from "../../core/json.ts";
 import { sumUsage, type Usage } from "../../core/types/task-result.ts";
-import { jsonOf, textOf } from "../body/body.ts";
+import { jsonOfBody } from "../body/body.ts";
 import type { Exchange, Header } from "../exchange.ts";
 import { askedModel, describeExchange, replyDocuments } from "./describe.ts";
 import { priced, priceName, toolFee } from "./prices.ts";
@@ -27,7 +27,7 @@ export type PaidRequest = { type: "call"; model: string | undefined } | { type: 
 export function paidRequest({ method, url, headers, body }: Request): PaidRequest | undefined {
   const path = providerUrl(url).replace(/[?#].*/s, "");
   if (method.toUpperCase() !== "POST" || FREE_PATH.test(path)) return undefined;
-  const parsed = jsonOf(textOf(body) ?? "");
+  const parsed = jsonOfBody(body);
   const fields: JsonObject = isObject(parsed) ? parsed : {};
   if (JOB_PATH.test(path) && JOB_FIELDS.some((name) => name in fields)) return { type: "job" };
   const hasPrompt = typeof fields.model === "string" && PROMPT_FIELDS.some((name) => name in fields);
@@ -54,11 +54,7 @@ export function spendingOf(exchange: Exchange, prices: Prices | undefined): Spen
     return { uncounted: `a reply of ${model ?? "a model"} has no usage that flowtape can read\n  ${remedy}`, stored };
   }
   const { documents } = replyDocuments(exchange.response?.body);
-  const { tier, toolUses, hourCacheTokens } = surchargesOf(
-    documents,
-    jsonOf(textOf(exchange.request.body) ?? ""),
-    model,
-  );
+  const { tier, toolUses, hourCacheTokens } = surchargesOf(documents, jsonOfBody(exchange.request.body), model);
   const asked = { model: request.model, url: providerUrl(url), tier, hourCacheTokens };
   const parts = (iterations ?? [{ usage, model }]).map((part) => {
     const name = part.model ?? model;

@@ -51,6 +51,7 @@ export class ExchangeReader {
    */
   readonly #linked = new Map<number, RequestView>();
   #unpacked = 0;
+  #latest: { position: number; view: RequestView } | undefined;
 
   constructor({ calls, sidecars }: StoredExchanges, blobs: BlobSource) {
     this.#calls = calls;
@@ -92,8 +93,10 @@ export class ExchangeReader {
   #storedRequest(position: number): RequestView {
     // Earlier requests are unpacked first, so that a long chain of `@same` references needs no deep recursion.
     for (; this.#unpacked < position; this.#unpacked++) this.#unpackRequest(this.#unpacked);
-    const view = this.#linked.get(position) ?? this.#unpackRequest(position);
+    const known = this.#latest?.position === position ? this.#latest.view : this.#linked.get(position);
+    const view = known ?? this.#unpackRequest(position);
     if (this.#unpacked === position) this.#unpacked++;
+    this.#latest = { position, view };
     return view;
   }
 

@@ -2,11 +2,11 @@
 
 import { asBuffer } from "../../core/bytes.ts";
 import { isObject, type Json } from "../../core/json.ts";
+import { memoized } from "../../core/memo.ts";
 import { isOutageStatus } from "../../tape/exchanges/format.ts";
 import { hasAwsException } from "../body/aws-events.ts";
-import { documentsOf } from "../body/events.ts";
 import { type Exchange, type ExchangeResponse, headerValue, type Outcome } from "../exchange.ts";
-import { assembleReply } from "../models/model-reply.ts";
+import { replyDocuments, replyIn } from "../models/describe.ts";
 import { isModelPath, OPTIONAL_KEYS, providerUrl, REQUIRED_KEYS } from "../models/providers.ts";
 
 /** The `error` of an exchange that its client ended because the rest of the reply did not come in time. */
@@ -34,18 +34,26 @@ export function outageOf(url: string, { ended, response, error }: Outcome): stri
   return undefined;
 }
 
-function modelOutage(response: ExchangeResponse, { hasTimedOut = false, isWhole = false }): string | undefined {
-  const text = asBuffer(response.body).toString();
-  const { documents, streamed } = documentsOf(text);
-  if (hasAwsException(response.body)) return "an error in a streamed reply";
-  if (documents.some(isError) || FAILED_STOP.test(text) || /^event: ?error\r?$/m.test(text))
-    return streamed ? "an error in a streamed reply" : "an error in place of a reply";
-  if (/^data: ?\[DONE\]|"message_stop"/m.test(text)) return undefined;
-  if (assembleReply(documents).messages.some(({ stop }) => stop && stop !== "queued")) return undefined;
+function modelOutage({ body }: ExchangeResponse, { hasTimedOut = false, isWhole = false }): string | undefined {
+  const ending = endingOf(body);
+  if (ending === "error") return "an error in place of a reply";
+  if (ending === "streamed error") return "an error in a streamed reply";
+  if (ending === "finished") return undefined;
   if (hasTimedOut) return "a reply that it gave up waiting for";
   // The SDKs give the text so far, and no error, when a stream closes before its last event.
-  return isWhole && streamed && documents.some(promisesMore) ? "a stream that ended early" : undefined;
+  return isWhole && ending === "unfinished" ? "a stream that ended early" : undefined;
 }
+
+const endingOf = memoized((body: Uint8Array) => {
+  if (hasAwsException(body)) return "streamed error";
+  const text = asBuffer(body).toString();
+  const { documents, streamed } = replyDocuments(body);
+  if (documents.some(isError) || FAILED_STOP.test(text) || /^event: ?error\r?$/m.test(text))
+    return streamed ? "streamed error" : "error";
+  if (/^data: ?\[DONE\]|"message_stop"/m.test(text)) return "finished";
+  if (replyIn(body).messages.some(({ stop }) => stop && stop !== "queued")) return "finished";
+  return streamed && documents.some(promisesMore) ? "unfinished" : "unknown";
+});
 
 function isError(document: Json): boolean {
   if (!isObject(document)) return false;

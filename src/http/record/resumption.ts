@@ -64,7 +64,8 @@ export class Resumption {
         storeExchanges([exchange], { blobs: paidAnswers, redactor, places, after, earlier: this.#earlier }),
       ),
     );
-    this.#earlier.push(exchange);
+    // Its request stays out, since that of a conversation holds the whole history.
+    this.#earlier.push({ ended: exchange.ended, response: exchange.response });
     if (!stored) return;
     paidAnswers.add(stored);
     after.count++;

@@ -64,6 +64,7 @@ function sharedEnds(a: Buffer, b: Buffer): { head: number; tail: number } {
 }
 
 function unpacked(whole: Delta): Buffer {
+  if (!whole.base) return whole.middle;
   const body = Buffer.allocUnsafe(whole.length);
   const pending = [{ delta: whole, from: 0, to: whole.length, at: 0 }];
   for (let next = pending.pop(); next; next = pending.pop()) {

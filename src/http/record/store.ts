@@ -12,7 +12,6 @@ import { type CallDetail, hashOfReply, writeSidecars } from "../../tape/exchange
 import { packValue } from "../../tape/exchanges/values.ts";
 import { bodyTooLarge, looksLikeJson, MAX_BODY_BYTES, parseExactJson, textOf } from "../body/body.ts";
 import { type Cleaner, cleanBody } from "../body/clean-body.ts";
-import { documentsOf } from "../body/events.ts";
 import {
   type Exchange,
   type ExchangeResponse,
@@ -28,7 +27,7 @@ import { tapedUrl } from "../hosts.ts";
 import type { RequestView } from "../match/request-view.ts";
 import { hidePaths, rawRequest, redacting, redactRequest, viewRequest } from "../match/request-view.ts";
 import { knownHeaders } from "../match/selecting-headers.ts";
-import { assembleReply } from "../models/model-reply.ts";
+import { replyIn } from "../models/describe.ts";
 import { ExchangeReader } from "../play/exchange-reader.ts";
 import { isBotCookie, learnFromExchanges, redactHeader, redactUrl, type Sent } from "./credentials.ts";
 
@@ -65,7 +64,11 @@ export function storeExchanges(
   const calls = exchanges.map((exchange, position): StoredCall => {
     const { request, response, ended, error, placesHidden, matchesHeaders, hasAllHeaders, isAgents } = exchange;
     const own = typeof places === "function" ? places(exchange) : places;
-    const cleaner = { redactor, hide: placesHidden ? (text: string) => text : own.hide };
+    const cleaner = {
+      redactor,
+      hide: placesHidden ? (text: string) => text : own.hide,
+      places: placesHidden ? undefined : own,
+    };
     const selecting = request.selecting ?? (matchesHeaders ? undefined : knownHeaders(request.headers));
     const view = viewRequest({ ...rawRequest(exchange), selecting }, redacting(redactor, blobs));
     const redacted = redactRequest(placesHidden ? view : hidePaths(view, own), redactor);
@@ -137,15 +140,32 @@ function cleanHeaders(headers: Header[], { redactor, hide }: Cleaner): Header[] 
   return headers.map(([name, value]) => redactHeader([name.toLowerCase(), hide(value, name)], redactor));
 }
 
+/** `places` are those that `hide` hides. */
+type KnownCleaner = Cleaner & { places: PathPlaceholders | undefined };
+
+/** By response, its clean body and the knowledge with which that was made. */
+const cleanBodies = new WeakMap<ExchangeResponse, { knowledge: unknown[]; clean: ReturnType<typeof cleanBody> }>();
+
+/** An answer is stored twice, in the log and on its tape. It is cleaned again only if a secret or a directory is new since. */
+function cleanResponseBody(response: ExchangeResponse, cleaner: KnownCleaner): ReturnType<typeof cleanBody> {
+  const { redactor, places } = cleaner;
+  const knowledge = [response.body, redactor, redactor.version, places, places?.version];
+  const earlier = places?.hasCommonPath ? undefined : cleanBodies.get(response);
+  if (earlier?.knowledge.every((part, at) => part === knowledge[at])) return earlier.clean;
+  const clean = cleanBody({ body: response.body, chunks: response.chunks ?? [] }, cleaner);
+  cleanBodies.set(response, { knowledge, clean });
+  return clean;
+}
+
 function storeResponse(
   method: string,
   response: ExchangeResponse,
   detail: CallDetail,
-  cleaner: Cleaner & { noteRedacted: () => void },
+  cleaner: KnownCleaner & { noteRedacted: () => void },
   blobs: BlobSink,
 ): StoredCall["response"] {
   const { status, url } = response;
-  const { body, chunks } = cleanBody({ body: response.body, chunks: response.chunks ?? [] }, cleaner);
+  const { body, chunks } = cleanResponseBody(response, cleaner);
   let headers = cleanHeaders(withoutHeaders(response.headers, HOP_HEADER), cleaner);
   if (mayHaveBody(method, status)) headers = withLength(withoutHeaders(headers, /^content-encoding$/), body.length);
   const reviewed = headers.filter(([name]) => REVIEWED_HEADER.test(name)).sort(([a], [b]) => byCodeUnit(a, b));
@@ -167,7 +187,7 @@ function storeResponse(
 function storeBody(body: Uint8Array, detail: CallDetail, redactor: Redactor, blobs: BlobSink) {
   if (body.length === 0) return {};
   const text = textOf(body);
-  const reply = redactor.json(streamedReply(text ?? ""));
+  const reply = text === undefined ? undefined : redactor.json(streamedReply(body));
   if (reply !== undefined) {
     Object.assign(detail, { body, replyHash: hashOfReply(reply) });
     return { reply: packValue(reply, blobs) };
@@ -187,10 +207,9 @@ function storeBody(body: Uint8Array, detail: CallDetail, redactor: Redactor, blo
  * The readable form of a streamed model reply. Ids and the boundaries between tokens are left out, since they differ
  * each time.
  */
-function streamedReply(text: string): Json | undefined {
-  const { documents, streamed } = documentsOf(text);
-  const { api, model, messages, error } = assembleReply(streamed ? documents : []);
-  if (!api) return undefined;
+function streamedReply(body: Uint8Array): Json | undefined {
+  const { api, model, messages, error, streamed } = replyIn(body);
+  if (!api || !streamed) return undefined;
   const choices = messages.map(({ reasoning, text, toolCalls, stop }) => ({
     reasoning,
     text: text || undefined,

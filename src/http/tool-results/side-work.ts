@@ -1,8 +1,8 @@
-import { isObject, type Json } from "../../core/json.ts";
+import { changesAny, isObject, type Json } from "../../core/json.ts";
 import type { SideWorkSigns } from "../../core/types/relay.ts";
 import type { Outcome } from "../exchange.ts";
 import type { Normalize } from "../match/normalize.ts";
-import { changesAny, type RequestView } from "../match/request-view.ts";
+import type { RequestView } from "../match/request-view.ts";
 import type { ExchangeReader } from "../play/exchange-reader.ts";
 import { GeneratedIds } from "./generated-ids.ts";
 

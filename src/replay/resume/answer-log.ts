@@ -7,6 +7,7 @@ import { appendFileSync, chmodSync, mkdirSync, readdirSync, readFileSync, rename
 import { dirname, join, relative } from "node:path";
 import { z } from "zod";
 import type { RunContext } from "../../context/run-context.ts";
+import { asBuffer } from "../../core/bytes.ts";
 import { now, timestamp } from "../../core/clock.ts";
 import { writeFailure } from "../../core/errors.ts";
 import { orError, orNothing } from "../../core/fallible.ts";
@@ -26,6 +27,9 @@ const lineSchema = z.union([
   z.object({ task: z.string(), at: z.string(), exchange: exchangesSchema }),
 ]);
 type Line = z.infer<typeof lineSchema>;
+
+/** A multiple of 3, so that the base64 of the pieces adds up to that of the whole. */
+const PIECE_BYTES = 3 * 2 ** 16;
 
 /** Answers that were paid for and not stored. */
 export interface LoggedAnswers {
@@ -101,6 +105,7 @@ export class AnswerLog {
   readonly #blobs = new Set<string>();
   #earlier: string[];
   #read: ReturnType<typeof readLog>[] | undefined;
+  #unwritten = "";
   #status: "new" | "written" | "broken" = "new";
 
   constructor(run: RunContext, { earlier, own, reuses }: { earlier: string[]; own: string; reuses: boolean }) {
@@ -120,15 +125,31 @@ export class AnswerLog {
     return {
       put: (content) => {
         const hash = sha256(content);
-        if (!this.#blobs.has(hash)) this.#append({ blob: Buffer.from(content).toString("base64") });
+        if (!this.#blobs.has(hash))
+          this.#addBlob(typeof content === "string" ? Buffer.from(content) : asBuffer(content));
         this.#blobs.add(hash);
         return hash;
       },
-      add: (exchange) => this.#append({ task, at: timestamp(), exchange }),
+      add: (exchange) => {
+        this.#unwritten += `${JSON.stringify({ task, at: timestamp(), exchange } satisfies Line)}\n`;
+        this.#flush();
+      },
     };
   }
 
-  #append(line: Line): void {
+  /** A blob's line waits for that of its answer, so that both take one write. A large one is written in pieces. */
+  #addBlob(bytes: Buffer): void {
+    this.#unwritten += '{"blob":"';
+    for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
+      if (at > 0) this.#flush();
+      this.#unwritten += bytes.toString("base64", at, at + PIECE_BYTES);
+    }
+    this.#unwritten += '"}\n';
+  }
+
+  #flush(): void {
+    const text = this.#unwritten;
+    this.#unwritten = "";
     if (this.#status === "broken") return;
     try {
       if (this.#status === "new") {
@@ -136,7 +157,7 @@ export class AnswerLog {
         mkdirSync(dirname(this.#own), { recursive: true });
       }
       this.#status = "written";
-      appendFileSync(this.#own, `${JSON.stringify(line)}\n`, { mode: 0o600 });
+      appendFileSync(this.#own, text, { mode: 0o600 });
     } catch (error) {
       this.#status = "broken";
       const cause = writeFailure(shownPath(dirname(this.#own)), error).message;
@@ -149,6 +170,7 @@ export class AnswerLog {
       orNothing(() => rmSync(path));
     this.#earlier = [];
     this.#blobs.clear();
+    this.#unwritten = "";
     this.#status = "new";
     this.wasPlayed = false;
   }

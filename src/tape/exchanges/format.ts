@@ -20,9 +20,10 @@ const BODY_NAMES = /^(body|data|content)$/;
 function editedObject<Shape extends z.ZodRawShape>(shape: Shape) {
   return z.preprocess((given, context) => {
     for (const key of isObject(given) ? Object.keys(given) : []) {
-      const absent = () => Object.keys(shape).filter((name) => !Object.hasOwn(given as object, name));
-      const meant = Object.hasOwn(shape, key) ? undefined : BODY_NAMES.test(key) ? "json" : nearest(key, absent());
-      if (meant && absent().includes(meant)) context.addIssue(`unknown key "${key}"; did you mean "${meant}"?`);
+      if (Object.hasOwn(shape, key)) continue;
+      const absent = Object.keys(shape).filter((name) => !Object.hasOwn(given as object, name));
+      const meant = BODY_NAMES.test(key) ? "json" : nearest(key, absent);
+      if (meant && absent.includes(meant)) context.addIssue(`unknown key "${key}"; did you mean "${meant}"?`);
     }
     return given;
   }, z.object(shape));

@@ -10,7 +10,7 @@
 
 import { sha256 } from "../../core/hash.ts";
 import type { JsonObject } from "../../core/json.ts";
-import { isObject, type Json, MAX_DEPTH, nestsTooDeep } from "../../core/json.ts";
+import { isObject, isTooDeep, type Json, MAX_DEPTH } from "../../core/json.ts";
 import type { BlobSink, BlobSource } from "../blobs.ts";
 import { packAgentsValue, packTools } from "./agent-parts.ts";
 import { corruptExchanges, isMarker, packKey, packValue, unpackItems, unpackKey, unpackValue } from "./values.ts";
@@ -48,14 +48,13 @@ export class HistoryWriter {
 
   /** Packs the JSON of the request at position `call`; positions must rise. `isAgents` says that an agent program sent it. */
   pack(body: Json, call: number, isAgents = false): Json {
-    const text = JSON.stringify(body);
     this.#isAgents = isAgents;
-    if (!nestsTooDeep(text, DEEPEST_INLINE)) {
+    if (!isTooDeep(body, DEEPEST_INLINE)) {
       const whole = this.#pack(body, "", call);
       const packed = isAgents && isObject(body) ? this.#changedFields(body, whole as JsonObject, call) : whole;
-      if (text.length <= LARGEST_INLINE || JSON.stringify(packed).length <= LARGEST_INLINE) return packed;
+      if ([packed, body].some((one) => JSON.stringify(one).length <= LARGEST_INLINE)) return packed;
     }
-    return { "@json": this.#blobs.put(text) };
+    return { "@json": this.#blobs.put(JSON.stringify(body)) };
   }
 
   /** An agent sends its settings with each request, and only its messages change. */

@@ -1,41 +1,60 @@
 import stableStringify from "fast-json-stable-stringify";
 import type { Packr } from "msgpackr";
-import { z } from "zod";
 import { sha256 } from "../../core/hash.ts";
 import type { Json } from "../../core/json.ts";
+import { isObject } from "../../core/json.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import type { BlobSink, BlobSource } from "../blobs.ts";
 import type { StoredExchanges } from "./format.ts";
 import { corruptExchanges } from "./values.ts";
 
-// These lists are checked by plain functions, because a zod schema for each item would cost as much as the rest of a
-// replay.
-const isHeader = (pair: unknown) => Array.isArray(pair) && typeof pair[0] === "string" && typeof pair[1] === "string";
-const headers = z.custom<[string, string][]>((list) => Array.isArray(list) && list.every(isHeader)).optional();
-const counts = z.custom<number[]>((list) => Array.isArray(list) && list.every((n) => Number.isInteger(n) && n >= 0));
-
 /** The details of one call that are kept out of the tape's readable JSON. A sidecar is a MessagePack array of these. */
-const detailSchema = z.object({
-  requestHeaders: headers,
+export interface CallDetail {
+  requestHeaders?: [string, string][];
   /** Whether a request with other selecting headers is another request. */
-  matchesHeaders: z.boolean().optional(),
+  matchesHeaders?: boolean;
   /** Whether the request has every header that counts. Format 2 stored only those that it knew. */
-  hasAllHeaders: z.boolean().optional(),
+  hasAllHeaders?: boolean;
   /** A known agent program sent the request. */
-  isAgents: z.boolean().optional(),
-  statusText: z.string().optional(),
-  headers,
+  isAgents?: boolean;
+  statusText?: string;
+  headers?: [string, string][];
   /** The response's bytes, where the tape's text does not give them exactly. */
-  body: z.custom<Uint8Array>((bytes) => ArrayBuffer.isView(bytes)).optional(),
+  body?: Uint8Array;
   /** How to print the tape's `json` to get the bytes: the indent, and what follows the value. */
-  layout: z.tuple([z.int().min(0).max(8), z.string()]).optional(),
+  layout?: [number, string];
   /** The SHA-256 of the tape's `reply`, by which an edit of it is noticed. */
-  replyHash: z.string().optional(),
-  chunks: counts.optional(),
-  delaysMs: counts.optional(),
-});
+  replyHash?: string;
+  chunks?: number[];
+  delaysMs?: number[];
+}
 
-export type CallDetail = z.infer<typeof detailSchema>;
+const isText = (value: unknown) => typeof value === "string";
+const isFlag = (value: unknown) => typeof value === "boolean";
+const isCount = (value: unknown) => Number.isInteger(value) && (value as number) >= 0;
+const areCounts = (list: unknown) => Array.isArray(list) && list.every(isCount);
+const isHeader = (pair: unknown) => Array.isArray(pair) && isText(pair[0]) && isText(pair[1]);
+const areHeaders = (list: unknown) => Array.isArray(list) && list.every(isHeader);
+
+/** Plain functions, since a schema would cost more than the rest of playing a call. */
+const CHECKS = Object.entries({
+  requestHeaders: areHeaders,
+  matchesHeaders: isFlag,
+  hasAllHeaders: isFlag,
+  isAgents: isFlag,
+  statusText: isText,
+  headers: areHeaders,
+  body: ArrayBuffer.isView,
+  layout: (pair) => Array.isArray(pair) && isCount(pair[0]) && pair[0] <= 8 && isText(pair[1]),
+  replyHash: isText,
+  chunks: areCounts,
+  delaysMs: areCounts,
+} satisfies Record<keyof CallDetail, (value: unknown) => boolean>);
+
+function isDetail(detail: unknown): detail is CallDetail {
+  return isObject(detail) && CHECKS.every(([name, fits]) => detail[name] === undefined || fits(detail[name]));
+}
 
 /** Sidecars are cut at about this size, so that a replay holds a few in memory however long the tape is. */
 const SIDECAR_BYTES = 256 * 1024;
@@ -66,26 +85,26 @@ export function writeSidecars(details: CallDetail[], blobs: BlobSink): StoredExc
 
 /** Gives the detail of the call at a position, reading sidecars as they are needed. */
 export function readSidecars(sidecars: StoredExchanges["sidecars"], blobs: BlobSource): (call: number) => CallDetail {
-  const held = new Map<object, unknown[]>();
-  let finished: object | undefined;
+  const held = new Map<number, unknown[]>();
+  let end = 0;
+  const ends = sidecars.map(({ calls }) => (end += calls));
+  /** The call that was asked for last. The next one is nearly always the same, or in the same sidecar. */
+  let latest: { call: number; index: number; detail: CallDetail } | undefined;
   return (call) => {
-    let offset = call;
-    for (const sidecar of sidecars) {
-      if (offset >= sidecar.calls) {
-        offset -= sidecar.calls;
-        continue;
-      }
-      // A sidecar that was read to its end is dropped early, while the garbage collector can still free it promptly.
-      if (finished && finished !== sidecar) held.delete(finished);
-      finished = offset === sidecar.calls - 1 ? sidecar : undefined;
-      const details = held.get(sidecar) ?? unpack(blobs.get(sidecar.blob));
-      held.set(sidecar, details);
-      if (held.size > SIDECARS_HELD) held.delete(held.keys().next().value as object);
-      const detail = detailSchema.safeParse(details[offset]);
-      if (detail.success && details.length === sidecar.calls) return detail.data;
+    if (latest?.call === call) return latest.detail;
+    let index = latest && latest.call < call ? latest.index : 0;
+    while (call >= (ends[index] ?? Infinity)) index++;
+    const sidecar = sidecars[index];
+    if (!sidecar) throw corruptExchanges(`call ${call + 1} has no sidecar`);
+    // A sidecar that was read to its end is dropped early, while the garbage collector can still free it promptly.
+    if (latest && latest.index !== index && latest.call + 1 === ends[latest.index]) held.delete(latest.index);
+    const details = getOrInsert(held, index, () => unpack(blobs.get(sidecar.blob)));
+    if (held.size > SIDECARS_HELD) held.delete(held.keys().next().value as number);
+    const detail = details[call - (ends[index] as number) + sidecar.calls];
+    if (details.length !== sidecar.calls || !isDetail(detail))
       throw corruptExchanges(`the blob ${sidecar.blob} is not the sidecar of these calls`);
-    }
-    throw corruptExchanges(`call ${call + 1} has no sidecar`);
+    latest = { call, index, detail };
+    return detail;
   };
 }
 

@@ -70,8 +70,10 @@ export function unpackValue(packed: unknown, blobs: BlobSource, depth = 0): Json
   }
   const fields = packed as JsonObject;
   const { "@lines": lines, "@blob": text, "@json": json } = fields;
-  const texts = Array.isArray(lines) ? lines.map((line) => unpackValue(line, blobs, depth + 1)) : undefined;
-  if (texts?.every((line) => typeof line === "string")) return texts.join("\n");
+  if (Array.isArray(lines)) {
+    const texts = lines.every(isText) ? lines : lines.map((line) => unpackValue(line, blobs, depth + 1));
+    if (texts.every(isText)) return texts.join("\n");
+  }
   if (typeof text === "string") return blobs.get(text).toString();
   if (typeof json === "string" && depth === 0) return parseBlob(blobs.get(json).toString());
   const keys = Object.keys(fields);
@@ -79,6 +81,8 @@ export function unpackValue(packed: unknown, blobs: BlobSource, depth = 0): Json
   if (keys.every((key, index) => unpackKey(key) === key && items[index] === fields[key])) return fields;
   return Object.fromEntries(keys.map((key, index) => [unpackKey(key), items[index] as Json]));
 }
+
+const isText = (value: unknown) => typeof value === "string";
 
 /** The items for which one packed item of an array stands. */
 export function unpackItems(packed: unknown, blobs: BlobSource, depth: number): Json[] {
