@@ -197,11 +197,13 @@ export class OwnerTraffic {
   }
 
   /** Starts a loopback proxy whose exchanges belong here. */
-  readonly relay: OpenRelay = Object.assign((request: RelayRequest) => this.#startRelay(request), {
-    tapesMcp: () => this.tapesMcp(),
-    recordedRequestWith: async (text: string) => (await this.#loading)?.recordedRequestWith(text),
-    tapedUrls: () => this.#tapedUrls(),
-  });
+  get relay(): OpenRelay {
+    return Object.assign((request: RelayRequest) => this.#startRelay(request), {
+      tapesMcp: () => this.tapesMcp(),
+      recordedRequestWith: async (text: string) => (await this.#loading)?.recordedRequestWith(text),
+      tapedUrls: () => this.#tapedUrls(),
+    });
+  }
 
   #startRelay(request: RelayRequest): Promise<Relay> {
     const sealed = isSealed();
