@@ -25,7 +25,7 @@ export type {
 export type { Mode } from "./flow/journal/run-format.ts";
 export { type CheckedKind, type CheckOptions, type CheckProblem, type CheckReport, check } from "./run/check/index.ts";
 export { type Fork, type ForkCommit, fork } from "./run/fork/fork.ts";
-export { type ExecOptions, type ExecReport, exec } from "./run/owners/command/exec.ts";
+export { type ExecOptions, type ExecReport, exec } from "./run/owners/command/index.ts";
 export { runFlow } from "./run/owners/flow/run-flow.ts";
 export type { TapeMode } from "./run/owners/test/mode.ts";
 export { type TapeOptions, withTape } from "./run/owners/test/with-tape.ts";

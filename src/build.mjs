@@ -42,7 +42,7 @@ const PYTHON_FILES = ["src/run/owners/command/tests/flowtape_pytest.py", "src/ht
 const CHUNKS = {
   help: ["src/core/process/as-started.ts"],
   seal: ["src/run/owners/test/file/taped-file.ts", "src/run/owners/test/early-seal.ts"],
-  library: ["src/run/owners/test/library-parts.ts", "src/run/isolate/process-guard.ts"],
+  library: ["src/index.ts", "src/run/isolate/process-guard.ts"],
   commander: ["node_modules/commander/esm.mjs"],
   terminal: ["cli/flags.ts", "cli/kwargs.ts", "cli/print/progress.ts", "cli/print/run-summary.ts"],
 };

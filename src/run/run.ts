@@ -16,7 +16,6 @@ import { copyGuard } from "../replay/effects/copy-guard.ts";
 import { shownCommand } from "../replay/observe/programs.ts";
 import { needsConsent } from "../replay/refresh/proved.ts";
 import { TapeBackend } from "../replay/tape-backend.ts";
-import { StubBackend } from "../testing/stub-backend.ts";
 import { conclude } from "./conclude.ts";
 import type { Run, RunHooks } from "./create-run.ts";
 import { createRun } from "./create-run.ts";
@@ -47,7 +46,7 @@ export type EndedRun = RunResult & { ending: Ending };
 
 /**
  * Runs `body` with its tasks and HTTP calls answered as the plan says. It rejects only when the run could not start,
- * which includes a flow's body that throws before it has called `begin`. If the plan holds its config,
+ * which includes a flow's body that throws before it has called `begin`. If the plan holds its config and is no stub run,
  * `body` is called before this returns.
  */
 export async function startRun(plan: Plan, hooks: RunHooks, body: Body): Promise<EndedRun> {
@@ -76,10 +75,8 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
   const writer = policy.spends ? new DeckWriter(run, tapeIndex) : undefined;
   const own = new OwnTraffic(run);
   const backend = new TapeBackend({ run, policy, tapeIndex, order: openDeck?.order ?? [], recorder: writer?.recorder });
-  const group = new TaskGroup(
-    run,
-    plan.mode === "stub" ? new StubBackend({ run, policy, verbose: plan.verbose }) : backend,
-  );
+  const stubs = plan.mode === "stub" ? await import("../testing/stub-backend.ts") : undefined;
+  const group = new TaskGroup(run, stubs ? new stubs.StubBackend({ run, policy, verbose: plan.verbose }) : backend);
   const flowDirectory = plan.fixture === undefined ? run.workspace.root : plan.project;
   const invocation = new FlowInvocation({ placesFrom: plan.mode === "stub" ? flowDirectory : undefined });
 

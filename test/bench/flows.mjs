@@ -4,6 +4,7 @@
  */
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { canInstallNodes, installNode } from "../nodes/install.mjs";
 import { CLI, HEADING, here, medians, node, project, ROUNDS, repository, row, says } from "./flows/harness.mjs";
 import { table } from "./tables.mjs";
 
@@ -31,18 +32,32 @@ const ONE =
   'import { task } from "flowtape";\nconst greet = task("greet", { run: (): string => "hello" });\nexport const one = () => greet();\n';
 const example = project("example", { "one.ts": ONE });
 node(example, CLI, "run", "one.ts:one", "--record");
+const REPLAY_ONE = [CLI, "run", "one.ts:one", "--replay", "--strict"];
 const EXAMPLE = "docs/examples/pipeline";
 for (const path of [EXAMPLE, "tapes/docs"]) cpSync(join(repository, path), join(example, path), { recursive: true });
 const start = medians(
   {
     node: [example, ["-e", "0"]],
-    one: [example, [CLI, "run", "one.ts:one", "--replay", "--strict"], says("hello\nreplay ok")],
+    one: [example, REPLAY_ONE, says("hello\nreplay ok")],
     help: [example, [CLI, "--help"], says("Usage: flowtape")],
     load: [example, [here("load-flow.mjs"), `${EXAMPLE}/flow.ts`], says("function")],
     replay: [example, [CLI, "run", `${EXAMPLE}/flow.ts:docs`, "--replay", "--strict"], says("replay ok: 9 tasks")],
   },
   ROUNDS * 2 + 1,
 );
+
+/** Node 22 and later keep compiled code on disk, which a fresh checkout in CI does not have. */
+function oneTaskOn(major) {
+  const work = `Replay a one-task flow on Node ${major}, with no compile cache`;
+  if (!canInstallNodes()) return [work, "skipped, since micromamba is not installed", "–", "–", "5×", ""];
+  const program = installNode(major);
+  const withNode = (args, check) => [example, args, check, { program, env: { NODE_DISABLE_COMPILE_CACHE: "1" } }];
+  const { bare, one } = medians(
+    { bare: withNode(["-e", "0"]), one: withNode(REPLAY_ONE, says("hello\nreplay ok")) },
+    ROUNDS * 2 + 1,
+  );
+  return row(work, one, "`node -e 0`", bare, 5);
+}
 
 const [wide, empty] = [project("wide"), project("empty")];
 for (let folder = 0; folder < 1000; folder++) {
@@ -62,6 +77,7 @@ const walksMs = recording.walks - recording.node;
 table([
   HEADING,
   row("Replay a one-task flow", start.one, "`node -e 0`", start.node, 5),
+  oneTaskOn("24"),
   row("Replay 10,000 tasks", tasks.large, "reading, parsing and hashing the tapes", tasks.read, 2.5),
   row("Replay 10,000 tasks", tasks.large, "replaying 1,000", tasks.small, 12),
   ["Its peak memory", `${peakMB.toFixed(0)} MB`, "–", "–", "300 MB", peakMB < 300 ? "met" : "MISSED"],

@@ -63,7 +63,7 @@ const firstByte = measure("first-byte.mjs");
 
 const COLUMNS = [
   ["CPU ms a call, 1,000 calls", small, "cpuMsPerCall", 2, 0.5],
-  ["Whole process s, 5,000", large, "wallS", 1, 1],
+  ["Whole process s, 5,000", large, "wallS", 1, 0.5],
   ["Its CPU s", large, "cpuS", 1, 1],
   ["Its peak MiB", large, "peakMiB", 0, 0.5],
   ["Conversation on disk, MB", talk, "diskMB", 2, 1 / 8],

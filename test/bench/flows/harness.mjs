@@ -47,18 +47,20 @@ export async function startModel() {
   environment.OPENAI_BASE_URL = `http://127.0.0.1:${Number((await once(model.stdout, "data"))[0])}/v1`;
 }
 
-export function node(cwd, ...args) {
+export const node = (cwd, ...args) => timed(cwd, args);
+
+function timed(cwd, args, { program = process.execPath, env } = {}) {
   const began = performance.now();
-  const options = { cwd, env: environment, encoding: "utf8", stdio: "pipe", maxBuffer: 2 ** 30 };
-  return { stdout: execFileSync(process.execPath, args, options), ms: performance.now() - began };
+  const options = { cwd, env: { ...environment, ...env }, encoding: "utf8", stdio: "pipe", maxBuffer: 2 ** 30 };
+  return { stdout: execFileSync(program, args, options), ms: performance.now() - began };
 }
 
-/** A job is `[cwd, args, check]`. The first round warms the caches, and does not count. */
+/** A job is `[cwd, args, check]`, and then any other `{ program, env }`. The first round warms the caches, and does not count. */
 export function medians(jobs, rounds = ROUNDS) {
   const times = Object.fromEntries(Object.keys(jobs).map((name) => [name, []]));
   for (let round = 0; round <= rounds; round++) {
-    for (const [name, [cwd, args, check]] of Object.entries(jobs)) {
-      const { stdout, ms } = node(cwd, ...args);
+    for (const [name, [cwd, args, check, start]] of Object.entries(jobs)) {
+      const { stdout, ms } = timed(cwd, args, start);
       check?.(stdout);
       if (round > 0) times[name].push(ms);
     }

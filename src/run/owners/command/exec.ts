@@ -72,10 +72,6 @@ const execOptionsSchema = z.strictObject({
   forwardSignals: z.boolean().optional(),
 });
 
-/**
- * Runs a command behind a proxy that records or replays. It resolves however
- * the command ends, and rejects with a `FlowtapeError` only when it could not start.
- */
 export function exec(command: readonly string[], options: ExecOptions): Promise<ExecReport> {
   return execAs(command, options);
 }
