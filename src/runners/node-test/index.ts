@@ -8,11 +8,9 @@ import { join } from "node:path";
 import { isMainThread } from "node:worker_threads";
 import { messageOf, UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
-import { asStarted } from "../../core/process/as-started.ts";
-import { printable } from "../../core/text.ts";
 import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
-import { INSIDE_TEST_FILE, tapeTests } from "./taped-tests.ts";
+import { INSIDE_TEST_FILE, printFailure, tapeTests } from "./taped-tests.ts";
 
 /** The flags that decide how a file loads. The others are the runner's own, or hold paths of this machine. */
 const LOADING_FLAG = /^(-r|--(import|require|(experimental-)?loader|env-file(-if-exists)?))(=|$)/;
@@ -27,7 +25,7 @@ try {
     tapeTests(await TapedFile.open({ path, root, cwd: root, options: {}, command }));
   }
 } catch (error) {
-  process.stderr.write(`flowtape: ${printable(asStarted(messageOf(error)))}\n`);
+  await printFailure(messageOf(error));
   process.exit(2);
 }
 

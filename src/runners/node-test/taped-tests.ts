@@ -5,7 +5,6 @@
 
 import { AsyncResource, createHook } from "node:async_hooks";
 import { lazy } from "../../core/memo.ts";
-import { asStarted } from "../../core/process/as-started.ts";
 import { processState, runIn } from "../../core/scope.ts";
 import { printable } from "../../core/text.ts";
 import type { Outcome } from "../../run/owners/test/file/file-results.ts";
@@ -129,9 +128,15 @@ export function tapeTests(file: TapedFile): void {
     const skippedSuites = suites.filter((suite) => isLeftOut(suite) || suite.isTodo).map(titlesOf);
     const failure = await file.close({ broken, skippedSuites });
     if (!failure) return;
-    process.stderr.write(`flowtape: ${printable(asStarted(failure.message))}\n`);
     process.exitCode = 1;
+    await printFailure(failure.message);
   }
+}
+
+export async function printFailure(message: string): Promise<void> {
+  // Each file that is loaded adds about a millisecond to every test file.
+  const { asStarted } = await import("../../core/process/as-started.ts");
+  process.stderr.write(`flowtape: ${printable(asStarted(message))}\n`);
 }
 
 function outcomeOf(test: NodeTest): Outcome {

@@ -1,14 +1,41 @@
 /** Ties a `TapedFile` to Vitest's tree of suites and tests. */
 
 import { relative } from "node:path";
+import type * as Vitest from "vitest";
 import type { RunnerTask, RunnerTestCase, RunnerTestFile } from "vitest";
 import { UsageError } from "../../core/errors.ts";
 import { shownPath, toPosix } from "../../core/fs/paths.ts";
+import { runIn } from "../../core/scope.ts";
 import type { Outcome } from "../../run/owners/test/file/file-results.ts";
 import type { TestTry } from "../../run/owners/test/file/file-run.ts";
 import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
 import type { DeclaredTest } from "../../run/owners/test/file/test-names.ts";
-import type { Settings } from "./settings.ts";
+import { SETTINGS, type Settings } from "./settings.ts";
+
+/** The time allowed after a test or file for storing its recording, and for tasks that it did not await. */
+const CLOSING_TIMEOUT_MS = 60_000;
+
+/** Opens the file that is about to run. False before Vitest 4.1, which lacks the hooks that tape its tests. */
+export async function tapeFile(vitest: typeof Vitest): Promise<boolean> {
+  const settings = vitest.inject(SETTINGS as never) as Settings | undefined;
+  if (typeof vitest.aroundEach !== "function") {
+    await openFile(vitest.expect.getState().testPath as string, settings);
+    return false;
+  }
+  const task = vitest.TestRunner.getCurrentSuite().file as RunnerTestFile;
+  const file = await openFile(task.filepath, settings);
+  vitest.aroundAll(async (runTests) => {
+    await runTests();
+    const failure = await closeFile(file, task);
+    if (failure) throw failure;
+  }, CLOSING_TIMEOUT_MS);
+  vitest.aroundEach(async (runTry, { task: test }) => {
+    const attempt = beginTry(file, test);
+    await runIn(attempt.scope, runTry);
+    await endTry(attempt, test);
+  }, CLOSING_TIMEOUT_MS);
+  return true;
+}
 
 export function beginTry(file: TapedFile, test: RunnerTestCase): TestTry {
   if (!file.hasDeclared(test)) file.declare(testsUnder(test.file, []));
@@ -60,7 +87,7 @@ export function currentFile(): TapedFile {
   return worker[LAST_FILE] as TapedFile;
 }
 
-export async function openFile(path: string, settings: Settings | undefined): Promise<TapedFile> {
+async function openFile(path: string, settings: Settings | undefined): Promise<TapedFile> {
   // Before 3.1, Vitest does not call the hook in which the plugin provides its settings.
   if (!settings) throw new UsageError("bad_options", "the flowtape plugin needs Vitest 3.1 or later", "update Vitest");
   const { vitest, ...file } = settings;

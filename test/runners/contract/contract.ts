@@ -116,6 +116,57 @@ export function contract(name, runner) {
       expect(output).toContain("leaves work behind: a POST request was made after its owner had ended");
     });
 
+    test("a file with no deck loads the library only when it needs it, and cannot spend before or after", async () => {
+      const body = `
+        const isLoaded = () => Symbol.for("flowtape.outsideRuns") in runInThisContext("globalThis");
+        test("calls its own server", async () => {
+          const server = createServer((_, response) => response.end("own")).listen(0, "127.0.0.1");
+          await new Promise((resolve) => server.on("listening", resolve));
+          saw("own", await (await fetch("http://127.0.0.1:" + server.address().port)).text());
+          server.close().closeAllConnections();
+          saw("before", isLoaded());
+        });
+        test("starts a program while fs is mocked", () => {
+          const fs = process.getBuiltinModule("node:fs");
+          const { readFileSync } = fs;
+          fs.readFileSync = () => "mocked";
+          const printed = execFileSync(process.execPath, ["-p", "process.env.OPENAI_API_KEY"], { encoding: "utf8" });
+          saw("mock", fs.readFileSync("anything"));
+          fs.readFileSync = readFileSync;
+          saw("key", printed.includes("placeholder"));
+          saw("after", isLoaded());
+        });`;
+      const imports = {
+        "node:vm": "{ runInThisContext }",
+        "node:http": "{ createServer }",
+        "node:child_process": "{ execFileSync }",
+      };
+      const suite = await createSuite(runner, { "a.test.js": testFile(runner, body, imports) });
+      expect((await suite.pass("replay")).seen).toEqual({
+        own: "own",
+        before: false,
+        mock: "mocked",
+        key: true,
+        after: true,
+      });
+
+      suite.project.write({
+        "a.test.js": testFile(runner, `test("swallows", () => ask("new").catch(() => {}));`),
+        "b.test.js": testFile(runner, `beforeAll(() => ask("hook").catch(() => {})); test("passes", () => {});`),
+        "c.test.js": testFile(
+          runner,
+          `test("a task", () => task("note", { run: () => ask("task") })().catch(() => {}));`,
+          { flowtape: "{ task }" },
+        ),
+      });
+      const { code, output } = await suite.run("replay");
+      expect(code, output).not.toBe(0);
+      expect(output).toContain("swallows: no recorded answer to POST");
+      expect(output).toContain("(file): no recorded answer to POST");
+      expect(output).toContain("no tape for note");
+      expect(suite.model.requests).toEqual([]);
+    });
+
     test("a swallowed miss fails, is reported until it is recorded again, and only a deleted test's tape is unused", async () => {
       const suite = await createSuite(runner, { "a.test.js": testFile(runner, EDITED) });
       const { project, model } = suite;
