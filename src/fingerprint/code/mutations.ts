@@ -1,3 +1,4 @@
+import { getOrInsert, memoized } from "../../core/memo.ts";
 import { declaredIn, patternNames } from "./bindings.ts";
 import { argumentsOf, children, declaredValue, isFunction, isNode, type SyntaxNode, unwrap } from "./syntax.ts";
 
@@ -6,11 +7,15 @@ const MUTATOR = /^(push|unshift|pop|shift|splice|sort|reverse|fill|set|add|delet
 /** Globals and test functions that are called for an effect, but never change their arguments. */
 const OBSERVER = /^(console|assert|expect|process|test|it|describe)$/;
 
+const changesIn = memoized((_scope: SyntaxNode) => new Map<string, SyntaxNode[]>());
+
 /** The statements of `scope` that change `name`, such as `RULES.push(…)`, also through a helper or an alias. */
-export function statementsChanging(scope: SyntaxNode, name: string): SyntaxNode[] {
-  return children(scope)
-    .map(([, statement]) => statement)
-    .filter((statement) => !isFunction(statement) && mayChange(scope, statement, name));
+export function statementsChanging(scope: SyntaxNode, name: string): readonly SyntaxNode[] {
+  return getOrInsert(changesIn(scope), name, () =>
+    children(scope)
+      .map(([, statement]) => statement)
+      .filter((statement) => !isFunction(statement) && mayChange(scope, statement, name)),
+  );
 }
 
 /** Whether a function that `scope` declares changes what it is given at this position. */

@@ -1,6 +1,7 @@
 import { isBuiltin } from "node:module";
 import { dirname, join } from "node:path";
 import { isLibraryFile } from "../../core/load/own-files.ts";
+import { getOrInsert, memoized } from "../../core/memo.ts";
 import { DiskLookups } from "./disk-lookups.ts";
 import { type Module, moduleOf } from "./module.ts";
 
@@ -10,6 +11,7 @@ export type Imported = Module | string;
 /** Finds the modules behind a project's imports. It reaches the disk only through its `DiskLookups`. */
 export class ModuleGraph {
   readonly disk = new DiskLookups();
+  readonly #importsIn = memoized((_importer: Module) => new Map<string, Imported | undefined>());
 
   load(path: string): Module | undefined {
     const file = this.disk.source(path);
@@ -22,6 +24,10 @@ export class ModuleGraph {
 
   /** Undefined when nothing is found. A linked package that lies outside `node_modules` is the project's own code. */
   resolve(written: string, importer: Module): Imported | undefined {
+    return getOrInsert(this.#importsIn(importer), written, () => this.#find(written, importer));
+  }
+
+  #find(written: string, importer: Module): Imported | undefined {
     if (isBuiltin(written)) return written.replace(/^(node:)?/, "node:");
     if (/^flowtape(\/|$)/.test(written)) return written;
     const specifier = written.replace(/\?.*/, "");
