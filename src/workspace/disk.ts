@@ -90,11 +90,14 @@ export function isOwnOutput(path: string): boolean {
   return outputs.some(({ dev, ino }) => dev === stats?.dev && ino === stats.ino);
 }
 
+/** Without the exclusive flag Node truncates a copy, which makes ext4 write it to disk at once, and slow to remove. */
+export const AS_NEW_FILE = constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL;
+
 /** Copies one file or symlink, or creates one directory without its entries. `relink` may change a symlink's target. */
 export function copyEntry(from: string, to: string, relink = (target: string) => target): void {
   const stats = lookAt(from);
   if (!stats) return;
   mkdirSync(stats.isDirectory() ? to : dirname(to), { recursive: true });
   if (stats.isSymbolicLink()) symlinkSync(relink(readlinkSync(from)), to);
-  else if (stats.isFile()) copyFileSync(from, to, constants.COPYFILE_FICLONE);
+  else if (stats.isFile()) copyFileSync(from, to, lookAt(to) ? constants.COPYFILE_FICLONE : AS_NEW_FILE);
 }

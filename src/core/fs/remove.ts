@@ -1,6 +1,5 @@
-import { chmodSync, lstatSync, readdirSync, rmdirSync, rmSync, unlinkSync } from "node:fs";
+import { chmodSync, lstatSync, readdirSync, rmdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { unobserved } from "../process/activity.ts";
 
 /** Removes a file, and the directories below `top` that this leaves empty. */
 export function removeWithEmptyParents(path: string, top: string): void {
@@ -16,20 +15,10 @@ export function removeWithEmptyParents(path: string, top: string): void {
 export function removeTree(path: string): void {
   const remove = () => rmSync(path, { recursive: true, force: true, maxRetries: 3 });
   try {
-    if (lstatSync(path).isDirectory()) unobserved(() => removeEntries(path));
     remove();
   } catch {
     openDirectories(path);
     remove();
-  }
-}
-
-/** Goes by the types in each listing. `rmSync` looks at every entry first, which takes most of its time. */
-function removeEntries(directory: string): void {
-  for (const entry of readdirSync(directory, { withFileTypes: true })) {
-    const path = `${directory}/${entry.name}`;
-    if (entry.isDirectory()) removeEntries(path);
-    (entry.isDirectory() ? rmdirSync : unlinkSync)(path);
   }
 }
 

@@ -1,4 +1,4 @@
-import { copyFileSync, existsSync, readFileSync, utimesSync } from "node:fs";
+import { existsSync, readFileSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
 import { orNothing } from "../../core/fallible.ts";
@@ -9,6 +9,7 @@ import { Codec } from "../../fingerprint/codec.ts";
 import type { ReplayContext } from "../../replay/observe/observer.ts";
 import { Observer } from "../../replay/observe/observer.ts";
 import { mirrorSubmodules, refuseCommits } from "../../workspace/copy/submodules.ts";
+import { copyEntry } from "../../workspace/disk.ts";
 import type { ForkWorkspace } from "../../workspace/fork/fork-workspace.ts";
 import type { Tree } from "../../workspace/fork/tree.ts";
 import { createGitDirectory, SPARSE_PATTERNS } from "../../workspace/history/git-directory.ts";
@@ -171,7 +172,7 @@ export class OpenFork {
  * https://git-scm.com/docs/racy-git. No code has seen this checkout yet, so a time of 0 turns that off for one write.
  */
 function takeOverIndex(from: string, to: string): void {
-  copyFileSync(from, to);
+  copyEntry(from, to);
   utimesSync(to, 0, 0);
 }
 

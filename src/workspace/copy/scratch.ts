@@ -1,19 +1,4 @@
-import {
-  closeSync,
-  constants,
-  copyFileSync,
-  existsSync,
-  fchmodSync,
-  futimesSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  realpathSync,
-  type Stats,
-  utimesSync,
-  writeFileSync,
-} from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, readdirSync, realpathSync, utimesSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { codeOf, writeFailure } from "../../core/errors.ts";
@@ -25,7 +10,7 @@ import { isInstalled, isPnpFile } from "../../core/load/own-files.ts";
 import { shellQuote } from "../../core/process/shell.ts";
 import { RUNS_DIRECTORY } from "../../core/state.ts";
 import { isDeck } from "../../tape/deck.ts";
-import { copyEntry, lookAt } from "../disk.ts";
+import { AS_NEW_FILE, copyEntry, lookAt } from "../disk.ts";
 import { badWorkspace, commitOf, git, gitPaths, ownershipRefusal } from "../git.ts";
 import { decksAmong } from "../history/before-run.ts";
 import { configure, takeOverSetup } from "../history/git-directory.ts";
@@ -33,9 +18,6 @@ import { Repository } from "../history/repository.ts";
 import { linkModulesAbove, linkPackages, listingBuilds } from "./packages.ts";
 import { PNP_COPIES, parentOfCopies } from "./plug-n-play.ts";
 import { checkOut, cloneWithoutRemote, mirrorSubmodules } from "./submodules.ts";
-
-/** Up to this size, reading and writing a file is quicker than having the system copy it. */
-const LARGEST_REWRITTEN = 64 * 1024;
 
 /** A throwaway workspace. */
 export interface Scratch {
@@ -170,7 +152,9 @@ function copyFiles(from: string, to: string, paths: string[], project = "."): vo
       const directory = dirname(path);
       if (!made.has(directory)) mkdirSync(join(to, directory), { recursive: true });
       made.add(directory);
-      copyNewFile(`${from}/${path}`, `${to}/${path}`, stats);
+      copyNewFile(`${from}/${path}`, `${to}/${path}`);
+      // Agents list files by their age, and build tools compare it.
+      utimesSync(`${to}/${path}`, stats.atimeMs / 1000, stats.mtimeMs / 1000);
       continue;
     }
     copyEntry(join(from, path), join(to, path), (target) => {
@@ -201,24 +185,9 @@ function copyListed(from: string, to: string, listing: string[]): void {
     if (!lookAt(join(to, path))) copyEntry(join(from, path), join(to, path));
 }
 
-/** The copy keeps the file's times: agents list files by their age, and build tools compare it. */
-function copyNewFile(from: string, to: string, { size, mode, atimeMs, mtimeMs }: Stats): void {
-  const times = [atimeMs / 1000, mtimeMs / 1000] as const;
+function copyNewFile(from: string, to: string): void {
   try {
-    if (size > LARGEST_REWRITTEN) {
-      // Without the exclusive flag Node truncates the copy, which makes ext4 write it to disk at once, and slow to remove.
-      copyFileSync(from, to, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL);
-      utimesSync(to, ...times);
-      return;
-    }
-    const [content, file] = [readFileSync(from), openSync(to, "wx")];
-    try {
-      writeFileSync(file, content);
-      fchmodSync(file, mode);
-      futimesSync(file, ...times);
-    } finally {
-      closeSync(file);
-    }
+    copyFileSync(from, to, AS_NEW_FILE);
   } catch (error) {
     // A file that cannot be read in the project cannot be read in the copy either.
     if (!isReadable(from)) writeFileSync(to, "", { mode: 0 });

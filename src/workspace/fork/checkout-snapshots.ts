@@ -4,7 +4,7 @@ import { orNothing } from "../../core/fallible.ts";
 import { isInAny, pathWithin } from "../../core/fs/paths.ts";
 import { isInstalled } from "../../core/load/own-files.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
-import { isBehindLink, lookAt } from "../disk.ts";
+import { AS_NEW_FILE, isBehindLink, lookAt } from "../disk.ts";
 import { gitPaths } from "../git.ts";
 import { decksAmong } from "../history/before-run.ts";
 import { type Entry, type GitObjects, parseEntries, SUBMODULE } from "../history/git-objects.ts";
@@ -86,7 +86,7 @@ export class CheckoutSnapshots {
     const index = repository && join(repository.directory, "index");
     if (!repository || !index || !existsSync(index)) return { listed: new Map(), unhashed: [] };
     const own = this.#store.indexPath("checkout");
-    copyFileSync(index, own);
+    copyFileSync(index, own, AS_NEW_FILE);
     // Git compares an index's own time with those of its files, so the copy keeps it.
     const { atime, mtime } = statSync(index);
     utimesSync(own, atime, mtime);
