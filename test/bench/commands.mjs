@@ -86,7 +86,7 @@ const GROUPS = {
     const decks = count / perFile;
     const tests = (file) => `import { test } from "vitest";
       for (let n = 0; n < ${perFile}; n++) test("asks ${file} " + n, async () => {
-        const body = JSON.stringify({ model: "bench", messages: [{ role: "user", content: "Tell me of ${file} " + n }] });
+        const body = JSON.stringify({ model: "bench", messages: [{ role: "user", content: process.env.ASK + " ${file} " + n }] });
         await (await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body })).text();
       });`;
     const directory = project(`suite-${count}`, {
@@ -94,24 +94,23 @@ const GROUPS = {
       "vitest.config.js": 'import { flowtape } from "flowtape/vitest"; export default { plugins: [flowtape()] };',
       ".gitignore": "node_modules\n",
     });
-    const record = () => {
-      environment.FLOWTAPE_MODE = "record";
+    const record = (ask) => {
+      Object.assign(environment, { ASK: ask, FLOWTAPE_MODE: "record" });
       says(`${count} passed`)(node(directory, "node_modules/vitest/vitest.mjs", "run", "--no-isolate").stdout);
       delete environment.FLOWTAPE_MODE;
     };
-    record();
+    record("Tell me of");
     committed(directory);
-    // The model never gives the same reply twice.
-    record();
+    record("Describe");
     const flowtape = flowtapeIn(directory);
     const timed = (name, words, expected) => flowtape(`\`${name}\`, a deck for every 5 tests`, words, expected);
     timed("verify", "verify", `${count} tapes`);
     timed("show", "show", `t${decks - 1}.test.js`);
     timed("freshness", "freshness", `${count} fresh`);
+    timed("prune", "prune --yes", `${count} orphan blobs`);
     timed("diff", "diff --against HEAD", `${count} tapes differ`);
     timed("view --out", "view --out runs/page.html", "page.html");
     says(`t${decks - 1}.test.js`)(contentsOfPage(directory));
-    timed("prune", "prune --yes", "nothing to prune");
   },
 
   faults(count) {
