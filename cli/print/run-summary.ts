@@ -10,7 +10,10 @@ import { caution, complain } from "./output.ts";
 
 const MOST_PROBLEMS = 20;
 
-/** Prints why a run failed, each cause once. The stale tapes among `calls` that share a cause are shown together. */
+/**
+ * Prints why a run failed, each cause once. The stale tapes among `calls` that share a cause are shown together. An SDK
+ * or the flow may quote a problem in an error of its own, so only the text shows that one repeats another.
+ */
 export function explainFailure(report: RunReport, calls: readonly DecidedCall[] = []): void {
   const { problems, error, tasks, interrupted } = report;
   const grouped = explainCauses(report, calls);

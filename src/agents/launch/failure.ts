@@ -21,7 +21,7 @@ export function isOutOfCapacity(status: unknown, message: string): boolean {
   return status === 429 || status === 529 || (status === 503 && OVERLOADED.test(message));
 }
 
-/** Tells a rate limit, a refused key and a timeout from other failures, by the HTTP status or else by the wording. */
+/** Tells a rate limit, a refused key and a timeout from other failures, by the HTTP status or else by what the agent printed. */
 export function classify(message: string, knownStatus?: number): Failure {
   const reason = clip(message.trim(), 4000);
   const status = knownStatus ?? Number(STATUS.exec(reason)?.[1] ?? 0);

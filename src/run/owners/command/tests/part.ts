@@ -2,6 +2,7 @@ import { messageOf } from "../../../../core/errors.ts";
 import { type Call, type Reply, refusal } from "../../../../http/call.ts";
 import type { OwnerTraffic } from "../../../../http/traffic.ts";
 import type { TestTry } from "../../test/file/file-run.ts";
+import { problemsIn } from "../../test/file/open-run.ts";
 import type { CommandFile, Work } from "./command-file.ts";
 import type { Posted } from "./protocol.ts";
 
@@ -84,9 +85,7 @@ export class Part {
     // A test that skips itself after a call makes that call in a replay too, so the call is kept.
     const partial = this.#settings.varies || outcome === "skipped";
     const failure = await (await this.#begin())?.end(outcome === "failed" ? "failed" : "passed", { partial });
-    // The failure holds the misses again.
-    const rest = [...this.#problems].reduce((text, known) => text.replace(known, ""), failure?.message ?? "").trim();
-    if (rest) this.fail(rest);
+    for (const problem of failure ? problemsIn(failure) : []) this.fail(problem);
   }
 
   /** Such a test may have passed on a fallback. Shared work need not: another worker may have done it for all. */

@@ -58,9 +58,17 @@ export function problemsOf(result: EndedRun | FlowtapeError): string[] {
   return [...new Set([...report.problems, ...(report.interrupted ? traffic.misses : [])])];
 }
 
+/** Kept beside the errors, since runners print an error's own fields. */
+const problemsByFailure = new WeakMap<FlowtapeError, string[]>();
+
+export function problemsIn(failure: FlowtapeError): string[] {
+  return problemsByFailure.get(failure) ?? [failure.message];
+}
+
 /** An error with no stack: the stack would only point into flowtape. */
 export function tapeFailure(problems: string[]): FlowtapeError {
   const error = new FlowtapeError("tape_failed", problems.join("\n\n"));
   error.stack = `${error.name}: ${error.message}`;
+  problemsByFailure.set(error, problems);
   return error;
 }
