@@ -1,9 +1,10 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
 import { cpSync, existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, symlinkSync } from "node:fs";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
-import { pathToFileURL } from "node:url";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { canInstallNodes, installNode } from "../nodes/install.mjs";
 import { countingModel } from "../support/counting-model.ts";
 import { Project, REPOSITORY, temporaryDirectory } from "../support/project.ts";
@@ -34,7 +35,6 @@ const tarball = () =>
     holder,
     readdirSync(holder).find((name) => name.endsWith(".tgz")),
   );
-const remote = join(holder, "flowtape.git");
 const user = new User(holder);
 
 beforeAll(() => {
@@ -44,8 +44,7 @@ beforeAll(() => {
   for (const path of listed.filter((name) => name && existsSync(join(REPOSITORY, name)))) {
     cpSync(join(REPOSITORY, path), source.path(path));
   }
-  source.commit().git("clone", "-q", "--bare", "--no-hardlinks", ".", remote);
-  user.own(remote);
+  source.commit().git("clone", "-q", "--bare", ".", join(holder, "flowtape.git"));
   symlinkSync(join(REPOSITORY, "node_modules"), source.path("node_modules"), "junction");
   execFileSync("npm", ["pack", "--pack-destination", holder], { cwd: source.root, stdio: "pipe" });
 });
@@ -157,7 +156,26 @@ function projectWithSuites(runners) {
   });
 }
 
-const SOURCES = { "a tarball": tarball, git: () => `git+${pathToFileURL(remote)}` };
+/** Serves the repository on loopback, since Yarn 4 takes no `file:` URL for one. Yarn 1 needs the commit in the URL. */
+async function gitUrl() {
+  const daemon = ["daemon", "--inetd", "--export-all", "--log-destination=none", `--base-path=${holder}`];
+  const server = createServer({ pauseOnConnect: true }, (socket) => {
+    spawn("git", daemon, { stdio: [socket, socket, "ignore"] }).on("exit", () => socket.destroy());
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  return `git://127.0.0.1:${server.address().port}/flowtape.git#${source.git("rev-parse", "HEAD")}`;
+}
+
+const SOURCES = { "a tarball": tarball, git: gitUrl };
+
+/** What a manager needs in a project first. pnpm and Yarn 4 refuse a package from git until it is allowed. */
+const SETTINGS = {
+  pnpm: (specifier) => ({
+    "pnpm-workspace.yaml": `onlyBuiltDependencies: ["${specifier.replace("@git:", "@git+git:")}"]\n`,
+  }),
+  yarn4: () => ({ "yarn.lock": "", ".yarnrc.yml": 'approvedGitRepositories: ["git://127.0.0.1:*/flowtape.git"]\n' }),
+};
 
 /** An install from git builds the package, which is slow. So the usual rows cover each manager, source and runner. */
 const INSTALLS =
@@ -175,13 +193,8 @@ const INSTALLS =
 test.each(INSTALLS)("%s installs it from %s, and it runs the demo and tapes %j", async (name, from, names) => {
   const runners = names.map((runner) => RUNNERS[runner]);
   const project = projectWithSuites(runners);
-  const specifier = `flowtape@${SOURCES[from]()}`;
-  if (name === "yarn4") project.write({ "yarn.lock": "" });
-  // pnpm builds a package from git only once this line, which it prints, allows that.
-  if (name === "pnpm" && from === "git")
-    project.write({
-      "pnpm-workspace.yaml": `onlyBuiltDependencies: ["${specifier}#${source.git("rev-parse", "HEAD")}"]\n`,
-    });
+  const specifier = `flowtape@${await SOURCES[from]()}`;
+  project.write(SETTINGS[name]?.(specifier) ?? {});
   const manager = await user.packageManager(name, project);
   const flowtape = (...args) => succeed(manager([...(name === "npm" ? ["exec", "--"] : []), "flowtape", ...args]));
   await succeed(manager(["add", "-D", specifier, ...runners.flatMap(({ packages }) => packages)]));
@@ -189,6 +202,7 @@ test.each(INSTALLS)("%s installs it from %s, and it runs the demo and tapes %j",
 
   const demo = await flowtape("demo");
   expect(demo.stdout.match(/(?<=reached the model: )\d+/g).map(Number)).toEqual([4, 0, 0, 0, 0, 1, 0, 0, 0]);
+  expect(demo.stdout).toContain(`next:\n  ${{ npm: "npx", pnpm: "pnpm exec" }[name] ?? "yarn"} flowtape refresh`);
 
   await flowtape("init");
   const model = await countingModel();
@@ -200,7 +214,7 @@ test.each(INSTALLS)("%s installs it from %s, and it runs the demo and tapes %j",
   expect(model.requests).toHaveLength(3 * runners.length);
 });
 
-test("it runs the demo, and replays a Jest suite and a Vitest suite, on Node 20, 22 and 24", async (context) => {
+test("it runs the demo, and replays a Jest suite and a Vitest suite, on the other versions of Node", async (context) => {
   context.skip(!canInstallNodes(), "micromamba is needed to install the other Node versions");
   const runners = [RUNNERS.jest, RUNNERS.vitest];
   const project = projectWithSuites(runners);
@@ -212,21 +226,17 @@ test("it runs the demo, and replays a Jest suite and a Vitest suite, on Node 20,
   const model = await countingModel();
   for (const suite of suites)
     await succeed(project.start(process.execPath, suite, { env: { ...model.env, FLOWTAPE_MODE: "record" } }));
-  for (const node of ["20", "22", "24"].map(installNode)) {
+  const others = ["20", "22", "24"].map(installNode).filter((node) => node !== process.execPath);
+  for (const node of others) {
     expect((await succeed(project.start(node, [cli, "demo"]))).stdout).toContain("replay ok");
     for (const suite of suites) await succeed(project.start(node, suite, { env: model.urls }));
   }
   expect(model.requests).toHaveLength(6);
 });
 
-test("the packed package runs the demo, and holds all that its pages link to", async () => {
-  const project = new Project(temporaryDirectory()).write({ "package.json": {} });
-  await succeed(project.start("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", tarball()]));
-  const { stdout } = await succeed(project.start("npx", ["flowtape", "demo"]));
-  expect(stdout.match(/(?<=reached the model: )\d+/g).map(Number)).toEqual([4, 0, 0, 0, 0, 1, 0, 0, 0]);
-  expect(stdout).toContain("next:\n  npx flowtape refresh");
-
-  const installed = new Project(project.path("node_modules/flowtape"));
+test("the packed package holds all that its pages link to", () => {
+  const installed = new Project(temporaryDirectory());
+  execFileSync("tar", ["-xzf", tarball(), "--strip-components=1"], { cwd: installed.root });
   const links = Object.entries(installed.tree())
     .filter(([name]) => name.endsWith(".md"))
     .flatMap(([name, text]) => [...text.matchAll(/\]\((?!https?:)([^)#]+)/g)].map(([, to]) => join(dirname(name), to)));

@@ -42,16 +42,16 @@ export class User {
       ".gitconfig": "[user]\nname = test\nemail = test@example.invalid\n",
       "managers/package.json": { dependencies: PINNED },
     });
-    this.own(this.#home.root);
+    this.#own(this.#home.root);
   }
 
-  own(path) {
+  #own(path) {
     if (uid !== undefined) execFileSync("chown", ["-R", `${uid}:${uid}`, path]);
   }
 
   /** Starts a program in `project`, which becomes this user's. */
   start(project, command, args, env = {}) {
-    this.own(project.root);
+    this.#own(project.root);
     return project.start(command, args, { uid, env: { ...this.#env, ...env } });
   }
 
