@@ -1,6 +1,6 @@
 /**
  * Test files that make no call, with flowtape and without, as Markdown. Run `npm run build` first. Arguments name the
- * runners; the default is all. Each project has the decks of ten other test files, whose keys these files are given.
+ * runners; the default is all. Each project has a config, and the decks of ten other test files, whose keys these files are given.
  */
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
@@ -64,17 +64,18 @@ const RUNNERS = {
   },
 };
 const PATHS = Object.keys(filesOf(FILES, (at) => [`plain/t${at}.test.js`]));
+const CONFIG = `import { defineConfig } from "flowtape"; export default defineConfig({ http: { volatile: ["uuid"] } });`;
 const TAPED = `import { test } from "node:test";
   test("asks", async () => void (await (await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body: "{}" })).text()));`;
 
 await startModel();
 const recording = { ...environment, FLOWTAPE_MODE: "record" };
 
-function measure(name, work, more = {}) {
+function measure(name, work) {
   const { target, test, files, args, passed } = RUNNERS[name];
   const taped = filesOf(10, (at) => [`taped/t${at}.test.mjs`, TAPED]);
   const plain = filesOf(FILES, (at) => [PATHS[at], test(`${at} + 1`)]);
-  const directory = project(name.replace(":", "-"), { ...plain, ...taped, ...files, ...more });
+  const directory = project(name.replace(":", "-"), { ...plain, ...taped, ...files, "flowtape.config.ts": CONFIG });
   execFileSync(process.execPath, ["--import=flowtape/node-test", "--test", ...Object.keys(taped)], {
     cwd: directory,
     env: recording,

@@ -1,8 +1,8 @@
 import { join } from "node:path";
-import type { HttpConfig } from "../../../core/config/http-config.ts";
 import type { Undo } from "../../../http/patch.ts";
 import { seal, whileSealed } from "../../../http/seal/seal.ts";
 import { testEnvironment } from "../../deck/replay-environment.ts";
+import { knownConfig } from "./known-config.ts";
 import { library } from "./library.ts";
 import { modeFromEnvironment } from "./mode.ts";
 
@@ -16,10 +16,12 @@ export function sealIfReplaying(
 ): Undo {
   if (modeFromEnvironment() !== "replay") return () => {};
   const path = configPath();
-  let http: HttpConfig | undefined;
+  const known = knownConfig(path);
+  let http = known?.http;
   // The work is synchronous, so it has ended by the next line.
-  void whileSealed(async () => {
-    http = path === undefined ? undefined : library().httpConfigAt(path);
-  });
+  if (!known && path !== undefined)
+    void whileSealed(async () => {
+      http = library().httpConfigAt(path);
+    });
   return seal(http, testEnvironment(root, decks, deck));
 }

@@ -15,6 +15,7 @@ import { runnerOptionsSchema } from "./file/options.ts";
 
 export { loadSealedConfig } from "../../plan/sealed-config.ts";
 export { FileRun } from "./file/file-run.ts";
+export { loadAndKeepConfig } from "./plain-config.ts";
 
 export function checkOptionsOfRunner(options: object, of: string): void {
   checkOptions(runnerOptionsSchema, options, of);

@@ -9,6 +9,7 @@ import { seal } from "../../../../http/seal/seal.ts";
 import { isUnderAccept } from "../../../accept/accepting-tests.ts";
 import { testEnvironment } from "../../../deck/replay-environment.ts";
 import type { RunScope } from "../../../run-scope.ts";
+import { knownConfig } from "../known-config.ts";
 import { canRequireLibrary, importLibrary, library } from "../library.ts";
 import { modeFromEnvironment, type TapeMode } from "../mode.ts";
 import { followOwnServers } from "../own-servers.ts";
@@ -41,9 +42,9 @@ export class TapedFile {
     const startsNow = mode !== "replay" || deck !== undefined || isUnderAccept();
     // Another file may be open, and this one is no part of it.
     processState.ambient = undefined;
-    if (startsNow || configPath !== undefined || file.isInVm || !canRequireLibrary) await importLibrary();
-    const maySpend = mode !== "replay";
-    const config = configPath === undefined ? {} : await library().loadSealedConfig(configPath, { maySpend });
+    const known = startsNow || file.isInVm || !canRequireLibrary ? undefined : knownConfig(configPath);
+    if (!known) await importLibrary();
+    const config = known ?? (await loadConfig(configPath, mode));
     const taped = new TapedFile(file, mode, config);
     const run = startsNow ? taped.#newRun() : undefined;
     watchActivity();
@@ -133,6 +134,11 @@ export class TapedFile {
     if (processState.ambient === this.#scope) processState.ambient = undefined;
     for (const undo of this.#undos.splice(0)) undo();
   }
+}
+
+function loadConfig(path: string | undefined, mode: TapeMode): Promise<Config> {
+  const { loadAndKeepConfig, loadSealedConfig } = library();
+  return path !== undefined && mode === "replay" ? loadAndKeepConfig(path) : loadSealedConfig(path, { maySpend: true });
 }
 
 function sealFor(file: TestFile, { http }: Config, deck: string | undefined): Undo {
