@@ -4,6 +4,7 @@
  */
 
 import fs from "node:fs";
+import { FlowtapeError, messageOf } from "../../../core/errors.ts";
 import { isObject } from "../../../core/json.ts";
 import { onDemand } from "../../../core/load/on-demand.ts";
 import { builtProgram } from "../../../core/load/own-files.ts";
@@ -28,6 +29,12 @@ export function library(): typeof Parts {
   try {
     loaded = required();
     return loaded;
+  } catch (cause) {
+    // Node 20 cannot `require` a module while an `import()` of it is under way.
+    const problem = `cannot load flowtape in the middle of this test: ${messageOf(cause)}`;
+    throw new FlowtapeError("unloadable_module", problem, 'add at the top of the test file: import "flowtape"', {
+      cause,
+    });
   } finally {
     for (const undo of undos) undo();
   }
