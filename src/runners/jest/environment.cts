@@ -6,7 +6,9 @@ type Configs = {
 };
 type Context = { testPath: string };
 
-const NodeEnvironment = require("./running-jest.cjs")("jest-environment-node") as new (
+// Under Plug'n'Play on some versions of Node, this file's own `require` has no cache and loads no ES module.
+const load = (require("node:module") as typeof import("node:module")).createRequire(__filename);
+const NodeEnvironment = load("./running-jest.cjs")("jest-environment-node") as new (
   configs: Configs,
   context: Context,
 ) => JestEnvironment;
@@ -15,7 +17,7 @@ module.exports = class TapedEnvironment extends NodeEnvironment {
   constructor(configs: Configs, context: Context) {
     super(configs, context);
     // It is loaded only now, because Jest transforms whatever an environment's module loads at its top level.
-    const { attachAsEnvironment } = require("./attach.js") as typeof import("./attach.ts");
+    const { attachAsEnvironment } = load("./attach.js") as typeof import("./attach.ts");
     attachAsEnvironment(this, { project: configs.projectConfig, run: configs.globalConfig, path: context.testPath });
   }
 };

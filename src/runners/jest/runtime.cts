@@ -5,12 +5,14 @@ type JestEnvironment = import("./jest-types.ts").JestEnvironment;
 type JestRun = import("./jest-types.ts").JestRun;
 type Arguments = [JestProject, JestEnvironment, ...resolverToCoverage: unknown[]];
 
-const Runtime = require("./running-jest.cjs")("jest-runtime") as new (...args: Arguments) => object;
+// Under Plug'n'Play on some versions of Node, this file's own `require` has no cache and loads no ES module.
+const load = (require("node:module") as typeof import("node:module")).createRequire(__filename);
+const Runtime = load("./running-jest.cjs")("jest-runtime") as new (...args: Arguments) => object;
 
 module.exports = class TapedRuntime extends Runtime {
   constructor(...args: Arguments) {
     const [project, environment, , , , , path, run] = args;
-    (require("./attach.js") as Attach).attach(environment, { project, path: path as string, run: run as JestRun });
+    (load("./attach.js") as Attach).attach(environment, { project, path: path as string, run: run as JestRun });
     super(...args);
   }
 };
