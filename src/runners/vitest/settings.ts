@@ -12,6 +12,3 @@ export interface Settings extends Pick<TestFile, "options" | "root" | "cwd" | "p
 
 /** The key under which the settings are provided. */
 export const SETTINGS = "flowtape";
-
-/** Names the process-wide list of what undoes the seal around the global setups. */
-export const GLOBAL_SETUP_UNDOS = "vitest.globalSetup";

@@ -1,8 +1,8 @@
-/** The last global setup. It gives Vitest's own process its network back, which reporters and workers may need. */
-import { processWide } from "../../core/scope.ts";
-import type { Undo } from "../../http/patch.ts";
-import { GLOBAL_SETUP_UNDOS } from "./settings.ts";
+/** The last global setup, whose teardown comes first. */
+import type { TestProject } from "vitest/node";
+import { sealGlobally, unsealGlobally } from "./global-seal.ts";
 
-export function setup(): void {
-  for (const undo of processWide<Undo[]>(GLOBAL_SETUP_UNDOS, () => []).splice(0)) undo();
+export function setup(project: TestProject): () => void {
+  unsealGlobally();
+  return () => sealGlobally(project);
 }

@@ -1,0 +1,24 @@
+/**
+ * The user's global setups and teardowns belong to no test, so a replay has no answers for them and must not spend. Between
+ * the two, Vitest's own process has its network, which reporters and workers may need.
+ */
+import type { TestProject } from "vitest/node";
+import { processWide } from "../../core/scope.ts";
+import { intercept } from "../../http/intercept/intercept.ts";
+import type { Undo } from "../../http/patch.ts";
+import { sealIfReplaying } from "../../run/owners/test/early-seal.ts";
+import { configPathOf, decksOf } from "../../run/owners/test/file/test-file.ts";
+import { SETTINGS, type Settings } from "./settings.ts";
+
+const undos = processWide<Undo[]>("vitest.globalSetup", () => []);
+
+export function sealGlobally(project: TestProject): void {
+  const provided = project.getProvidedContext() as Record<string, Settings | undefined>;
+  const settings = provided[SETTINGS] ?? { root: project.config.root, options: {} };
+  const unseal = sealIfReplaying(() => configPathOf(settings), { root: settings.root, decks: decksOf(settings) });
+  undos.push(intercept(), unseal);
+}
+
+export function unsealGlobally(): void {
+  for (const undo of undos.splice(0)) undo();
+}
