@@ -325,6 +325,7 @@ export class ExchangeRouter {
     this.#played++;
     if (record) {
       if (isMcpCall(call)) this.#mcp.played++;
+      learnFromRequest(call.url, call.headers(), this.#options.redactor);
       const isUnstored = position >= this.#unstoredFrom;
       this.#entries.push({ ...rules, reader, position, isUnstored });
       this.#meter.reused(outcome);

@@ -43,6 +43,7 @@ export interface SecretSources {
 const MOST_REMEMBERED = 256;
 /** How many characters of texts that held no secret are remembered. */
 const MOST_CLEAN_CHARACTERS = 2_000_000;
+const MOST_COOKIE_VALUES = 16;
 const DEFAULT_NAMES = namePattern([]);
 
 /**
@@ -61,6 +62,7 @@ export class Redactor {
   readonly #fields = new Set<string>();
   readonly #allowed: (string | RegExp)[] = [];
   readonly #harmless = new Set<string>();
+  readonly #cookieCounts = new Map<string, number>();
   readonly #seenVariables = new Set<string>();
   /** By name, the latest value of each variable that may hold a secret. */
   readonly #variables = new Map<string, string>();
@@ -165,6 +167,19 @@ export class Redactor {
   /** Makes `value` a known secret, to be hidden wherever it appears. */
   addSecret(value: string, label = "secret"): void {
     this.#know(value, standInFor(value, label));
+  }
+
+  /** As `addSecret`. A load balancer sets a new value in every reply, so only the first few under each name are learnt. */
+  addCookie(name: string, value: string): void {
+    const count = this.#cookieCounts.get(name) ?? 0;
+    if (this.#known.has(value) || count >= MOST_COOKIE_VALUES) return;
+    this.#cookieCounts.set(name, count + 1);
+    this.addSecret(value);
+  }
+
+  /** Whether a text holds the value of a secret that has been learnt. It is for what was redacted when less was known. */
+  holdsLearnt(text: string): boolean {
+    return this.#guessed.hide(this.#known.hide(text)) !== text;
   }
 
   #know(value: string, standIn: string): void {

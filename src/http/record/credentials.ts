@@ -171,11 +171,11 @@ function learnFromResponse({ request, response }: Exchange, redactor: Redactor):
   if (isLogin && isObject(json) && typeof json.token === "string") redactor.addGuess("token", json.token);
   for (const header of response.headers) {
     if (mayBeCredential(header)) redactor.addGuess(...header);
-    // A cookie is learnt only if the response repeats it. Providers set a new one in every reply, and learning them all
-    // would slow redaction.
     const isEchoed = (secret: string) =>
       body.includes(secret) || response.headers.some((other) => other !== header && other[1].includes(secret));
-    for (const secret of secretsOf(header))
+    for (const secret of secretsOf(header)) {
       if (!isCookieHeader(header[0]) || isEchoed(secret)) redactor.addSecret(secret);
+      else if (!isBotCookie(header)) redactor.addCookie(cookiesOf(header)[0]?.name ?? "", secret);
+    }
   }
 }

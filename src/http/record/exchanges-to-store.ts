@@ -1,11 +1,14 @@
+import { asBuffer } from "../../core/bytes.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import { plural } from "../../core/text.ts";
 import type { Exchange } from "../exchange.ts";
+import { NO_BYTES } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
 import type { Normalize } from "../match/normalize.ts";
 import { hidePaths, rawRequest, redacting, redactRequest, viewRequest } from "../match/request-view.ts";
+import { replyIn } from "../models/describe.ts";
 import { ExchangeReader } from "../play/exchange-reader.ts";
 import type { TrafficOptions, TrafficResult } from "../traffic-contract.ts";
 import type { Capture } from "./capture.ts";
@@ -47,7 +50,8 @@ export function exchangesToStore(
   const sent = new Set(current.flatMap((one) => (one.sent ? [one.exchange] : [])));
   // A secret that one part reveals may also appear on another.
   learnSecrets([...sent], redactor);
-  return { parts: changedParts(kept, added, partSizes, sent).map((part) => part && store(part)), used: positions };
+  const isChanged = (exchange: Exchange) => sent.has(exchange) || holdsLearntSecret(exchange, redactor);
+  return { parts: changedParts(kept, added, partSizes, isChanged).map((part) => part && store(part)), used: positions };
 }
 
 function unansweredIn(current: RunExchange[], { needsAnswers, redactor }: TrafficOptions): string | undefined {
@@ -64,12 +68,24 @@ function unansweredIn(current: RunExchange[], { needsAnswers, redactor }: Traffi
   return unanswered(requests, readEarlier, needsAnswers);
 }
 
-/** The parts in which an answer was replaced, and a new one for `added`. If all have changed, the first takes everything. */
-function changedParts(kept: Exchange[], added: Exchange[], sizes: number[], sent: Set<Exchange>) {
+/** A stream may send a secret in pieces, so its assembled reply is searched too. */
+function holdsLearntSecret({ request, response }: Exchange, redactor: Redactor): boolean {
+  const bodies = [request.body, response?.body ?? NO_BYTES].map((body) => asBuffer(body).toString("latin1"));
+  const reply = response && JSON.stringify([response.headers, replyIn(response.body).messages]);
+  return [request.url, ...bodies, reply ?? ""].some((text) => redactor.holdsLearnt(text));
+}
+
+/** The parts in which an exchange has changed, and a new one for `added`. If all have changed, the first takes everything. */
+function changedParts(
+  kept: Exchange[],
+  added: Exchange[],
+  sizes: number[],
+  isChanged: (exchange: Exchange) => boolean,
+) {
   const rest = [...kept];
   const parts = sizes.map((size) => {
     const slots = rest.splice(0, size);
-    return slots.some((exchange) => sent.has(exchange)) ? slots : undefined;
+    return slots.some(isChanged) ? slots : undefined;
   });
   if (parts.includes(undefined)) return [...parts, added.length > 0 ? added : undefined];
   return parts.map((_, index) => (index === 0 ? [...kept, ...added] : []));

@@ -8,7 +8,7 @@ import { dirname, join, relative } from "node:path";
 import { z } from "zod";
 import type { RunContext } from "../../context/run-context.ts";
 import { asBuffer } from "../../core/bytes.ts";
-import { now, timestamp } from "../../core/clock.ts";
+import { now, sleep, timestamp } from "../../core/clock.ts";
 import { writeFailure } from "../../core/errors.ts";
 import { orError, orNothing } from "../../core/fallible.ts";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
@@ -57,6 +57,10 @@ export class AnswerLogs {
   readonly #reuses: boolean;
   readonly #logs = new Map<string, AnswerLog>();
   #names: string[] | undefined;
+  /** The redactor's version at the last search of the logs. */
+  #searchedAt: number | undefined;
+  #searching: Promise<void> | undefined;
+  readonly #closing = new AbortController();
 
   /** Without `reuses`, what earlier runs have left is not played, and is deleted as new tapes are stored. */
   constructor(run: RunContext, { reuses }: { reuses: boolean }) {
@@ -77,6 +81,7 @@ export class AnswerLogs {
         earlier,
         own: join(directory, `${prefix}-${now()}-${randomUUID()}.jsonl`),
         reuses: this.#reuses,
+        onAdded: () => this.#hideNewSecrets(),
       });
       this.#logs.set(id, log);
     }
@@ -90,10 +95,39 @@ export class AnswerLogs {
     return played.length > 0;
   }
 
+  /** An answer may reveal that a value in an earlier one is a secret. After a kill nobody would know, so it is hidden now. */
+  #hideNewSecrets(): void {
+    const { redactor } = this.#run.codec;
+    this.#searchedAt ??= redactor.version;
+    if (this.#searchedAt === redactor.version || this.#searching) return;
+    this.#searchedAt = redactor.version;
+    this.#searching = this.#search().then(() => {
+      this.#searching = undefined;
+      if (!this.#closing.signal.aborted) this.#hideNewSecrets();
+    });
+  }
+
+  async #search(): Promise<void> {
+    const began = now();
+    for (const log of this.#logs.values()) if (log.holdsLearntSecret()) await log.redactAgain();
+    // Each signed request teaches a secret, so the pause keeps searching to a tenth of the time.
+    await sleep(10 * (now() - began), this.#closing.signal);
+  }
+
   /** For the logs that stay: hides the secrets that became known only after an answer was written. */
   async close(): Promise<void> {
-    for (const log of this.#logs.values()) await log.redactAgain();
+    this.#closing.abort();
+    await this.#searching;
+    for (const log of this.#logs.values()) if (log.isWritten) await log.redactAgain();
   }
+}
+
+interface LogOptions {
+  /** The paths of the logs that earlier runs have left, and of this run's. */
+  earlier: string[];
+  own: string;
+  reuses: boolean;
+  onAdded(): void;
 }
 
 /** The paid answers for one tape. Each `task` in it is the tape's own, named "", or one that is called inside it. */
@@ -101,6 +135,7 @@ export class AnswerLog {
   wasPlayed = false;
   readonly #run: RunContext;
   readonly #own: string;
+  readonly #onAdded: () => void;
   readonly #reuses: boolean;
   readonly #blobs = new Set<string>();
   #earlier: string[];
@@ -108,11 +143,16 @@ export class AnswerLog {
   #unwritten = "";
   #status: "new" | "written" | "broken" = "new";
 
-  constructor(run: RunContext, { earlier, own, reuses }: { earlier: string[]; own: string; reuses: boolean }) {
+  constructor(run: RunContext, { earlier, own, reuses, onAdded }: LogOptions) {
     this.#run = run;
     this.#earlier = earlier;
     this.#own = own;
+    this.#onAdded = onAdded;
     this.#reuses = reuses;
+  }
+
+  get isWritten(): boolean {
+    return this.#status !== "new";
   }
 
   /** What earlier runs paid for. */
@@ -133,6 +173,7 @@ export class AnswerLog {
       add: (exchange) => {
         this.#unwritten += `${JSON.stringify({ task, at: timestamp(), exchange } satisfies Line)}\n`;
         this.#flush();
+        this.#onAdded();
       },
     };
   }
@@ -175,12 +216,19 @@ export class AnswerLog {
     this.wasPlayed = false;
   }
 
+  /** A secret is found inside base64 too. */
+  holdsLearntSecret(): boolean {
+    const text = this.isWritten ? orNothing(() => readFileSync(this.#own, "latin1")) : undefined;
+    return text !== undefined && this.#run.codec.redactor.holdsLearnt(text);
+  }
+
   async redactAgain(): Promise<void> {
-    if (this.#status === "new") return;
     const [{ readExchanges }, { storeExchanges }] = await Promise.all([
       import("../../http/play/exchange-reader.ts"),
       import("../../http/record/store.ts"),
     ]);
+    // Its tape may have been stored meanwhile.
+    if (!this.isWritten) return;
     const { redactor, places } = this.#run.codec;
     const lines: Line[] = [];
     const put = (content: Uint8Array | string) => {
@@ -194,6 +242,7 @@ export class AnswerLog {
       }
       writeAtomically(this.#own, lines.map((line) => `${JSON.stringify(line)}\n`).join(""));
       chmodSync(this.#own, 0o600);
+      this.#blobs.clear();
     });
   }
 }

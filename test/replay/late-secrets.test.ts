@@ -1,0 +1,55 @@
+// A secret that stands in an early reply, and that only a later exchange shows to be one.
+import { expect, test, vi } from "vitest";
+import { json, serve } from "../http/support/servers.ts";
+import { createProject } from "../support/project.ts";
+
+const SECRETS = {
+  token: "zq8Lm3Vx91KpTr7Wc5Hn2Bd6",
+  bearer: "hY4kP9sD2fG7jK1lZ8xC3vB6",
+  cookie: "Nw5Rt8Yu2Io6Pa3Sd9Fg4Hj7",
+};
+const CLIENT = `for (const content of process.argv.slice(2)) {
+  if (content === "wait") await new Promise((done) => setTimeout(done, 5000, console.log("asked")));
+  const headers = content === "bearer" ? { authorization: "Bearer " + process.env.WORD.split("").reverse().join("") } : {};
+  const body = JSON.stringify({ messages: [{ content }] });
+  if (content !== "wait") await (await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", headers, body })).text();
+}`;
+const LATER = "token bearer cookie";
+
+async function setUp() {
+  const model = await serve((request, response) => {
+    const [{ content }] = JSON.parse(request.body).messages;
+    if (content === "cookie") response.setHeader("set-cookie", `session=${SECRETS.cookie}`);
+    const text = content === "early" ? `see ${Object.values(SECRETS).join(" and ")}` : content;
+    json(response, { text, ...(content === "token" && { access_token: SECRETS.token }) });
+  });
+  const project = createProject({ "client.mjs": CLIENT });
+  const env = { OPENAI_BASE_URL: `${model.url}/v1`, WORD: [...SECRETS.bearer].reverse().join("") };
+  const exec = (mode, words) => project.startCli(`exec ${mode} tapes/c -- node client.mjs ${words}`, { env });
+  const secretsIn = (directory) => {
+    const text = JSON.stringify(project.tree(directory));
+    expect(text).toContain("see ");
+    return Object.keys(SECRETS).filter((name) => text.includes(SECRETS[name]));
+  };
+  return { model, exec, secretsIn };
+}
+
+test("is hidden in the log of a recording that is killed, and on the tape that goes on from that", async () => {
+  const { model, exec, secretsIn } = await setUp();
+  const first = exec("--record", `early ${LATER} wait`);
+  await vi.waitFor(() => expect(first.output.stdout).toContain("asked"), 20_000);
+  await vi.waitFor(() => expect(secretsIn("runs/.flowtape/answers")).toEqual([]), 4000);
+  first.child.kill("SIGKILL");
+  expect((await exec("--record-missing", `early ${LATER}`).ended).code).toBe(0);
+  expect([secretsIn("tapes"), model.requests.length]).toEqual([[], 4]);
+  expect((await exec("--replay", `early ${LATER}`).ended).code).toBe(0);
+});
+
+test("is hidden on an older part of a command's tape when a later recording reveals it", async () => {
+  const { exec, secretsIn } = await setUp();
+  expect((await exec("--record", "early").ended).code).toBe(0);
+  expect(secretsIn("tapes")).toEqual(Object.keys(SECRETS));
+  expect((await exec("--record-missing", `early ${LATER}`).ended).code).toBe(0);
+  expect(secretsIn("tapes")).toEqual([]);
+  expect((await exec("--replay", `early ${LATER}`).ended).code).toBe(0);
+});
