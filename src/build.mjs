@@ -22,7 +22,6 @@ const PROGRAMS = [
   "src/http/children/sync-worker",
   "src/http/mcp/stand-in-program",
   "src/run/isolate/scratch-child",
-  "src/run/owners/test/library-parts",
   "src/runners/jest/attach",
   "src/runners/vitest/check-projects",
   "src/runners/vitest/seal-global-setup",

@@ -21,7 +21,7 @@ const LAYERS = [
 /** The package's entry gathers the layers. A program loads it only for its effect, which is to serve a user's flow. */
 const ENTRY = ["src/index.ts", "src/api.ts"];
 /** These stand behind entry points of their own, and hand the API to the user's files that they load. */
-const OTHER_ENTRIES = ["src/runners/vitest/cases.ts"];
+const OTHER_ENTRIES = ["src/runners/vitest/cases.ts", "src/run/owners/test/library.ts"];
 
 const files = ["src", "cli"]
   .flatMap((top) => readdirSync(join(REPOSITORY, top), { recursive: true }).map((name) => `${top}/${name}`))

@@ -1,6 +1,7 @@
 import type { HttpConfig } from "../core/config/http-config.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { orError } from "../core/fallible.ts";
+import { loadProblem } from "../core/load/on-demand.ts";
 import type { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import { currentScope, isSealed, processState } from "../core/scope.ts";
 import { printable } from "../core/text.ts";
@@ -153,6 +154,10 @@ export class OwnerTraffic {
     this.#loading ??= import("./exchange-router.ts").then(
       ({ ExchangeRouter }) =>
         new ExchangeRouter({ ...this.#options, play: () => this.playable }, (message) => this.noteMiss(message)),
+      (error) => {
+        this.#loading = undefined;
+        throw new FlowtapeError("unloadable_module", this.refuse(loadProblem(error)));
+      },
     );
     const { faults } = this.#options;
     if (!faults?.isActive()) {

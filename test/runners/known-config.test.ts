@@ -14,6 +14,7 @@ const typed = (host) => `import { type Config, defineConfig } from "flowtape";
 
 async function replayer(files) {
   const suite = await createSuite(runner, { "a.test.js": testFile(runner, BODY), ...files });
+  suite.project.withOwnCache();
   return { suite, replay: async (env) => (await suite.pass("replay", [], env)).seen };
 }
 

@@ -1,8 +1,12 @@
+import fs from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { messageOf } from "../errors.ts";
 
 const require = createRequire(import.meta.url);
+const readingFunctions = () => ({ readFileSync: fs.readFileSync, realpathSync: fs.realpathSync });
+let realFs = readingFunctions();
 
 /** Loads a package at its first use, without making the caller async. */
 export function onDemand<Module>(name: string, load: (name: string) => unknown = require): () => Module {
@@ -10,10 +14,26 @@ export function onDemand<Module>(name: string, load: (name: string) => unknown =
   return () => {
     if (loaded === undefined) {
       if (!name.startsWith("node:")) ensurePlugAndPlay();
-      loaded = load(name) as Module;
+      loaded = withRealFs(() => load(name) as Module);
     }
     return loaded;
   };
+}
+
+/** `require` reads through these two functions, and a test may have stubs in their place just now. */
+function withRealFs<T>(load: () => T): T {
+  const current = readingFunctions();
+  Object.assign(fs, realFs);
+  try {
+    return load();
+  } finally {
+    Object.assign(fs, current);
+  }
+}
+
+/** Says that a part of flowtape could not be loaded at its first use. */
+export function loadProblem(error: unknown): string {
+  return `flowtape cannot load its own code: ${messageOf(error)}\n  if a test has replaced the file system, as with mock-fs, restore it before the call`;
 }
 
 /**
@@ -22,7 +42,10 @@ export function onDemand<Module>(name: string, load: (name: string) => unknown =
  */
 function ensurePlugAndPlay(): void {
   const [project, unplugged] = import.meta.url.split("/.yarn/unplugged/");
-  if (unplugged !== undefined && !process.versions.pnp) require(fileURLToPath(`${project}/.pnp.cjs`)).setup();
+  if (unplugged === undefined || process.versions.pnp) return;
+  require(fileURLToPath(`${project}/.pnp.cjs`)).setup();
+  // Only Yarn's own functions can read its zip files.
+  realFs = readingFunctions();
 }
 
 /**

@@ -11,7 +11,8 @@ import type { Socket } from "node:net";
 import { Readable } from "node:stream";
 import { asBuffer } from "../../core/bytes.ts";
 import { clearRealTimeout, nextTurn, realImmediate, realTimeout } from "../../core/clock.ts";
-import { onDemand } from "../../core/load/on-demand.ts";
+import { FlowtapeError } from "../../core/errors.ts";
+import { loadProblem, onDemand } from "../../core/load/on-demand.ts";
 import { networkError, type Reply } from "../call.ts";
 import { groupHeaders, ungroupAnyHeaders } from "../exchange.ts";
 import { patch } from "../patch.ts";
@@ -31,12 +32,14 @@ const nodeHttp = onDemand<typeof import("node:http")>("node:http");
 const nodeTimers = onDemand<Record<"setTimeout" | "setImmediate", unknown>>("node:timers");
 const nockRouter = onDemand<{ InterceptedRequestRouter: RouterClass }>("nock/lib/intercepted_request_router.js");
 
-function routerClass(): RouterClass {
+function routerClass({ traffic }: Route): RouterClass {
   // nock keeps the timers that it finds as it loads, and a test may have fake ones in place just now.
   const timers = nodeTimers();
   const undos = [patch(timers, "setTimeout", () => realTimeout), patch(timers, "setImmediate", () => realImmediate)];
   try {
     return nockRouter().InterceptedRequestRouter;
+  } catch (error) {
+    throw new FlowtapeError("unloadable_module", traffic?.refuse(loadProblem(error)) ?? loadProblem(error));
   } finally {
     for (const undo of undos) undo();
   }
@@ -75,7 +78,7 @@ export function nockRequest(route: Route, options: RequestOptions, original: Req
       return [reply.status, bodyStream(reply, router, touch), reply.headers.flat()];
     },
   };
-  const router = new (routerClass())({
+  const router = new (routerClass(route))({
     req: request,
     options: {
       ...options,

@@ -152,7 +152,7 @@ export function contract(name, runner) {
 
       suite.project.write({
         "a.test.js": testFile(runner, `test("swallows", () => ask("new").catch(() => {}));`),
-        "b.test.js": testFile(runner, `beforeAll(() => ask("hook").catch(() => {})); test("passes", () => {});`),
+        "b.test.js": testFile(runner, `afterAll(() => ask("hook").catch(() => {})); test("passes", () => {});`),
         "c.test.js": testFile(
           runner,
           `test("a task", () => task("note", { run: () => ask("task") })().catch(() => {}));`,

@@ -1,15 +1,13 @@
 /** What a test runner's first module takes from the rest of flowtape, through `library.ts`. */
-// For its effect: a config file that imports flowtape gets this copy.
 
+import { extname } from "node:path";
+import type * as Jiti from "jiti";
+import type * as Toml from "smol-toml";
 import type { HttpConfig } from "../../../core/config/http-config.ts";
 import { httpConfigSchema } from "../../../core/config/http-config.ts";
 import { parseJson, readTypedFile } from "../../../core/fs/typed-file.ts";
 import { providedModules } from "../../../core/load/load-module.ts";
 import { onDemand } from "../../../core/load/on-demand.ts";
-import "../../../index.ts";
-import { extname } from "node:path";
-import type * as Jiti from "jiti";
-import type * as Toml from "smol-toml";
 import { checkOptions } from "../../plan/options.ts";
 import { runnerOptionsSchema } from "./file/options.ts";
 

@@ -1,4 +1,6 @@
 import type { HttpConfig } from "../../../../core/config/http-config.ts";
+import { FlowtapeError } from "../../../../core/errors.ts";
+import { orError } from "../../../../core/fallible.ts";
 import type { OwnerTraffic } from "../../../../http/traffic.ts";
 import type { RunScope } from "../../../run-scope.ts";
 
@@ -8,10 +10,23 @@ const UNSET_AT_FIRST = new Set(["activity", "guards", "childVariables", "program
 /**
  * The scope of a replay that has not been started. `start` is called once, when code first needs more than the seal and
  * `http`: for a task, a taped request, or a child process. From then on this stands for the scope that `start` gave.
+ * If `start` throws, that code gets the error and may catch it, so `onFailure` gets it too.
  */
-export function dormantScope(http: HttpConfig | undefined, start: () => RunScope): RunScope {
+export function dormantScope(
+  http: HttpConfig | undefined,
+  start: () => RunScope,
+  onFailure: (error: FlowtapeError) => void,
+): RunScope {
   let real: RunScope | undefined;
-  const started = () => (real ??= start());
+  const started = () => {
+    const scope = real ?? orError(start);
+    if (scope instanceof FlowtapeError) {
+      onFailure(scope);
+      throw scope;
+    }
+    real = scope;
+    return scope;
+  };
   const traffic = new Proxy({} as OwnerTraffic, {
     get(_, name) {
       if (name === "http") return http;

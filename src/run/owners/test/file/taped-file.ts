@@ -2,7 +2,7 @@ import type { Config } from "../../../../core/config/config.ts";
 import type { FlowtapeError } from "../../../../core/errors.ts";
 import { getOrInsert } from "../../../../core/memo.ts";
 import { watchActivity } from "../../../../core/process/watch-activity.ts";
-import { processState } from "../../../../core/scope.ts";
+import { processState, runIn } from "../../../../core/scope.ts";
 import { intercept } from "../../../../http/intercept/intercept.ts";
 import type { Undo } from "../../../../http/patch.ts";
 import { seal } from "../../../../http/seal/seal.ts";
@@ -34,6 +34,8 @@ export class TapedFile {
   #tests = new Map<object, string[]>();
   #scope: RunScope;
   #started: { run: FileRun; opened: Omit<OpenRun, "close"> } | undefined;
+  /** Why code outside the tests could not start the run. That code may have caught the error. */
+  #failure: FlowtapeError | undefined;
   #closed: Promise<FlowtapeError | undefined> | undefined;
 
   /** Begins to tape a file, before any of its code has loaded. Calls outside any scope are then the file's. */
@@ -60,7 +62,13 @@ export class TapedFile {
     this.#file = file;
     this.#mode = mode;
     this.#config = config;
-    this.#scope = dormantScope(config.http, () => this.#start().opened.scope);
+    this.#scope = dormantScope(
+      config.http,
+      () => this.#start().opened.scope,
+      (error) => (this.#failure ??= error),
+    );
+    // Promises carry a scope only once one has been entered. Before that, a scope that a runner enters would leak to its hooks.
+    runIn(this.#scope, () => {});
   }
 
   #newRun(): FileRun {
@@ -108,24 +116,26 @@ export class TapedFile {
   beginTry(test: object): TestTry {
     if (this.#started) return this.#started.run.beginTry(test);
     let real: TestTry | undefined;
+    let failure: FlowtapeError | undefined;
     let hasEnded = false;
+    const start = () => {
+      const begun = this.#start().run.beginTry(test);
+      if (hasEnded || this.#closed) endAtOnce(begun.scope, () => begun.end("failed"));
+      else real = begun;
+      return begun.scope;
+    };
     return {
-      scope: dormantScope(this.#config.http, () => {
-        const begun = this.#start().run.beginTry(test);
-        if (hasEnded || this.#closed) endAtOnce(begun.scope, () => begun.end("failed"));
-        else real = begun;
-        return begun.scope;
-      }),
+      scope: dormantScope(this.#config.http, start, (error) => (failure ??= error)),
       async end(...ending) {
         hasEnded = true;
-        return real?.end(...ending);
+        return (await real?.end(...ending)) ?? failure;
       },
     };
   }
 
   /** Gives the error for what went wrong outside the tests. */
   close(ending: FileEnding): Promise<FlowtapeError | undefined> {
-    this.#closed ??= this.#started?.run.close(ending) ?? Promise.resolve(undefined);
+    this.#closed ??= Promise.resolve(this.#started?.run.close(ending)).then((failure) => failure ?? this.#failure);
     return this.#closed;
   }
 
