@@ -12,12 +12,16 @@ export async function respond(reply: Reply, method: string, response: ServerResp
   // Headers go out with the first chunk if that is ready in this turn of the event loop, and otherwise on their own.
   let started = false;
   realImmediate(() => started || response.writableEnded || response.flushHeaders());
+  const write = (chunk: Uint8Array) => {
+    started = true;
+    response.write(chunk);
+  };
   try {
     while (mayHaveBody(method, reply.status) && !isGone(response)) {
+      reply.body.takeReady?.().forEach(write);
       const chunk = await reply.body.read();
       if (!chunk) break;
-      started = true;
-      response.write(chunk);
+      write(chunk);
     }
   } catch (error) {
     // Let the client receive everything that came before the error, then break the connection.
