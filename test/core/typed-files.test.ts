@@ -1,7 +1,8 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { readKwargs } from "../../cli/kwargs.ts";
 import { findConfig } from "../../src/core/config/find-config.ts";
 import { loadConfig } from "../../src/core/config/load-config.ts";
+import { parseJson } from "../../src/core/fs/typed-file.ts";
 import { createWorkspace } from "../support/runs.ts";
 
 const CONFIGS = {
@@ -44,4 +45,11 @@ test.each([
     name: "UsageError",
     message: expect.stringMatching(message),
   });
+});
+
+test("JSON that nests too deep is refused unparsed, since parsing it can take gigabytes", () => {
+  const parse = vi.spyOn(JSON, "parse");
+  onTestFinished(() => parse.mockRestore());
+  expect(() => parseJson("[".repeat(1000) + "]".repeat(1000))).toThrow("it nests deeper than 512 levels");
+  expect(parse).not.toHaveBeenCalled();
 });

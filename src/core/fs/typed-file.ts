@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { causeOf, codeOf, messageOf, UsageError } from "../errors.ts";
-import { isTooDeep, MAX_DEPTH, nestsTooDeep } from "../json.ts";
+import { MAX_DEPTH, nestsTooDeep } from "../json.ts";
 import { suggestPath } from "../nearest.ts";
 import { clip } from "../text.ts";
 
@@ -35,18 +35,13 @@ export function readTypedFile(path: string, what: string, shownAs = path): strin
 
 /** `JSON.parse` with a nesting limit, and with the line in its error. */
 export function parseJson(text: string, maxDepth = MAX_DEPTH): unknown {
-  const tooDeep = () => new Error(`it nests deeper than ${MAX_DEPTH} levels`);
-  let value: unknown;
+  if (nestsTooDeep(text, maxDepth)) throw new Error(`it nests deeper than ${MAX_DEPTH} levels`);
   try {
-    value = JSON.parse(text);
+    return JSON.parse(text);
   } catch (error) {
-    if (nestsTooDeep(text, maxDepth)) throw tooDeep();
     const cause = messageOf(error).replace(/ at position (\d+).*/s, (_, position) => {
       return ` at line ${text.slice(0, Number(position)).split("\n").length}`;
     });
     throw new Error(`it is not valid JSON (${cause.replace(/\s+/g, " ")})`);
   }
-  // Each level takes two brackets.
-  if (text.length > 2 * maxDepth && isTooDeep(value, maxDepth)) throw tooDeep();
-  return value;
 }
