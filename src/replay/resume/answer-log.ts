@@ -186,6 +186,8 @@ export class AnswerLog {
       this.#unwritten += bytes.toString("base64", at, at + PIECE_BYTES);
     }
     this.#unwritten += '"}\n';
+    // The file must end in a whole line whenever it may be read back and rewritten.
+    if (bytes.length > PIECE_BYTES) this.#flush();
   }
 
   #flush(): void {
