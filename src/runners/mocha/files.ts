@@ -9,6 +9,7 @@ const ROOT_HOOKS = "(root hooks)";
 /** The test files of a Mocha process. It loads them all before it runs any, so they are all open at once. */
 export class MochaFiles {
   readonly #root = process.cwd();
+  readonly #filter = filterFlags();
   readonly #open = new Map<string, TapedFile>();
   readonly #closed: TapedFile[] = [];
   /** Mocha does not note the file of a hook that is outside any suite. */
@@ -35,7 +36,7 @@ export class MochaFiles {
     const command = () => ["npx", "mocha", "--require", "flowtape/mocha", ...named];
     const file =
       this.#open.get(path) ??
-      (await TapedFile.open({ path, root, cwd: root, options: {}, command, filter: filterFlags() }));
+      (await TapedFile.open({ path, root, cwd: root, options: {}, command, filter: this.#filter }));
     this.#open.set(path, file);
     return file;
   }
