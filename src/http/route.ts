@@ -1,6 +1,6 @@
 import type { HttpConfig } from "../core/config/http-config.ts";
 import { activityListener } from "../core/process/activity.ts";
-import { currentScope, isSealed, processState, processWide, type Scope } from "../core/scope.ts";
+import { currentScope, isSealed, processWide, runIn, type Scope } from "../core/scope.ts";
 import { type Call, type Reply, refusal } from "./call.ts";
 import { addressOf, isListed, isLoopback, isTaped, parseUrl, reconnected } from "./hosts.ts";
 import { warnOfMcpServer } from "./mcp/reached-server.ts";
@@ -91,5 +91,5 @@ function refusingRoute(url: URL, hints: RequestHints | undefined, traffic: Owner
 
 /** Runs what flowtape itself sends, so that no interceptor catches it again. */
 export function outsideOwners<T>(work: () => T): T {
-  return processState.scopes.run({ sealed: false }, work);
+  return runIn({ sealed: false }, work);
 }

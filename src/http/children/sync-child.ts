@@ -6,7 +6,7 @@
 import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from "node:worker_threads";
 import { orNothing } from "../../core/fallible.ts";
 import { builtProgram } from "../../core/load/own-files.ts";
-import { processState, processWide } from "../../core/scope.ts";
+import { processWide, runIn } from "../../core/scope.ts";
 import { exchangeBlobs } from "../../tape/exchanges/format.ts";
 import type { Reply } from "../call.ts";
 import { networkError, timeoutError } from "../call.ts";
@@ -32,7 +32,7 @@ function startWorker(): NonNullable<typeof state.worker> {
   const { port1, port2 } = new MessageChannel();
   // It gets none of this process's options, which may preload a test runner or flowtape itself.
   const options = { workerData: { channel: port2, shared }, transferList: [port2], execArgv: [], env: {} };
-  processState.scopes.run({ sealed: false }, () =>
+  runIn({ sealed: false }, () =>
     new Worker(builtProgram("http/children/sync-worker.js"), options).on("error", () => {}).unref(),
   );
   port1.unref();

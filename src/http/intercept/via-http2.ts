@@ -3,7 +3,7 @@
 import type * as Http2 from "node:http2";
 import { syncBuiltinESMExports } from "node:module";
 import { onDemand } from "../../core/load/on-demand.ts";
-import { currentScope, isSealed, processState, processWide } from "../../core/scope.ts";
+import { currentScope, isSealed, processWide, runIn } from "../../core/scope.ts";
 import { groupHeaders, headerValue, ungroupAnyHeaders, ungroupHeaders } from "../exchange.ts";
 import { addressOf, isListed, isTaped, parseUrl, reconnected, tapedUrl } from "../hosts.ts";
 import { patch } from "../patch.ts";
@@ -103,7 +103,7 @@ function tapeRequests(
         route,
         client,
         openReal: (sent) => sendReal({ ...sent, ...pseudo }, { endStream: false }),
-        onTwoWay: () => (scope ? processState.scopes.run(scope, report) : report()),
+        onTwoWay: () => (scope ? runIn(scope, report) : report()),
       }),
     );
     return client;

@@ -2,10 +2,11 @@
  * Catches the calls of any undici dispatcher, of any version and copy, where they reach the `Pool` or `Client` of one
  * origin. A `MockAgent` answers first, so mocked calls are never taped. A `ProxyAgent` opens its tunnel only afterwards.
  */
+
 import { EventEmitter } from "node:events";
 import { createRequire } from "node:module";
 import type { Dispatcher } from "undici";
-import { currentScope, processState, processWide, type Scope } from "../../core/scope.ts";
+import { currentScope, processWide, runIn, type Scope } from "../../core/scope.ts";
 import { reconnected } from "../hosts.ts";
 import { patch } from "../patch.ts";
 import type { Dispatch } from "./forward.ts";
@@ -53,7 +54,7 @@ function patchBaseOf(dispatcher: object | undefined): void {
 function tapedDispatch(dispatch: Dispatch): Dispatch {
   return function (this: Dispatcher & { closed: boolean; destroyed: boolean }, options: Options, handler) {
     const judged = options?.[JUDGED];
-    if (judged) return processState.scopes.run(judged.scope as Scope, () => dispatch.call(this, options, handler));
+    if (judged) return runIn(judged.scope as Scope, () => dispatch.call(this, options, handler));
     const origin = options && handler && !this.closed && !this.destroyed && originOf(this);
     if (!origin) return dispatch.call(this, options, handler);
     const pass: Dispatch = (sent, to) => {

@@ -47,6 +47,7 @@ const MODEL_PATH = new RegExp(
 );
 
 export function isModelPath(path: string): boolean {
+  // A bare origin, as in a proxy variable, then spares each process the compiling of the pattern.
   return path.length > 1 && MODEL_PATH.test(path);
 }
 

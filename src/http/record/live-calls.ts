@@ -1,7 +1,6 @@
 import { nextTurn, sleep } from "../../core/clock.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import type { Call, Reply } from "../call.ts";
-import type { Exchange } from "../exchange.ts";
 import type { SelectingHeaders } from "../match/selecting-headers.ts";
 import { isMcpCall } from "../mcp/server-histories.ts";
 import type { Settle } from "../models/meter.ts";
@@ -48,7 +47,8 @@ export class LiveCalls {
   ): { entry: CallEntry; reply: Promise<Reply> } {
     const request = { method: call.method, url: call.url, headers: call.headers(), selecting, body: Buffer.from(body) };
     const capture = new Capture(call, request);
-    Object.assign(capture.exchange, { matchesHeaders: true, hasAllHeaders: true } satisfies Partial<Exchange>);
+    capture.exchange.matchesHeaders = true;
+    capture.exchange.hasAllHeaders = true;
     if (call.launch?.agent && !call.mcp) capture.exchange.isAgents = true;
     const reply = capture.start();
     learnFromRequest(request.url, request.headers, this.#options.redactor);

@@ -58,8 +58,7 @@ export function sealedVariables(env: Environment, http: HttpConfig | undefined):
 function closedRoutes(env: Environment, http: HttpConfig | undefined): Record<string, string> {
   const closed: Record<string, string> = {};
   for (const [name, value = ""] of Object.entries(env)) {
-    if (value.slice(0, 4).toLowerCase() === "http" && leadsToModel(name, value, http))
-      closed[name] = disconnected(value);
+    if (leadsToModel(name, value, http)) closed[name] = disconnected(value);
   }
   return { ...closed, ...proxyVariables(env, http) };
 }
@@ -122,8 +121,9 @@ function lacksAwsLogin(env: Environment, http: HttpConfig | undefined): boolean 
 }
 
 function leadsToModel(name: string, value: string, http: HttpConfig | undefined): boolean {
+  if (!/^https?:/i.test(value)) return false;
   const isOwnRelay = RELAY_URL.test(value) && reconnected(value) === value;
-  const url = /^https?:/i.test(value) && !isOwnRelay ? parseUrl(value) : undefined;
+  const url = isOwnRelay ? undefined : parseUrl(value);
   if (!url || isListed(http?.passthrough, addressOf(url), url.pathname)) return false;
   return BASE_URL_VARIABLES.includes(name) || isModelPath(url.pathname) || isMentioned(http?.hosts, addressOf(url));
 }

@@ -7,7 +7,7 @@ import { onDemand } from "../../core/load/on-demand.ts";
 import { getOrInsert } from "../../core/memo.ts";
 import type { BlobSink, BlobSource } from "../blobs.ts";
 import type { StoredExchanges } from "./format.ts";
-import { corruptExchanges } from "./values.ts";
+import { corruptExchanges, isText } from "./values.ts";
 
 /** The details of one call that are kept out of the tape's readable JSON. A sidecar is a MessagePack array of these. */
 export interface CallDetail {
@@ -30,7 +30,6 @@ export interface CallDetail {
   delaysMs?: number[];
 }
 
-const isText = (value: unknown) => typeof value === "string";
 const isFlag = (value: unknown) => typeof value === "boolean";
 const isCount = (value: unknown) => Number.isInteger(value) && (value as number) >= 0;
 const areCounts = (list: unknown) => Array.isArray(list) && list.every(isCount);

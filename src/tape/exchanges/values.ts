@@ -82,7 +82,7 @@ export function unpackValue(packed: unknown, blobs: BlobSource, depth = 0): Json
   return Object.fromEntries(keys.map((key, index) => [unpackKey(key), items[index] as Json]));
 }
 
-const isText = (value: unknown) => typeof value === "string";
+export const isText = (value: unknown) => typeof value === "string";
 
 /** The items for which one packed item of an array stands. */
 export function unpackItems(packed: unknown, blobs: BlobSource, depth: number): Json[] {

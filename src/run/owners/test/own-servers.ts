@@ -2,11 +2,12 @@
  * A server that was started before a test has none of its context. When the test calls that server over loopback, the
  * connection's port says whose request it is, and the handler runs in that scope.
  */
+
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import type { ClientRequest, IncomingMessage, Server } from "node:http";
 import type { Socket } from "node:net";
 import { onDemand } from "../../../core/load/on-demand.ts";
-import { processState, processWide, type Scope } from "../../../core/scope.ts";
+import { processState, processWide, runIn, type Scope } from "../../../core/scope.ts";
 import { once, patch, type Undo } from "../../../http/patch.ts";
 
 type Emit = (this: unknown, event: string, ...args: unknown[]) => boolean;
@@ -63,7 +64,7 @@ function callerOf({ remotePort, localPort }: Socket): Scope | undefined {
 function enterCallers({ prototype }: typeof Server): Undo {
   const inScope = (scope: Scope, emit: Emit): Emit =>
     function (...args) {
-      return processState.scopes.run(scope, () => emit.apply(this, args));
+      return runIn(scope, () => emit.apply(this, args));
     };
   return patch(
     prototype as unknown as { emit: Emit },

@@ -6,7 +6,7 @@ import { unlessError } from "../../../../core/fallible.ts";
 import { pathWithin } from "../../../../core/fs/paths.ts";
 import { shellCommand } from "../../../../core/process/shell.ts";
 import { Redactor } from "../../../../core/redact/redactor.ts";
-import { processState } from "../../../../core/scope.ts";
+import { runIn } from "../../../../core/scope.ts";
 import { spends } from "../../../../flow/journal/run-format.ts";
 import { scopeDirectory, trafficId } from "../../../../tape/names.ts";
 import type { RunHooks } from "../../../create-run.ts";
@@ -87,7 +87,7 @@ export class FileRun {
   /** Begins to tape a file whose tests run in the processes of a command. Its run lies inside the command's. */
   static async openInCommand(file: FilePlace, command: EnclosingCommand): Promise<FileRun> {
     const run = new FileRun(file, command.mode, command.config, command.told(), command);
-    const { refusal } = processState.scopes.run(command.scope, () => run.open());
+    const { refusal } = runIn(command.scope, () => run.open());
     if (refusal) throw await refusal();
     return run;
   }
@@ -154,7 +154,7 @@ export class FileRun {
   beginTry(test: object): TestTry {
     const scope = this.nameOf(test);
     const plan = this.#planOfTry(scope);
-    const run = processState.scopes.run(this.#run.scope, () => openRun(plan, this.#command?.hooks));
+    const run = runIn(this.#run.scope, () => openRun(plan, this.#command?.hooks));
     let ended: Promise<FlowtapeError | undefined> | undefined;
     const end = async (outcome: Outcome, partial: boolean) => {
       this.#tries.delete(attempt);
