@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
-import { ClaudeSideWork } from "../../src/agents/adapters/claude/side-work.ts";
+import { claudeSideWork } from "../../src/agents/adapters/claude/side-work.ts";
 
 const BATCH = { hook_event_name: "PostToolBatch", tool_calls: [{ tool_use_id: "second" }] };
 
 /** A command that the call `first` has left running. `next` is the recorded request that follows the batch. */
 function running(next) {
   const closing = new AbortController();
-  const sideWork = new ClaudeSideWork({
+  const sideWork = claudeSideWork({
     signal: closing.signal,
     setup: { relay: { recordedRequestWith: async () => next } },
   });

@@ -1,12 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { AcpUpdates, tokensOf } from "../../src/agents/adapters/acp/updates.ts";
-import { ClaudeEvents } from "../../src/agents/adapters/claude/events.ts";
+import { acpReader, tokensOf } from "../../src/agents/adapters/acp/updates.ts";
+import { claudeReader } from "../../src/agents/adapters/claude/events.ts";
 import { readCodexEvent } from "../../src/agents/adapters/codex/events.ts";
-import { OpencodeEvents } from "../../src/agents/adapters/opencode/events.ts";
+import { opencodeReader } from "../../src/agents/adapters/opencode/events.ts";
 import { readPiEvent } from "../../src/agents/adapters/pi/events.ts";
 import { classify } from "../../src/agents/launch/failure.ts";
 import { TurnLog, usageIncrements } from "../../src/agents/launch/turn-log.ts";
+import { sumUsage } from "../../src/core/types/task-result.ts";
 import { transcriptEventSchema } from "../../src/core/types/transcript.ts";
 import { directory, openAgent } from "./support.ts";
 
@@ -33,21 +34,20 @@ const { event } = fc.letrec((tie) => ({
     .map(([name, role, rest]) => ({ ...rest, type: name, sessionUpdate: name, role })),
 }));
 
-const reading = (reader) => (one) => reader.read(one);
 test.each([
-  ["claude", (log) => reading(new ClaudeEvents(log))],
+  ["claude", (log) => claudeReader(log).read],
   ["codex", (log) => (one) => readCodexEvent(one, log)],
-  ["opencode", (log) => reading(new OpencodeEvents(log, 0))],
+  ["opencode", (log) => opencodeReader(log, 0).read],
   ["pi", (log) => (one) => readPiEvent(one, log)],
-  ["acp", (log) => reading(new AcpUpdates(log))],
+  ["acp", (log) => acpReader(log).read],
 ])("the %s reader turns events of any shape into a well-formed reply", (_, reader) => {
   const property = fc.property(fc.array(event, { minLength: 5 }), (events) => {
     const log = new TurnLog();
     events.forEach(reader(log));
-    const reply = log.reply(() => classify("silent"));
+    const reply = log.reply();
     for (const entry of reply.transcript) transcriptEventSchema.parse(entry);
     expect(reply.message).toBeTypeOf("string");
-    expect(Object.values(reply.usage ?? {}).filter((figure) => !(figure >= 0))).toEqual([]);
+    expect(Object.values(sumUsage([reply.usage, log.total]) ?? {}).filter((figure) => !(figure >= 0))).toEqual([]);
   });
   fc.assert(property, { seed: 5, numRuns: Number(process.env.FLOWTAPE_FUZZ_RUNS ?? 150) });
 });

@@ -1,6 +1,6 @@
 import { runInNewContext } from "node:vm";
 import { describe, expect, test } from "vitest";
-import { OpencodeEvents } from "../../src/agents/adapters/opencode/events.ts";
+import { opencodeReader } from "../../src/agents/adapters/opencode/events.ts";
 import { classify } from "../../src/agents/launch/failure.ts";
 import { TurnLog } from "../../src/agents/launch/turn-log.ts";
 import { nestsTooDeep } from "../../src/core/json.ts";
@@ -89,7 +89,7 @@ test("an agent's message is searched for JSON", () => {
 
 test("an agent's failures are read", () => {
   each(hostile(["status", "stream error ", "stream error error", 'stream error error="'], ["a", " "]), (text) => {
-    new OpencodeEvents(new TurnLog(), 0).readLog(`${text}\r!`);
+    opencodeReader(new TurnLog(), 0).readStderr(`${text}\r!`);
     return classify(text).stop === "error";
   });
 });

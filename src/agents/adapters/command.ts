@@ -5,9 +5,9 @@ import { codeOf, messageOf } from "../../core/errors.ts";
 import { decodeText, parseJson } from "../../core/fs/typed-file.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { usageSchema } from "../../core/types/usage-schema.ts";
-import type { AgentReply, Turn } from "../agent.ts";
-import type { TakeTurn } from "../launch/launch.ts";
-import { exitReason, type Launch } from "../launch/launch.ts";
+import { exitReason } from "../launch/failure.ts";
+import type { Launch, TakeTurn } from "../launch/launch.ts";
+import type { TurnLog } from "../launch/turn-log.ts";
 
 /** The exit code by which a command agent reports a rate limit: EX_TEMPFAIL of sysexits.h. */
 const RATE_LIMITED = 75;
@@ -20,11 +20,12 @@ const reportSchema = usageSchema.extend({ quota: z.number().nonnegative().option
  */
 export async function start(launch: Launch): Promise<TakeTurn> {
   await launch.relay();
-  return (turn) => takeTurn(launch, turn);
+  return (log) => takeTurn(launch, log);
 }
 
-async function takeTurn(launch: Launch, { prompt, round }: Turn): Promise<AgentReply> {
+async function takeTurn(launch: Launch, log: TurnLog): Promise<void> {
   const { call, model = null, outputSchema, maxTurns, plugin } = launch.setup;
+  const { prompt, round } = launch.turn;
   const { outputPath } = launch;
   const mcpServers = launch.setup.mcpServers && launch.mcpServers;
   const usagePath = join(launch.directory, "usage.json");
@@ -33,28 +34,23 @@ async function takeTurn(launch: Launch, { prompt, round }: Turn): Promise<AgentR
   launch.env.FLOWTAPE_CALL = await launch.write("call.json", described);
 
   const result = await launch.run(launch.args, { input: prompt });
-  const message = result.stdout.replace(/\r?\n$/, "");
-  const reply: AgentReply = { stop: "completed", message, transcript: [] };
-  if (result.pid !== undefined) reply.process = { pid: result.pid };
-  if (message) reply.transcript.push({ type: "message", text: message });
-  if (result.stderr.trim()) reply.transcript.push({ type: "notice", text: result.stderr.trimEnd() });
-  if (result.code !== 0) {
-    reply.stop = result.code === RATE_LIMITED ? "rate_limited" : "error";
-    reply.reason = exitReason(launch.settings.name, result, result.stdout);
-  }
+  log.say(result.stdout.replace(/\r?\n$/, ""));
+  log.note("notice", result.stderr.trimEnd());
+  const stop = result.code === RATE_LIMITED ? "rate_limited" : "error";
+  log.outcome =
+    result.code === 0 ? "completed" : { stop, reason: exitReason(launch.settings.name, result, result.stdout) };
   try {
-    return { ...reply, ...(await readReport(usagePath)) };
+    readReport(await readFile(usagePath), log);
   } catch (error) {
-    reply.transcript.push({ type: "notice", text: `the file at usagePath was left out: ${messageOf(error)}` });
-    return reply;
+    if (codeOf(error) !== "ENOENT") log.note("notice", `the file at usagePath was left out: ${messageOf(error)}`);
   }
 }
 
-async function readReport(path: string): Promise<Pick<AgentReply, "usage" | "quota" | "model">> {
-  const bytes = await readFile(path).catch((error) => (codeOf(error) === "ENOENT" ? undefined : Promise.reject(error)));
-  if (!bytes) return {};
+function readReport(bytes: Buffer, log: TurnLog): void {
   const parsed = reportSchema.safeParse(parseJson(decodeText(bytes)));
   if (!parsed.success) throw new Error(schemaProblems(reportSchema, parsed.error).join("; "));
   const { quota, model, ...usage } = parsed.data;
-  return { quota, model, usage: Object.keys(usage).length > 0 ? usage : undefined };
+  log.quota = quota;
+  log.model = model;
+  log.spend(usage);
 }

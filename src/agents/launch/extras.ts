@@ -1,6 +1,5 @@
 import type { McpServer } from "../../core/config/agent-config.ts";
 import { mapStrings } from "../../core/json.ts";
-import type { Turn } from "../agent.ts";
 import { readSkills } from "../role.ts";
 import type { Launch } from "./launch.ts";
 import { locateArgument } from "./settings.ts";
@@ -40,7 +39,8 @@ function withEveryField(server: McpServer): LaunchedServer {
 }
 
 /** For a program that cannot load a plugin: the first prompt says where the plugin's skills are. */
-export function promptWithSkills({ setup }: Launch, { prompt, round }: Turn): string {
+export function promptWithSkills({ setup, turn }: Launch): string {
+  const { prompt, round } = turn;
   const skills = round === 0 && setup.plugin ? readSkills(setup.plugin) : [];
   if (skills.length === 0) return prompt;
   const lines = skills.map(({ name, description, path }) => `- ${name} (${path}): ${description}`);

@@ -1,3 +1,5 @@
+import type { Exit } from "../../core/process/child-process.ts";
+import { failureLines } from "../../core/process/failure-lines.ts";
 import { clip } from "../../core/text.ts";
 import type { AgentReply } from "../agent.ts";
 
@@ -41,4 +43,14 @@ export function classify(message: string, knownStatus?: number): Failure {
   }
   if ([408, 504].includes(status) || /timed out|\btimeout\b/i.test(wording)) return { stop: "timeout", reason };
   return { stop: "error", reason };
+}
+
+/** How a program ended, with what it printed on stderr or, if that is nothing, in `otherOutput`. */
+export function exitReason(
+  name: string,
+  { code, signal, stderr }: Exit & { stderr: string },
+  otherOutput = "",
+): string {
+  const cause = failureLines(stderr) || failureLines(otherOutput);
+  return `${name} ${code === null ? `was ended by ${signal}` : `exited with code ${code}`}${cause && `: ${cause}`}`;
 }

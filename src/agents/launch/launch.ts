@@ -2,10 +2,9 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import type { McpServer } from "../../core/config/agent-config.ts";
-import { FlowtapeError, messageOf, writeFailure } from "../../core/errors.ts";
+import { codeOf, FlowtapeError, messageOf, writeFailure } from "../../core/errors.ts";
 import { prettyJson } from "../../core/json.ts";
-import { type Environment, type Exit, runProgram } from "../../core/process/child-process.ts";
-import { failureLines } from "../../core/process/failure-lines.ts";
+import { type Environment, runProgram } from "../../core/process/child-process.ts";
 import { behindRelay, isTapedServer, mcpUpstreams } from "../../core/process/taped-servers.ts";
 import type { KnownAgent, Relay } from "../../core/types/relay.ts";
 import { RELAY_VARIABLE } from "../../core/types/relay.ts";
@@ -14,13 +13,15 @@ import { locatedServers } from "./extras.ts";
 import { hideFromShell } from "./out-of-sight.ts";
 import { privateDirectory, removeDirectory } from "./private-directory.ts";
 import { type AgentSettings, locateArgument, locateCommand } from "./settings.ts";
+import { TurnLog, usageIncrements } from "./turn-log.ts";
 import { installedVersion, versionInUserAgent } from "./version.ts";
 
 export const PLACEHOLDER_KEY = "flowtape-replay-placeholder";
 const PROVIDER_KEYS = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"];
 const LOGIN_VARIABLE = /_API_KEY$|^(ANTHROPIC|CLAUDE|CODEX|OPENAI|GEMINI|AWS_BEARER)\w*_TOKEN(_BEDROCK)?$/;
 
-export type TakeTurn = (turn: Turn) => Promise<AgentReply>;
+/** Runs `launch.turn`, and notes in `log` what the program says and how the turn ends. */
+export type TakeTurn = (log: TurnLog) => Promise<void>;
 
 /** What each adapter exports as `start`: it sets up its program, and returns the function that runs one turn. */
 export type StartProgram = (launch: Launch) => Promise<TakeTurn>;
@@ -28,7 +29,7 @@ export type StartProgram = (launch: Launch) => Promise<TakeTurn>;
 /**
  * The resources of one conversation with any agent program: a private directory, an environment, a relay and processes.
  */
-export class Launch {
+export class Launch implements Conversation {
   readonly settings: AgentSettings;
   readonly setup: ConversationSetup;
   /** The program, and the user's `args`, which each adapter puts where its program takes options. */
@@ -46,61 +47,61 @@ export class Launch {
   readonly extraDirectories: string[];
   readonly places: Record<string, string>;
   readonly signal: AbortSignal;
-  /** The program's version, from its events or its requests. */
-  version: string | undefined;
   /** The id by which the program resumes the conversation, once a turn has told it. */
   session: string | undefined;
   /** A script for the agent's shell to read once it has defined its own functions. */
   shellSetup: string | undefined;
   /** The task's MCP servers, as the program is given them. */
   mcpServers: Record<string, McpServer> = {};
+  /** The turn that is under way, or else the latest one. */
+  turn: Turn = { prompt: "", round: 0 };
+  log = new TurnLog();
+  #takeTurn: TakeTurn | undefined;
+  readonly #increment = usageIncrements();
   readonly #closing = new AbortController();
   readonly #cleanups: (() => unknown)[] = [];
   #relay: Relay | undefined;
+  /** The program's version, from its events or its requests. */
+  #version: string | undefined;
   #closed: Promise<void> | undefined;
 
   /** Opens a conversation. If `start` throws, all that it set up is undone. */
   static async open(settings: AgentSettings, setup: ConversationSetup, start: StartProgram): Promise<Conversation> {
-    const command = locateCommand(settings, setup.cwd, setup.projectRoot);
-    if (setup.offline && !setup.relay) throw notRelayed(settings, "it has no recorded traffic");
-    const launch = new Launch(settings, setup, command, privateDirectory());
+    const launch = new Launch(settings, setup);
     try {
       await mkdir(launch.outputDirectory);
       launch.shellSetup = await hideFromShell(launch);
       await launch.#tapeMcpServers();
-      const takeTurn = await start(launch);
-      return {
-        outputPath: launch.outputPath,
-        places: launch.places,
-        environments: [
-          launch.env,
-          ...Object.values(launch.mcpServers).flatMap((server) => ("url" in server ? [] : [server.env ?? {}])),
-        ],
-        send: (turn) => launch.#send(takeTurn, turn),
-        close: () => launch.#close(),
-      };
+      launch.#takeTurn = await start(launch);
+      return launch;
     } catch (error) {
-      await launch.#close();
+      await launch.close();
       throw error;
     }
   }
 
-  private constructor(settings: AgentSettings, setup: ConversationSetup, command: string[], directory: string) {
+  private constructor(settings: AgentSettings, setup: ConversationSetup) {
     this.settings = settings;
     this.setup = setup;
-    this.command = command;
+    this.command = locateCommand(settings, setup.cwd, setup.projectRoot);
+    if (setup.offline && !setup.relay) throw notRelayed(settings, "it has no recorded traffic");
     this.args = (settings.args ?? []).map((arg) => locateArgument(arg, setup.cwd, setup.projectRoot));
-    this.directory = directory;
-    this.outputDirectory = join(directory, "output");
+    this.directory = privateDirectory();
+    this.outputDirectory = join(this.directory, "output");
     this.outputPath = join(this.outputDirectory, setup.outputSchema === null ? "output.txt" : "output.json");
     this.extraDirectories = [this.outputDirectory, setup.plugin ?? []].flat();
-    this.places = { launch: directory, ...(setup.plugin && { plugin: setup.plugin }) };
+    this.places = { launch: this.directory, ...(setup.plugin && { plugin: setup.plugin }) };
     this.signal = AbortSignal.any([setup.signal, this.#closing.signal]);
     this.env = { ...process.env, ...settings.env };
     if (setup.offline) {
       for (const name of Object.keys(this.env)) if (LOGIN_VARIABLE.test(name)) this.env[name] = PLACEHOLDER_KEY;
       for (const name of PROVIDER_KEYS) this.env[name] = PLACEHOLDER_KEY;
     }
+  }
+
+  get environments(): Environment[] {
+    const servers = Object.values(this.mcpServers).filter((server) => "command" in server);
+    return [this.env, ...servers.map((server) => server.env ?? {})];
   }
 
   /** Starts the relay and leads the program to it, where its traffic is taped. Returns the variables that this set. */
@@ -114,7 +115,7 @@ export class Launch {
       normalizers: { toolTimes: true },
       places: this.places,
       onUserAgent: (userAgent) => {
-        this.version ??= versionInUserAgent(userAgent);
+        this.#version ??= versionInUserAgent(userAgent);
       },
     });
     this.onClose(() => this.#relay?.close());
@@ -145,9 +146,12 @@ export class Launch {
   }
 
   /** Runs the agent's program in the workspace. */
-  run(args: string[], options: Omit<Parameters<typeof runProgram>[0], "command" | "cwd" | "env">) {
+  async run(args: string[], options: Omit<Parameters<typeof runProgram>[0], "command" | "cwd">) {
     const signal = AbortSignal.any([this.signal, options.signal ?? this.signal]);
-    return runProgram({ ...options, command: [...this.command, ...args], cwd: this.setup.cwd, env: this.env, signal });
+    const command = [...this.command, ...args];
+    const result = await runProgram({ ...options, command, cwd: this.setup.cwd, env: this.env, signal });
+    if (result.pid !== undefined) this.log.process ??= { pid: result.pid };
+    return result;
   }
 
   /** Writes an owner-only file under `directory`, as JSON unless it is text, and returns its path. */
@@ -179,22 +183,38 @@ export class Launch {
     this.#cleanups.push(cleanup);
   }
 
-  async #send(takeTurn: TakeTurn, turn: Turn): Promise<AgentReply> {
-    const empty = { stop: "error", message: "", transcript: [] } satisfies AgentReply;
-    const running = (this.signal.aborted ? Promise.resolve(empty) : takeTurn(turn)).catch((error): AgentReply => {
-      const isMissing = error instanceof FlowtapeError && error.code === "missing_program";
-      return { ...empty, reason: messageOf(error), ...(isMissing && { code: "missing_program" }) };
-    });
+  async send(turn: Turn): Promise<AgentReply> {
+    const log = new TurnLog(this.setup);
+    this.log = log;
+    this.turn = { ...turn };
+    const running = this.#run(log);
     this.onClose(() => running);
-    const reply: AgentReply = await running;
-    reply.version = this.version ?? installedVersion(this.command);
+    await running;
+    if (log.total) log.spend(this.#increment(log.total));
+    this.session = log.session ?? this.session;
+    this.#version = log.version ?? this.#version;
+    const reply = { ...log.reply(), version: this.#version ?? installedVersion(this.command) };
     return this.signal.aborted ? { ...reply, stop: "cancelled", reason: "cancelled", code: undefined } : reply;
   }
 
-  #close(): Promise<void> {
+  async #run(log: TurnLog): Promise<void> {
+    try {
+      if (!this.signal.aborted) await this.#takeTurn?.(log);
+    } catch (error) {
+      const code = codeOf(error) === "missing_program" ? "missing_program" : undefined;
+      log.outcome = { stop: "error", reason: messageOf(error), code };
+    }
+  }
+
+  close(): Promise<void> {
     this.#closing.abort();
     this.#closed ??= (async () => {
-      for (const cleanup of this.#cleanups.reverse()) await Promise.allSettled([(async () => cleanup())()]);
+      while (this.#cleanups.length > 0) {
+        // A cleanup that fails must neither keep the others from running nor fail a task that has been paid for.
+        await Promise.resolve()
+          .then(this.#cleanups.pop())
+          .catch(() => {});
+      }
       removeDirectory(this.directory);
     })();
     return this.#closed;
@@ -207,14 +227,4 @@ export function notRelayed({ name }: AgentSettings, reason: string): FlowtapeErr
     `the agent "${name}" cannot run against recorded traffic: ${reason}`,
     "leave its kind out of --execute to play its tape",
   );
-}
-
-/** How a program ended, with what it printed on stderr or, if that is nothing, in `otherOutput`. */
-export function exitReason(
-  name: string,
-  { code, signal, stderr }: Exit & { stderr: string },
-  otherOutput = "",
-): string {
-  const cause = failureLines(stderr) || failureLines(otherOutput);
-  return `${name} ${code === null ? `was ended by ${signal}` : `exited with code ${code}`}${cause && `: ${cause}`}`;
 }

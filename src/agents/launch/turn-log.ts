@@ -2,11 +2,12 @@ import { clip, formatCost, plural } from "../../core/text.ts";
 import { sumUsage, type Usage } from "../../core/types/task-result.ts";
 import type { TranscriptEvent } from "../../core/types/transcript.ts";
 import type { AgentReply, ConversationSetup } from "../agent.ts";
-import { classify, type Failure } from "./failure.ts";
-import { exitReason, type Launch } from "./launch.ts";
+import { classify, exitReason, type Failure } from "./failure.ts";
+import type { Launch } from "./launch.ts";
 import { type Fields, parseFields } from "./loose-json.ts";
 
 const MAX_STRAY_LINES = 20;
+const NO_RESULT: Failure = { stop: "error", reason: "the agent gave no result" };
 
 /** What an agent has said and spent during one turn, filled in as its events arrive. */
 export class TurnLog {
@@ -14,8 +15,12 @@ export class TurnLog {
   message = "";
   model: string | undefined;
   usage: Usage | undefined;
+  /** What the program counts for the whole conversation, and not in `usage`. The turn is charged with its increase. */
+  total: Usage | undefined;
   quota: number | undefined;
   session: string | undefined;
+  version: string | undefined;
+  process: AgentReply["process"];
   /** How the turn ended according to the program's events. An exit code of 0 alone does not count as completed. */
   outcome: "completed" | Failure | undefined;
   readonly limits: Pick<ConversationSetup, "maxTurns" | "maxCostUsd">;
@@ -53,7 +58,7 @@ export class TurnLog {
     this.transcript.push({ type: "tool_result", id, text, ...(failed && { failed }) });
   }
 
-  spend(usage: Usage): void {
+  spend(usage: Usage | undefined): void {
     this.usage = sumUsage([this.usage, usage]);
   }
 
@@ -64,11 +69,11 @@ export class TurnLog {
     else if ((this.usage?.costUsd ?? 0) > maxCostUsd) this.halt(tooCostly(maxCostUsd));
   }
 
-  /** The turn's reply. `noOutcome` supplies the failure when the program never reported how the turn ended. */
-  reply(noOutcome: () => Failure): AgentReply {
-    const outcome = this.halted.aborted ? (this.halted.reason as Failure) : (this.outcome ?? noOutcome());
-    const { message, model, usage, quota, transcript } = this;
-    return { ...(outcome === "completed" ? { stop: outcome } : outcome), message, model, usage, quota, transcript };
+  reply(): AgentReply {
+    const { message, model, usage, quota, transcript, process } = this;
+    const outcome = (this.halted.reason as Failure | undefined) ?? this.outcome ?? NO_RESULT;
+    const ending = outcome === "completed" ? { stop: outcome } : outcome;
+    return { ...ending, message, model, usage, quota, transcript, process };
   }
 }
 
@@ -115,34 +120,30 @@ export function usageIncrements(): (total: Usage) => Usage | undefined {
   };
 }
 
-interface EventStream {
-  args: string[];
-  prompt: string;
-  onEvent(event: Fields): void;
-  onStderrLine?(line: string): void;
+export interface EventReader {
+  read(event: Fields): void;
+  readStderr?(line: string): void;
   /** The lines on stderr that do not explain a failure. */
   routineStderr?: RegExp;
 }
 
 /** Runs one turn of a program that prints one JSON event on each line. */
-export async function runTurn(launch: Launch, log: TurnLog, stream: EventStream): Promise<AgentReply> {
+export async function runTurn(launch: Launch, args: string[], prompt: string, reader: EventReader): Promise<void> {
+  const { log, settings } = launch;
   let strays = 0;
-  const ended = await launch.run(stream.args, {
-    input: stream.prompt,
+  const ended = await launch.run(args, {
+    input: prompt,
     signal: log.halted,
-    onStderrLine: stream.onStderrLine,
+    onStderrLine: reader.readStderr,
     onStdoutLine(line) {
       const event = parseFields(line);
-      if (event) stream.onEvent(event);
+      if (event) reader.read(event);
       else if (strays++ < MAX_STRAY_LINES) log.note("notice", clip(line.trim(), 500));
     },
   });
-  launch.session = log.session ?? launch.session;
-  const { name } = launch.settings;
-  const unusual = ended.stderr.split("\n").filter((line) => !stream.routineStderr?.test(line));
-  const result = { ...ended, stderr: unusual.join("\n") };
-  if (log.outcome === "completed" && result.code !== 0)
-    log.outcome = { stop: "error", reason: exitReason(name, result) };
-  const reply = log.reply(() => classify(exitReason(`${name} gave no result and`, result)));
-  return result.pid === undefined ? reply : { ...reply, process: { pid: result.pid } };
+  const unusual = ended.stderr.split("\n").filter((line) => !reader.routineStderr?.test(line));
+  const exit = { ...ended, stderr: unusual.join("\n") };
+  if (log.outcome === "completed" && exit.code !== 0)
+    log.outcome = { stop: "error", reason: exitReason(settings.name, exit) };
+  log.outcome ??= classify(exitReason(`${settings.name} gave no result and`, exit));
 }

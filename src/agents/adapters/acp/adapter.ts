@@ -3,7 +3,7 @@ import { startProgram } from "../../../core/process/child-process.ts";
 import type { Launch, TakeTurn } from "../../launch/launch.ts";
 import { isGemini } from "../../launch/settings.ts";
 import { prepareGemini } from "./gemini.ts";
-import { AcpSession } from "./session.ts";
+import { acpTurns } from "./session.ts";
 
 /** Any program that speaks the Agent Client Protocol on stdio. One process holds the whole conversation. */
 export async function start(launch: Launch): Promise<TakeTurn> {
@@ -11,8 +11,7 @@ export async function start(launch: Launch): Promise<TakeTurn> {
   const args = gemini ? await prepareGemini(launch) : await prepareUnknown(launch);
   const { command, setup, env } = launch;
   const child = await startProgram({ command: [...command, ...launch.args, ...args], cwd: setup.cwd, env });
-  const session = new AcpSession(launch, child, gemini ? undefined : setup.model);
-  return (turn) => session.takeTurn(turn);
+  return acpTurns(launch, child, gemini ? undefined : setup.model);
 }
 
 async function prepareUnknown(launch: Launch): Promise<string[]> {

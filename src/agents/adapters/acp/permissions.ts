@@ -3,6 +3,11 @@ import { basename, dirname, join, resolve } from "node:path";
 import type { RequestPermissionRequest, RequestPermissionResponse, ToolCallUpdate } from "@agentclientprotocol/sdk";
 import { pathWithin } from "../../../core/fs/paths.ts";
 import { escapeRegExp } from "../../../core/text.ts";
+import { DENIED } from "../../../core/types/transcript.ts";
+import type { Launch } from "../../launch/launch.ts";
+import type { Fields } from "../../launch/loose-json.ts";
+
+const CANCELLED = { outcome: { outcome: "cancelled" } } as const;
 
 interface Permissions {
   cwd: string;
@@ -41,11 +46,21 @@ export function isPermitted(call: ToolCallUpdate, permissions: Permissions): boo
 
 /**
  * Answers a permission request for this call only. The agent would save an "always" and apply it to the user's own
- * sessions.
+ * sessions. `call` is all that the agent has said of the call so far.
  */
-export function answer({ options }: RequestPermissionRequest, allowed: boolean): RequestPermissionResponse {
-  const option = options.find(({ kind }) => kind === (allowed ? "allow_once" : "reject_once"));
-  return { outcome: option ? { outcome: "selected", optionId: option.optionId } : { outcome: "cancelled" } };
+export function permit(launch: Launch, request: RequestPermissionRequest, call: Fields): RequestPermissionResponse {
+  const { setup, settings, outputDirectory, signal, log } = launch;
+  if (signal.aborted || log.halted.aborted) return CANCELLED;
+  const allowed = isPermitted(call as ToolCallUpdate, {
+    cwd: setup.cwd,
+    writable: [outputDirectory],
+    readable: setup.plugin ? [setup.plugin] : [],
+    kinds: settings.allowedTools ?? [],
+    mcpServers: Object.keys(setup.mcpServers ?? {}),
+  });
+  if (!allowed) log.note("notice", `a call of the kind "${request.toolCall.kind ?? "other"}" ${DENIED}`);
+  const option = request.options.find(({ kind }) => kind === (allowed ? "allow_once" : "reject_once"));
+  return option ? { outcome: { outcome: "selected", optionId: option.optionId } } : CANCELLED;
 }
 
 function real(path: string): string {

@@ -3,36 +3,26 @@ import { amount, blockText, type Fields, fields, items, text } from "../../launc
 import type { TurnLog } from "../../launch/turn-log.ts";
 
 /** Turns one prompt's `session/update` notifications into a transcript. */
-export class AcpUpdates {
-  /** The cost of the whole session so far, if the agent reports it in dollars. */
-  totalCostUsd: number | undefined;
-  readonly #log: TurnLog;
-  readonly #calls = new Map<string | undefined, Fields>();
+export function acpReader(log: TurnLog) {
+  const calls = new Map<string | undefined, Fields>();
 
-  constructor(log: TurnLog) {
-    this.#log = log;
-  }
-
-  read(update: Fields): void {
+  function read(update: Fields): void {
     const kind = update.sessionUpdate;
-    if (kind === "agent_message_chunk") this.#append("message", blockText([update.content]));
-    else if (kind === "agent_thought_chunk") this.#append("thinking", blockText([update.content]));
-    else if (kind === "tool_call" || kind === "tool_call_update") this.toolCall(update);
-    else if (kind === "usage_update" && fields(update.cost).currency === "USD") {
-      this.totalCostUsd = amount(fields(update.cost).amount);
-    }
+    const cost = fields(update.cost);
+    if (kind === "agent_message_chunk") log.message = append("message", blockText([update.content]));
+    else if (kind === "agent_thought_chunk") append("thinking", blockText([update.content]));
+    else if (kind === "tool_call" || kind === "tool_call_update") toolCall(update);
+    else if (kind === "usage_update" && cost.currency === "USD")
+      log.total = { costUsd: amount(cost.amount) || undefined };
   }
 
   /** Merges an update, which holds only the changed fields, into its tool call. Returns the whole call. */
-  toolCall(update: Fields): Fields {
-    const log = this.#log;
+  function toolCall(update: Fields): Fields {
     const id = text(update.toolCallId);
-    const known = this.#calls.get(id);
-    const call = {
-      ...known,
-      ...Object.fromEntries(Object.entries(update).filter(([, value]) => (value ?? null) !== null)),
-    };
-    this.#calls.set(id, call);
+    const known = calls.get(id);
+    const changed = Object.entries(update).filter(([, value]) => value !== undefined && value !== null);
+    const call = { ...known, ...Object.fromEntries(changed) };
+    calls.set(id, call);
     if (!known) {
       log.beginStep();
       log.call(id, text(call.name) ?? text(call.title), call.rawInput);
@@ -54,26 +44,25 @@ export class AcpUpdates {
     return call;
   }
 
-  #append(type: "message" | "thinking", chunk: string): void {
-    const { transcript } = this.#log;
-    const last = transcript.at(-1);
-    const event = last && "text" in last && last.type === type ? last : { type, text: "" };
-    if (event !== last) transcript.push(event);
+  /** Returns the text so far. */
+  function append(type: "message" | "thinking", chunk: string): string {
+    if (log.transcript.at(-1)?.type !== type) log.transcript.push({ type, text: "" });
+    const event = log.transcript.at(-1) as { text: string };
     event.text += chunk;
-    if (type === "message") this.#log.message = event.text;
+    return event.text;
   }
+
+  return { read, toolCall };
 }
 
 /** Reads token counts from the draft protocol's `usage` field or from the Gemini CLI's own. Stable ACP has none yet. */
 export function tokensOf(response: Fields): Usage {
   const draft = fields(response.usage);
   const gemini = fields(fields(fields(response._meta).quota).token_count);
-  const [input, output, read, total] = [
-    draft.inputTokens,
-    draft.outputTokens,
-    draft.cachedReadTokens,
-    draft.totalTokens,
-  ].map(amount);
+  const input = amount(draft.inputTokens);
+  const output = amount(draft.outputTokens);
+  const read = amount(draft.cachedReadTokens);
+  const total = amount(draft.totalTokens);
   // Some agents include cached tokens in `inputTokens`. Their total is then less than the sum of its parts.
   const countedTwice =
     input !== undefined && read !== undefined && read <= input && (total ?? Infinity) < input + read + (output ?? 0);

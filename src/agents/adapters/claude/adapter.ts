@@ -4,16 +4,15 @@ import { toPosix } from "../../../core/fs/paths.ts";
 import { shellQuote } from "../../../core/process/shell.ts";
 import { PROVIDER_URLS } from "../../../core/types/relay.ts";
 import { mcpServersOf } from "../../launch/extras.ts";
-import type { TakeTurn } from "../../launch/launch.ts";
-import { type Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
+import type { Launch, TakeTurn } from "../../launch/launch.ts";
 import { type Fields, fields, pick, strings, text } from "../../launch/loose-json.ts";
 import { STOP_HOOKS, serveStopHook } from "../../launch/stop-hook.ts";
-import { runTurn, TurnLog, usageIncrements } from "../../launch/turn-log.ts";
+import { runTurn } from "../../launch/turn-log.ts";
 import { readSettings } from "../../launch/user-files.ts";
-import { ClaudeEvents } from "./events.ts";
-import { recordedCloud } from "./recorded-cloud.ts";
+import { claudeReader } from "./events.ts";
+import { replayLogin } from "./replay-login.ts";
 import { claudeRestrictions, rulePath } from "./restrictions.ts";
-import { ClaudeSideWork, SIDE_WORK_HOOKS } from "./side-work.ts";
+import { claudeSideWork, SIDE_WORK_HOOKS } from "./side-work.ts";
 
 /** Each variable keeps something specific to this machine or user out of the requests, so that they match elsewhere. */
 const ENVIRONMENT = {
@@ -34,36 +33,20 @@ const SCHEDULING_TOOLS = ["CronCreate", "CronDelete", "CronList", "RemoteTrigger
 const LOGIN_SETTINGS = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "model"];
 const LOGIN_VARIABLE =
   /^(ANTHROPIC_|AWS_|GOOGLE_|CLOUD_ML_|VERTEX_|CLAUDE_CODE_(USE_|SKIP_\w+_AUTH|OAUTH_|CLIENT_)|(HTTPS?|NO)_PROXY$|NODE_EXTRA_CA_CERTS$)/i;
-const CLOUD_SWITCHES = [
-  "BEDROCK",
-  "VERTEX",
-  "FOUNDRY",
-  "MANTLE",
-  "ANTHROPIC_AWS",
-  "ANTHROPIC_GOOGLE_CLOUD",
-  "GATEWAY",
-].map((cloud) => `CLAUDE_CODE_USE_${cloud}`);
 
 export async function start(launch: Launch): Promise<TakeTurn> {
   const args = await prepare(launch);
-  const sideWork = new ClaudeSideWork(launch);
-  const beginTurn = await serveStopHook(launch, (input) => sideWork.answer(input));
-  const increment = usageIncrements();
-  return async (turn) => {
-    const log = new TurnLog(launch.setup);
-    const events = new ClaudeEvents(log);
-    beginTurn(turn, log);
-    const reply = await runTurn(launch, log, {
-      args: [...args, ...(launch.session ? ["--resume", launch.session] : []), ...launch.args],
-      prompt: turn.prompt,
-      onEvent(event) {
+  const sideWork = claudeSideWork(launch);
+  await serveStopHook(launch, sideWork.answer);
+  return (log) => {
+    const resume = launch.session ? ["--resume", launch.session] : [];
+    const events = claudeReader(log);
+    return runTurn(launch, [...args, ...resume, ...launch.args], launch.turn.prompt, {
+      read(event) {
         events.read(event);
         sideWork.read(event);
       },
     });
-    launch.version = events.version ?? launch.version;
-    if (!events.total) return reply;
-    return { ...reply, usage: { ...increment(events.total), turns: events.turns } };
   };
 }
 
@@ -141,8 +124,7 @@ async function loginSettings(launch: Launch): Promise<Fields> {
   const pinned: Record<string, string | undefined> = {};
   if (setup.offline) {
     env.CLAUDE_CONFIG_DIR = join(launch.directory, "home");
-    for (const name of [...CLOUD_SWITCHES, "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]) pinned[name] = "";
-    Object.assign(pinned, { ANTHROPIC_API_KEY: PLACEHOLDER_KEY }, recordedCloud(launch.tapedUrls()));
+    Object.assign(pinned, replayLogin(launch.tapedUrls()));
     Object.assign(env, pinned);
   }
   // At Anthropic's own address it would fetch its account's settings, which change its requests and which a replay cannot

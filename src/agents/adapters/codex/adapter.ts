@@ -10,7 +10,7 @@ import { type Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
 import { type Fields, fields, pick, text } from "../../launch/loose-json.ts";
 import { hideFromLoginShell } from "../../launch/out-of-sight.ts";
 import { STOP_HOOKS, serveStopHook } from "../../launch/stop-hook.ts";
-import { runTurn, TurnLog, usageIncrements } from "../../launch/turn-log.ts";
+import { runTurn } from "../../launch/turn-log.ts";
 import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
 import { readSkills } from "../../role.ts";
 import { readCodexEvent } from "./events.ts";
@@ -26,17 +26,11 @@ const TRUST_HOOKS = "--dangerously-bypass-hook-trust";
 export async function start(launch: Launch): Promise<TakeTurn> {
   const hooked = launch.args.includes(TRUST_HOOKS);
   const args = await prepare(launch, hooked);
-  const beginTurn = hooked ? await serveStopHook(launch) : undefined;
-  const increment = usageIncrements();
-  return async (turn) => {
-    const log = new TurnLog(launch.setup);
-    beginTurn?.(turn, log);
-    const reply = await runTurn(launch, log, {
-      args: [...args, ...launch.args, ...(launch.session ? ["resume", launch.session] : []), "-"],
-      prompt: promptWithSkills(launch, turn),
-      onEvent: (event) => readCodexEvent(event, log),
-    });
-    return { ...reply, usage: log.usage && increment(log.usage) };
+  if (hooked) await serveStopHook(launch);
+  return (log) => {
+    const resume = launch.session ? ["resume", launch.session] : [];
+    const read = (event: Fields) => readCodexEvent(event, log);
+    return runTurn(launch, [...args, ...launch.args, ...resume, "-"], promptWithSkills(launch), { read });
   };
 }
 

@@ -11,7 +11,7 @@ const TOOL_INPUTS = new Map([
   ["collab_tool_call", ["tool", "prompt"]],
 ]);
 
-/** Reads `codex exec --json`. The usage that it leaves in the log is that of the whole conversation. */
+/** Reads `codex exec --json`. */
 export function readCodexEvent(event: Fields, log: TurnLog): void {
   if (event.type === "thread.started") log.session = text(event.thread_id);
   else if (event.type === "item.started" || event.type === "item.completed") readItem(event, log);
@@ -24,16 +24,16 @@ export function readCodexEvent(event: Fields, log: TurnLog): void {
     log.outcome = /reason: max_output_tokens/.test(message) ? outOfTokens() : classify(message, status);
   } else if (event.type === "turn.completed") {
     const usage = fields(event.usage);
-    const [all, read, written] = [usage.input_tokens, usage.cached_input_tokens, usage.cache_write_input_tokens].map(
-      amount,
-    );
+    const all = amount(usage.input_tokens);
+    const read = amount(usage.cached_input_tokens);
+    const written = amount(usage.cache_write_input_tokens);
     log.outcome = "completed";
-    log.spend({
-      inputTokens: all === undefined ? undefined : Math.max(0, all - (read ?? 0) - (written ?? 0)),
+    log.total = {
+      inputTokens: all && Math.max(0, all - (read ?? 0) - (written ?? 0)),
       outputTokens: amount(usage.output_tokens),
       cacheReadTokens: read,
       cacheWriteTokens: written,
-    });
+    };
   }
 }
 

@@ -2,18 +2,16 @@ import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { toPosix } from "../../../core/fs/paths.ts";
 import { mapStrings } from "../../../core/json.ts";
-import { sumUsage } from "../../../core/types/task-result.ts";
 import { type LaunchedServer, mcpServersOf, promptWithSkills } from "../../launch/extras.ts";
 import type { TakeTurn } from "../../launch/launch.ts";
 import { type Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
 import { type Fields, fields, parseFields, pick, text } from "../../launch/loose-json.ts";
 import { mergeSettings } from "../../launch/restrictions.ts";
-import { runTurn, TurnLog, usageIncrements } from "../../launch/turn-log.ts";
+import { runTurn } from "../../launch/turn-log.ts";
 import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
 import { baseUrlIn, providerOf } from "../../providers.ts";
-import { OpencodeEvents, ROUTINE_LOG } from "./events.ts";
+import { opencodeReader, subAgentUsage } from "./events.ts";
 import { asTable, configsIn, opencodeRestrictions } from "./restrictions.ts";
-import { subAgentUsage } from "./sub-agents.ts";
 
 const KEPT_SETTINGS = ["provider", "model", "small_model", "enabled_providers", "disabled_providers"];
 
@@ -23,23 +21,15 @@ export async function start(launch: Launch): Promise<TakeTurn> {
   // steps, and that a request is being retried.
   const args = ["run", "--format=json", "--title=flowtape", "--thinking", "--print-logs", "--log-level=INFO"];
   if (model) args.push(`--model=${model}`);
-  const increment = usageIncrements();
-  return async (turn) => {
-    const log = new TurnLog(launch.setup);
-    const events = new OpencodeEvents(log, launch.settings.requestRetries);
+  return async (log) => {
+    const resume = launch.session ? [`--session=${launch.session}`] : [];
+    const reader = opencodeReader(log, launch.settings.requestRetries);
     log.model = model;
-    const reply = await runTurn(launch, log, {
-      args: [...args, ...(launch.session ? [`--session=${launch.session}`] : []), ...launch.args],
-      prompt: promptWithSkills(launch, turn),
-      onEvent: (event) => events.read(event),
-      onStderrLine: (line) => events.readLog(line),
-      routineStderr: ROUTINE_LOG,
-    });
-    if (!events.hadSubAgent) return reply;
-    const ofSubAgents = await subAgentUsage(launch);
+    await runTurn(launch, [...args, ...resume, ...launch.args], promptWithSkills(launch), reader);
+    if (!reader.hadSubAgent()) return;
+    log.total = await subAgentUsage(launch);
     // A cost that leaves the sub-agents out would be wrong. With none, the traffic gives one or the run says so.
-    if (!ofSubAgents) return { ...reply, usage: { ...reply.usage, costUsd: undefined } };
-    return { ...reply, usage: sumUsage([reply.usage, increment(ofSubAgents)]) };
+    if (!log.total) log.usage = { ...log.usage, costUsd: undefined };
   };
 }
 

@@ -2,17 +2,13 @@ import { promptWithSkills } from "../../launch/extras.ts";
 import { classify } from "../../launch/failure.ts";
 import type { Launch, TakeTurn } from "../../launch/launch.ts";
 import { amount, blockText, type Fields, fields, items, text } from "../../launch/loose-json.ts";
-import { outOfTokens, runTurn, TurnLog } from "../../launch/turn-log.ts";
+import { outOfTokens, runTurn, type TurnLog } from "../../launch/turn-log.ts";
 
 /** Runs the turns of pi, or of a fork of it, that is started with `args`. */
 export function piTurns(launch: Launch, args: string[]): TakeTurn {
-  return (turn) => {
-    const log = new TurnLog(launch.setup);
-    return runTurn(launch, log, {
-      args: [...args, ...launch.args],
-      prompt: promptWithSkills(launch, turn),
-      onEvent: (event) => readPiEvent(event, log),
-    });
+  return (log) => {
+    const read = (event: Fields) => readPiEvent(event, log);
+    return runTurn(launch, [...args, ...launch.args], promptWithSkills(launch), { read });
   };
 }
 
