@@ -1,14 +1,14 @@
 import { z } from "zod";
 import { tryUsersCode } from "../core/fallible.ts";
 import { isObject } from "../core/json.ts";
-import { fillIn } from "../flow/call/templates.ts";
+import { fieldAt, fillIn } from "../flow/call/templates.ts";
 import type { CallContext, Schema } from "../flow/declare/options.ts";
 import { type Rule, sizeOf, smallestScalar } from "./smallest.ts";
 
 /** A task's output in a dry run. It may break a rule such as a regular expression; the schema then refuses it. */
 export function exampleOutput(type: "agent" | "function", schema: Schema | undefined, call: CallContext): unknown {
   if (!schema) return type === "agent" ? "stub" : undefined;
-  return new Examples(call).of(schema);
+  return exampleFor(schema, call);
 }
 
 /** The examples that this schema itself, not a part of it, was given with `.meta({ examples })`. */
@@ -30,9 +30,9 @@ export function filled(example: unknown, call: CallContext): unknown {
 }
 
 /** If `text` is a single `{params.x}` and that param is a list or an object, returns the param itself. */
-function wholeParam(text: string, { params }: CallContext): object | undefined {
-  const steps = /^\{params((?:\.[\w$-]+)+)\}$/.exec(text)?.[1]?.split(".").slice(1);
-  const value = steps?.reduce((at, step) => (at as Record<string, unknown> | undefined)?.[step], params);
+function wholeParam(text: string, call: CallContext): object | undefined {
+  const path = /^\{(params(?:\.[\w$-]+)+)\}$/.exec(text)?.[1];
+  const value = path && fieldAt(path, call);
   return typeof value === "object" && value !== null ? value : undefined;
 }
 
@@ -44,22 +44,16 @@ type Def = z.core.$ZodTypes["_zod"]["def"];
  */
 const ENDLESS = Symbol("endless");
 
-class Examples {
-  readonly #call: CallContext;
-  readonly #within = new Set<Schema>();
-  #given = 0;
+function exampleFor(root: Schema, call: CallContext): unknown {
+  /** The schemas whose values are being made. */
+  const within = new Set<Schema>();
+  /** How many of the user's examples have been used. */
+  let given = 0;
+  return attempt(root)?.value;
 
-  constructor(call: CallContext) {
-    this.#call = call;
-  }
-
-  of(schema: Schema): unknown {
-    return this.#tried(schema)?.value;
-  }
-
-  #tried(schema: Schema, nth = 0): { value: unknown } | undefined {
+  function attempt(schema: Schema, nth = 0): { value: unknown } | undefined {
     try {
-      return { value: this.#value(schema, nth) };
+      return { value: exampleOf(schema, nth) };
     } catch (error) {
       if (error === ENDLESS) return undefined;
       throw error;
@@ -70,79 +64,79 @@ class Examples {
    * `nth` asks for a value that differs from the earlier ones, as a set's members must. `outer` are further rules to
    * satisfy.
    */
-  #value(schema: Schema, nth = 0, outer: Rule[] = []): unknown {
+  function exampleOf(schema: Schema, nth = 0, outer: Rule[] = []): unknown {
     const examples = givenExamples(schema);
     if (nth < examples.length) {
-      this.#given++;
-      return filled(examples[nth], this.#call);
+      given++;
+      return filled(examples[nth], call);
     }
     // A getter can return a new schema each time, so recursion is also cut off by depth.
-    if (this.#within.has(schema) || this.#within.size > 40) throw ENDLESS;
-    this.#within.add(schema);
+    if (within.has(schema) || within.size > 40) throw ENDLESS;
+    within.add(schema);
     try {
-      return this.#smallest(schema, nth, [...rulesOf(schema), ...outer]);
+      return smallest(schema, nth, [...rulesOf(schema), ...outer]);
     } finally {
-      this.#within.delete(schema);
+      within.delete(schema);
     }
   }
 
-  #smallest(schema: Schema, nth: number, rules: Rule[]): unknown {
+  function smallest(schema: Schema, nth: number, rules: Rule[]): unknown {
     const def = defOf(schema);
     switch (def.type) {
       case "template_literal":
-        return def.parts.map((part) => (part instanceof Object ? this.#textOf(part) : String(part ?? ""))).join("");
+        return def.parts.map((part) => (part instanceof Object ? textOf(part) : String(part ?? ""))).join("");
       case "union":
-        return this.#oneOf(schema, def.options, nth);
+        return oneOf(schema, def.options, nth);
       case "intersection": {
-        const [left, right] = [this.#value(def.left, nth, rulesOf(def.right)), this.#value(def.right, nth)];
+        const [left, right] = [exampleOf(def.left, nth, rulesOf(def.right)), exampleOf(def.right, nth)];
         return [merged(left, right), left, right].find((value) => fits(schema, value)) ?? merged(left, right);
       }
       case "optional":
       case "default":
       case "prefault":
-        return this.#ifGiven(def.innerType);
+        return ifGiven(def.innerType);
       case "nullable":
-        return this.#ifGiven(def.innerType) ?? null;
+        return ifGiven(def.innerType) ?? null;
       case "nonoptional":
-        return this.#value(required(def.innerType), nth, rules);
+        return exampleOf(required(def.innerType), nth, rules);
       case "catch":
       case "readonly":
       case "success":
-        return this.#value(def.innerType, nth, rules);
+        return exampleOf(def.innerType, nth, rules);
       case "promise":
-        return Promise.resolve(this.#value(def.innerType));
+        return Promise.resolve(exampleOf(def.innerType));
       case "lazy":
-        return this.#value((schema as z.core.$ZodLazy)._zod.innerType, nth, rules);
+        return exampleOf((schema as z.core.$ZodLazy)._zod.innerType, nth, rules);
       case "pipe":
-        return this.#piped(schema, def, nth);
+        return piped(schema, def, nth);
       case "function":
-        return () => this.of(def.output);
+        return () => attempt(def.output)?.value;
       default:
-        return this.#collection(schema, nth, rules);
+        return collection(schema, nth, rules);
     }
   }
 
-  #collection(schema: Schema, nth: number, rules: Rule[]): unknown {
+  function collection(schema: Schema, nth: number, rules: Rule[]): unknown {
     const def = defOf(schema);
     const some = <T>(make: (index: number) => T) => Array.from({ length: sizeOf(rules) }, (_, index) => make(index));
     switch (def.type) {
       case "array":
-        return some(() => this.#value(def.element));
+        return some(() => exampleOf(def.element));
       case "set":
-        return new Set(some((index) => this.#value(def.valueType, index)));
+        return new Set(some((index) => exampleOf(def.valueType, index)));
       case "map":
-        return new Map(some((index) => [this.#value(def.keyType, index), this.#value(def.valueType)]));
+        return new Map(some((index) => [exampleOf(def.keyType, index), exampleOf(def.valueType)]));
       case "tuple": {
-        const items = def.items.map((item) => this.#value(item, nth));
+        const items = def.items.map((item) => exampleOf(item, nth));
         while (items.length > 0 && items.at(-1) === undefined && def.items[items.length - 1]?._zod.optin) items.pop();
         return items;
       }
       case "object":
-        return withoutUndefined(Object.entries(def.shape), (field) => this.#value(field, nth));
+        return withoutUndefined(Object.entries(def.shape), (field) => exampleOf(field, nth));
       case "record": {
         const isPartial = "partial" in def && def.partial;
         const keys = isPartial ? [] : [...(def.keyType._zod.values ?? [])];
-        return Object.fromEntries(keys.map((key) => [key, this.#value(def.valueType)]));
+        return Object.fromEntries(keys.map((key) => [key, exampleOf(def.valueType)]));
       }
       default:
         return smallestScalar(schema, rules, nth);
@@ -150,42 +144,42 @@ class Examples {
   }
 
   /** The value of an optional part: left out, unless it was given an example. */
-  #ifGiven(schema: Schema): unknown {
-    const before = this.#given;
-    const value = this.#tried(schema)?.value;
-    return this.#given > before && fits(schema, value) !== false ? value : undefined;
+  function ifGiven(schema: Schema): unknown {
+    const before = given;
+    const value = attempt(schema)?.value;
+    return given > before && fits(schema, value) !== false ? value : undefined;
   }
 
   /**
    * A union's value: from the first member that holds an example, or else from the first for which a value can be made.
    */
-  #oneOf(union: Schema, members: readonly Schema[], nth: number): unknown {
-    const start = this.#given;
+  function oneOf(union: Schema, members: readonly Schema[], nth: number): unknown {
+    const start = given;
     const made = members.flatMap((member) => {
-      const before = this.#given;
-      const tried = this.#tried(member, nth);
-      return tried ? [{ ...tried, isGiven: this.#given > before }] : [];
+      const before = given;
+      const tried = attempt(member, nth);
+      return tried ? [{ ...tried, isGiven: given > before }] : [];
     });
     const fitting = made.filter(({ value }) => fits(union, value) !== false);
     const chosen = made.find(({ isGiven }) => isGiven) ?? fitting[0] ?? made[0];
-    this.#given = start + Number(chosen?.isGiven ?? 0);
+    given = start + Number(chosen?.isGiven ?? 0);
     if (!chosen && members.length > 0) throw ENDLESS;
     return chosen?.value;
   }
 
   /** A pipe's value, in the form that goes into it. It must pass both the input and the output schema. */
-  #piped(schema: Schema, def: z.core.$ZodPipeDef, nth: number): unknown {
+  function piped(schema: Schema, def: z.core.$ZodPipeDef, nth: number): unknown {
     const isPreprocess = defOf(def.in).type === "transform";
-    const first = this.#value(isPreprocess ? def.out : def.in, nth);
+    const first = exampleOf(isPreprocess ? def.out : def.in, nth);
     if (fits(schema, first) !== false && givenExamples(def.out).length === 0) return first;
-    const end = this.#value(def.out, nth);
+    const end = exampleOf(def.out, nth);
     const encoded = tryUsersCode(() => z.safeEncode(schema, end).data);
-    const both = this.#value(def.in, nth, rulesOf(def.out));
+    const both = exampleOf(def.in, nth, rulesOf(def.out));
     return [encoded, end, String(end), both].find((value) => value !== undefined && fits(schema, value)) ?? first;
   }
 
-  #textOf(part: Schema): string {
-    const value = this.#value(part);
+  function textOf(part: Schema): string {
+    const value = exampleOf(part);
     return value === undefined ? "" : String(value);
   }
 }

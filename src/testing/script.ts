@@ -4,8 +4,6 @@ import { isObject } from "../core/json.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { indent, plural } from "../core/text.ts";
 import { usageSchema } from "../core/types/usage-schema.ts";
-import { flowScope } from "../flow/flow-scope.ts";
-import { namesOfTask } from "../tape/names.ts";
 
 const bytesSchema: z.ZodType<Uint8Array, Uint8Array> = z.instanceof(Uint8Array);
 const replySchema = z
@@ -67,61 +65,36 @@ function checked(reply: unknown, task: string): StubReply {
   );
 }
 
-interface Entry {
+export interface ScriptEntry {
   task: string;
   replies: readonly StubReplier[];
   repeats: boolean;
+  /** How many launches have asked it for a reply. */
   used: number;
 }
 
-/** A script, and how far each of its lists has got. */
-export class Script {
-  readonly ranOut = new Set<string>();
-  readonly #entries = new Map<string, Entry>();
-
-  constructor(script: StubScript) {
-    if (!isObject(script)) {
-      throw new UsageError(
-        "bad_script",
-        "a script is an object of replies by kind or key",
-        "see: flowtape docs testing",
-      );
-    }
-    for (const [task, given] of Object.entries(script)) {
-      const replies: StubReplier[] = Array.isArray(given) ? [...given] : [given];
-      for (const reply of replies) if (typeof reply !== "function") checked(reply, task);
-      this.#entries.set(task.normalize("NFC"), { task, replies, repeats: !Array.isArray(given), used: 0 });
-    }
+/** Checks a script, and gives its entries by the names under which they are looked up. */
+export function readScript(script: StubScript): Map<string, ScriptEntry> {
+  if (!isObject(script))
+    throw new UsageError("bad_script", "a script is an object of replies by kind or key", "see: flowtape docs testing");
+  const entries = new Map<string, ScriptEntry>();
+  for (const [task, given] of Object.entries(script)) {
+    const replies: StubReplier[] = [given].flat();
+    for (const reply of replies) if (typeof reply !== "function") checked(reply, task);
+    entries.set(task.normalize("NFC"), { task, replies, repeats: !Array.isArray(given), used: 0 });
   }
+  return entries;
+}
 
-  has(task: { kind: string; key: string }): boolean {
-    return this.#entryFor(task) !== undefined;
-  }
-
-  #entryFor({ kind, key }: { kind: string; key: string }): Entry | undefined {
-    const names = namesOfTask({ kind, key, fork: flowScope.current()?.group?.run.fork?.name });
-    return names.map((name) => this.#entries.get(name)).find(Boolean);
-  }
-
-  /** Undefined for a task with no script. Rejects when its list has run out. */
-  async next(launch: StubLaunch): Promise<StubReply | undefined> {
-    const entry = this.#entryFor(launch);
-    if (!entry) return undefined;
-    const { task, replies, repeats } = entry;
-    const reply = replies[repeats ? 0 : entry.used];
-    entry.used++;
-    if (reply) return typeof reply === "function" ? checked(await reply(launch), task) : reply;
-    this.ranOut.add(task);
-    throw new FlowtapeError(
-      "script_ran_out",
-      `the script of ${task} ran out after ${plural(replies.length, "reply", "replies")}`,
-      `add one for this ${launch.correction ? "correction" : "launch"}`,
-    );
-  }
-
-  unused(): UnusedReply[] {
-    return [...this.#entries.values()].flatMap(({ task, replies, used }) =>
-      replies.map((_, index) => ({ task, index })).slice(used),
-    );
-  }
+/** Rejects when the entry's list has run out. */
+export async function nextReply(entry: ScriptEntry, launch: StubLaunch): Promise<StubReply> {
+  const { task, replies, repeats } = entry;
+  const reply = replies[repeats ? 0 : entry.used];
+  entry.used++;
+  if (reply) return typeof reply === "function" ? checked(await reply(launch), task) : reply;
+  throw new FlowtapeError(
+    "script_ran_out",
+    `the script of ${task} ran out after ${plural(replies.length, "reply", "replies")}`,
+    `add one for this ${launch.correction ? "correction" : "launch"}`,
+  );
 }

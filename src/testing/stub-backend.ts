@@ -1,6 +1,9 @@
-import type { OpenTask, Outcome, TaskBackend, TaskCall, Work } from "../context/task-backend.ts";
+import { routeName } from "../agents/routes.ts";
+import type { RunContext } from "../context/run-context.ts";
+import type { Declared, OpenTask, Outcome, TaskBackend, TaskCall, Work } from "../context/task-backend.ts";
 import { nextTurn } from "../core/clock.ts";
-import { indent } from "../core/text.ts";
+import { ownEntry } from "../core/json.ts";
+import { formatCost, formatDuration, indent, joinLines, plural } from "../core/text.ts";
 import { isOk } from "../core/types/task-result.ts";
 import { OwnerTraffic } from "../http/traffic.ts";
 import { trafficScope } from "../http/traffic-scope.ts";
@@ -11,7 +14,6 @@ import type { ReplayContext } from "../replay/observe/observer.ts";
 import { trafficOptions } from "../replay/record/run-traffic.ts";
 import { RecordedAnswers } from "../replay/resume/recorded-answers.ts";
 import { exampleOutput } from "./example.ts";
-import { describeLaunch } from "./stub-launch.ts";
 
 /** A loop that waits for another answer repeats one call, or makes ever new ones of one kind. */
 const MOST_EQUAL_CALLS = 1000;
@@ -70,10 +72,15 @@ export class StubBackend implements TaskBackend {
   }
 
   #endLoop({ kind, family, fingerprint }: TaskCall): void {
-    const count = (id: string) => this.#counts.set(id, (this.#counts.get(id) ?? 0) + 1).get(id) as number;
     const same = `${kind}/${family}/${typeof fingerprint === "string" ? "" : fingerprint.fingerprint}`;
-    const [name, most] = count(same) > MOST_EQUAL_CALLS ? [family, MOST_EQUAL_CALLS] : [kind, MOST_CALLS_OF_A_KIND];
-    if (count(kind) <= MOST_CALLS_OF_A_KIND && most !== MOST_EQUAL_CALLS) return;
+    this.#count(same, family, MOST_EQUAL_CALLS);
+    this.#count(kind, kind, MOST_CALLS_OF_A_KIND);
+  }
+
+  #count(id: string, name: string, most: number): void {
+    const count = (this.#counts.get(id) ?? 0) + 1;
+    this.#counts.set(id, count);
+    if (count <= most) return;
     this.#parts.run.abort(
       `${name} was called more than ${most} times, in a loop that its answers never end\n  bound the loop, or give an example or a reply that leaves it: flowtape docs dry-runs`,
     );
@@ -103,4 +110,29 @@ export class StubBackend implements TaskBackend {
     if (stop !== "cancelled") run.fail(`${key}: ${cause}\n${indent(run.codec.places.restore(reason))}\n  ${next}`);
     return { ...outcome, record: { ...outcome.record, retryable: false } };
   }
+}
+
+/** What a live run would start for an agent task. Variables are only named, since their values may be secrets. */
+function describeLaunch(key: string, agent: NonNullable<Declared["agent"]>, run: RunContext): string {
+  const { route, mcpServers, plugin, maxTurns, timeoutMs, retries } = agent;
+  const servers = Object.entries(mcpServers).map(([name, server]) => {
+    const variables = Object.keys(("command" in server && server.env) || {});
+    return variables.length > 0 ? `${name} (with ${variables.join(", ")})` : name;
+  });
+  const { costLeft } = run.budget;
+  const limits = [
+    maxTurns !== undefined && plural(maxTurns, "turn"),
+    timeoutMs !== undefined && formatDuration(timeoutMs),
+    retries && plural(retries, "retry", "retries"),
+    costLeft !== undefined && formatCost(costLeft),
+  ];
+  const variables = Object.keys(ownEntry(run.config.agents, route.agent)?.env ?? {});
+  return joinLines(
+    `[launch] ${key}: ${routeName(route)}`,
+    `  directory: ${run.workspace.root}`,
+    plugin && `  plugin: ${plugin}`,
+    `  MCP servers: ${servers.join(", ") || "none"}`,
+    `  variables, besides this process's: ${variables.join(", ") || "none"}`,
+    `  limits: ${limits.filter(Boolean).join(", ") || "none"}`,
+  );
 }

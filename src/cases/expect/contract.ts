@@ -5,7 +5,7 @@ import { AgentOutput } from "../../flow/attempt/agent-output.ts";
 import { checkOutput, refusal, type Verdict } from "../../flow/attempt/check-output.ts";
 import type { Definition } from "../../flow/declare/definition.ts";
 import { defaultKey } from "../../tape/names.ts";
-import { writeFiles } from "../../testing/scripted-stub.ts";
+import { writeFiles } from "../../testing/stub-agent.ts";
 import type { CaseSpec } from "../load/case-schema.ts";
 import { beside, type Case } from "../load/cases.ts";
 import type { Evidence } from "../run/job.ts";

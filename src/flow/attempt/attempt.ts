@@ -5,12 +5,12 @@ import { type Awaitable, andThen, isPending } from "../../core/awaitable.ts";
 import { clearRealTimeout, realTimeout } from "../../core/clock.ts";
 import { FlowtapeError, messageOf } from "../../core/errors.ts";
 import { callTaskFunction } from "../../core/process/caller.ts";
-import { whenAborted } from "../../core/signals.ts";
+import { onAbort, whenAborted } from "../../core/signals.ts";
 import { isOk, type Stop } from "../../core/types/task-result.ts";
 import { plainJson } from "../../fingerprint/values.ts";
 import type { Attempt } from "../../tape/format.ts";
 import type { InstructedAgent, Prepared } from "../call/prepare.ts";
-import { settingOf } from "../call/settings.ts";
+import { settingOf } from "../call/prepare.ts";
 import { type Parent, TaskGroup } from "../call/task-group.ts";
 import type { Definition, FunctionDefinition } from "../declare/definition.ts";
 import { PARTIAL, type PartialOutput, type TaskContext } from "../declare/options.ts";
@@ -70,42 +70,20 @@ export class AttemptWork implements Work {
     }
 
     const timeoutMs = settingOf(run.config, definition.kind, "timeoutMs", definition.options.timeoutMs);
-    const ending = new AbortController();
-    setMaxListeners(0, ending.signal);
-    const cancel = () => ending.abort(signal.reason);
-    const timeout = `timed out after ${timeoutMs} ms`;
-    const timer =
-      timeoutMs &&
-      realTimeout(() => ending.abort(new DOMException(timeout, "TimeoutError")), Math.min(timeoutMs, LONGEST_TIMER_MS));
-    if (signal.aborted) cancel();
-    signal.addEventListener("abort", cancel);
-    tools.ended?.addEventListener("abort", () => ending.abort(tools.ended?.reason));
-    const aborted = (): ReturnType<Running["aborted"]> => {
-      if (signal.aborted) return { stop: "cancelled", reason: "cancelled" };
-      return tools.ended?.aborted
-        ? { stop: "error", reason: messageOf(tools.ended.reason) }
-        : { stop: "timeout", reason: timeout };
-    };
-    const running: Running = {
-      run,
-      unit,
-      context: this.#context(ending.signal),
-      outcomes,
-      taskSignal: signal,
-      aborted,
-    };
+    const ending = attemptEnding(signal, tools.ended, timeoutMs);
+    const context = this.#context(ending.signal);
+    const running: Running = { run, unit, context, outcomes, taskSignal: signal, aborted: ending.why };
     try {
       const outcome = await this.#within(tools.inner, ending.signal, async () => {
         if (definition.type === "function")
           return taskStub?.perform(definition, running) ?? runFunction(definition, running);
-        const { AgentAttempt } = await import("./agent-attempt.ts");
-        return new AgentAttempt(definition, agent as InstructedAgent, running, tools).perform();
+        const { runAgent } = await import("./agent-attempt.ts");
+        return runAgent(definition, agent as InstructedAgent, running, tools);
       });
-      if (outcome.transcript) run.journal?.transcript(running.context.key, this.#number, outcome.transcript);
+      if (outcome.transcript) run.journal?.transcript(context.key, this.#number, outcome.transcript);
       return { ...outcome, record: { ...outcome.record, ...this.#notes } };
     } finally {
-      if (timer) clearRealTimeout(timer);
-      signal.removeEventListener("abort", cancel);
+      ending.dispose();
     }
   }
 
@@ -122,15 +100,10 @@ export class AttemptWork implements Work {
     if (!isOk(record.stop)) return { record, cause: this.#outcomes.causeOf(record, context.key, group.run.fail) };
     // Validators run again below. What they log is on the tape already, so it must not be written twice.
     this.#ended = true;
-    return this.#within(inner, signal, () =>
-      andThen(
-        checkOutput(definition, codec.decode(record.output), this.#context(signal)),
-        (verdict): Awaitable<Outcome> =>
-          verdict.ok
-            ? this.#outcomes.played(record, verdict)
-            : { record: { ...record, ...this.#outcomes.refused(verdict).record } },
-      ),
-    );
+    return this.#within(inner, signal, () => {
+      const checking = checkOutput(definition, codec.decode(record.output), this.#context(signal));
+      return andThen(checking, (verdict) => this.#outcomes.played(record, verdict));
+    });
   }
 
   supply(make: MakeOutput, inner: TaskBackend): Promise<Outcome> {
@@ -201,6 +174,30 @@ export class AttemptWork implements Work {
 
 /** Node fires a longer timer at once. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** The signal of one attempt. It aborts when the task is cancelled, when the traffic has `ended` it, or on a timeout. */
+function attemptEnding(cancelled: AbortSignal, ended: AbortSignal | undefined, timeoutMs: number | undefined) {
+  const ending = new AbortController();
+  setMaxListeners(0, ending.signal);
+  const timeout = `timed out after ${timeoutMs} ms`;
+  const timeOut = () => ending.abort(new DOMException(timeout, "TimeoutError"));
+  const timer = timeoutMs ? realTimeout(timeOut, Math.min(timeoutMs, LONGEST_TIMER_MS)) : undefined;
+  if (cancelled.aborted) ending.abort(cancelled.reason);
+  const stopListening = onAbort(cancelled, () => ending.abort(cancelled.reason));
+  onAbort(ended, () => ending.abort(ended?.reason));
+  return {
+    signal: ending.signal,
+    why(): { stop: Stop; reason: string } {
+      if (cancelled.aborted) return { stop: "cancelled", reason: "cancelled" };
+      if (ended?.aborted) return { stop: "error", reason: messageOf(ended.reason) };
+      return { stop: "timeout", reason: timeout };
+    },
+    dispose() {
+      clearRealTimeout(timer);
+      stopListening();
+    },
+  };
+}
 
 export async function runFunction(definition: Definition & FunctionDefinition, running: Running): Promise<Outcome> {
   const { context, outcomes, aborted } = running;

@@ -6,7 +6,7 @@ import { encodeValue } from "../../fingerprint/values.ts";
 import { parseWith } from "../call/parse.ts";
 import { fillIn } from "../call/templates.ts";
 import type { Definition } from "../declare/definition.ts";
-import type { TaskContext } from "../declare/options.ts";
+import type { TaskContext, Validator } from "../declare/options.ts";
 
 export interface Refusal {
   ok: false;
@@ -29,11 +29,7 @@ export function checkOutput({ options }: Definition, given: unknown, context: Ta
   const validate = (value: unknown, index: number): Awaitable<Verdict> => {
     const [name = "", validator] = named[index] ?? [];
     if (!validator) return refused.problems.length > 0 ? refused : { ok: true, given, value };
-    const found =
-      typeof validator === "function"
-        ? objections(validator, value, context)
-        : commandObjections(validator.command, value, context);
-    return andThen(found, (problems) => {
+    return andThen(objections(validator, value, context), (problems) => {
       if (problems.length > 0) refused.failedChecks.push(name);
       for (const problem of problems) refused.problems.push(`${name}: ${problem}`);
       return validate(value, index + 1);
@@ -52,16 +48,12 @@ async function commandObjections(command: readonly string[], value: unknown, con
     input: JSON.stringify(value === undefined ? null : encodeValue(value, "output")),
     signal: context.signal,
   });
-  return code === 0
-    ? []
-    : [`${stdout}${stderr}`.trim().slice(-4000) || `it ended with ${signal ?? `exit code ${code}`}`];
+  if (code === 0) return [];
+  return [`${stdout}${stderr}`.trim().slice(-4000) || `it ended with ${signal ?? `exit code ${code}`}`];
 }
 
-function objections(
-  validator: (value: unknown, context: TaskContext) => unknown,
-  value: unknown,
-  context: TaskContext,
-): Awaitable<string[]> {
+function objections(validator: Validator<unknown, unknown>, value: unknown, context: TaskContext): Awaitable<string[]> {
+  if (typeof validator !== "function") return commandObjections(validator.command, value, context);
   return recovering(
     () => andThen(validator(value, context), asProblems),
     (error) => [messageOf(error)],

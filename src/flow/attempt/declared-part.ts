@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { tryUsersCode } from "../../core/fallible.ts";
-import { isObject } from "../../core/json.ts";
+import { isObject, ownEntry } from "../../core/json.ts";
 
 /** `given` without the keys that `schema` strips, and with none of its defaults or transforms applied. */
 export function declaredPart(schema: z.core.$ZodType, given: unknown): unknown {
@@ -19,11 +19,9 @@ export function declaredPart(schema: z.core.$ZodType, given: unknown): unknown {
     return given.map((item, index) => declaredPart(def.items[index] ?? def.rest ?? z.unknown(), item));
   }
   if (!isObject(given) || (def.type !== "object" && def.type !== "record")) return given;
-  const schemaOf = (name: string) =>
-    def.type === "record" ? def.valueType : Object.hasOwn(def.shape, name) ? def.shape[name] : def.catchall;
   return Object.fromEntries(
     Object.entries(given).flatMap(([name, field]) => {
-      const own = schemaOf(name);
+      const own = def.type === "record" ? def.valueType : (ownEntry(def.shape, name) ?? def.catchall);
       return own ? [[name, declaredPart(own, field)]] : [];
     }),
   );

@@ -2,11 +2,13 @@
  * Gives a replayed error its class. A tape holds each class by its name and its file, and no code is loaded to find it:
  * the flow hands the class over itself, when it asks `instanceof`.
  */
+
 import { existsSync, readFileSync } from "node:fs";
 import { basename, isAbsolute } from "node:path";
 import { toPosix } from "../../core/fs/paths.ts";
 import { type Class, classesNamed, fileOfClass } from "../../core/load/loaded-classes.ts";
 import { isOwnFile } from "../../core/load/own-files.ts";
+import { getOrInsert, memoized } from "../../core/memo.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { processWide, userRealm } from "../../core/scope.ts";
 import type { StoredError } from "../../tape/format.ts";
@@ -123,15 +125,11 @@ export function restoreClass(
 }
 
 /** By run, which has one `PathPlaceholders`: what each search found, since a thousand tasks may fail alike. */
-const searches = new WeakMap<PathPlaceholders, Map<string, Class[]>>();
+const searchesOf = memoized((_: PathPlaceholders) => new Map<string, Class[]>());
 
 function loadedAs(stored: StoredClass, places: PathPlaceholders): Class[] {
-  const ofRun = searches.get(places) ?? new Map<string, Class[]>();
-  searches.set(places, ofRun);
-  const key = `${stored.name} ${stored.from}`;
-  const found = ofRun.get(key) ?? classesNamed(stored.name).filter((type) => isSameClass(type, stored, places));
-  ofRun.set(key, found);
-  return found;
+  const search = () => classesNamed(stored.name).filter((type) => isSameClass(type, stored, places));
+  return getOrInsert(searchesOf(places), `${stored.name} ${stored.from}`, search);
 }
 
 /**

@@ -17,8 +17,6 @@ import { restoreError, storeError } from "./stored-error.ts";
 /** Long enough for `Date.now` to give another number. */
 const CLOCK_TICK_MS = 2;
 
-type Parsed = { given: unknown; value: unknown };
-
 /** Turns what happened in an attempt into its record. */
 export class Outcomes {
   readonly #codec: Codec;
@@ -46,21 +44,19 @@ export class Outcomes {
     return { ...this.failed(stop, messageOf(cause) || error.name, { error }), cause };
   }
 
-  refused({ problems, failedChecks }: Refusal): Outcome {
+  #refused({ problems, failedChecks }: Refusal): Outcome {
     return this.failed("invalid_output", problems.join("\n"), { failedChecks });
   }
 
   /** `partialBecause` makes an accepted output `partial`. */
   async judged(verdict: Verdict, partialBecause?: string): Promise<Outcome> {
-    if (!verdict.ok) return this.refused(verdict);
-    const record: Attempt =
-      partialBecause === undefined
-        ? { stop: "completed" }
-        : { stop: "partial", reason: this.#codec.text(partialBecause) };
+    if (!verdict.ok) return this.#refused(verdict);
+    let record: Attempt = { stop: "completed" };
+    if (partialBecause !== undefined) record = { stop: "partial", reason: this.#codec.text(partialBecause) };
     const { value } = verdict;
     if (this.#storing === "none") return { record, value };
     try {
-      const { kept, parsed } = await this.#toStore(verdict);
+      const { kept, parsed } = await this.#toStore(verdict.given, value);
       if (kept !== undefined) record.output = this.#codec.encode(kept, "output");
       return { record, value, parsed: parsed === undefined ? undefined : this.#codec.encode(parsed, "output") };
     } catch (error) {
@@ -74,7 +70,7 @@ export class Outcomes {
    * A replay parses what was stored, so that is the output as given, and an edited default or transform applies to it.
    * But if the schema gives another value each time, as a default of `Date.now` does, the parsed output is kept.
    */
-  async #toStore({ given, value }: Parsed): Promise<{ kept: unknown; parsed?: unknown }> {
+  async #toStore(given: unknown, value: unknown): Promise<{ kept: unknown; parsed?: unknown }> {
     if (!this.#schema || given === value) return { kept: value };
     if (!(await this.#parsesTo(value, value))) return { kept: given };
     const raw = declaredPart(this.#schema, given);
@@ -95,8 +91,10 @@ export class Outcomes {
     }
   }
 
-  /** The outcome of a recorded output that has passed today's checks. */
-  played(record: Attempt, { given, value }: Parsed): Awaitable<Outcome> {
+  /** The outcome of a recorded output under today's checks. */
+  played(record: Attempt, verdict: Verdict): Awaitable<Outcome> {
+    if (!verdict.ok) return { record: { ...record, ...this.#refused(verdict).record } };
+    const { given, value } = verdict;
     if (!this.#schema || isDeepStrictEqual(given, value)) return { record, value };
     return this.#parsesTo(value, value).then((isOutput) => ({
       record,

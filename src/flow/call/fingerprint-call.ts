@@ -6,6 +6,7 @@ import { FlowtapeError } from "../../core/errors.ts";
 import { pathWithin, toPosix } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { isObject } from "../../core/json.ts";
+import { memoized } from "../../core/memo.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
 import { sourceFileHash } from "../../fingerprint/code/parsed-file.ts";
 import { type SourcePieces, sourcePieces } from "../../fingerprint/code/source.ts";
@@ -21,8 +22,6 @@ import type { AgentSpec, InstructedAgent, Prepared } from "./prepare.ts";
 import { resolveGlobs } from "./templates.ts";
 
 const NO_SOURCES = { sources: new Map<string, string>() };
-const ignoredByRun = new WeakMap<RunContext, Map<string, boolean>>();
-const fingerprinters = new WeakMap<RunContext, WeakMap<Definition, (call: CallMaterial) => Fingerprinted>>();
 
 interface CallFacts {
   unit: string | null;
@@ -56,7 +55,7 @@ export function fingerprintCall(run: RunContext, prepared: Prepared, facts: Call
     };
     return andThen(outsideState?.(run.workspace.lend(plain)), (value) => {
       if (outsideState) material.outsideState = { value };
-      return fingerprinterOf(run, definition, spec)(material);
+      return fingerprinters(run)(definition, spec)(material);
     });
   });
 }
@@ -71,25 +70,23 @@ function copyOf(params: unknown): unknown {
   }
 }
 
+/** A run makes one fingerprinter for all the calls of a kind. */
+const fingerprinters = memoized((run: RunContext) =>
+  memoized((definition: Definition, spec: AgentSpec | undefined) => fingerprinterOf(run, definition, spec)),
+);
+
 function fingerprinterOf(run: RunContext, definition: Definition, spec: AgentSpec | undefined) {
-  const ofRun = fingerprinters.get(run) ?? new WeakMap<Definition, (call: CallMaterial) => Fingerprinted>();
-  fingerprinters.set(run, ofRun);
-  let made = ofRun.get(definition);
-  if (!made) {
-    const { kind, options } = definition;
-    const servers = Object.keys(spec?.mcpServers ?? {}).sort();
-    const agent = spec && {
-      ...spec.routes[0],
-      outputFrom: definition.type === "agent" ? definition.options.outputFrom : undefined,
-      // Only their names: how a server is started differs from machine to machine.
-      mcpServers: servers.length > 0 ? servers : undefined,
-    };
-    const { params: paramsSchema, output: outputSchema, version } = options;
-    const source = version === undefined ? codeOf(definition, run) : undefined;
-    made = fingerprinter({ kind, paramsSchema, outputSchema, version, source, agent }, run.codec);
-    ofRun.set(definition, made);
-  }
-  return made;
+  const { kind, options } = definition;
+  const servers = Object.keys(spec?.mcpServers ?? {}).sort();
+  const agent = spec && {
+    ...spec.route,
+    outputFrom: definition.type === "agent" ? definition.options.outputFrom : undefined,
+    // Only their names: how a server is started differs from machine to machine.
+    mcpServers: servers.length > 0 ? servers : undefined,
+  };
+  const { params: paramsSchema, output: outputSchema, version } = options;
+  const source = version === undefined ? codeOf(definition, run) : undefined;
+  return fingerprinter({ kind, paramsSchema, outputSchema, version, source, agent }, run.codec);
 }
 
 function codeOf({ type, kind, options, site }: Definition, run: RunContext): SourcePieces | undefined {
@@ -121,10 +118,8 @@ function sourceFiles(run: RunContext, { kind, options, site }: Definition, conte
       tried = posix.join(escapeGlob(fromProject(run, dirname(file.path))), glob);
       hashes = hashesOf(tried);
     }
-    if (hashes.size === 0) run.warn(`${kind}: no file matches "${glob}" in its sources`);
-    else
-      for (const dead of deadBranches(tried, [...hashes.keys()]))
-        run.warn(`${kind}: no file matches "${dead}" in its sources`);
+    const unmatched = hashes.size === 0 ? [glob] : deadBranches(tried, [...hashes.keys()]);
+    for (const one of unmatched) run.warn(`${kind}: no file matches "${one}" in its sources`);
     for (const [path, hash] of hashes) {
       const absolute = run.sources.absolute(path);
       sources.set(path, sourceFileHash(absolute, hash));
@@ -137,10 +132,11 @@ function sourceFiles(run: RunContext, { kind, options, site }: Definition, conte
   return { sources, sourceContents, sourceTexts };
 }
 
+const ignoredIn = memoized((_: RunContext) => new Map<string, boolean>());
+
 /** A file that git ignores may hold keys, so its text stays off the tape. */
 function ignoredSources(run: RunContext, paths: string[]): string[] {
-  const known = ignoredByRun.get(run) ?? new Map<string, boolean>();
-  ignoredByRun.set(run, known);
+  const known = ignoredIn(run);
   const unknown = paths.filter((path) => !known.has(path) && !path.startsWith("../"));
   const ignored = ignoredAmong(run.projectRoot, unknown);
   for (const path of unknown) known.set(path, ignored.has(path));

@@ -3,10 +3,12 @@ import type { z } from "zod";
 import { readRole } from "../../agents/role.ts";
 import { overridden, type Route, routesFor } from "../../agents/routes.ts";
 import type { RunContext } from "../../context/run-context.ts";
+import type { Declared } from "../../context/task-backend.ts";
 import { type Awaitable, andThen } from "../../core/awaitable.ts";
-import type { McpServer } from "../../core/config/agent-config.ts";
+import type { Config } from "../../core/config/config.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { pathWithin } from "../../core/fs/paths.ts";
+import { ownEntry } from "../../core/json.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { indent } from "../../core/text.ts";
 import { encodeValue } from "../../fingerprint/values.ts";
@@ -24,11 +26,9 @@ export interface Prepared {
   changes: Patterns;
 }
 
-/** What an agent task needs for a launch: its routes, MCP servers, plugin and instructions. */
-export interface AgentSpec {
+/** What an agent task needs for a launch: its routes, limits, MCP servers, plugin and instructions. */
+export interface AgentSpec extends NonNullable<Declared["agent"]> {
   routes: [Route, ...Route[]];
-  mcpServers: Record<string, McpServer>;
-  plugin?: string;
   instructions(context: CallContext): Awaitable<string>;
   /** Rendered instructions, without the path of a plugin that lies outside the project. */
   portable(instructions: string): string;
@@ -55,16 +55,11 @@ export function prepare(
   return andThen(parseParams(options.params, given.params), ({ params }) => {
     const context = { ...given, params };
     const lent = run?.workspace.lend(context) ?? context;
-    return {
-      definition,
-      context,
-      inputs: options.inputs ? new Patterns(resolveGlobs("inputs", options.inputs, lent)) : NO_PATHS,
-      changes: options.changes
-        ? new Patterns(resolveGlobs("changes", options.changes, lent))
-        : run?.fork
-          ? UNIGNORED
-          : NO_PATHS,
-    };
+    const patterns = (option: "inputs" | "changes") =>
+      options[option] && new Patterns(resolveGlobs(option, options[option], lent));
+    const inputs = patterns("inputs") ?? NO_PATHS;
+    const changes = patterns("changes") ?? (run?.fork ? UNIGNORED : NO_PATHS);
+    return { definition, context, inputs, changes };
   });
 }
 
@@ -90,7 +85,12 @@ export function agentSpecOf(
     run,
   );
   return {
+    route: routes[0],
     routes,
+    timeoutMs: settingOf(run.config, kind, "timeoutMs", options.timeoutMs),
+    maxTurns: settingOf(run.config, kind, "maxTurns", options.maxTurns),
+    retries: options.retries,
+    corrections: options.corrections,
     plugin,
     mcpServers: { ...role?.mcpServers, ...options.mcpServers },
     portable(instructions) {
@@ -121,4 +121,14 @@ export function agentSpecOf(
 function locatePlugin(given: string, { sources, projectRoot }: Pick<RunContext, "sources" | "projectRoot">): string {
   const path = resolve(sources.root, given);
   return pathWithin(sources.root, path) === undefined ? resolve(projectRoot, given) : path;
+}
+
+/** The config's entry for the kind wins, then the declaration, then the config's defaults. */
+export function settingOf(
+  config: Config,
+  kind: string,
+  name: "timeoutMs" | "backoffMs" | "maxTurns" | "maxPromptLines",
+  declared?: number,
+): number | undefined {
+  return ownEntry(config.tasks, kind)?.[name] ?? declared ?? config.defaults?.[name];
 }

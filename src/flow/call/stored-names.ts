@@ -1,20 +1,14 @@
-import type { RunContext } from "../../context/run-context.ts";
-import type { TaskBackend } from "../../context/task-backend.ts";
 import type { Codec } from "../../fingerprint/codec.ts";
 import { version1Codec } from "../../fingerprint/version-1/rules.ts";
 import { defaultKey } from "../../tape/names.ts";
+import type { TaskGroup } from "./task-group.ts";
 
 /**
  * A call's unit and family as tapes hold them: redacted, and with placeholders. If the deck has the call's tapes only
  * under another form of those names, that form is used, so that they are still found.
  */
-export function storedNames(
-  kind: string,
-  unit: string | null,
-  key: string | undefined,
-  { codec, fork }: RunContext,
-  backend: TaskBackend,
-) {
+export function storedNames(kind: string, unit: string | null, key: string | undefined, { run, backend }: TaskGroup) {
+  const { codec, fork } = run;
   const named = (stored: (text: string) => string) => {
     const name = unit === null ? null : stored(unit).normalize("NFC");
     const family = key === undefined ? defaultKey(kind, name) : stored(key).normalize("NFC");

@@ -2,7 +2,6 @@ import { performance } from "node:perf_hooks";
 import type { Declared, OpenTask, Outcome } from "../../context/task-backend.ts";
 import { type Awaitable, andThen, isPending, recovering } from "../../core/awaitable.ts";
 import { now, sleep } from "../../core/clock.ts";
-import type { Config } from "../../core/config/config.ts";
 import { FlowtapeError, messageOf } from "../../core/errors.ts";
 import { isObject } from "../../core/json.ts";
 import { whenAborted } from "../../core/signals.ts";
@@ -10,19 +9,17 @@ import type { AttemptSummary, TaskEvent } from "../../core/types/events.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
 import { isOk, type Stop, type TaskResult } from "../../core/types/task-result.ts";
 import { numbered } from "../../tape/names.ts";
-import { deadBranches, spacedBranchWarnings } from "../../workspace/dead-branches.ts";
-import { Pattern } from "../../workspace/patterns.ts";
+import { spacedBranchWarnings } from "../../workspace/dead-branches.ts";
 import type { InputFiles } from "../../workspace/workspace.ts";
 import { AttemptWork, type Started } from "../attempt/attempt.ts";
 import type { Definition } from "../declare/definition.ts";
 import type { CallOptions } from "../declare/options.ts";
-import { watchParams } from "./changed-params.ts";
 import { fingerprintCall } from "./fingerprint-call.ts";
 import type { AgentSpec } from "./prepare.ts";
-import { agentSpecOf, type Prepared, prepare } from "./prepare.ts";
-import { settingOf } from "./settings.ts";
+import { agentSpecOf, type Prepared, prepare, settingOf } from "./prepare.ts";
 import { storedNames } from "./stored-names.ts";
 import type { TaskGroup } from "./task-group.ts";
+import { absentInputs, watchInputs } from "./watch-inputs.ts";
 
 export interface Call {
   unit: string | null;
@@ -57,20 +54,15 @@ export class TaskRun {
 
   constructor(group: TaskGroup, definition: Definition, call: Call) {
     const { key, signal } = callOptions(definition, call.options);
-    const { interrupted } = group.run;
+    const { unit, family } = storedNames(definition.kind, call.unit, key, group);
     this.#group = group;
     this.#definition = definition;
     this.#call = call;
-    ({ unit: this.#unit, family: this.#family } = storedNames(
-      definition.kind,
-      call.unit,
-      key,
-      group.run,
-      group.backend,
-    ));
-    this.#number = group.count(definition.kind, this.#family);
-    this.#key = numbered(this.#family, this.#number);
-    const outer = group.parent?.signal ?? interrupted;
+    this.#unit = unit;
+    this.#family = family;
+    this.#number = group.count(definition.kind, family);
+    this.#key = numbered(family, this.#number);
+    const outer = group.parent?.signal ?? group.run.interrupted;
     this.#signal = signal ? AbortSignal.any([signal, outer]) : outer;
   }
 
@@ -81,11 +73,8 @@ export class TaskRun {
       const outcome = await this.#perform();
       const interrupted = run.interrupted.aborted || dropped.aborted;
       const closed = await this.#open?.close({ stop: outcome.record.stop, interrupted });
-      return this.#ended(
-        closed?.failure ? { record: { stop: "error", reason: closed.failure } } : outcome,
-        closed?.uncaptured,
-        report,
-      );
+      if (!closed?.failure) return this.#ended(outcome, closed?.uncaptured, report);
+      return this.#ended({ record: { stop: "error", reason: closed.failure } }, closed.uncaptured, report);
     } finally {
       this.#releaseClaim?.();
       this.#releaseSlot?.();
@@ -125,17 +114,8 @@ export class TaskRun {
     if (run.fork) event.fork = run.fork.name;
     report?.(event);
     run.emit(event);
-    return (
-      isOk(stop)
-        ? { key, stop, reason, attempts, source, ok: true, output: outcome.value }
-        : { key, stop, reason, attempts, source, ok: false, cause: outcome.cause }
-    ) as TaskResult;
-  }
-
-  /** A throw before the task is opened comes from its params, globs, instructions or outside state: `invalid_input`. */
-  #refused(cause: unknown): Outcome {
-    const stop = this.#open ? "error" : "invalid_input";
-    return { record: { stop, reason: this.#group.run.codec.text(messageOf(cause)) }, cause };
+    if (isOk(stop)) return { key, stop, reason, attempts, source, ok: true, output: outcome.value };
+    return { key, stop, reason: reason ?? stop, attempts, source, ok: false, cause: outcome.cause };
   }
 
   async #perform(): Promise<Outcome> {
@@ -174,32 +154,16 @@ export class TaskRun {
       claim.started();
 
       this.#startedAt = now();
-      const afterwards = reallyRuns ? this.#watchInputs(open, prepared, inputs) : undefined;
+      const afterwards = reallyRuns && watchInputs(run, prepared, this.#call.params, inputs, open.source);
       const outcome = await this.#attempts({ group, unit: this.#unit, signal: this.#signal, agent, ...prepared }, open);
-      afterwards?.();
+      if (afterwards) afterwards();
       return outcome;
     } catch (error) {
       release();
-      return this.#refused(error);
+      // A throw before the task is opened comes from its params, globs, instructions or outside state.
+      const stop = this.#open ? "error" : "invalid_input";
+      return { record: { stop, reason: run.codec.text(messageOf(error)) }, cause: error };
     }
-  }
-
-  /** For a task that really runs. The returned function reports the params and the inputs that changed meanwhile. */
-  #watchInputs({ source }: OpenTask, prepared: Prepared, inputs: InputFiles | undefined): () => void {
-    const { run } = this.#group;
-    const { kind, options } = this.#definition;
-    const absent = source === "live" && inputs ? absentInputs(prepared, inputs) : [];
-    for (const glob of absent) run.warn(`${kind}: no file matches "${glob}" in its inputs`);
-    const isTaped = source === "live" && run.deck && !("alwaysRun" in options && options.alwaysRun);
-    const checkParams = isTaped ? watchParams(this.#call.params, this.#key, run) : undefined;
-    return () => {
-      checkParams?.();
-      const moved = inputs?.changedSince().filter((path) => !prepared.changes.matches(path)) ?? [];
-      if (moved.length === 0) return;
-      run.warn(
-        `${this.#key}: its input ${moved.join(", ")} changed while it ran, so its tape may not match\n  declare the path in the changes of the task that writes it`,
-      );
-    };
   }
 
   #openWith(
@@ -223,7 +187,7 @@ export class TaskRun {
           changes: prepared.changes,
           alwaysRun: definition.type === "function" && definition.options.alwaysRun === true,
           readyAt: this.#readyAt,
-          declared: declaredOf(prepared, inputs, spec, this.#group.run.config),
+          declared: declaredOf(prepared, inputs, spec),
         });
         return { open: this.#open, agent };
       });
@@ -256,28 +220,15 @@ export class TaskRun {
       }
       const outcome = await open.attempt(attempt, new AttemptWork(task, attempt));
 
-      const { stop, reason, failedChecks, agent, model, corrections, hops, usage, durationMs, retryable } =
-        outcome.record;
-      this.#history.push({
-        stop,
-        reason,
-        failedChecks,
-        agent,
-        model,
-        corrections,
-        hops,
-        usage,
-        durationMs,
-        answers: outcome.answers,
-        process: outcome.process,
-      });
+      const summary = summaryOf(outcome);
+      const { stop, retryable } = outcome.record;
+      this.#history.push(summary);
       if (!RETRIED.includes(stop) || retryable === false || attempt > (options.retries ?? 0)) {
         if (!open.startsOver?.(stop)) return outcome;
         this.#history.length = attempt = 0;
         continue;
       }
-      const failed = this.#history.at(-1) as AttemptSummary;
-      if (isRunning) run.emit({ event: "retry", key: this.#key, kind, parent: parent?.key, failed });
+      if (isRunning) run.emit({ event: "retry", key: this.#key, kind, parent: parent?.key, failed: summary });
       if (source === "live") {
         const first = settingOf(run.config, kind, "backoffMs") ?? (stop === "rate_limited" ? 1000 : 100);
         await sleep(Math.min(first * 2 ** (attempt - 1), Math.max(first, 30_000)), this.#signal);
@@ -305,14 +256,14 @@ export class TaskRun {
   }
 }
 
-function declaredOf(
-  prepared: Prepared,
-  files: InputFiles | undefined,
-  spec: AgentSpec | undefined,
-  config: Config,
-): Declared {
+function summaryOf({ record, answers, process }: Outcome): AttemptSummary {
+  const { stop, reason, failedChecks, agent, model, corrections, hops, usage, durationMs } = record;
+  return { stop, reason, failedChecks, agent, model, corrections, hops, usage, durationMs, answers, process };
+}
+
+function declaredOf(prepared: Prepared, files: InputFiles | undefined, spec: AgentSpec | undefined): Declared {
   const { definition, inputs } = prepared;
-  const { kind, site, options } = definition;
+  const { site, options } = definition;
   const hasCode = options.version === undefined && (definition.type === "function" || options.validators !== undefined);
   return {
     site: hasCode ? site : undefined,
@@ -326,16 +277,7 @@ function declaredOf(
     isLate: definition.isLate,
     params: prepared.context.params,
     hasOutsideState: options.outsideState !== undefined,
-    agent: spec && {
-      route: spec.routes[0],
-      routes: spec.routes,
-      timeoutMs: settingOf(config, kind, "timeoutMs", options.timeoutMs),
-      retries: options.retries,
-      corrections: "corrections" in options ? options.corrections : undefined,
-      maxTurns: settingOf(config, kind, "maxTurns", "maxTurns" in options ? options.maxTurns : undefined),
-      mcpServers: spec.mcpServers,
-      plugin: spec.plugin,
-    },
+    agent: spec,
   };
 }
 
@@ -350,14 +292,4 @@ export function callOptions({ kind }: Definition, options: unknown): CallOptions
     `the arguments of ${kind} do not fit`,
     `call it as ${kind}(unit, params), ${kind}(unit) or ${kind}(params), then { key, signal }; a unit is a string`,
   );
-}
-
-/** The `inputs` globs that match no file, and so are probably mistyped. Those that the task may create are left out. */
-function absentInputs({ inputs, changes }: Prepared, { hashes }: InputFiles): string[] {
-  const paths = [...hashes.keys()];
-  return inputs.included
-    .flatMap((pattern) => [pattern, ...deadBranches(pattern.glob, paths).map((glob) => new Pattern(glob))])
-    .filter((pattern) => !hashes.has(pattern.base) && !paths.some((path) => pattern.matches(path)))
-    .filter((pattern) => !changes.included.some((change) => change.canOverlap(pattern)))
-    .map(({ glob }) => glob);
 }

@@ -7,12 +7,15 @@ import type { CallContext, Globs } from "../declare/options.ts";
 
 export const FIELD = /\{(unit|key|kind|params(?:\.[\w$-]+)+)\}/g;
 
+/** The value of a field such as `params.file.name`. */
+export function fieldAt(path: string, context: CallContext): unknown {
+  return path.split(".").reduce<unknown>((at, step) => Object(at)[step], context);
+}
+
 /** Fills in `{unit}`, `{key}`, `{kind}` and `{params.x}`. */
 export function fillIn(template: string, context: CallContext, quote = (text: string) => text): string {
   return template.replace(FIELD, (field, path: string) => {
-    const value = path
-      .split(".")
-      .reduce<unknown>((at, step) => (at as Record<string, unknown> | undefined)?.[step], context);
+    const value = fieldAt(path, context);
     if (["string", "number", "boolean", "bigint"].includes(typeof value)) return quote(String(value));
     const what = value === undefined || value === null ? "has no value" : "is not a string or a number";
     throw new FlowtapeError(

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { timestamp } from "../../core/clock.ts";
+import { realTimeout, timestamp } from "../../core/clock.ts";
 import { codeOf, type FlowtapeError, writeFailure } from "../../core/errors.ts";
 import { orError, unlessError } from "../../core/fallible.ts";
 import { isWritable, refusedWrite, writableOrPrivate } from "../../core/fs/access.ts";
@@ -13,24 +13,18 @@ import { makeIgnoredDirectory } from "../../core/state.ts";
 import type { RunEvent } from "../../core/types/events.ts";
 import type { Codec } from "../../fingerprint/codec.ts";
 import { FORMAT } from "../../tape/format.ts";
-import { portableName, splitId } from "../../tape/names.ts";
-import { LineFile } from "./line-file.ts";
+import { numbered, portableName, splitId } from "../../tape/names.ts";
 import { type RunInfo, readRunInfo } from "./run-format.ts";
 
 /** What a replay deletes when it reuses a run directory. Copies of replaced files, and the user's own files, stay. */
 const REPLACEABLE = ["journal.jsonl", "outputs.jsonl", "inner-outputs.jsonl", "transcripts", "pipeline", "forks"];
+const FLUSH_MS = 200;
+const LARGEST_BATCH = 64 * 1024;
 
 /** Makes `name` safe as a file name. A name that is safe already stays as it was typed. */
 export function fileNameOf(name: string): string {
-  return /^\w[\w.-]{0,63}$/.test(name) && portableName(name.toLowerCase()) === name.toLowerCase()
-    ? name
-    : portableName(name);
-}
-
-interface Claimed {
-  path: string;
-  info: RunInfo;
-  unlock?: () => void;
+  const isSafe = /^\w[\w.-]{0,63}$/.test(name) && portableName(name.toLowerCase()) === name.toLowerCase();
+  return isSafe ? name : portableName(name);
 }
 
 interface RunDirectoryOptions {
@@ -46,10 +40,12 @@ interface RunDirectoryOptions {
 /** Where one run keeps its journal and what its tasks produced. It is made when something is first written. */
 export class RunDirectory {
   readonly #options: RunDirectoryOptions;
-  readonly #lines = new Map<string, LineFile>();
+  /** By file, the rows that wait to be written in one batch. */
+  readonly #rows = new Map<string, string>();
+  #timer: NodeJS.Timeout | undefined;
   readonly #startedAt = timestamp();
   readonly #token = randomBytes(3).toString("hex");
-  #claimed: Claimed | undefined;
+  #claimed: { path: string; info: RunInfo; unlock?: () => void } | undefined;
 
   constructor(options: RunDirectoryOptions) {
     this.#options = options;
@@ -72,7 +68,7 @@ export class RunDirectory {
    * A run that can spend always gets a new directory. A replay or a stub run reuses the directory of the last such run,
    * unless that one is still running. It needs no right to write in the project.
    */
-  #claim(): Claimed {
+  #claim() {
     const { about, project, commit } = this.#options;
     const reuses = about.mode === "replay" || about.mode === "stub";
     const runsDirectory = reuses ? writableOrPrivate(this.#options.runsDirectory) : this.#options.runsDirectory;
@@ -113,7 +109,6 @@ export class RunDirectory {
 
   journal(event: RunEvent): void {
     const isLive = event.event === "task" && event.source === "live";
-    const atOnce = isLive || event.event === "attempt" || event.event === "retry";
     const { redactor } = this.#options.codec;
     // An attempt's other texts were redacted for its tape.
     const redacted = <T>(attempts: T) =>
@@ -121,16 +116,18 @@ export class RunDirectory {
     let row = "message" in event ? { ...event, message: redactor.text(event.message) } : event;
     if (row.event === "task" && isLive) row = { ...row, history: redacted(row.history) };
     if (row.event === "retry") row = { ...row, failed: redacted(row.failed) };
-    this.#linesOf("journal.jsonl").append(JSON.stringify(row), { atOnce });
+    this.#append("journal.jsonl", row);
+    // A row about work that really ran must survive a kill.
+    if (isLive || event.event === "attempt" || event.event === "retry") this.#flush(["journal.jsonl"]);
   }
 
   output(key: string, output: Json | undefined, parent?: string): void {
     const file = parent === undefined ? "outputs.jsonl" : "inner-outputs.jsonl";
-    this.#linesOf(file).append(JSON.stringify({ key, parent, output }));
+    this.#append(file, { key, parent, output });
   }
 
   log(name: string, row: Json): void {
-    this.#linesOf(`pipeline/${stem(name, ".jsonl")}.jsonl`).append(JSON.stringify(this.#restored(row)));
+    this.#append(`pipeline/${stem(name, ".jsonl")}.jsonl`, this.#restored(row));
   }
 
   save(name: string, value: Json): void {
@@ -143,20 +140,16 @@ export class RunDirectory {
 
   transcript(key: string, attempt: number, lines: string): void {
     const { family, call } = splitId(key);
-    this.#write(`transcripts/${portableName(family)}${call > 1 ? `~${call}` : ""}.${attempt}.jsonl`, lines);
+    this.#write(`transcripts/${numbered(portableName(family), call)}.${attempt}.jsonl`, lines);
   }
 
   /** Writes how the run ended to `run.json`. A run that never made its directory writes nothing. */
   finish(end: Pick<RunInfo, "ok" | "haltedAt" | "error" | "costUsd" | "answers" | "value">): void {
-    for (const lines of this.#lines.values()) lines.close();
+    this.#flush();
     if (!this.#claimed) return;
     const { info, unlock, path } = this.#claimed;
-    try {
-      const ended = { ...info, finishedAt: timestamp(), ...this.#options.codec.redactor.json(end) };
-      writeAtomically(join(path, "run.json"), prettyJson(ended), { durable: false });
-    } catch (error) {
-      this.#failed(error);
-    }
+    const ended = { ...info, finishedAt: timestamp(), ...this.#options.codec.redactor.json(end) };
+    this.#reportingFailure(() => writeAtomically(join(path, "run.json"), prettyJson(ended), { durable: false }));
     unlock?.();
   }
 
@@ -164,27 +157,39 @@ export class RunDirectory {
     return mapStrings(value, this.#options.codec.places.restore);
   }
 
-  #linesOf(name: string): LineFile {
-    // A flow may log under more names than a process can have files open.
-    const holds = !name.startsWith("pipeline/");
-    const lines = this.#lines.get(name) ?? new LineFile(() => join(this.path, name), this.#failed, { holds });
-    this.#lines.set(name, lines);
-    return lines;
+  #append(name: string, row: unknown): void {
+    const rows = `${this.#rows.get(name) ?? ""}${JSON.stringify(row)}\n`;
+    this.#rows.set(name, rows);
+    if (rows.length > LARGEST_BATCH) this.#flush([name]);
+    this.#timer ??= realTimeout(() => {
+      this.#timer = undefined;
+      this.#flush();
+    }, FLUSH_MS).unref();
   }
 
-  #write(name: string, content: string | Uint8Array): void {
-    try {
-      const path = join(this.path, name);
-      mkdirSync(join(path, ".."), { recursive: true });
-      writeFileSync(path, content);
-    } catch (error) {
-      this.#failed(error);
+  #flush(names: Iterable<string> = this.#rows.keys()): void {
+    for (const name of [...names]) {
+      const rows = this.#rows.get(name);
+      this.#rows.delete(name);
+      if (rows) this.#write(name, rows, "a");
     }
   }
 
-  readonly #failed = (error: unknown): void => {
-    this.#options.failed(writeFailure(shownPath(this.#claimed?.path ?? this.#options.runsDirectory), error));
-  };
+  #write(name: string, content: string | Uint8Array, flag = "w"): void {
+    this.#reportingFailure(() => {
+      const path = join(this.path, name);
+      mkdirSync(join(path, ".."), { recursive: true });
+      writeFileSync(path, content, { flag });
+    });
+  }
+
+  #reportingFailure(write: () => void): void {
+    try {
+      write();
+    } catch (error) {
+      this.#options.failed(writeFailure(shownPath(this.#claimed?.path ?? this.#options.runsDirectory), error));
+    }
+  }
 }
 
 function stem(name: string, ending: string): string {
