@@ -1,5 +1,7 @@
 import type { KnownAgent, Normalizers } from "../../core/types/relay.ts";
 
+const blanked = (...patterns: RegExp[]) => patterns.map((pattern) => ({ pattern }));
+
 /** What differs from run to run in the requests of each known agent program. */
 export const AGENT_NORMALIZERS: Record<KnownAgent, Normalizers> = {
   claude: {
@@ -11,20 +13,18 @@ export const AGENT_NORMALIZERS: Record<KnownAgent, Normalizers> = {
       "tools[*].cache_control",
       "messages[*].content[*].cache_control",
     ],
-    replace: [
-      { pattern: "(?<=\\n - (?:Is a git repository|Platform|Shell|OS Version): ).*" },
-      { pattern: "(?<=Today's date is (?:now )?)\\d{4}-\\d\\d-\\d\\d" },
+    replace: blanked(
+      /(?<=\n - (?:Is a git repository|Platform|Shell|OS Version): ).*/,
+      /(?<=Today's date is (?:now )?)\d{4}-\d\d-\d\d/,
       // Claude Code adds this skill and two paragraphs only under a subscription login, which a replay never has.
-      { pattern: "\\n- schedule: Create, update, .*" },
-      {
-        pattern: "\\n\\n(?:If asked to build a copy of someone else's video game|Don't create sexual visual content).*",
-      },
+      /\n- schedule: Create, update, .*/,
+      /\n\n(?:If asked to build a copy of someone else's video game|Don't create sexual visual content).*/,
       // flowtape's own launches switch these off. A program that the user's code starts sends them.
-      { pattern: "(?<=x-anthropic-billing-header:).*" },
-      { pattern: "(?<=\\n# gitStatus\\n)[\\s\\S]*?(?=\\n\\nClaude Code attached|</system-reminder>|$)" },
+      /(?<=x-anthropic-billing-header:).*/,
+      /(?<=\n# gitStatus\n)[\s\S]*?(?=\n\nClaude Code attached|<\/system-reminder>|$)/,
       // A sub-agent's result ends with its duration.
-      { pattern: "(?<=<usage>[^<]{0,200}duration_ms: |<duration_ms>)\\d+" },
-    ],
+      /(?<=<usage>[^<]{0,200}duration_ms: |<duration_ms>)\d+/,
+    ),
     sideWork: {
       ids: [
         "(?<=agentId: )a[0-9a-f]{16}",
@@ -47,17 +47,17 @@ export const AGENT_NORMALIZERS: Record<KnownAgent, Normalizers> = {
       "input[*].id",
       "input[*].internal_chat_message_metadata_passthrough",
     ],
-    replace: [
-      { pattern: "(?<=<(shell|current_date|timezone)>)[^<]*" },
+    replace: blanked(
+      /(?<=<(shell|current_date|timezone)>)[^<]*/,
       // The next two passages list the workspace's directories sorted by path, so their order can differ between runs.
-      { pattern: "<filesystem><workspace_roots>.*</filesystem>" },
-      { pattern: "(?<= The writable roots? (?:are|is) )`.*" },
-      { pattern: "(?<=(?:^|\\n)(?:Chunk ID|Wall time|Original token count): ).*" },
-      { pattern: '(?<=<hook_prompt hook_run_id=")[^"]*' },
+      /<filesystem><workspace_roots>.*<\/filesystem>/,
+      /(?<= The writable roots? (?:are|is) )`.*/,
+      /(?<=(?:^|\n)(?:Chunk ID|Wall time|Original token count): ).*/,
+      /(?<=<hook_prompt hook_run_id=")[^"]*/,
       // It draws a name for each sub-agent.
-      { pattern: '(?<=^\\{"agent_id":"[\\w-]+","nickname":")[^"]*' },
-      { pattern: "(?<=<subagents>[^<]*\\n +- [\\w-]{36}: ).*" },
-    ],
+      /(?<=^\{"agent_id":"[\w-]+","nickname":")[^"]*/,
+      /(?<=<subagents>[^<]*\n +- [\w-]{36}: ).*/,
+    ),
     // Tools that a search ranks alike come in any order.
     unordered: { paths: ["input[*].tools[*].tools", "input[*].tools"], texts: [] },
     sideWork: {
@@ -69,61 +69,52 @@ export const AGENT_NORMALIZERS: Record<KnownAgent, Normalizers> = {
   },
   opencode: {
     ignore: ["prompt_cache_key", "promptCacheKey"],
-    replace: [
-      { pattern: "(?<=\\n  (?:Workspace root folder|Is directory a git repo|Platform|Today's date): ).*" },
-      { pattern: "(?<=Be aware: OS: ).*" },
-      { pattern: "(?<=Use `)[^`]*(?=` for temporary work outside the workspace)" },
-    ],
+    replace: blanked(
+      /(?<=\n {2}(?:Workspace root folder|Is directory a git repo|Platform|Today's date): ).*/,
+      /(?<=Be aware: OS: ).*/,
+      /(?<=Use `)[^`]*(?=` for temporary work outside the workspace)/,
+    ),
     sideWork: { ids: ['(?<=^<task id=")ses_\\w+', "(?<=Full output saved to: ).+?[\\\\/]tool_\\w+"] },
   },
   pi: {
     ignore: ["prompt_cache_key"],
-    replace: [
-      { pattern: "(?<=\\nCurrent date: ).*" },
+    replace: blanked(
+      /(?<=\nCurrent date: ).*/,
       // These lines hold the path where pi is installed, which differs between machines.
-      { pattern: "(?<=\\n- (?:Main documentation|Additional docs|Examples): ).*pi-coding-agent.*" },
+      /(?<=\n- (?:Main documentation|Additional docs|Examples): ).*pi-coding-agent.*/,
       // To have a conversation summed up, pi retells it. Each result in that text was compared in an earlier request.
-      {
-        pattern:
-          "(?<=\\n\\n\\[Tool result\\]: )[^]*?(?=\\n\\n\\[(?:Assistant|User|Tool result)[a-z ]*\\]: |\\n</conversation>)",
-      },
-    ],
+      /(?<=\n\n\[Tool result\]: )[\s\S]*?(?=\n\n\[(?:Assistant|User|Tool result)[a-z ]*\]: |\n<\/conversation>)/,
+    ),
     sideWork: { ids: ["(?<=Full output: ).+?[\\\\/]pi-bash-\\w+\\.log"] },
   },
   omp: {
     ignore: ["metadata", "prompt_cache_key", "messages[*].content[*].cache_control"],
-    replace: [
-      { pattern: "(?<=<workstation>\\n)[^]*?(?=- Model: |</workstation>)" },
-      { pattern: "(?<=Today: )\\d{4}-\\d\\d-\\d\\d(?=; current working directory: )" },
+    replace: blanked(
+      /(?<=<workstation>\n)[\s\S]*?(?=- Model: |<\/workstation>)/,
+      /(?<=Today: )\d{4}-\d\d-\d\d(?=; current working directory: )/,
       // Which of its siblings a subagent finds at work follows from how fast each has started.
-      { pattern: "(?<=Currently visible peers:\\n)(?:(?:- |\\d+ (?:more live|parked) peer).*\\n)+" },
-      { pattern: '(?<=<task-result id="[^>]*" duration=")[^"]*' },
+      /(?<=Currently visible peers:\n)(?:(?:- |\d+ (?:more live|parked) peer).*\n)+/,
+      /(?<=<task-result id="[^>]*" duration=")[^"]*/,
       // It retells a conversation as pi does. Each result in that text is compared in the request that gives it to the model.
-      { pattern: "(?<=^<conversation>\\n[^]*\\nHuman: <function_results>\\n)[^]*?(?=\\n</function_results>\\n)" },
+      /(?<=^<conversation>\n[\s\S]*\nHuman: <function_results>\n)[\s\S]*?(?=\n<\/function_results>\n)/,
       // A summary ends with the paths of the model's own calls, as a tree whose shape depends on where the workspace lies.
-      {
-        pattern:
-          "(?<=^(?:Prior model work/tool state available\\.|<conversation>)\\n[^]*\\n<files>\\n)[^<]*(?=\\n</files>\\s*</(?:previous-)?summary>)",
-      },
-    ],
+      /(?<=^(?:Prior model work\/tool state available\.|<conversation>)\n[\s\S]*\n<files>\n)[^<]*(?=\n<\/files>\s*<\/(?:previous-)?summary>)/,
+    ),
     // It numbers saved outputs in the order in which parallel calls begin to print.
     sideWork: { ids: ["(?<=\\bRead |\\[raw output: |\\nFull output: )artifact://\\d+"] },
   },
   gemini: {
     ignore: ["contents[*].parts[*].functionCall.id", "contents[*].parts[*].functionResponse.id"],
-    replace: [
-      { pattern: "(?<=Today's date is |My operating system is: ).*" },
+    replace: blanked(
+      /(?<=Today's date is |My operating system is: ).*/,
       // This section appears only inside a git repository, and a scratch copy may not be one.
-      {
-        pattern:
-          "\\n+# Git Repository\\n+- The current working \\(project\\) directory is being managed by .*(?:\\n[- ].*)*",
-      },
+      /\n+# Git Repository\n+- The current working \(project\) directory is being managed by .*(?:\n[- ].*)*/,
       // Gemini names this temporary directory after the workspace, whose name can differ between runs.
-      { pattern: "(?<=/\\.gemini/tmp/)[\\w-]+" },
-      { pattern: "(?<=Process Group PGID: )\\d+" },
+      /(?<=\/\.gemini\/tmp\/)[\w-]+/,
+      /(?<=Process Group PGID: )\d+/,
       // Its own skills lie where it is installed, which differs between machines.
-      { pattern: "(?<=<location>)[^<]*(?=[\\\\/]builtin[\\\\/][^<]*</location>)" },
-    ],
+      /(?<=<location>)[^<]*(?=[\\/]builtin[\\/][^<]*<\/location>)/,
+    ),
     sideWork: {
       ids: ["(?<=Command moved to background \\(PID: )\\d+"],
       started: "\\nCommand moved to background \\(PID: ",

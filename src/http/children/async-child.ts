@@ -11,6 +11,8 @@ import type { OwnerTraffic } from "../traffic.ts";
 import { ChildWatch } from "./child-watch.ts";
 import type { Command } from "./command.ts";
 
+type Stdin = { write(...args: unknown[]): boolean };
+
 /** Gives a process or a worker thread that is about to start a relay, whose exchanges belong to `traffic`. */
 export function relayChild(
   given: Command,
@@ -46,19 +48,16 @@ export function relayChild(
     command,
     started(started) {
       child = started;
-      if (isThread(started)) return;
-      if (started.stdin && given.args.some((arg) => arg.endsWith("stream-json"))) {
-        const stdin = started.stdin as { write(...args: unknown[]): boolean };
-        patch(
-          stdin,
-          "write",
-          (write) =>
-            (line, ...rest) =>
-              write.call(stdin, typeof line === "string" ? watch.messageFor(port, relay, line) : line, ...rest),
-        );
+      const stdin = !isThread(started) && (started.stdin as Stdin | null);
+      if (!stdin) return;
+      if (given.args.some((arg) => arg.endsWith("stream-json"))) {
+        patch(stdin, "write", (write) => (line, ...rest) => {
+          const message = typeof line === "string" ? watch.messageFor(port, relay, line) : line;
+          return write.call(stdin, message, ...rest);
+        });
       }
       if (!isStandIn(given))
-        onMcpHandshake(started, () => watch.reachesMcpServer(serverNameOf([given.program, ...given.args]), TAPE_IT));
+        onMcpHandshake(stdin, () => watch.reachesMcpServer(serverNameOf([given.program, ...given.args]), TAPE_IT));
     },
   };
 }
@@ -95,16 +94,12 @@ function ownVariables({ env }: Command): string[] {
 }
 
 /** A child is an MCP server if the first thing that it is sent opens an MCP session. */
-function onMcpHandshake({ stdin }: ChildProcess, notice: () => void): void {
-  if (!stdin) return;
-  const undo = patch(stdin as { write(...args: unknown[]): boolean }, "write", (write) => (...args) => {
+function onMcpHandshake(stdin: Stdin, notice: () => void): void {
+  const undo = patch(stdin, "write", (write) => (...args) => {
     undo();
     const first = typeof args[0] === "string" || Buffer.isBuffer(args[0]) ? args[0].toString().slice(0, 2000) : "";
-    if (
-      /"method": ?"(initialize|server\/discover)"/.test(first) &&
-      /"protocolVersion": ?"\d{4}-|modelcontextprotocol/.test(first)
-    )
-      notice();
+    const isOpening = /"method": ?"(initialize|server\/discover)"/.test(first);
+    if (isOpening && /"protocolVersion": ?"\d{4}-|modelcontextprotocol/.test(first)) notice();
     return write.apply(stdin, args);
   });
 }

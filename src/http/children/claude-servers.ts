@@ -1,7 +1,7 @@
 import type { McpServer } from "../../core/config/agent-config.ts";
-import { orNothing } from "../../core/fallible.ts";
 import { isObject } from "../../core/json.ts";
 import { jsonOf } from "../body/body.ts";
+import { fieldsOf } from "../models/parts.ts";
 
 /** Finds the MCP servers that the Claude Agent SDK gives its child. Those that run inside the caller are not among them. */
 
@@ -16,22 +16,17 @@ export function serversInArguments(args: string[]): GivenServers<string[]> | und
     (arg, index) => arg.startsWith("--mcp-config={") || (args[index - 1] === "--mcp-config" && arg.startsWith("{")),
   );
   const [, flag = "", text = ""] = /^(--mcp-config=)?(.*)$/s.exec(args[at] ?? "") ?? [];
-  return among(
-    orNothing(() => JSON.parse(text)?.mcpServers),
-    (mcpServers) => args.with(at, flag + JSON.stringify({ mcpServers })),
-  );
+  const { mcpServers } = fieldsOf(jsonOf(text));
+  return among(mcpServers, (all) => args.with(at, flag + JSON.stringify({ mcpServers: all })));
 }
 
 /** `line` is one write to the child's stdin. */
 export function serversInMessage(line: string): GivenServers<string> | undefined {
-  const message = line.includes('"control_request"') ? jsonOf(line) : undefined;
-  const request = isObject(message) && message.request;
-  if (!isObject(request)) return undefined;
+  if (!line.includes('"control_request"')) return undefined;
+  const message = fieldsOf(jsonOf(line));
+  const request = fieldsOf(message.request);
   const field = request.subtype === "mcp_set_servers" ? "servers" : "mcpServers";
-  return among(
-    request[field],
-    (all) => `${JSON.stringify({ ...(message as object), request: { ...request, [field]: all } })}\n`,
-  );
+  return among(request[field], (all) => `${JSON.stringify({ ...message, request: { ...request, [field]: all } })}\n`);
 }
 
 function among<Holder>(all: unknown, holding: (all: object) => Holder): GivenServers<Holder> | undefined {

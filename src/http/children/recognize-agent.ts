@@ -48,44 +48,36 @@ export function isAgent(userAgent: string): boolean {
 type Launch = NonNullable<Call["launch"]>;
 
 /** Gives each request through one relay the rules by which it is compared. Equal rules are one object. */
-export class AgentRecognizer {
-  readonly #request: RelayRequest;
-  readonly #isHidden: (directory: string) => boolean;
-  readonly #launches = new Map<string, Launch>();
+export function agentRecognizer(request: RelayRequest, isHidden: (directory: string) => boolean) {
+  const normalizers = request.agent ? normalizersOf(request.agent) : request.normalizers;
+  const given: Launch = { agent: request.agent, normalizers, places: request.places };
+  const launches = new Map<string, Launch>();
   /** A request on the side, such as one for a title, names no directory. It gets the rules of the one before it. */
-  readonly #latest = new Map<KnownAgent, Launch>();
-  readonly #given: Launch;
+  const latest = new Map<KnownAgent, Launch>();
 
-  constructor(request: RelayRequest, isHidden: (directory: string) => boolean) {
-    const { agent, normalizers, places } = request;
-    this.#request = request;
-    this.#isHidden = isHidden;
-    this.#given = { agent, normalizers: agent ? normalizersOf(agent) : normalizers, places };
-  }
-
-  launchOf(userAgent: string, body: Buffer): Launch {
-    if (this.#request.agent) return this.#given;
+  return (userAgent: string, body: Buffer): Launch => {
+    if (given.agent) return given;
     // An agent says who and where it is at the start of its first message, which follows its tools at the latest.
     const text = body.toString("utf8", 0, 2 ** 20);
     const known = Object.entries(SIGNS) as [KnownAgent, Signs][];
     const [agent, signs] = known.find(([, one]) => one.userAgent?.test(userAgent) ?? one.body?.test(text)) ?? [];
-    if (!agent || !signs) return this.#given;
+    if (!agent || !signs) return given;
     const found = Object.entries(signs.places).flatMap(([name, pattern]) => {
       const path = orNothing((): string => JSON.parse(`"${pattern.exec(text)?.[1] ?? ""}"`));
       return path && isAbsolute(path) ? [[name, path] as const] : [];
     });
     const key = JSON.stringify([agent, found]);
     // The memory's path spells the working directory in another way, so it is hidden even inside the workspace.
-    const places = Object.fromEntries(found.filter(([name, path]) => name !== "agentCwd" || !this.#isHidden(path)));
-    const launch = (found.length === 0 ? this.#latest.get(agent) : this.#launches.get(key)) ?? {
+    const places = Object.fromEntries(found.filter(([name, path]) => name !== "agentCwd" || !isHidden(path)));
+    const launch = (found.length === 0 ? latest.get(agent) : launches.get(key)) ?? {
       agent,
-      normalizers: normalizersOf(agent, this.#given.normalizers),
-      places: { ...this.#given.places, ...places },
+      normalizers: normalizersOf(agent, normalizers),
+      places: { ...given.places, ...places },
     };
-    this.#launches.set(key, launch);
-    this.#latest.set(agent, launch);
+    launches.set(key, launch);
+    latest.set(agent, launch);
     return launch;
-  }
+  };
 }
 
 function normalizersOf(agent: KnownAgent, { replace = [] }: Normalizers = {}): Normalizers {

@@ -6,6 +6,7 @@
 import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from "node:worker_threads";
 import { orNothing } from "../../core/fallible.ts";
 import { builtProgram } from "../../core/load/own-files.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import { processWide, runIn } from "../../core/scope.ts";
 import { exchangeBlobs } from "../../tape/exchanges/format.ts";
 import type { Reply } from "../call.ts";
@@ -50,14 +51,9 @@ export function relaySyncChild<T>(given: Command, traffic: OwnerTraffic, run: (c
   const watch = new ChildWatch(given, traffic);
   const { sealed } = watch;
   const [secret, request] = [newSecret(), completed(watch.request, traffic.asRelayOwner(), sealed)];
-  let id = state.owners.get(traffic);
-  const copy = id === undefined ? copyOf(traffic) : undefined;
-  if (id === undefined) {
-    const own = ++state.count;
-    state.owners.set(traffic, own);
-    traffic.beforeClose(async () => tell({ type: "forget", id: own }));
-    id = own;
-  }
+  const copy = state.owners.has(traffic) ? undefined : copyOf(traffic);
+  const id = getOrInsert(state.owners, traffic, () => ++state.count);
+  if (copy) traffic.beforeClose(async () => tell({ type: "forget", id }));
   const [connections, reports] = [Atomics.load(shared, CONNECTIONS), Atomics.load(shared, REPORTS)];
   tell({
     type: "open",
@@ -89,12 +85,9 @@ function copyOf(traffic: OwnerTraffic): OwnerCopy {
   // A damaged tape is reported when the calls are made again.
   const tape = orNothing(() => {
     const { exchanges, blobs } = traffic.playable ?? {};
-    return (
-      exchanges &&
-      blobs && { exchanges, blobs: new Map(exchangeBlobs(exchanges).map((hash) => [hash, blobs.get(hash)])) }
-    );
+    return exchanges && blobs && { exchanges, blobs: exchangeBlobs(exchanges).map((hash) => blobs.get(hash)) };
   });
-  return { owner, records, http, paths: places.paths, tape };
+  return { owner, records, http, paths: places.paths, tape, used: new Set() };
 }
 
 function takeReport({ calls, problems, warnings }: WorkerReport, traffic: OwnerTraffic): void {

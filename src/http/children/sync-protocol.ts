@@ -16,24 +16,26 @@ export interface OwnerCopy {
   records: boolean;
   http: HttpConfig | undefined;
   paths: PathPlaceholders["paths"];
-  tape?: { exchanges: StoredExchanges; blobs: Map<string, Uint8Array> };
+  tape?: { exchanges: StoredExchanges; blobs: Uint8Array[] };
+  /** The positions on the tape that have been played. */
+  used: Set<number>;
 }
 
-export type ToWorker =
-  | {
-      type: "open";
-      secret: string;
-      request: RelayRequest;
-      sealed: boolean;
-      authority: RunAuthority;
-      id: number;
-      copy?: OwnerCopy;
-      used: number[];
-      costLimit?: ThreadLimit;
-      env: Environment;
-    }
-  | { type: "close"; secret: string; isAwaited: boolean }
-  | { type: "forget"; id: number };
+export interface Opening {
+  type: "open";
+  secret: string;
+  request: RelayRequest;
+  sealed: boolean;
+  authority: RunAuthority;
+  /** The owner's. */
+  id: number;
+  copy?: OwnerCopy;
+  used: number[];
+  costLimit?: ThreadLimit;
+  env: Environment;
+}
+
+export type ToWorker = Opening | { type: "close"; secret: string; isAwaited: boolean } | { type: "forget"; id: number };
 
 /** A call that the worker answered. `reply` is there if it went to the network. */
 export interface WorkerCall extends Pick<Call, "method" | "url" | "launch" | "mcp"> {

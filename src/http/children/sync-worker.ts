@@ -1,16 +1,14 @@
 /** The worker thread that answers the children for which the main thread is waiting. See `sync-child.ts`. */
 
-import { type AddressInfo, createServer, type Socket } from "node:net";
+import { type AddressInfo, createServer } from "node:net";
 import { type MessagePort, receiveMessageOnPort, workerData } from "node:worker_threads";
-import type { OwnerCopy, ToWorker } from "./sync-protocol.ts";
+import type { Opening, OwnerCopy, ToWorker } from "./sync-protocol.ts";
 import { CONNECTIONS, PORT, REPORTS } from "./sync-protocol.ts";
 
-type Opening = Extract<ToWorker, { type: "open" }>;
-
 const { channel, shared } = workerData as { channel: MessagePort; shared: Int32Array };
-const owners = new Map<number, { copy: OwnerCopy; used: Set<number> }>();
+const owners = new Map<number, OwnerCopy>();
 const openings = new Map<string, Opening>();
-let serving: Promise<{ serve(socket: Socket): void; relays: import("./worker-relays.ts").WorkerRelays }> | undefined;
+let serving: Promise<typeof import("./worker-relays.ts")> | undefined;
 
 function raise(position: number, value: number): void {
   Atomics.add(shared, position, value);
@@ -20,13 +18,13 @@ function raise(position: number, value: number): void {
 async function handle(message: ToWorker): Promise<void> {
   if (message.type === "forget") owners.delete(message.id);
   else if (message.type === "open") {
-    if (message.copy) owners.set(message.id, { copy: message.copy, used: new Set() });
+    if (message.copy) owners.set(message.id, message.copy);
     for (const position of message.used) owners.get(message.id)?.used.add(position);
     openings.set(message.secret, message);
   } else {
     openings.delete(message.secret);
     if (!message.isAwaited) return;
-    channel.postMessage(await (await serving)?.relays.close(message.secret));
+    channel.postMessage(await (await serving)?.close(message.secret));
     raise(REPORTS, 1);
   }
 }
@@ -38,18 +36,13 @@ const listener = createServer({ pauseOnConnect: true, noDelay: true, allowHalfOp
   raise(CONNECTIONS, 1);
   socket.on("error", () => {});
   for (let next = receiveMessageOnPort(channel); next; next = receiveMessageOnPort(channel)) void handle(next.message);
-  serving ??= Promise.all([import("../proxy/server.ts"), import("./worker-relays.ts")]).then(
-    ([{ relayServer }, { WorkerRelays }]) => {
-      const relays = new WorkerRelays();
-      return { relays, serve: relayServer(relays.bySecret) };
-    },
-  );
-  const { serve, relays } = await serving;
+  serving ??= import("./worker-relays.ts");
+  const relays = await serving;
   for (const opening of openings.values()) {
     const owner = owners.get(opening.id);
-    if (owner) relays.open(opening, owner.copy, owner.used);
+    if (owner) relays.open(opening, owner);
   }
-  serve(socket);
+  relays.serve(socket);
 });
 listener.on("error", () => raise(PORT, -1));
 listener.listen(0, "127.0.0.1", () => raise(PORT, (listener.address() as AddressInfo).port));

@@ -1,19 +1,20 @@
 import { sha256 } from "../../core/hash.ts";
 import type { Json } from "../../core/json.ts";
 import type { Fault } from "../../core/types/fault.ts";
-import { jsonOf, textOf } from "../body/body.ts";
+import { FAULTS } from "../../core/types/fault.ts";
+import { jsonOfBody, textOf } from "../body/body.ts";
 import { documentsOf } from "../body/events.ts";
 import type { Call, Reply } from "../call.ts";
-import { type ExchangeResponse, headerValue, type Outcome } from "../exchange.ts";
+import { type ExchangeResponse, headerValue } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
 import { comparedRpc, isRpc, withTodaysIds } from "../mcp/json-rpc.ts";
 import { fieldsOf, itemsOf, stringOf } from "../models/parts.ts";
-import { isModelPath } from "../models/providers.ts";
+import { endpointOf, isModelPath } from "../models/providers.ts";
 import { paidRequest } from "../models/spending.ts";
 import { play } from "../play/play.ts";
 import type { TrafficOptions } from "../traffic-contract.ts";
 import type { CallFaults, EffectLog, TrafficFaults } from "./contract.ts";
-import { GoodCall } from "./damage.ts";
+import { damageOf } from "./damage.ts";
 
 /** After these the server may have done what it was asked. The others say that it has not. */
 const LEAVES_DONE: Fault[] = ["disconnect", "timeout", "truncate"];
@@ -40,7 +41,7 @@ export class Striker {
   }
 
   async answer(call: Call, truly: () => Reply | Promise<Reply>): Promise<Reply> {
-    const sent = jsonOf(textOf(call.body) ?? "");
+    const sent = jsonOfBody(call.body);
     const identity = `${call.method} ${call.url} ${sha256(isRpc(sent) ? JSON.stringify(comparedRpc(sent)) : call.body)}`;
     const held = this.#held.get(identity);
     if (held) {
@@ -74,24 +75,19 @@ export class Striker {
   #strike(call: Call, identity: string, answered: Answered): Promise<Reply> {
     const { sent, response } = answered;
     const { due, fits, struck } = answered.faults();
-    const good = new GoodCall(call.url, sent, response);
-    const damaged = due && good.with(due);
+    const damage = damageOf(call.url, sent, response);
+    const damaged = due && damage(due);
     if (damaged) {
       struck();
       this.#held.set(identity, answered);
       this.#faults.struckCalls.set(identity, answered.faults);
-    } else fits?.(this.#nameOf(call, sent), good.faultsThatFit);
+    } else fits?.(this.#nameOf(call, sent), FAULTS.filter(damage));
     if (!damaged || LEAVES_DONE.includes(due)) this.#noteEffect(call, sent);
-    return this.#play(damaged ?? { ended: "whole", response }, call);
-  }
-
-  #play(outcome: Outcome, call: Call): Promise<Reply> {
-    const overrun = () => new Error("the reply has ended");
-    return play(outcome, call, {
+    return play(damaged ?? { ended: "whole", response }, call, {
       places: this.#options.places,
       pace: undefined,
       closed: new AbortController().signal,
-      overrun,
+      overrun: () => new Error("the reply has ended"),
     });
   }
 
@@ -113,16 +109,12 @@ export class Striker {
   }
 }
 
-function isSafeToRepeat(
-  { method, url, headers, body }: Call,
-  sent: Json | undefined,
-  { safeTools }: EffectLog,
-): boolean {
+function isSafeToRepeat(call: Call, sent: Json | undefined, { safeTools }: EffectLog): boolean {
   if (isRpc(sent)) return sent.method !== "tools/call" || safeTools.has(stringOf(sent.params?.name));
-  if (!/^(POST|PATCH)$/i.test(method)) return true;
+  if (!/^(POST|PATCH)$/i.test(call.method)) return true;
   const isGraphQlQuery = /^\s*(query\b|\{)/.test(stringOf(fieldsOf(sent).query));
-  const paid = paidRequest({ method, url, headers: headers(), body });
-  return isGraphQlQuery || (paid ? paid.type === "call" : isModelPath(url.split("?", 1)[0] as string));
+  const paid = paidRequest({ ...call, headers: call.headers() });
+  return isGraphQlQuery || (paid ? paid.type === "call" : isModelPath(endpointOf(call.url)));
 }
 
 function noteSafeTools({ body }: ExchangeResponse, { safeTools }: EffectLog): void {

@@ -7,8 +7,8 @@ import { agree, mapStrings } from "../../core/json.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { jsonOf } from "../body/body.ts";
 import type { Outcome } from "../exchange.ts";
-import { replyDocuments } from "../models/describe.ts";
-import { assembleReply } from "../models/model-reply.ts";
+import { NO_BYTES } from "../exchange.ts";
+import { replyIn } from "../models/model-reply.ts";
 import { fieldsOf, itemsOf, stringOf } from "../models/parts.ts";
 
 const ajv = onDemand<typeof import("ajv/dist/2020.js")>("ajv/dist/2020.js");
@@ -20,7 +20,7 @@ export function whyAnswerCannotStand(recorded: Json | undefined, today: Json | u
   if (Boolean(then.stream) !== Boolean(now.stream))
     return `its answer was recorded ${then.stream ? "as a stream" : "whole"}, and is now asked for the other way`;
   const [oldTools, tools] = [toolSchemas(then), toolSchemas(now)];
-  for (const { text, toolCalls } of assembleReply(replyDocuments(outcome.response?.body).documents).messages) {
+  for (const { text, toolCalls } of replyIn(outcome.response?.body ?? NO_BYTES).messages) {
     for (const { name, input } of toolCalls) {
       if (oldTools.has(name) && !tools.has(name))
         return `its answer calls the tool ${name}, which is no longer offered`;

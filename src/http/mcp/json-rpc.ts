@@ -45,10 +45,8 @@ export function withTodaysIds(outcome: Outcome, recorded: Json | undefined, toda
     new Map(
       before.flatMap((old, at) => (old.method && part(old) !== part(after[at]) ? [[part(old), part(after[at])]] : [])),
     );
-  const [ids, tokens] = [
-    changed((message) => message?.id),
-    changed((message) => message?.params?._meta?.progressToken),
-  ];
+  const ids = changed((message) => message?.id);
+  const tokens = changed((message) => message?.params?._meta?.progressToken);
   if (!outcome.response || ids.size + tokens.size === 0) return outcome;
 
   const renumbered = (message: unknown): unknown => {
@@ -56,9 +54,8 @@ export function withTodaysIds(outcome: Outcome, recorded: Json | undefined, toda
     if (!isRpc(message)) return message;
     if (message.method === undefined) return ids.has(message.id) ? { ...message, id: ids.get(message.id) } : message;
     const token = message.params?.progressToken;
-    return token !== undefined && tokens.has(token)
-      ? { ...message, params: { ...message.params, progressToken: tokens.get(token) } }
-      : message;
+    if (token === undefined || !tokens.has(token)) return message;
+    return { ...message, params: { ...message.params, progressToken: tokens.get(token) } };
   };
   const rewritten = (text: string) => orNothing(() => JSON.stringify(renumbered(JSON.parse(text))));
   const text = asBuffer(outcome.response.body).toString();
@@ -70,11 +67,6 @@ export function withTodaysIds(outcome: Outcome, recorded: Json | undefined, toda
         rewritten(json) ? start + rewritten(json) : line,
       ),
   );
-  const response = {
-    ...outcome.response,
-    body,
-    chunks: [body.length],
-    headers: withLength(outcome.response.headers, body.length),
-  };
-  return { ...outcome, response, delaysMs: undefined };
+  const headers = withLength(outcome.response.headers, body.length);
+  return { ...outcome, response: { ...outcome.response, headers, body, chunks: [body.length] }, delaysMs: undefined };
 }

@@ -1,4 +1,5 @@
 /** What the stand-in can tell of a stdio server without starting it. */
+
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { isScript, toPosix } from "../../core/fs/paths.ts";
@@ -9,6 +10,7 @@ import { DiskLookups } from "../../fingerprint/observed/disk-lookups.ts";
 import { CODE_FILE, moduleOf } from "../../fingerprint/observed/module.ts";
 import { factsOf } from "../../fingerprint/observed/node-facts.ts";
 import { jsonOf } from "../body/body.ts";
+import { fieldsOf } from "../models/parts.ts";
 
 export interface ServerCode {
   /** By name, a hash of each script in the command with all that it imports. A script that is absent has none. */
@@ -84,8 +86,7 @@ function isFile(path: string): boolean {
 }
 
 function manifestIn(directory: string): Record<string, unknown> {
-  const manifest = jsonOf(readSource(resolve(directory, "package.json"))?.text ?? "");
-  return isObject(manifest) ? manifest : {};
+  return fieldsOf(jsonOf(readSource(resolve(directory, "package.json"))?.text ?? ""));
 }
 
 /** JavaScript and TypeScript count by their syntax, so comments and layout do not. Any other file counts whole. */

@@ -1,5 +1,5 @@
 import { asBuffer } from "../../core/bytes.ts";
-import { jsonOf } from "../body/body.ts";
+import { jsonOfBody } from "../body/body.ts";
 import type { Call } from "../call.ts";
 import type { Header } from "../exchange.ts";
 import { headerValue, withoutHeaders } from "../exchange.ts";
@@ -38,12 +38,8 @@ const SESSION = "mcp-session-id";
 
 export function isMcpCall(call: Call): boolean {
   if (call.mcp || (call.method !== "POST" && headerValue(call.headers(), "mcp-protocol-version"))) return true;
-  if (
-    call.body.length > 2 ** 20 ||
-    !(typeof call.body === "string" ? call.body : asBuffer(call.body)).includes('"jsonrpc"')
-  )
-    return false;
-  const json = jsonOf(asBuffer(Buffer.from(call.body)).toString());
+  const body = typeof call.body === "string" ? call.body : asBuffer(call.body);
+  const json = body.length <= 2 ** 20 && body.includes('"jsonrpc"') && jsonOfBody(call.body);
   return isRpc(json) && MCP_METHOD.test(json.method ?? "ping");
 }
 

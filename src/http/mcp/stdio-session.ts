@@ -26,6 +26,11 @@ import { LISTEN, Subscriptions } from "./subscriptions.ts";
 /** How long a played answer waits for the client to answer the request that the server made before it. */
 const CLIENT_ANSWER_MS = 10_000;
 
+const STRAY_LINE = {
+  server: { who: "", next: "let it log to stderr: its stdout is for the protocol" },
+  client: { who: "the client of ", next: "send one JSON-RPC message on each line" },
+};
+
 /** A message that went to the real server, and the server's lines that belong to it. */
 interface Sent {
   message: RpcMessage;
@@ -86,14 +91,14 @@ export class StdioSession {
     if (!this.#response.writableEnded) this.#response.write(`${tag}${line}\n`);
   }
 
+  #answer(tag: string, id: Json | undefined, answer: object): void {
+    this.#tell(tag, JSON.stringify({ jsonrpc: "2.0", id, ...answer }));
+  }
+
   #parse(line: string, sender: "client" | "server"): RpcMessage | undefined {
     const message = jsonOf(line);
     if (isRpc(message)) return message;
-    const who = sender === "server" ? "" : "the client of ";
-    const next =
-      sender === "server"
-        ? "let it log to stderr: its stdout is for the protocol"
-        : "send one JSON-RPC message on each line";
+    const { who, next } = STRAY_LINE[sender];
     const problem = `${who}the MCP server ${this.#settings.name} wrote a line that is not JSON-RPC, which is not taped: ${JSON.stringify(clip(line, 80))}\n  ${next}`;
     // An agent would pass over such a line too, and its user may not be able to mend the server.
     if (this.#settings.isUnasked) this.#owner.warn(problem);
@@ -106,7 +111,7 @@ export class StdioSession {
     if (!message) return;
     const { id, method } = message;
     // Pings and cancellations depend on timing, so they are not taped.
-    if (method === "ping") this.#tell(CLIENT, JSON.stringify({ jsonrpc: "2.0", id, result: {} }));
+    if (method === "ping") this.#answer(CLIENT, id, { result: {} });
     else if (method === "notifications/cancelled") {
       const cancelled = this.#sent.find((one) => one.isAwaitingAnswer && one.message.id === message.params?.requestId);
       if (cancelled || this.#subscriptions.isLive(message.params?.requestId)) this.#tell(SERVER, line);
@@ -142,14 +147,7 @@ export class StdioSession {
       if (message.method === undefined) this.#answered.get(message.id)?.();
       if (reply.refused === undefined) await this.#deliver(reply.body, isLive);
       else if (isRequest)
-        this.#tell(
-          CLIENT,
-          JSON.stringify({
-            jsonrpc: "2.0",
-            id: message.id,
-            error: { code: -32603, message: `flowtape: ${reply.refused}` },
-          }),
-        );
+        this.#answer(CLIENT, message.id, { error: { code: -32603, message: `flowtape: ${reply.refused}` } });
     } catch (error) {
       if (!this.#isOver) this.#tell(END, JSON.stringify(messageOf(error)));
     }
@@ -194,7 +192,7 @@ export class StdioSession {
     if (!message) return;
     const { id, method, params } = message;
     if (method === "ping") {
-      this.#tell(SERVER, JSON.stringify({ jsonrpc: "2.0", id, result: {} }));
+      this.#answer(SERVER, id, { result: {} });
       return;
     }
     const waiting = this.#sent.filter((one) => one.isAwaitingAnswer);

@@ -1,13 +1,10 @@
-import { asBuffer } from "../../core/bytes.ts";
 import { isObject, type Json, type JsonObject } from "../../core/json.ts";
-import { memoized, memoizedOnce } from "../../core/memo.ts";
 import { clip, formatBytes, plural } from "../../core/text.ts";
 import type { Ending } from "../../tape/exchanges/format.ts";
-import { awsEventLines, awsEventsOf } from "../body/aws-events.ts";
 import { jsonOfBody } from "../body/body.ts";
-import { documentsOf } from "../body/events.ts";
 import { type Exchange, type Header, headerValue, NO_BYTES } from "../exchange.ts";
-import { assembleReply, type ModelReply } from "./model-reply.ts";
+import { type ModelReply, replyIn } from "./model-reply.ts";
+import { fieldsOf, itemsOf, stringOf } from "./parts.ts";
 
 /**
  * An exchange summarised for display. `messages` is empty unless a model answered. Pass its text through `printable`
@@ -18,7 +15,6 @@ export interface ExchangeDescription extends ModelReply {
   url: string;
   status?: number;
   ended: Ending;
-  streamed: boolean;
   request: {
     /** One line, such as `gpt-5, 3 messages, 2 tools: "What is…"`. */
     summary: string;
@@ -32,9 +28,8 @@ export interface ExchangeDescription extends ModelReply {
 }
 
 export function describeExchange({ request, response, ended, error }: Exchange): ExchangeDescription {
-  const { streamed, ...reply } = replyIn(response?.body ?? NO_BYTES);
-  const parsed = jsonOfBody(request.body);
-  const body = isObject(parsed) ? parsed : {};
+  const reply = replyIn(response?.body ?? NO_BYTES);
+  const body = fieldsOf(jsonOfBody(request.body));
   const asked = askedModel(body, request.url, request.headers);
   const given = body.messages ?? body.input ?? body.contents ?? body.prompt;
   const history = given === undefined ? undefined : [given].flat();
@@ -43,41 +38,18 @@ export function describeExchange({ request, response, ended, error }: Exchange):
   const facts = [asked, history && plural(history.length, "message"), tools.length > 0 && plural(tools.length, "tool")];
   const quoted = lastMessage ? `: ${JSON.stringify(clip(lastMessage, 80))}` : "";
   const size = request.body.length > 0 ? formatBytes(request.body.length) : "no body";
-  const model = reply.model ?? asked;
+  const summary = `${facts.filter(Boolean).join(", ") || size}${quoted}`;
   return {
     method: request.method,
     url: request.url,
-    ...(response ? { status: response.status } : {}),
+    status: response?.status,
     ended,
-    streamed,
-    request: {
-      summary: `${facts.filter(Boolean).join(", ") || size}${quoted}`,
-      ...(asked ? { model: asked } : {}),
-      ...(history ? { messageCount: history.length, lastMessage } : {}),
-      tools,
-    },
-    ...(error ? { error: error.message } : {}),
+    request: { summary, model: asked, messageCount: history?.length, lastMessage, tools },
     ...reply,
-    ...(model ? { model } : {}),
+    error: reply.error ?? error?.message,
+    model: reply.model ?? asked,
   };
 }
-
-const documentsIn = memoizedOnce((body: Uint8Array) => {
-  const aws = awsEventsOf(body);
-  return documentsOf(aws ? awsEventLines(aws.events) : asBuffer(body).toString());
-});
-
-/** The JSON documents of a reply, also where they come in AWS's binary frames. They must not be changed. */
-export function replyDocuments(body: Uint8Array = NO_BYTES): ReturnType<typeof documentsOf> {
-  return documentsIn(body);
-}
-
-/** What a model answered. A recording asks this of each reply several times: for its cost, its ending and its tape. */
-export const replyIn = memoized((body: Uint8Array): ModelReply & { streamed: boolean } => {
-  const { documents, streamed } = documentsIn(body);
-  const { choices: _, ...reply } = assembleReply(documents);
-  return { ...reply, streamed };
-});
 
 /** Most APIs name the model in the body. Gemini and Bedrock name it in the path, and Vercel's AI Gateway in a header. */
 export function askedModel(body: JsonObject, url: string, headers: readonly Header[]): string | undefined {
@@ -95,10 +67,8 @@ function wordsOf(message: Json | undefined): string {
 }
 
 function toolNames(tools: Json | undefined): string[] {
-  return (Array.isArray(tools) ? tools : []).flatMap((tool) => {
-    if (!isObject(tool)) return [];
+  return itemsOf(tools).flatMap((tool) => {
     if (tool.functionDeclarations) return toolNames(tool.functionDeclarations);
-    const name = (isObject(tool.function) ? tool.function.name : tool.name) ?? tool.type;
-    return typeof name === "string" ? [name] : [];
+    return stringOf(fieldsOf(tool.function ?? tool).name ?? tool.type) || [];
   });
 }

@@ -3,9 +3,9 @@
 import { isObject } from "../../core/json.ts";
 import { jsonOf } from "../body/body.ts";
 import { type Address, addressOf, isLoopback, parseUrl } from "../hosts.ts";
-import { isServedHere } from "../mcp/reached-server.ts";
 import type { RequestHints } from "../route.ts";
 import type { OwnerTraffic } from "../traffic.ts";
+import { isOwnServer, isServedHere } from "./own-app.ts";
 import { isModelPath } from "./providers.ts";
 
 const OLLAMA_PORT = 11434;
@@ -33,8 +33,7 @@ export function isOllamaCall({ port }: Address, path: string, body: unknown): bo
 export function isModelRequest(address: Address, path: string, body: Buffer): boolean {
   const text = body.toString();
   if (isLoopback(address.host) && isOllamaCall(address, path, text)) return true;
-  const json = jsonOf(text);
-  const names = isObject(json) ? Object.keys(json) : [];
+  const names = Object.keys(jsonOf(text) ?? {});
   return names.some((name) => PROMPT_FIELD.test(name)) && names.some((name) => SAMPLING_FIELD.test(name));
 }
 
@@ -53,9 +52,9 @@ export function localModelProblem(url: URL, hints: RequestHints | undefined): st
 
 /** Says so if `http.passthrough` lets a replay reach a model, which then really answers. */
 export function warnOfPassedModel(url: URL, hints: RequestHints | undefined, traffic: OwnerTraffic): void {
-  const [address, path] = [addressOf(url), url.pathname];
-  if (!isModelPath(path) && !isOllamaCall(address, path, hints?.body)) return;
-  if (isLoopback(address.host) && isServedHere(address.port)) return;
+  const path = url.pathname;
+  const isModel = isModelPath(path) || isOllamaCall(addressOf(url), path, hints?.body);
+  if (!isModel || isOwnServer(url)) return;
   traffic.warn(
     `${url.host}${path} looks like a model's API and is not taped, so this replay reaches it for real\n  to tape it, take it out of http.passthrough`,
   );

@@ -45,25 +45,19 @@ const JOB = "a batch or a training job is charged only later\n  run it without -
 export class Meter {
   /** What the replies from the network used, and the last model that answered. */
   readonly result: { usage?: Usage; model?: string } = {};
-  readonly #purse: Purse | undefined;
-  readonly #prices: Prices | undefined;
+  readonly #options: MeterOptions;
   readonly #storedReplies: Purse["storedReplies"];
-  readonly #redactor: Redactor;
-  readonly #isTask: boolean;
   readonly #reusedMarks = new PlayedMarks();
   readonly #closed = new AbortController();
 
-  constructor({ purse, prices, redactor, canStartOver }: MeterOptions) {
-    this.#isTask = canStartOver === true;
-    this.#redactor = redactor;
-    this.#purse = purse;
-    this.#prices = prices;
-    this.#storedReplies = purse?.storedReplies ?? new Map();
+  constructor(options: MeterOptions) {
+    this.#options = options;
+    this.#storedReplies = options.purse?.storedReplies ?? new Map();
   }
 
   /** Waits until the call may be sent. A string says why it may not. Rejects if the client gives up first. */
   admit(call: Call, body: string | Uint8Array): Awaitable<Settle | string> {
-    const purse = this.#purse;
+    const { purse } = this.#options;
     const settleUnheld: Settle = (exchange) => this.#settle(exchange, undefined);
     if (!purse || call.isPaid) return settleUnheld;
     const objection = purse.objection(() => sentText(call, body));
@@ -86,14 +80,16 @@ export class Meter {
    * of a secret, such as a login's token. A test plays such an answer, or each run of it would pay.
    */
   mustAskAgain(recorded: () => Outcome): boolean {
-    return this.#isTask && marksInBody(recorded(), this.#redactor).length > 0;
+    const { canStartOver, redactor } = this.#options;
+    return canStartOver === true && marksInBody(recorded(), redactor).length > 0;
   }
 
   /** A recording has been given this recorded answer, so the marks in it must not be sent. */
   reused(recorded: Outcome): void {
-    const marks = [...marksInBody(recorded, this.#redactor), ...marksInHeaders(recorded, this.#redactor)];
+    const { purse, redactor } = this.#options;
+    const marks = [...marksInBody(recorded, redactor), ...marksInHeaders(recorded, redactor)];
     this.#reusedMarks.add(marks, { type: "reply", owner: "" });
-    this.#purse?.notePlayed(marks);
+    purse?.notePlayed(marks);
   }
 
   /** Whether a request holds a mark from a reused answer, such as a cookie's. */
@@ -107,15 +103,14 @@ export class Meter {
   }
 
   #settle(exchange: Exchange, hold: Hold | undefined): void {
-    const spending = spendingOf(exchange, this.#prices);
+    const { purse, prices } = this.#options;
+    const spending = spendingOf(exchange, prices);
     const { stored, usage } = spending;
     if (stored && exchange.request.method.toUpperCase() === "GET") {
       this.#fetched(spending, stored);
-    } else if (stored?.isUnfinished && !usage) {
-      this.#storedReplies.set(stored.id, hold);
-      if (hold) this.#purse?.limit.keep(hold);
-    } else if (wasCutShort(exchange) && !usage) {
-      if (hold) this.#purse?.limit.keep(hold);
+    } else if (!usage && (stored?.isUnfinished || wasCutShort(exchange))) {
+      if (stored?.isUnfinished) this.#storedReplies.set(stored.id, hold);
+      if (hold) purse?.limit.keep(hold);
     } else {
       if (stored) this.#storedReplies.set(stored.id, "counted");
       this.#count(spending, hold);
@@ -131,7 +126,7 @@ export class Meter {
   }
 
   #count({ usage, model, uncounted }: Spending, hold: Hold | undefined): void {
-    const purse = this.#purse;
+    const { purse } = this.#options;
     if (usage) {
       this.result.usage = sumUsage([this.result.usage, usage]);
       if (model) this.result.model = model;

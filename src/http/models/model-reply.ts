@@ -1,8 +1,13 @@
 /** Reads a model's reply, whole or streamed, from any API. What does not fit is passed over. */
 
+import { asBuffer } from "../../core/bytes.ts";
 import type { JsonObject } from "../../core/json.ts";
 import { isObject, type Json } from "../../core/json.ts";
+import { total } from "../../core/lists.ts";
+import { getOrInsert, memoized, memoizedOnce } from "../../core/memo.ts";
 import { sumUsage, type Usage } from "../../core/types/task-result.ts";
+import { awsEventLines, awsEventsOf } from "../body/aws-events.ts";
+import { documentsOf } from "../body/events.ts";
 import type { Part } from "./parts.ts";
 import { fieldsOf, HIDDEN, itemsOf, partsOf, stringOf } from "./parts.ts";
 
@@ -32,15 +37,12 @@ export interface ModelReply {
   /** The parts of `usage`, where the provider sampled several times for one reply, perhaps from several models. */
   iterations?: { model?: string; usage: Usage }[];
   error?: string;
+  streamed: boolean;
 }
 
 const count = (value: unknown) => (typeof value === "number" && value >= 0 ? value : undefined);
 
-/** The sum of those figures that are given; undefined if none is. */
-function total(...figures: unknown[]): number | undefined {
-  const given = figures.flatMap((figure) => count(figure) ?? []);
-  return given.length > 0 ? given.reduce((sum, figure) => sum + figure) : undefined;
-}
+const sum = (...figures: unknown[]) => total(figures.map(count));
 
 /** A stream may repeat these in every delta. Any other string is a piece of a longer one. */
 const NAMING_FIELDS = ["type", "role", "id", "name"];
@@ -87,9 +89,7 @@ class Assembly {
   readonly drafts = new Map<unknown, Draft>();
 
   draft(choice: unknown = 0): Draft {
-    const draft = this.drafts.get(choice) ?? new Draft();
-    this.drafts.set(choice, draft);
-    return draft;
+    return getOrInsert(this.drafts, choice, () => new Draft());
   }
 
   /** Later figures replace earlier ones: every API counts from the start of the reply. */
@@ -101,14 +101,27 @@ class Assembly {
 
   /** For the APIs whose input figure includes the cached tokens. */
   noteInclusive(input: unknown, outputTokens: unknown, cacheReadTokens: unknown, cacheWriteTokens?: unknown): void {
-    const cached = total(cacheReadTokens, cacheWriteTokens) ?? 0;
+    const cached = sum(cacheReadTokens, cacheWriteTokens) ?? 0;
     const inputTokens = typeof input === "number" ? Math.max(0, input - cached) : undefined;
     this.note({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens });
   }
 }
 
+/** The JSON documents of a reply, also where they come in AWS's binary frames. They must not be changed. */
+export const replyDocuments = memoizedOnce((body: Uint8Array) => {
+  const aws = awsEventsOf(body);
+  return documentsOf(aws ? awsEventLines(aws.events) : asBuffer(body).toString());
+});
+
+/** What a model answered. A recording asks this of each reply several times: for its cost, its ending and its tape. */
+export const replyIn = memoized((body: Uint8Array): ModelReply => {
+  const { choices: _, ...reply } = assembleReply(body);
+  return reply;
+});
+
 /** `choices` holds all that each of the `messages` was made of, in the model's order. */
-export function assembleReply(documents: readonly Json[]): ModelReply & { choices: Part[][] } {
+export function assembleReply(body: Uint8Array): ModelReply & { choices: Part[][] } {
+  const { documents, streamed } = replyDocuments(body);
   const reply = new Assembly();
   for (const event of documents.map(fieldsOf)) {
     const type = stringOf(event.type);
@@ -125,13 +138,14 @@ export function assembleReply(documents: readonly Json[]): ModelReply & { choice
   const drafts = [...reply.drafts].sort(([a], [b]) => (count(a) ?? 0) - (count(b) ?? 0)).map(([, draft]) => draft);
   const choices = drafts.map(({ blocks }) => partsOf([...blocks.values()], "assistant"));
   return {
-    ...(api ? { api } : {}),
-    ...(model ? { model } : {}),
+    api,
+    model: model || undefined,
     choices,
     messages: drafts.map(({ stop }, at) => messageOf(choices[at] ?? [], stop)),
-    ...(Object.keys(usage).length > 0 ? { usage } : {}),
-    ...(iterations ? { iterations } : {}),
-    ...(error ? { error } : {}),
+    usage: Object.keys(usage).length > 0 ? usage : undefined,
+    iterations,
+    error: error || undefined,
+    streamed,
   };
 }
 
@@ -211,7 +225,7 @@ function readAnthropic(event: JsonObject, reply: Assembly): void {
   reply.note(anthropicTokens(usage));
   // The figures at the top leave out a compaction's and an advisor's tokens. The iterations hold them all.
   const iterations = itemsOf(usage.iterations).map((one) => ({
-    ...(stringOf(one.model) ? { model: stringOf(one.model) } : {}),
+    model: stringOf(one.model) || undefined,
     usage: anthropicTokens(one),
   }));
   if (iterations.length > 0) reply.iterations = iterations;
@@ -242,8 +256,8 @@ function readGemini(event: JsonObject, reply: Assembly): void {
   }
   const usage = fieldsOf(event.usageMetadata);
   reply.noteInclusive(
-    total(usage.promptTokenCount, usage.toolUsePromptTokenCount),
-    total(usage.candidatesTokenCount, usage.thoughtsTokenCount),
+    sum(usage.promptTokenCount, usage.toolUsePromptTokenCount),
+    sum(usage.candidatesTokenCount, usage.thoughtsTokenCount),
     usage.cachedContentTokenCount,
   );
 }
@@ -273,8 +287,8 @@ function readOther(event: JsonObject, reply: Assembly): void {
     reply.model ||= stringOf(whole.model);
     if (whole.outputs) reply.draft().replace(itemsOf(whole.outputs));
     reply.noteInclusive(
-      total(usage.total_input_tokens, usage.total_tool_use_tokens),
-      total(usage.total_output_tokens, usage.total_thought_tokens),
+      sum(usage.total_input_tokens, usage.total_tool_use_tokens),
+      sum(usage.total_output_tokens, usage.total_thought_tokens),
       usage.total_cached_tokens,
     );
   } else if (typeof whole.done === "boolean" && ("model" in whole || "eval_count" in whole)) {

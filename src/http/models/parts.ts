@@ -28,7 +28,7 @@ export function sentParts(body: JsonObject): Part[] {
   const known = [...SYSTEM_FIELDS, ...MESSAGE_FIELDS, ...TOOL_FIELDS];
   const data = (name: string, isHeld: (field: string) => boolean): Part[] => {
     const entries = Object.entries(body).filter(([field]) => isHeld(field));
-    return entries.length > 0 ? [{ role: "system", type: "data", name, value: Object.fromEntries(entries) }] : [];
+    return entries.length > 0 ? [dataPart("system", name, Object.fromEntries(entries))] : [];
   };
   return [
     ...data("settings", (field) => !known.includes(field)),
@@ -44,7 +44,7 @@ export function partsOf(value: Json | undefined, role: Role): Part[] {
   if (value === undefined || value === null || value === "") return [];
   if (typeof value === "string") return [{ role, type: "text", text: value }];
   if (Array.isArray(value) && typeof value[0] !== "number") return value.flatMap((item) => partsOf(item, role));
-  if (!isObject(value)) return [{ role, type: "data", name: "data", value }];
+  if (!isObject(value)) return [dataPart(role, "data", value)];
   const isMessage = value.type === "message" || ("role" in value && value.type === undefined);
   return isMessage ? messageParts(value, role) : (toolParts(value, role) ?? blockParts(value, role));
 }
@@ -56,15 +56,12 @@ function messageParts(message: JsonObject, otherwise: Role): Part[] {
   if ((named === "tool" || named === "function") && !message.parts) {
     return [result(role, message.tool_call_id, message.content, false, message.name ?? message.tool_name)];
   }
+  const contents = [message.content, message.parts, message.refusal, fieldsOf(message.audio).transcript];
   const legacyCall: JsonObject[] = message.function_call ? [{ function: message.function_call }] : [];
   const images = Array.isArray(message.images) ? message.images : [];
   return [
     ...thinking(stringOf(message.reasoning_content) || stringOf(message.reasoning) || stringOf(message.thinking)),
-    ...partsOf(
-      [message.content, message.parts, message.refusal].map((field) => field ?? null),
-      role,
-    ),
-    ...partsOf(fieldsOf(message.audio).transcript, role),
+    ...contents.flatMap((content) => partsOf(content, role)),
     ...images.flatMap((image) =>
       typeof image === "string" ? inlineImage(role, "image/png", image) : partsOf(image, role),
     ),
@@ -106,9 +103,7 @@ function untypedToolParts(block: JsonObject, role: Role): Part[] | undefined {
   if (!functionResponse) return undefined;
   const { output, ...more } = fieldsOf(tool.response);
   const isPlain = typeof output === "string" && Object.keys(more).length === 0;
-  const returned: Part[] = isPlain
-    ? partsOf(output, role)
-    : [{ role, type: "data", name: "data", value: tool.response ?? null }];
+  const returned = isPlain ? partsOf(output, role) : [dataPart(role, "data", tool.response ?? null)];
   const content = [...returned, ...partsOf(tool.parts, role)];
   return [{ role, type: "result", id: stringOf(toolId), name: stringOf(tool.name), content, failed: "error" in more }];
 }
@@ -133,7 +128,7 @@ function blockParts(block: JsonObject, role: Role): Part[] {
   if (image) return [image];
   // These mark a place for the provider's cache, and say nothing.
   if (block.cachePoint || Object.keys(block).every((field) => field === "thoughtSignature")) return [];
-  return [{ role, type: "data", name: stringOf(type) || "data", value }];
+  return [dataPart(role, stringOf(type) || "data", value)];
 }
 
 function imageIn(block: JsonObject, role: Role): Part | undefined {
@@ -149,6 +144,10 @@ function imageIn(block: JsonObject, role: Role): Part | undefined {
   return typeof data === "string" && mediaType.startsWith("image/") ? inlineImage(role, mediaType, data) : undefined;
 }
 
+export function dataPart(role: Role, name: string, value: Json): Part {
+  return { role, type: "data", name, value };
+}
+
 export function inlineImage(role: Role, mediaType: string, base64: Json): Part {
   return { role, type: "image", url: `data:${mediaType};base64,${base64}` };
 }
@@ -160,7 +159,7 @@ function thinking(text: string): Part[] {
 }
 
 function sources(role: Role, value: Json | undefined): Part[] {
-  return Array.isArray(value) && value.length > 0 ? [{ role, type: "data", name: "citations", value }] : [];
+  return Array.isArray(value) && value.length > 0 ? [dataPart(role, "citations", value)] : [];
 }
 
 function call(id: Json | undefined, name: Json | undefined, input: Json | undefined): Part {

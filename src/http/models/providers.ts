@@ -61,6 +61,11 @@ export function providerUrl(url: string): string {
     : url;
 }
 
+/** A stored URL as it was sent, without its query. */
+export function endpointOf(url: string): string {
+  return providerUrl(url).replace(/[?#].*/s, "");
+}
+
 const API_PATH =
   /\/(messages(\/count_tokens)?|responses(\/compact)?|chat\/completions|models?\/[^/]+[:/][\w-]+)(?=\?|$)/;
 

@@ -16,22 +16,21 @@ export interface Answer {
   calls: { id: string; name: string; written: string }[];
   /** In the API's words. */
   stop: string;
-  /** Absent where the request did not ask for them. */
-  tokens?: { input: number; output: number };
+  tokens: { input: number; output: number };
+  /** A chat reply has no tokens unless the request asked for them. */
+  hasUsage: boolean;
   /** A chat stream has a chunk with no choice for them, which a client expects only if it has asked for that. */
   hasUsageChunk?: boolean;
 }
 
-export type ReplyEvent = [name: string, data: JsonObject];
-
 export interface Shape {
   stops: Record<"end" | "tool" | "length" | "refusal", string>;
-  whole(answer: Answer): JsonObject;
+  whole(answer: Answer): object;
   stream(answer: Answer, events: Events): void;
 }
 
 export class Events {
-  readonly all: ReplyEvent[] = [];
+  readonly all: [name: string, data: JsonObject][] = [];
   /** How many events there are up to the last that carries content. A stream that is cut there lacks its closing ones. */
   carrying = 0;
 
@@ -56,39 +55,33 @@ export class Events {
 const argumentsOf = (written: string): Json => jsonOf(written) ?? {};
 const CREATED = 1;
 
-const chatUsage = ({ input, output }: NonNullable<Answer["tokens"]>) => ({
-  prompt_tokens: input,
-  completion_tokens: output,
-  total_tokens: input + output,
+function chatUsage({ hasUsage, tokens: { input, output } }: Answer) {
+  return hasUsage && { usage: { prompt_tokens: input, completion_tokens: output, total_tokens: input + output } };
+}
+
+const chatCall = (id: string, name: string, text: string) => ({
+  id,
+  type: "function",
+  function: { name, arguments: text },
 });
 
 const chat: Shape = {
   stops: { end: "stop", tool: "tool_calls", length: "length", refusal: "stop" },
-  whole({ id, model, text, reasoning, refusal, calls, stop, tokens }) {
+  whole(answer) {
+    const { id, model, text, reasoning, refusal, calls, stop } = answer;
+    const toolCalls = calls.map(({ id, name, written }) => chatCall(id, name, written));
     const message = {
       role: "assistant",
       content: text === "" && (refusal || calls.length > 0) ? null : text,
       refusal: refusal ?? null,
-      ...(reasoning && { reasoning_content: reasoning }),
-      ...(calls.length > 0 && {
-        tool_calls: calls.map(({ id, name, written }) => ({
-          id,
-          type: "function",
-          function: { name, arguments: written },
-        })),
-      }),
+      reasoning_content: reasoning || undefined,
+      tool_calls: calls.length > 0 ? toolCalls : undefined,
     };
     const choices = [{ index: 0, message, logprobs: null, finish_reason: stop }];
-    return {
-      id,
-      object: "chat.completion",
-      created: CREATED,
-      model,
-      choices,
-      ...(tokens && { usage: chatUsage(tokens) }),
-    };
+    return { id, object: "chat.completion", created: CREATED, model, choices, ...chatUsage(answer) };
   },
-  stream({ id, model, text, reasoning, refusal, calls, stop, tokens, hasUsageChunk }, events) {
+  stream(answer, events) {
+    const { id, model, text, reasoning, refusal, calls, stop, hasUsageChunk } = answer;
     const head = { id, object: "chat.completion.chunk", created: CREATED, model };
     const chunk = (delta: object, finish_reason: string | null = null) => ({
       ...head,
@@ -99,10 +92,10 @@ const chat: Shape = {
     events.addText("", text, (content) => chunk({ content }));
     events.addText("", refusal, (piece) => chunk({ refusal: piece }));
     for (const [index, { id, name, written }] of calls.entries()) {
-      events.open("", chunk({ tool_calls: [{ index, id, type: "function", function: { name, arguments: "" } }] }));
+      events.open("", chunk({ tool_calls: [{ index, ...chatCall(id, name, "") }] }));
       events.addText("", written, (piece) => chunk({ tool_calls: [{ index, function: { arguments: piece } }] }));
     }
-    const usage = tokens && { usage: chatUsage(tokens) };
+    const usage = chatUsage(answer);
     events.add("", { ...chunk({}, stop), ...(!hasUsageChunk && usage) });
     if (hasUsageChunk) events.add("", { ...head, choices: [], ...usage });
   },
@@ -124,7 +117,12 @@ function responseItems({ id, text, reasoning, refusal, calls, stop }: Answer): J
 const responses: Shape = {
   stops: { end: "completed", tool: "completed", length: "incomplete", refusal: "completed" },
   whole(answer) {
-    const { id, model, stop, tokens: { input, output } = { input: 0, output: 0 } } = answer;
+    const {
+      id,
+      model,
+      stop,
+      tokens: { input, output },
+    } = answer;
     return {
       ...{ id, object: "response", created_at: CREATED, model, status: stop, error: null },
       incomplete_details: stop === "incomplete" ? { reason: "max_output_tokens" } : null,
@@ -182,10 +180,10 @@ const anthropic: Shape = {
       ...(reasoning ? [{ type: "thinking", thinking: reasoning, signature: "" }] : []),
       ...(text ? [{ type: "text", text }] : []),
       ...calls.map(({ id, name, written }) => ({ type: "tool_use", id, name, input: argumentsOf(written) })),
-    ] as JsonObject[],
+    ],
     stop_reason: stop,
     stop_sequence: null,
-    usage: { input_tokens: tokens?.input ?? 0, output_tokens: tokens?.output ?? 0 },
+    usage: { input_tokens: tokens.input, output_tokens: tokens.output },
   }),
   stream(answer, events) {
     const { text, reasoning, calls, stop, tokens } = answer;
@@ -209,7 +207,7 @@ const anthropic: Shape = {
       }));
     events.add("message_delta", {
       delta: { stop_reason: stop, stop_sequence: null },
-      usage: { output_tokens: tokens?.output ?? 0 },
+      usage: { output_tokens: tokens.output },
     });
     events.add("message_stop", {});
     for (const [type, data] of events.all) data.type = type;
@@ -222,15 +220,15 @@ const geminiCalls = ({ calls }: Answer) =>
     jsonOf(written) === undefined ? [] : { functionCall: { name, args: argumentsOf(written) } },
   );
 
-function geminiReply({ id, model, tokens }: Answer, parts: object[], finishReason?: string): JsonObject {
-  const content = { role: "model", ...(parts.length > 0 && { parts }) };
-  const { input = 0, output = 0 } = tokens ?? {};
+function geminiReply({ id, model, tokens }: Answer, parts: object[], finishReason?: string) {
+  const content = { role: "model", parts: parts.length > 0 ? parts : undefined };
+  const { input, output } = tokens;
   return {
-    candidates: [{ ...(finishReason !== "SAFETY" && { content }), ...(finishReason && { finishReason }), index: 0 }],
+    candidates: [{ content: finishReason === "SAFETY" ? undefined : content, finishReason, index: 0 }],
     usageMetadata: { promptTokenCount: input, candidatesTokenCount: output, totalTokenCount: input + output },
     modelVersion: model,
     responseId: id,
-  } as JsonObject;
+  };
 }
 
 const gemini: Shape = {
@@ -248,7 +246,7 @@ const gemini: Shape = {
   },
 };
 
-function converseFigures({ tokens: { input, output } = { input: 0, output: 0 } }: Answer): JsonObject {
+function converseFigures({ tokens: { input, output } }: Answer): JsonObject {
   return {
     usage: { inputTokens: input, outputTokens: output, totalTokens: input + output },
     metrics: { latencyMs: 1 },
@@ -261,7 +259,7 @@ const converse: Shape = {
     const uses = answer.calls.map(({ id, name, written }) => ({
       toolUse: { toolUseId: id, name, input: argumentsOf(written) },
     }));
-    const content = [...(answer.text ? [{ text: answer.text }] : []), ...uses] as JsonObject[];
+    const content = [...(answer.text ? [{ text: answer.text }] : []), ...uses];
     return { output: { message: { role: "assistant", content } }, stopReason: answer.stop, ...converseFigures(answer) };
   },
   stream(answer, events) {

@@ -1,11 +1,14 @@
 import type { Prices } from "../../core/config/http-config.ts";
-import { isObject, type JsonObject } from "../../core/json.ts";
+import type { JsonObject } from "../../core/json.ts";
 import { sumUsage, type Usage } from "../../core/types/task-result.ts";
 import { jsonOfBody } from "../body/body.ts";
 import type { Exchange, Header } from "../exchange.ts";
-import { askedModel, describeExchange, replyDocuments } from "./describe.ts";
+import { NO_BYTES } from "../exchange.ts";
+import { askedModel, describeExchange } from "./describe.ts";
+import { replyDocuments } from "./model-reply.ts";
+import { fieldsOf, itemsOf } from "./parts.ts";
 import { priced, priceName, toolFee } from "./prices.ts";
-import { isModelPath, providerUrl } from "./providers.ts";
+import { endpointOf, isModelPath, providerUrl } from "./providers.ts";
 import { surchargesOf } from "./surcharges.ts";
 
 const FREE_PATH = /(count_tokens|countTokens|input_tokens|moderations|cancel)\/?$/;
@@ -25,10 +28,9 @@ export type PaidRequest = { type: "call"; model: string | undefined } | { type: 
 
 /** Undefined for a request that costs nothing, as far as its path and its body tell. */
 export function paidRequest({ method, url, headers, body }: Request): PaidRequest | undefined {
-  const path = providerUrl(url).replace(/[?#].*/s, "");
+  const path = endpointOf(url);
   if (method.toUpperCase() !== "POST" || FREE_PATH.test(path)) return undefined;
-  const parsed = jsonOfBody(body);
-  const fields: JsonObject = isObject(parsed) ? parsed : {};
+  const fields = fieldsOf(jsonOfBody(body));
   if (JOB_PATH.test(path) && JOB_FIELDS.some((name) => name in fields)) return { type: "job" };
   const hasPrompt = typeof fields.model === "string" && PROMPT_FIELDS.some((name) => name in fields);
   return hasPrompt || isModelPath(path) ? { type: "call", model: askedModel(fields, url, headers) } : undefined;
@@ -46,28 +48,34 @@ export interface Spending {
 /** What one exchange cost, as far as its reply and the prices tell. */
 export function spendingOf(exchange: Exchange, prices: Prices | undefined): Spending {
   const { api, usage, model, iterations, streamed, url, status = 0, request } = describeExchange(exchange);
-  const stored = api === "openai-responses" || url.includes("/interactions") ? storedReply(exchange) : undefined;
+  const events = () => itemsOf(replyDocuments(exchange.response?.body ?? NO_BYTES).documents);
+  const stored = api === "openai-responses" || url.includes("/interactions") ? storedReply(events()) : undefined;
   if (!usage) {
     if (status < 200 || status >= 300 || !paidRequest(exchange.request)) return {};
     const canAsk = api === "openai-chat" && streamed;
     const remedy = canAsk ? "ask for it with stream_options: { include_usage: true }" : "run it without --max-cost";
     return { uncounted: `a reply of ${model ?? "a model"} has no usage that flowtape can read\n  ${remedy}`, stored };
   }
-  const { documents } = replyDocuments(exchange.response?.body);
-  const { tier, toolUses, hourCacheTokens } = surchargesOf(documents, jsonOfBody(exchange.request.body), model);
+  const { tier, toolUses, hourCacheTokens } = surchargesOf(
+    events(),
+    fieldsOf(jsonOfBody(exchange.request.body)),
+    model,
+  );
   const asked = { model: request.model, url: providerUrl(url), tier, hourCacheTokens };
-  const parts = (iterations ?? [{ usage, model }]).map((part) => {
+  const parts: Usage[] = [];
+  const problems = new Set<string>();
+  for (const part of iterations ?? [{ usage, model }]) {
     const name = part.model ?? model;
     const spent = priced(part.usage, name, prices, name === model ? asked : { url: asked.url, tier });
-    return { spent, problem: spent.costUsd === undefined ? noPrice(name && priceName(name, tier)) : undefined };
-  });
+    parts.push(spent);
+    if (spent.costUsd === undefined) problems.add(noPrice(name && priceName(name, tier)));
+  }
   for (const use of toolUses) {
     const costUsd = toolFee(use, model, prices, asked);
-    parts.push({ spent: { costUsd }, problem: costUsd === undefined ? noToolPrice(use[0]) : undefined });
+    parts.push({ costUsd });
+    if (costUsd === undefined) problems.add(noToolPrice(use[0]));
   }
-  const problems = new Set(parts.flatMap(({ problem }) => problem ?? []));
-  const uncounted = problems.size > 0 ? [...problems].join("\n") : undefined;
-  return { usage: sumUsage(parts.map(({ spent }) => spent)), model, uncounted, stored };
+  return { usage: sumUsage(parts), model, uncounted: [...problems].join("\n") || undefined, stored };
 }
 
 function noToolPrice(tool: string): string {
@@ -82,12 +90,10 @@ export function noPrice(model: string | undefined): string {
 }
 
 /** OpenAI's responses and Gemini's interactions have an id and a status, whole or in a stream's events. */
-function storedReply({ response }: Exchange): Spending["stored"] {
-  const replies = replyDocuments(response?.body).documents.map((event) =>
-    isObject(event) ? (event.response ?? event.interaction ?? event) : undefined,
-  );
-  const last = replies.findLast((reply) => isObject(reply) && typeof reply.id === "string" && "status" in reply);
-  if (!isObject(last)) return undefined;
+function storedReply(events: JsonObject[]): Spending["stored"] {
+  const replies = events.map((event) => fieldsOf(event.response ?? event.interaction ?? event));
+  const last = replies.findLast((reply) => typeof reply.id === "string" && "status" in reply);
+  if (!last) return undefined;
   const isUnfinished = last.status === "queued" || last.status === "in_progress";
   return { id: String(last.id), isBackground: last.background === true, isUnfinished };
 }

@@ -1,6 +1,6 @@
 /** Reads from a reply what a provider charges for beyond its tokens at the standard rate. */
 
-import type { Json, JsonObject } from "../../core/json.ts";
+import type { JsonObject } from "../../core/json.ts";
 import { fieldsOf, itemsOf } from "./parts.ts";
 
 export interface Surcharges {
@@ -19,9 +19,8 @@ const FREE_TOOL = /^(web_fetch|tool_search)/;
 /** These Chat Completions models search once for each request, and their usage does not say so. */
 const SEARCHING_MODEL = /^gpt-.*-search-(preview|api)/;
 
-/** `documents` are the reply, or the events of its stream. */
-export function surchargesOf(documents: readonly Json[], request: Json | undefined, model = ""): Surcharges {
-  const events = documents.map(fieldsOf);
+/** `events` are the reply, or the events of its stream. */
+export function surchargesOf(events: JsonObject[], request: JsonObject, model = ""): Surcharges {
   const replies = events.map((event) =>
     fieldsOf(event.response ?? (event.type === "message_start" ? event.message : event)),
   );
@@ -31,7 +30,7 @@ export function surchargesOf(documents: readonly Json[], request: Json | undefin
   const hourCacheTokens = replies
     .map((reply) => fieldsOf(fieldsOf(reply.usage).cache_creation).ephemeral_1h_input_tokens)
     .findLast((tokens) => typeof tokens === "number");
-  return { tier: tierOf(replies, fieldsOf(request)), toolUses, hourCacheTokens: hourCacheTokens ?? 0 };
+  return { tier: tierOf(replies, request), toolUses, hourCacheTokens: hourCacheTokens ?? 0 };
 }
 
 /** A provider may serve a request at another tier than it asked for, so the request counts only if the reply is silent. */

@@ -1,5 +1,7 @@
 /** While a thread waits in `execSync`, another answers the child. That one must keep the run's `--max-cost` too. */
+
 import type { Prices } from "../../core/config/http-config.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import { CostLimit, type CostLimitCopy } from "./cost-limit.ts";
 import type { Purse } from "./meter.ts";
 
@@ -17,8 +19,7 @@ export function threadSpending(
   given: ThreadLimit,
   report: (problem: string) => void,
 ): { purse: Purse; prices: Prices | undefined } {
-  const limit = limits.get(owner) ?? new CostLimit(given.limit.maxUsd);
-  limits.set(owner, limit);
+  const limit = getOrInsert(limits, owner, () => new CostLimit(given.limit.maxUsd));
   limit.catchUp(given.limit);
   const purse: Purse = {
     limit,

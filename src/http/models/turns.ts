@@ -4,13 +4,12 @@ import stableStringify from "fast-json-stable-stringify";
 import { asBuffer } from "../../core/bytes.ts";
 import { isObject, type Json, type JsonObject } from "../../core/json.ts";
 import { formatBytes, plural } from "../../core/text.ts";
-import { jsonOf, textOf } from "../body/body.ts";
+import { jsonOf, jsonOfBody, textOf } from "../body/body.ts";
 import type { Exchange } from "../exchange.ts";
-import { isRpc } from "../mcp/json-rpc.ts";
-import { replyDocuments } from "./describe.ts";
-import { assembleReply } from "./model-reply.ts";
-import { fieldsOf, inlineImage, itemsOf, type Part, partsOf, sentParts, stringOf } from "./parts.ts";
-import { isModelPath, providerUrl } from "./providers.ts";
+import { NO_BYTES } from "../exchange.ts";
+import { assembleReply, replyDocuments } from "./model-reply.ts";
+import { dataPart, fieldsOf, inlineImage, itemsOf, type Part, partsOf, sentParts, stringOf } from "./parts.ts";
+import { endpointOf, isModelPath } from "./providers.ts";
 
 export interface Entry {
   part: Part;
@@ -31,16 +30,15 @@ export interface Turn {
 export function turnsOf(exchanges: readonly Exchange[]): (Turn | undefined)[] {
   const seen = new Map<string, Entry>();
   return exchanges.map(({ request, response }) => {
-    const body = jsonOf(textOf(request.body) ?? "");
-    const { documents } = replyDocuments(response?.body);
-    if (isRpc(body)) return rpcTurn(body as JsonObject, documents);
-    const reply = assembleReply(documents);
-    const fields = fieldsOf(body);
+    const fields = fieldsOf(jsonOfBody(request.body));
+    const received = response?.body ?? NO_BYTES;
+    const { documents } = replyDocuments(received);
+    if (fields.jsonrpc === "2.0") return rpcTurn(fields, documents);
+    const reply = assembleReply(received);
     // Over a WebSocket, the Responses API takes a whole request as one message.
-    if (/^wss?:/.test(request.url) && !(reply.api && "input" in fields))
-      return socketTurn(request.body, response?.body);
+    if (/^wss?:/.test(request.url) && !(reply.api && "input" in fields)) return socketTurn(request.body, received);
     const isCall =
-      isModelPath(providerUrl(request.url).replace(/[?#].*/s, "")) ||
+      isModelPath(endpointOf(request.url)) ||
       reply.messages.length > 0 ||
       ("model" in fields && ("messages" in fields || "prompt" in fields));
     if (!isCall) return undefined;
@@ -101,7 +99,7 @@ class History {
 /** A JSON-RPC request is shown as a call with its result, and any other message as data. */
 function rpcTurn(request: JsonObject, documents: Json[]): Turn {
   const data = (role: Part["role"], { method, params, result, error }: JsonObject): Entry => ({
-    part: { role, type: "data", name: stringOf(method) || "answer", value: params ?? result ?? error ?? {} },
+    part: dataPart(role, stringOf(method) || "answer", params ?? result ?? error ?? {}),
   });
   const params = fieldsOf(request.params);
   const isTool = request.method === "tools/call";
@@ -112,8 +110,7 @@ function rpcTurn(request: JsonObject, documents: Json[]): Turn {
     const message = document as JsonObject;
     if (!isRequest || message.method !== undefined) return data("assistant", message);
     const { content, isError, ...rest } = fieldsOf(message.result ?? message.error);
-    const more: Part[] =
-      Object.keys(rest).length > 0 ? [{ role: "user", type: "data", name: "data", value: rest }] : [];
+    const more = Object.keys(rest).length > 0 ? [dataPart("user", "data", rest)] : [];
     const failed = isError === true || message.error !== undefined;
     return { part: { role: "user", type: "result", content: [...partsOf(content, "user"), ...more], failed }, call };
   });
@@ -121,36 +118,30 @@ function rpcTurn(request: JsonObject, documents: Json[]): Turn {
 }
 
 /** A client's message, and the server's messages up to the client's next one, which are stored as lines of JSON. */
-function socketTurn(sent: Uint8Array, received: Uint8Array | undefined): Turn {
-  const entryOf = (role: Part["role"], message: JsonObject): Entry => {
-    const { $text, $utf8, $bytes, $close, type } = message;
-    const text = $text ?? $utf8;
-    if (typeof text === "string") return { part: { role, type: "text", text } };
-    if (typeof $bytes === "string")
-      return { part: { role, type: "data", name: "binary", value: formatBytes($bytes.length) } };
-    return {
-      part: { role, type: "data", name: $close ? "close" : stringOf(type) || "message", value: $close ?? message },
-    };
-  };
+function socketTurn(sent: Uint8Array, received: Uint8Array): Turn {
   const messages: JsonObject[] = [];
-  for (const line of received ? asBuffer(received).toString().split("\n").filter(Boolean) : []) {
-    const [last, message] = [messages.at(-1), fieldsOf(jsonOf(line) ?? { $text: line })];
+  for (const line of asBuffer(received).toString().split("\n").filter(Boolean)) {
+    const last = messages.at(-1);
+    const message = fieldsOf(jsonOf(line) ?? { $text: line });
     const goesOn = typeof last?.delta === "string" && typeof message.delta === "string" && last.type === message.type;
     if (goesOn) last.delta += stringOf(message.delta);
     else messages.push(message);
   }
-  const text = textOf(sent);
-  const json = jsonOf(text ?? "");
-  const own = isObject(json)
-    ? json
-    : text === undefined
-      ? { $bytes: asBuffer(sent).toString("latin1") }
-      : { $text: text };
+  const json = jsonOfBody(sent);
+  const own = isObject(json) ? json : { $text: textOf(sent), $bytes: asBuffer(sent).toString("latin1") };
   return {
     protocol: "websocket",
-    sent: sent.length > 0 ? [entryOf("user", own as JsonObject)] : [],
-    replies: [messages.map((message) => entryOf("assistant", message))],
+    sent: sent.length > 0 ? [{ part: socketPart("user", own as JsonObject) }] : [],
+    replies: [messages.map((message) => ({ part: socketPart("assistant", message) }))],
   };
+}
+
+function socketPart(role: Part["role"], message: JsonObject): Part {
+  const { $text, $utf8, $bytes, $close, type } = message;
+  const text = $text ?? $utf8;
+  if (typeof text === "string") return { role, type: "text", text };
+  if (typeof $bytes === "string") return dataPart(role, "binary", formatBytes($bytes.length));
+  return $close ? dataPart(role, "close", $close) : dataPart(role, stringOf(type) || "message", message);
 }
 
 /** An item of what an images or embeddings endpoint returns. */
@@ -161,6 +152,6 @@ function generated({ revised_prompt, url, b64_json, embedding }: JsonObject): Pa
     ...partsOf(revised_prompt, role),
     ...(typeof url === "string" ? [{ role, type: "image", url } as const] : []),
     ...(b64_json ? [inlineImage(role, "image/png", b64_json)] : []),
-    ...(embedding ? [{ role, type: "data", name: "embedding", value: plural(size, "number") } as const] : []),
+    ...(embedding ? [dataPart(role, "embedding", plural(size, "number"))] : []),
   ];
 }

@@ -22,7 +22,7 @@ import {
   withoutHeaders,
 } from "../exchange.ts";
 import { printBody, type RequestView, viewContent } from "../match/request-view.ts";
-import { RewritableReply } from "../models/rewritable-reply.ts";
+import { editedAnswer, rewritableReply, writeReply } from "../models/rewritable-reply.ts";
 
 const optionalText = z.string().optional();
 const blob = hashSchema.optional();
@@ -154,9 +154,9 @@ export class ExchangeReader {
     if (detail.body && (hashOfReply(reply) === detail.replyHash || hasRedaction(JSON.stringify(reply)))) {
       return detail.body;
     }
-    const recorded = detail.body && RewritableReply.of(detail.body);
+    const recorded = detail.body && rewritableReply(detail.body);
     const fits = editedReplySchema.safeParse(reply);
-    if (recorded && fits.success) return Buffer.concat(recorded.write(recorded.edited(reply)));
+    if (recorded && fits.success) return Buffer.concat(writeReply(recorded, editedAnswer(recorded, reply)));
     const problem = `the "reply" of exchange ${position + 1} was edited, and cannot be made a stream again`;
     const remedy = recorded
       ? 'it takes "model", "reasoning", "text", "stop", and "toolCalls" with a "name" and an "input" each'

@@ -6,7 +6,7 @@ import { messageOf } from "../../core/errors.ts";
 import { ownEntry } from "../../core/json.ts";
 import { MAX_BODY_BYTES } from "../body/body.ts";
 import { type Call, type Reply, refusal } from "../call.ts";
-import { AgentRecognizer } from "../children/recognize-agent.ts";
+import { agentRecognizer } from "../children/recognize-agent.ts";
 import { pairHeaders, withoutHeaders } from "../exchange.ts";
 import { parseUrl, reconnected } from "../hosts.ts";
 import { STDIO_PATH } from "../mcp/stand-in-protocol.ts";
@@ -52,7 +52,7 @@ interface Target extends Pick<Call, "mcp"> {
 export class RelayEndpoint {
   readonly tunnels: Tunnels;
   readonly #relay: HostedRelay;
-  readonly #recognizer: AgentRecognizer;
+  readonly #launchOf: ReturnType<typeof agentRecognizer>;
   readonly #lastReply = new LastReply();
   readonly #responses = new Set<ServerResponse>();
   readonly #sessions: StdioSession[] = [];
@@ -64,7 +64,7 @@ export class RelayEndpoint {
     this.#relay = { ...relay, sealed: relay.sealed || !owner.records };
     this.#network = new Network(request.env ?? process.env);
     this.tunnels = new Tunnels(this.#relay, this.#network);
-    this.#recognizer = new AgentRecognizer(request, (directory) => owner.hides(directory));
+    this.#launchOf = agentRecognizer(request, (directory) => owner.hides(directory));
     this.#isAgent = request.agent !== undefined;
   }
 
@@ -173,7 +173,7 @@ export class RelayEndpoint {
       body,
       signal,
       sealed,
-      launch: this.#recognizer.launchOf(mcp ? "" : userAgent, body),
+      launch: this.#launchOf(mcp ? "" : userAgent, body),
       mcp,
       send: (own, upstreamSignal) => {
         const headers = [...given().filter(([name]) => name[0] === ":"), ...own];

@@ -1,6 +1,5 @@
-import { documentsOf } from "../body/events.ts";
 import type { Reply } from "../call.ts";
-import { assembleReply } from "../models/model-reply.ts";
+import { replyIn } from "../models/model-reply.ts";
 
 /** Keeps the latest reply of an agent's conversation, so that its stop reason can be read if anyone asks. */
 export class LastReply {
@@ -25,8 +24,7 @@ export class LastReply {
   }
 
   stop(): string | undefined {
-    const { documents } = documentsOf(Buffer.concat(this.#chunks).toString());
-    const { api, messages } = assembleReply(documents);
+    const { api, messages } = replyIn(Buffer.concat(this.#chunks));
     // Gemini's answer to a blocked prompt has no candidate, and so no reason.
     return messages[0]?.stop ?? (api === "gemini" ? "no finish reason" : undefined);
   }

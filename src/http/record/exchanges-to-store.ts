@@ -8,7 +8,7 @@ import { NO_BYTES } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
 import type { Normalize } from "../match/normalize.ts";
 import { hidePaths, rawRequest, redacting, redactRequest, viewRequest } from "../match/request-view.ts";
-import { replyIn } from "../models/describe.ts";
+import { replyIn } from "../models/model-reply.ts";
 import { ExchangeReader } from "../play/exchange-reader.ts";
 import type { TrafficOptions, TrafficResult } from "../traffic-contract.ts";
 import type { Capture } from "./capture.ts";

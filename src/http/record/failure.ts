@@ -6,7 +6,7 @@ import { memoized } from "../../core/memo.ts";
 import { isOutageStatus } from "../../tape/exchanges/format.ts";
 import { hasAwsException } from "../body/aws-events.ts";
 import { type Exchange, type ExchangeResponse, headerValue, type Outcome } from "../exchange.ts";
-import { replyDocuments, replyIn } from "../models/describe.ts";
+import { replyDocuments, replyIn } from "../models/model-reply.ts";
 import { isModelPath, OPTIONAL_KEYS, providerUrl, REQUIRED_KEYS } from "../models/providers.ts";
 
 /** The `error` of an exchange that its client ended because the rest of the reply did not come in time. */

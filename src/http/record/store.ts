@@ -27,7 +27,7 @@ import { tapedUrl } from "../hosts.ts";
 import type { RequestView } from "../match/request-view.ts";
 import { hidePaths, rawRequest, redacting, redactRequest, viewRequest } from "../match/request-view.ts";
 import { knownHeaders } from "../match/selecting-headers.ts";
-import { replyIn } from "../models/describe.ts";
+import { replyIn } from "../models/model-reply.ts";
 import { ExchangeReader } from "../play/exchange-reader.ts";
 import { isBotCookie, learnFromExchanges, redactHeader, redactUrl, type Sent } from "./credentials.ts";
 
