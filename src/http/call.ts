@@ -1,3 +1,4 @@
+import type { Duplex } from "node:stream";
 /**
  * An intercepted request. Every interceptor, and the proxy, hands it to the owner's traffic in this form and gets a
  * `Reply`.
@@ -46,6 +47,9 @@ export interface Reply {
   /** On a played reply in a run that has faults: its place on the tape, and whether it was recorded to its end. */
   taped?: { position: number; isWhole: boolean };
 }
+
+/** A reply, with the connection if the server agreed to an upgrade. */
+export type Upgradable = Reply & { socket?: Duplex };
 
 export interface ReplyBody {
   /** The next chunk, or undefined at the end. Throws or rejects when the stream breaks or the call is aborted. */

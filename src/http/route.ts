@@ -1,6 +1,7 @@
 import type { HttpConfig } from "../core/config/http-config.ts";
 import { activityListener } from "../core/process/activity.ts";
 import { currentScope, isSealed, processWide, runIn, type Scope } from "../core/scope.ts";
+import type { Upgradable } from "./call.ts";
 import { type Call, type Reply, refusal } from "./call.ts";
 import { addressOf, isListed, isLoopback, isTaped, parseUrl, reconnected } from "./hosts.ts";
 import { warnOfMcpServer } from "./mcp/reached-server.ts";
@@ -32,7 +33,17 @@ export interface Route {
   url: string;
   /** Undefined where the call has no owner, or is dropped. */
   traffic?: OwnerTraffic;
-  answer(call: Omit<Call, "url" | "sealed" | "launch"> & { url?: string }): Promise<Reply>;
+  answer(call: RoutedCall): Promise<Reply>;
+}
+
+/** A call without what its route knows already. */
+export type RoutedCall = Omit<Call, "url" | "sealed" | "launch"> & { url?: string };
+
+/** Answers a call that may be the handshake of a WebSocket. If that is accepted, the reply has the client's socket. */
+export async function answerOrUpgrade(route: Route, call: RoutedCall, isUpgrade: boolean): Promise<Upgradable> {
+  if (!isUpgrade) return route.answer(call);
+  const { WebSocketSession } = await import("./transports/websocket-session.ts");
+  return new WebSocketSession(route).open(call);
 }
 
 /** What an interceptor knows of a request besides its URL. */

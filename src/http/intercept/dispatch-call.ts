@@ -1,13 +1,14 @@
 /** Answers an undici dispatch, in whichever of undici's two handler protocols the client uses. */
 
+import type { Duplex } from "node:stream";
 import type { Dispatcher } from "undici";
 import { asBuffer } from "../../core/bytes.ts";
 import { nextTurn } from "../../core/clock.ts";
 import { collect } from "../body/body.ts";
-import type { Reply } from "../call.ts";
+import type { Reply, Upgradable } from "../call.ts";
 import { groupHeaders, type Header, NO_BYTES, ungroupAnyHeaders } from "../exchange.ts";
 import type { Route } from "../route.ts";
-import { MemorySocket } from "../transports/memory-socket.ts";
+import { answerOrUpgrade } from "../route.ts";
 import { type Dispatch, forwardedHeaders, sendThrough } from "./forward.ts";
 
 type Options = Dispatcher.DispatchOptions;
@@ -15,7 +16,7 @@ type Handler = Dispatcher.DispatchHandler;
 
 export async function answerDispatch(route: Route, options: Options, handler: Handler, pass: Dispatch): Promise<void> {
   const client = new Client(handler);
-  let reply: Reply | undefined;
+  let reply: Upgradable | undefined;
   try {
     client.start();
     const headers = ungroupAnyHeaders(options.headers);
@@ -26,16 +27,9 @@ export async function answerDispatch(route: Route, options: Options, handler: Ha
       const request = { ...options, ...target, body: body.length > 0 ? body : null };
       return sendThrough(pass, { ...request, headers: forwardedHeaders(sent).flat() }, signal, client.isNewer);
     };
-    if (options.upgrade) {
-      const session = new (await import("../transports/websocket-session.ts")).WebSocketSession(route);
-      reply = await session.open(headers, send, client.signal);
-      if (reply.status === 101) {
-        const [socket, far] = MemorySocket.pair();
-        session.start(far, reply);
-        return client.upgrade(reply, socket);
-      }
-    }
-    reply ??= await route.answer({ method: options.method, headers: () => headers, body, signal: client.signal, send });
+    const call = { method: options.method, headers: () => headers, body, signal: client.signal, send };
+    reply = await answerOrUpgrade(route, call, Boolean(options.upgrade));
+    if (reply.socket) return client.upgrade(reply, reply.socket);
     client.signal.throwIfAborted();
     client.respond(reply);
     for (let chunk = await reply.body.read(); chunk; chunk = await reply.body.read()) await client.give(chunk);
@@ -118,7 +112,7 @@ class Client implements Dispatcher.DispatchController {
     else this.#handler.onHeaders?.(status, this.rawHeaders, this.resume, statusText);
   }
 
-  upgrade({ status, headers }: Reply, socket: MemorySocket): void {
+  upgrade({ status, headers }: Reply, socket: Duplex): void {
     this.rawHeaders = rawHeadersOf(headers);
     if (this.isNewer) this.#handler.onRequestUpgrade?.(this, status, groupHeaders(headers), socket);
     else this.#handler.onUpgrade?.(status, this.rawHeaders, socket);

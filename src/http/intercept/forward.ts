@@ -1,11 +1,11 @@
 /** Turns what a server really sent into a `Reply` whose body is decoded. */
 
 import type { ClientRequest, RequestOptions } from "node:http";
-import type { Duplex, Transform } from "node:stream";
+import type { Transform } from "node:stream";
 import zlib from "node:zlib";
 import type { Dispatcher } from "undici";
 import { ChunkQueue } from "../body/chunk-queue.ts";
-import type { Reply } from "../call.ts";
+import type { Reply, Upgradable } from "../call.ts";
 import {
   groupHeaders,
   type Header,
@@ -33,9 +33,6 @@ export function forwardedHeaders(headers: Header[]): Header[] {
 }
 
 export type Dispatch = (options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler) => boolean;
-
-/** A reply, with the connection if the server agreed to an upgrade. */
-export type Upgradable = Reply & { socket?: Duplex };
 
 /** Sends through an undici dispatcher. undici 6 knows only the older protocol for handlers, and 8 only the newer. */
 export function sendThrough(
@@ -153,23 +150,20 @@ function decoderFor(encoding: string, start: Buffer): Transform {
   return ((start[0] ?? 0) & 0x0f) === 8 ? zlib.createInflate(options) : zlib.createInflateRaw(options);
 }
 
+/** Sends a call that was made through `node:http`, with the client's own `options`. */
 export function sendWith(
   original: Request,
-  url: URL,
+  { hostname, port }: URL,
   options: RequestOptions,
   given: Header[],
   body: Buffer,
-): Promise<Reply> {
-  const headers = forwardedHeaders(given);
+): Promise<Upgradable> {
+  const headers = headerValue(given, "upgrade") ? given : forwardedHeaders(given);
   if (body.length > 0) headers.push(["content-length", String(body.length)]);
-  return sendAs(original({ ...options, ...realTarget(url, options, headers), timeout: undefined }), body);
-}
-
-/**
- * The options that say where a request goes, and with which headers. A client that was made during a replay still has
- * the host name from `disconnected`, and must go to the real loopback address.
- */
-export function realTarget({ hostname, port }: URL, options: RequestOptions, headers: Header[]): RequestOptions {
-  if (!(options.hostname || options.host)?.endsWith(".flowtape.invalid")) return { headers: groupHeaders(headers) };
-  return { hostname, port, headers: groupHeaders(withoutHeaders(headers, /^host$/)) };
+  // A client that was made during a replay still has the host name from `disconnected`.
+  const isDisconnected = (options.hostname || options.host)?.endsWith(".flowtape.invalid");
+  const target = isDisconnected
+    ? { hostname, port, headers: groupHeaders(withoutHeaders(headers, /^host$/)) }
+    : { headers: groupHeaders(headers) };
+  return sendAs(original({ ...options, ...target, timeout: undefined }), body);
 }

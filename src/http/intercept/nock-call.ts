@@ -13,10 +13,13 @@ import { asBuffer } from "../../core/bytes.ts";
 import { clearRealTimeout, nextTurn, realImmediate, realTimeout } from "../../core/clock.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { loadProblem, onDemand } from "../../core/load/on-demand.ts";
+import type { Upgradable } from "../call.ts";
 import { networkError, type Reply } from "../call.ts";
+import type { Header } from "../exchange.ts";
 import { groupHeaders, ungroupAnyHeaders } from "../exchange.ts";
 import { patch } from "../patch.ts";
 import type { Route } from "../route.ts";
+import { answerOrUpgrade } from "../route.ts";
 
 export type Request = (...args: unknown[]) => ClientRequest;
 
@@ -65,16 +68,16 @@ export function nockRequest(route: Route, options: RequestOptions, original: Req
     markConsumed() {},
     async fullReplyFunction() {
       const headers = ungroupAnyHeaders(request.getHeaders());
-      const reply = await route.answer({
-        method,
-        headers: () => headers,
-        body,
-        signal: gone.signal,
-        send: async (sent, signal) =>
-          (await import("./forward.ts")).sendWith(original, url, { ...options, method, signal }, sent, body),
-      });
+      const send = async (sent: Header[], signal: AbortSignal) =>
+        (await import("./forward.ts")).sendWith(original, url, { ...options, method, signal }, sent, body);
+      const reply = await answerOrUpgrade(
+        route,
+        { method, headers: () => headers, body, signal: gone.signal, send },
+        request.hasHeader("upgrade"),
+      );
       router.response.statusMessage = reply.statusText || STATUS_CODES[reply.status];
       Object.assign(router.response, { httpVersion: "1.1", httpVersionMajor: 1, httpVersionMinor: 1 });
+      if (reply.socket) return handOver(request, router, reply);
       return [reply.status, bodyStream(reply, router, touch), reply.headers.flat()];
     },
   };
@@ -117,6 +120,17 @@ export function nockRequest(route: Route, options: RequestOptions, original: Req
   });
   connectEndings(request, router, options.signal, gone);
   return request;
+}
+
+/** Gives the client its WebSocket, as Node does after a status 101. nock knows no upgrade, so it waits for ever. */
+function handOver(request: ClientRequest, router: Router, { headers, socket }: Upgradable): Promise<never> {
+  router.socket.setTimeout(0);
+  Object.assign(router.response, { statusCode: 101, headers: groupHeaders(headers), rawHeaders: headers.flat() });
+  const isTaken = request.emit("upgrade", router.response, socket, Buffer.alloc(0));
+  if (!isTaken) socket?.destroy();
+  request.destroyed = true;
+  request.emit("close");
+  return new Promise(() => {});
 }
 
 /** Makes the request, its socket and its response end together, as Node's own do. */

@@ -10,8 +10,7 @@ import { isModelPath } from "../models/providers.ts";
 import { patch, type Undo } from "../patch.ts";
 import type { Route } from "../route.ts";
 import { routeOf } from "../route.ts";
-import type { HttpModule } from "./memory-agent.ts";
-import { withMemoryAgent } from "./memory-agent.ts";
+import { belowMocks, type HttpModule } from "./below-mocks.ts";
 import { nockRequest, type Request } from "./nock-call.ts";
 import { isNodeHttpMocked } from "./user-mocks.ts";
 
@@ -27,8 +26,7 @@ export function interceptNodeHttp(): Undo {
         const route = options && routeFor(`${scheme}:`, options);
         if (!route) return original(...reconnectedArguments(`${scheme}:`, args));
         const callback = args.find((argument) => typeof argument === "function");
-        if (upgradeOf(options) || isNodeHttpMocked())
-          return original(withMemoryAgent(options, route, module), callback);
+        if (isNodeHttpMocked()) return original(belowMocks(options, route, module), callback);
         const call = nockRequest(route, options, request);
         if (callback) call.once("response", callback as (response: IncomingMessage) => void);
         return ends ? call.end() : call;
@@ -43,15 +41,11 @@ export function interceptNodeHttp(): Undo {
 }
 
 function routeFor(protocol: string, options: RequestOptions): Route | undefined {
-  const upgrade = upgradeOf(options);
+  const upgrade = headerValue(ungroupAnyHeaders(options.headers), "upgrade")?.toLowerCase();
   // A tunnel has no response to keep; in a replay the seal refuses it.
   if (options.method?.toUpperCase() === "CONNECT" || (upgrade && upgrade !== "websocket")) return undefined;
   if (options.socketPath && !isModelPath(options.path?.split("?")[0] ?? "")) return undefined;
   return routeOf(targetOf(protocol, options), { isBodyUnread: true });
-}
-
-function upgradeOf({ headers }: RequestOptions): string | undefined {
-  return headerValue(ungroupAnyHeaders(headers), "upgrade")?.toLowerCase();
 }
 
 /** A path that passes may be asked for under a base URL that the seal has disconnected. */

@@ -4,7 +4,7 @@ import { nextTurn } from "../../core/clock.ts";
 import type { HttpConfig } from "../../core/config/http-config.ts";
 import { messageOf } from "../../core/errors.ts";
 import { ownEntry } from "../../core/json.ts";
-import { MAX_BODY_BYTES } from "../body/body.ts";
+import { collect } from "../body/body.ts";
 import { type Call, type Reply, refusal } from "../call.ts";
 import { agentRecognizer } from "../children/recognize-agent.ts";
 import { pairHeaders, withoutHeaders } from "../exchange.ts";
@@ -115,7 +115,7 @@ export class RelayEndpoint {
       body = await bodyOf(request);
       fate = fateOf(url, request, this.#relay, body);
     }
-    if (fate === "pass") return void passRequest(this.#network, url, request, response, body);
+    if (fate === "pass") return void passRequest(this.#network.opener(url), request, response, body);
     if (fate === "cut") return void response.destroy();
     if (fate === "decline") return refusal(`a replay does not reach ${url.host}`, 404);
     if (fate === "drop") return emptySuccess({ headers: () => pairHeaders(request.rawHeaders) });
@@ -136,7 +136,7 @@ export class RelayEndpoint {
   /** False if the request is one for the tape. */
   passUpgrade(request: IncomingMessage, socket: Socket, url: URL): boolean {
     if (!isWebSocket(request) || fateOf(url, request, this.#relay) !== "pass") return false;
-    passUpgrade(this.#network, url, request, socket);
+    passUpgrade(this.#network.opener(url), request, socket);
     return true;
   }
 
@@ -212,24 +212,9 @@ function untrusted({ host }: URL, { message }: Error): string {
   return `nothing was sent to ${host}, whose certificate is not trusted: ${message}\n  if it is the right server, name a file with its authority in SSL_CERT_FILE or NODE_EXTRA_CA_CERTS`;
 }
 
-/**
- * Reads a request's body. It stops just past `MAX_BODY_BYTES` and returns what it has, which the size check then
- * refuses.
- */
+/** A request that is too large is left open, so that it can be refused. */
 function bodyOf(request: IncomingMessage): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    const finish = () => resolve(Buffer.concat(chunks.splice(0)));
-    request.on("end", finish).on("error", reject);
-    request.on("data", (chunk: Buffer) => {
-      chunks.push(chunk);
-      size += chunk.length;
-      if (size <= MAX_BODY_BYTES) return;
-      request.pause();
-      finish();
-    });
-  });
+  return collect(request.iterator({ destroyOnReturn: false }));
 }
 
 /**

@@ -4,6 +4,7 @@ import type * as Http2 from "node:http2";
 import { connect, isIP, type Socket } from "node:net";
 import type * as Tls from "node:tls";
 import { onDemand } from "../../core/load/on-demand.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import type { Environment } from "../../core/process/child-process.ts";
 import type { Reply } from "../call.ts";
 import { groupHeaders, type Header, headerValue, withoutHeaders } from "../exchange.ts";
@@ -11,6 +12,7 @@ import { addressOf } from "../hosts.ts";
 import { forwardedHeaders, sendAs } from "../intercept/forward.ts";
 import { sendOverHttp2 } from "../intercept/forward-http2.ts";
 import { outsideOwners } from "../route.ts";
+import type { OpenRequest } from "./pass.ts";
 import { upstreamTrust } from "./trust.ts";
 import { loginHeader, userProxyFor } from "./user-proxy.ts";
 
@@ -53,7 +55,7 @@ export class Network {
     if (!headerValue(headers, "authorization")) headers.push(...loginHeader("authorization", url));
     if (body.length > 0) headers.push(["content-length", String(body.length)]);
     if (!outgoing.isHttp2) {
-      const request = this.request({ url, method, headers });
+      const request = this.opener(url)(method, headers);
       signal.addEventListener("abort", () => request.destroy(signal.reason));
       return sendAs(request, body);
     }
@@ -69,35 +71,31 @@ export class Network {
     return sendOverHttp2(stream, method, body, signal);
   }
 
-  /** Starts a request, for the caller to write and end. */
-  request({ url, method, headers }: Outgoing): Http.ClientRequest {
+  /** Starts requests to `url`, for the caller to write and end. */
+  opener(url: URL): OpenRequest {
     // Many proxies open tunnels only for TLS. They take any other request with its whole URL.
     const proxy = url.protocol === "http:" ? userProxyFor(url, this.#env) : undefined;
-    const sent: Header[] = [
-      ["host", url.host],
-      ...withoutHeaders(headers, FOR_THE_RELAY),
-      ...(proxy ? loginHeader("proxy-authorization", proxy) : []),
-    ];
+    const login = proxy ? loginHeader("proxy-authorization", proxy) : [];
     const path = (proxy ? url.origin : "") + url.pathname + url.search;
     const agent = this.#agentFor(proxy ?? url, proxy !== undefined);
-    return outsideOwners(() => new (http().ClientRequest)({ path, method, agent, headers: groupHeaders(sent) }));
+    return (method, given) => {
+      const headers = groupHeaders([["host", url.host], ...withoutHeaders(given, FOR_THE_RELAY), ...login]);
+      return outsideOwners(() => new (http().ClientRequest)({ path, method, agent, headers }));
+    };
   }
 
   #agentFor(server: URL, isProxy: boolean): Http.Agent {
-    const known = this.#agents.get(server.origin);
-    if (known) return known;
     const open = async () => {
       if (isProxy) return this.#toProxy(server);
       const socket = await this.connect(server);
       return server.protocol === "https:" ? this.#secured(socket, server, ["http/1.1"]) : socket;
     };
-    const agent = Object.assign(new (http().Agent)({ keepAlive: true, timeout: IDLE_MS }), {
-      createConnection(_: unknown, opened: (error: unknown, socket?: Socket) => void) {
-        open().then((socket) => opened(null, socket), opened);
-      },
-    });
-    this.#agents.set(server.origin, agent);
-    return agent;
+    const createConnection = (_: unknown, opened: (error: unknown, socket?: Socket) => void) => {
+      open().then((socket) => opened(null, socket), opened);
+    };
+    const newAgent = () =>
+      Object.assign(new (http().Agent)({ keepAlive: true, timeout: IDLE_MS }), { createConnection });
+    return getOrInsert(this.#agents, server.origin, newAgent);
   }
 
   /** A connection to the URL's host and port, with no TLS on it yet. */

@@ -6,17 +6,16 @@ import { fitsRedacted } from "../../core/redact/marks.ts";
 import { currentScope, isSealed } from "../../core/scope.ts";
 import { firstLine } from "../../core/text.ts";
 import { ChunkQueue } from "../body/chunk-queue.ts";
+import type { Upgradable } from "../call.ts";
 import { linesIn, networkError, type Reply } from "../call.ts";
 import { type Header, headerValue, NO_BYTES, withoutHeaders } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
-import type { Upgradable } from "../intercept/forward.ts";
+import type { RoutedCall } from "../route.ts";
 import { outsideOwners, type Route } from "../route.ts";
 import { noteUntaped, refuse } from "../seal/untaped.ts";
+import { MemorySocket } from "./memory-socket.ts";
 import { closeMessage, frameOf, type Message, messageReader } from "./websocket-frames.ts";
 import { lineOf, messageOfLine } from "./websocket-lines.ts";
-
-/** Makes the real handshake. The reply has a `socket` if the server agreed. */
-export type Connect = (headers: Header[], signal: AbortSignal) => Promise<Upgradable>;
 
 /** RFC 6455 has a server hash the client's key with this. */
 const ACCEPT_SUFFIX = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
@@ -60,8 +59,9 @@ export class WebSocketSession {
     this.#number = ["websocket-number", String(number)];
   }
 
-  /** The answer to the client's handshake. If its status is 101, it must be passed to `start`. */
-  async open(headers: Header[], connect: Connect, signal: AbortSignal): Promise<Reply> {
+  /** The answer to the client's handshake. `send` makes the real one. */
+  async open({ headers: given, signal, send }: RoutedCall): Promise<Upgradable> {
+    const headers = given();
     const reply = await this.#route.answer({
       method: "GET",
       url: this.#url.href,
@@ -71,18 +71,21 @@ export class WebSocketSession {
       send: async (sent, upstream) => {
         // Compression is not offered, since a compressed message could not be redacted.
         const offered = withoutHeaders(sent, /^(websocket-number|sec-websocket-extensions)$/);
-        const { socket, ...answer } = await connect(offered, upstream);
+        const { socket, ...answer }: Upgradable = await send(offered, upstream);
         if (!socket) return answer;
         this.#listenToServer(socket);
         const kept = withoutHeaders(answer.headers, /^(connection|upgrade|sec-websocket-accept|:status)$/);
         return { status: 101, headers: kept, body: this.#nextBody() };
       },
     });
-    return reply.status === 101 ? { ...reply, headers: accepting(headers, reply.headers) } : reply;
+    if (reply.status !== 101) return reply;
+    const [socket, far] = MemorySocket.pair();
+    this.#start(far, reply);
+    return { ...reply, headers: accepting(headers, reply.headers), socket };
   }
 
   /** `client` is the server's end of the client's connection. */
-  start(client: Duplex, handshake: Reply): void {
+  #start(client: Duplex, handshake: Reply): void {
     this.#client = client;
     this.#deliver(Promise.resolve(handshake));
     const reader = messageReader(

@@ -1,10 +1,12 @@
 // Records and replays beside a mocking library, which stays in place for the life of a process. Prints what each run saw.
+import { once } from "node:events";
 import http from "node:http";
 import axios from "axios";
+import { WebSocket } from "ws";
 import { intercept } from "../../../src/http/intercept/intercept.ts";
 import { record, replay } from "./taping.ts";
 
-const [library, order, url] = process.argv.slice(2);
+const [library, order, url, socketUrl] = process.argv.slice(2);
 const MOCKED = `${url}/v1/embeddings`;
 const CLIENTS = [
   async (target) => (await fetch(target, { method: "POST", body: "fetch" })).text(),
@@ -43,7 +45,11 @@ const work = (text) => async () => {
   const isDone = mock(text);
   const answers = [];
   for (const call of CLIENTS) answers.push(await call(`${url}/v1/chat/completions`), await call(MOCKED));
-  return { answers, isDone: isDone() };
+  const socket = new WebSocket(socketUrl);
+  const [greeting] = await once(socket, "message");
+  socket.close();
+  await once(socket, "close");
+  return { answers, greeting: String(greeting), isDone: isDone() };
 };
 const recorded = await record(work("old"));
 const runs = [recorded, await replay(recorded.tape, work("new"))];
