@@ -1,3 +1,5 @@
+import type { PathPlaceholders } from "../core/redact/path-placeholders.ts";
+
 import type { Ending } from "../tape/exchanges/format.ts";
 
 /** A name and a value. A name may come more than once. */
@@ -34,6 +36,8 @@ export interface Exchange {
   error?: { code?: string; message: string };
   /** The wait before the headers, before each chunk, and before the end. */
   delaysMs?: number[];
+  /** The directories to hide in it, which for a child include those of its launch. */
+  places?: PathPlaceholders;
   /** True when it was read from a tape: its directories are placeholders already, and must not be hidden again. */
   placesHidden?: boolean;
   /**

@@ -25,6 +25,15 @@ export interface PaidAnswers extends BlobSink {
   add(exchange: StoredExchanges): void;
 }
 
+/** `earlier` gives the tape that a recording would replace, and `isShared` says that other runs add to it. */
+export interface NeedsAnswers {
+  earlier(): Playable | undefined;
+  isShared: boolean;
+}
+
+/** Fails an owner for `problem`, and returns the full message. */
+export type Refuse = (problem: string, details?: Pick<TrafficResult, "needsSetting">) => string;
+
 export interface TrafficOptions {
   /** The attempt, test or command, as messages name it. */
   owner: string;
@@ -51,15 +60,12 @@ export interface TrafficOptions {
    * With `record`: the result also keeps these exchanges, except those that a new answer replaces. `partSizes` says that
    * they lie on several tapes, with so many on each.
    */
-  keep?: () => (Pick<Playable, "exchanges" | "blobs"> & { partSizes?: number[] }) | undefined;
+  keep?: () => (Playable & { partSizes?: number[] }) | undefined;
   /** With `keep`: whether a request keeps its older answers when all its new ones are errors or cut streams. */
   keepsOverFailures?: () => boolean;
-  /**
-   * With `record`: a request that got no answer leaves nothing to store, and is reported as the result's `unanswered`.
-   * `earlier` gives the tape that the recording would replace, and `isShared` says that other runs add to it.
-   */
-  needsAnswers?: { earlier(): Pick<Playable, "exchanges" | "blobs"> | undefined; isShared: boolean };
-  /** False in a live run, whose record no replay reads. What redaction changes is then not warned of. */
+  /** With `record`: a request that got no answer leaves nothing to store, and is reported as the result's `unanswered`. */
+  needsAnswers?: NeedsAnswers;
+  /** False in a live run, whose record no replay reads. */
   isForDeck?: boolean;
   redactor: Redactor;
   places: PathPlaceholders;
@@ -111,8 +117,8 @@ export interface TrafficResult {
   used?: number[];
   /** Each miss, refused socket and call that outlived its owner, explained. Any of them fails the owner. */
   misses: string[];
-  /** Those of `misses` that only a base URL or a generated value explains. */
-  settingMisses?: string[];
+  /** In the first miss only a base URL or a generated value differs, which a setting mends. Later ones often follow from it. */
+  needsSetting?: boolean;
   /** How the first request that had no answer differs from the recorded one, where an edit explains that. */
   why?: Difference[];
   /** With `pairs`: the requests that took over an answer, and why one could not. */

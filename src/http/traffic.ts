@@ -14,7 +14,7 @@ import type { ExchangeRouter } from "./exchange-router.ts";
 import type { Striker } from "./faults/striker.ts";
 import type { ThreadLimit } from "./models/thread-purse.ts";
 import type { RelayOwner } from "./proxy/endpoint.ts";
-import type { Playable, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
+import type { Playable, Refuse, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 import { trafficOf } from "./traffic-scope.ts";
 
 /**
@@ -28,6 +28,7 @@ export class OwnerTraffic {
   readonly #outer = trafficOf(currentScope());
   /** The result has been handed over, so a further miss can no longer fail this owner. */
   #isClosed = false;
+  #needsSetting: boolean | undefined;
   #warnings: Set<string> | undefined;
 
   #closers: (() => Promise<unknown>)[] | undefined;
@@ -72,7 +73,7 @@ export class OwnerTraffic {
     this.#warnings ??= new Set();
     if (this.#warnings.has(problem)) return;
     this.#warnings.add(problem);
-    this.#options.warn(printable(this.#options.redactor.text(`${this.#options.owner}: ${problem}`)));
+    this.#options.warn(this.#inOwnName(problem));
   }
 
   /** Keeps the secrets among a child's variables off the tape. */
@@ -122,7 +123,7 @@ export class OwnerTraffic {
       answer: (call) => this.answer(call),
       ready: async () => this.#loading,
       hides: (directory) => this.places.hideAll(directory) !== directory,
-      refuse: (problem) => this.refuse(problem),
+      refuse: this.refuse,
       warn: (message) => this.warn(message),
     };
   }
@@ -152,8 +153,7 @@ export class OwnerTraffic {
       return Promise.resolve(refusal(`${this.owner}: ${late}`));
     }
     this.#loading ??= import("./exchange-router.ts").then(
-      ({ ExchangeRouter }) =>
-        new ExchangeRouter({ ...this.#options, play: () => this.playable }, (message) => this.noteMiss(message)),
+      ({ ExchangeRouter }) => new ExchangeRouter({ ...this.#options, play: () => this.playable }, this.refuse),
       (error) => {
         this.#loading = undefined;
         throw new FlowtapeError("unloadable_module", this.refuse(loadProblem(error)));
@@ -170,15 +170,19 @@ export class OwnerTraffic {
     );
   }
 
-  /** Records `problem` as a miss, which fails the owner. Returns the full message. */
-  refuse(problem: string): string {
-    const message = printable(this.#options.redactor.text(`${this.#options.owner}: ${problem}`));
-    this.noteMiss(message);
+  /** Records a miss, which fails the owner. */
+  readonly refuse: Refuse = (problem, details) => {
+    const message = this.#inOwnName(problem);
+    if (this.#misses.length === 0) this.#needsSetting = details?.needsSetting;
+    this.#noteMiss(message);
     return message;
+  };
+
+  #inOwnName(problem: string): string {
+    return printable(this.#options.redactor.text(`${this.owner}: ${problem}`));
   }
 
-  /** As `refuse`, for a message that names its owner already. */
-  noteMiss(message: string): void {
+  #noteMiss(message: string): void {
     if (this.#misses.includes(message)) return;
     this.#misses.push(message);
     if (this.#isClosed) this.#passOn(message);
@@ -187,8 +191,8 @@ export class OwnerTraffic {
   /** A miss that comes too late fails the nearest owner that is still open: a test's file, or else the process. */
   #passOn(message: string): void {
     const running = trafficOf(processState.ambient);
-    if (this.#outer) this.#outer.noteMiss(message);
-    else if (running?.hasEnded === false) running.noteMiss(message);
+    if (this.#outer) this.#outer.#noteMiss(message);
+    else if (running?.hasEnded === false) running.#noteMiss(message);
     else failProcess(message);
   }
 
@@ -226,7 +230,7 @@ export class OwnerTraffic {
     if (this.#closers) await Promise.allSettled(this.#closers.map((close) => close()));
     const result = this.#loading ? await (await this.#loading).close() : { played: 0, sent: 0, used: [] };
     this.#isClosed = true;
-    return { ...result, misses: [...this.#misses] };
+    return { ...result, misses: [...this.#misses], needsSetting: this.#needsSetting };
   }
 }
 

@@ -55,7 +55,7 @@ export interface RunResult {
   /** For a run of `flowtape faults`. */
   swept?: FaultLog & { hasStruck: boolean; hasStalled: boolean; outputs: Map<string, Json | undefined> };
   /** The exchanges that the flow's body, the test or the command made itself. */
-  traffic: Pick<TrafficResult, "played" | "sent" | "used" | "misses" | "settingMisses" | "why" | "unpaired"> & {
+  traffic: Pick<TrafficResult, "played" | "sent" | "used" | "misses" | "needsSetting" | "why" | "unpaired"> & {
     id: string;
     /** The key of their tape. */
     name: string;

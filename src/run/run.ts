@@ -129,7 +129,7 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
     const { decisions } = backend;
     if (!sharesFaults && !interrupted) reportFaults(run);
     const report = conclude(run, { invocation, writer, ending, interrupted, own, traffic, decisions });
-    const { played, sent, used, misses, settingMisses, why, unpaired } = traffic;
+    const { played, sent, used, misses, needsSetting, why, unpaired } = traffic;
     const id = openDeck?.trafficId ?? "";
     return {
       ending,
@@ -149,7 +149,7 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
         sent,
         used,
         misses,
-        settingMisses,
+        needsSetting,
         why,
         unpaired,
         paired: own.pairedByTape(traffic),

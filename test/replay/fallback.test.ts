@@ -85,3 +85,12 @@ test("a request that is answered when it is sent again is no fallback", async ()
   expect(await record()).not.toContain("warning");
   expect(output()).toBe("again");
 });
+
+test("a task inside another that swallows an outage keeps the outer task's earlier tape", async () => {
+  const { model, record, output } = await asking('task("inner", { run: () => ask("first") })()');
+  await record();
+  const [words, fail] = OUTAGES[0];
+  model.fail = fail;
+  expect(await record()).toContain(`both was not recorded: in inner inside it, it went on after ${words}`);
+  expect(output()).toBe("#1");
+});

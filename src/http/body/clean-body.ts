@@ -6,17 +6,16 @@ import { getOrInsert } from "../../core/memo.ts";
 import { isSignedName } from "../../core/redact/opaque.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
+import type { ExchangeResponse } from "../exchange.ts";
 import { awsEventLines, awsEventsOf } from "./aws-events.ts";
 import { jsonOf, parseExactJson, textOf } from "./body.ts";
 import { findEvents, type StreamEvent } from "./events.ts";
 import { align, carrySizes, changeJoined, type Stretch } from "./rewrite.ts";
 
-export interface Cleaner {
-  redactor: Redactor;
+interface TextCleaner {
+  redactor: Pick<Redactor, "text" | "field" | "json">;
   hide: (text: string, key?: string) => string;
 }
-
-type TextCleaner = Pick<Cleaner, "hide"> & { redactor: Pick<Redactor, "text" | "field" | "json"> };
 
 interface ChunkedBody {
   body: Uint8Array;
@@ -30,7 +29,10 @@ const DELTA_FIELD =
 const POSITION_FIELDS = ["index", "output_index", "content_index", "summary_index", "contentBlockIndex"];
 
 /** Redacts a body and hides its directories. The number of chunks stays the same, though some may become empty. */
-export function cleanBody({ body, chunks }: ChunkedBody, cleaner: TextCleaner): ChunkedBody {
+export function cleanBody(
+  { body, chunks = [] }: Pick<ExchangeResponse, "body" | "chunks">,
+  cleaner: TextCleaner,
+): ChunkedBody {
   const aws = changeAwsEvents({ body, chunks }, (part) => cleanBody(part, cleaner));
   if (aws) return aws;
   const end = endOfText(body);
@@ -217,7 +219,10 @@ class Channels {
 
 const OPENING = Buffer.from("{{flowtape:");
 
-export function restoreBody({ body, chunks }: ChunkedBody, places: PathPlaceholders): ChunkedBody {
+export function restoreBody(
+  { body, chunks = [] }: Pick<ExchangeResponse, "body" | "chunks">,
+  places: PathPlaceholders,
+): ChunkedBody {
   const aws = changeAwsEvents({ body, chunks }, (part) => restoreBody(part, places));
   if (aws) return aws;
   if (!asBuffer(body).includes(OPENING) || endOfText(body) === undefined) return { body, chunks };

@@ -1,6 +1,7 @@
 import stableStringify from "fast-json-stable-stringify";
 import { sha256 } from "../../core/hash.ts";
 import { agree } from "../../core/json.ts";
+import { getOrInsert, lazy } from "../../core/memo.ts";
 import { addsToSecret, fitsRedacted, hasRedaction, restsOnOldGuess, VERSION_1_MARK } from "../../core/redact/marks.ts";
 import type { ExchangeReader } from "../play/exchange-reader.ts";
 import type { Normalize } from "./normalize.ts";
@@ -20,11 +21,17 @@ export interface Match {
   repeats: number;
 }
 
-const NO_TESTS: ((position: number) => boolean)[] = [() => true];
+type Test = (position: number) => boolean;
+const NO_TESTS: Test[] = [() => true];
 
 /** Identifies a request without its `Variant`. */
 export function requestKey({ headers, ...normal }: RequestView): string {
   return sha256(stableStringify(normal));
+}
+
+/** Identifies a request with its `Variant`. */
+export function variantKey(normal: RequestView): string {
+  return requestKey(normal) + JSON.stringify(variantOf(normal));
 }
 
 /** Finds the recorded answer to a request, under one set of normalisers. */
@@ -76,42 +83,57 @@ export class Matcher {
    * Finds the answer to a request and marks it as played. `redact` gives the request as it would be stored today.
    * A recorded request must also pass one of `tests`, of which an earlier one is preferred.
    */
-  take(view: RequestView, redact: (view: RequestView) => RequestView, tests = NO_TESTS): Match | undefined {
+  take(view: RequestView, redact: () => RequestView, tests = NO_TESTS): Match | undefined {
     const position = this.#nextPosition();
     const verbatim = this.#verbatim;
     if (view === verbatim?.view && position === verbatim.position && tests[0]?.(position)) return this.#play(position);
     const normal = this.#normalize(view);
-    const variant = variantOf(normal);
     // Most replays ask in the recorded order, and then nothing needs hashing.
     if (position !== undefined) {
       const next = this.#normal(position);
-      if (agree(next, normal) && agree(variantOf(next), variant) && tests[0]?.(position)) return this.#play(position);
+      if (agree(next, normal) && agree(variantOf(next), variantOf(normal)) && tests[0]?.(position))
+        return this.#play(position);
     }
-    this.#index();
-    let clean: RequestView | undefined;
-    const redacted = () => {
-      clean ??= this.#normalize(redact(view));
-      return clean;
-    };
     let exhausted: number | undefined;
+    for (const [group, fits] of this.#searches(normal, redact, tests)) {
+      const unused = this.#nextUnused(group, fits);
+      if (unused !== undefined) return this.#play(unused);
+      exhausted ??= group.positions.findLast(fits);
+    }
+    return exhausted === undefined ? undefined : this.#play(exhausted);
+  }
+
+  /** The unplayed positions that pass `test` and would answer a redacted request, in the order in which they would. */
+  answersTo(view: RequestView, test: Test): number[] {
+    for (const [group, fits] of this.#searches(this.#normalize(view), () => view, [test])) {
+      const positions = group.positions.filter((at) => !this.#used.has(at) && fits(at));
+      if (positions.length > 0) return positions;
+    }
+    return [];
+  }
+
+  /** Where a request's answer may be, best first: a group, and a test for its members. */
+  *#searches(normal: RequestView, redact: () => RequestView, tests: Test[]): Iterable<[Group, Test]> {
+    this.#index();
+    const variant = variantOf(normal);
+    const redacted = lazy(() => this.#normalize(redact()));
     for (const group of this.#candidates(normal, redacted)) {
       const asksTheSame = (at: number, { headers = {} }: RequestView) =>
         this.#differing(at, headers, group).length === 0;
-      const byVariant = [
-        (at: number) => agree(this.#variants.get(at), variant),
-        (at: number) =>
-          agree(this.#variants.get(at)?.order, variant.order) &&
-          (asksTheSame(at, normal) || asksTheSame(at, redacted())),
-        (at: number) => !this.#reader.matchesHeaders(at),
-      ];
-      const fits = byVariant.flatMap((first) => tests.map((test) => (at: number) => first(at) && test(at)));
-      for (const fit of fits) {
-        const position = this.#nextUnused(group, fit);
-        if (position !== undefined) return this.#play(position);
-      }
-      for (const fit of fits) exhausted ??= group.positions.findLast(fit);
+      const isEqual: Test = (at) => agree(this.#variants.get(at), variant);
+      const isEquivalent: Test = (at) =>
+        agree(this.#variants.get(at)?.order, variant.order) && (asksTheSame(at, normal) || asksTheSame(at, redacted()));
+      const takesAnyVariant: Test = (at) => !this.#reader.matchesHeaders(at);
+      for (const fitsVariant of [isEqual, isEquivalent, takesAnyVariant])
+        for (const test of tests) yield [group, (at) => fitsVariant(at) && test(at)];
     }
-    return exhausted === undefined ? undefined : this.#play(exhausted);
+  }
+
+  /** Lets every answer be played again. The caller has emptied `used`. */
+  rewind(): void {
+    this.#firstUnused = 0;
+    this.#repeats.clear();
+    for (const group of this.#groups.values()) group.next = 0;
   }
 
   get length(): number {
@@ -148,7 +170,7 @@ export class Matcher {
     return !agree(stored, clean, (old, text) => !restsOnOldGuess(old, text));
   }
 
-  #nextUnused(group: Group, fits: (position: number) => boolean): number | undefined {
+  #nextUnused(group: Group, fits: Test): number | undefined {
     const { positions } = group;
     while (this.#used.has(positions[group.next] ?? -1)) group.next++;
     for (let index = group.next; index < positions.length; index++) {
@@ -193,10 +215,8 @@ export class Matcher {
       const { headers, ...normal } = this.#normal(position);
       this.#variants.set(position, variantOf({ headers, ...normal }));
       const text = stableStringify(normal);
-      const key = sha256(text);
-      const group = this.#groups.get(key) ?? { positions: [], next: 0 };
+      const group = getOrInsert(this.#groups, sha256(text), () => ({ positions: [], next: 0 }));
       group.positions.push(position);
-      this.#groups.set(key, group);
       if (hasRedaction(text)) this.#redacted.set(group, normal);
       if (text.includes(VERSION_1_MARK)) this.#oldMarks.set(position, normal);
     }

@@ -3,10 +3,9 @@ import { getOrInsert } from "../../core/memo.ts";
 import { clip } from "../../core/text.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import type { TrafficOptions } from "../traffic-contract.ts";
-import type { Matcher } from "./matcher.ts";
+import type { Matching } from "./matching.ts";
 import type { Explanation } from "./miss.ts";
 import { explainMiss } from "./miss.ts";
-import type { Normalize } from "./normalize.ts";
 import type { RequestView } from "./request-view.ts";
 
 /** Each explanation reads the whole tape, and one changed prompt can make every call miss. */
@@ -23,12 +22,8 @@ export class MissExplainer {
     this.#options = options;
   }
 
-  /** `matcher` is undefined where nothing is recorded. `used` holds the positions that have been played. */
-  explain(
-    view: RequestView,
-    { normalize, matcher }: { normalize: Normalize; matcher?: Matcher },
-    used: Set<number>,
-  ): Explanation {
+  /** `used` holds the positions that have been played. */
+  explain(view: RequestView, { normalize, matcher }: Matching, used = new Set<number>()): Explanation {
     const advice = { remedy: this.#options.remedy(), volatile: this.#options.http?.volatile };
     if (matcher && ++this.#explained > MOST_EXPLAINED)
       return { lines: [`only the first ${MOST_EXPLAINED} misses are explained`, advice.remedy], needsSetting: false };

@@ -1,10 +1,8 @@
 import { causeId } from "../../core/diff/causes.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
-import type { ExchangeReader } from "../play/exchange-reader.ts";
-import type { Matcher } from "./matcher.ts";
+import type { Matching, ReadRequest, Recording } from "./matching.ts";
 import type { RequestChange } from "./miss.ts";
 import { answersIn, asDifferences, nearestRequest } from "./miss.ts";
-import type { Normalize } from "./normalize.ts";
 import { whyAnswerCannotStand } from "./old-answer.ts";
 import type { RequestView } from "./request-view.ts";
 
@@ -15,13 +13,6 @@ export interface PairedRequest {
   why: Difference[];
 }
 
-/** How the requests of one launch are compared with the recorded ones. */
-interface Comparing {
-  reader: ExchangeReader;
-  matcher: Matcher;
-  normalize: Normalize;
-}
-
 /** Under `accept`: gives each request that has no answer that of the recorded request in its place. */
 export class Pairing {
   readonly pairs: PairedRequest[] = [];
@@ -29,10 +20,16 @@ export class Pairing {
   refusal: string | undefined;
   readonly #causes = new Set<string>();
 
-  /** Marks the position that it gives as `used`. A string says why the old answer cannot stand. `sent` is redacted. */
-  pair(sent: RequestView, { reader, matcher, normalize }: Comparing, used: Set<number>): PairedRequest | string {
+  /** Marks the position that it gives as used. A string says why the old answer cannot stand. */
+  pair(request: ReadRequest, matching: Matching, recording: Recording | undefined): PairedRequest | string {
+    const { matcher, normalize, sideWork } = matching;
+    if (!recording || !matcher) return "no exchanges are recorded for it";
+    if (sideWork?.hasStarted(request.view))
+      return "its agent has started a subagent or a background command, whose ids differ in each run";
+    const { reader, used } = recording;
+    const sent = request.redacted();
     const normal = normalize(sent);
-    function* inItsPlace(): Iterable<[number, RequestView]> {
+    const inItsPlace = function* (): Iterable<[number, RequestView]> {
       for (let position = 0; position < reader.length; position++) {
         const recorded = used.has(position) ? undefined : matcher.asComparedWith(normal, position);
         if (
@@ -42,7 +39,7 @@ export class Pairing {
         )
           yield [position, recorded];
       }
-    }
+    };
     const isKnownEdit = (changes: RequestChange[]) =>
       this.#causes.size > 0 && this.#causes.has(causeId(asDifferences(changes)));
     const nearest = nearestRequest(normal, inItsPlace(), used, isKnownEdit);

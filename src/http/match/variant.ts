@@ -41,7 +41,7 @@ function propertiesOf({ type, properties }: Record<string, Json>): string[] {
   return /object/i.test(String(type)) || Object.values(properties).every(isTyped) ? Object.keys(properties) : [];
 }
 
-export interface Recording {
+interface RecordedRequest {
   url: string;
   /** False on a tape of format 2, which holds only the known headers and the `listed` ones. */
   hasAllHeaders: boolean;
@@ -51,7 +51,11 @@ export interface Recording {
 }
 
 /** The names of the headers in which a request asks for something else than a recorded one. */
-export function differingHeaders(stored: SelectingHeaders, sent: SelectingHeaders, recording: Recording): string[] {
+export function differingHeaders(
+  stored: SelectingHeaders,
+  sent: SelectingHeaders,
+  recording: RecordedRequest,
+): string[] {
   const isSame = (name: string) => {
     const [then, now] = [stored[name], sent[name]];
     if (then === ANY_VALUE || agree(then, now, fitsRedacted)) return true;

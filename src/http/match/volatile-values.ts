@@ -1,11 +1,12 @@
 import { asBuffer } from "../../core/bytes.ts";
 import type { VolatileKind } from "../../core/config/http-config.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import { changeBody } from "../body/clean-body.ts";
 import type { Header, Outcome } from "../exchange.ts";
 import type { ExchangeReader } from "../play/exchange-reader.ts";
 import type { Normalize } from "./normalize.ts";
 import type { RequestView } from "./request-view.ts";
-import { VolatileKinds } from "./volatile-kinds.ts";
+import type { VolatileKinds } from "./volatile-kinds.ts";
 
 /** A request's volatile values, by the field that holds them. */
 type Found = Map<string, { value: string; kind: VolatileKind }[]>;
@@ -23,8 +24,8 @@ export class VolatileValues {
   readonly #fixed = new Set<string>();
 
   /** `normalize` must leave the volatile values in. */
-  constructor(kinds: readonly VolatileKind[], reader: ExchangeReader, normalize: Normalize) {
-    this.#kinds = new VolatileKinds(kinds);
+  constructor(kinds: VolatileKinds, reader: ExchangeReader, normalize: Normalize) {
+    this.#kinds = kinds;
     this.#reader = reader;
     this.#normalize = normalize;
   }
@@ -74,8 +75,7 @@ export class VolatileValues {
   }
 
   #pairs(position: number, found: Found): Pair[] {
-    const recorded = this.#recorded.get(position) ?? this.#find(this.#reader.request(position));
-    this.#recorded.set(position, recorded);
+    const recorded = getOrInsert(this.#recorded, position, () => this.#find(this.#reader.request(position)));
     return [...recorded].flatMap(([place, values]) => {
       const todays = found.get(place) ?? [];
       // Where the numbers differ, one of today's is a secret, which the tape has as a mark.
@@ -87,7 +87,7 @@ export class VolatileValues {
   #find(view: RequestView): Found {
     const found: Found = new Map();
     this.#kinds.inRequest(this.#normalize(view), (value, kind, place) => {
-      if (!found.get(place)?.push({ value, kind })) found.set(place, [{ value, kind }]);
+      getOrInsert(found, place, () => []).push({ value, kind });
       return value;
     });
     return found;

@@ -28,7 +28,7 @@ export async function play(outcome: Outcome, call: Call, options: PlayOptions): 
     await player.end();
     throw networkError({ message: "no response was recorded" });
   }
-  const { body, chunks } = restoreBody({ body: response.body, chunks: response.chunks ?? [] }, options.places);
+  const { body, chunks } = restoreBody(response, options.places);
   let headers = response.headers.map(([name, value]): Header => [name, options.places.restore(value)]);
   if (body.length > 0) headers = withLength(headers, body.length);
   // A length would tell the client that a cut body is whole.

@@ -42,7 +42,8 @@ export class Capture implements ReplyBody {
 
   constructor(call: Call, request: ExchangeRequest) {
     this.#call = call;
-    this.exchange = { request, ended: "open", delaysMs: this.#delays };
+    this.exchange = { request, ended: "open", delaysMs: this.#delays, matchesHeaders: true, hasAllHeaders: true };
+    if (call.launch?.agent && !call.mcp) this.exchange.isAgents = true;
     this.done = new Promise((resolve) => {
       this.#resolveDone = resolve;
     });

@@ -13,8 +13,10 @@ import {
 import { hasRedaction, isMark, percentDecoded } from "../../core/redact/marks.ts";
 import { hintOf, isCookieHeader, isCredentialHeader, isDoubtfulName, PAGING } from "../../core/redact/names.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
+import { clip, printable } from "../../core/text.ts";
 import { jsonOf } from "../body/body.ts";
 import type { Exchange, Header, Outcome } from "../exchange.ts";
+import { tapedUrl } from "../hosts.ts";
 
 /** A reply's fields are read for credentials only up to this size. A larger one is still redacted in place. */
 const LARGEST_READ = 128 * 1024;
@@ -27,6 +29,11 @@ export function redactUrl(url: string, redactor: Redactor): string {
     const value = redactor.parameter(name, percentDecoded(written));
     return isMark(value) ? `${lead}${name}=${value}` : found;
   });
+}
+
+/** How a message names a request. */
+export function requestName({ method, url }: { method: string; url: string }, redactor: Redactor): string {
+  return printable(`${method} ${clip(redactUrl(tapedUrl(url), redactor), 200)}`);
 }
 
 /** Headers such as `x-shop-token` and `x-object-key`, which may hold a credential, and may not. */

@@ -1,23 +1,13 @@
 import { agree } from "../../core/json.ts";
-import { fitsRedacted, hasRedaction } from "../../core/redact/redactor.ts";
+import { groupBy } from "../../core/lists.ts";
 import type { Exchange } from "../exchange.ts";
-import { requestKey } from "../match/matcher.ts";
-import type { Normalize } from "../match/normalize.ts";
+import { Matcher, requestKey, variantKey } from "../match/matcher.ts";
 import type { RequestView } from "../match/request-view.ts";
-import { differingHeaders, type Variant, variantOf } from "../match/variant.ts";
 import type { ExchangeReader } from "../play/exchange-reader.ts";
 import { isFailure } from "./failure.ts";
+import type { JournalEntry } from "./journal.ts";
 
-/** An exchange that this run played or sent. */
-export interface RunExchange {
-  exchange: Exchange;
-  /** Its request as it will be stored. It is made on demand, since a long conversation's would fill the memory. */
-  view(): RequestView;
-  normalize: Normalize;
-  sent: boolean;
-}
-
-export interface Merged {
+interface Merged {
   /** What now stands at each older position. */
   kept: Exchange[];
   /** The exchanges that replace none. */
@@ -27,82 +17,62 @@ export interface Merged {
 }
 
 /**
- * Merges a run's exchanges into the older ones. Each replaces an older answer to the same request in place, so the tape
- * keeps its order. Older answers beyond those stay, since a filtered run may have left out the code that needs them.
+ * Merges a run's exchanges into the older ones. Each replaces in place the older answer that a replay would give it, so
+ * the tape keeps its order. Further older answers stay, since a filtered run may have left out the code that needs them.
  */
-export function mergeExchanges(current: RunExchange[], older: ExchangeReader, keepsOverFailures = false): Merged {
+export function mergeExchanges(journal: JournalEntry[], older: ExchangeReader, keepsOverFailures = false): Merged {
+  const kept = new Map<number, Exchange>();
+  const taken = new Set<number>();
+  const added = new Set<JournalEntry>();
   const retained: Exchange[] = [];
-  const slots: (Exchange | undefined)[] = Array.from({ length: older.length });
-  const added: Exchange[] = [];
-  for (const normalize of new Set(current.map((one) => one.normalize))) {
-    const positionsOf = indexRequests(older, normalize);
-    const groups = new Map<string, RunExchange[]>();
-    const keys = new Set<string>();
-    for (const one of current.filter((candidate) => candidate.normalize === normalize)) {
-      const normal = normalize(one.view());
-      const key = requestKey(normal) + JSON.stringify(variantOf(normal));
-      keys.add(requestKey(normal));
-      if (!groups.get(key)?.push(one)) groups.set(key, [one]);
-    }
-    for (const group of groups.values()) {
-      const { headers, ...normal } = normalize((group[0] as RunExchange).view());
-      const free = positionsOf(requestKey(normal), normal, keys).filter((at) => !slots[at]);
-      const positions = ofVariant(free, older, normalize, variantOf({ headers, ...normal }));
-      const hasFailed = ({ sent, exchange }: RunExchange) => sent && isFailure(exchange.request.url, exchange);
-      if (keepsOverFailures && positions.length > 0 && group.every(hasFailed)) {
-        for (const position of positions) slots[position] = older.exchange(position);
-        retained.push(...positions.map((position) => slots[position] as Exchange));
-        continue;
-      }
-      for (const [turn, { exchange }] of group.entries()) {
+
+  for (const [normalize, entries] of groupBy(journal, (entry) => entry.normalize)) {
+    const matcher = new Matcher(older, normalize, taken);
+    const requested = new Set<string>();
+    const repeats = groupBy(entries, ({ view }) => {
+      const normal = normalize(view());
+      requested.add(requestKey(normal));
+      return variantKey(normal);
+    });
+    for (const group of repeats.values()) {
+      const view = (group[0] as JournalEntry).view();
+      const normal = normalize(view);
+      const isReplaced = (at: number) => isSameRequest(normalize(older.request(at)), normal, requested);
+      const positions = matcher.answersTo(view, isReplaced);
+      const keepsOlder = keepsOverFailures && positions.length > 0 && group.every(hasFailed);
+      const exchanges = keepsOlder ? positions.map((at) => older.exchange(at)) : group.map(({ exchange }) => exchange);
+      if (keepsOlder) retained.push(...exchanges);
+      for (const [turn, exchange] of exchanges.entries()) {
         const position = positions[turn];
-        if (position === undefined) added.push(exchange);
-        else slots[position] = exchange;
+        if (position === undefined) added.add(group[turn] as JournalEntry);
+        else {
+          kept.set(position, exchange);
+          taken.add(position);
+        }
       }
     }
   }
-  const isAdded = new Set(added);
   return {
-    kept: slots.map((slot, position) => slot ?? older.exchange(position)),
-    added: current.map((one) => one.exchange).filter((exchange) => isAdded.has(exchange)),
+    kept: Array.from({ length: older.length }, (_, position) => kept.get(position) ?? older.exchange(position)),
+    added: journal.filter((entry) => added.has(entry)).map(({ exchange }) => exchange),
     retained,
   };
 }
 
-/** Those of the `positions` that are recordings of this variant, or else that could answer it. */
-function ofVariant(positions: number[], older: ExchangeReader, normalize: Normalize, sent: Variant): number[] {
-  const variants = new Map(positions.map((at) => [at, variantOf(normalize(older.request(at)))]));
-  const equal = positions.filter((at) => agree(variants.get(at), sent, fitsRedacted));
-  if (equal.length > 0) return equal;
-  return positions.filter((at) => {
-    if (!older.matchesHeaders(at)) return true;
-    const { headers, order } = variants.get(at) as Variant;
-    const recording = { url: older.urlOf(at), hasAllHeaders: older.hasAllHeaders(at) };
-    return agree(order, sent.order) && differingHeaders(headers, sent.headers, recording).length === 0;
-  });
+function hasFailed({ isNew, exchange }: JournalEntry): boolean {
+  return isNew && isFailure(exchange.request.url, exchange);
 }
 
-function indexRequests(reader: ExchangeReader, normalize: Normalize) {
-  const byKey = new Map<string, number[]>();
-  const redacted = new Map<string, RequestView>();
-  for (let position = 0; position < reader.length; position++) {
-    const { headers, ...normal } = normalize(reader.request(position));
-    const key = requestKey(normal);
-    if (!byKey.get(key)?.push(position)) byKey.set(key, [position]);
-    if (hasRedaction(JSON.stringify(normal))) redacted.set(key, normal);
-  }
-  /**
-   * A generic mark such as `[REDACTED:key]` may stand for any secret. Two marks that name different variables are
-   * different secrets.
-   */
-  const unlabelled = (text: string) => text.replace(/\[REDACTED:(key|credential|secret)\]/g, "[REDACTED]");
-  const fits = (stored: string, actual: string) =>
-    fitsRedacted(stored, actual) &&
-    (unlabelled(stored) !== stored || unlabelled(actual) !== actual || stored === actual);
-  return (key: string, normal: RequestView, taken: ReadonlySet<string>): number[] => {
-    const fitting = byKey.has(key)
-      ? key
-      : [...redacted].find(([k, old]) => !taken.has(k) && agree(old, normal, fits))?.[0];
-    return byKey.get(fitting ?? key) ?? [];
-  };
+/**
+ * In a replay a secret's mark matches any value. That must not make a request with one secret overwrite the recording of
+ * another: one that this run has `requested` too, or whose mark names another variable.
+ */
+function isSameRequest(
+  { headers: _, ...stored }: RequestView,
+  { headers, ...sent }: RequestView,
+  requested: Set<string>,
+): boolean {
+  const mayBeOneSecret = (...texts: string[]) =>
+    texts.some((text) => /\[REDACTED:(key|credential|secret)\]/.test(text));
+  return agree(stored, sent) || (!requested.has(requestKey(stored)) && agree(stored, sent, mayBeOneSecret));
 }

@@ -3,7 +3,8 @@ import { byCodeUnit } from "../../core/fs/paths.ts";
 import { type Json, nestsTooDeep } from "../../core/json.ts";
 import { hasRedaction } from "../../core/redact/marks.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
-import { ALLOW_ADVICE, type Redactor } from "../../core/redact/redactor.ts";
+import type { Redactor } from "../../core/redact/redactor.ts";
+import { ALLOW_ADVICE } from "../../core/redact/redactor.ts";
 import { clip, printable } from "../../core/text.ts";
 import type { BlobSink, BlobSource } from "../../tape/blobs.ts";
 import type { StoredCall, StoredExchanges } from "../../tape/exchanges/format.ts";
@@ -11,7 +12,7 @@ import { DEEPEST_INLINE, HistoryWriter } from "../../tape/exchanges/history.ts";
 import { type CallDetail, hashOfReply, writeSidecars } from "../../tape/exchanges/sidecar.ts";
 import { packValue } from "../../tape/exchanges/values.ts";
 import { bodyTooLarge, looksLikeJson, MAX_BODY_BYTES, parseExactJson, textOf } from "../body/body.ts";
-import { type Cleaner, cleanBody } from "../body/clean-body.ts";
+import { cleanBody } from "../body/clean-body.ts";
 import {
   type Exchange,
   type ExchangeResponse,
@@ -46,8 +47,8 @@ interface StoreOptions {
   earlier?: readonly Outcome[];
   blobs: BlobSink;
   redactor: Redactor;
-  /** The placeholders for all exchanges, or a function that gives those of each. */
-  places: PathPlaceholders | ((exchange: Exchange) => PathPlaceholders);
+  /** For the exchanges that have none of their own. */
+  places: PathPlaceholders;
   /** Told of each request whose reply a replay will give redacted. */
   onRedacted?: (request: string) => void;
 }
@@ -63,16 +64,8 @@ export function storeExchanges(
   const details: CallDetail[] = [];
   const calls = exchanges.map((exchange, position): StoredCall => {
     const { request, response, ended, error, placesHidden, matchesHeaders, hasAllHeaders, isAgents } = exchange;
-    const own = typeof places === "function" ? places(exchange) : places;
-    const cleaner = {
-      redactor,
-      hide: placesHidden ? (text: string) => text : own.hide,
-      places: placesHidden ? undefined : own,
-    };
-    const selecting = request.selecting ?? (matchesHeaders ? undefined : knownHeaders(request.headers));
-    const view = viewRequest({ ...rawRequest(exchange), selecting }, redacting(redactor, blobs));
-    const redacted = redactRequest(placesHidden ? view : hidePaths(view, own), redactor);
-    const { method, url } = redacted;
+    const cleaner = { redactor, places: placesHidden ? undefined : (exchange.places ?? places) };
+    const view = storedView(exchange, cleaner, blobs);
     const detail: CallDetail = {
       requestHeaders: cleanHeaders(
         request.headers.filter(([name]) => KEPT_REQUEST_HEADER.test(name)),
@@ -84,17 +77,29 @@ export function storeExchanges(
       delaysMs: exchange.delaysMs?.map((delay) => Math.max(0, Math.round(delay))),
     };
     details.push(detail);
-    const noteRedacted = () => placesHidden || onRedacted?.(`${method} ${url}`);
-    const cleanError = redactor.json(error);
-    if (error && hasRedaction(JSON.stringify(cleanError))) noteRedacted();
-    return {
-      request: packRequest(redacted, { history, blobs, position: count + position, isAgents }),
-      ...(response ? { response: storeResponse(method, response, detail, { ...cleaner, noteRedacted }, blobs) } : {}),
-      ...(ended === "whole" ? {} : { ended }),
-      ...(error ? { error: cleanError } : {}),
-    };
+    const call: StoredCall = { request: packRequest(view, { history, blobs, position: count + position, isAgents }) };
+    if (response) call.response = storeResponse(view.method, response, detail, cleaner, blobs);
+    if (ended !== "whole") call.ended = ended;
+    if (error) call.error = redactor.json(error);
+    if (onRedacted && !placesHidden && losesSecret(exchange, call, detail, cleaner))
+      onRedacted(`${view.method} ${view.url}`);
+    return call;
   });
   return { calls, sidecars: writeSidecars(details, blobs) };
+}
+
+/** `places` are the directories to hide. An exchange that was read from a tape has none left. */
+interface Cleaning {
+  redactor: Redactor;
+  places: PathPlaceholders | undefined;
+}
+
+/** An exchange's request as a tape holds it. Its binary content goes to `blobs`. */
+export function storedView(exchange: Exchange, { redactor, places }: Cleaning, blobs?: BlobSink): RequestView {
+  const { request, matchesHeaders } = exchange;
+  const selecting = request.selecting ?? (matchesHeaders ? undefined : knownHeaders(request.headers));
+  const view = viewRequest({ ...rawRequest(exchange), selecting }, redacting(redactor, blobs));
+  return redactRequest(places ? hidePaths(view, places) : view, redactor);
 }
 
 interface Packing {
@@ -136,23 +141,21 @@ export function sentBody(exchange: Exchange): Sent {
   return { json, fields: form ?? parts.map((part) => [part.name, part.filename ? "" : (part.text ?? "")]) };
 }
 
-function cleanHeaders(headers: Header[], { redactor, hide }: Cleaner): Header[] {
-  return headers.map(([name, value]) => redactHeader([name.toLowerCase(), hide(value, name)], redactor));
+function cleanHeaders(headers: Header[], { redactor, places }: Cleaning): Header[] {
+  return headers.map(([name, value]) =>
+    redactHeader([name.toLowerCase(), places?.hide(value, name) ?? value], redactor),
+  );
 }
-
-/** `places` are those that `hide` hides. */
-type KnownCleaner = Cleaner & { places: PathPlaceholders | undefined };
 
 /** By response, its clean body and the knowledge with which that was made. */
 const cleanBodies = new WeakMap<ExchangeResponse, { knowledge: unknown[]; clean: ReturnType<typeof cleanBody> }>();
 
 /** An answer is stored twice, in the log and on its tape. It is cleaned again only if a secret or a directory is new since. */
-function cleanResponseBody(response: ExchangeResponse, cleaner: KnownCleaner): ReturnType<typeof cleanBody> {
-  const { redactor, places } = cleaner;
+function cleanResponseBody(response: ExchangeResponse, { redactor, places }: Cleaning): ReturnType<typeof cleanBody> {
   const knowledge = [response.body, redactor, redactor.version, places, places?.version];
   const earlier = places?.hasCommonPath ? undefined : cleanBodies.get(response);
   if (earlier?.knowledge.every((part, at) => part === knowledge[at])) return earlier.clean;
-  const clean = cleanBody({ body: response.body, chunks: response.chunks ?? [] }, cleaner);
+  const clean = cleanBody(response, { redactor, hide: places?.hide ?? String });
   cleanBodies.set(response, { knowledge, clean });
   return clean;
 }
@@ -161,7 +164,7 @@ function storeResponse(
   method: string,
   response: ExchangeResponse,
   detail: CallDetail,
-  cleaner: KnownCleaner & { noteRedacted: () => void },
+  cleaner: Cleaning,
   blobs: BlobSink,
 ): StoredCall["response"] {
   const { status, url } = response;
@@ -172,16 +175,25 @@ function storeResponse(
   detail.headers = withoutHeaders(headers, REVIEWED_HEADER);
   detail.statusText = cleaner.redactor.text(response.statusText ?? "") || undefined;
   detail.chunks = chunks.length > 1 ? chunks : undefined;
-  const finalUrl = url && redactUrl(cleaner.hide(tapedUrl(url), "url"), cleaner.redactor);
-  const given = [finalUrl, detail.statusText, ...headers.filter((header) => !isBotCookie(header))];
-  if (hasRedaction(given.join()) || (body !== response.body && hasRedaction(asBuffer(body).toString("latin1"))))
-    cleaner.noteRedacted();
+  const taped = url && tapedUrl(url);
+  const finalUrl = taped && redactUrl(cleaner.places?.hide(taped, "url") ?? taped, cleaner.redactor);
   return {
     status,
     ...(finalUrl ? { url: finalUrl } : {}),
     ...(reviewed.length > 0 ? { headers: groupHeaders(reviewed) } : {}),
     ...storeBody(body, detail, cleaner.redactor, blobs),
   };
+}
+
+/** Whether a replay gives a client less than the exchange did. No client reads a bot filter's cookie. */
+function losesSecret({ response }: Exchange, call: StoredCall, detail: CallDetail, cleaner: Cleaning): boolean {
+  const headers = detail.headers?.filter((header) => !isBotCookie(header));
+  const head = JSON.stringify([call.error, call.response?.url, call.response?.headers, detail.statusText, headers]);
+  const body = response && cleanResponseBody(response, cleaner).body;
+  return (
+    hasRedaction(head) ||
+    (body !== undefined && body !== response?.body && hasRedaction(asBuffer(body).toString("latin1")))
+  );
 }
 
 function storeBody(body: Uint8Array, detail: CallDetail, redactor: Redactor, blobs: BlobSink) {
@@ -219,7 +231,6 @@ function streamedReply(body: Uint8Array): Json | undefined {
   const source = JSON.stringify({ model, ...(choices.length === 1 ? choices[0] : { choices }), error });
   return nestsTooDeep(source, DEEPEST_INLINE) ? undefined : JSON.parse(source);
 }
-
 /** The warning for the requests that `onRedacted` was told of. */
 export function redactedRepliesWarning(owner: string, [first = "", ...more]: string[]): string {
   const others = more.length > 0 ? `, as ${more.length === 1 ? "does one more" : `do ${more.length} more`}` : "";

@@ -1,11 +1,13 @@
 /** Finds a request that a recording went without an answer to. What its code made of that is no result to tape. */
+
 import { FlowtapeError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
 import type { Outcome } from "../exchange.ts";
-import { requestKey } from "../match/matcher.ts";
+import { variantKey } from "../match/matcher.ts";
 import type { RequestView } from "../match/request-view.ts";
 import { providerUrl } from "../models/providers.ts";
-import type { ExchangeReader } from "../play/exchange-reader.ts";
+import { ExchangeReader } from "../play/exchange-reader.ts";
+import type { Playable } from "../traffic-contract.ts";
 import { asksModel, outageOf } from "./failure.ts";
 
 /** A request with what became of it. */
@@ -28,9 +30,11 @@ export function asked(url: string, outcome: Outcome, view: () => RequestView): A
   return { address, view, failure: { how: `the status ${status}`, isOutage: false } };
 }
 
-export function askedOn(reader: ExchangeReader, normalize = (view: RequestView) => view): Asked[] {
-  return Array.from({ length: reader.length }, (_, position) =>
-    asked(reader.urlOf(position), reader.outcome(position), () => normalize(reader.request(position))),
+export function askedOn(tape: Playable | undefined, normalize = (view: RequestView) => view): Asked[] {
+  if (!tape) return [];
+  const reader = new ExchangeReader(tape.exchanges, tape.blobs);
+  return tape.exchanges.calls.map(({ request }, position) =>
+    asked(request.url, reader.outcome(position), () => normalize(reader.request(position))),
   );
 }
 
@@ -63,10 +67,5 @@ export function unanswered(current: Asked[], readEarlier: () => Asked[], { isSha
 
 /** By request, its last try. A failure that a retry mended is therefore left out. */
 function lastOfEach(requests: Asked[]): Map<string, Asked> {
-  return new Map(
-    requests.map((one) => {
-      const view = one.view();
-      return [requestKey(view) + JSON.stringify(view.headers ?? {}), one];
-    }),
-  );
+  return new Map(requests.map((one) => [variantKey(one.view()), one]));
 }

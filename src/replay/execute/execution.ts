@@ -344,7 +344,7 @@ export class Execution {
       return { outcome, usage };
     }
     if (this.#options.onMiss === "disprove")
-      this.disproved ??= { outcome: "diverged", problem: miss, needsSetting: sent.settingMisses?.includes(miss) };
+      this.disproved ??= { outcome: "diverged", problem: miss, needsSetting: sent.needsSetting };
     else run.fail(miss);
     this.#keepOffTape({ problem: miss, isReported: true });
     return { outcome: { ...failedForGood(outcome, run.codec.text(miss)), untapeable: miss }, usage };

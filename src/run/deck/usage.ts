@@ -122,21 +122,20 @@ export function missesOf(scope: string, { report, traffic, decisions }: RunResul
     const isLacking = match === "missing" && action === "refused" && !report.ok;
     return match === "stale" || isLacking || problem ? [{ scope, id, key, kind, why, cause, problem }] : [];
   });
-  const [problem] = traffic.misses;
-  const own = { scope, id: traffic.id, key: scope, kind: TRAFFIC_KIND, ...requestCause(traffic), problem };
-  return problem === undefined
-    ? ofTasks
-    : [{ ...own, ...(needsSetting(traffic) && { needsSetting: true }) }, ...ofTasks];
+  const own = requestMiss(traffic);
+  return own ? [{ scope, key: scope, ...own }, ...ofTasks] : ofTasks;
 }
 
-/** How the first request that had no answer differs, and the cause that this makes. */
-export function requestCause({ why }: RunResult["traffic"]): Pick<Miss, "why" | "cause"> {
-  return why ? { why, cause: causeId(why) } : { why: [] };
-}
-
-/** Whether the first miss is one that a setting mends. The later ones have often only followed from it. */
-export function needsSetting({ misses: [first], settingMisses = [] }: RunResult["traffic"]): boolean {
-  return first !== undefined && settingMisses.includes(first);
+/** The first miss among the requests that were made outside any task. */
+export function requestMiss({
+  id,
+  misses,
+  why,
+  needsSetting,
+}: RunResult["traffic"]): Omit<Miss, "scope" | "key"> | undefined {
+  const [problem] = misses;
+  if (problem === undefined) return undefined;
+  return { id, kind: TRAFFIC_KIND, why: why ?? [], cause: why && causeId(why), problem, needsSetting };
 }
 
 function usagePath(deckDirectory: string, runsDirectory: string): string {

@@ -8,7 +8,7 @@ import { plural } from "../../core/text.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import type { RefreshRequest } from "../../replay/choose/policy.ts";
 import type { Proved, RefreshOutcome } from "../../replay/refresh/proved.ts";
-import { needsSetting as firstMissNeedsSetting, readUsage } from "../../run/deck/usage.ts";
+import { readUsage } from "../../run/deck/usage.ts";
 import { checkOptions } from "../../run/plan/options.ts";
 import type { RunResult } from "../../run/report.ts";
 import { beginRecording } from "../../tape/deck-lock.ts";
@@ -168,7 +168,7 @@ function outcomesOf(
   );
   const [problem] = traffic.misses;
   if (problem === undefined) return tapes;
-  const command = firstMissNeedsSetting(traffic) ? undefined : rerecord("flow");
+  const command = traffic.needsSetting ? undefined : rerecord("flow");
   return [...tapes, { deck, id: traffic.id, key: "flow", outcome: "diverged", why: [], problem, command, isDue: true }];
 }
 

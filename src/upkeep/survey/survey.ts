@@ -9,7 +9,7 @@ import type { Difference } from "../../core/types/fingerprint.ts";
 import type { DecidedCall } from "../../replay/choose/decided-call.ts";
 import { isOnlyDiverged } from "../../replay/refresh/divergence.ts";
 import type { DeckUsage } from "../../run/deck/usage.ts";
-import { type Miss, needsSetting, requestCause } from "../../run/deck/usage.ts";
+import { type Miss, requestMiss } from "../../run/deck/usage.ts";
 import { ownerOf } from "../../run/owners/deck-owner.ts";
 import type { Plan } from "../../run/plan/plan.ts";
 import type { RunResult } from "../../run/report.ts";
@@ -17,7 +17,6 @@ import { blobProblem, finalAttempt, hashOnlyFiles, whyHashOnly } from "../../tap
 import { isLfsPointer } from "../../tape/damage.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { Manifest, Tape } from "../../tape/format.ts";
-import { TRAFFIC_KIND } from "../../tape/names.ts";
 import { manifestOf, projectOfDeck, requireDecks } from "../decks.ts";
 import { costOf, decodeAttempts, keyOf, type Snapshot, snapshotOf } from "../read/snapshot.ts";
 import type { DeckRunOptions, RepeatableRun } from "./deck-run.ts";
@@ -173,11 +172,8 @@ function findingsOf(
     if (positions && finding.tape) finding.unusedExchanges = unusedExchanges(finding.tape, positions);
     return finding;
   });
-  if (replay?.traffic.misses[0]) {
-    const { id, misses } = replay.traffic;
-    const miss = { id, key: "flow", kind: TRAFFIC_KIND, ...requestCause(replay.traffic), problem: misses[0] };
-    noteMiss(findings, { ...miss, needsSetting: needsSetting(replay.traffic) });
-  }
+  const ownMiss = replay && requestMiss(replay.traffic);
+  if (ownMiss) noteMiss(findings, { ...ownMiss, key: "flow" });
   for (const miss of usage?.misses ?? []) noteMiss(findings, miss);
   return findings;
 }
