@@ -104,6 +104,11 @@ export interface Remedies {
   goOn(): string;
 }
 
+/** For a run in which the same step mends everything. */
+export function oneRemedy(remedy: () => string): Remedies {
+  return { again: remedy, missing: remedy, inside: remedy, goOn: remedy };
+}
+
 /** Writes what tasks produce to the run directory. Values are in their stored form. */
 export interface TaskJournal {
   log(name: string, row: Json): void;

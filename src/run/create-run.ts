@@ -5,6 +5,7 @@ import { Router } from "../agents/routes.ts";
 import { Budget } from "../context/budget.ts";
 import { RunFaults } from "../context/faults.ts";
 import type { Remedies } from "../context/run-context.ts";
+import { oneRemedy } from "../context/run-context.ts";
 import type { Config } from "../core/config/config.ts";
 import { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import { Redactor } from "../core/redact/redactor.ts";
@@ -37,13 +38,6 @@ import { runScope } from "./run-scope.ts";
 import type { Services } from "./services.ts";
 
 const DEFAULT_MAX_FILE_MB = 4;
-
-const noRequests = () =>
-  "a stub run sends no request: make it in a task that is not executed, or list its host in http.passthrough";
-const STUB_REMEDIES: Remedies = { again: noRequests, missing: noRequests, inside: noRequests, goOn: noRequests };
-
-const notForFault = () => "only if the replay fails without the fault too";
-const FAULT_REMEDIES: Remedies = { again: notForFault, missing: notForFault, inside: notForFault, goOn: notForFault };
 
 /** What a program can give a run, besides its plan. These cannot be sent to a child process. */
 export interface RunHooks {
@@ -152,18 +146,22 @@ export function createRun(plan: Plan, config: Config, hooks: RunHooks): Run {
   };
   // The last two parts need the run itself.
   const run = parts as Run;
-  const reuses = policy.plays && !plan.redo?.fromStart;
   Object.assign(run, {
     observer: observerOf(run),
-    answerLogs: openDeck && policy.spends ? new AnswerLogs(run, { reuses }) : undefined,
+    answerLogs:
+      openDeck && policy.spends ? new AnswerLogs(run, policy, { fromStart: plan.redo?.fromStart }) : undefined,
   });
   if (plan.preflight) run.beforeLaunch = prober(run);
   return run;
 }
 
 function remediesOf(plan: Plan, owner: DeckOwner, openDeck: OpenDeck | undefined): Remedies {
-  if (plan.mode === "stub") return STUB_REMEDIES;
-  return plan.faults?.strikes.length ? FAULT_REMEDIES : owner.remedies(plan, openDeck?.manifest?.run);
+  if (plan.mode === "stub")
+    return oneRemedy(
+      () => "a stub run sends no request: make it in a task that is not executed, or list its host in http.passthrough",
+    );
+  if (plan.faults?.strikes.length) return oneRemedy(() => "only if the replay fails without the fault too");
+  return owner.remedies(plan, openDeck?.manifest?.run);
 }
 
 function codecOf({ project, copy = project, fixture }: Plan, config: Config, onDoubt: (doubt: string) => void): Codec {

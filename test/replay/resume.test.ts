@@ -189,6 +189,15 @@ describe("a recording that fails", () => {
     expect([model.requests.length, Object.keys(project.tree("runs/.flowtape/answers"))]).toEqual([4, []]);
   });
 
+  test("is named by a recording from the start, which would pay for its answers again", async () => {
+    const { cli } = await projectWithModel(breaking('process.kill(process.pid, "SIGKILL")'));
+    expect((await cli("run flow.ts:post --record", BREAK)).stderr).not.toContain("unfinished recording");
+    const { stderr } = await cli("run flow.ts:post --record");
+    expect(stderr).toContain(
+      "to reuse them, stop now and run: flowtape run flow.ts:post --replay tapes/post --record-missing",
+    );
+  });
+
   test("at --max-cost goes on from where it stopped", async () => {
     const { cli, model } = await projectWithModel({
       ...PIPELINE,

@@ -14,13 +14,16 @@ import { orError, orNothing } from "../../core/fallible.ts";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
+import { groupBy } from "../../core/lists.ts";
 import { randomUUID } from "../../core/load/crypto.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import type { State } from "../../core/state.ts";
 import type { PaidAnswers } from "../../http/traffic-contract.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { MemoryBlobs } from "../../tape/blobs.ts";
 import { exchangesSchema, type StoredExchanges } from "../../tape/exchanges/format.ts";
 import { inSequence } from "../../tape/exchanges/parts.ts";
+import type { Policy } from "../choose/policy.ts";
 
 const lineSchema = z.union([
   z.object({ blob: z.base64() }),
@@ -54,7 +57,9 @@ export function moveAnswerLogs(state: State, from: string, to: string): void {
 /** The answer logs of one run's deck. */
 export class AnswerLogs {
   readonly #run: RunContext;
+  readonly #policy: Policy;
   readonly #reuses: boolean;
+  #hasOffered = false;
   readonly #logs = new Map<string, AnswerLog>();
   #names: string[] | undefined;
   /** The redactor's version at the last search of the logs. */
@@ -62,30 +67,32 @@ export class AnswerLogs {
   #searching: Promise<void> | undefined;
   readonly #closing = new AbortController();
 
-  /** Without `reuses`, what earlier runs have left is not played, and is deleted as new tapes are stored. */
-  constructor(run: RunContext, { reuses }: { reuses: boolean }) {
+  /** A run that plays no tape, or records `fromStart`, does not play what earlier runs have left, and deletes it as it stores tapes. */
+  constructor(run: RunContext, policy: Policy, { fromStart = false }) {
     this.#run = run;
-    this.#reuses = reuses;
+    this.#policy = policy;
+    this.#reuses = policy.plays && !fromStart;
   }
 
   /** The log for the tape with this id. */
   of(id: string): AnswerLog {
-    let log = this.#logs.get(id);
-    if (!log) {
-      const { state } = this.#run;
-      const directory = state.path("answers");
-      this.#names ??= (orNothing(() => readdirSync(directory)) ?? []).sort();
-      const prefix = prefixOf(state, join(this.#run.deck?.directory ?? "", id));
-      const earlier = this.#names.filter((name) => name.startsWith(prefix)).map((name) => join(directory, name));
-      log = new AnswerLog(this.#run, {
-        earlier,
-        own: join(directory, `${prefix}-${now()}-${randomUUID()}.jsonl`),
-        reuses: this.#reuses,
-        onAdded: () => this.#hideNewSecrets(),
-      });
-      this.#logs.set(id, log);
+    return getOrInsert(this.#logs, id, () => this.#open(id));
+  }
+
+  #open(id: string): AnswerLog {
+    const { state, deck, say, remedies } = this.#run;
+    const directory = state.path("answers");
+    this.#names ??= (orNothing(() => readdirSync(directory)) ?? []).sort();
+    const prefix = prefixOf(state, join(deck?.directory ?? "", id));
+    const earlier = this.#names.filter((name) => name.startsWith(prefix)).map((name) => join(directory, name));
+    if (earlier.length > 0 && !this.#policy.plays && !this.#hasOffered) {
+      this.#hasOffered = true;
+      say(
+        `an unfinished recording left answers that this one pays for again\n  to reuse them, stop now and run: ${remedies.goOn()}`,
+      );
     }
-    return log;
+    const own = join(directory, `${prefix}-${now()}-${randomUUID()}.jsonl`);
+    return new AnswerLog(this.#run, { earlier, own, reuses: this.#reuses, onAdded: () => this.#hideNewSecrets() });
   }
 
   /** Deletes the logs that this run has played from. True if there were any. */
@@ -252,18 +259,17 @@ export class AnswerLog {
 /** By task. A kill can cut the last line short, so reading stops at the first one that does not parse. */
 function readLog(path: string): Map<string, LoggedAnswers> {
   const blobs = new MemoryBlobs();
-  const tasks = new Map<string, { recordedAt: string; all: StoredExchanges[] }>();
+  const answers: Extract<Line, { task: string }>[] = [];
   for (const text of (orNothing(() => readFileSync(path, "utf8")) ?? "").split("\n")) {
     const line = orNothing(() => lineSchema.parse(JSON.parse(text)));
     if (!line) break;
     if ("blob" in line) blobs.put(Buffer.from(line.blob, "base64"));
-    else if (!tasks.get(line.task)?.all.push(line.exchange))
-      tasks.set(line.task, { recordedAt: line.at, all: [line.exchange] });
+    else answers.push(line);
   }
-  return new Map(
-    [...tasks].map(([task, { recordedAt, all }]) => [
-      task,
-      { recordedAt, blobs, exchanges: inSequence(all) as StoredExchanges },
-    ]),
-  );
+  const tasks = new Map<string, LoggedAnswers>();
+  for (const [task, lines] of groupBy(answers, (line) => line.task)) {
+    const exchanges = inSequence(lines.map((line) => line.exchange)) as StoredExchanges;
+    tasks.set(task, { recordedAt: lines[0]?.at ?? "", blobs, exchanges });
+  }
+  return tasks;
 }
