@@ -11,7 +11,6 @@ import type { Tape } from "../../tape/format.ts";
 import { narrowingAdvice } from "../depends/workspace-files.ts";
 import { megabytesFor } from "../record/unplayable.ts";
 import { isOnlyDiverged } from "../refresh/divergence.ts";
-import { whyUnrepeatable } from "../refresh/proved.ts";
 import type { Decision } from "./decide.ts";
 import type { DecidedCall } from "./decided-call.ts";
 import type { Choice } from "./tape-index.ts";
@@ -68,17 +67,9 @@ export class Refusals {
       const prove = this.#run.remedies.prove?.();
       return [tape.diverged.problem, ...(prove ? [`if the cause is gone, mend it for nothing: ${prove}`] : [])];
     }
-    const prove = whyUnrepeatable(tape) === undefined ? this.#run.remedies.prove?.() : undefined;
     const unseen = tape.observed?.workspace?.because;
-    return [
-      ...(unseen ? [narrowingAdvice(unseen)] : []),
-      isForAll ? `record them again: ${this.#run.remedies.again()}` : this.#again(tape),
-      ...(prove
-        ? [
-            `${isForAll ? "if they need no new answer, mend them" : "if it needs no new answer, mend it"} for nothing: ${prove}`,
-          ]
-        : []),
-    ];
+    const again = isForAll ? `record them again: ${this.#run.remedies.again()}` : this.#again(tape);
+    return unseen ? [narrowingAdvice(unseen), again] : [again];
   }
 
   borrowed(call: TaskCall, tape: Tape, why: Difference[]): string {
