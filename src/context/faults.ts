@@ -91,15 +91,9 @@ export class RunFaults {
         const own = this.#count(key);
         const outer = within === undefined || within === key ? own : this.#count(within);
         return (position) => {
+          // Outside any task, a call is numbered by its place on the tape, as `flowtape show` lists it.
           const isPlaced = position !== undefined && within === undefined;
-          const numbers = new Map(
-            isPlaced
-              ? [[key, position + 1]]
-              : [
-                  [within ?? key, outer],
-                  [key, own],
-                ],
-          );
+          const numbers = new Map([[within ?? key, outer]]).set(key, isPlaced ? position + 1 : own);
           return this.#forCall(numbers, within);
         };
       },

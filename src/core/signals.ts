@@ -1,33 +1,23 @@
-const abortPromises = new WeakMap<AbortSignal, Promise<undefined>>();
+import { memoized } from "./memo.ts";
 
-/** Resolves when `signal` aborts. Any number of waiters share one listener. */
-export function whenAborted(signal: AbortSignal): Promise<undefined> {
-  let aborted = abortPromises.get(signal);
-  if (!aborted) {
-    aborted = new Promise((resolve) => {
-      if (signal.aborted) resolve(undefined);
-      else signal.addEventListener("abort", () => resolve(undefined), { once: true });
-    });
-    abortPromises.set(signal, aborted);
-  }
-  return aborted;
-}
+/** Many calls may share a signal, and Node warns of a leak past ten listeners, so each signal gets only one. */
+const listenersOf = memoized((signal: AbortSignal) => {
+  const listeners = new Set<() => void>();
+  signal.addEventListener("abort", () => {
+    for (const listener of listeners) listener();
+  });
+  return listeners;
+});
 
-const listeners = new WeakMap<AbortSignal, Set<() => void>>();
-
-/**
- * Listens for an abort through one shared listener per signal. Many calls may share a signal, and Node warns of a leak
- * past ten listeners.
- */
+/** Calls `listener` when `signal` aborts, unless the function that it returns has been called by then. */
 export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
-  if (!signal) return () => {};
-  const all = listeners.get(signal) ?? new Set();
-  if (!listeners.has(signal)) {
-    listeners.set(signal, all);
-    signal.addEventListener("abort", () => {
-      for (const one of all) one();
-    });
-  }
-  all.add(listener);
-  return () => void all.delete(listener);
+  const listeners = signal && listenersOf(signal).add(listener);
+  return () => void listeners?.delete(listener);
 }
+
+export const whenAborted = memoized(
+  (signal: AbortSignal) =>
+    new Promise<undefined>((resolve) =>
+      signal.aborted ? resolve(undefined) : onAbort(signal, () => resolve(undefined)),
+    ),
+);

@@ -2,12 +2,11 @@ import { FlowtapeError } from "../core/errors.ts";
 import { orError } from "../core/fallible.ts";
 import { shownPath } from "../core/fs/paths.ts";
 import { plainJson } from "../fingerprint/values.ts";
-import type { TrafficResult } from "../http/traffic-contract.ts";
 import type { DecidedCall } from "../replay/choose/decided-call.ts";
 import type { UndeclaredChanges } from "../tape/format.ts";
 import type { Run } from "./create-run.ts";
 import type { DeckWriter } from "./deck/deck-writer.ts";
-import type { OwnTraffic } from "./deck/own-traffic.ts";
+import type { OwnTraffic, TrafficSummary } from "./deck/own-traffic.ts";
 import { describeEnding, type Ending, endedWell, type FlowInvocation } from "./flow-invocation.ts";
 import { shownDeck } from "./plan/plan.ts";
 import { type RunReport, staleCauses, taskReport } from "./report.ts";
@@ -19,7 +18,7 @@ interface End {
   ending: Ending;
   interrupted: boolean;
   own: OwnTraffic;
-  traffic: TrafficResult;
+  traffic: TrafficSummary;
   decisions: DecidedCall[];
 }
 

@@ -1,28 +1,24 @@
-import type { LiveTools, TaskBackend } from "../context/task-backend.ts";
+import type { TaskBackend } from "../context/task-backend.ts";
 import { findConfig } from "../core/config/find-config.ts";
 import { loadConfig } from "../core/config/load-config.ts";
 import { runsDirectoryOf } from "../core/state.ts";
 import { TaskGroup } from "../flow/call/task-group.ts";
+import { FREE_TOOLS } from "../replay/resume/attempt-purse.ts";
 import { createRun } from "./create-run.ts";
 import { printWarnings } from "./findings.ts";
 import type { Plan } from "./plan/plan.ts";
 import { runScope } from "./run-scope.ts";
-
-const tools: LiveTools = {
-  get inner() {
-    return untaped;
-  },
-  launch: () => undefined,
-  spend: () => {},
-  costLeft: () => undefined,
-};
 
 const untaped: TaskBackend = {
   alwaysLive: true,
   fingerprints: "none",
   hold: () => () => {},
   forFork: () => untaped,
-  open: () => ({ source: "live", attempt: (_, work) => work.live(tools), close: async () => ({}) }),
+  open: () => ({
+    source: "live",
+    attempt: (_, work) => work.live({ ...FREE_TOOLS, inner: untaped }),
+    close: async () => ({}),
+  }),
 };
 
 /** A task that is called outside any run simply runs, with the config of the process's directory, and writes nothing. */

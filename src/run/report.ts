@@ -5,12 +5,11 @@ import { causesOf } from "../core/diff/causes.ts";
 import type { Json } from "../core/json.ts";
 import type { TaskEvent, TaskReport } from "../core/types/events.ts";
 import type { Mode } from "../flow/journal/run-format.ts";
-import type { PairedRequest } from "../http/match/pairing.ts";
 import type { EarlierCalls } from "../http/models/cost-limit.ts";
-import type { TrafficResult } from "../http/traffic-contract.ts";
 import type { DecidedCall } from "../replay/choose/decided-call.ts";
 import type { Recorded } from "../replay/record/recorder.ts";
 import type { UndeclaredChanges } from "../tape/format.ts";
+import type { TrafficSummary } from "./deck/own-traffic.ts";
 
 /** What `runFlow` resolves to, and `flowtape run --json` prints. */
 export interface RunReport<Value = unknown> {
@@ -55,13 +54,7 @@ export interface RunResult {
   /** For a run of `flowtape faults`. */
   swept?: FaultLog & { hasStruck: boolean; hasStalled: boolean; outputs: Map<string, Json | undefined> };
   /** The exchanges that the flow's body, the test or the command made itself. */
-  traffic: Pick<TrafficResult, "played" | "sent" | "used" | "misses" | "needsSetting" | "why" | "unpaired"> & {
-    id: string;
-    /** The key of their tape. */
-    name: string;
-    /** Under `accept`: by the id of a tape, the requests that took over its answers. */
-    paired: Record<string, PairedRequest[]>;
-  };
+  traffic: TrafficSummary;
 }
 
 export function taskReport(event: TaskEvent): TaskReport {

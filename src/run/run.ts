@@ -129,8 +129,6 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
     const { decisions } = backend;
     if (!sharesFaults && !interrupted) reportFaults(run);
     const report = conclude(run, { invocation, writer, ending, interrupted, own, traffic, decisions });
-    const { played, sent, used, misses, needsSetting, why, unpaired } = traffic;
-    const id = openDeck?.trafficId ?? "";
     return {
       ending,
       report,
@@ -142,18 +140,7 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
       ...(plan.faults?.sweep && {
         swept: { ...run.faults.log, hasStruck: run.faults.hasStruck, hasStalled, outputs: run.outputs },
       }),
-      traffic: {
-        id,
-        name: owner.trafficKey(plan),
-        played,
-        sent,
-        used,
-        misses,
-        needsSetting,
-        why,
-        unpaired,
-        paired: own.pairedByTape(traffic),
-      },
+      traffic,
     };
   } finally {
     await run.stopServices();

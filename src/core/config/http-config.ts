@@ -1,15 +1,9 @@
 import { z } from "zod";
+import { orNothing } from "../fallible.ts";
 
-export const patternSchema = z.string().refine(compiles, "not a valid regular expression");
-
-function compiles(pattern: string): boolean {
-  try {
-    new RegExp(pattern);
-    return true;
-  } catch {
-    return false;
-  }
-}
+export const patternSchema = z
+  .string()
+  .refine((text) => orNothing(() => new RegExp(text)), "not a valid regular expression");
 
 export const VOLATILE_KINDS = ["uuid", "date", "timestamp", "id"] as const;
 export type VolatileKind = (typeof VOLATILE_KINDS)[number];

@@ -1,6 +1,7 @@
 import { sha256 } from "../hash.ts";
 import type { Json } from "../json.ts";
 import { onDemand } from "../load/on-demand.ts";
+import { getOrInsert } from "../memo.ts";
 import { escapeRegExp, plural, someOf } from "../text.ts";
 import type { Difference } from "../types/fingerprint.ts";
 import type { Change } from "./diff.ts";
@@ -50,8 +51,7 @@ export function causesOf(tapes: Iterable<{ deck: string; key: string; why: Diffe
   const causes = new Map<string, Cause>();
   for (const { deck, key, why, cause: id } of tapes) {
     if (id === undefined) continue;
-    if (!causes.has(id)) causes.set(id, { id, why, tapes: [] });
-    causes.get(id)?.tapes.push({ deck, key });
+    getOrInsert(causes, id, () => ({ id, why, tapes: [] })).tapes.push({ deck, key });
   }
   return [...causes.values()].sort((a, b) => b.tapes.length - a.tapes.length);
 }

@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { asBuffer } from "../../core/bytes.ts";
 import { FlowtapeError } from "../../core/errors.ts";
+import { orNothing } from "../../core/fallible.ts";
 import { type Json, MAX_DEPTH, nestsTooDeep, splitAtStrings } from "../../core/json.ts";
 import { memoizedOnce } from "../../core/memo.ts";
 
@@ -46,11 +47,7 @@ export function looksLikeJson(text: string): boolean {
 /** The object or array that a text holds. Undefined too when it nests too deep. */
 export function jsonOf(text: string): Json | undefined {
   if (!looksLikeJson(text) || nestsTooDeep(text)) return undefined;
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  return orNothing(() => JSON.parse(text));
 }
 
 /** As `jsonOf`, but undefined when a number would lose digits: two 64-bit ids must not come out equal. */

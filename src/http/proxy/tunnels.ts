@@ -1,9 +1,11 @@
 /** The connections that one relay's children ask of it. It answers TLS in the server's place, unless the host passes through. */
+
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type * as Tls from "node:tls";
 import { clearRealTimeout, nextTurn, realTimeout } from "../../core/clock.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import { type Address, addressOf, isListed, isLoopback, isTaped } from "../hosts.ts";
 import { serverCertificate } from "./certificates.ts";
 import type { HostedRelay } from "./listener.ts";
@@ -98,9 +100,9 @@ export class Tunnels {
   }
 
   #contextFor({ host }: Address): Tls.SecureContext {
-    const context = contexts.get(host) ?? tls().createSecureContext(serverCertificate(this.#relay.authority(), host));
-    contexts.set(host, context);
-    return context;
+    return getOrInsert(contexts, host, () =>
+      tls().createSecureContext(serverCertificate(this.#relay.authority(), host)),
+    );
   }
 
   #refuseOtherProtocol(origin: string): void {

@@ -1,4 +1,5 @@
 /** The variables that lead a child to its relay. */
+
 import { delimiter } from "node:path";
 import type { HttpConfig } from "../../core/config/http-config.ts";
 import { ownEntry } from "../../core/json.ts";
@@ -20,6 +21,7 @@ import { javaVariables } from "../preload/java.ts";
 import { preloadOption } from "../preload/node-shim.ts";
 import { PRELOAD_VARIABLE, type PreloadSettings } from "../preload/settings.ts";
 import { outsideOwners } from "../route.ts";
+import { throughProxy } from "../seal/environment.ts";
 import { RELAY_URL, relayUrls } from "./addresses.ts";
 import type { RelayOwner } from "./endpoint.ts";
 import { BUNDLE_VARIABLES, bundleFor, OVERRIDING_VARIABLES, runAuthority } from "./trust.ts";
@@ -116,9 +118,8 @@ function proxyVariables(env: Environment, proxy: string, passthrough: readonly s
     const [, name = "", port = ""] = /^(.*?)(:\d+)?$/.exec(host) ?? [];
     return !glob && isLoopback(plainHost(name)) ? [`localhost${port}`, `127.0.0.1${port}`] : [];
   });
-  const given = { HTTPS_PROXY: proxy, HTTP_PROXY: proxy, ALL_PROXY: proxy, NO_PROXY: direct.join() };
   return {
-    ...Object.fromEntries(Object.entries(given).flatMap((entry) => [entry, [entry[0].toLowerCase(), entry[1]]])),
+    ...throughProxy(proxy, direct),
     // Node's own support for a proxy would bring all of loopback to the relay.
     ...(env.NODE_USE_ENV_PROXY && { NODE_USE_ENV_PROXY: "0" }),
   };

@@ -87,6 +87,8 @@ export function isFailure(url: string, outcome: Outcome): boolean {
   return !response || response.status >= 400 || ended !== "whole" || outageOf(url, outcome) !== undefined;
 }
 
+export const NO_KEY = "it made no request this time, and no model's key is set";
+
 /** Whether code that called these URLs, and now calls none, may be doing without its model for lack of a key. */
 export function mayLackKey(earlierUrls: string[]): boolean {
   return earlierUrls.some(asksModel) && ![...REQUIRED_KEYS, ...OPTIONAL_KEYS].some((name) => process.env[name]);

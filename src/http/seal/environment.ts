@@ -134,14 +134,26 @@ export function proxyVariables(env: Environment, http: HttpConfig | undefined): 
   const passed = (http?.passthrough ?? [])
     .map(splitEntry)
     .flatMap(({ host, glob }) => (glob ? [] : host.replace(/^\*/, "")));
-  const direct = [...LOOPBACK_NAMES, ...passed].join(",");
-  const variables = Object.entries({ HTTPS_PROXY: proxy, HTTP_PROXY: proxy, ALL_PROXY: proxy, NO_PROXY: direct });
+  const direct = [...LOOPBACK_NAMES, ...passed];
   return {
-    ...Object.fromEntries(variables.flatMap(([name, value]) => [name, name.toLowerCase()].map((key) => [key, value]))),
+    ...throughProxy(proxy, direct),
     // Without this, a Node child ignores the proxy variables.
     NODE_USE_ENV_PROXY: "1",
     ...(/^2[23]\./.test(process.versions.node) && { NODE_OPTIONS: withoutProxyWarning(env.NODE_OPTIONS ?? "") }),
   };
+}
+
+/** The variables that send all hosts but the `direct` ones through `proxy`. Clients differ in the case that they read. */
+export function throughProxy(proxy: string, direct: string[]): Record<string, string> {
+  const variables = Object.entries({
+    HTTPS_PROXY: proxy,
+    HTTP_PROXY: proxy,
+    ALL_PROXY: proxy,
+    NO_PROXY: direct.join(),
+  });
+  return Object.fromEntries(
+    variables.flatMap(([name, value]) => [name, name.toLowerCase()].map((key) => [key, value])),
+  );
 }
 
 /**
@@ -168,25 +180,27 @@ const state = processWide("http.environment", () => ({
  * change.
  */
 export function sealVariables(http: HttpConfig | undefined, recordings: Recordings): void {
-  restoreVariables();
+  restoreIn(state.target);
+  state.replaced.clear();
   const variables = Object.entries(replayVariables(state.target, http, recordings));
   // All are read before any is written: on Windows, two of them can be one variable.
   for (const [name, sealed] of variables) state.replaced.set(name, { real: state.target[name], sealed });
   for (const [name, sealed] of variables) {
-    if (sealed === undefined) delete state.target[name];
-    else state.target[name] = sealed;
+    setVariable(state.target, name, sealed);
     if (sealed?.includes(PLACEHOLDER)) state.placeholders.add(name);
   }
 }
 
-function restoreVariables(): void {
+function restoreIn(env: Environment): void {
   for (const [name, { real, sealed }] of state.replaced) {
     // A value that the user's code has set since the seal is left alone.
-    if (state.target[name] !== sealed) continue;
-    if (real === undefined) delete state.target[name];
-    else state.target[name] = real;
+    if (env[name] === sealed) setVariable(env, name, real);
   }
-  state.replaced.clear();
+}
+
+function setVariable(env: Environment, name: string, value: string | undefined): void {
+  if (value === undefined) delete env[name];
+  else env[name] = value;
 }
 
 /**
@@ -207,8 +221,7 @@ export function splitEnvironment(): Undo {
   const write = (name: string | symbol, value: unknown) => {
     const variable = hiddenFromLive(name);
     if (variable) variable.real = value === undefined ? undefined : String(value);
-    else if (value === undefined) delete target[name as string];
-    else target[name as string] = value as string;
+    else setVariable(target, name as string, value as string | undefined);
     return true;
   };
   const view = new Proxy(target, {
@@ -228,12 +241,9 @@ export function splitEnvironment(): Undo {
     // A test suite may have replaced `process.env` with a copy. That copy holds the sealed values, so it is restored
     // too.
     if (process.env === view) process.env = target;
-    for (const [name, { real, sealed }] of process.env === target ? [] : state.replaced) {
-      if (process.env[name] !== sealed) continue;
-      if (real === undefined) delete process.env[name];
-      else process.env[name] = real;
-    }
-    restoreVariables();
+    else restoreIn(process.env);
+    restoreIn(target);
+    state.replaced.clear();
   };
 }
 

@@ -2,6 +2,7 @@ import type { Duplex } from "node:stream";
 import { nextTurn } from "../../core/clock.ts";
 import { codeOf, messageOf } from "../../core/errors.ts";
 import { createHash } from "../../core/load/crypto.ts";
+import { memoized } from "../../core/memo.ts";
 import { fitsRedacted } from "../../core/redact/marks.ts";
 import { currentScope, isSealed } from "../../core/scope.ts";
 import { firstLine } from "../../core/text.ts";
@@ -23,7 +24,7 @@ const CUT_MESSAGE = "FLOWTAPE_CUT_MESSAGE";
 const INTERNAL_ERROR = 1011;
 
 /** By owner and URL, how many sockets have been opened. */
-const opened = new WeakMap<object, Map<string, number>>();
+const openedBy = memoized((_owner: object) => new Map<string, number>());
 
 /**
  * One WebSocket. Its handshake is an exchange, and so is each message of the client. The reply of each holds what the
@@ -51,11 +52,10 @@ export class WebSocketSession {
   constructor(route: Route) {
     this.#route = route;
     this.#url = new URL(route.url.replace(/^http/, "ws"));
-    const owner = route.traffic ?? route;
-    const counts = opened.get(owner) ?? new Map<string, number>();
+    const counts = openedBy(route.traffic ?? route);
     const address = tapedUrl(this.#url.origin + this.#url.pathname);
     const number = (counts.get(address) ?? 0) + 1;
-    opened.set(owner, counts.set(address, number));
+    counts.set(address, number);
     this.#number = ["websocket-number", String(number)];
   }
 

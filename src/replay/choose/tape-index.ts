@@ -1,5 +1,6 @@
 import type { TaskCall } from "../../context/task-backend.ts";
 import { FlowtapeError } from "../../core/errors.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import type { Tape } from "../../tape/format.ts";
 import { familyId, numbered, splitId } from "../../tape/names.ts";
 
@@ -35,8 +36,7 @@ export class TapeIndex {
     this.#scope = scope;
     for (const [id, tape] of tapes) {
       const { family, call } = splitId(id);
-      const members = this.#families.get(family) ?? new Map<number, IndexedTape>();
-      this.#families.set(family, members.set(call, { id, call, tape, taken: false, played: false }));
+      getOrInsert(this.#families, family, () => new Map()).set(call, { id, call, tape, taken: false, played: false });
     }
   }
 

@@ -18,16 +18,8 @@ export function sightOf(run: ReplayContext, recorded: readonly Attempt[]): Sight
   const { root } = run.workspace;
   const hidden = hiddenIn(run);
   const prefix = git(root, "rev-parse", "--show-prefix") ?? "";
-  const status = [
-    "--no-optional-locks",
-    "status",
-    "--porcelain",
-    "-z",
-    "--no-renames",
-    "--ignored=matching",
-    "-unormal",
-  ];
-  const entries = (gitPaths(root, ...status) ?? [])
+  const status = ["status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "-unormal"];
+  const entries = (gitPaths(root, "--no-optional-locks", ...status) ?? [])
     .map((line) => ({ isIgnored: line.startsWith("!!"), path: posix.relative(`/${prefix}`, `/${line.slice(3)}`) }))
     .filter(({ path }) => !isInAny(hidden, path));
   // What an earlier task of this run has newly made is a change that the agent should be seen to notice.

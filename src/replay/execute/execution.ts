@@ -139,8 +139,8 @@ export class Execution {
       if (this.#attempts.length === 0) agentReads.observeSetup(observation, call, run);
     }
 
-    const runLive = () => this.#runLive(work, options, enclosing, purse);
-    const ran = await (purse ? purse.around(runLive) : runLive());
+    const runWork = () => this.#runWork(work, options, enclosing, purse);
+    const ran = await (purse ? purse.around(runWork) : runWork());
     const { outcome, usage } = this.#settle(ran, enclosing.tapes);
 
     const rivals = files.trace?.rivals.map(({ writer }) => (writer[0] as TaskCall).key) ?? [];
@@ -259,7 +259,7 @@ export class Execution {
   }
 
   /** Runs the work with traffic of its own, within the budget. */
-  async #runLive(work: Work, options: AttemptOptions, enclosing: Enclosing, purse?: AttemptPurse): Promise<Ran> {
+  async #runWork(work: Work, options: AttemptOptions, enclosing: Enclosing, purse?: AttemptPurse): Promise<Ran> {
     const [run, observation] = [this.#run, this.#observation];
     const { onMiss, tapeKey, consent, pairs } = this.#options;
     const { recorded, answers } = options;

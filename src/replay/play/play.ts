@@ -25,18 +25,18 @@ export function refused(run: ReplayContext, reason: string): Outcome {
   return { record: { stop: "error", reason: run.codec.text(reason), retryable: false } };
 }
 
+interface Playing {
+  decided: DecidedCall;
+  /** The key of the tape that holds the attempt. */
+  tapeKey: string;
+  recorded: Attempt;
+  inner: TaskBackend;
+  enclosing?: Enclosing;
+}
+
 /** Plays one attempt: its files, then its output through the task's own checks. Throws a `FlowtapeError` when it cannot. */
-export async function playAttempt(
-  run: ReplayContext,
-  {
-    decided,
-    tapeKey,
-    recorded,
-    inner,
-    enclosing,
-  }: { decided: DecidedCall; tapeKey: string; recorded: Attempt; inner: TaskBackend; enclosing?: Enclosing },
-  work: Work,
-): Promise<Outcome> {
+export async function playAttempt(run: ReplayContext, playing: Playing, work: Work): Promise<Outcome> {
+  const { decided, tapeKey, recorded, inner, enclosing } = playing;
   const { blobs } = run.deck as Deck;
   const transcript = recorded.transcript && blobs.get(recorded.transcript).toString();
   // An output that cannot be decoded must be found before any file is written.

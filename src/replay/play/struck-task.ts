@@ -34,13 +34,7 @@ const FAILURES: Partial<Record<Fault, Attempt>> = {
 /** Fails the first attempt, unless the task has a fallback or a correction round that gets it the recorded answer. */
 export function withFirstAttemptStruck(open: OpenTask, fault: Fault, call: TaskCall, backend: TaskBackend): OpenTask {
   const failure = FAILURES[fault] as Attempt;
-  const { routes: [route, fallback] = [], corrections } = call.declared.agent ?? {};
-  const recovery: Partial<Attempt> | false =
-    fault === "rate_limit" && route && fallback
-      ? { ...fallback, hops: [{ ...route, reason: failure.reason }] }
-      : fault === "malformed" &&
-        route !== undefined &&
-        corrections !== 0 && { corrections: [[failure.reason as string]] };
+  const recovery = recoveryFrom(fault, call, failure.reason as string);
   return {
     ...open,
     async attempt(number, work) {
@@ -50,4 +44,12 @@ export function withFirstAttemptStruck(open: OpenTask, fault: Fault, call: TaskC
       return { ...outcome, record: { ...outcome.record, ...recovery } };
     },
   };
+}
+
+/** What an agent task's own settings do about a fault, as the attempt then shows it. */
+function recoveryFrom(fault: Fault, { declared }: TaskCall, reason: string): Partial<Attempt> | undefined {
+  const { routes: [route, fallback] = [], corrections } = declared.agent ?? {};
+  if (fault === "rate_limit" && route && fallback) return { ...fallback, hops: [{ ...route, reason }] };
+  if (fault === "malformed" && route && corrections !== 0) return { corrections: [[reason]] };
+  return undefined;
 }

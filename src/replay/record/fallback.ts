@@ -2,7 +2,7 @@
 
 import stableStringify from "fast-json-stable-stringify";
 import { isOk } from "../../core/types/task-result.ts";
-import { mayLackKey } from "../../http/record/failure.ts";
+import { mayLackKey, NO_KEY } from "../../http/record/failure.ts";
 import { askedOn, unanswered } from "../../http/record/unanswered.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { finalAttempt } from "../../tape/contents.ts";
@@ -32,8 +32,7 @@ function withoutRequest(tape: Tape, previous: Tape): string | undefined {
   const calls = finalAttempt(previous).exchanges?.calls ?? [];
   const answered = calls.filter(({ response }) => response && response.status < 400);
   if (answered.length === 0) return undefined;
-  if (mayLackKey(answered.map(({ request }) => request.url)))
-    return "it made no request this time, and no model's key is set";
+  if (mayLackKey(answered.map(({ request }) => request.url))) return NO_KEY;
   const [now, then] = [tape, previous].map(({ fingerprint, observed }) => stableStringify([fingerprint, observed]));
   return now === then ? "it made no request this time" : undefined;
 }

@@ -2,6 +2,7 @@ import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { orError, unlessError } from "../../core/fallible.ts";
 import { sha256 } from "../../core/hash.ts";
+import { groupBy } from "../../core/lists.ts";
 import type { State } from "../../core/state.ts";
 import { blobProblem } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
@@ -18,17 +19,17 @@ export class OverwrittenTapes {
   readonly #state: State;
   readonly #directory: string;
   /** The tapes that earlier runs overwrote, by family. Those that this run overwrites are still in its `TapeIndex`. */
-  readonly #earlier = new Map<string, Tape[]>();
+  readonly #earlier: Map<string, Tape[]>;
 
   constructor(deck: Deck, state: State, scope: string | undefined) {
     this.#deck = deck;
     this.#state = state;
     this.#directory = state.path("parked", sha256(JSON.stringify([deck.directory, scope])).slice(0, 16));
-    for (const name of existsSync(this.#directory) ? readdirSync(this.#directory) : []) {
-      const tape = unlessError(orError(() => readStored(join(this.#directory, name), tapeSchema)));
-      const family = tape && familyId(familyOf(tape));
-      if (tape && family) this.#earlier.set(family, [...(this.#earlier.get(family) ?? []), tape]);
-    }
+    const names = existsSync(this.#directory) ? readdirSync(this.#directory) : [];
+    const tapes = names.flatMap(
+      (name) => unlessError(orError(() => readStored(join(this.#directory, name), tapeSchema))) ?? [],
+    );
+    this.#earlier = groupBy(tapes, (tape) => familyId(familyOf(tape)));
   }
 
   add(tape: Tape): void {

@@ -229,7 +229,7 @@ export class Recorder {
   }
 
   /** Deletes the overwritten tapes. After a whole run, no call is left that could match one. */
-  forgetDisplaced(): void {
+  forgetOverwritten(): void {
     if (this.recorded.unreplayable.length === 0) this.#options.overwritten?.clear();
   }
 }

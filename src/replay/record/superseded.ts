@@ -1,5 +1,6 @@
 import { unlessError } from "../../core/fallible.ts";
 import { ownEntry } from "../../core/json.ts";
+import { groupBy } from "../../core/lists.ts";
 import { finalStates, tapeChanges } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { FileChange, Tape } from "../../tape/format.ts";
@@ -20,9 +21,9 @@ const MOST_COMMITS = 20;
  */
 export function withSuperseded(previous: Tape | undefined, tape: Tape, { rewound }: { rewound: boolean }): Tape {
   if (!previous) return tape;
-  const [old, current] = [previous, tape].map((side) => groupByPath(tapeChanges(side)));
-  const superseded = [...(current ?? [])].flatMap(([path, changes]) => {
-    const earlier = old?.get(path) ?? [];
+  const [old, current] = [changesByPath(previous), changesByPath(tape)];
+  const superseded = [...current].flatMap(([path, changes]) => {
+    const earlier = old.get(path) ?? [];
     if (!rewound && contentKey(earlier[0]?.before ?? null) !== contentKey(changes[0]?.before ?? null)) return [];
     const known = new Set(changes.flatMap(({ before, after }) => [contentKey(before), contentKey(after)]));
     const hashes = [
@@ -36,28 +37,24 @@ export function withSuperseded(previous: Tape | undefined, tape: Tape, { rewound
   });
   // Those of a file that the flow's own code made are no part of either recording's changes.
   superseded.push(
-    ...(previous.superseded ?? []).filter(({ path }) => !old?.has(path) && !current?.has(path)).slice(-MOST_OF_FLOW),
+    ...(previous.superseded ?? []).filter(({ path }) => !old.has(path) && !current.has(path)).slice(-MOST_OF_FLOW),
   );
   const commitsOf = ({ attempts }: Tape) => attempts.flatMap(({ git }) => git?.commits?.map(commitIdentity) ?? []);
   const own = commitsOf(tape);
   const commits = [...new Set([...(previous.supersededCommits ?? []), ...commitsOf(previous)])].filter(
     (one) => !own.includes(one),
   );
+  // The oldest are kept too: a recording in a copy adds none to the user's history, so those are the ones that it holds.
+  const ends = commits.filter((_, at) => at < MOST_COMMITS || at >= commits.length - MOST_COMMITS);
   return {
     ...tape,
     superseded: superseded.length > 0 ? superseded : undefined,
-    // The oldest are kept too: a recording in a copy adds none to the user's history, so those are the ones that it holds.
-    supersededCommits:
-      commits.length > 0
-        ? commits.filter((_, at) => at < MOST_COMMITS || at >= commits.length - MOST_COMMITS)
-        : undefined,
+    supersededCommits: ends.length > 0 ? ends : undefined,
   };
 }
 
-function groupByPath<T extends { path: string }>(items: T[]): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) groups.set(item.path, [...(groups.get(item.path) ?? []), item]);
-  return groups;
+function changesByPath(tape: Tape): Map<string, FileChange[]> {
+  return groupBy(tapeChanges(tape), ({ path }) => path);
 }
 
 /**

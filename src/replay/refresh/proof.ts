@@ -1,7 +1,7 @@
+import stableStringify from "fast-json-stable-stringify";
 import type { Closed, OpenTask, Outcome, TaskCall, Work } from "../../context/task-backend.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
-import { agree } from "../../core/json.ts";
 import type { Guard } from "../../core/process/activity.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
 import type { Stop } from "../../core/types/task-result.ts";
@@ -21,7 +21,7 @@ import { withSuperseded } from "../record/superseded.ts";
 import { RecordedAnswers } from "../resume/recorded-answers.ts";
 import { withDivergence, workspaceHash } from "./divergence.ts";
 import type { Proved } from "./proved.ts";
-import { needsConsent, resultDifferences } from "./proved.ts";
+import { needsConsent, OUTPUT, resultDifferences } from "./proved.ts";
 
 export interface ProofOptions {
   /** Absent for a new function task inside the one that is being proved. */
@@ -165,8 +165,8 @@ export class Proof {
         outcome: isOk(stop) || this.#call.type === "agent" ? "unprovable" : "failed",
         problem: untapeable.problem,
       };
-    const updated = tape ? resultDifferences(tape, made) : ["its output"];
-    if (!isOk(stop) && (updated.includes("its output") || tape?.failed)) return { outcome: "failed", problem: reason };
+    const updated = tape ? resultDifferences(tape, made) : [OUTPUT];
+    if (!isOk(stop) && (updated.includes(OUTPUT) || tape?.failed)) return { outcome: "failed", problem: reason };
     const isAsMany =
       answerCount(made) === (tape && answerCount(tape)) && made.attempts.length === tape?.attempts.length;
     if (this.#execution.paired.length > 0 && !isAsMany)
@@ -233,5 +233,5 @@ function amended(tape: Tape, made: Tape): Tape {
 /** Whether a directory had to be made depends on the copy that the task ran in, so directories are not compared. */
 function sameFiles(...sides: [FileChange[] | undefined, FileChange[] | undefined]): boolean {
   const [a, b] = sides.map((files = []) => files.filter(({ after }) => after?.type !== "directory"));
-  return agree(JSON.parse(JSON.stringify(a)), JSON.parse(JSON.stringify(b)));
+  return stableStringify(a) === stableStringify(b);
 }

@@ -1,7 +1,7 @@
+import stableStringify from "fast-json-stable-stringify";
 import type { TaskCall } from "../../context/task-backend.ts";
 import { flag, shellCommand } from "../../core/process/shell.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
-import { canonicalJson } from "../../fingerprint/values.ts";
 import { answerCount, finalAttempt, finalStates } from "../../tape/contents.ts";
 import type { FileState, Tape } from "../../tape/format.ts";
 import { gitOutline } from "../../tape/git-record.ts";
@@ -69,16 +69,15 @@ export function needsConsent(starts: string[]): Proved {
   };
 }
 
+export const OUTPUT = "its output";
+
 /** What differs between the results of two recordings of a task. Empty if they did the same. */
 export function resultDifferences(before: Tape, after: Tape): string[] {
   // Git gives a file other line ends in another checkout, and a result may quote the file.
   const textOf = (value: unknown) =>
     JSON.stringify(value, (_, item) => (typeof item === "string" ? item.replaceAll("\r\n", "\n") : item));
   const differs = (part: (tape: Tape) => unknown) => textOf(part(before)) !== textOf(part(after));
-  const [old, current] = [before, after].map(finalStates) as [
-    Map<string, FileState | null>,
-    Map<string, FileState | null>,
-  ];
+  const [old, current] = [finalStates(before), finalStates(after)];
   const contentOf = (state: FileState | null | undefined) =>
     state === undefined || state?.type === "directory"
       ? ""
@@ -88,15 +87,13 @@ export function resultDifferences(before: Tape, after: Tape): string[] {
     const { stop, reason, output } = finalAttempt(tape);
     return [stop, reason, output];
   };
+  const notes = ({ attempts }: Tape) => attempts.flatMap(({ logs = [], saves = [] }) => [...logs, ...saves]);
+  const history = ({ attempts }: Tape) => attempts.map(({ git }) => stableStringify(gitOutline(git)));
   return [
-    ...(differs(ending) ? ["its output"] : []),
+    differs(ending) && OUTPUT,
     ...paths.filter((path) => contentOf(old.get(path)) !== contentOf(current.get(path))),
-    ...(differs(({ attempts }) => attempts.flatMap(({ logs = [], saves = [] }) => [...logs, ...saves]))
-      ? ["what it logs or saves"]
-      : []),
-    ...(differs(({ attempts }) => attempts.map(({ git }) => canonicalJson(JSON.parse(JSON.stringify(gitOutline(git))))))
-      ? ["what it does in git"]
-      : []),
-    ...(differs(answerCount) ? ["the number of its requests"] : []),
-  ];
+    differs(notes) && "what it logs or saves",
+    differs(history) && "what it does in git",
+    differs(answerCount) && "the number of its requests",
+  ].filter((part) => part !== false);
 }

@@ -9,6 +9,8 @@ import { inSequence } from "../../tape/exchanges/parts.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
 import type { LoggedAnswers } from "./answer-log.ts";
 
+type WithExchanges = Pick<Attempt, "exchanges">;
+
 interface Source extends LoggedAnswers {
   isLogged?: boolean;
   mayPlay(call: StoredCall, position: number): boolean;
@@ -17,11 +19,11 @@ interface Source extends LoggedAnswers {
 /** The answers that a task which really runs is given while its requests match. Each is given once, over all its attempts. */
 export class RecordedAnswers {
   readonly playable: Playable | undefined;
-  readonly #sources: Source[];
-  readonly #skipped = new Set<number>();
+  /** By position, the source of each answer that may be played. */
+  readonly #sources: (Source | undefined)[];
 
   /** Every answer of these attempts as it was recorded, and then the `logged` ones. */
-  static all(attempts: readonly Attempt[], blobs?: BlobSource, logged: LoggedAnswers[] = []): RecordedAnswers {
+  static all(attempts: readonly WithExchanges[], blobs?: BlobSource, logged: LoggedAnswers[] = []): RecordedAnswers {
     return new RecordedAnswers(blobs ? sourcesOf({ attempts, recordedAt: "" }, blobs, () => true) : [], logged);
   }
 
@@ -50,31 +52,24 @@ export class RecordedAnswers {
 
   private constructor(stored: Source[], logged: LoggedAnswers[]) {
     const sources = [...stored, ...logged.map((answers) => ({ ...answers, isLogged: true, mayPlay: () => true }))];
-    this.#sources = sources;
-    for (const { source, call, position, at } of this.#calls())
-      if (!source.mayPlay(call, position)) this.#skipped.add(at);
+    this.#sources = sources.flatMap((source) =>
+      source.exchanges.calls.map((call, position) => (source.mayPlay(call, position) ? source : undefined)),
+    );
+    const used = new Set(this.#sources.flatMap((source, at) => (source ? [] : at)));
     const exchanges = inSequence(sources.map((source) => source.exchanges));
     const blobs = firstHolding(sources.map((source) => source.blobs));
-    const unstoredFrom = [...this.#calls()].find(({ source }) => source.isLogged)?.at;
-    this.playable = exchanges && { exchanges, blobs, used: new Set(this.#skipped), unstoredFrom };
-  }
-
-  *#calls(): Generator<{ source: Source; call: StoredCall; position: number; at: number }> {
-    let at = 0;
-    for (const source of this.#sources) {
-      for (const [position, call] of source.exchanges.calls.entries()) yield { source, call, position, at: at++ };
-    }
+    const unstoredFrom = stored.reduce((count, source) => count + source.exchanges.calls.length, 0);
+    this.playable = exchanges && { exchanges, blobs, used, unstoredFrom };
   }
 
   /** The source of each answer that has been played. */
   get played(): Pick<Source, "recordedAt" | "isLogged">[] {
-    const isPlayed = ({ at }: { at: number }) => this.playable?.used?.has(at) && !this.#skipped.has(at);
-    return [...this.#calls()].filter(isPlayed).map(({ source }) => source);
+    return [...(this.playable?.used ?? [])].flatMap((at) => this.#sources[at] ?? []);
   }
 }
 
 function sourcesOf(
-  tape: { attempts: readonly Attempt[]; recordedAt: string } | undefined,
+  tape: { attempts: readonly WithExchanges[]; recordedAt: string } | undefined,
   blobs: BlobSource,
   mayPlay: Source["mayPlay"],
 ): Source[] {

@@ -14,14 +14,8 @@ import { type Entry, parseEntry } from "../plan/entry.ts";
 /** The deck's manifest, once it is clear that the directory can serve as a deck. Only `--record` may replace a broken one. */
 export function openingManifest(directory: string, project: string, mode: Mode): Manifest | undefined {
   const deck = new Deck(directory);
-  const refuse = (cause: string) =>
-    new UsageError(
-      "bad_deck",
-      `${shownPath(directory)} cannot be a deck: ${cause}`,
-      "name a directory of its own, such as tapes/<flow>",
-    );
-  if (existsSync(directory) && !statSync(directory).isDirectory()) throw refuse("it is a file");
-  if (pathWithin(directory, project) !== undefined) throw refuse("the project is inside it");
+  if (existsSync(directory) && !statSync(directory).isDirectory()) throw notADeck(directory, "it is a file");
+  if (pathWithin(directory, project) !== undefined) throw notADeck(directory, "the project is inside it");
   const isOurs = existsSync(join(directory, ".gitattributes"));
   let manifest: Manifest | undefined;
   try {
@@ -31,7 +25,7 @@ export function openingManifest(directory: string, project: string, mode: Mode):
   }
   if (!manifest && !isOurs && spends(mode)) {
     const foreign = deck.ids().find((id) => deck.tryRead(id) instanceof FlowtapeError);
-    if (foreign) throw refuse(`it holds ${foreign}.json, which is not a tape`);
+    if (foreign) throw notADeck(directory, `it holds ${foreign}.json, which is not a tape`);
   }
   return manifest;
 }
@@ -45,10 +39,13 @@ export function refuseOccupied(directory: string, { writes = true } = {}): void 
   if (others.length === 0) return;
   const inner = others.find((name) => isDeck(join(directory, name)));
   if (!inner && !writes) return;
-  const next = inner
-    ? `it holds other decks\n  name one, such as ${shownPath(join(directory, inner))}`
-    : `it holds other files, such as ${others[0]}\n  name a directory of its own, such as tapes/<flow>`;
-  throw new UsageError("bad_deck", `${shownPath(directory)} cannot be a deck: ${next}`);
+  if (inner)
+    throw notADeck(directory, "it holds other decks", `name one, such as ${shownPath(join(directory, inner))}`);
+  throw notADeck(directory, `it holds other files, such as ${others[0]}`);
+}
+
+function notADeck(directory: string, cause: string, remedy = "name a directory of its own, such as tapes/<flow>") {
+  return new UsageError("bad_deck", `${shownPath(directory)} cannot be a deck: ${cause}`, remedy);
 }
 
 /** Flows of two files can share a name, and so a default deck, in which one's tapes would replace the other's. */

@@ -1,7 +1,6 @@
 import { timestamp } from "../../core/clock.ts";
 import { messageOf } from "../../core/errors.ts";
 import { captureOf } from "../../flow/journal/run-format.ts";
-import type { TrafficResult } from "../../http/traffic-contract.ts";
 import type { TapeIndex } from "../../replay/choose/tape-index.ts";
 import { OverwrittenTapes } from "../../replay/record/overwritten-tapes.ts";
 import { Recorder } from "../../replay/record/recorder.ts";
@@ -11,7 +10,7 @@ import type { Deck } from "../../tape/deck.ts";
 import { type DeckRun, FORMAT, type Tape, type UndeclaredChanges } from "../../tape/format.ts";
 import type { Run } from "../create-run.ts";
 import { entryText, guessEntry } from "../plan/entry.ts";
-import type { OwnTraffic } from "./own-traffic.ts";
+import type { OwnTraffic, TrafficSummary } from "./own-traffic.ts";
 import { RecordedEnvironment } from "./recorded-environment.ts";
 
 export interface RunEnd {
@@ -21,7 +20,7 @@ export interface RunEnd {
   interrupted: boolean;
   undeclared: UndeclaredChanges | undefined;
   own: OwnTraffic;
-  traffic: TrafficResult;
+  traffic: TrafficSummary;
   /** The files that declared the run's tasks. */
   files: Iterable<string>;
 }
@@ -101,7 +100,7 @@ export class DeckWriter {
     recorder.unmarkFailures(end.isHandled);
     if (openDeck) noteMergedFiles(openDeck.deck, [...recorder.order].reverse(), forks.merged);
     const trafficTape = this.#storeOwnTraffic(end);
-    if (end.ok) recorder.forgetDisplaced();
+    if (end.ok) recorder.forgetOverwritten();
     if (!this.#run) {
       this.#keepEnvironment();
       return;
@@ -119,12 +118,11 @@ export class DeckWriter {
   }
 
   /** Gives the tape of the calls that were made outside any task, if that is new. */
-  #storeOwnTraffic({ own, traffic, ok }: RunEnd): Tape | undefined {
+  #storeOwnTraffic({ own, ok }: RunEnd): Tape | undefined {
     const { plan, openDeck, codec, answerLogs } = this.#context;
     // A flow's finishing order goes in the manifest. A test's goes on its traffic tape.
-    const whole = own.tape(traffic, plan.subject.scope === undefined ? [] : [...this.recorder.order]);
-    const { written, emptied } = own.changedParts(traffic);
-    const tapes = (whole ? [whole] : written).map((tape) => redactTape(tape, codec.redactor));
+    const { written, emptied } = own.changes(plan.subject.scope === undefined ? [] : [...this.recorder.order]);
+    const tapes = written.map((tape) => redactTape(tape, codec.redactor));
     if (openDeck) {
       for (const tape of tapes) {
         this.#openDeck();
@@ -134,7 +132,7 @@ export class DeckWriter {
       for (const id of emptied) openDeck.deck.remove(id);
       if (ok || tapes.length > 0) answerLogs?.of(openDeck.trafficId).remove();
     }
-    return whole && tapes[0];
+    return tapes[0];
   }
 
   #endedRun(begun: DeckRun, { ok, files }: RunEnd): DeckRun {

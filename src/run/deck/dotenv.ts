@@ -1,6 +1,7 @@
-import { readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { parseEnv } from "node:util";
+import { orNothing } from "../../core/fallible.ts";
 import { fromRepositoryRoot } from "../../core/fs/repository-root.ts";
 import { unobserved } from "../../core/process/activity.ts";
 
@@ -15,12 +16,8 @@ export function dotenvOf(project: string): Record<string, string> {
   });
 }
 
-function read(path: string): object {
-  try {
-    // `.env` may be Python's virtual environment, or a password manager's pipe, which would block.
-    return statSync(path, { throwIfNoEntry: false })?.isFile() ? parseEnv(readFileSync(path, "utf8")) : {};
-  } catch {
-    // The project's own code cannot load this file either.
-    return {};
-  }
+/** `.env` may be Python's virtual environment, or a password manager's pipe, which would block. */
+function read(path: string): object | undefined {
+  if (!existsSync(path)) return undefined;
+  return orNothing(() => (statSync(path).isFile() ? parseEnv(readFileSync(path, "utf8")) : undefined));
 }

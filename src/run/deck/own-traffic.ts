@@ -2,12 +2,13 @@ import type { Budget } from "../../context/budget.ts";
 import { timestamp } from "../../core/clock.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { unlessError } from "../../core/fallible.ts";
+import { memoized } from "../../core/memo.ts";
 import { sumUsage } from "../../core/types/task-result.ts";
 import { fromParts } from "../../fingerprint/compute.ts";
 import { spends } from "../../flow/journal/run-format.ts";
 import { passesThrough } from "../../http/hosts.ts";
 import type { PairedRequest } from "../../http/match/pairing.ts";
-import { mayLackKey } from "../../http/record/failure.ts";
+import { mayLackKey, NO_KEY } from "../../http/record/failure.ts";
 import { OwnerTraffic } from "../../http/traffic.ts";
 import type { Playable, TrafficOptions, TrafficResult } from "../../http/traffic-contract.ts";
 import { trafficOptions } from "../../replay/record/run-traffic.ts";
@@ -41,6 +42,15 @@ export function trafficTape(name: string, attempt: Omit<Attempt, "stop">, order?
   };
 }
 
+/** What became of an owner's own calls, as plain data. */
+export interface TrafficSummary extends Omit<TrafficResult, "exchanges" | "parts" | "paired"> {
+  /** The id and the key of their tape. */
+  id: string;
+  name: string;
+  /** Under `accept`: by the id of a tape, the requests that took over its answers. */
+  paired: Record<string, PairedRequest[]>;
+}
+
 /** The HTTP calls that a flow's body, a test or a command makes outside any task. */
 export class OwnTraffic {
   readonly traffic: OwnerTraffic;
@@ -53,8 +63,8 @@ export class OwnTraffic {
   readonly #run: Run;
   readonly #log: AnswerLog | undefined;
   #keepsOthers: boolean;
-  /** The recording went without an answer, so nothing of it is stored. */
-  #isVoid = false;
+  /** Undefined until `close`, and for a recording that went without an answer, of which nothing is stored. */
+  #result: TrafficResult | undefined;
   /** The parts of a command's tape, as they were when this run's exchanges were merged into them. */
   #parts: Tape[] = [];
 
@@ -78,7 +88,7 @@ export class OwnTraffic {
       fromStart: run.remedies.fromStart,
       faults: run.faults.of(this.#name),
       pairs: plan.accepts !== undefined,
-      shownCauses: plan.subject.type === "test" ? shownCausesOf(run) : undefined,
+      shownCauses: plan.subject.type === "test" ? shownCausesOf(run.budget.outermost) : undefined,
       play: mode === "record" ? undefined : play,
       isTest: plan.subject.type === "test",
       isReplayed: openDeck !== undefined,
@@ -107,8 +117,8 @@ export class OwnTraffic {
   }
 
   #allAnswers(): Playable | undefined {
-    const attempts: Attempt[] = [{ stop: "completed", exchanges: this.#exchanges }];
-    return RecordedAnswers.all(attempts, this.#run.deck?.blobs, this.#log?.earlier("")).playable;
+    return RecordedAnswers.all([{ exchanges: this.#exchanges }], this.#run.deck?.blobs, this.#log?.earlier(""))
+      .playable;
   }
 
   #goodAnswers(id: string): Playable | undefined {
@@ -151,26 +161,31 @@ export class OwnTraffic {
   }
 
   /** A run that did not end `whole` may not have made all its calls, so their old answers stay. */
-  async close({ whole }: { whole: boolean }): Promise<TrafficResult> {
+  async close({ whole }: { whole: boolean }): Promise<TrafficSummary> {
+    const { policy, budget, openDeck } = this.#run;
     this.#keepsOthers ||= !whole || this.#isPartial;
     const result = await this.traffic.close();
-    const { played, sent, recovered = 0, unanswered } = result;
+    const { exchanges, parts, paired = [], recovered = 0, ...summary } = result;
+    const lack = this.#whatItLacked(result);
     // An owner that has failed by itself shows its own error.
-    if (whole && unanswered !== undefined) this.#refuse(`its recording met ${unanswered}`);
-    else if (whole && played + sent === 0 && this.#mayLackKey())
-      this.#refuse("it made no request this time, and no model's key is set");
-    this.#isVoid ||= unanswered !== undefined;
+    if (whole && lack !== undefined) this.#refuse(lack);
     const { reused, paid } = modelAnswers(result);
-    if (this.#run.policy.spends) this.#run.budget.countAnswers(reused, paid);
+    if (policy.spends) budget.countAnswers(reused, paid);
     if (this.#log && recovered > 0) this.#log.wasPlayed = true;
     // For the tape, an answer that an earlier run left unstored is as new as one that was just sent.
-    return { ...result, played: played - recovered, sent: sent + recovered };
+    const counts = { played: result.played - recovered, sent: result.sent + recovered };
+    if (lack === undefined) this.#result = { ...result, ...counts };
+    return { ...summary, ...counts, id: openDeck?.trafficId ?? "", name: this.#name, paired: this.#byTape(paired) };
   }
 
-  /** Under `accept`: by the id of a tape, the requests that took over its answers. */
-  pairedByTape({ paired = [] }: TrafficResult): Record<string, PairedRequest[]> {
+  #byTape(paired: PairedRequest[]): TrafficSummary["paired"] {
     const lists = byList(this.#read.map(exchangeCount), paired);
     return Object.fromEntries(this.#read.flatMap((tape, at) => (lists[at]?.length ? [[idOf(tape), lists[at]]] : [])));
+  }
+
+  #whatItLacked({ played, sent, unanswered }: TrafficResult): string | undefined {
+    if (unanswered !== undefined) return `its recording met ${unanswered}`;
+    return played + sent === 0 && this.#mayLackKey() ? NO_KEY : undefined;
   }
 
   #mayLackKey(): boolean {
@@ -184,15 +199,23 @@ export class OwnTraffic {
   #refuse(cause: string): void {
     const { plan, owner, fail } = this.#run;
     const how = plan.subject.type === "test" ? `set ${KEEP_FAILURES_VARIABLE}=1` : "add --keep-failures";
-    this.#isVoid = true;
     fail(
       `${owner.callerName(plan)}: ${cause}, so its tape is left as it was\n  mend the cause and record it again; to tape that on purpose, ${how}`,
     );
   }
 
-  /** For a command that had a tape already: the parts to store, and the ids of those that are left with no exchange. */
-  changedParts({ parts, sent, usage, model }: TrafficResult): { written: Tape[]; emptied: string[] } {
-    if (!parts || sent === 0) return { written: [], emptied: [] };
+  /**
+   * After `close`: the tapes on which something is new, and the ids of a command's parts that are left with no exchange.
+   * `order` is that of a test's tasks.
+   */
+  changes(order: string[]): { written: Tape[]; emptied: string[] } {
+    const result = this.#result;
+    if (result?.parts && result.sent > 0) return this.#changedParts(result);
+    const tape = result && !result.parts ? this.#wholeTape(result, order) : undefined;
+    return { written: tape ? [tape] : [], emptied: [] };
+  }
+
+  #changedParts({ parts = [], usage, model }: TrafficResult): ReturnType<OwnTraffic["changes"]> {
     const family = this.#name;
     const serials = this.#parts.flatMap((tape) => serialOf(tape) ?? []);
     const changed = parts.flatMap((exchanges, index) => {
@@ -212,9 +235,7 @@ export class OwnTraffic {
     return { written, emptied: changed.flatMap((tape) => (exchangeCount(tape) > 0 ? [] : (idOf(tape) ?? []))) };
   }
 
-  /** The tape to store, if anything on it is new. `order` is that of a test's tasks. */
-  tape(result: TrafficResult, order: string[] = []): Tape | undefined {
-    if (result.parts || this.#isVoid) return undefined;
+  #wholeTape(result: TrafficResult, order: string[]): Tape | undefined {
     const previous = this.#previous;
     const all = this.#isPartial ? [...new Set([...(previous?.order ?? []), ...order])] : order;
     const listed = all.length > 0 ? all : undefined;
@@ -249,10 +270,4 @@ export class OwnTraffic {
 }
 
 /** By the budget that a test file or a command shares with its tests. */
-const shownCauses = new WeakMap<Budget, Map<string, string>>();
-
-function shownCausesOf({ budget: { outermost } }: Run): Map<string, string> {
-  const shown = shownCauses.get(outermost) ?? new Map<string, string>();
-  shownCauses.set(outermost, shown);
-  return shown;
-}
+const shownCausesOf = memoized((_: Budget) => new Map<string, string>());

@@ -1,5 +1,7 @@
 /** What a deck keeps of its recording's environment: the names of its keys, and its base URLs that are no secret. */
+
 import type { Budget } from "../../context/budget.ts";
+import { memoized } from "../../core/memo.ts";
 import { unobserved } from "../../core/process/activity.ts";
 import type { Environment } from "../../core/process/child-process.ts";
 import { looksGenerated } from "../../core/redact/likeness.ts";
@@ -14,17 +16,15 @@ import { dotenvOf } from "./dotenv.ts";
 const API_KEY = /API_?KEY(_?\d+)?$/i;
 
 /** By the budget that a test file shares with its tests: the variables as they were before any of its code ran. */
-const startingVariables = new WeakMap<Budget, Environment>();
+const startingVariables = memoized((_: Budget) => currentVariables());
 
 export class RecordedEnvironment {
   readonly #run: Run;
   readonly #atStart: Environment;
 
   constructor(run: Run) {
-    const { outermost } = run.budget;
     this.#run = run;
-    this.#atStart = startingVariables.get(outermost) ?? currentVariables();
-    startingVariables.set(outermost, this.#atStart);
+    this.#atStart = startingVariables(run.budget.outermost);
   }
 
   /**

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { FaultPlan } from "../../context/faults.ts";
 import { findConfig } from "../../core/config/find-config.ts";
-import { UsageError } from "../../core/errors.ts";
+import { badOptions } from "../../core/errors.ts";
 import { runsDirectoryOf } from "../../core/state.ts";
 import type { Strike } from "../../core/types/fault.ts";
 import { parseStrike } from "../../core/types/fault.ts";
@@ -66,9 +66,12 @@ export function askedMode({ record, replay, recordMissing, stub }: RunOptions): 
   const playing = replay ? "--replay" : recordMissing && "--record-missing";
   const taping = record ? "--record" : playing;
   if (stub && taping)
-    refuse(`--stub and ${taping} exclude each other`, "a stub run reads and writes no tape; leave one out");
+    throw badOptions(`--stub and ${taping} exclude each other`, "a stub run reads and writes no tape; leave one out");
   if (record && playing)
-    refuse(`--record and ${playing} exclude each other`, "to record only what has no tape, use --record-missing alone");
+    throw badOptions(
+      `--record and ${playing} exclude each other`,
+      "to record only what has no tape, use --record-missing alone",
+    );
   if (stub) return "stub";
   if (recordMissing) return "record-missing";
   if (record) return "record";
@@ -80,26 +83,25 @@ export function faultsOf(mode: Mode, { fault = [] }: Pick<RunOptions, "fault">, 
   const strikes = [fault].flat().map((text) => parseStrike(text, owner));
   if (strikes.length === 0) return undefined;
   if (mode !== "replay")
-    refuse("--fault needs --replay: it damages a recorded answer", "record first, then replay with the fault");
+    throw badOptions(
+      "--fault needs --replay: it damages a recorded answer",
+      "record first, then replay with the fault",
+    );
   return { strikes };
-}
-
-function refuse(problem: string, remedy: string): never {
-  throw new UsageError("bad_options", problem, remedy);
 }
 
 /** An option that does nothing in this mode shows that another mode was meant, and this one may spend. */
 function refuseIdleOptions(mode: Mode, execute: readonly string[], options: RunOptions): void {
   const { strict, allowStale, stubAgent } = options;
   if (execute.length > 0 && (mode === "live" || mode === "record"))
-    refuse(
+    throw badOptions(
       "--execute needs --replay or --stub: in this mode every task runs anyway",
       "add one, or leave --execute out",
     );
-  if (strict && allowStale) refuse("--strict and --allow-stale exclude each other", "leave one out");
+  if (strict && allowStale) throw badOptions("--strict and --allow-stale exclude each other", "leave one out");
   if ((strict || allowStale) && mode === "live" && !stubAgent) {
     const flag = strict ? "--strict" : "--allow-stale";
-    refuse(
+    throw badOptions(
       `${flag} needs --replay or --record-missing: as it is, every task would run live`,
       `add one, or leave ${flag} out`,
     );
@@ -109,7 +111,10 @@ function refuseIdleOptions(mode: Mode, execute: readonly string[], options: RunO
 function namedDeck(project: string, { record, replay, recordMissing }: RunOptions): string | undefined {
   const named = [record, replay, recordMissing].filter((value) => typeof value === "string");
   if (new Set(named.map((deck) => resolve(project, deck))).size > 1)
-    refuse("--replay and --record-missing name two decks, and a run has one", "name it once: --record-missing DIR");
+    throw badOptions(
+      "--replay and --record-missing name two decks, and a run has one",
+      "name it once: --record-missing DIR",
+    );
   return named[0];
 }
 

@@ -58,14 +58,13 @@ export class CommandDeck {
   /** The URLs on the tapes that the command's tests will play. */
   urlsOfTests(): string[] {
     const tapes = this.#plan.mode === "record" ? [] : this.#tapesOfTests();
-    return tapes.flatMap((tape) => callsOf([tape]).map(({ request }) => request.url));
+    return callsOf(tapes).map(({ request }) => request.url);
   }
 
   /** How the requests of the command and its tests were made: through which variables, and whether under another tool. */
   origin(): { variables: string[]; isImported: boolean } {
     const parts = [...this.#parts(), ...this.#tapesOfTests()];
-    const calls = parts.flatMap((tape) => callsOf([tape]));
-    const variables = calls.flatMap(({ request }) => /^\$(\w+)/.exec(request.url)?.[1] ?? []);
+    const variables = callsOf(parts).flatMap(({ request }) => /^\$(\w+)/.exec(request.url)?.[1] ?? []);
     return { variables: [...new Set(variables)], isImported: parts.some((tape) => tape.imported) };
   }
 

@@ -27,13 +27,13 @@ const GRACE_MS = 2000;
 export function requireProgram([name = ""]: readonly string[], cwd: string): void {
   if (findProgram(name, cwd)) return;
   const isPath = /[\\/]/.test(name);
-  const cause =
-    isPath && existsSync(resolve(cwd, name))
-      ? "it is not executable\n  make it executable, or put its interpreter before it"
-      : /[\s=]/.test(name)
-        ? "no shell reads the command\n  give each word by itself, or start it with env or sh -c"
-        : `${isPath ? "no such file" : "it is not on PATH"}\n  install it, or correct the command`;
-  throw new UsageError("missing_program", `cannot start "${name}": ${cause}`);
+  const cannotStart = (cause: string, remedy: string) =>
+    new UsageError("missing_program", `cannot start "${name}": ${cause}`, remedy);
+  if (isPath && existsSync(resolve(cwd, name)))
+    throw cannotStart("it is not executable", "make it executable, or put its interpreter before it");
+  if (/[\s=]/.test(name))
+    throw cannotStart("no shell reads the command", "give each word by itself, or start it with env or sh -c");
+  throw cannotStart(isPath ? "no such file" : "it is not on PATH", "install it, or correct the command");
 }
 
 /** Keeps those signals from ending this process, as a second Ctrl-C would while the recording is stored. */

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { z } from "zod";
-import { FlowtapeError, UsageError } from "../../../core/errors.ts";
+import { badOptions, FlowtapeError } from "../../../core/errors.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
 import { flag, shellCommand } from "../../../core/process/shell.ts";
 import { learnFromCommand, redactCommand } from "../../../core/redact/arguments.ts";
@@ -181,7 +181,7 @@ function planExec(command: readonly string[], options: ExecOptions, wordsFor?: (
   checkOptions(execOptionsSchema, options, "exec");
   const example = "flowtape exec --record tapes/pytest -- pytest";
   if (!Array.isArray(command) || !command[0] || command.some((word) => typeof word !== "string")) {
-    throw new UsageError("bad_options", "exec needs a command, as a list of words", `for example: ${example}`);
+    throw badOptions("exec needs a command, as a list of words", `for example: ${example}`);
   }
   const mode = askedMode(options) as TapeMode | undefined;
   const named = new Set(
@@ -190,7 +190,7 @@ function planExec(command: readonly string[], options: ExecOptions, wordsFor?: (
   const [deck] = named;
   if (mode === undefined || deck === undefined || named.size > 1) {
     const cause = "exec needs one deck: --record DIR, --replay DIR or --record-missing DIR";
-    throw new UsageError("bad_options", cause, `for example: ${example}`);
+    throw badOptions(cause, `for example: ${example}`);
   }
   const project = projectOf(options);
   const upstream = [options.upstream ?? []].flat();
@@ -198,7 +198,7 @@ function planExec(command: readonly string[], options: ExecOptions, wordsFor?: (
   const words = (how: string) =>
     wordsFor?.(how) ?? [
       ...["flowtape", "exec", ...flag(how, shownPath(resolve(project, deck), project))],
-      ...(options.name === undefined ? [] : flag("--name", options.name)),
+      ...flag("--name", options.name),
       ...upstream.flatMap((one) => ["--upstream", one]),
       ...(typeof options.config === "string" ? flag("--config", options.config) : []),
       ...["--", ...command],

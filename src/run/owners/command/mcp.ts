@@ -1,4 +1,4 @@
-import { UsageError } from "../../../core/errors.ts";
+import { badOptions } from "../../../core/errors.ts";
 import { flag } from "../../../core/process/shell.ts";
 import { standInCommand } from "../../../core/process/taped-servers.ts";
 import type { Mode } from "../../../flow/journal/run-format.ts";
@@ -25,16 +25,15 @@ export function tapeMcpServer(
 ): Promise<ExecReport> {
   const deck = [options.record, options.replay, options.recordMissing].find((one) => typeof one === "string");
   if (deck === undefined)
-    throw new UsageError(
-      "bad_options",
+    throw badOptions(
       "mcp needs a deck with that flag",
       "for example: flowtape mcp --record tapes/files -- node server.js",
     );
   if (spends(askedMode(options) as Mode)) requireProgram(server, process.cwd());
   const own = name ?? serverNameOf(server);
   const wordsFor = (how: string) => [
-    ...["flowtape", "mcp", ...flag(how, deck), ...(name === undefined ? [] : flag("--name", name))],
-    ...(variables ? flag("--variables", variables.join()) : []),
+    ...["flowtape", "mcp", ...flag(how, deck), ...flag("--name", name)],
+    ...flag("--variables", variables?.join()),
     ...[...(stateless ? ["--stateless"] : []), "--", ...server],
   ];
   const settings: ServerSettings = { name: own, stateless, variables, hasChosenVariables: variables !== undefined };

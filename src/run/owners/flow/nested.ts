@@ -12,7 +12,7 @@ import { runScope } from "../../run-scope.ts";
 /** Runs that start inside a run, a test or a task. */
 
 /** A nested `runFlow` that is given only these options joins the run around it, since they do not affect its tasks. */
-const JOINABLE = ["name", "signal", "onEvent", "json", "cwd"];
+const JOINABLE = ["name", "signal", "onEvent", "cwd"];
 
 export function joinsOuterRun(options: RunOptions): boolean {
   const { group, run, inspector } = runScope.current() ?? {};

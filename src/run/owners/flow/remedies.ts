@@ -1,4 +1,5 @@
 import type { Remedies } from "../../../context/run-context.ts";
+import { oneRemedy } from "../../../context/run-context.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
 import { flag, shellCommand } from "../../../core/process/shell.ts";
 import { plainJson } from "../../../fingerprint/values.ts";
@@ -12,43 +13,36 @@ export function flowRemedies(plan: Plan, recorded: DeckRun | undefined): Remedie
   const { config, fixture } = plan;
   const subject = plan.subject as FlowSubject;
   const outer = subject.isInner ? runScope.current()?.run?.remedies : undefined;
-  if (outer) {
-    const { inside, withKwargs } = outer;
-    return { again: inside, missing: inside, goOn: inside, inside, withKwargs };
-  }
+  if (outer) return { ...oneRemedy(outer.inside), withKwargs: outer.withKwargs };
+
   const deck = plan.deck === undefined ? undefined : shownPath(plan.deck);
   const entry = subject.entry ? `${shownPath(subject.entry.file)}:${subject.entry.name}` : recorded?.entry;
   const kwargs = JSON.stringify(plainJson(subject.kwargs?.value));
   const isOtherRun = subject.kwargs !== undefined && kwargs !== JSON.stringify(recorded?.kwargs ?? {});
   const isOtherAgent = plan.agent !== recorded?.agent;
   const otherRoute = [
-    ...(plan.agent !== undefined && isOtherAgent ? flag("--agent", plan.agent) : []),
-    ...(plan.model !== undefined && (isOtherAgent || plan.model !== recorded?.model)
-      ? flag("--model", plan.model)
-      : []),
+    ...flag("--agent", isOtherAgent ? plan.agent : undefined),
+    ...flag("--model", isOtherAgent || plan.model !== recorded?.model ? plan.model : undefined),
   ];
+  const configFile = typeof config === "string" ? config : undefined;
+  const isOtherConfig = configFile !== undefined && shownPath(configFile, plan.project) !== recorded?.config;
   const isOtherSetup =
     recorded !== undefined &&
     (otherRoute.length > 0 ||
       (fixture ?? null) !== recorded.workspace ||
-      (typeof config === "string" && recorded.config !== null && shownPath(config, plan.project) !== recorded.config) ||
+      (isOtherConfig && recorded.config !== null) ||
       (subject.entry !== undefined && entryText(subject.entry, plan.project) !== recorded.entry));
+  const needsConfigFlag = isOtherConfig && !/^flowtape\.config\./.test(shownPath(configFile));
+
   const recordMissing = (...more: string[]) => {
     if (plan.recordWith) return plan.recordWith;
     if (!entry) return `run it with the option recordMissing${more.length > 0 ? " and strict" : ""}`;
     return shellCommand(
-      ...["flowtape", "run", entry],
-      ...(deck === undefined ? [] : ["--replay", deck]),
-      "--record-missing",
-      ...more,
-      ...(isOtherRun ? ["--kwargs", kwargs] : []),
+      ...["flowtape", "run", entry, ...flag("--replay", deck), "--record-missing", ...more],
+      ...flag("--kwargs", isOtherRun ? kwargs : undefined),
       ...otherRoute,
-      ...(typeof config === "string" &&
-      shownPath(config, plan.project) !== recorded?.config &&
-      !/^flowtape\.config\./.test(shownPath(config))
-        ? ["--config", shownPath(config)]
-        : []),
-      ...(fixture !== undefined && fixture !== recorded?.workspace ? ["--workspace", fixture] : []),
+      ...flag("--config", needsConfigFlag ? shownPath(configFile) : undefined),
+      ...flag("--workspace", fixture === recorded?.workspace ? undefined : fixture),
     );
   };
   return {
@@ -56,7 +50,7 @@ export function flowRemedies(plan: Plan, recorded: DeckRun | undefined): Remedie
     again: (key) =>
       deck === undefined || ((isOtherRun || isOtherSetup) && entry)
         ? recordMissing("--strict")
-        : shellCommand("flowtape", "rerecord", deck, ...(key === undefined ? [] : flag("--key", key))),
+        : shellCommand("flowtape", "rerecord", deck, ...flag("--key", key)),
     prove: () =>
       deck === undefined || !recorded?.entry || isOtherRun || isOtherSetup || plan.recordWith
         ? undefined

@@ -1,5 +1,6 @@
 import { join, resolve } from "node:path";
 import { FlowtapeError, messageOf } from "../../../../core/errors.ts";
+import { getOrInsert } from "../../../../core/memo.ts";
 import type { Environment } from "../../../../core/process/child-process.ts";
 import { learnFromCommand, redactCommand } from "../../../../core/redact/arguments.ts";
 import { clip, plural } from "../../../../core/text.ts";
@@ -159,9 +160,7 @@ export class CommandTests {
     const path = given ?? join(root, SESSION_DECK);
     const { deck: tapes, runsDirectory: runsDir, pace, keepFailures } = this.#run.plan;
     const place = { path, root, options: { tapes, runsDir, pace, keepFailures } };
-    const file = this.#files.get(path) ?? new CommandFile(place, this.#enclosing);
-    this.#files.set(path, file);
-    return file;
+    return getOrInsert(this.#files, path, () => new CommandFile(place, this.#enclosing));
   }
 
   #count({ traffic, report }: EndedRun): void {

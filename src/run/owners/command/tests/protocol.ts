@@ -1,6 +1,7 @@
 /** What a test runner posts under `tests/` at its relay. docs/other-languages.md is the contract. */
+
 import { z } from "zod";
-import { messageOf, UsageError } from "../../../../core/errors.ts";
+import { badOptions, messageOf, type UsageError } from "../../../../core/errors.ts";
 import type { Reply } from "../../../../http/call.ts";
 
 const titles = z.array(z.string()).min(1);
@@ -42,8 +43,7 @@ export function parseMessage(name: string, body: Buffer): Message {
 }
 
 export function badMessage(name: string, cause: string): UsageError {
-  return new UsageError(
-    "bad_options",
+  return badOptions(
     `a test runner's tests/${name} is refused: ${cause}`,
     "the protocol: flowtape docs other-languages",
   );
