@@ -21,7 +21,7 @@ const taped = (body) => `
   import { promisify } from "node:util";
   import { once } from "node:events";
   import { text } from "node:stream/consumers";
-  import { Worker } from "node:worker_threads";
+  import { SHARE_ENV, Worker } from "node:worker_threads";
   import { withTape } from "flowtape";
   const run = promisify(cp.execFile);
   const inThread = async (argv, options) => {
@@ -47,6 +47,7 @@ test.for([
   ["an environment of its own", `(await run(process.execPath, ["ask.mjs", prompt], ${ownEnvironment})).stdout`],
   ["new Worker", "inThread([prompt])"],
   ["new Worker and an environment of its own", `inThread([prompt], ${ownEnvironment})`],
+  ["new Worker and the environment shared", "inThread([prompt], { env: SHARE_ENV })"],
   ["execSync", `cp.execSync("node ask.mjs " + prompt)`],
   [
     "spawnSync with an environment of its own",
@@ -81,12 +82,15 @@ test("a child's miss ends the test at once with the difference, and the child wi
   expect(model.requests).toHaveLength(1);
 });
 
-test("a worker thread's miss ends the test and the thread, and reaches no model", async () => {
-  const { model, project } = await recorded("inThread([prompt])");
-  const replay = await project.node(["main.mjs"], { env: { ...model.env, PROMPT: "goodbye" } });
-  expect(replay).toMatchObject({ code: 1, stderr: expect.stringMatching(/no recorded answer[\s\S]*goodbye/) });
-  expect(model.requests).toHaveLength(1);
-});
+test.for(["{}", "{ env: SHARE_ENV }"])(
+  "a miss in a worker thread with %s ends the test and the thread, and reaches no model",
+  async (options) => {
+    const { model, project } = await recorded(`inThread([prompt], ${options})`);
+    const replay = await project.node(["main.mjs"], { env: { ...model.env, PROMPT: "goodbye" } });
+    expect(replay).toMatchObject({ code: 1, stderr: expect.stringMatching(/no recorded answer[\s\S]*goodbye/) });
+    expect(model.requests).toHaveLength(1);
+  },
+);
 
 test("a task's worker thread counts against --max-cost", async () => {
   const model = await countingModel();

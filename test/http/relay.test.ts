@@ -141,9 +141,10 @@ test.for([
   ["spawn", `String((await promisify(cp.execFile)("node", ["main.mjs"])).stdout)`],
   ["execSync", `String(cp.execSync("node main.mjs"))`],
   ["a worker thread", `text(new Worker("./main.mjs", { stdout: true }).stdout)`],
+  ["a thread with shared variables", `text(new Worker("./main.mjs", { stdout: true, env: SHARE_ENV }).stdout)`],
 ])("a test's child from %s is taped at a built-in address", async ([, start]) => {
   const { remote, project } = await command(`console.log(await ask("${GROQ}"));`, {
-    "test.mjs": `import cp from "node:child_process"; import { promisify } from "node:util"; import { Worker } from "node:worker_threads";
+    "test.mjs": `import cp from "node:child_process"; import { promisify } from "node:util"; import { SHARE_ENV, Worker } from "node:worker_threads";
       import { text } from "node:stream/consumers"; import { withTape } from "flowtape";
       process.stdout.write(await withTape({ deck: "tapes/t", name: "one" }, async () => ${start}));`,
   });

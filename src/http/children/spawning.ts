@@ -10,7 +10,8 @@ import { cwdOf, NodeCall } from "../../core/process/node-call.ts";
 import { onStart } from "../../core/process/starts.ts";
 import { currentScope, isSealed, processWide } from "../../core/scope.ts";
 import { patch } from "../patch.ts";
-import { preloadSettings } from "../preload/settings.ts";
+import { preloadPath } from "../preload/node-shim.ts";
+import { PRELOAD_VARIABLE, preloadSettings } from "../preload/settings.ts";
 import { relayListener } from "../proxy/listener.ts";
 import { configOf } from "../route.ts";
 import { isPlaceholder, proxyVariables, sealedVariables } from "../seal/environment.ts";
@@ -96,25 +97,47 @@ function constructWorker(original: typeof Worker, args: unknown[], subclass: New
   const [script, options] = args as [string | URL, WorkerOptions | undefined];
   const start = (given = options): Worker => Reflect.construct(original, [script, given], subclass);
   const traffic = ownerOfChild(new NodeCall(constructWorker, args));
-  const own = options?.env;
-  // A thread that shares the process's variables cannot be given any of its own.
-  if (!traffic || typeof own === "symbol") return start();
-  const inherited = unobserved(() => ({ ...REAL_VARIABLES }));
+  if (!traffic) return start();
+  const own = typeof options?.env === "object" ? options.env : unobserved(() => ({ ...REAL_VARIABLES }));
   const path = script instanceof URL && script.protocol === "file:" ? fileURLToPath(script) : String(script);
-  const given = { program: "worker_threads", args: [path], env: sealed(own ?? inherited), cwd: process.cwd() };
+  const given = { program: "worker_threads", args: [path], env: sealed(own), cwd: process.cwd() };
   const relayed = traffic.relayChild(given);
   const { env } = relayed?.command ?? given;
-  const worker = startWith(env, (variables) => start({ ...options, env: variables }));
+  const worker =
+    options?.env === threads.SHARE_ENV ? startSharing(options, env, start) : startWith(options, env, start);
   relayed?.started(worker);
   return worker;
 }
 
-/** A thread refuses the options in NODE_OPTIONS that are for a whole process. It has those already, and needs only the last. */
-function startWith(env: Environment, start: (env: Environment) => Worker): Worker {
+type StartWorker = (options: WorkerOptions) => Worker;
+
+function startWith(options: WorkerOptions | undefined, env: Environment, start: StartWorker): Worker {
+  const onlyPreload = { ...env, NODE_OPTIONS: env.NODE_OPTIONS?.match(/--require "[^"]*"$/)?.[0] ?? "" };
+  return startEither({ ...options, env }, { ...options, env: onlyPreload }, start);
+}
+
+/** A thread that shares the process's variables gets the preload as an argument, and its settings as environment data. */
+function startSharing(options: WorkerOptions, env: Environment, start: StartWorker): Worker {
+  const preload = ["--require", preloadPath()];
+  const execArgv = [...(options.execArgv ?? process.execArgv), ...preload];
+  threads.setEnvironmentData(PRELOAD_VARIABLE, preloadSettings(env));
   try {
-    return start(env);
+    return startEither(
+      { ...options, execArgv },
+      { ...options, execArgv: [...(options.execArgv ?? []), ...preload] },
+      start,
+    );
+  } finally {
+    threads.setEnvironmentData(PRELOAD_VARIABLE);
+  }
+}
+
+/** A thread refuses the options that are for a whole process. It has those already, so it can do with the `fewer`. */
+function startEither(all: WorkerOptions, fewer: WorkerOptions, start: StartWorker): Worker {
+  try {
+    return start(all);
   } catch (error) {
     if (codeOf(error) !== "ERR_WORKER_INVALID_EXEC_ARGV") throw error;
-    return start({ ...env, NODE_OPTIONS: env.NODE_OPTIONS?.match(/--require "[^"]*"$/)?.[0] ?? "" });
+    return start(fewer);
   }
 }

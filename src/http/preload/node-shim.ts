@@ -6,8 +6,12 @@ import type { Environment } from "../../core/process/child-process.ts";
 import { RELAY_VARIABLE } from "../../core/types/relay.ts";
 import { NODE_SHIM, PRELOAD_VARIABLE, preloadSettings } from "./settings.ts";
 
+export function preloadPath(): string {
+  return builtProgram("http/preload/node.cjs");
+}
+
 export function preloadOption(): string {
-  return `--require ${JSON.stringify(builtProgram("http/preload/node.cjs"))}`;
+  return `--require ${JSON.stringify(preloadPath())}`;
 }
 
 /**

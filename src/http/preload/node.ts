@@ -2,6 +2,7 @@
  * Preloaded into a relay's Node children, whose clients mostly ignore the proxy variables. It leads their HTTP to the
  * relay, and leaves other connections alone. The settings are read at each call, since a child may get another relay.
  */
+
 import { readFileSync, writeFileSync } from "node:fs";
 import type { ClientRequest, RequestOptions } from "node:http";
 import { createRequire, syncBuiltinESMExports } from "node:module";
@@ -12,6 +13,7 @@ import type { Dispatcher } from "undici";
 import { addressOf, isListed, isLoopback, parseUrl, reconnected } from "../hosts.ts";
 import {
   AUTHORITY_FILE,
+  PRELOAD_VARIABLE,
   PROXIED_PATH,
   type PreloadSettings,
   preloadSettings,
@@ -33,11 +35,13 @@ const FLOWTAPE = Symbol.for("flowtape.process");
 type TlsOptions = ConnectionOptions & { _agentKey?: string };
 type AddRequest = (this: import("node:http").Agent, request: ClientRequest, options: RequestOptions) => void;
 
+/** Set in a thread that shares its variables with the process, which may have another relay or none. */
+const ofThread: PreloadSettings | undefined = load("node:worker_threads").getEnvironmentData(PRELOAD_VARIABLE);
 const atStart = preloadSettings(process.env);
 
 /** A test may empty the environment. */
 function currentSettings(): PreloadSettings | undefined {
-  return preloadSettings(process.env) ?? atStart;
+  return ofThread ?? preloadSettings(process.env) ?? atStart;
 }
 
 function leadTlsToRelay(): void {
