@@ -11,6 +11,8 @@ import { onDemand } from "../core/load/on-demand.ts";
 import { suggest } from "../core/nearest.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { indent } from "../core/text.ts";
+import type { Fields } from "./launch/loose-json.ts";
+import { fields, text } from "./launch/loose-json.ts";
 
 interface Role {
   instructions: string;
@@ -39,10 +41,10 @@ export function readRole(pluginDirectory: string, role: string): Role {
   const path = join(root, "agents", `${role}.md`);
   if (!roles.includes(role))
     throw pluginError(`no role "${role}": ${shownPath(path)} is missing${suggest(role, roles)}`);
-  const { fields, body } = readMarkdown(path, "the role");
+  const { head, body } = readMarkdown(path, "the role");
   if (body === "") throw pluginError(`the role ${shownPath(path)} holds no instructions`);
-  const model = typeof fields.model === "string" && fields.model !== "inherit" ? { model: fields.model } : {};
-  return { instructions: body.replace(ROOT, () => root), asWritten: body, ...model, mcpServers: readServers(root) };
+  const model = head.model === "inherit" ? undefined : text(head.model);
+  return { instructions: body.replace(ROOT, () => root), asWritten: body, model, mcpServers: readServers(root) };
 }
 
 /** The plugin's `skills/<name>/SKILL.md` files. */
@@ -50,8 +52,8 @@ export function readSkills(pluginDirectory: string): Skill[] {
   return namesIn(join(pluginDirectory, "skills")).flatMap((name) => {
     const path = join(pluginDirectory, "skills", name, "SKILL.md");
     if (!existsSync(path)) return [];
-    const { description } = readMarkdown(path, "the skill").fields;
-    return { name, description: typeof description === "string" ? description.trim() : "", path };
+    const { description } = readMarkdown(path, "the skill").head;
+    return { name, description: text(description)?.trim() ?? "", path };
   });
 }
 
@@ -59,23 +61,20 @@ function namesIn(directory: string): string[] {
   return orNothing(() => readdirSync(directory).sort(byCodeUnit)) ?? [];
 }
 
-function readMarkdown(path: string, what: string): { fields: Record<string, unknown>; body: string } {
+const FRONT_MATTER = /^---[ \t]*\r?\n(.*?)^-{3,}[ \t]*$/ms;
+
+function readMarkdown(path: string, what: string): { head: Fields; body: string } {
   const text = readTypedFile(path, what, shownPath(path)).replaceAll("\r\n", "\n");
-  if (!/^---[ \t]*\n/.test(text)) return { fields: {}, body: text.trim() };
-  const [whole, head] = /^---[ \t]*\n(.*?)(?<=\n)---[ \t]*(?:\n|$)/s.exec(text) ?? [];
-  if (whole === undefined) throw pluginError(`the front matter of ${shownPath(path)} has no closing --- line`);
-  return { fields: parseFrontMatter(head ?? ""), body: text.slice(whole.length).trim() };
+  if (!/^---[ \t]*\n/.test(text)) return { head: {}, body: text.trim() };
+  if (!FRONT_MATTER.test(text)) throw pluginError(`the front matter of ${shownPath(path)} has no closing --- line`);
+  return { head: frontMatterOf(text), body: text.replace(FRONT_MATTER, "").trim() };
 }
 
 /** The fields at the head of a Markdown file; none if it has no front matter. */
-export function frontMatterOf(markdown: string): Record<string, unknown> {
-  return parseFrontMatter(/^---\r?\n(.*?)^---/ms.exec(markdown)?.[1] ?? "");
-}
-
-function parseFrontMatter(head: string): Record<string, unknown> {
+export function frontMatterOf(markdown: string): Fields {
+  const head = FRONT_MATTER.exec(markdown)?.[1] ?? "";
   try {
-    const fields: unknown = yaml().parse(head, { logLevel: "error" });
-    return isObject(fields) ? fields : {};
+    return fields(yaml().parse(head, { logLevel: "error" }));
   } catch {
     // Descriptions are often prose with bare colons, which is not YAML but which Claude Code accepts.
     return Object.fromEntries([...head.matchAll(/^([\w-]+):[ \t]*(.*?)[ \t]*$/gm)].map(([, key, text]) => [key, text]));
@@ -90,7 +89,7 @@ function readServers(root: string): Record<string, McpServer> {
   for (const source of [existsSync(standard) ? standard : [], declared ?? []].flat()) {
     const path = typeof source === "string" ? resolve(root, source) : manifest;
     const table = typeof source === "string" ? readObject(path) : source;
-    const parsed = serversSchema.safeParse(isObject(table) && "mcpServers" in table ? table.mcpServers : table);
+    const parsed = serversSchema.safeParse(fields(table).mcpServers ?? table);
     if (!parsed.success) {
       const problems = indent(schemaProblems(serversSchema, parsed.error, "mcpServers").join("\n"));
       throw pluginError(`${shownPath(path)} does not list MCP servers\n${problems}`);
@@ -100,7 +99,7 @@ function readServers(root: string): Record<string, McpServer> {
   return mapStrings(servers, (text) => text.replace(ROOT, () => root));
 }
 
-function readObject(path: string): Record<string, unknown> {
+function readObject(path: string): Fields {
   const text = readTypedFile(path, "the plugin's file", shownPath(path));
   try {
     const value = parseJson(text);

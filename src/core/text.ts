@@ -71,3 +71,9 @@ export function tally(labels: readonly string[], words: readonly unknown[]): str
   const counts = labels.map((label) => ({ label, count: words.filter((word) => word === label).length }));
   return counts.flatMap(({ label, count }) => (count > 0 ? `${count} ${label}` : [])).join(", ");
 }
+
+/** The source of a regular expression that matches any of these texts, the longest where several fit. */
+export function anyOf(texts: Iterable<string>): string {
+  const longestFirst = [...texts].sort((a, b) => b.length - a.length);
+  return longestFirst.map(escapeRegExp).join("|") || "(?!)";
+}

@@ -71,17 +71,17 @@ function movedTapes(before: readonly string[], after: readonly string[]): NonNul
 
 /** The amendment may come from a branch that never saw this manifest, so whatever it names may be gone. */
 export function amended(before: Manifest, { dropped = [], finished = [], command, environment }: Amendment): Manifest {
-  const manifest = environment
-    ? { ...before, environment: changedEnvironment(before.environment, environment) }
-    : before;
-  const leaving = new Set([...dropped, ...finished.flatMap(({ ids }) => ids)]);
+  const manifest = { ...before };
+  if (environment) manifest.environment = changedEnvironment(before.environment, environment);
+  const moved = finished.flatMap(({ ids }) => ids);
+  const leaving = new Set([...dropped, ...moved]);
   const staying = [null, ...manifest.order.filter((id) => !leaving.has(id))];
   const following = new Map(finished.map(({ after, ids }) => [after, ids]));
   const placed = staying.flatMap((id) => [...(id === null ? [] : [id]), ...(following.get(id) ?? [])]);
-  const order = [...new Set([...placed, ...finished.flatMap(({ ids }) => ids)])];
-  if (!command || agree(manifest.command, command.to)) return { ...manifest, order };
+  manifest.order = [...new Set([...placed, ...moved])];
+  if (!command || agree(before.command, command.to)) return manifest;
   // If two branches each gave the deck another command, neither command makes all of its requests.
-  return { ...manifest, order, command: agree(manifest.command, command.from) ? command.to : undefined };
+  return { ...manifest, command: agree(before.command, command.from) ? command.to : undefined };
 }
 
 export function allUndeclared(lists: readonly (UndeclaredChanges | undefined)[]): UndeclaredChanges {

@@ -55,7 +55,7 @@ export function isDeck(directory: string): boolean {
   const has = (name: string) => existsSync(join(directory, name));
   if (!has(MANIFEST_FILE)) return false;
   if (has(".gitattributes") || has("_blobs")) return true;
-  return orNothing(() => new Deck(directory).manifest()) !== undefined;
+  return new Deck(directory).intactManifest() !== undefined;
 }
 
 /**
@@ -98,8 +98,8 @@ export class Deck {
    * goes into `deck.json`, and the amendments are removed.
    */
   writeManifest(manifest: Manifest, { whole = false } = {}): void {
-    if (!existsSync(join(this.directory, ".gitattributes"))) this.#write(".gitattributes", ATTRIBUTES);
-    const before = whole ? undefined : orNothing(() => this.manifest());
+    this.#writeIfAbsent(".gitattributes", ATTRIBUTES);
+    const before = whole ? undefined : this.intactManifest();
     const amendment = before && amendmentBetween(before, manifest);
     if (amendment) this.#amend(amendment);
     if (!before) rmSync(join(this.directory, AMENDMENTS_DIRECTORY), { recursive: true, force: true });
@@ -142,9 +142,8 @@ export class Deck {
     const later = this.#entries(TRAFFIC_KIND)
       .map((file) => `${TRAFFIC_KIND}/${basename(file.name, ".json")}`)
       .flatMap((id) => (id.startsWith(`${first}~`) ? id.slice(first.length + 1) : []));
-    return [first, ...sortedSerials(later).map((serial) => `${first}~${serial}`)].flatMap(
-      (id) => this.tryRead(id) ?? [],
-    );
+    const ids = [first, ...sortedSerials(later).map((serial) => `${first}~${serial}`)];
+    return ids.flatMap((id) => this.tryRead(id) ?? []);
   }
 
   /** The id of every tape on disk, readable or not; with `scope`, of that test's tasks. */
@@ -223,8 +222,7 @@ export class Deck {
 
   /** ripgrep, with which agents search, reads this file. Git does not. */
   hideFromSearches(): void {
-    if (!existsSync(join(this.directory, SEARCH_RULES)))
-      this.#write(SEARCH_RULES, "# Keeps an agent's searches from finding its own recorded answers.\n*\n");
+    this.#writeIfAbsent(SEARCH_RULES, "# Keeps an agent's searches from finding its own recorded answers.\n*\n");
   }
 
   /** Removes what is left of a deck whose tapes and blobs are gone. A file that flowtape did not write stays. */
@@ -232,6 +230,10 @@ export class Deck {
     const amendments = amendmentSerials(this.directory).map(amendmentFile);
     for (const name of [...amendments, UNDECLARED_FILE, MANIFEST_FILE, SEARCH_RULES, ".gitattributes"])
       removeWithEmptyParents(join(this.directory, name), dirname(this.directory));
+  }
+
+  #writeIfAbsent(name: string, content: string): void {
+    if (!existsSync(join(this.directory, name))) this.#write(name, content);
   }
 
   #write(name: string, content: string): void {

@@ -31,7 +31,7 @@ interface Reading<T> {
   onConflict?: string;
 }
 
-/** Reads and checks one of flowtape's own JSON files. Undefined when there is none. `quick` is tried before `schema`. */
+/** Reads and checks one of flowtape's own JSON files. Undefined when there is none. */
 export function readStored<T>(path: string, schema: z.ZodType<T>, reading: Reading<T> = {}): T | undefined {
   let content: Buffer | string;
   try {

@@ -109,7 +109,7 @@ export function instructionFiles(settings: AgentSettings, cwd: string): Instruct
   const unasked = gemini ? GEMINI : UNASKED[settings.type];
   const names = [...unasked.names, ...(gemini ? geminiContextNames(cwd) : [])];
   const globs = [...names.map(escapeGlob), ...unasked.globs];
-  const inRepository = [cwd, ...foldersAbove(cwd, "repository")];
+  const inRepository = fromRepositoryRoot(cwd).reverse();
   for (let levels = 1; levels < inRepository.length; levels++)
     globs.push(...(unasked.globsAbove ?? []).map((glob) => "../".repeat(levels) + glob));
   const own = names.map((name) => join(cwd, name));
@@ -171,13 +171,16 @@ export function mentionedPaths(markdown: string): string[] {
 function importedBy(files: readonly string[]): string[] {
   const found = new Set(files);
   for (const file of found) {
-    const markdown = isFile(file) ? orNothing(() => decodeText(readFileSync(file))) : undefined;
-    for (const mention of mentionedPaths(markdown ?? "")) {
+    for (const mention of mentionedPaths(textIn(file))) {
       const path = absolutePath(dirname(file), mention);
       if (isFile(path) || /\.[a-z]\w*$/i.test(mention)) found.add(path);
     }
   }
   return [...found].filter((path) => !files.includes(path));
+}
+
+function textIn(path: string): string {
+  return (isFile(path) && orNothing(() => decodeText(readFileSync(path)))) || "";
 }
 
 function foldersAbove(cwd: string, reach: Unasked["above"]): string[] {
@@ -193,8 +196,7 @@ function geminiContextNames(cwd: string): string[] {
 /** The files that a folder's Codex config names, such as its `model_instructions_file`. They are relative to that config. */
 function codexInstructions(folder: string): string[] {
   const home = join(folder, ".codex");
-  const config = orNothing(() => decodeText(readFileSync(join(home, "config.toml")))) ?? "";
-  const named = config.matchAll(/^[^#\n]*?\b\w+_file\s*=\s*(["'])(.+?)\1/gm);
+  const named = textIn(join(home, "config.toml")).matchAll(/^[^#\n]*?\b\w+_file\s*=\s*(["'])(.+?)\1/gm);
   return [...named].map(([, , path = ""]) => absolutePath(home, path));
 }
 

@@ -33,7 +33,10 @@ const READERS = new Map(
 export function readProgram(program: string, run: Invocation): boolean {
   if (HARMLESS.has(program)) return true;
   if (/^([ef]?grep|rg)$/.test(program)) return readSearch(program, run);
-  if (program === "git") return readGit(run);
+  if (program === "git") {
+    const [command, ...args] = run.args.slice(run.args[0] === "--no-pager" ? 1 : 0);
+    return command === "grep" && readSearch(program, { ...run, args });
+  }
   if (program === "cp" || program === "mv") return readCopy(program, run);
   if (program === "sed") return readSed(run);
   if (program === "find") return readFind(run);
@@ -102,9 +105,4 @@ function readFind({ log, args, directory }: Invocation): boolean {
     log.look(absolutePath(directory, root), value("-maxdepth") === "1" ? name : `**/${name}`);
   }
   return true;
-}
-
-function readGit(run: Invocation): boolean {
-  const [command, ...args] = run.args.slice(run.args[0] === "--no-pager" ? 1 : 0);
-  return command === "grep" && readSearch("git", { ...run, args });
 }

@@ -9,6 +9,8 @@ import { absolutePath, escapeGlob, expandGlob, isFile, splitGlob } from "./works
 
 const unbash = esModuleOnDemand<typeof import("unbash")>("unbash");
 
+const BETWEEN_WORDS = /[\s;|&<>()"'`]+/;
+
 /** A shell that runs one command line. */
 interface Shell {
   log: UseLog;
@@ -56,7 +58,7 @@ function visit(node: SyntaxNode, shell: Shell, source: string): void {
   } else {
     // Loops, conditions and functions are not followed.
     const code = source.slice(node.pos, node.end);
-    readUnknown(code, code.split(/[\s;|&<>()"']+/), shell);
+    readUnknown(code, code.split(BETWEEN_WORDS), shell);
   }
 }
 
@@ -76,7 +78,7 @@ function readCommand(command: Command, shell: Shell, source: string): void {
   const substitutes = command.prefix.some((word) => word.type === "Assignment" && /\$\(|`/.test(word.text));
 
   if (substitutes || expanded.includes(undefined)) {
-    readUnknown(code, [name, ...args, ...code.split(/[\s;|&<>()"'`]+/)], shell);
+    readUnknown(code, [name, ...args, ...code.split(BETWEEN_WORDS)], shell);
   } else if (/^(ba|z|da)?sh$/.test(program) && /^-[a-z]*c$/.test(args[0] ?? "")) readShell(args[1] ?? "", shell);
   else if (program === "cd" && args.length === 1 && args[0] !== "-") {
     shell.directory = absolutePath(directory, args[0] ?? "");

@@ -8,6 +8,7 @@
 import { orNothing } from "../fallible.ts";
 import { sha256 } from "../hash.ts";
 import { scryptSync } from "../load/crypto.ts";
+import { getOrInsert } from "../memo.ts";
 import { endsInPassword, isPasswordName } from "./names.ts";
 
 const DIGEST_LENGTH = 12;
@@ -67,9 +68,8 @@ const slowDigests = new Map<string, string>();
 function isDigestOf(value: string, { name, digest }: { name: string; digest: string }): boolean {
   if (sha256(value).startsWith(digest)) return true;
   if (value.length > 24 || !isPasswordName(name)) return false;
-  const slow = slowDigests.get(value) ?? scryptSync(value, "flowtape", DIGEST_LENGTH / 2, { N: 4096 }).toString("hex");
-  slowDigests.set(value, slow);
-  return slow === digest;
+  const slowDigest = () => scryptSync(value, "flowtape", DIGEST_LENGTH / 2, { N: 4096 }).toString("hex");
+  return getOrInsert(slowDigests, value, slowDigest) === digest;
 }
 
 function guessIn(mark: string): { name: string; digest: string } | undefined {

@@ -1,6 +1,8 @@
 import { realpathSync } from "node:fs";
 import { pathToFileURL } from "node:url";
-import { escapeRegExp } from "../text.ts";
+import { orNothing } from "../fallible.ts";
+import { ownEntry } from "../json.ts";
+import { anyOf, escapeRegExp } from "../text.ts";
 import { isCommonPath, isPath, namesBelow } from "./path-evidence.ts";
 import { windowsTail } from "./windows-tails.ts";
 
@@ -65,9 +67,8 @@ export class PathPlaceholders {
         for (const spelled of [path, SPELL.uri(path), path.replaceAll("/", "\\/")]) this.#common.set(spelled, path);
       }
     }
-    const longestFirst = [...this.#placeholders.keys()].sort((a, b) => b.length - a.length).map(escapeRegExp);
     // A path matches only as a whole: `/app` is not found in `/apple` or in `src/app`.
-    const path = `(?<=^|[^\\w.-]|\\\\[nrt]|%[0-9A-F]{2}|\\s-[A-Za-z])(?:${longestFirst.join("|") || "(?!)"})(?![\\w-]|\\.\\w)`;
+    const path = `(?<=^|[^\\w.-]|\\\\[nrt]|%[0-9A-F]{2}|\\s-[A-Za-z])(?:${anyOf(this.#placeholders.keys())})(?![\\w-]|\\.\\w)`;
     this.#pattern = new RegExp(`${escapeRegExp(OPENING)}|${path}`, "g");
   }
 
@@ -153,15 +154,12 @@ export class PathPlaceholders {
 
   readonly restore = (text: string): string => {
     if (!text.includes(OPENING)) return text;
-    return this.#withSlashes(text).replace(
-      PLACEHOLDER,
-      (found, name: string | undefined, spelling: Spelling | undefined) => {
-        if (name === undefined) return OPENING;
-        const path = Object.hasOwn(this.#paths, name) ? this.#paths[name]?.[0] : undefined;
-        if (path === undefined) return found;
-        return spelling ? SPELL[spelling](path) : path;
-      },
-    );
+    return this.#withSlashes(text).replace(PLACEHOLDER, (found, name?: string, spelling?: Spelling) => {
+      if (name === undefined) return OPENING;
+      const path = ownEntry(this.#paths, name)?.[0];
+      if (path === undefined) return found;
+      return spelling ? SPELL[spelling](path) : path;
+    });
   };
 
   /** Turns the paths on a tape from Windows, such as `{{flowtape:workspace}}\out\a.txt`, into this system's. */
@@ -179,9 +177,5 @@ export class PathPlaceholders {
 }
 
 function withRealPath(path: string): string[] {
-  try {
-    return [path, realpathSync.native(path)];
-  } catch {
-    return [path];
-  }
+  return [path, orNothing(() => realpathSync.native(path)) ?? path];
 }

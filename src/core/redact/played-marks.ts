@@ -1,3 +1,4 @@
+import { getOrInsert } from "../memo.ts";
 import { marksIn } from "./marks.ts";
 
 /** Where a run took a mark from, in place of the secret that was there when it was recorded. */
@@ -21,10 +22,7 @@ export class PlayedMarks {
   }
 
   add(marks: readonly string[], source: MarkSource): void {
-    for (const mark of marks) {
-      const sources = this.#sources.get(mark) ?? new Map<string, MarkSource>();
-      this.#sources.set(mark, sources.set(JSON.stringify(source), source));
-    }
+    for (const mark of marks) getOrInsert(this.#sources, mark, () => new Map()).set(JSON.stringify(source), source);
   }
 
   /** The played marks that `text` holds, plain or as a URL spells them. */

@@ -1,4 +1,4 @@
-import { escapeRegExp } from "../text.ts";
+import { anyOf } from "../text.ts";
 import { encodedMark, knownMark, MARKS } from "./marks.ts";
 
 /** A set of values, each with the text that takes its place, found in any of their spellings. */
@@ -45,8 +45,7 @@ export class SecretValues {
         if (!this.#bySpelling.has(spelling)) this.#bySpelling.set(spelling, spelling === value ? standIn : encoded);
       }
     }
-    const longestFirst = [...this.#bySpelling.keys()].sort((a, b) => b.length - a.length);
-    this.#pattern = new RegExp(longestFirst.map(escapeRegExp).join("|"), "g");
+    this.#pattern = new RegExp(anyOf(this.#bySpelling.keys()), "g");
   }
 }
 

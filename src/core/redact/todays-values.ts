@@ -1,4 +1,4 @@
-import { escapeRegExp } from "../text.ts";
+import { anyOf } from "../text.ts";
 import { isGenericMark, isWhollyRedacted, knownMark } from "./marks.ts";
 
 export interface Variable {
@@ -22,8 +22,6 @@ export function restorer(variables: readonly Variable[]): (stored: string) => st
     // This finds a URL with its password, a JWT by its claims, and a guess by its digest.
     if (hidden !== value && !isWhollyRedacted(hidden)) add(hidden, value);
   }
-  if (values.size === 0) return (stored) => stored;
-  const longestFirst = [...values.keys()].sort((a, b) => b.length - a.length);
-  const pattern = new RegExp(longestFirst.map(escapeRegExp).join("|"), "g");
+  const pattern = new RegExp(anyOf(values.keys()), "g");
   return (stored) => stored.replace(pattern, (found) => values.get(found) ?? found);
 }

@@ -3,15 +3,19 @@
  * value, as in `arguments 1f0c93aa, server.mjs 77b2e0c4?, $TENANT 5d41402a`. A `?` marks a part that another checkout
  * may lack. It leaves out what differs between machines: secrets, directories, loopback ports and line ends.
  */
+
 import { readFileSync } from "node:fs";
 import { basename, isAbsolute } from "node:path";
 import { orNothing } from "../../core/fallible.ts";
 import { isScript, pathWithin, toPosix } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { isFormat2SecretVariable, isSecretVariable } from "../../core/redact/names.ts";
+import type { Call } from "../call.ts";
+import { headerValue } from "../exchange.ts";
 import { reconnected, tapedUrl } from "../hosts.ts";
 import { BASE_URL_VARIABLES } from "../models/providers.ts";
 import type { Opening } from "./stand-in-protocol.ts";
+import { IDENTITY_HEADER } from "./stand-in-protocol.ts";
 
 /** The part that holds the whole identity of format 2. It is compared only with a tape of that format. */
 const FORMAT_2 = "v2";
@@ -110,4 +114,24 @@ function portable(word: string, cwd: string): string {
   const [, flag = "", value = ""] = /^(--?[\w-]+=)?(.*)$/s.exec(word) ?? [];
   if (/^https?:/.test(value)) return flag + tapedUrl(value);
   return isAbsolute(value) ? flag + toPosix(pathWithin(cwd, value) ?? basename(value)) : word;
+}
+
+/** Finds stdio servers that a tape cannot tell apart, since they differ only by a secret, which it must not hold. */
+export class AlikeServers {
+  readonly #variables = new Map<string, NodeJS.ProcessEnv>();
+
+  /** A problem, if an earlier server of the same name and identity had other secrets than this message's. */
+  problemWith({ mcp, headers }: Call): string | undefined {
+    const identity = mcp?.environment && headerValue(headers(), IDENTITY_HEADER);
+    if (!mcp?.environment || !identity) return undefined;
+    const { server, environment, variables, isUnasked } = mcp;
+    const first = this.#variables.get(`${server} ${identity}`) ?? environment;
+    this.#variables.set(`${server} ${identity}`, first);
+    const differing = ((isUnasked && variables) || Object.keys({ ...first, ...environment })).filter(
+      (name) => isSecretVariable(name) && first[name] !== environment[name],
+    );
+    if (differing.length === 0) return undefined;
+    const names = differing.sort().map((name) => `$${name}`);
+    return `two MCP servers named ${server} differ only by ${names.join(", ")}, which the tape does not hold, so in another order they would get each other's answers\n  give each a name of its own, as in: flowtape mcp --name NAME -- COMMAND`;
+  }
 }

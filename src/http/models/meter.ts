@@ -1,4 +1,5 @@
 import { type Awaitable, andThen } from "../../core/awaitable.ts";
+import { asBuffer } from "../../core/bytes.ts";
 import type { Prices } from "../../core/config/http-config.ts";
 import { PlayedMarks } from "../../core/redact/played-marks.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
@@ -6,8 +7,8 @@ import { printable } from "../../core/text.ts";
 import { sumUsage, type Usage } from "../../core/types/task-result.ts";
 import type { Call } from "../call.ts";
 import type { Exchange, Outcome } from "../exchange.ts";
+import { headerValue } from "../exchange.ts";
 import type { CostLimit, Hold } from "./cost-limit.ts";
-import { marksInBody, marksInHeaders, sentText } from "./marked-traffic.ts";
 import { paidRequest, type Spending, spendingOf } from "./spending.ts";
 
 /** What an owner's live calls are paid from. */
@@ -141,4 +142,22 @@ export class Meter {
 function wasCutShort({ ended, response }: Exchange): boolean {
   if (response) return ended !== "whole" && response.status < 300;
   return ended !== "server";
+}
+
+/** A recorded answer holds marks where it held secrets. A recording that goes on from it must not send those. */
+function marksInBody({ response }: Outcome, redactor: Redactor): string[] {
+  const body = response && asBuffer(response.body);
+  return body?.includes("REDACTED") ? redactor.marksIn(body.toString("latin1")) : [];
+}
+
+function marksInHeaders({ response }: Outcome, redactor: Redactor): string[] {
+  return response ? redactor.marksIn([response.url, ...response.headers.flat()].join("\n")) : [];
+}
+
+/** All of a request as one text, in which to look for marks. */
+function sentText(call: Call, body: string | Uint8Array): string {
+  const headers = call.headers();
+  const basic = /^Basic (\S+)/i.exec(headerValue(headers, "authorization") ?? "")?.[1] ?? "";
+  const content = typeof body === "string" ? body : asBuffer(body).toString("latin1");
+  return [call.url, ...headers.flat(), Buffer.from(basic, "base64").toString("latin1"), content].join("\n");
 }

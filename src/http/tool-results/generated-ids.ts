@@ -1,6 +1,6 @@
 import { asBuffer } from "../../core/bytes.ts";
 import { isObject, type Json } from "../../core/json.ts";
-import { escapeRegExp } from "../../core/text.ts";
+import { anyOf } from "../../core/text.ts";
 import { changeBody } from "../body/clean-body.ts";
 import type { Outcome } from "../exchange.ts";
 
@@ -64,8 +64,8 @@ export class GeneratedIds {
       return text;
     });
     if (this.#known.size === size) return;
-    const words = [...this.#known].filter((value) => /\D/.test(value)).sort((a, b) => b.length - a.length);
-    this.#anyKnown = new RegExp([...words.map(escapeRegExp), this.#issued.source, NUMBER_IN_USE].join("|"), "g");
+    const words = [...this.#known].filter((value) => /\D/.test(value));
+    this.#anyKnown = new RegExp([anyOf(words), this.#issued.source, NUMBER_IN_USE].join("|"), "g");
   }
 
   #change(text: string, change: (value: string) => string): string {
@@ -94,7 +94,6 @@ function mapTexts(value: Json, change: (text: string, place: string) => string, 
   }
   if (Array.isArray(value)) return value.map((item, at) => mapTexts(item, change, `${place}.${at}`));
   if (!isObject(value)) return value;
-  return Object.fromEntries(
-    Object.entries(value).map(([key, item]) => [key, mapTexts(item, change, `${place}.${key}`)]),
-  );
+  const entries = Object.entries(value).map(([key, item]) => [key, mapTexts(item, change, `${place}.${key}`)]);
+  return Object.fromEntries(entries);
 }

@@ -16,6 +16,7 @@ const COUNT_OR_NOTHING =
 const NAMED_FILE = /^([^\s:]+?)([:-])\d+\2|^([^\s:]*[./][^\s:]*)(?::|$)/;
 /** The line that opens one file's matches, in the Gemini CLI and in opencode. */
 const FILE_HEADING = /^(?:File: (.+)|(\S.*):)$/;
+const NUMBERED_LINE = /^(L\d+[:-]|\s+Line \d+: )/;
 
 /** The function that reduces a text of this call's result to what is compared. Undefined if the call lists nothing. */
 export function comparedListing(call: ToolCall, sight: Sight | undefined): ((text: string) => string) | undefined {
@@ -141,9 +142,9 @@ function byFile(lines: string[], { directory, operands }: Printed, unseen: Unsee
     operands.length === 0 || operands.some((operand) => bare(file).startsWith(bare(operand.replace(/[*?[].*/, ""))));
   let heading: string | undefined;
   const found = lines.flatMap((line, at) => {
-    const opens = /^(L\d+[:-]|\s+Line \d+: )/.test(lines[at + 1] ?? "") ? FILE_HEADING.exec(line) : null;
+    const opens = NUMBERED_LINE.test(lines[at + 1] ?? "") ? FILE_HEADING.exec(line) : null;
     if (opens) heading = opens[1] ?? opens[2];
-    else if (!/^(L\d+[:-]|\s+Line \d+: )/.test(line)) heading = undefined;
+    else if (!NUMBERED_LINE.test(line)) heading = undefined;
     const named = NAMED_FILE.exec(line);
     const file = heading ?? named?.[1] ?? named?.[3];
     if (line === "" || line === "---") return [];

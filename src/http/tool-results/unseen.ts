@@ -1,11 +1,10 @@
 import { posix } from "node:path";
+import { isInAny } from "../../core/fs/paths.ts";
 import type { Sight } from "../../core/types/relay.ts";
 
 const WORKSPACE = /^\{\{flowtape:workspace\}\}\/?/;
 /** A copy links to the installed packages, and has a repository of its own. */
 const PER_CHECKOUT = /(?:^|\/)(node_modules|\.git)(?:\/|$)/;
-
-const covers = (directory: string, path: string) => path === directory || path.startsWith(`${directory}/`);
 
 /** Which paths in the result of one tool call say nothing about the project. Paths are absolute, or start at the workspace. */
 export class Unseen {
@@ -19,14 +18,13 @@ export class Unseen {
   }
 
   isHidden(given: string): boolean {
-    const path = relative(given);
-    return this.#sight.hidden.some((directory) => covers(directory, path));
+    return isInAny(this.#sight.hidden, relative(given));
   }
 
   /** Whether another checkout may lack it, and the call did not ask for it by name. */
   isUnlisted(given: string): boolean {
     const path = relative(given);
-    const local = PER_CHECKOUT.exec(path)?.[1] ?? this.#sight.ignored.find((ignored) => covers(ignored, path));
+    const local = PER_CHECKOUT.exec(path)?.[1] ?? this.#sight.ignored.find((ignored) => isInAny([ignored], path));
     return this.isHidden(given) || (local !== undefined && !this.#names(posix.basename(local)));
   }
 
@@ -34,7 +32,7 @@ export class Unseen {
   isUncommitted(given: string): boolean {
     const path = relative(given);
     const { hidden, uncommitted } = this.#sight;
-    return [...hidden, ...uncommitted].some((other) => covers(other, path) || covers(path, other));
+    return [...hidden, ...uncommitted].some((other) => isInAny([other], path) || isInAny([path], other));
   }
 
   #names(name: string): boolean {

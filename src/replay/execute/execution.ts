@@ -9,7 +9,7 @@ import { OwnerTraffic } from "../../http/traffic.ts";
 import type { PaidAnswers, TrafficResult } from "../../http/traffic-contract.ts";
 import { trafficScope } from "../../http/traffic-scope.ts";
 import { MemoryBlobs } from "../../tape/blobs.ts";
-import { CAPTURED_KINDS } from "../../tape/exchanges/kinds.ts";
+import { CAPTURED_KINDS } from "../../tape/exchanges/format.ts";
 import type { Attempt, FileChange, Tape } from "../../tape/format.ts";
 import { UNIGNORED } from "../../workspace/patterns.ts";
 import { type RunValues, runValuesOf } from "../depends/run-values.ts";

@@ -19,7 +19,7 @@ import { MemoryBlobs } from "../../tape/blobs.ts";
 import { blobProblem, finalAttempt } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { StoredExchanges } from "../../tape/exchanges/format.ts";
-import { CAPTURED_KINDS } from "../../tape/exchanges/kinds.ts";
+import { CAPTURED_KINDS } from "../../tape/exchanges/format.ts";
 import { byList, exchangeCount, joinExchanges } from "../../tape/exchanges/parts.ts";
 import { type Attempt, FORMAT, type Tape } from "../../tape/format.ts";
 import { idOf, nextSerial, serialOf, TRAFFIC_KIND } from "../../tape/names.ts";

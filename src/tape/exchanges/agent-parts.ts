@@ -1,7 +1,7 @@
 import type { Json } from "../../core/json.ts";
 import { isObject } from "../../core/json.ts";
 import type { BlobSink } from "../blobs.ts";
-import { packValue } from "./values.ts";
+import { isRunOfBlobs, packValue } from "./values.ts";
 
 /**
  * An agent program sends its own system prompt and tools with every task. They go into blobs, so that a deck holds them
@@ -35,22 +35,17 @@ function packSections(text: string, blobs: BlobSink): Json | undefined {
 /** The tools of MCP servers are the user's, and stay in the tape. */
 export function packTools(tools: Json[], blobs: BlobSink): Json[] {
   const packed: Json[] = [];
-  let run: string[] | undefined;
   for (const tool of tools) {
     const { name = "", function: inner, functionDeclarations: several } = isObject(tool) ? tool : {};
     const label = String(isObject(inner) ? inner.name : name);
     if (Array.isArray(several) && Object.keys(tool as object).length === 1) {
       packed.push({ functionDeclarations: packTools(several, blobs) });
-      run = undefined;
-    } else if (label === "" || label.startsWith("mcp_")) {
-      packed.push(packValue(tool, blobs));
-      run = undefined;
-    } else {
-      if (!run) {
-        run = [];
-        packed.push({ "@json": run });
-      }
-      run.push(`${label} ${blobs.put(JSON.stringify(tool))}`);
+    } else if (label === "" || label.startsWith("mcp_")) packed.push(packValue(tool, blobs));
+    else {
+      const entry = `${label} ${blobs.put(JSON.stringify(tool))}`;
+      const last = packed.at(-1);
+      if (isRunOfBlobs(last)) last["@json"].push(entry);
+      else packed.push({ "@json": [entry] });
     }
   }
   return packed;

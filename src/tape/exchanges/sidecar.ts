@@ -1,10 +1,9 @@
 import stableStringify from "fast-json-stable-stringify";
-import type { Packr } from "msgpackr";
 import { sha256 } from "../../core/hash.ts";
 import type { Json } from "../../core/json.ts";
 import { isObject } from "../../core/json.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
-import { getOrInsert } from "../../core/memo.ts";
+import { getOrInsert, lazy } from "../../core/memo.ts";
 import type { BlobSink, BlobSource } from "../blobs.ts";
 import type { StoredExchanges } from "./format.ts";
 import { corruptExchanges, isText } from "./values.ts";
@@ -60,12 +59,9 @@ const SIDECAR_BYTES = 256 * 1024;
 const SIDECARS_HELD = 8;
 
 const msgpackr = onDemand<typeof import("msgpackr")>("msgpackr/index-no-eval");
-let packr: Packr | undefined;
-
-function messagePack(): Packr {
-  packr ??= new (msgpackr().Packr)({ useRecords: false, mapsAsObjects: true, structuredClone: false });
-  return packr;
-}
+const messagePack = lazy(
+  () => new (msgpackr().Packr)({ useRecords: false, mapsAsObjects: true, structuredClone: false }),
+);
 
 export function writeSidecars(details: CallDetail[], blobs: BlobSink): StoredExchanges["sidecars"] {
   const sidecars: StoredExchanges["sidecars"] = [];

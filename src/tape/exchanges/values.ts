@@ -10,9 +10,12 @@
  *
  * A key of the user's that looks like one of these gets one more `@`.
  */
+
 import { FlowtapeError } from "../../core/errors.ts";
-import { isObject, type Json, type JsonObject, MAX_DEPTH, nestsTooDeep } from "../../core/json.ts";
+import { parseJson } from "../../core/fs/typed-file.ts";
+import { isObject, type Json, type JsonObject, MAX_DEPTH } from "../../core/json.ts";
 import type { BlobSink, BlobSource } from "../blobs.ts";
+import { parseBlob } from "../blobs.ts";
 import { RESTORE_ADVICE } from "../damage.ts";
 
 const MARKER = /^@+(lines|blob|json|same)$/;
@@ -43,9 +46,8 @@ export function packValue(
   if (typeof value === "string") return packText?.(value, blobs) ?? packString(value, blobs);
   if (Array.isArray(value)) return value.map((item) => packValue(item, blobs, packText));
   if (!isObject(value)) return value;
-  return Object.fromEntries(
-    Object.entries(value).map(([key, item]) => [packKey(key), packValue(item, blobs, packText)]),
-  );
+  const entries = Object.entries(value).map(([key, item]) => [packKey(key), packValue(item, blobs, packText)]);
+  return Object.fromEntries(entries);
 }
 
 function packString(text: string, blobs: BlobSink): Json {
@@ -75,7 +77,7 @@ export function unpackValue(packed: unknown, blobs: BlobSource, depth = 0): Json
     if (texts.every(isText)) return texts.join("\n");
   }
   if (typeof text === "string") return blobs.get(text).toString();
-  if (typeof json === "string" && depth === 0) return parseBlob(blobs.get(json).toString());
+  if (typeof json === "string" && depth === 0) return jsonBlob(json, blobs);
   const keys = Object.keys(fields);
   const items = keys.map((key) => unpackValue(fields[key], blobs, depth + 1));
   if (keys.every((key, index) => unpackKey(key) === key && items[index] === fields[key])) return fields;
@@ -87,10 +89,10 @@ export const isText = (value: unknown) => typeof value === "string";
 /** The items for which one packed item of an array stands. */
 export function unpackItems(packed: unknown, blobs: BlobSource, depth: number): Json[] {
   if (!isRunOfBlobs(packed)) return [unpackValue(packed, blobs, depth)];
-  return packed["@json"].map((entry) => parseBlob(blobs.get(hashIn(entry)).toString()));
+  return packed["@json"].map((entry) => jsonBlob(hashIn(entry), blobs));
 }
 
-function isRunOfBlobs(packed: unknown): packed is { "@json": unknown[] } {
+export function isRunOfBlobs(packed: unknown): packed is { "@json": unknown[] } {
   return isObject(packed) && Array.isArray(packed["@json"]);
 }
 
@@ -98,13 +100,8 @@ function hashIn(entry: unknown): string {
   return String(entry).slice(-64);
 }
 
-function parseBlob(text: string): Json {
-  if (nestsTooDeep(text)) throw corruptExchanges(`a body nests past ${MAX_DEPTH} levels`);
-  try {
-    return JSON.parse(text);
-  } catch {
-    throw corruptExchanges("a body's blob is not JSON");
-  }
+function jsonBlob(hash: string, blobs: BlobSource): Json {
+  return parseBlob(hash, blobs, `JSON of at most ${MAX_DEPTH} levels`, parseJson) as Json;
 }
 
 export function isMarker(packed: Record<string, unknown>): boolean {
