@@ -60,10 +60,11 @@ test("a mistyped scenario is named", async () => {
 test("which calls are permitted", () => {
   const [cwd, plugin] = [directory(), directory()];
   symlinkSync(plugin, join(cwd, "link"));
+  symlinkSync(join(plugin, "absent"), join(cwd, "broken"));
   const permitted = (kind, path, title = "a tool", kinds = []) =>
     isPermitted(
       { kind, title, locations: path ? [{ path }] : [] },
-      { cwd, writable: [], readable: [plugin], kinds, mcpServers: ["facts"] },
+      { setup: { cwd, plugin, mcpServers: { facts: {} } }, settings: { allowedTools: kinds }, outputDirectory: cwd },
     );
   expect([
     permitted("edit", "new/a"),
@@ -77,6 +78,7 @@ test("which calls are permitted", () => {
   expect([permitted("edit", "../a"), permitted("edit", "link/a"), permitted("edit"), permitted("other")]).not.toContain(
     true,
   );
+  expect([permitted("edit", "broken"), permitted("edit", "broken/a")]).not.toContain(true);
   expect([permitted("execute", "a"), permitted("execute", "", "facts_x"), permitted("fetch")]).not.toContain(true);
 });
 
