@@ -13,7 +13,6 @@ export function contentHash({ lineage, ...content }: Tape): string {
  */
 export function withLineageOf(tape: Tape, amended: Tape): Tape {
   const { lineage } = tape;
-  return lineage?.hash === contentHash(tape)
-    ? { ...amended, lineage: { ...lineage, hash: contentHash(amended) } }
-    : amended;
+  if (lineage?.hash !== contentHash(tape)) return amended;
+  return { ...amended, lineage: { ...lineage, hash: contentHash(amended) } };
 }

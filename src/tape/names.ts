@@ -51,9 +51,8 @@ export interface NamedTask {
  */
 export function namesOfTask({ kind, key, fork }: NamedTask): string[] {
   const keys = [key, key.replace(/~\d+$/, "")];
-  return fork === undefined
-    ? [...keys, kind]
-    : [...keys, `${fork}/${kind}`, ...keys.map((one) => one.slice(fork.length + 1)), kind];
+  if (fork === undefined) return [...keys, kind];
+  return [...keys, `${fork}/${kind}`, ...keys.map((one) => one.slice(fork.length + 1)), kind];
 }
 
 /** Numbers a key or an id: `review-alpha` for the first call, `review-alpha~2` for the second. */

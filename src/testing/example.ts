@@ -88,7 +88,8 @@ function exampleFor(root: Schema, call: CallContext): unknown {
       case "union":
         return oneOf(schema, def.options, nth);
       case "intersection": {
-        const [left, right] = [exampleOf(def.left, nth, rulesOf(def.right)), exampleOf(def.right, nth)];
+        const left = exampleOf(def.left, nth, rulesOf(def.right));
+        const right = exampleOf(def.right, nth);
         return [merged(left, right), left, right].find((value) => fits(schema, value)) ?? merged(left, right);
       }
       case "optional":

@@ -37,7 +37,8 @@ function parseJsonc(json: string): Fields | undefined {
  */
 export async function linkUserFiles(launch: Launch, from: string, to: string, names: readonly string[]): Promise<void> {
   for (const name of names.filter((entry) => existsSync(join(from, entry)))) {
-    const [original, link] = [await realpath(join(from, name)), join(to, name)];
+    const original = await realpath(join(from, name));
+    const link = join(to, name);
     await mkdir(dirname(link), { recursive: true });
     await symlink(original, link);
     launch.onClose(async () => {

@@ -70,7 +70,8 @@ function readWriting(program: string, run: Invocation): boolean {
 
 function readCopy(program: string, run: Invocation): boolean {
   const { paths, has } = argumentsOf(run);
-  const [sources, target] = [paths.slice(0, -1), paths.at(-1)];
+  const sources = paths.slice(0, -1);
+  const target = paths.at(-1);
   const isPlain = !has("r R a t n u") && !run.args.some((arg) => /^--./.test(arg));
   if (target === undefined || !isPlain) return false;
   for (const source of sources) {

@@ -154,7 +154,8 @@ export class AttemptWork implements Work {
       signal,
       log: (given, value) => {
         if (this.#ended || !run.journal) return;
-        const [row, name] = [stored(value, `log("${given}")`), run.codec.text(given)];
+        const row = stored(value, `log("${given}")`);
+        const name = run.codec.text(given);
         for (const notes of lists) {
           notes.logs ??= [];
           notes.logs.push({ name, row });
@@ -163,7 +164,8 @@ export class AttemptWork implements Work {
       },
       save: (given, saved) => {
         if (this.#ended || !run.journal) return;
-        const [value, name] = [stored(saved, `save("${given}")`), run.codec.text(given)];
+        const value = stored(saved, `save("${given}")`);
+        const name = run.codec.text(given);
         for (const notes of lists)
           notes.saves = [...(notes.saves ?? []).filter((old) => old.name !== name), { name, value }];
         run.journal.save(name, value);

@@ -83,7 +83,8 @@ function spawnSync(call: NodeCall, proceed: () => unknown): unknown {
   const [program, ...rest] = call.args;
   const traffic = ownerOfChild(call);
   if (!traffic && !isAdjusted()) return proceed();
-  const [options, args] = [rest.find(isObject), rest.find(Array.isArray)];
+  const options = rest.find(isObject);
+  const args = rest.find(Array.isArray);
   const env = sealed((options?.env as Environment | undefined) ?? { ...process.env });
   const given = { program: String(program), args: args ?? [], env, cwd: cwdOf(options) };
   const run = (command: Command) => {

@@ -50,11 +50,13 @@ export function relaySyncChild<T>(given: Command, traffic: OwnerTraffic, run: (c
   const tell = (message: ToWorker) => channel.postMessage(message);
   const watch = new ChildWatch(given, traffic);
   const { sealed } = watch;
-  const [secret, request] = [newSecret(), completed(watch.request, traffic.asRelayOwner(), sealed)];
+  const secret = newSecret();
+  const request = completed(watch.request, traffic.asRelayOwner(), sealed);
   const copy = state.owners.has(traffic) ? undefined : copyOf(traffic);
   const id = getOrInsert(state.owners, traffic, () => ++state.count);
   if (copy) traffic.beforeClose(async () => tell({ type: "forget", id }));
-  const [connections, reports] = [Atomics.load(shared, CONNECTIONS), Atomics.load(shared, REPORTS)];
+  const connections = Atomics.load(shared, CONNECTIONS);
+  const reports = Atomics.load(shared, REPORTS);
   tell({
     type: "open",
     secret,

@@ -84,9 +84,8 @@ function answerWith(fault: Fault, { answer, dialect, framing }: RewritableReply)
   if (answer.calls.length === 0) return typeof jsonOf(answer.text) === "object" ? halfOf(answer) : undefined;
   if (dialect === "gemini") return { ...nothing, stop: "MALFORMED_FUNCTION_CALL" };
   // A whole reply of the other APIs holds the arguments as an object.
-  return framing !== "whole" || dialect.startsWith("openai")
-    ? { ...answer, calls: withLastHalved(answer.calls) }
-    : undefined;
+  if (framing === "whole" && !dialect.startsWith("openai")) return undefined;
+  return { ...answer, calls: withLastHalved(answer.calls) };
 }
 
 /** The model stops in the middle of its text, or of its one tool call. Of several calls, the later half is missing. */

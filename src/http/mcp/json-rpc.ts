@@ -40,7 +40,8 @@ export function comparedRpc(json: Json): Json {
 /** A recorded reply as the answer to `today`: as plain JSON, as lines of JSON, or as server-sent events. */
 export function withTodaysIds(outcome: Outcome, recorded: Json | undefined, today: Json | undefined): Outcome {
   const messagesIn = (json: unknown) => [json].flat().filter(isRpc);
-  const [before, after] = [messagesIn(recorded), messagesIn(today)];
+  const before = messagesIn(recorded);
+  const after = messagesIn(today);
   const changed = (part: (message: RpcMessage | undefined) => Json | undefined) =>
     new Map(
       before.flatMap((old, at) => (old.method && part(old) !== part(after[at]) ? [[part(old), part(after[at])]] : [])),

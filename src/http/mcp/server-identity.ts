@@ -73,7 +73,8 @@ function countedVariables({ environment, variables, hasChosenVariables, isUnaske
 
 /** `isAlone` says whether the tape has the answers of only one server of that name. */
 export function isSameServer(recorded: string, today: string, isAlone = () => false): boolean {
-  const [then, now] = [partsOf(recorded), partsOf(today)];
+  const then = partsOf(recorded);
+  const now = partsOf(today);
   if (!then.has("arguments")) {
     // Format 2 has one digest, which covers the script. Without the script it cannot be computed.
     const { value, isOptional } = now.get(FORMAT_2) ?? {};

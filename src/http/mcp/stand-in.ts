@@ -59,7 +59,8 @@ export function standIn(address: string, settings: ServerSettings, [program = ""
     if (response.statusCode !== 200) end("the task or test that this MCP server belongs to has ended");
     response.on("error", () => end()).on("close", () => end());
     onMessageLines(response, (line) => {
-      const [tag, message] = [line[0], line.slice(1)];
+      const tag = line[0];
+      const message = line.slice(1);
       if (tag === CLIENT) process.stdout.write(`${message}\n`);
       else if (tag === END) end(JSON.parse(message));
       else if (tag === SERVER) {

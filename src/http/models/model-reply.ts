@@ -194,7 +194,8 @@ function readResponses(event: JsonObject, reply: Assembly): void {
 }
 
 function readItemEvent({ type: given, item: stated, delta, output_index: index }: JsonObject, draft: Draft): void {
-  const [type, item] = [stringOf(given), fieldsOf(stated)];
+  const type = stringOf(given);
+  const item = fieldsOf(stated);
   // Some servers do not number their items.
   const placeOf = (itemType: unknown) => index ?? itemType;
   if (type === "response.output_item.done") {
@@ -269,7 +270,8 @@ function isGatewayUsage(event: JsonObject): boolean {
 
 /** Version 3 of the gateway's protocol splits each figure up. Version 2 gives plain numbers. */
 function readGatewayUsage(usage: JsonObject, reply: Assembly): void {
-  const [input, output] = [fieldsOf(usage.inputTokens), fieldsOf(usage.outputTokens)];
+  const input = fieldsOf(usage.inputTokens);
+  const output = fieldsOf(usage.outputTokens);
   reply.noteInclusive(
     input.total ?? usage.inputTokens ?? usage.tokens,
     output.total ?? usage.outputTokens,

@@ -120,9 +120,8 @@ function blockParts(block: JsonObject, role: Role): Part[] {
     return thinking(stringOf(fieldsOf(fieldsOf(block.reasoningContent).reasoningText).text) || HIDDEN);
   const text = block.text ?? block.refusal;
   if (typeof text === "string" && (type === undefined || /text$|^refusal$/.test(stringOf(type)))) {
-    return block.thought
-      ? thinking(text)
-      : [...partsOf(text, role), ...sources(role, block.citations ?? block.annotations)];
+    if (block.thought) return thinking(text);
+    return [...partsOf(text, role), ...sources(role, block.citations ?? block.annotations)];
   }
   const image = imageIn(block, role);
   if (image) return [image];

@@ -56,9 +56,8 @@ export function isModelPath(path: string): boolean {
  * direct one.
  */
 export function providerUrl(url: string): string {
-  return url[0] === "$"
-    ? url.replace(/^\$(\w+)/, (found, name: string) => ownEntry(PROVIDER_URLS, name) ?? found)
-    : url;
+  if (url[0] !== "$") return url;
+  return url.replace(/^\$(\w+)/, (found, name: string) => ownEntry(PROVIDER_URLS, name) ?? found);
 }
 
 /** A stored URL as it was sent, without its query. */

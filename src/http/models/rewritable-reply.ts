@@ -78,9 +78,8 @@ export function writeReply({ dialect, framing }: RewritableReply, answer: Answer
     if (framing === "events") return Buffer.from(`${name && `event: ${name}\n`}data: ${json}\n\n`);
     if (framing === "array") return Buffer.from(at > 0 ? `,\n${json}` : json);
     // Bedrock's InvokeModel wraps the model's own events.
-    return dialect === "converse"
-      ? awsFrame(name, data)
-      : awsFrame("chunk", { bytes: Buffer.from(json).toString("base64") });
+    if (dialect === "converse") return awsFrame(name, data);
+    return awsFrame("chunk", { bytes: Buffer.from(json).toString("base64") });
   });
   if (framing === "array") chunks.unshift(Buffer.from("["));
   if (framing === "array" && !isCut) chunks.push(Buffer.from("]"));

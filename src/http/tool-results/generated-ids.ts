@@ -33,7 +33,8 @@ export class GeneratedIds {
 
   /** Notes which of today's values stand where the recorded ones do. The two bodies must be equal once masked. */
   pair(recorded: Json, today: Json): void {
-    const [before, after] = [this.#found(recorded), this.#found(today)];
+    const before = this.#found(recorded);
+    const after = this.#found(today);
     for (const [place, values] of before) {
       const todays = after.get(place) ?? [];
       if (todays.length === values.length)

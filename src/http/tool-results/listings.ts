@@ -33,7 +33,8 @@ export function comparedListing(call: ToolCall, sight: Sight | undefined): ((tex
     if (/ across \d+ workspace directories/.test(lines[0] ?? ""))
       lines = lines.map((line) => line.replace(/^File: [^/]+\//, "File: "));
     if (call.name === "glob" || call.name === "grep") lines = ungrouped(lines);
-    const [entries, status] = [of("entries"), of("status")];
+    const entries = of("entries");
+    const status = of("status");
     if (entries) lines = withShortEntries(lines, entries.directory, unseen);
     if (status) lines = withoutLocalState(lines, (path) => unseen.isUncommitted(within(status.directory, path)));
     // Beside a file's content, only the lines above are sure to be a listing's.

@@ -38,7 +38,8 @@ export function claudeRestrictions(launch: Launch, personal: Fields, ownHome: st
 
 /** `anchor` is the folder from which the paths of this settings file start. */
 function withAbsolutePaths(settings: Fields, anchor: string, launch: Launch): Fields {
-  const [permissions, sandbox] = [fields(settings.permissions), fields(settings.sandbox)];
+  const permissions = fields(settings.permissions);
+  const sandbox = fields(settings.sandbox);
   const rules = Object.entries(pick(permissions, ["deny", "ask"])).map(([name, list]) => [
     name,
     strings(list).flatMap((rule) => placedRules(rule, anchor, launch)),

@@ -39,7 +39,8 @@ export function readCodexEvent(event: Fields, log: TurnLog): void {
 
 function readItem(event: Fields, log: TurnLog): void {
   const item = fields(event.item);
-  const [id, type] = [text(item.id), text(item.type)];
+  const id = text(item.id);
+  const type = text(item.type);
   const inputs = TOOL_INPUTS.get(type ?? "");
   if (inputs && !log.transcript.some((earlier) => earlier.type === "tool_call" && earlier.id === id)) {
     log.beginStep();

@@ -24,7 +24,8 @@ export function readPiEvent(event: Fields, log: TurnLog): void {
 }
 
 function readReply(message: Fields, log: TurnLog): void {
-  const [provider, model] = [text(message.provider), text(message.model)];
+  const provider = text(message.provider);
+  const model = text(message.model);
   if (provider && model) log.model = `${provider}/${model}`;
   const blocks = items(message.content);
   for (const block of blocks) if (block.type === "thinking") log.note("thinking", text(block.thinking));
