@@ -14,7 +14,8 @@ import { intercept } from "../../http/intercept/intercept.ts";
 import { once, patch, type Undo } from "../../http/patch.ts";
 import { sealIfReplaying } from "../../run/owners/test/early-seal.ts";
 import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
-import { configPathOf, decksOf, storedDeckOf, type TestFile } from "../../run/owners/test/file/test-file.ts";
+import type { ProjectSettings } from "../../run/owners/test/file/test-file.ts";
+import { storedDeckOf, type TestFile } from "../../run/owners/test/file/test-file.ts";
 import { checkRunnerOptions } from "../../run/owners/test/library.ts";
 import { circusListener } from "./circus-listener.ts";
 import { docblockRefusal } from "./docblocks.ts";
@@ -43,10 +44,9 @@ export function attach(environment: JestEnvironment, subject: Subject): void {
   releaseLast?.();
   userRealm.global = environment.global as unknown as typeof globalThis;
   const described = describeFile(subject);
-  const config = configPathOf(described);
+
   const variables = shareEnvironment(environment.global.process);
-  const deck = storedDeckOf(described);
-  const unseal = sealIfReplaying(() => config, { root: described.root, decks: decksOf(described), deck });
+  const unseal = sealIfReplaying(described, storedDeckOf(described));
   variables.passToThreads();
   let file: TapedFile | undefined;
   let listener: JestEnvironment["handleTestEvent"];
@@ -96,16 +96,25 @@ export function attachAsEnvironment(environment: JestEnvironment, subject: Subje
   const refusal = docblockRefusal(subject.project);
   if (refusal) {
     // This seal is never lifted, so that the untaped file cannot spend if this worker goes on to run it.
-    sealIfReplaying(() => configPathOf(describeFile(subject)));
+    sealProject(subject.project);
     throw refusal;
   }
   attach(environment, subject);
 }
 
-function describeFile({ project, run, path }: Subject): TestFile {
-  const options = project.testEnvironmentOptions.flowtape ?? {};
+/** For code that belongs to no test file. */
+export function sealProject(project: JestProject): Undo {
+  return sealIfReplaying(settingsOf(project));
+}
+
+function settingsOf({ rootDir, testEnvironmentOptions }: JestProject): ProjectSettings {
+  const options = testEnvironmentOptions.flowtape ?? {};
   checkRunnerOptions(options, "testEnvironmentOptions.flowtape");
-  const root = packageOf(project.rootDir);
+  return { root: packageOf(rootDir), options };
+}
+
+function describeFile({ project, run, path }: Subject): TestFile {
+  const { root, options } = settingsOf(project);
   const name = project.displayName?.name;
   const sharesDecks = run.projects.length > 1 && root === packageOf(run.rootDir);
   const command = (from: string) => [

@@ -8,7 +8,7 @@ type Context = { testPath: string };
 
 // Under Plug'n'Play on some versions of Node, this file's own `require` has no cache and loads no ES module.
 const load = (require("node:module") as typeof import("node:module")).createRequire(__filename);
-const NodeEnvironment = load("./running-jest.cjs")("jest-environment-node") as new (
+const NodeEnvironment = load("./running-jest.cjs")("jest-environment-node").default as new (
   configs: Configs,
   context: Context,
 ) => JestEnvironment;

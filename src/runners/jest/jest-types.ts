@@ -21,6 +21,11 @@ export interface JestRun {
   projects: unknown[];
 }
 
+export interface JestTransformer {
+  _config: JestProject;
+  requireAndTranspileModule(this: JestTransformer, ...args: unknown[]): Promise<unknown>;
+}
+
 export interface JestEnvironment {
   global: typeof globalThis;
   setup(): Promise<void>;

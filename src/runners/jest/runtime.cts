@@ -7,7 +7,7 @@ type Arguments = [JestProject, JestEnvironment, ...resolverToCoverage: unknown[]
 
 // Under Plug'n'Play on some versions of Node, this file's own `require` has no cache and loads no ES module.
 const load = (require("node:module") as typeof import("node:module")).createRequire(__filename);
-const Runtime = load("./running-jest.cjs")("jest-runtime") as new (...args: Arguments) => object;
+const Runtime = load("./running-jest.cjs")("jest-runtime").default as new (...args: Arguments) => object;
 
 module.exports = class TapedRuntime extends Runtime {
   constructor(...args: Arguments) {

@@ -3,7 +3,6 @@
  * stopping its suite. So this wraps methods of the Mocha that is running.
  */
 import { createRequire } from "node:module";
-import { findConfig } from "../../core/config/find-config.ts";
 import { UsageError } from "../../core/errors.ts";
 import { intercept } from "../../http/intercept/intercept.ts";
 import { patch } from "../../http/patch.ts";
@@ -18,7 +17,7 @@ let run: TapedRun | undefined;
 
 intercept();
 // For the modules that Mocha requires after this one, and for its global fixtures.
-sealIfReplaying(() => findConfig(process.cwd()));
+sealIfReplaying();
 
 patch(Mocha.prototype, "loadFilesAsync", (load) => {
   return async function (...args) {

@@ -7,7 +7,6 @@ import { processWide } from "../../core/scope.ts";
 import { intercept } from "../../http/intercept/intercept.ts";
 import type { Undo } from "../../http/patch.ts";
 import { sealIfReplaying } from "../../run/owners/test/early-seal.ts";
-import { configPathOf, decksOf } from "../../run/owners/test/file/test-file.ts";
 import { SETTINGS, type Settings } from "./settings.ts";
 
 const undos = processWide<Undo[]>("vitest.globalSetup", () => []);
@@ -15,8 +14,7 @@ const undos = processWide<Undo[]>("vitest.globalSetup", () => []);
 export function sealGlobally(project: TestProject): void {
   const provided = project.getProvidedContext() as Record<string, Settings | undefined>;
   const settings = provided[SETTINGS] ?? { root: project.config.root, options: {} };
-  const unseal = sealIfReplaying(() => configPathOf(settings), { root: settings.root, decks: decksOf(settings) });
-  undos.push(intercept(), unseal);
+  undos.push(intercept(), sealIfReplaying(settings));
 }
 
 export function unsealGlobally(): void {

@@ -103,3 +103,33 @@ test("Jest: withTape is refused where flowtape is not set up outside the sandbox
   });
   expect(suite.model.requests).toEqual([]);
 });
+
+test.each([
+  [29, "the preset", { preset: "flowtape" }],
+  [30, "the preset", { preset: "flowtape" }],
+  [30, "projects", { projects: [{ preset: "flowtape" }] }],
+  [30, "the runtime", { runtime: "flowtape/jest-runtime" }],
+])("Jest %i with %s: a replay refuses the model calls of a global setup and teardown", async (major, how, line) => {
+  const config = { ...line, globalSetup: "./setup.js", globalTeardown: "./teardown.js" };
+  const runner = jest(major, "commonjs", config);
+  runner.args = runner.args.with(-1, "--maxWorkers=2");
+  if (how === "the runtime") {
+    const text = JSON.stringify(runner.files["jest.config.json"]);
+    runner.files = { "jest.config.js": `require("flowtape/jest-preset");\nmodule.exports = ${text};` };
+  }
+  const hook = (name) =>
+    testFile(
+      { ...runner, imports: {}, dialect: "" },
+      `module.exports = async () => saw("${name}", await ask("${name}").catch((error) => error.message));`,
+    );
+  const suite = await createSuite(runner, {
+    "setup.js": hook("setup"),
+    "teardown.js": hook("teardown"),
+    "a.test.js": testFile(runner, `test("a", asks("a"));`),
+    "b.test.js": testFile(runner, `test("b", () => {});`),
+  });
+  expect((await suite.pass("record")).seen).toEqual({ setup: "setup #1", a: "a #2", teardown: "teardown #3" });
+  const refused = expect.stringContaining("belongs to no task");
+  expect((await suite.pass("replay")).seen).toEqual({ setup: refused, a: "a #2", teardown: refused });
+  expect(suite.model.requests).toHaveLength(3);
+});

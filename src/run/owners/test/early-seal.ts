@@ -1,7 +1,8 @@
-import { join } from "node:path";
 import type { Undo } from "../../../http/patch.ts";
 import { seal, whileSealed } from "../../../http/seal/seal.ts";
 import { testEnvironment } from "../../deck/replay-environment.ts";
+import type { ProjectSettings } from "./file/test-file.ts";
+import { configPathOf, decksOf } from "./file/test-file.ts";
 import { knownConfig } from "./known-config.ts";
 import { library } from "./library.ts";
 import { modeFromEnvironment } from "./mode.ts";
@@ -10,12 +11,9 @@ import { modeFromEnvironment } from "./mode.ts";
  * Seals the process in a replay, without waiting. It is for code that runs before any test file can be opened. That code
  * gets the environment of `deck`, or else of all the project's test decks.
  */
-export function sealIfReplaying(
-  configPath: () => string | undefined,
-  { root = process.cwd(), decks = join(root, "tapes"), deck }: { root?: string; decks?: string; deck?: string } = {},
-): Undo {
+export function sealIfReplaying(project: ProjectSettings = { root: process.cwd(), options: {} }, deck?: string): Undo {
   if (modeFromEnvironment() !== "replay") return () => {};
-  const path = configPath();
+  const path = configPathOf(project);
   const known = knownConfig(path);
   let http = known?.http;
   // The work is synchronous, so it has ended by the next line.
@@ -23,5 +21,5 @@ export function sealIfReplaying(
     void whileSealed(async () => {
       http = library().httpConfigAt(path);
     });
-  return seal(http, testEnvironment(root, decks, deck));
+  return seal(http, testEnvironment(project.root, decksOf(project), deck));
 }

@@ -3,7 +3,6 @@
  * also seals the whole process, so that a client can be made without a key and code outside `withTape` cannot spend.
  */
 
-import { findConfig } from "../../../core/config/find-config.ts";
 import { messageOf } from "../../../core/errors.ts";
 import { asStarted } from "../../../core/process/as-started.ts";
 import { printable } from "../../../core/text.ts";
@@ -12,7 +11,7 @@ import { sealIfReplaying } from "./early-seal.ts";
 
 try {
   intercept();
-  sealIfReplaying(() => findConfig(process.cwd()));
+  sealIfReplaying();
 } catch (error) {
   process.stderr.write(`flowtape: ${printable(asStarted(messageOf(error)))}\n`);
   process.exit(2);

@@ -23,9 +23,10 @@ export interface TestFile {
   isInVm?: boolean;
 }
 
+export type ProjectSettings = Pick<TestFile, "root" | "options">;
 export type FilePlace = Omit<TestFile, "command" | "cwd">;
 
-export function decksOf({ root, options }: Pick<TestFile, "root" | "options">): string {
+export function decksOf({ root, options }: ProjectSettings): string {
   return resolve(root, options.tapes ?? "tapes");
 }
 
@@ -45,6 +46,6 @@ export function storedDeckOf(file: FilePlace): string | undefined {
   return places.find((place) => existsSync(join(place, MANIFEST_FILE))) ?? places.find(existsSync);
 }
 
-export function configPathOf({ root, options }: Pick<TestFile, "root" | "options">): string | undefined {
+export function configPathOf({ root, options }: ProjectSettings): string | undefined {
   return options.config === undefined ? findConfig(root) : resolve(root, options.config);
 }
