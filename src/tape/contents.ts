@@ -103,6 +103,13 @@ export function blobProblem(tape: Tape, blobs: BlobSource): FlowtapeError | unde
 export function readTranscript(hash: string, blobs: BlobSource): TranscriptEvent[] {
   return parseBlob(hash, blobs, "a transcript", (text) => {
     const lines = text.split("\n").filter(Boolean);
-    return lines.map((line) => transcriptEventSchema.parse(parseJson(line)));
+    return lines.map((line) => upgradeEvent(transcriptEventSchema.parse(parseJson(line))));
   });
+}
+
+/** Before notices had the field `denied`, a tape stored a denial in these words alone. */
+function upgradeEvent(event: TranscriptEvent): TranscriptEvent {
+  const isOldDenial =
+    event.type === "notice" && event.text.endsWith("was denied; the agent's allowedTools can permit it");
+  return isOldDenial ? { ...event, denied: true } : event;
 }

@@ -50,6 +50,11 @@ export class TurnLog {
     if (text) this.transcript.push({ type, text });
   }
 
+  denied(call: string): void {
+    const text = `${call} was denied; the agent's allowedTools can permit it`;
+    this.transcript.push({ type: "notice", text, denied: true });
+  }
+
   call(id: string | undefined, name: string | undefined, input: unknown): void {
     this.transcript.push({ type: "tool_call", id, name: name ?? "tool", input });
   }

@@ -20,10 +20,8 @@ export const transcriptEventSchema = z.discriminatedUnion("type", [
     text: z.string(),
     failed: z.boolean().optional(),
   }),
-  z.object({ type: z.literal("notice"), text: z.string() }),
+  /** `denied` marks the notice of a call that a rule in `allowedTools` could have permitted. */
+  z.object({ type: z.literal("notice"), text: z.string(), denied: z.literal(true).optional() }),
 ]);
 
 export type TranscriptEvent = z.infer<typeof transcriptEventSchema>;
-
-/** Ends the notice of a denied call. Tapes hold these words as their only sign of a denial, so they must never change. */
-export const DENIED = "was denied; the agent's allowedTools can permit it";

@@ -5,7 +5,6 @@ import type { TaskCall } from "../../context/task-backend.ts";
 import { orNothing } from "../../core/fallible.ts";
 import { agree, isObject, type Json, type JsonObject } from "../../core/json.ts";
 import { FINGERPRINT_VERSION, type Fingerprinted } from "../../core/types/fingerprint.ts";
-import { DENIED } from "../../core/types/transcript.ts";
 import { fromParts } from "../../fingerprint/compute.ts";
 import { ExchangeReader } from "../../http/play/exchange-reader.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
@@ -71,7 +70,7 @@ function attemptsOf({ attempts }: Tape, agent: string): Attempt[] {
 /** An adapter notes each denial that a rule could lift. An attempt that did not complete may lack the note. */
 function wasDenied({ transcript, stop }: Attempt, blobs: BlobSource): boolean {
   if (transcript === undefined || stop !== "completed") return true;
-  return readTranscript(transcript, blobs).some((event) => event.type === "notice" && event.text.endsWith(DENIED));
+  return readTranscript(transcript, blobs).some((event) => event.type === "notice" && event.denied);
 }
 
 function offeredTools({ exchanges }: Attempt, blobs: BlobSource): Set<Json | undefined> {

@@ -4,7 +4,6 @@ import type { RequestPermissionRequest, RequestPermissionResponse, ToolCallUpdat
 import { orNothing } from "../../../core/fallible.ts";
 import { pathWithin } from "../../../core/fs/paths.ts";
 import { escapeRegExp } from "../../../core/text.ts";
-import { DENIED } from "../../../core/types/transcript.ts";
 import type { Launch } from "../../launch/launch.ts";
 import type { Fields } from "../../launch/loose-json.ts";
 
@@ -43,7 +42,7 @@ export function permit(launch: Launch, request: RequestPermissionRequest, call: 
   const { signal, log } = launch;
   if (signal.aborted || log.halted.aborted) return CANCELLED;
   const allowed = isPermitted(call as ToolCallUpdate, launch);
-  if (!allowed) log.note("notice", `a call of the kind "${request.toolCall.kind ?? "other"}" ${DENIED}`);
+  if (!allowed) log.denied(`a call of the kind "${request.toolCall.kind ?? "other"}"`);
   const option = request.options.find(({ kind }) => kind === (allowed ? "allow_once" : "reject_once"));
   return option ? { outcome: { outcome: "selected", optionId: option.optionId } } : CANCELLED;
 }

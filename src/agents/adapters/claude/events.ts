@@ -1,5 +1,4 @@
 import { sumUsage } from "../../../core/types/task-result.ts";
-import { DENIED } from "../../../core/types/transcript.ts";
 import { classify, type Failure } from "../../launch/failure.ts";
 import { amount, blockText, type Fields, fields, items, strings, text } from "../../launch/loose-json.ts";
 import type { EventReader } from "../../launch/turn-log.ts";
@@ -80,7 +79,7 @@ function readResult(event: Fields, error: string | undefined, log: TurnLog): voi
     log.usage = { turns: amount(event.num_turns) };
   }
   for (const { tool_name } of items(event.permission_denials))
-    log.note("notice", `a call of ${text(tool_name)} ${DENIED}`);
+    log.denied(`a call of ${text(tool_name)}`);
   log.outcome = failureOf(event, error, log) ?? "completed";
   if (log.outcome === "completed") log.message = text(event.result) ?? log.message;
 }
