@@ -1,6 +1,7 @@
 /** Which declarations a piece of code depends on. */
+
 import { memoized } from "../../core/memo.ts";
-import { children, isFunction, isNode, isPropertyName, type SyntaxNode, unwrap } from "./syntax.ts";
+import { children, isFunction, isNode, nameOf, type SyntaxNode, sourceOf, unwrap } from "./syntax.ts";
 
 /** A node with the scopes around it, innermost first. */
 export interface ScopedNode {
@@ -8,12 +9,27 @@ export interface ScopedNode {
   scopes: SyntaxNode[];
 }
 
+/** A node as `walk` comes upon it: without its type wrappers, in a `field` of its `parent`. */
+export interface Visited extends ScopedNode {
+  field: string;
+  parent?: Visited;
+}
+
 export interface Binding {
   /** The declarator, declaration or import that makes it. Absent for a parameter, whose value the file does not show. */
   node?: SyntaxNode;
-  /** For an import: its specifier. */
-  specifier?: SyntaxNode;
+  imported?: { from: string; name: string; specifier: SyntaxNode };
 }
+
+/** A name with its binding, if the file declares it, and the scopes from the declaring one outward. */
+export interface Reference {
+  name: string;
+  binding?: Binding;
+  scopes: SyntaxNode[];
+}
+
+/** The name under which a whole module is imported, as in `import * as all`. */
+export const NAMESPACE = "*";
 
 const SCOPE = /^(Program|BlockStatement|StaticBlock|SwitchStatement|For(In|Of)?Statement|CatchClause|ClassExpression)$/;
 
@@ -37,23 +53,23 @@ const bindingsOf = memoized((scope: SyntaxNode) => {
   return names;
 });
 
-/** A name's binding, and the scopes from the one that declares it outward. */
-export function resolveName(name: string, within: SyntaxNode[]): { binding?: Binding; scopes: SyntaxNode[] } {
+export function resolveName(name: string, within: SyntaxNode[]): Reference {
   const depth = within.findIndex((scope) => declaredIn(scope)?.has(name));
   const scope = within[depth];
-  return scope ? { binding: declaredIn(scope)?.get(name), scopes: within.slice(depth) } : { scopes: [] };
+  return scope ? { name, binding: declaredIn(scope)?.get(name), scopes: within.slice(depth) } : { name, scopes: [] };
 }
 
-/** Visits a node and all inside it, outermost first. A child that `enters` refuses is left out, with all inside it. */
-export function walk(
-  { node, scopes }: ScopedNode,
-  visit: (scoped: ScopedNode) => void,
-  enters?: (child: SyntaxNode, field: string, parent: SyntaxNode) => boolean,
-): void {
-  visit({ node, scopes });
-  const inner = declaredIn(node) ? [node, ...scopes] : scopes;
-  for (const [field, child] of children(node))
-    if (!enters || enters(child, field, node)) walk({ node: child, scopes: inner }, visit, enters);
+/** Visits a node and all inside it, outermost first. If `visit` gives false, it skips what lies inside that node. */
+export function walk(start: ScopedNode, visit: (place: Visited) => unknown, field = "", parent?: Visited): void {
+  const place = { node: unwrap(start.node), scopes: start.scopes, field, parent };
+  if (visit(place) === false) return;
+  const scopes = declaredIn(place.node) ? [place.node, ...place.scopes] : place.scopes;
+  for (const [inner, node] of children(place.node)) walk({ node, scopes }, visit, inner, place);
+}
+
+/** Whether a node only names a property, as `b` does in `a.b` and in `{ b: 1 }`. */
+export function isPropertyName({ field, parent }: Visited): boolean {
+  return (field === "key" || field === "property") && !parent?.node.computed;
 }
 
 function declare(statement: SyntaxNode, names: Map<string, Binding>): void {
@@ -63,11 +79,17 @@ function declare(statement: SyntaxNode, names: Map<string, Binding>): void {
     for (const [, node] of children(statement)) for (const name of patternNames(node)) names.set(name, { node });
   } else if (statement.type === "ImportDeclaration") {
     for (const specifier of statement.specifiers as SyntaxNode[]) {
-      names.set((specifier.local as SyntaxNode).name as string, { node: statement, specifier });
+      const imported = { from: sourceOf(statement) as string, name: importedName(specifier), specifier };
+      names.set(nameOf(specifier.local), { node: statement, imported });
     }
   } else if (statement.type.endsWith("Declaration") && isNode(statement.id)) {
     names.set(statement.id.name as string, { node: statement });
   }
+}
+
+function importedName({ type, imported }: SyntaxNode): string {
+  if (type === "ImportNamespaceSpecifier") return NAMESPACE;
+  return imported ? nameOf(imported) : "default";
 }
 
 function hoistVars(node: SyntaxNode, names: Map<string, Binding>): void {
@@ -83,22 +105,4 @@ export function patternNames(wrapped: SyntaxNode): string[] {
   if (node.type === "Identifier") return [node.name as string];
   const targets = /^(id|left|argument|elements|properties|value|declarations|parameter|object|callee|expression)$/;
   return children(node).flatMap(([field, child]) => (targets.test(field) ? patternNames(child) : []));
-}
-
-/** The names that `node` uses and does not declare. */
-export function freeNames(node: SyntaxNode): Set<string> {
-  if (node.type === "Identifier" || node.type === "JSXIdentifier") return new Set([node.name as string]);
-  const names = new Set<string>();
-  for (const [field, child] of children(node)) {
-    if (field !== "label" && !isPropertyName(node, field)) for (const name of freeNames(child)) names.add(name);
-  }
-  for (const name of declaredIn(node)?.keys() ?? []) names.delete(name);
-  return names;
-}
-
-/** Whether `node` uses the `this` of the code around it. */
-export function usesOuterThis(node: SyntaxNode): boolean {
-  if (node.type === "ThisExpression") return true;
-  const hasOwn = node.type === "ClassBody" || (isFunction(node) && node.type !== "ArrowFunctionExpression");
-  return !hasOwn && children(node).some(([, child]) => usesOuterThis(child));
 }

@@ -1,4 +1,5 @@
 import { getOrInsert, memoized } from "../../core/memo.ts";
+import type { ScopedNode } from "./bindings.ts";
 import { declaredIn, patternNames } from "./bindings.ts";
 import { argumentsOf, children, declaredValue, isFunction, isNode, type SyntaxNode, unwrap } from "./syntax.ts";
 
@@ -7,14 +8,15 @@ const MUTATOR = /^(push|unshift|pop|shift|splice|sort|reverse|fill|set|add|delet
 /** Globals and test functions that are called for an effect, but never change their arguments. */
 const OBSERVER = /^(console|assert|expect|process|test|it|describe)$/;
 
-const changesIn = memoized((_scope: SyntaxNode) => new Map<string, SyntaxNode[]>());
+const changesIn = memoized((_scope: SyntaxNode) => new Map<string, ScopedNode[]>());
 
-/** The statements of `scope` that change `name`, such as `RULES.push(…)`, also through a helper or an alias. */
-export function statementsChanging(scope: SyntaxNode, name: string): readonly SyntaxNode[] {
+/** The statements of the innermost scope that change `name`, such as `RULES.push(…)`, also through a helper or an alias. */
+export function statementsChanging(name: string, scopes: SyntaxNode[]): readonly ScopedNode[] {
+  const [scope] = scopes as [SyntaxNode];
   return getOrInsert(changesIn(scope), name, () =>
     children(scope)
-      .map(([, statement]) => statement)
-      .filter((statement) => !isFunction(statement) && mayChange(scope, statement, name)),
+      .map(([, node]) => ({ node, scopes }))
+      .filter(({ node }) => !isFunction(node) && mayChange(scope, node, name)),
   );
 }
 

@@ -2,10 +2,12 @@ import { sha256 } from "../../core/hash.ts";
 import type { Json } from "../../core/json.ts";
 import { memoized } from "../../core/memo.ts";
 import { canonicalJson } from "../values.ts";
-import { declaredIn, type ScopedNode, usesOuterThis } from "./bindings.ts";
-import { parseFile, placesThat } from "./parsed-file.ts";
+import { declaredIn, type ScopedNode } from "./bindings.ts";
+import { factsOf } from "./node-facts.ts";
+import { parseFile } from "./parsed-file.ts";
 import type { DeclarationSite, SourceFile } from "./source-files.ts";
 import { argumentsOf, children, isNode, lineOf, propertyName, type SyntaxNode, syntaxForm, unwrap } from "./syntax.ts";
+import type { UsedPart } from "./used-code.ts";
 import { UsedCode } from "./used-code.ts";
 
 /** By name (`run`, `validators`, a helper's name, or `file`): the hash of each piece of code, and its text. */
@@ -41,8 +43,8 @@ export function runTimeVariables(kind: string, { files }: DeclarationSite) {
   // Among several candidate declarations the right one is unknown, so those of all count.
   const codes = file ? declarationsOf(literal, file).map((one) => codeOf(one, file)) : [];
   const all = (which: "enclosed" | "awaited") => codes.flatMap((code) => [...code[which]]);
-  const nodes = codes.flatMap(({ pieces }) => [...pieces.values()].flatMap((piece) => piece.nodes));
-  return { enclosed: all("enclosed"), awaited: all("awaited"), usesThis: nodes.some(usesOuterThis) };
+  const parts = codes.flatMap(({ pieces }) => [...pieces.values()].flat());
+  return { enclosed: all("enclosed"), awaited: all("awaited"), usesThis: parts.some((part) => factsOf(part).usesThis) };
 }
 
 /** The line on which a kind is declared, where its literal can be found. */
@@ -89,26 +91,22 @@ function pieceOf(form: Json, text: string): SourcePiece {
   return { hash: sha256(canonicalJson(form)), text, form };
 }
 
-function piecesOf(declaration: ScopedNode, file: SourceFile): SourcePieces {
-  const { pieces } = codeOf(declaration, file);
-  const textOf = (nodes: SyntaxNode[]) => nodes.map(({ start, end }) => file.text.slice(start, end)).join("\n");
-  return new Map(
-    [...pieces].map(([name, { forms, nodes }]) => {
-      const hashed = forms.map((form, index) => withoutRelativePath(form, nodes[index] as SyntaxNode));
-      return [name, { ...pieceOf(hashed, textOf(nodes)), form: forms }];
-    }),
-  );
+function piecesOf(declaration: ScopedNode, file: SourceFile): [string, SourcePiece][] {
+  return [...codeOf(declaration, file).pieces].map(([name, parts]) => {
+    const text = parts.map(({ node }) => file.text.slice(node.start, node.end)).join("\n");
+    return [name, { ...pieceOf(parts.map(withoutRelativePath), text), form: parts.map(({ form }) => form) }];
+  });
 }
 
 /** Where a project's module lies does not count. The code that it holds is observed. */
-function withoutRelativePath(form: Json, { type }: SyntaxNode): Json {
+function withoutRelativePath({ form, node: { type } }: UsedPart): Json {
   return type === "ImportDeclaration" && Array.isArray(form) && String(form[0]).startsWith(".") ? form.slice(1) : form;
 }
 
 const codeOf = memoized((declaration: ScopedNode, file: SourceFile) => {
   const code = new UsedCode();
-  for (const [name, { node, scopes }] of rootsOf(declaration)) code.include(name, node, scopes);
-  code.includeChanges((name) => placesThat("changes", name, file));
+  for (const [name, root] of rootsOf(declaration)) code.include(name, root);
+  code.includeChanges(file);
   return code;
 });
 
@@ -133,6 +131,6 @@ function isOwnDeclarer(call: SyntaxNode, scopes: SyntaxNode[]): boolean {
 /** The name of what is called, as its module exports it. */
 function calleeName(call: SyntaxNode, scopes: SyntaxNode[]): string {
   const callee = unwrap(call.callee as SyntaxNode);
-  const imported = declaredIn(scopes.at(-1) as SyntaxNode)?.get(String(callee.name))?.specifier?.imported;
+  const imported = declaredIn(scopes.at(-1) as SyntaxNode)?.get(String(callee.name))?.imported?.specifier.imported;
   return String(([callee.property, imported].find(isNode) ?? callee).name);
 }

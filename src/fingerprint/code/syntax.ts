@@ -101,16 +101,6 @@ export function contains(outer: SyntaxNode, inner: SyntaxNode): boolean {
   return outer.start <= inner.start && inner.end <= outer.end;
 }
 
-/** Whether the child in `field` only names a property, as `b` does in `a.b` and in `{ b: 1 }`. */
-export function isPropertyName(parent: SyntaxNode | undefined, field: string): boolean {
-  return (field === "key" || field === "property") && !parent?.computed;
-}
-
-/** Whether `node` is an `await` for something other than a module. */
-export function isAwait(node: SyntaxNode): boolean {
-  return node.type === "AwaitExpression" && (node.argument as SyntaxNode).type !== "ImportExpression";
-}
-
 /** The line, counted from 1, on which a node starts. */
 export function lineOf(text: string, node: SyntaxNode | undefined): number {
   return text.slice(0, node?.start ?? 0).split("\n").length;
@@ -174,5 +164,15 @@ export function syntaxForm(wrapped: SyntaxNode): Json {
 
 /** What an import names, without the extension that a compiler may rewrite. */
 export function moduleName(declaration: SyntaxNode): string {
-  return String(stringValue(declaration.source as SyntaxNode)).replace(/\.[cm]?[jt]sx?$/, "");
+  return String(sourceOf(declaration)).replace(/\.[cm]?[jt]sx?$/, "");
+}
+
+/** The module that an `import` or `export` statement names. */
+export function sourceOf(statement: SyntaxNode): string | undefined {
+  return isNode(statement.source) ? stringValue(statement.source) : undefined;
+}
+
+/** The name in an identifier, or in the string that may stand for one in an import or an export. */
+export function nameOf(node: unknown): string {
+  return stringValue(node as SyntaxNode) ?? String((node as SyntaxNode).name);
 }

@@ -1,14 +1,22 @@
 import type { Json } from "../../core/json.ts";
-import { type Binding, freeNames, resolveName, type ScopedNode } from "./bindings.ts";
+import { getOrInsert } from "../../core/memo.ts";
+import { type Binding, resolveName, type ScopedNode } from "./bindings.ts";
 import { reads, statementsChanging } from "./mutations.ts";
-import { children, contains, isAwait, isFunction, moduleName, type SyntaxNode, syntaxForm } from "./syntax.ts";
+import { factsOf } from "./node-facts.ts";
+import { placesThat } from "./parsed-file.ts";
+import type { SourceFile } from "./source-files.ts";
+import { contains, isFunction, moduleName, type SyntaxNode, syntaxForm } from "./syntax.ts";
+
+export interface UsedPart extends ScopedNode {
+  form: Json;
+}
 
 /**
  * Gathers the code that a fingerprint holds: pieces of the declaring file, with the bindings of that file that they use.
  * What lies behind its imports is found by `CodeWalk`.
  */
 export class UsedCode {
-  readonly pieces = new Map<string, { forms: Json[]; nodes: SyntaxNode[] }>();
+  readonly pieces = new Map<string, UsedPart[]>();
   /** Variables of enclosing functions whose values the source does not show: parameters, and awaited results. */
   readonly enclosed = new Set<string>();
   /** Those of them that hold an awaited result. */
@@ -17,56 +25,45 @@ export class UsedCode {
   readonly #used = new Map<Binding, string>();
   readonly #included: SyntaxNode[] = [];
 
-  include(name: string, node: SyntaxNode, within: SyntaxNode[]): void {
-    this.#note(name, syntaxForm(node), node);
-    this.#included.push(node);
-    for (const used of [...freeNames(node)].sort()) {
-      const { binding, scopes } = resolveName(used, within);
+  include(name: string, code: ScopedNode): void {
+    this.#note(name, code);
+    this.#included.push(code.node);
+    for (const { name: used, binding, scopes } of factsOf(code).references) {
       if (!binding || this.#used.has(binding)) continue;
       this.#used.set(binding, used);
-      const [scope] = scopes as [SyntaxNode];
-      const { node: declaration, specifier } = binding;
-      if (!declaration) {
+      const { node, imported } = binding;
+      if (!node) {
         this.dependsOnParameter = true;
         this.enclosed.add(used);
-      } else if (specifier) this.#note(used, [moduleName(declaration), syntaxForm(specifier)], declaration);
+      } else if (imported) this.#note(used, { node, scopes }, [moduleName(node), syntaxForm(imported.specifier)]);
       else {
-        const parts = [declaration, ...statementsChanging(scope, used)];
-        if (scopes.some(isFunction) && (scope.type === "ForStatement" || parts.some(awaits))) this.enclosed.add(used);
-        if (this.enclosed.has(used) && parts.some(awaits)) this.awaited.add(used);
-        for (const part of parts) this.include(used, part, scopes);
+        const parts = [{ node, scopes }, ...statementsChanging(used, scopes)];
+        const isAwaited = parts.some((part) => factsOf(part).awaitsAtOnce);
+        if (scopes.some(isFunction) && (scopes[0]?.type === "ForStatement" || isAwaited)) this.enclosed.add(used);
+        if (this.enclosed.has(used) && isAwaited) this.awaited.add(used);
+        for (const part of parts) this.include(used, part);
       }
     }
   }
 
   /** Adds the places elsewhere in the file, such as the flow's body, that change a variable which the code reads. */
-  includeChanges(changesOf: (name: string) => ScopedNode[]): void {
+  includeChanges(file: SourceFile): void {
     // `include` adds to `#used` during this loop, and the loop visits those entries too.
     for (const [binding, name] of this.#used) {
       const isRead = () => this.#included.some((node) => node !== binding.node && reads(node, name));
-      for (const { node, scopes } of binding.specifier ? [] : changesOf(name)) {
-        const isIncluded = this.#included.some((included) => contains(included, node));
-        if (isIncluded || resolveName(name, scopes).binding !== binding || !isRead()) continue;
+      for (const change of binding.imported ? [] : placesThat("changes", name, file)) {
+        const isIncluded = this.#included.some((included) => contains(included, change.node));
+        if (isIncluded || resolveName(name, change.scopes).binding !== binding || !isRead()) continue;
         const source = new UsedCode();
-        source.include(name, node, scopes);
+        source.include(name, change);
         // The value that such a statement gives is known only as the flow runs.
-        if (awaits(node) || source.enclosed.size > 0) this.#note(name, syntaxForm(node), node);
-        else this.include(name, node, scopes);
+        if (factsOf(change).awaitsAtOnce || source.enclosed.size > 0) this.#note(name, change);
+        else this.include(name, change);
       }
     }
   }
 
-  #note(name: string, form: Json, node: SyntaxNode): void {
-    const piece = this.pieces.get(name) ?? { forms: [], nodes: [] };
-    piece.forms.push(form);
-    piece.nodes.push(node);
-    this.pieces.set(name, piece);
+  #note(name: string, code: ScopedNode, form = syntaxForm(code.node)): void {
+    getOrInsert(this.pieces, name, () => []).push({ ...code, form });
   }
-}
-
-/** Whether `node` itself waits for a value other than a module. */
-function awaits(node: SyntaxNode): boolean {
-  if (isFunction(node)) return false;
-  if (node.type === "AwaitExpression") return isAwait(node);
-  return children(node).some(([, child]) => awaits(child));
 }

@@ -1,10 +1,11 @@
-import { type Binding, resolveName, type ScopedNode } from "../code/bindings.ts";
+import type { Reference } from "../code/bindings.ts";
+import { type Binding, NAMESPACE, resolveName, type ScopedNode } from "../code/bindings.ts";
 import { changesArgument, reads, rootOf, statementsChanging } from "../code/mutations.ts";
+import { factsOf, type NodeFacts } from "../code/node-facts.ts";
 import { placesThat } from "../code/parsed-file.ts";
-import { argumentsOf, children, declaredValue, isFunction, type SyntaxNode } from "../code/syntax.ts";
-import { importOf, type Module, NAMESPACE, sourceOf } from "./module.ts";
+import { argumentsOf, children, declaredValue, isFunction, nameOf, type SyntaxNode, sourceOf } from "../code/syntax.ts";
+import type { Module } from "./module.ts";
 import type { Imported, ModuleGraph } from "./module-graph.ts";
-import { factsOf, isMadeRequire, type NodeFacts } from "./node-facts.ts";
 
 /** A declaration, a statement or a whole file that a task's code reaches. */
 export interface Piece {
@@ -26,7 +27,8 @@ export function textOf({ module, code }: Piece): string {
 
 /** A top-level variable of the project, or an export of a package as `package#name`. */
 export type Variable = Binding | string;
-type Target = { module: Module; local: string } | { module: Module; node: SyntaxNode } | Module | string;
+/** What an export stands for: a variable, an expression, a whole file, or an export of a package. */
+type Target = { module: Module; variable?: Reference; node?: SyntaxNode } | string;
 
 /** Follows code through variables and imports, and collects every piece that it reaches. */
 export class CodeWalk {
@@ -55,7 +57,7 @@ export class CodeWalk {
   add(module: Module, name: string, code?: ScopedNode): Piece {
     let piece = this.#known.get(code?.node ?? module);
     if (piece) return piece;
-    piece = { index: this.pieces.length, module, name, code, uses: [] };
+    piece = { index: this.pieces.length, module, name, code, facts: code && factsOf(code), uses: [] };
     this.#known.set(code?.node ?? module, piece);
     this.pieces.push(piece);
     this.#enter(module);
@@ -78,28 +80,25 @@ export class CodeWalk {
 
   /** The variables that a binding of `module` stands for: itself, or what it imports. */
   variablesOf(module: Module, binding: Binding): Variable[] {
-    if (!binding.specifier) return [binding];
-    return this.#importedBy(module, binding).flatMap((target): Variable | [] => {
-      if (typeof target === "string") return target;
-      return ("local" in target && target.module.bindings.get(target.local)) || [];
-    });
+    if (!binding.imported) return [binding];
+    return this.#importedBy(module, binding).flatMap((target): Variable | [] =>
+      typeof target === "string" ? target : (target.variable?.binding ?? []),
+    );
   }
 
   /** Whether a call gives the variable `name` to one of the project's functions, which changes it. */
   changesByCall(module: Module, { node, scopes }: ScopedNode, name: string): boolean {
-    const { binding } = resolveName((node.callee as SyntaxNode).name as string, scopes);
+    const variable = resolveName(nameOf(node.callee), scopes);
     const position = argumentsOf(node).findIndex((argument) => rootOf(argument) === name);
-    const changes = ({ program }: Module, declared: SyntaxNode | undefined) =>
-      declared !== undefined && changesArgument(program as SyntaxNode, declared, position);
-    const isChangedThere = this.#importedBy(module, binding).some((target) => {
-      if (typeof target === "string" || !("module" in target)) return false;
-      return changes(target.module, "node" in target ? target.node : target.module.bindings.get(target.local)?.node);
+    const callees: Target[] = [...this.#importedBy(module, variable.binding), { module, variable }];
+    return callees.some((callee) => {
+      if (typeof callee === "string") return false;
+      const declared = callee.node ?? callee.variable?.binding?.node;
+      return declared !== undefined && changesArgument(callee.module.program as SyntaxNode, declared, position);
     });
-    return isChangedThere || changes(module, binding?.node);
   }
 
-  #importedBy(module: Module, binding: Binding | undefined): Target[] {
-    const imported = importOf(binding);
+  #importedBy(module: Module, { imported }: Binding = {}): Target[] {
     return imported ? this.#targets(this.#graph.resolve(imported.from, module), imported.name) : [];
   }
 
@@ -121,28 +120,21 @@ export class CodeWalk {
   }
 
   #follow(piece: Piece): void {
-    if (!piece.code) return;
-    const { node, scopes } = piece.code;
-    const facts = factsOf(node, {
-      holdsEnvironment: (name) => importsEnvironment(resolveName(name, scopes).binding),
-      isRequire: (name) => name === "require" || isMadeRequire(resolveName(name, scopes).binding?.node?.init),
-    });
-    piece.facts = facts;
-    for (const name of facts.names) {
-      const { binding, scopes: outer } = resolveName(name, scopes);
-      const imported = importOf(binding);
+    const { code, facts, module } = piece;
+    if (!code || !facts) return;
+    for (const reference of facts.references) {
+      const { name, binding } = reference;
       if (name === "eval" && !binding) this.blindSpots.add("uses eval");
-      if (imported) {
-        const names = imported.name === NAMESPACE ? [...(facts.members.get(name) ?? [])].sort() : [imported.name];
-        this.#useImport(piece, imported.from, names);
-      } else this.#useVariable(piece, piece.module, name, outer, () => reads(node, name));
+      if (binding?.imported) {
+        const { from, name: exported } = binding.imported;
+        this.#useImport(piece, from, exported === NAMESPACE ? [...(facts.members.get(name) ?? [])].sort() : [exported]);
+      } else this.#useVariable(piece, module, reference, () => reads(code.node, name));
     }
     for (const { from, isComputed, names } of facts.loads) {
       if (!isComputed) this.#useImport(piece, from, names);
-      else if (!from.startsWith(".")) this.unresolved.add(piece.module);
+      else if (!from.startsWith(".")) this.unresolved.add(module);
       else
-        for (const module of this.#graph.startingWith(from, piece.module))
-          this.#use(piece, this.#targets(module, NAMESPACE));
+        for (const found of this.#graph.startingWith(from, module)) this.#use(piece, this.#targets(found, NAMESPACE));
     }
   }
 
@@ -157,23 +149,22 @@ export class CodeWalk {
       if (typeof target === "string") {
         piece.uses.push(target);
         this.read.set(target, undefined);
-      } else if ("local" in target)
-        this.#useVariable(piece, target.module, target.local, [target.module.program as SyntaxNode]);
-      else if ("node" in target)
-        piece.uses.push(this.add(target.module, "(export)", target.module.atTopLevel(target.node)));
-      else piece.uses.push(this.add(target, "(file)"));
+        continue;
+      }
+      const { module, variable, node } = target;
+      if (variable) this.#useVariable(piece, module, variable);
+      else if (node) piece.uses.push(this.add(module, "(export)", module.atTopLevel(node)));
+      else piece.uses.push(this.add(module, "(file)"));
     }
   }
 
-  #useVariable(piece: Piece, module: Module, name: string, scopes: SyntaxNode[], isRead = () => true): void {
-    const [scope] = scopes as [SyntaxNode];
-    const { binding } = resolveName(name, scopes);
+  #useVariable(piece: Piece, module: Module, { name, binding, scopes }: Reference, isRead = () => true): void {
     if (!binding?.node) return;
     const isNew = !this.#known.has(binding.node);
     piece.uses.push(this.add(module, name, { node: binding.node, scopes }));
     if (isFixed(binding.node) && placesThat("changes", name, module.file).length === 0) return;
-    if (scope === module.program && isRead()) this.read.set(binding, { module, name });
-    if (isNew) for (const node of statementsChanging(scope, name)) this.add(module, name, { node, scopes });
+    if (scopes[0] === module.program && isRead()) this.read.set(binding, { module, name });
+    if (isNew) for (const change of statementsChanging(name, scopes)) this.add(module, name, change);
   }
 
   /** Where an export really is, past any re-exports. */
@@ -181,7 +172,7 @@ export class CodeWalk {
     if (typeof module !== "object") return module === undefined ? [] : [`${module}#${name}`];
     const visit = `${module.file.path}#${name}`;
     if (this.#isIgnored(module) || seen.has(visit)) return [];
-    if (!module.program) return [module];
+    if (!module.program) return [{ module }];
     seen.add(visit);
     const from = (specifier: string, wanted: string) => this.#targets(this.#resolve(specifier, module), wanted, seen);
     const exported = module.exports.get(name);
@@ -193,15 +184,10 @@ export class CodeWalk {
     if (!exported) return module.reexported.flatMap((specifier) => from(specifier, name));
     if ("from" in exported) return from(exported.from, exported.name);
     if ("node" in exported) return [{ module, node: exported.node }];
-    const imported = importOf(module.bindings.get(exported.local));
-    return imported ? from(imported.from, imported.name) : [{ module, ...exported }];
+    const variable = resolveName(exported.local, [module.program]);
+    const imported = variable.binding?.imported;
+    return imported ? from(imported.from, imported.name) : [{ module, variable }];
   }
-}
-
-/** Whether a variable is `env` from `node:process`. */
-function importsEnvironment(binding: Binding | undefined): boolean {
-  const imported = importOf(binding);
-  return imported?.name === "env" && /^(node:)?process$/.test(imported.from);
 }
 
 /** A function, a string or a number, which no call can fill in. */

@@ -3,7 +3,7 @@ import { basename, extname } from "node:path";
 import { placesThat } from "../code/parsed-file.ts";
 import { argumentsOf, isNode, type SyntaxNode, stringValue } from "../code/syntax.ts";
 import type { CodeWalk } from "./code-walk.ts";
-import { importOf, type Module } from "./module.ts";
+import type { Module } from "./module.ts";
 import type { Imported, ModuleGraph } from "./module-graph.ts";
 
 /** What Vitest, Jest, `node:test` and Bun call the object that makes mocks, and its methods that replace a module. */
@@ -35,7 +35,7 @@ function mockedSpecifiers(testFile: Module): string[] {
     const [target] = argumentsOf(node);
     if (!isNode(property) || !target) return [];
     if (MOCKS_EXPORT.test(String(property.name)))
-      return importOf(testFile.bindings.get(String(target.name)))?.from ?? [];
+      return testFile.bindings.get(String(target.name))?.imported?.from ?? [];
     if (!MOCKS_MODULE.test(String(property.name))) return [];
     // Vitest also takes `import("./module")` in place of the path.
     return stringValue(isNode(target.source) ? target.source : target) ?? [];

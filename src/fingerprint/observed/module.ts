@@ -2,18 +2,15 @@ import { extname } from "node:path";
 import { orNothing } from "../../core/fallible.ts";
 import { sha256 } from "../../core/hash.ts";
 import { memoized } from "../../core/memo.ts";
-import { type Binding, declaredIn, patternNames, type ScopedNode } from "../code/bindings.ts";
+import { type Binding, declaredIn, NAMESPACE, patternNames, type ScopedNode } from "../code/bindings.ts";
 import { parseFile } from "../code/parsed-file.ts";
 import type { SourceFile } from "../code/source-files.ts";
-import { children, isNode, propertyName, type SyntaxNode, stringValue, unwrap } from "../code/syntax.ts";
+import { children, isNode, nameOf, propertyName, type SyntaxNode, sourceOf, unwrap } from "../code/syntax.ts";
 
 export const CODE_FILE = /\.[cm]?[jt]sx?$/;
 
 /** What an exported name stands for: a variable of the module, an expression, or an export of another module. */
 export type Export = { local: string } | { node: SyntaxNode } | { from: string; name: string };
-
-/** The name under which a whole module is imported, as in `import * as all`. */
-export const NAMESPACE = "*";
 
 export const moduleOf = memoized((file: SourceFile) => new Module(file));
 
@@ -95,21 +92,4 @@ export class Module {
     for (const [key, node] of entries) this.exports.set(key as string, { node: node as SyntaxNode });
     return true;
   }
-}
-
-/** The module that an `import` or `export` statement names. */
-export function sourceOf(statement: SyntaxNode): string | undefined {
-  return isNode(statement.source) ? stringValue(statement.source) : undefined;
-}
-
-/** What a variable imports. Undefined for one that is no import. */
-export function importOf({ node, specifier }: Binding = {}): { from: string; name: string } | undefined {
-  if (!node || !specifier) return undefined;
-  const from = sourceOf(node) as string;
-  if (specifier.type === "ImportNamespaceSpecifier") return { from, name: NAMESPACE };
-  return { from, name: isNode(specifier.imported) ? nameOf(specifier.imported) : "default" };
-}
-
-function nameOf(node: unknown): string {
-  return stringValue(node as SyntaxNode) ?? String((node as SyntaxNode).name);
 }

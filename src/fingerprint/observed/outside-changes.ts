@@ -1,12 +1,12 @@
 /** Code that a task never calls can still change what it reads, as `setModel("x")` in the flow's file does. */
 
 import { getOrInsert } from "../../core/memo.ts";
-import { type Binding, resolveName, type ScopedNode } from "../code/bindings.ts";
+import { type Binding, NAMESPACE, resolveName, type ScopedNode } from "../code/bindings.ts";
 import { methodName, statementsChanging } from "../code/mutations.ts";
 import { placesThat, type Use } from "../code/parsed-file.ts";
 import { contains, declaredValue, isFunction, isNode, type SyntaxNode } from "../code/syntax.ts";
 import type { CodeWalk, Piece, Variable } from "./code-walk.ts";
-import { importOf, type Module, NAMESPACE } from "./module.ts";
+import type { Module } from "./module.ts";
 
 const USES = ["changes", "calls", "passes"] as const;
 
@@ -42,8 +42,7 @@ export function addOutsideChanges(walk: CodeWalk, loaded: Module[]) {
   function addChangesOf(variable: Variable, home: Alias | undefined): void {
     const importers = imports.get(variable) ?? [];
     for (const { module, name } of importers) {
-      for (const node of statementsChanging(module.program as SyntaxNode, name))
-        walk.add(module, name, module.atTopLevel(node));
+      for (const change of statementsChanging(name, [module.program as SyntaxNode])) walk.add(module, name, change);
     }
     const state: RunState = { name: home?.name ?? "", home: home?.module, setters: [], isSetByTask: false };
     for (const alias of home ? [home, ...importers] : importers) {
@@ -96,7 +95,7 @@ function aliasesIn(modules: Module[], walk: CodeWalk): Map<Variable, Alias[]> {
   const aliases = new Map<Variable, Alias[]>();
   for (const module of modules) {
     for (const [name, binding] of module.bindings) {
-      const imported = importOf(binding)?.name;
+      const imported = binding.imported?.name;
       const isUsed = USES.some((use) => placesThat(use, name, module.file).length > 0);
       if (imported === undefined || !(isUsed || module.effects.length > 0)) continue;
       for (const variable of walk.variablesOf(module, binding)) {

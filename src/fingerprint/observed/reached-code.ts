@@ -149,7 +149,7 @@ export class ReachedCode {
 }
 
 export function hashOf({ facts, module }: Piece): string {
-  return facts?.hash ?? module.wholeHash;
+  return facts?.hash() ?? module.wholeHash;
 }
 
 /** A piece, and all the pieces that it leads to. */

@@ -1,7 +1,8 @@
 /** Finds the variables through which a task passes its flow something that is not on its tape. */
-import { resolveName, walk } from "../code/bindings.ts";
+
+import { isPropertyName, resolveName, walk } from "../code/bindings.ts";
 import { changedBy } from "../code/mutations.ts";
-import { isFunction, isNode, isPropertyName, type SyntaxNode, unwrap } from "../code/syntax.ts";
+import { isFunction, isNode, nameOf, type SyntaxNode, unwrap } from "../code/syntax.ts";
 import type { Variable } from "./code-walk.ts";
 import type { Module } from "./module.ts";
 import type { ReachedCode } from "./reached-code.ts";
@@ -11,7 +12,7 @@ export function sharedWithFlow(task: ReachedCode, module: Module, name: string):
   const exported = module.exports.get(name);
   if (!exported || "from" in exported) return [];
   const flow = "node" in exported ? exported.node : module.bindings.get(exported.local)?.node;
-  if (!flow || isAside(flow)) return [];
+  if (!flow) return [];
   const variablesOf = (holder: Module, local: string, scopes: SyntaxNode[]): Variable[] => {
     const { binding } = resolveName(local, scopes);
     return binding ? task.walk.variablesOf(holder, binding) : [];
@@ -28,14 +29,13 @@ export function sharedWithFlow(task: ReachedCode, module: Module, name: string):
   if (changed.size === 0) return [];
 
   const shared = new Set<string>();
-  walk(
-    module.atTopLevel(flow),
-    ({ node, scopes }) => {
-      const variables = node.type === "Identifier" ? variablesOf(module, node.name as string, scopes) : [];
-      if (variables.some((one) => typeof one !== "string" && changed.has(one))) shared.add(node.name as string);
-    },
-    (child, field, parent) => field !== "id" && !isPropertyName(parent, field) && !isAside(child),
-  );
+  walk(module.atTopLevel(flow), (place) => {
+    const { node, scopes, field } = place;
+    if (field === "id" || isPropertyName(place) || isAside(node)) return false;
+    const variables = node.type === "Identifier" ? variablesOf(module, nameOf(node), scopes) : [];
+    if (variables.some((one) => typeof one !== "string" && changed.has(one))) shared.add(nameOf(node));
+    return true;
+  });
   return [...shared];
 }
 

@@ -5,10 +5,10 @@ import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { isScript, toPosix } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { isObject } from "../../core/json.ts";
+import { NodeFacts } from "../../fingerprint/code/node-facts.ts";
 import { readSource, type SourceFile } from "../../fingerprint/code/source-files.ts";
 import { DiskLookups } from "../../fingerprint/observed/disk-lookups.ts";
 import { CODE_FILE, moduleOf } from "../../fingerprint/observed/module.ts";
-import { factsOf } from "../../fingerprint/observed/node-facts.ts";
 import { jsonOf } from "../body/body.ts";
 import { fieldsOf } from "../models/parts.ts";
 
@@ -93,16 +93,13 @@ function manifestIn(directory: string): Record<string, unknown> {
 function readModule(file: SourceFile, disk: DiskLookups): Reading {
   const module = CODE_FILE.test(file.path) ? moduleOf(file) : undefined;
   if (!module?.program) return { hash: sha256(file.text), imports: [], reads: [] };
-  const facts = factsOf(module.program, {
-    holdsEnvironment: (name) => name === "env",
-    isRequire: (name) => name === "require",
-  });
+  const facts = new NodeFacts({ node: module.program, scopes: [] }, (name) => name === "env");
   const named = (specifier: string) => disk.imported(specifier, file.path) ?? [];
   const loaded = facts.loads.flatMap(({ from, isComputed }) => {
     if (!isComputed) return named(from);
     return from.startsWith(".") ? disk.startingWith(from, file.path) : [];
   });
-  return { hash: facts.hash, imports: [...module.imports.flatMap(named), ...loaded], reads: facts.variables };
+  return { hash: facts.hash(), imports: [...module.imports.flatMap(named), ...loaded], reads: facts.variables };
 }
 
 const PYTHON_IMPORT = /^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*\)|.*)/gm;

@@ -1,13 +1,15 @@
 import { shownPath } from "../../core/fs/paths.ts";
+import type { ScopedNode } from "../../fingerprint/code/bindings.ts";
+import { NAMESPACE, walk } from "../../fingerprint/code/bindings.ts";
 import {
-  children,
   declaredValue,
   isFunction,
   lineOf,
+  nameOf,
   propertyName,
   type SyntaxNode,
 } from "../../fingerprint/code/syntax.ts";
-import { importOf, type Module, NAMESPACE } from "../../fingerprint/observed/module.ts";
+import type { Module } from "../../fingerprint/observed/module.ts";
 import type { ModuleGraph } from "../../fingerprint/observed/module-graph.ts";
 import type { CheckContext } from "./subject.ts";
 
@@ -23,10 +25,10 @@ export function checkUnusedValidators(modules: Module[], graph: ModuleGraph, { f
   const usedWhole = modules.flatMap((module) => importedWhole(module).map((from) => graph.resolve(from, module)));
   for (const module of modules) {
     const shown = shownPath(module.file.path, project.root);
-    for (const [name, { node, specifier }] of module.bindings) {
+    for (const [name, { node, imported }] of module.bindings) {
       const isExported = module.exports.has(name);
       // The one mention is the declaration itself.
-      if (!node || specifier || mentions.get(name) !== 1 || (isExported && usedWhole.includes(module))) continue;
+      if (!node || imported || mentions.get(name) !== 1 || (isExported && usedWhole.includes(module))) continue;
       const value = declaredValue(node);
       // What the flow's own file exports may be another flow, whatever its name.
       const isNamed =
@@ -42,23 +44,23 @@ export function checkUnusedValidators(modules: Module[], graph: ModuleGraph, { f
 function mentionsIn(modules: Module[]): Map<unknown, number> {
   const mentions = new Map<unknown, number>();
   const mention = (name: unknown) => mentions.set(name, (mentions.get(name) ?? 0) + 1);
-  const visit = (node: SyntaxNode): void => {
+  const visit = ({ node }: ScopedNode): boolean => {
     if (node.type === "Identifier") mention(node.name);
-    else if (/^(Import|Export)Specifier$/.test(node.type)) {
-      // Under another name it cannot be followed, so it counts as used.
-      const names = [node.local, node.imported ?? node.exported].map((one) => (one as SyntaxNode).name);
-      if (names[0] !== names[1]) names.forEach(mention);
-    } else for (const [, child] of children(node)) visit(child);
     // A default export is imported under any name.
     if (node.type === "ExportDefaultDeclaration") mention(((node.declaration as SyntaxNode).id as SyntaxNode)?.name);
+    if (!/^(Import|Export)Specifier$/.test(node.type)) return true;
+    // Under another name it cannot be followed, so it counts as used.
+    const names = [node.local, node.imported ?? node.exported].map(nameOf);
+    if (names[0] !== names[1]) names.forEach(mention);
+    return false;
   };
-  for (const { program } of modules) if (program) visit(program);
+  for (const { program } of modules) if (program) walk({ node: program, scopes: [] }, visit);
   return mentions;
 }
 
 /** The modules that it imports or exports as one object. */
 function importedWhole({ bindings, exports, reexported }: Module): string[] {
-  const named = [...[...bindings.values()].map(importOf), ...exports.values()];
+  const named = [...[...bindings.values()].map(({ imported }) => imported), ...exports.values()];
   return [...reexported, ...named.flatMap((one) => (one && "from" in one && one.name === NAMESPACE ? one.from : []))];
 }
 
