@@ -109,6 +109,6 @@ function settleWorkspace(run: Run): UndeclaredChanges | undefined {
       (path) => files.writtenAt(path) !== undefined || effects.writeOf(path)?.writer.length === 0,
     );
   }
-  if (plan.copy === undefined) run.workspace.saveHashes();
+  if (plan.copy === undefined) run.workspace.hashes.save();
   return undeclared;
 }

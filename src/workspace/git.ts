@@ -59,8 +59,18 @@ export function commitOf(cwd: string, revision = "HEAD"): string | undefined {
   return git(cwd, "rev-parse", "--verify", "--quiet", "--end-of-options", `${revision}^{commit}`);
 }
 
+/** What `git ls-files` lists with these flags. Empty outside a repository. */
+export function gitFiles(cwd: string, ...flags: string[]): string[] {
+  return gitPaths(cwd, "ls-files", "-z", ...flags) ?? [];
+}
+
+/** The flags of `ls-files` for the untracked files that git does not ignore, and for those that it does. */
+export const UNTRACKED = ["--others", "--exclude-standard"];
+export const IGNORED = [...UNTRACKED, "--ignored"];
+
 /** The untracked files under `directory` that git ignores, and so would never be committed. */
 export function ignoredFiles(directory: string): string[] {
-  const paths = gitPaths(directory, "ls-files", "-z", "--others", "--ignored", "--exclude-standard") ?? [];
-  return paths.filter((path) => !isLitter(path) && !/(^|\/)\.(recording|pruning|tmp)-/.test(path));
+  return gitFiles(directory, ...IGNORED).filter(
+    (path) => !isLitter(path) && !/(^|\/)\.(recording|pruning|tmp)-/.test(path),
+  );
 }

@@ -1,8 +1,10 @@
 import { readFileSync, type Stats } from "node:fs";
 import { z } from "zod";
 import { now } from "../core/clock.ts";
+import { orNothing } from "../core/fallible.ts";
 import { writeAtomically } from "../core/fs/atomic-write.ts";
 import { onDemand } from "../core/load/on-demand.ts";
+import { State } from "../core/state.ts";
 import { hashSchema } from "../tape/blobs.ts";
 import { signatureOf, TICK_MS } from "./disk.ts";
 import { digestFile } from "./file-state.ts";
@@ -25,21 +27,23 @@ export function hasFineClock(stats: Stats): boolean {
   return stats.ctimeMs % 10 !== 0;
 }
 
-/** The hashes of files, with line ends as LF, remembered by each file's signature. With a `file`, also across runs. */
+/** The hashes of files, with line ends as LF, remembered by each file's signature. Once saved, also across runs. */
 export class HashCache {
+  readonly #state: State;
   readonly #file: string;
   readonly #entries = new Map<string, [signature: string, hash: string]>();
   #hashedBytes = 0;
   #loaded = false;
   #changed = false;
 
-  constructor(file = "") {
-    this.#file = file;
+  constructor(runsDirectory: string) {
+    this.#state = new State(runsDirectory);
+    this.#file = this.#state.path("hashes.msgpack");
   }
 
   hashOf(path: string, stats: Stats): string {
     const signature = signatureOf(stats);
-    if (this.#file && this.#entries.get(path)?.[0] !== signature) {
+    if (this.#entries.get(path)?.[0] !== signature) {
       // Opening a file costs about as much as hashing 8 KB.
       this.#hashedBytes += stats.size + 8192;
       if (!this.#loaded && this.#hashedBytes > WORTH_CACHING_BYTES) this.#load();
@@ -66,12 +70,12 @@ export class HashCache {
     }
   }
 
-  /** Whether there is anything that `save` would write. */
-  get isWorthSaving(): boolean {
-    return this.#loaded && this.#changed;
-  }
-
+  /** A failure only costs the next run some time. */
   save(): void {
-    writeAtomically(this.#file, msgpack().pack([...this.#entries].slice(-200_000)), { durable: false });
+    if (!this.#loaded || !this.#changed) return;
+    orNothing(() => {
+      this.#state.create();
+      writeAtomically(this.#file, msgpack().pack([...this.#entries].slice(-200_000)), { durable: false });
+    });
   }
 }

@@ -1,7 +1,5 @@
 import { readdirSync, type Stats } from "node:fs";
 import { join } from "node:path";
-import { codeOf } from "../core/errors.ts";
-import { orNothing } from "../core/fallible.ts";
 import { isWritable, writableOrPrivate } from "../core/fs/access.ts";
 import { TEMPORARY_FILE } from "../core/fs/atomic-write.ts";
 import { isLitter } from "../core/fs/litter.ts";
@@ -11,7 +9,7 @@ import { isDeck } from "../tape/deck.ts";
 import type { FileState } from "../tape/format.ts";
 import { MANIFEST_FILE } from "../tape/names.ts";
 import { PNP_COPIES } from "./copy/plug-n-play.ts";
-import { lookAt, lookThrough } from "./disk.ts";
+import { entriesOf, lookAt, lookThrough } from "./disk.ts";
 import type { FileContent } from "./file-state.ts";
 import { stateAt } from "./file-state.ts";
 import { HashCache } from "./hash-cache.ts";
@@ -50,13 +48,13 @@ export class Workspace {
   readonly written = new Set<string>();
   /** The directories of flowtape's own that lie in it. */
   readonly reserved: string[];
-  protected hashes: HashCache;
+  hashes: HashCache;
   readonly #runsDirectory: string;
 
   constructor(root: string, options: WorkspaceOptions) {
     this.root = root;
     this.#runsDirectory = options.runsDirectory;
-    this.hashes = hashCacheIn(options.runsDirectory);
+    this.hashes = new HashCache(options.runsDirectory);
     const reserved = [
       options.runsDirectory,
       ...(process.versions.pnp ? [join(root, PNP_COPIES)] : []),
@@ -157,13 +155,7 @@ export class Workspace {
    * A directory's entries, without `.git`, `.DS_Store`, `node_modules` and flowtape's own files. A deck's directory counts as empty.
    */
   namesIn(directory: string, root = this.root, withModules = false): string[] {
-    let names: string[];
-    try {
-      names = readdirSync(join(root, directory));
-    } catch (error) {
-      if (["ENOENT", "ENOTDIR", "EACCES"].includes(codeOf(error) ?? "")) return [];
-      throw error;
-    }
+    const names = entriesOf(join(root, directory));
     if (directory !== "" && names.includes(MANIFEST_FILE) && isDeck(join(root, directory))) return [];
     const prefix = directory === "" ? "" : `${directory}/`;
     const reserved = this.reserved.filter((path) => path.startsWith(prefix)).map((p) => p.slice(prefix.length));
@@ -194,19 +186,6 @@ export class Workspace {
   protected hashAll(files: Map<string, Stats>): Map<string, string> {
     return new Map([...files].map(([path, stats]) => [path, this.hashes.hashOf(`${this.root}/${path}`, stats)]));
   }
-
-  saveHashes(): void {
-    if (!this.hashes.isWorthSaving) return;
-    // The cache only saves time.
-    orNothing(() => {
-      this.state.create();
-      this.hashes.save();
-    });
-  }
-}
-
-export function hashCacheIn(runsDirectory: string): HashCache {
-  return new HashCache(new State(runsDirectory).path("hashes.msgpack"));
 }
 
 /**

@@ -6,7 +6,7 @@ import { byCodeUnit } from "../../core/fs/paths.ts";
 import { removeWithEmptyParents } from "../../core/fs/remove.ts";
 import { decodeText } from "../../core/fs/typed-file.ts";
 import { clip, indent, joinLines } from "../../core/text.ts";
-import { type Changes, contentOf, listFiles } from "../../workspace/capture/tree.ts";
+import { type Changes, contentOf, listFiles } from "../../workspace/capture/file-index.ts";
 import { copyEntry, lookAt } from "../../workspace/disk.ts";
 import { Pattern, Patterns } from "../../workspace/patterns.ts";
 import type { CaseSpec } from "../load/case-schema.ts";

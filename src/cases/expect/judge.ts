@@ -3,7 +3,7 @@ import { daysSince } from "../../core/clock.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { flowtapeCommand } from "../../core/process/shell.ts";
 import { plural } from "../../core/text.ts";
-import type { Changes } from "../../workspace/capture/tree.ts";
+import type { Changes } from "../../workspace/capture/file-index.ts";
 import type { Case } from "../load/cases.ts";
 import type { Profile } from "../load/profiles.ts";
 import { recordCommand, testCommand } from "../run/case-plan.ts";

@@ -3,7 +3,7 @@ import { agree, pathTo } from "../../core/json.ts";
 import { clip, indent, plural } from "../../core/text.ts";
 import type { TaskEvent } from "../../core/types/events.ts";
 import { isOwnError } from "../../run/report.ts";
-import { contentOf } from "../../workspace/capture/tree.ts";
+import { contentOf } from "../../workspace/capture/file-index.ts";
 import { lookAt } from "../../workspace/disk.ts";
 import type { CaseSpec } from "../load/case-schema.ts";
 import { names } from "../load/names.ts";

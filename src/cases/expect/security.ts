@@ -5,7 +5,7 @@ import { orNothing } from "../../core/fallible.ts";
 import { mapStrings } from "../../core/json.ts";
 import { hasRedaction } from "../../core/redact/redactor.ts";
 import { isLoopback, plainHost } from "../../http/hosts.ts";
-import { type Changes, contentOf } from "../../workspace/capture/tree.ts";
+import { type Changes, contentOf } from "../../workspace/capture/file-index.ts";
 import { Patterns } from "../../workspace/patterns.ts";
 import type { CaseSpec, Security } from "../load/case-schema.ts";
 import { wildcard } from "../load/cases.ts";

@@ -1,6 +1,6 @@
 import { shownPath } from "../../core/fs/paths.ts";
 import { decodeText } from "../../core/fs/typed-file.ts";
-import { contentOf } from "../../workspace/capture/tree.ts";
+import { contentOf } from "../../workspace/capture/file-index.ts";
 import { lookAt } from "../../workspace/disk.ts";
 import type { GuardReport } from "../report/report.ts";
 import type { Change } from "./guard-spec.ts";

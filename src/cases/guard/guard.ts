@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { pathWithin, shownPath } from "../../core/fs/paths.ts";
-import { contentOf, listFiles } from "../../workspace/capture/tree.ts";
+import { contentOf, listFiles } from "../../workspace/capture/file-index.ts";
 import { compareFiles } from "../expect/compare/file.ts";
 import { DELETED_LIST, isCompared, ruleFor } from "../expect/golden.ts";
 import { beside, CASE_FILE, isSearched, readCases } from "../load/cases.ts";

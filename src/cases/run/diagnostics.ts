@@ -3,7 +3,7 @@ import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { prettyJson } from "../../core/json.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import type { Plan } from "../../run/plan/plan.ts";
-import { type Changes, contentOf } from "../../workspace/capture/tree.ts";
+import { type Changes, contentOf } from "../../workspace/capture/file-index.ts";
 import { FIRST_COMMIT } from "../../workspace/copy/repository.ts";
 import { lookAt } from "../../workspace/disk.ts";
 import { git } from "../../workspace/git.ts";

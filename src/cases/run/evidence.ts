@@ -12,7 +12,7 @@ import type { RunResult } from "../../run/report.ts";
 import { readTranscript } from "../../tape/contents.ts";
 import { Deck } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
-import { listFiles } from "../../workspace/capture/tree.ts";
+import { listFiles } from "../../workspace/capture/file-index.ts";
 import { callsOf, jsonLines } from "./calls.ts";
 import type { Evidence } from "./job.ts";
 

@@ -12,7 +12,7 @@ import { isOk } from "../../core/types/task-result.ts";
 import { readRunInfo, spends } from "../../flow/journal/run-format.ts";
 import type { Plan } from "../../run/plan/plan.ts";
 import { runScope } from "../../run/run-scope.ts";
-import { changesBetween, snapshotOf } from "../../workspace/capture/tree.ts";
+import { changesBetween, snapshotOf } from "../../workspace/capture/file-index.ts";
 import type { GoldenDifference } from "../expect/golden.ts";
 import { acceptGolden } from "../expect/golden.ts";
 import { goldenFailures, judge } from "../expect/judge.ts";

@@ -1,19 +1,25 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { extname } from "node:path";
-import type { Jiti, TransformOptions } from "jiti";
+import { extname, join } from "node:path";
+import type { Jiti, TransformOptions, TransformResult } from "jiti";
 import { codeOf, FlowtapeError, messageOf, UsageError } from "../errors.ts";
+import { writeAtomically } from "../fs/atomic-write.ts";
 import { shownPath } from "../fs/paths.ts";
 import { readTypedFile } from "../fs/typed-file.ts";
+import { sha256 } from "../hash.ts";
 import { currentScope } from "../scope.ts";
 import { indent } from "../text.ts";
+import { cacheDirectory, readCached, writeCached } from "./cache-directory.ts";
 import { onDemand } from "./on-demand.ts";
 import { userFrame } from "./own-files.ts";
-import { cachedTransform } from "./transform-cache.ts";
 
 const jitiPackage = onDemand<typeof import("jiti")>("jiti");
 const zod = onDemand<typeof import("zod")>("zod");
 const jitiManifest = onDemand<{ version: string }>("jiti/package.json");
+
+const SETTINGS = { interopDefault: false, moduleCache: true, sourceMaps: false, fsCache: false };
+/** A cached module without it was cut short, as by a power cut. */
+const END = "\n// end of the compiled module\n";
 
 type Exports = Record<string, unknown>;
 
@@ -58,17 +64,39 @@ export async function loadModule(path: string, what: string): Promise<Exports> {
 }
 
 function loaderFor(path: string): Jiti {
-  const { createJiti } = jitiPackage();
   const virtualModules = providedModules();
   try {
     createRequire(path).resolve("zod");
   } catch {
     Object.defineProperty(virtualModules, "zod", { get: zod, enumerable: true });
   }
-  const settings = { interopDefault: false, moduleCache: true, sourceMaps: false, fsCache: false };
-  const compile = (options: TransformOptions) => ({ code: createJiti(path, settings).transform(options) });
-  const transform = cachedTransform(compile, path, jitiManifest().version, { writes: !currentScope()?.writesNothing });
-  return createJiti(path, { ...settings, virtualModules, transform, tsconfigPaths: true });
+  return jitiPackage().createJiti(path, {
+    ...SETTINGS,
+    virtualModules,
+    transform: cachedTransform(path),
+    tsconfigPaths: true,
+  });
+}
+
+/**
+ * Caches compiled modules by their content. jiti's own cache goes by path, so each scratch copy would compile
+ * everything again and add more files.
+ */
+function cachedTransform(entry: string): (options: TransformOptions) => TransformResult {
+  const writes = !currentScope()?.writesNothing;
+  const { version } = jitiManifest();
+  return (options) => {
+    const { filename = "", source, ...settings } = options;
+    // The compiler replaces `import.meta` with the file's own path, so such a file is cached by its path too.
+    const place = source.includes("import.meta") ? filename : extname(filename);
+    const file = join(cacheDirectory(entry), `${sha256(JSON.stringify([version, settings, place, source]))}.js`);
+    const cached = readCached(file)?.toString();
+    if (cached?.endsWith(END)) return { code: cached };
+    const code = jitiPackage().createJiti(entry, SETTINGS).transform(options);
+    if (writes && !code.includes("__JITI_ERROR__"))
+      writeCached(file, () => writeAtomically(file, code + END, { durable: false }));
+    return { code };
+  };
 }
 
 function isUtf16(path: string): boolean {

@@ -2,8 +2,7 @@
 
 import type { FileAccess, WriteKind } from "../fs/file-calls.ts";
 import { currentScope, processWide } from "../scope.ts";
-import type { Caller } from "./caller.ts";
-import type { NodeCall } from "./node-call.ts";
+import type { Caller, NodeCall } from "./node-call.ts";
 
 /** Each method is called just before the access takes place. */
 export interface ActivityListener {

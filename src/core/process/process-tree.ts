@@ -53,7 +53,7 @@ export class ProcessTree {
 
   /** The members that are alive now. */
   members(): number[] {
-    const rows = process.platform === "win32" ? undefined : processTable();
+    const rows = processTable();
     if (!rows) return isAlive(this.#root) ? [this.#root] : [];
     const young = rows.filter((row) => process.platform !== "linux" || row.started >= this.#since);
     const found = young.filter(
@@ -85,15 +85,9 @@ export class ProcessTree {
    * stops that shell.
    */
   guard(): () => Promise<void> {
-    if (process.platform === "win32") return async () => {};
-    const shell = spawn("/bin/sh", ["-c", GUARD, "flowtape-guard", String(this.#root), this.#mark], {
-      cwd: "/",
-      detached: true,
-      env: { PATH: "/usr/bin:/bin" },
-      stdio: ["pipe", "ignore", "ignore"],
-    });
+    const shell = watchingShell(GUARD, "flowtape-guard", String(this.#root), this.#mark);
+    if (!shell) return async () => {};
     const gone = new Promise<void>((resolve) => shell.once("exit", () => resolve()).once("error", () => resolve()));
-    shell.stdin?.on("error", () => {});
     return () => {
       shell.kill("SIGKILL");
       return gone;
@@ -108,9 +102,23 @@ export class ProcessTree {
   }
 }
 
+/** Starts a shell that outlives this process, and whose input ends when this process does. Windows has none. */
+export function watchingShell(script: string, name: string, ...args: string[]) {
+  if (process.platform === "win32") return undefined;
+  const shell = spawn("/bin/sh", ["-c", script, name, ...args], {
+    cwd: "/",
+    detached: true,
+    env: { PATH: "/usr/bin:/bin" },
+    stdio: ["pipe", "ignore", "ignore"],
+  });
+  shell.on("error", () => {});
+  shell.stdin?.on("error", () => {});
+  return shell;
+}
+
 /** Every process below this one, also those that a task's own code started. */
 export function descendants(): number[] {
-  const rows = (process.platform === "win32" ? undefined : processTable()) ?? [];
+  const rows = processTable() ?? [];
   const family = [process.pid];
   for (const parent of family) family.push(...rows.filter((row) => row.parent === parent).map((row) => row.pid));
   return family.slice(1);
@@ -145,6 +153,7 @@ function processTable(): ProcessRow[] | undefined {
       return { pid: Number(name), parent: Number(fields[1]), group: Number(fields[2]), started: Number(fields[19]) };
     });
   }
+  if (process.platform === "win32") return undefined;
   const columns = ["-A", "-o", "pid=,ppid=,pgid=,stat=,lstart="];
   const ps = spawnSync("/bin/ps", columns, { encoding: "utf8", env: { LC_ALL: "C" } });
   if (ps.status !== 0) return undefined;

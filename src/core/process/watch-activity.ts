@@ -1,9 +1,9 @@
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { ACCESSES, CHANGES, opensToWrite } from "../fs/file-calls.ts";
+import { isInstalled } from "../load/own-files.ts";
 import { processWide } from "../scope.ts";
 import { activityListener, askGuards, tellListener, unobserved } from "./activity.ts";
-import { INSTALLED } from "./caller.ts";
 import { type Around, cwdOf, type NodeCall, pathOf, wrap } from "./node-call.ts";
 import { watchStarts } from "./starts.ts";
 
@@ -46,8 +46,7 @@ function reportFileCall(name: string, call: NodeCall): void {
   tellListener((listener) => {
     for (const [index, access] of ACCESSES[name]?.(args[1], args[2]).entries() ?? []) {
       const path = pathOf(args[index]);
-      if (access && path !== undefined && !INSTALLED.test(path) && call.caller)
-        listener.file(access, path, call.caller);
+      if (access && path !== undefined && !isInstalled(path) && call.caller) listener.file(access, path, call.caller);
     }
   });
 }

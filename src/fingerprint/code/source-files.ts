@@ -1,11 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
 import { isAbsolute } from "node:path";
-import { fileURLToPath } from "node:url";
 import { now } from "../../core/clock.ts";
 import { orNothing } from "../../core/fallible.ts";
 import { decodeText } from "../../core/fs/typed-file.ts";
-import { callSites } from "../../core/load/call-sites.ts";
-import { isLibraryFile } from "../../core/load/own-files.ts";
+import { callSites, isLibraryFile, scriptPath } from "../../core/load/own-files.ts";
 
 /**
  * A file as it was when its tasks were declared. It is read then, so that an edit during a long run is not taken for
@@ -42,7 +40,7 @@ export function callerFrames(callee: (...args: never[]) => unknown): CallerFrame
   for (const site of callSites(callee, 16)) {
     const name = site.getFileName();
     if (!name) continue;
-    const path = name.startsWith("file:") ? fileURLToPath(name) : name;
+    const path = scriptPath(name);
     const isForeign = isLibraryFile(path) || site.isAsync();
     if (!isAbsolute(path) || (frames.length > 0 && isForeign)) break;
     frames.push({ path, line: site.getLineNumber() ?? 1, within: site.getEnclosingLineNumber?.() ?? 1 });

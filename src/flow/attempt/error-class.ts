@@ -6,7 +6,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { basename, isAbsolute } from "node:path";
 import { toPosix } from "../../core/fs/paths.ts";
-import { type Class, classesNamed, fileOfClass } from "../../core/load/loaded-classes.ts";
+import { type Class, classesNamed, fileOfClass } from "../../core/load/inspector.ts";
 import { isOwnFile } from "../../core/load/own-files.ts";
 import { getOrInsert, memoized } from "../../core/memo.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";

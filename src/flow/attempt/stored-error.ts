@@ -2,7 +2,7 @@
 import { messageOf } from "../../core/errors.ts";
 import { tryUsersCode } from "../../core/fallible.ts";
 import { agree } from "../../core/json.ts";
-import type { Class } from "../../core/load/loaded-classes.ts";
+import type { Class } from "../../core/load/inspector.ts";
 import type { Codec } from "../../fingerprint/codec.ts";
 import { encodeValue } from "../../fingerprint/values.ts";
 import type { Attempt, StoredError } from "../../tape/format.ts";

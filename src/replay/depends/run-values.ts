@@ -3,7 +3,7 @@
 import { isatty } from "node:tty";
 import type { TaskCall } from "../../context/task-backend.ts";
 import { sha256 } from "../../core/hash.ts";
-import { closureValues } from "../../core/load/closure.ts";
+import { closureValues } from "../../core/load/inspector.ts";
 import { userRealm } from "../../core/scope.ts";
 import { escapeRegExp } from "../../core/text.ts";
 import { runTimeVariables } from "../../fingerprint/code/source.ts";

@@ -5,7 +5,7 @@ import { now } from "../../core/clock.ts";
 import { type FileAccess, isWrite } from "../../core/fs/file-calls.ts";
 import { ancestorsOf, byCodeUnit, pathWithin } from "../../core/fs/paths.ts";
 import type { ActivityListener } from "../../core/process/activity.ts";
-import type { Caller } from "../../core/process/caller.ts";
+import type { Caller } from "../../core/process/node-call.ts";
 import { CODE_FILE } from "../../fingerprint/observed/module.ts";
 import type { FileChange } from "../../tape/format.ts";
 import { ABSENT, ANY, type Dependency, GLOB_SEPARATOR, PRESENT, type SearchQuery } from "../../tape/observed.ts";

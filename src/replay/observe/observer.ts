@@ -4,7 +4,7 @@ import { type FileAccess, isWrite } from "../../core/fs/file-calls.ts";
 import { pathWithin } from "../../core/fs/paths.ts";
 import { getOrInsert } from "../../core/memo.ts";
 import type { ActivityListener } from "../../core/process/activity.ts";
-import type { Caller } from "../../core/process/caller.ts";
+import type { Caller } from "../../core/process/node-call.ts";
 import { processWide } from "../../core/scope.ts";
 import { plural } from "../../core/text.ts";
 import { ModuleGraph } from "../../fingerprint/observed/module-graph.ts";

@@ -11,7 +11,6 @@ import { lookAt, lookThrough } from "../../workspace/disk.ts";
 import { isText } from "../../workspace/file-state.ts";
 import type { ForkWorkspace } from "../../workspace/fork/fork-workspace.ts";
 import { gitPaths } from "../../workspace/git.ts";
-import { HashCache } from "../../workspace/hash-cache.ts";
 import { Repository } from "../../workspace/history/repository.ts";
 import { Patterns } from "../../workspace/patterns.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
@@ -41,7 +40,6 @@ export function shortTextOf(absolute: string, longest: number): string | undefin
 /** The files that tasks can depend on, by the paths under which tapes name them: relative to the workspace. */
 export class ProjectFiles {
   readonly #run: ReplayContext;
-  readonly #hashes = new HashCache();
   /** The paths that this run's tasks have written or played, each with the time at which the last one ended. */
   readonly #written = new Map<string, number>();
   /** The top of the project's repository, if it has one. */
@@ -110,7 +108,7 @@ export class ProjectFiles {
     const absolute = this.absolute(path);
     const stats = lookThrough(absolute) ?? (this.fetch(path) ? lookThrough(absolute) : undefined);
     if (!stats?.isFile()) return stats ? PRESENT : ABSENT;
-    return orNothing(() => this.#hashes.hashOf(absolute, stats)) ?? PRESENT;
+    return orNothing(() => this.#run.workspace.hashes.hashOf(absolute, stats)) ?? PRESENT;
   }
 
   shortText(path: string, longest = LONGEST_KEPT_TEXT): string | undefined {

@@ -6,7 +6,6 @@ import { changeCount, unobserved } from "../../core/process/activity.ts";
 import type { ReplayContext } from "../../replay/observe/observer.ts";
 import type { FileChange } from "../../tape/format.ts";
 import { portableName } from "../../tape/names.ts";
-import type { OwnDirectories } from "../../workspace/fork/checkout-snapshots.ts";
 import { CheckoutSnapshots } from "../../workspace/fork/checkout-snapshots.ts";
 import { ForkStore } from "../../workspace/fork/fork-store.ts";
 import { ForkWorkspace } from "../../workspace/fork/fork-workspace.ts";
@@ -34,19 +33,15 @@ const closingAtExit = new Set<Forks>();
 export class Forks {
   /** What merges have written in the run's own workspace. */
   readonly merged: FileChange[] = [];
-  readonly #own: OwnDirectories;
+  readonly #plan: Pick<Plan, "deck" | "runsDirectory">;
   readonly #open = new Map<Workspace, OpenFork>();
   readonly #directories = new Set<string>();
-  #place: { store: ForkStore; top: string; snapshots: CheckoutSnapshots } | undefined;
+  #snapshots: CheckoutSnapshots | undefined;
   #latest: { workspace: Workspace; changes: number; start: ForkStart } | undefined;
-  #isClosed = false;
+  isClosed = false;
 
-  constructor({ deck, runsDirectory }: Pick<Plan, "deck" | "runsDirectory">) {
-    this.#own = { deck, others: [runsDirectory] };
-  }
-
-  get isClosed(): boolean {
-    return this.#isClosed;
+  constructor(plan: Pick<Plan, "deck" | "runsDirectory">) {
+    this.#plan = plan;
   }
 
   open(caller: ForkingContext, name: string): OpenFork {
@@ -54,7 +49,7 @@ export class Forks {
     const outer = this.#open.get(caller.workspace);
     return unobserved(() => {
       const start = this.#startIn(caller);
-      const { store, top } = this.#placeFor(caller);
+      const { store } = this.#snapshotsOf(caller);
       // Each attempt of a task numbers its forks afresh.
       let directory = portableName(full);
       for (let count = 2; this.#directories.has(directory); count++) directory = `${portableName(full)}~${count}`;
@@ -64,7 +59,7 @@ export class Forks {
         name: directory,
         base: start.tree,
         caller: caller.workspace,
-        callerTop: outer?.workspace.top ?? top,
+        callerTop: outer?.workspace.top ?? store.top,
       };
       const made = new OpenFork(full, caller, new ForkWorkspace(place), start);
       this.#open.set(made.workspace, made);
@@ -72,29 +67,21 @@ export class Forks {
     });
   }
 
-  #placeFor({ workspace, history, codec }: ReplayContext) {
-    if (!this.#place) {
-      const { repository } = history;
-      const top = repository?.top ?? realpathSync(workspace.root);
-      const store = new ForkStore(repository, top);
-      const others = [
-        ...this.#own.others,
-        store.directory,
-        ...workspace.reserved.map((path) => join(realpathSync(workspace.root), path)),
-      ];
-      this.#place = {
-        store,
-        top,
-        snapshots: new CheckoutSnapshots(store, top, repository, { deck: this.#own.deck, others }),
-      };
-      codec.places.add({ forks: [store.directory] });
-    }
-    return this.#place;
+  #snapshotsOf({ workspace, history, codec }: ReplayContext): CheckoutSnapshots {
+    if (this.#snapshots) return this.#snapshots;
+    const { deck, runsDirectory } = this.#plan;
+    const { repository } = history;
+    const root = realpathSync(workspace.root);
+    const store = new ForkStore(repository, repository?.top ?? root);
+    const reserved = workspace.reserved.map((path) => join(root, path));
+    codec.places.add({ forks: [store.directory] });
+    this.#snapshots = new CheckoutSnapshots(store, deck, [runsDirectory, ...reserved]);
+    return this.#snapshots;
   }
 
   /** All the files of the run's workspace, or of one of its forks, as they are now. */
   snapshotOf(run: ReplayContext): Tree {
-    return this.#open.get(run.workspace)?.workspace.snapshot() ?? this.#placeFor(run).snapshots.take();
+    return this.#open.get(run.workspace)?.workspace.snapshot() ?? this.#snapshotsOf(run).take();
   }
 
   /** Forks that are made in one go, with no write in between, share their start. */
@@ -106,10 +93,10 @@ export class Forks {
     const start: ForkStart = { tree, git: outer?.start.git };
     const repository = outer ? history.openRepository : history.repository;
     if (repository) {
-      const { decks } = this.#placeFor(caller).snapshots;
+      const { decks, store } = this.#snapshotsOf(caller);
       const current = repository.state();
       const traces = structuredClone(history.traces);
-      const beforeRun = () => stateBeforeRun(this.#placeFor(caller).store.git, current, traces, decks);
+      const beforeRun = () => stateBeforeRun(store.git, current, traces, decks);
       start.git = { like: repository, decks, state: history.isOwned ? () => current : lazy(beforeRun) };
     }
     this.#latest = { workspace, changes: changeCount(), start };
@@ -121,7 +108,7 @@ export class Forks {
 
   /** Outside any run a fork may be merged at any later time, so its copy stays as long as the process does. */
   closeAtExit(): void {
-    if (!this.#place) return;
+    if (!this.#snapshots) return;
     if (closingAtExit.size === 0) process.once("exit", () => closingAtExit.forEach((forks) => void forks.close()));
     closingAtExit.add(this);
   }
@@ -133,8 +120,8 @@ export class Forks {
       one.close();
     }
     this.#open.clear();
-    this.#isClosed = true;
-    this.#place?.store.remove();
-    this.#place = undefined;
+    this.isClosed = true;
+    this.#snapshots?.store.remove();
+    this.#snapshots = undefined;
   }
 }

@@ -42,11 +42,8 @@ export class Playback {
   readonly #workspace: Workspace;
   readonly #options: PlaybackOptions;
   readonly #log: UndoLog;
-  /**
-   * For each path that `rewind` reset, the steps that did so. An entry is dropped when the run writes that path again.
-   */
-  readonly #rewound = new Map<string, Step[]>();
-  readonly #startStates = new Map<string, FileState | null>();
+  /** The paths that `rewind` reset and the run has not written again, each with the steps that did so. */
+  readonly #rewound = new Map<string, { state: FileState | null; steps: Step[] }>();
 
   constructor(workspace: Workspace, options: PlaybackOptions) {
     this.#workspace = workspace;
@@ -89,8 +86,7 @@ export class Playback {
     });
     for (const placement of inSafeOrder(placements)) {
       const steps = this.#log.allOrNone((taken) => this.#place(placement, taken));
-      if (steps.length > 0) this.#rewound.set(placement.path, steps);
-      this.#startStates.set(placement.path, placement.state);
+      if (steps.length > 0) this.#rewound.set(placement.path, { state: placement.state, steps });
     }
   }
 
@@ -199,23 +195,23 @@ export class Playback {
   /** Notes that the run has written these paths, so `finish` will not undo their rewinding. */
   written(paths: readonly string[]): void {
     for (const path of paths) {
-      this.#log.settle(this.#rewound.get(path) ?? []);
+      this.#log.settle(this.#rewound.get(path)?.steps ?? []);
       this.#rewound.delete(path);
     }
   }
 
   /** The paths that are still as `rewind` left them. A task that really runs may write one without declaring it. */
   untouched(): string[] {
-    return [...this.#rewound.keys()].filter((path) =>
-      sameState(this.#workspace.stateOf(path), this.#startStates.get(path) ?? null),
-    );
+    const isUntouched = (path: string) =>
+      sameState(this.#workspace.stateOf(path), this.#rewound.get(path)?.state ?? null);
+    return [...this.#rewound.keys()].filter(isUntouched);
   }
 
   /** Restores the files that `rewind` reset and the run did not write again. Returns their paths. */
   finish(): string[] {
     const paths = [...this.#rewound.keys()];
     try {
-      const steps = [...this.#rewound.values()].flat();
+      const steps = [...this.#rewound.values()].flatMap((one) => one.steps);
       withOpenDirectories(this.#workspace, this.history, paths, () => this.#log.undo(steps));
     } finally {
       this.#rewound.clear();

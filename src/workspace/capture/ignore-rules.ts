@@ -1,8 +1,9 @@
 /** What git ignores. A directory that is no repository yet is judged by its `.gitignore` files all the same. */
+
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
-import { git, gitPaths, runGit } from "../git.ts";
+import { git, gitPaths, IGNORED, runGit } from "../git.ts";
 
 /** Those of these paths under `root` that git ignores, or would if they existed. A directory's path ends in a slash. */
 export function ignoredAmong(root: string, paths: readonly string[]): Set<string> {
@@ -18,8 +19,7 @@ export function ignoredAmong(root: string, paths: readonly string[]): Set<string
 
 /** All the ignored paths that exist under `root`. A directory ends in a slash, and stands for all in it. */
 export function ignoredPaths(root: string, { isRepository }: { isRepository: boolean }): string[] {
-  const list = (flags: string[]) =>
-    gitPaths(root, ...flags, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory");
+  const list = (flags: string[]) => gitPaths(root, ...flags, "ls-files", "-z", ...IGNORED, "--directory");
   return (isRepository ? list([]) : asRepository(root, list)) ?? [];
 }
 

@@ -1,6 +1,6 @@
 import type { FileState } from "../../tape/format.ts";
 import { isOwnOutput } from "../disk.ts";
-import { gitBytes, gitPaths } from "../git.ts";
+import { gitBytes, gitFiles } from "../git.ts";
 import { parseEntries, stateOfEntry } from "../history/git-objects.ts";
 import type { Workspace } from "../workspace.ts";
 import { FileIndex } from "./file-index.ts";
@@ -14,7 +14,7 @@ export type ProgramWrites = ReturnType<typeof watchProgramWrites>;
  */
 export function watchProgramWrites(workspace: Workspace, snapshots: Snapshots, isIgnored: (path: string) => boolean) {
   const before = new FileIndex(workspace);
-  const list = (...flags: string[]) => gitPaths(workspace.root, "ls-files", "-z", ...flags) ?? [];
+  const list = (...flags: string[]) => gitFiles(workspace.root, ...flags);
   // Only plain files that are in no conflict.
   const indexed = parseEntries(list("--stage").filter((line) => /^100\d+ \w+ 0\t/.test(line)));
   for (const path of indexed.size > 0 ? list("--modified") : []) indexed.delete(path);

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, rmSync, type Stats, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, type Stats, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { now, sleep } from "../../core/clock.ts";
 import { codeOf } from "../../core/errors.ts";
@@ -11,9 +11,9 @@ import type { FileChange, FileState } from "../../tape/format.ts";
 import { signatureOf, TICK_MS } from "../disk.ts";
 import { digestOf, modeOf, sameState, stateAt } from "../file-state.ts";
 import { isSettled } from "../hash-cache.ts";
+import type { Pattern } from "../patterns.ts";
 import { type Patterns, UNIGNORED } from "../patterns.ts";
 import type { EndTreeWatch, Workspace } from "../workspace.ts";
-import { type NestedModules, nestedModules } from "./nested-modules.ts";
 
 const MOST_IN_MEMORY = 64 << 20;
 
@@ -112,14 +112,16 @@ export class Watch {
   readonly #snapshots: Snapshots;
   readonly #before = new Map<string, Snapshot>();
   readonly #watched: Patterns[] = [];
-  readonly #modules: NestedModules;
+  /** By path, the identity of each `node_modules` that lay beside a `package.json` before the task started. */
+  readonly #installed = new Map<string, string>();
+  readonly #skippedModules = new Set<string>();
   readonly #startedAt = now();
   #endTreeWatch: EndTreeWatch | undefined;
 
   /** `endTreeWatch` ends a watch of `UNIGNORED` that has begun already. */
   constructor(workspace: Workspace, snapshots: Snapshots, endTreeWatch?: EndTreeWatch) {
     this.#endTreeWatch = endTreeWatch;
-    this.#modules = nestedModules(workspace);
+
     this.#workspace = workspace;
     this.#snapshots = snapshots;
   }
@@ -129,16 +131,36 @@ export class Watch {
     if (patterns === UNIGNORED) this.#endTreeWatch ??= this.#workspace.watchUnignored?.();
     if (patterns.isEmpty || patterns === UNIGNORED) return;
     let newest = 0;
-    for (const [path, stats] of this.#workspace.list(patterns, { entersModules: this.#modules.entersBefore })) {
+    const entersModules = (path: string, pattern: Pattern) => {
+      if (existsSync(join(this.#workspace.absolute(path), "../package.json")))
+        this.#installed.set(path, this.#identity(path));
+      return this.#entersModules(path, pattern);
+    };
+    for (const [path, stats] of this.#workspace.list(patterns, { entersModules })) {
       if (this.covers(path)) continue;
       this.#before.set(path, this.#snapshots.take(path, stats));
       if (!stats.isDirectory()) newest = Math.max(newest, stats.ctimeMs);
     }
     this.#watched.push(patterns);
     // A write in a skipped `node_modules` is told by its time alone.
-    if (this.#modules.skipped.size > 0) newest = Math.max(newest, this.#startedAt);
+    if (this.#skippedModules.size > 0) newest = Math.max(newest, this.#startedAt);
     const age = now() - newest;
     if (age < TICK_MS) await sleep(TICK_MS - Math.max(age, 0));
+  }
+
+  /**
+   * Installed packages are too many to watch. Any other `node_modules` is a task's output, as in `dist/`, and so is one
+   * that the task has made anew. A glob for the whole workspace enters none.
+   */
+  readonly #entersModules = (path: string, pattern: Pattern): boolean => {
+    const enters = pattern.base !== "" && this.#installed.get(path) !== this.#identity(path);
+    if (!enters && path !== "node_modules") this.#skippedModules.add(path);
+    return enters;
+  };
+
+  #identity(path: string): string {
+    const stats = this.#workspace.statsOf(path);
+    return `${stats?.ino} ${stats?.birthtimeMs}`;
   }
 
   covers(path: string): boolean {
@@ -187,13 +209,13 @@ export class Watch {
       const names = readdirSync(this.#workspace.absolute(path)).filter((name) => name[0] !== ".");
       return names.some((name) => isWritten(`${path}/${name}`));
     };
-    return [...this.#modules.skipped].filter(isWritten);
+    return [...this.#skippedModules].filter(isWritten);
   }
 
   /** All that is watched, as it is now. In a fork this also learns what the written paths held before. */
   #listNow(): Map<string, Stats> {
     const workspace = this.#workspace;
-    const entersModules = this.#modules.entersAfter;
+    const entersModules = this.#entersModules;
     const [current = new Map<string, Stats>(), ...more] = this.#watched.map((patterns) =>
       workspace.list(patterns, { entersModules }),
     );

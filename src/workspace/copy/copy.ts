@@ -3,9 +3,9 @@ import { join, posix } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
 import { getOrInsert } from "../../core/memo.ts";
 import { copyEntry, lookAt, TICK_MS } from "../disk.ts";
-import { hasFineClock } from "../hash-cache.ts";
+import { HashCache, hasFineClock } from "../hash-cache.ts";
 import { Patterns } from "../patterns.ts";
-import { hashCacheIn, Workspace, type WorkspaceOptions } from "../workspace.ts";
+import { Workspace, type WorkspaceOptions } from "../workspace.ts";
 
 /** A scratch copy or a fork. It starts without the files that git ignores, and brings each when it is first named. */
 export abstract class Copy extends Workspace {
@@ -34,7 +34,7 @@ export class ScratchWorkspace extends Copy {
   constructor(root: string, options: WorkspaceOptions, origin: Origin) {
     super(root, options);
     this.#origin = origin;
-    this.hashes = hashCacheIn(origin.runsDirectory);
+    this.hashes = new HashCache(origin.runsDirectory);
   }
 
   override bringMatching(patterns: Patterns, present?: ReadonlyMap<string, Stats>): boolean {

@@ -80,10 +80,8 @@ function stringsIn(value: unknown): string[] {
   return typeof value === "object" && value !== null ? Object.values(value).flatMap(stringsIn) : [];
 }
 
-/** Arguments for `git` that list the ignored builds of these packages, without which a copy could not import them. */
-export function listingBuilds(top: string, packages: readonly string[]): string[] {
-  const listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard"];
+/** Where the builds of these packages lie. Git ignores them, and a copy could not import the packages without them. */
+export function buildPlaces(top: string, packages: readonly string[]): string[] {
   // With no path at all, git would list everything.
-  const places = ["package.json", ...packages.flatMap((directory) => entryPlaces(top, directory))];
-  return ["--literal-pathspecs", ...listing, "--", ...places];
+  return ["package.json", ...packages.flatMap((directory) => entryPlaces(top, directory))];
 }

@@ -1,8 +1,9 @@
-import { readdirSync, readFileSync, readlinkSync, rmSync, utimesSync } from "node:fs";
+import { readFileSync, readlinkSync, rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import { isInAny, pathWithin, toPosix } from "../../core/fs/paths.ts";
+import { isInAny, pathWithin } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
-import { copyEntry, lookAt, signatureOf } from "../disk.ts";
+import { FileIndex } from "../capture/file-index.ts";
+import { copyEntry, entriesOf, lookAt } from "../disk.ts";
 import { git } from "../git.ts";
 
 const LONGEST_TEXT = 256 * 1024;
@@ -23,10 +24,9 @@ export class ReusableCopy {
   /** The top of its repository, if it is in one. */
   readonly #top: string;
   readonly #spare: string;
-  readonly #skipped: string[];
-  readonly #signatures: Map<string, string>;
+  readonly #files: FileIndex;
   readonly #refs: string[] | undefined;
-  /** A write in the clock tick in which a file was put back leaves its signature as it is, so these are always read. */
+  /** A write in the clock tick in which a file was put back leaves its stamp as it is, so these are always read. */
   readonly #putBack = new Set<string>();
 
   /** `skipped` holds the directories whose content does not count. */
@@ -36,10 +36,15 @@ export class ReusableCopy {
     this.#root = root;
     this.#top = isOwn ? top : root;
     this.#spare = `${this.#top}.spare`;
-    this.#skipped = skipped.map((path) => toPosix(pathWithin(this.#top, path) ?? path));
     this.#refs = isOwn ? (git(root, "rev-parse", "--branches", "HEAD") ?? "").split("\n").filter(Boolean) : undefined;
-    this.#signatures = this.#walk();
-    for (const path of this.#signatures.keys()) this.#copy(this.#top, this.#spare, path);
+    const counts = (directory: string, name: string) =>
+      name !== "node_modules" && name !== "__pycache__" && !skipped.includes(join(directory, name));
+    const namesIn = (path: string) => {
+      const directory = join(this.#top, path);
+      return entriesOf(directory).filter((name) => counts(directory, name));
+    };
+    this.#files = new FileIndex({ root: this.#top, namesIn, withDirectories: true });
+    for (const path of this.#files.paths) copyWithTimes(join(this.#top, path), join(this.#spare, path));
   }
 
   /**
@@ -47,15 +52,13 @@ export class ReusableCopy {
    * with a git-ignored file that it reads, `originalOf` gives the file from which it came.
    */
   reset(originalOf: (path: string) => string | undefined): Traces {
-    const now = this.#walk();
-    const paths = [...new Set([...this.#signatures.keys(), ...now.keys()])].sort();
-    const changed = paths.filter((path) => now.get(path) !== this.#signatures.get(path) || this.#putBack.has(path));
+    const changed = [...new Set([...this.#files.changedPaths(), ...this.#putBack])].sort();
     const traces: Traces = { files: {}, before: {}, commits: [] };
     let hasGitMoved = false;
     const differing = changed.filter((path) => {
       const [before, after] = [this.#spare, this.#top].map((top) => contentOf(join(top, path)));
       if (before === after) return false;
-      const name = toPosix(pathWithin(this.#root, join(this.#top, path)) ?? path);
+      const name = pathWithin(this.#root, join(this.#top, path)) ?? path;
       const original = before === null ? originalOf(name) : undefined;
       const isBrought = original !== undefined && after === contentOf(original);
       if (isInAny([".git"], path)) hasGitMoved ||= /^\.git\/(HEAD|refs\/)/.test(path);
@@ -70,9 +73,9 @@ export class ReusableCopy {
       traces.commits = log ? log.split("\n") : [];
     }
     for (const path of differing) rmSync(join(this.#top, path), { recursive: true, force: true });
-    for (const path of changed.filter((one) => this.#signatures.has(one))) {
-      if (!lookAt(join(this.#top, path))) this.#copy(this.#spare, this.#top, path);
-      this.#signatures.set(path, this.#signatureOf(path));
+    for (const path of changed.filter((one) => this.#files.stamps.has(one))) {
+      if (!lookAt(join(this.#top, path))) copyWithTimes(join(this.#spare, path), join(this.#top, path));
+      this.#files.update([path]);
       this.#putBack.add(path);
     }
     return traces;
@@ -82,27 +85,12 @@ export class ReusableCopy {
   contentAt(path: string): string | null {
     return contentOf(join(this.#root, path));
   }
+}
 
-  #copy(from: string, to: string, path: string): void {
-    const stats = lookAt(join(from, path));
-    copyEntry(join(from, path), join(to, path));
-    if (stats?.isFile()) utimesSync(join(to, path), stats.atime, stats.mtime);
-  }
-
-  #signatureOf(path: string): string {
-    const stats = lookAt(join(this.#top, path));
-    return stats?.isDirectory() ? DIRECTORY : signatureOf(stats);
-  }
-
-  #walk(directory = "", found = new Map<string, string>()): Map<string, string> {
-    for (const name of readdirSync(join(this.#top, directory))) {
-      const path = directory === "" ? name : `${directory}/${name}`;
-      if (name === "node_modules" || name === "__pycache__" || this.#skipped.includes(path)) continue;
-      found.set(path, this.#signatureOf(path));
-      if (found.get(path) === DIRECTORY) this.#walk(path, found);
-    }
-    return found;
-  }
+function copyWithTimes(from: string, to: string): void {
+  const stats = lookAt(from);
+  copyEntry(from, to);
+  if (stats?.isFile()) utimesSync(to, stats.atime, stats.mtime);
 }
 
 const DIRECTORY = "\0directory";

@@ -11,11 +11,11 @@ import { shellQuote } from "../../core/process/shell.ts";
 import { RUNS_DIRECTORY } from "../../core/state.ts";
 import { isDeck } from "../../tape/deck.ts";
 import { AS_NEW_FILE, copyEntry, lookAt } from "../disk.ts";
-import { badWorkspace, commitOf, git, gitPaths, ownershipRefusal } from "../git.ts";
+import { badWorkspace, commitOf, git, gitFiles, IGNORED, ownershipRefusal, UNTRACKED } from "../git.ts";
 import { decksAmong } from "../history/before-run.ts";
 import { configure, takeOverSetup } from "../history/git-directory.ts";
 import { Repository } from "../history/repository.ts";
-import { linkModulesAbove, linkPackages, listingBuilds } from "./packages.ts";
+import { buildPlaces, linkModulesAbove, linkPackages } from "./packages.ts";
 import { PNP_COPIES, parentOfCopies } from "./plug-n-play.ts";
 import { checkOut, cloneWithoutRemote, mirrorSubmodules } from "./submodules.ts";
 
@@ -50,8 +50,8 @@ function copyDirectory(original: string, copy: string): string {
 function copyRepository(original: Repository, copy: string, inside: string): string {
   const { top } = original;
   cloneWithoutFiles(original, copy);
-  const untracked = gitPaths(top, "ls-files", "-z", "--others", "--exclude-standard", "--", `:(literal)${inside}`);
-  const listed = [...new Set([...(gitPaths(top, "ls-files", "-z") ?? []), ...(untracked ?? [])])];
+  const untracked = gitFiles(top, ...UNTRACKED, "--", literalPath(inside));
+  const listed = [...new Set([...gitFiles(top), ...untracked])];
   const decks = decksAmong(top, listed, undefined);
   const wanted = listed.filter((path) => !isInstalled(path) && !isInAny(decks, path));
   mkdirSync(join(copy, inside), { recursive: true });
@@ -94,7 +94,7 @@ export function copyFixture(project: string, fixture: string): Scratch {
     checkOut(top, copy, fixture.slice(4));
     const inside = pathWithin(top, real) || ".";
     mkdirSync(join(copy, inside), { recursive: true });
-    const manifests = gitPaths(copy, "ls-files", "-z", "--", "*/package.json") ?? [];
+    const manifests = gitFiles(copy, "--", "*/package.json");
     linkInstalled(top, copy, [".", inside, ...manifests.map(dirname)]);
     return join(copy, inside);
   });
@@ -168,21 +168,24 @@ function copyFiles(from: string, to: string, paths: string[], project = "."): vo
   const beside = linkInstalled(from, to, packages).filter(
     (path) => pathWithin(join(from, project), join(from, path)) === undefined,
   );
-  const untracked = ["ls-files", "-z", "--others", "--exclude-standard", "--exclude=node_modules"];
-  if (beside.length > 0) copyListed(from, to, ["--literal-pathspecs", ...untracked, "--", ...beside]);
+  if (beside.length > 0)
+    copyListed(from, to, [...UNTRACKED, "--exclude=node_modules", "--", ...beside.map(literalPath)]);
 }
 
 /** Gives the project's own packages that are installed. */
 function linkInstalled(from: string, to: string, directories: Iterable<string>): string[] {
   const own = linkPackages(from, to, directories);
-  if (own.length > 0) copyListed(from, to, listingBuilds(from, own));
+  if (own.length > 0) copyListed(from, to, [...IGNORED, "--", ...buildPlaces(from, own).map(literalPath)]);
   return own;
 }
 
-/** Copies the files that a git command lists, where the copy lacks them. */
-function copyListed(from: string, to: string, listing: string[]): void {
-  for (const path of gitPaths(from, ...listing) ?? [])
-    if (!lookAt(join(to, path))) copyEntry(join(from, path), join(to, path));
+/** Copies the files that git lists with these flags, where the copy lacks them. */
+function copyListed(from: string, to: string, flags: string[]): void {
+  for (const path of gitFiles(from, ...flags)) if (!lookAt(join(to, path))) copyEntry(join(from, path), join(to, path));
+}
+
+function literalPath(path: string): string {
+  return `:(literal)${path}`;
 }
 
 function copyNewFile(from: string, to: string): void {

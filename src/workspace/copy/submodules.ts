@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { lookAt } from "../disk.ts";
-import { badWorkspace, commitOf, git, gitPaths, mustGit } from "../git.ts";
+import { badWorkspace, commitOf, git, gitFiles, mustGit } from "../git.ts";
 import { configure, createGitDirectory } from "../history/git-directory.ts";
 import { parseEntries, SUBMODULE } from "../history/git-objects.ts";
 import { Repository } from "../history/repository.ts";
@@ -55,7 +55,7 @@ export function cloneWithoutRemote(original: string, copy: string): void {
 export function checkOut(original: string, copy: string, revision: string): void {
   mustGit(copy, "-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", revision);
   if (!existsSync(join(copy, ".gitmodules"))) return;
-  for (const [path, { mode, id: commit }] of parseEntries(gitPaths(copy, "ls-files", "-z", "--stage") ?? [])) {
+  for (const [path, { mode, id: commit }] of parseEntries(gitFiles(copy, "--stage"))) {
     if (mode !== SUBMODULE) continue;
     // A submodule that has since been removed leaves its repository under `.git/modules`.
     const kept = git(original, "rev-parse", "--path-format=absolute", "--git-path", `modules/${path}`);

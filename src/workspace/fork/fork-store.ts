@@ -1,9 +1,9 @@
-import { spawn } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { orNothing } from "../../core/fallible.ts";
 import { removeTree } from "../../core/fs/remove.ts";
 import { temporaryPath } from "../../core/fs/temporary-directory.ts";
+import { watchingShell } from "../../core/process/process-tree.ts";
 import { linkModulesAbove } from "../copy/packages.ts";
 import { createGitDirectory } from "../history/git-directory.ts";
 import { GitObjects } from "../history/git-objects.ts";
@@ -30,9 +30,14 @@ export class ForkStore {
   readonly directory: string;
   readonly git: GitObjects;
   readonly objects: string;
+  /** The repository of the run's workspace, if it has one, and the top of that or else of the workspace. */
+  readonly original: Repository | undefined;
+  readonly top: string;
   readonly #stopGuard: () => void;
 
   constructor(original: Repository | undefined, top: string) {
+    this.original = original;
+    this.top = top;
     this.directory = temporaryPath("forks");
     // The guard comes first, so that no kill finds the directory without one.
     this.#stopGuard = removeOnDeath(this.directory);
@@ -67,15 +72,9 @@ export class ForkStore {
 
 /** Starts a shell that removes a directory once this process has ended, however it ends, or has called the result. */
 function removeOnDeath(directory: string): () => void {
-  if (process.platform === "win32") return () => {};
   const script = 'read line; [ ! -e "$1" ] || { sleep 1; chmod -R u+rwX "$1"; rm -rf "$1"; }';
-  const shell = spawn("/bin/sh", ["-c", script, "flowtape-forks", directory], {
-    cwd: "/",
-    detached: true,
-    env: { PATH: "/usr/bin:/bin" },
-    stdio: ["pipe", "ignore", "ignore"],
-  });
-  shell.on("error", () => {}).unref();
-  (shell.stdin as import("node:net").Socket).on("error", () => {}).unref();
-  return () => shell.stdin.end();
+  const shell = watchingShell(script, "flowtape-forks", directory);
+  shell?.unref();
+  (shell?.stdin as import("node:net").Socket | undefined)?.unref();
+  return () => shell?.stdin.end();
 }

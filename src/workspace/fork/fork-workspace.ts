@@ -7,10 +7,11 @@ import { unobserved } from "../../core/process/activity.ts";
 import type { FileState } from "../../tape/format.ts";
 import { isPlainPath } from "../apply/confine.ts";
 import { Copy } from "../copy/copy.ts";
-import { linkPackages, listingBuilds } from "../copy/packages.ts";
+import { buildPlaces, linkPackages } from "../copy/packages.ts";
 import { lookAt, signatureOf, TICK_MS } from "../disk.ts";
 import type { FileContent } from "../file-state.ts";
 import { stateAt } from "../file-state.ts";
+import { IGNORED, UNTRACKED } from "../git.ts";
 import type { Entry, EntryChange } from "../history/git-objects.ts";
 import { blobId, entryOnDisk, fileOf, SYMLINK, sameEntry } from "../history/git-objects.ts";
 import { type Patterns, UNIGNORED } from "../patterns.ts";
@@ -177,7 +178,8 @@ export class ForkWorkspace extends Copy {
     caller.complete();
     const manifests = [...base.entries.keys()].filter((path) => posix.basename(path) === "package.json");
     const own = linkPackages(callerTop, this.top, [".", this.inside, ...manifests.map(posix.dirname)]);
-    const built = own.length > 0 ? store.gitIn(callerTop, "none").fields(listingBuilds(callerTop, own)) : [];
+    const built =
+      own.length > 0 ? store.gitIn(callerTop, "none").files(...IGNORED, "--", ...buildPlaces(callerTop, own)) : [];
     for (const path of built) if (!base.entries.has(path)) this.bringIgnored(this.fromTop(path));
   }
 
@@ -260,7 +262,7 @@ export class ForkWorkspace extends Copy {
     }
     return store
       .gitIn(this.top, this.#isComplete ? name : "none")
-      .fields(["ls-files", "-z", "--others", "--exclude-standard", "--exclude=node_modules"])
+      .files(...UNTRACKED, "--exclude=node_modules")
       .flatMap((path) => filesAt(this.top, path))
       .filter((path) => !this.isReserved(this.fromTop(path)));
   }

@@ -3,7 +3,7 @@ import { isInAny, pathWithin } from "../../core/fs/paths.ts";
 import { isDeck } from "../../tape/deck.ts";
 import { commitIdentity } from "../../tape/git-record.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
-import { gitPaths } from "../git.ts";
+import { gitFiles } from "../git.ts";
 import type { Commit, GitObjects } from "./git-objects.ts";
 import type { GitState, Repository } from "./repository.ts";
 
@@ -71,9 +71,5 @@ export function decksAmong(top: string, paths: readonly string[], own: string | 
 }
 
 export function decksOf({ top }: Repository, own: string | undefined): string[] {
-  return decksAmong(
-    top,
-    gitPaths(top, "ls-files", "-z", "-co", "--exclude-standard", "--", `*/${MANIFEST_FILE}`) ?? [],
-    own,
-  );
+  return decksAmong(top, gitFiles(top, "-co", "--exclude-standard", "--", `*/${MANIFEST_FILE}`), own);
 }

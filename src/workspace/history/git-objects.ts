@@ -89,6 +89,11 @@ export class GitObjects {
     return this.run(args, input).toString().split("\0").filter(Boolean);
   }
 
+  /** What `git ls-files` lists with these flags. */
+  files(...flags: string[]): string[] {
+    return this.fields(["ls-files", "-z", ...flags]);
+  }
+
   /** Either side is a tree or a commit. Undefined stands for no files. */
   changes(before: string | undefined, after: string | undefined): EntryChange[] {
     if (before === after) return [];

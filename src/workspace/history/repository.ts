@@ -83,7 +83,7 @@ export class Repository {
     const signature = signatureOfAll([join(this.directory, "index")]);
     if (this.#marks?.signature === signature) return this.#marks.marks;
     // `-v` starts a line with `S` for skip-worktree, and with a small letter for assume-unchanged.
-    const lines = this.git.fields(["ls-files", "-z", "--stage", "-v"]);
+    const lines = this.git.files("--stage", "-v");
     const pathsOf = (start: RegExp) =>
       lines.filter((line) => start.test(line)).map((line) => line.slice(line.indexOf("\t") + 1));
     const mayIntend = lines.some((line) => EMPTY_BLOB.test(line));
@@ -102,7 +102,7 @@ export class Repository {
   /** Sets the flags of those paths that the index has, and adds the `intended` ones that are on disk. */
   mark({ skipped = [], assumed = [], intended = [] }: Partial<IndexMarks>): void {
     if (skipped.length + assumed.length + intended.length === 0) return;
-    const listed = new Set(this.git.fields(["ls-files", "-z"]));
+    const listed = new Set(this.git.files());
     const isListed = (path: string) => listed.has(path);
     const runOn = (paths: string[], args: string[]) => {
       if (paths.length > 0) this.git.run(args, paths, { detached: true });
