@@ -24,7 +24,7 @@ const PROGRAMS = [
   "src/run/isolate/scratch-child",
   "src/runners/jest/attach",
   "src/runners/vitest/check-projects",
-  "src/runners/vitest/seal-global-setup",
+  "src/runners/vitest/global-seal",
   "src/runners/vitest/setup",
   "src/runners/vitest/unseal-global-setup",
   "src/testing/acp-child",

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
+import { readTranscript } from "../../src/tape/contents.ts";
 import { recordedPipeline } from "../support/pipeline.ts";
 
 const AGENT = fileURLToPath(new URL("../support/shell-agent.mjs", import.meta.url));
@@ -128,4 +129,11 @@ export const post = async () => [await job("first"), (await fork("apart", () => 
   project.write({ "notes/b.md": "A kettle.\n" });
   const changed = "changed what its search for /kettle/ finds in notes/b.md";
   expect(await statuses()).toEqual({ "job-first": changed, "apart/job-second": changed });
+});
+
+test("a denial that a tape holds only in words is read as one", () => {
+  const texts = ["a call of Bash was denied; the agent's allowedTools can permit it", "retrying a request"];
+  const lines = texts.map((text) => JSON.stringify({ type: "notice", text }));
+  const events = readTranscript("any", { get: () => Buffer.from(lines.join("\n")) });
+  expect(events.map(({ denied }) => denied)).toEqual([true, undefined]);
 });

@@ -27,6 +27,9 @@ export class DiskLookups {
       }),
   );
 
+  /** Most packages do not export their manifest. */
+  readonly #manifestResolver = lazy(() => new (oxc().ResolverFactory)({ exportsFields: [] }));
+
   source(path: string): SourceFile | undefined {
     return getOrInsert(this.#sources, path, () => readSource(path));
   }
@@ -47,6 +50,11 @@ export class DiskLookups {
     const cut = prefix.lastIndexOf("/") + 1;
     const find = () => modulesUnder(resolve(dirname(importer), prefix.slice(0, cut)), prefix.slice(cut)).sort();
     return this.#once("startingWith", prefix, importer, find);
+  }
+
+  /** The manifest of the package that code in `folder` gets under this name. It is not among the `results`. */
+  manifestOf(name: string, folder: string): string | undefined {
+    return this.#manifestResolver().sync(folder, `${name}/package.json`).path;
   }
 
   #once<Result>(method: Lookup[0], name: string, importer: string, find: () => Result): Result {

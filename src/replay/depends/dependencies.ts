@@ -1,19 +1,23 @@
 /** Reads today's state of each kind of dependency. A recording and a replay use the same reader. */
 
+import { posix } from "node:path";
 import { parseEnv } from "node:util";
 import type { TaskCall } from "../../context/task-backend.ts";
+import { sortedByKey } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { ownEntry } from "../../core/json.ts";
 import { withoutNamedPasswords } from "../../core/redact/named-values.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
+import type { ReachedCode } from "../../fingerprint/observed/reached-code.ts";
 import { ABSENT, type Dependency, GLOB_SEPARATOR, type Observed, PRESENT } from "../../tape/observed.ts";
 import { lookThrough } from "../../workspace/disk.ts";
 import { digestFile } from "../../workspace/file-state.ts";
-import { agentEnvironment } from "../observe/agent-settings.ts";
+import { agentEnvironment, agentOfSetting } from "../observe/agent-settings.ts";
+import type { Observation } from "../observe/observation.ts";
 import type { Ignored, ReplayContext } from "../observe/observer.ts";
-import { shortTextOf } from "../observe/project-files.ts";
-import { comparedAddress } from "../observe/variables.ts";
-import { outsidePath } from "./outside-files.ts";
+import { isEnvFile, shortTextOf } from "../observe/project-files.ts";
+import { comparedAddress, comparedValue } from "../observe/variables.ts";
+import { outsideName, outsidePath } from "./outside-files.ts";
 import { kwargsHash, outputHash, valueHash } from "./run-values.ts";
 
 const LONGEST_REDACTED = 2 ** 20;
@@ -74,7 +78,7 @@ export const KINDS: Record<Dependency["kind"], Kind> = {
     label: ({ name }) => `agents.${name}.env`,
   },
   package: {
-    read: ({ name, from }, { run }) => run.observer.versionOf(name, from),
+    read: ({ name, from }, { run }) => run.observer.code.versionOf(name, from),
     isIgnored: ({ name }, ignored) => ignored.package(name),
     label: ({ name }) => `npm:${name}`,
   },
@@ -108,13 +112,13 @@ export function dependenciesOn({ unshared = [], dependencies = [] }: Observed): 
 }
 
 /** Undefined for a variable that is unset, or that does not count. */
-export function variableHash(name: string, value: string | undefined, { codec }: ReplayContext): string | undefined {
+function variableHash(name: string, value: string | undefined, { codec }: ReplayContext): string | undefined {
   const compared = comparedAddress(name, value, codec);
   return typeof compared === "string" ? sha256(withoutNamedPasswords(`${name}=${compared}`)) : undefined;
 }
 
 /** The keys of each object in a value that has several, in their order. Objects with the same keys count once. */
-export function keysIn(value: unknown): string[][] {
+function keysIn(value: unknown): string[][] {
   const lists = new Map<string, string[]>();
   const objects = new Set([value]);
   for (const one of objects) {
@@ -127,13 +131,13 @@ export function keysIn(value: unknown): string[][] {
 }
 
 /** Undefined if there is no such file. */
-export function dotenvVariables(path: string, { observer }: ReplayContext): Record<string, string> | undefined {
+function dotenvVariables(path: string, { observer }: ReplayContext): Record<string, string> | undefined {
   const text = observer.files.stateOf(path) === ABSENT ? undefined : observer.files.shortText(path, LONGEST_REDACTED);
   return text === undefined ? undefined : (parseEnv(text) as Record<string, string>);
 }
 
 /** Undefined for a list with no path in it. */
-export function listingHash(paths: readonly string[], ignored: Ignored): string | undefined {
+function listingHash(paths: readonly string[], ignored: Ignored): string | undefined {
   const counted = paths.filter((path) => !ignored.path(path));
   return counted.length > 0 ? sha256(counted.join("\0")) : undefined;
 }
@@ -150,11 +154,74 @@ export function privateFileHash(absolute: string, { config }: ReplayContext): st
 }
 
 /** Whether the hash of such a file would let a reader confirm a guess at a secret that only this run knows of. */
-export function hashRevealsSecret(absolute: string, { config, codec }: ReplayContext): boolean {
+function hashRevealsSecret(absolute: string, { config, codec }: ReplayContext): boolean {
   const text = withoutSecrets(shortTextOf(absolute, LONGEST_REDACTED) ?? "", config);
   return !codec.redactor.isClean(text);
 }
 
 function withoutSecrets(text: string, { redact }: ReplayContext["config"]): string {
   return withoutNamedPasswords(new Redactor(redact, {}).text(text));
+}
+
+interface Used {
+  code: ReachedCode;
+  /** The dotenv files and the git-ignored files that it read. */
+  privateFiles: readonly string[];
+  /** The variables whose values its tape does not hold. */
+  hashedVariables: readonly string[];
+  /** All the text of its requests and its output. */
+  allText(): string;
+}
+
+/** Lists the `dependencies` of a task that has run. */
+export function dependenciesOf(observation: Observation, used: Used, reading: Reading): Dependency[] {
+  const { run, ignored } = reading;
+  const { files, code } = run.observer;
+  const found: Dependency[] = [...observation.dependencies];
+  const add = (dependency: Omit<Dependency, "state">, state = KINDS[dependency.kind].read(dependency, reading)) => {
+    if (state !== undefined) found.push({ ...dependency, state });
+  };
+
+  for (const name of used.hashedVariables)
+    add({ kind: "variable", name }, variableHash(name, observation.environment[name], run));
+  for (const path of used.privateFiles) {
+    if (isEnvFile(path))
+      for (const name of variablesReadFrom(path, used.code, reading)) add({ kind: "dotenv", name, from: path });
+    else add({ kind: "ignoredFile", name: path }, stateWhenRead(observation, path, reading));
+  }
+  for (const [absolute, state] of observation.outsideFiles)
+    add({ kind: "outsideFile", name: outsideName(absolute, run) }, hashRevealsSecret(absolute, run) ? PRESENT : state);
+  for (const [name, { unshared }] of observation.listings)
+    add({ kind: "ignoredListing", name }, listingHash(unshared, ignored) ?? ABSENT);
+  for (const name of [...observation.settings].map(agentOfSetting))
+    if (name !== undefined) add({ kind: "agentVariables", name });
+  for (const { name, importer } of used.code.packages()) {
+    const from = posix.normalize(posix.dirname(files.nameOf(importer.file.path)));
+    // The folder is named only where it changes which version is found.
+    add({ kind: "package", name, ...(code.versionOf(name, from) !== code.versionOf(name) && { from }) });
+  }
+
+  // The fingerprint leaves the order out. It counts once the task has written all of some object's keys into a text.
+  const isWrittenOut = (keys: string[]) =>
+    keys.every((key) => used.allText().includes(`\\"${key}\\"`) || used.allText().includes(`${key}: `));
+  if (reading.call.type === "function" && keysIn(reading.call.declared.params).some(isWrittenOut))
+    add({ kind: "keyOrder", name: "params" });
+
+  const counted = found.filter((one) => !KINDS[one.kind].isIgnored?.(one, ignored));
+  const byKey = new Map(counted.map((one) => [`${one.kind} ${one.name} ${one.from}`, one]));
+  return sortedByKey(byKey).map(([, dependency]) => dependency);
+}
+
+function stateWhenRead(observation: Observation, path: string, { run }: Reading): string | undefined {
+  const isOnlyProbed = observation.files.get(path) === PRESENT;
+  if (isOnlyProbed || hashRevealsSecret(run.observer.files.absolute(path), run)) return PRESENT;
+  return observation.privateHashes.get(path);
+}
+
+/** The variables that the code names, of those that a dotenv file sets or could set. */
+function variablesReadFrom(path: string, code: ReachedCode, { run }: Reading): string[] {
+  const inFile = dotenvVariables(path, run);
+  if (!inFile) return [];
+  const names = [...code.variables(Object.keys(inFile)), ...Object.keys(inFile).filter((name) => code.mentions(name))];
+  return names.filter((name) => comparedValue(name, inFile[name], run.codec) !== undefined);
 }

@@ -10,7 +10,6 @@ import { plural } from "../../core/text.ts";
 import { ModuleGraph } from "../../fingerprint/observed/module-graph.ts";
 import { fileSignature, lookAt } from "../../workspace/disk.ts";
 import { escapeGlob, Pattern, Patterns } from "../../workspace/patterns.ts";
-import { installedVersions, type VersionOf } from "../depends/packages.ts";
 import { RunEffects } from "../effects/run-effects.ts";
 import { EarlierWork } from "./earlier-work.ts";
 import { ProjectCode } from "./project-code.ts";
@@ -64,7 +63,6 @@ export interface ObserverOptions {
 export class Observer implements ActivityListener {
   readonly files: ProjectFiles;
   readonly code: ProjectCode;
-  readonly versionOf: VersionOf;
   readonly effects: RunEffects;
   readonly options: ObserverOptions;
   /** The variables and files that tapes depend on, and that cannot be compared here. */
@@ -84,7 +82,6 @@ export class Observer implements ActivityListener {
     this.files = outer ? new ForkFiles(run, outer.files) : new ProjectFiles(run);
     this.code = outer?.code ?? new ProjectCode(run);
     this.kwargs = outer?.kwargs;
-    this.versionOf = outer?.versionOf ?? installedVersions(run.projectRoot);
     this.effects = new RunEffects(run, outer?.effects);
     this.unchecked = outer?.unchecked ?? new Set();
     this.earlier = new EarlierWork(outer?.earlier);

@@ -1,5 +1,8 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import type { TaskCall } from "../../context/task-backend.ts";
 import { orNothing } from "../../core/fallible.ts";
+import { parseJson } from "../../core/fs/typed-file.ts";
 import { sha256 } from "../../core/hash.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { getOrInsert, memoized } from "../../core/memo.ts";
@@ -8,6 +11,7 @@ import { ModuleGraph } from "../../fingerprint/observed/module-graph.ts";
 import { ReachedCode } from "../../fingerprint/observed/reached-code.ts";
 import { sharedWithFlow } from "../../fingerprint/observed/shared-state.ts";
 import { FORMAT } from "../../tape/format.ts";
+import { ABSENT } from "../../tape/observed.ts";
 import type { ReplayContext } from "./observer.ts";
 
 const manifest = onDemand<{ version: string }>("flowtape/package.json");
@@ -28,6 +32,7 @@ export class ProjectCode {
   readonly #run: ReplayContext;
   readonly #reached = new Map<unknown, Map<string, ReachedCode>>();
   readonly #declarationKeys = new Map<unknown, string>();
+  readonly #versions = new Map<string, string>();
   #hashes: Map<string, CodeHash> | undefined;
   #hasNewHashes = false;
 
@@ -58,6 +63,14 @@ export class ProjectCode {
   /** The same without the task's own code. */
   ofScripts(call: TaskCall, scripts: readonly string[], format?: number): ReachedCode {
     return this.of({ ...call, declared: { ...call.declared, site: undefined } }, scripts, format);
+  }
+
+  /** The version of a package that code in the folder `from` gets, or `ABSENT`. */
+  versionOf(name: string, from = "."): string {
+    return getOrInsert(this.#versions, `${name} ${from}`, () => {
+      const path = this.graph.disk.manifestOf(name, join(this.#run.projectRoot, from));
+      return path ? String((parseJson(readFileSync(path, "utf8")) as { version?: unknown }).version) : ABSENT;
+    });
   }
 
   /** The variables that a task's code changes, and that the flow reads. */

@@ -1,7 +1,7 @@
 /** Turns what a task was seen to use into the form in which its tape keeps it. */
 
 import type { TaskCall } from "../../context/task-backend.ts";
-import { byCodeUnit, sortedByKey } from "../../core/fs/paths.ts";
+import { sortedByKey } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { memoized } from "../../core/memo.ts";
 import { escapeRegExp, indent, plural } from "../../core/text.ts";
@@ -16,12 +16,11 @@ import { requestUrls } from "../../tape/contents.ts";
 import type { Tape } from "../../tape/format.ts";
 import { ABSENT, type Observed, PRESENT, type StoredPiece, storedFiles } from "../../tape/observed.ts";
 import { lookThrough } from "../../workspace/disk.ts";
-import { dependenciesOf } from "../depends/collect.ts";
-import { observeLoadedCode } from "../depends/loaded-code.ts";
+import { dependenciesOf } from "../depends/dependencies.ts";
 import { runValuesOf } from "../depends/run-values.ts";
 import { narrowingAdvice, storedWorkspace } from "../depends/workspace-files.ts";
 import { settingValue } from "./agent-settings.ts";
-import { observeCodeReads } from "./code-reads.ts";
+import { allCode, observeCodeReads } from "./code-reads.ts";
 import { observeNestedTape } from "./nested-tasks.ts";
 import { Observation } from "./observation.ts";
 import type { Ignored, ReplayContext } from "./observer.ts";
@@ -137,17 +136,6 @@ export function storeObservation(observation: Observation, storing: Storing): St
   return { observed, ...unlessEmpty({ blindSpots }) };
 }
 
-/** The code that a task reaches. What its imports turn out to have loaded counts whole, and may lead to more. */
-function allCode(observation: Observation, call: TaskCall, run: ReplayContext): { code: ReachedCode; whole: string[] } {
-  for (;;) {
-    const known = observation.scripts.size;
-    const whole = wholeFiles(observation, call, run);
-    const code = run.observer.code.of(call, whole);
-    observeLoadedCode(observation, code, run);
-    if (observation.scripts.size === known) return { code, whole };
-  }
-}
-
 export function earlierWork({ readyAt }: TaskCall, { observer, codec }: ReplayContext): Record<string, string> {
   return Object.fromEntries(
     Object.entries(observer.earlier.at(readyAt)).map(([name, hash]) => [codec.redactor.text(name), hash]),
@@ -171,16 +159,6 @@ function observeFileFacts(observation: Observation, code: ReachedCode): void {
   if (code.mentions("size")) for (const path of probed) observation.read(path);
   if (["mtime", "mtimeMs", "ctime", "ctimeMs", "birthtime"].some((name) => code.mentions(name)))
     observation.blindSpot("looks at the times of files");
-}
-
-/** The task's scripts, the files that set its values, and those of nested tasks that its own code does not lead to. */
-function wholeFiles({ scripts, nested, setters }: Observation, call: TaskCall, { observer }: ReplayContext): string[] {
-  const isReached = ({ kind }: TaskCall) => !call.declared.site || observer.code.of(call).mentions(kind);
-  const others = nested.filter((inner) => !isReached(inner)).flatMap(({ declared }) => declared.file ?? []);
-  const located = [...others, ...setters]
-    .map((path) => observer.files.locate(path))
-    .filter((path) => typeof path === "string");
-  return [...new Set([...scripts, ...located])].sort(byCodeUnit);
 }
 
 function blindSpotsOf(observation: Observation, code: ReachedCode): string[] {

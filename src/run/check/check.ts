@@ -5,6 +5,7 @@ import { findConfig } from "../../core/config/find-config.ts";
 import { readConfig } from "../../core/config/load-config.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { userFrame } from "../../core/load/own-files.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import { runsDirectoryOf } from "../../core/state.ts";
@@ -27,14 +28,13 @@ import { projectOf } from "../plan/plan.ts";
 import { recordedRun } from "../plan/recorded-run.ts";
 import { runScope } from "../run-scope.ts";
 import { checkAgentTask } from "./agents.ts";
-import { checkCalls } from "./calls.ts";
 import { checkTaskEntries, usableConfig } from "./config.ts";
 import { checkExamples } from "./examples.ts";
 import { FlowStart } from "./flow-start.ts";
 import { checkPaths } from "./paths.ts";
 import { checkServices, checkValidators } from "./programs.ts";
 import { type CheckedKind, type CheckReport, Faults } from "./report.ts";
-import { type CheckContext, checkDuplicates, subjectOf } from "./subject.ts";
+import { type CheckContext, checkCalls, checkDuplicates, subjectOf } from "./subject.ts";
 import { checkUnusedValidators } from "./unused-validators.ts";
 
 export type CheckOptions = Pick<RunOptions, "config" | "workspace" | "cwd">;
@@ -136,23 +136,22 @@ async function checkKinds(
   const modules = graph.loadedBy(graph.loadAll(roots.filter(isFile).map((path) => realpathSync(path))));
   const definitions = new Set([...seen, ...declaredIn(modules, [caller, ...outermost])]);
   const byDefinition = new Map([...definitions].map((definition) => [definition, subjectOf(definition, checkContext)]));
-  const keys = await checkCalls([...flowStart.created], byDefinition, checkContext);
+  await checkCalls([...flowStart.created], byDefinition);
   const subjects = [...byDefinition.values()];
   for (const subject of subjects) {
-    await checkExamples(subject, checkContext);
-    await checkAgentTask(subject, checkContext);
-    checkValidators(subject, checkContext);
-    checkServices(subject, checkContext);
+    await checkExamples(subject);
+    await checkAgentTask(subject);
+    checkValidators(subject);
+    checkServices(subject);
   }
   checkPaths(subjects, checkContext);
-  checkDuplicates(subjects, checkContext);
+  checkDuplicates(subjects);
   if (file) checkUnusedValidators(modules, graph, checkContext);
 
   const kinds = new Map<string, CheckedKind>();
-  for (const [definition, { place }] of byDefinition) {
+  for (const { definition, place, keys } of subjects) {
     const { kind, type } = definition;
-    const listed = kinds.get(kind) ?? { kind, type, at: place.at, created: [] };
-    kinds.set(kind, { ...listed, created: listed.created.concat(keys.get(definition) ?? []) });
+    getOrInsert(kinds, kind, () => ({ kind, type, at: place.at, created: [] })).created.push(...keys);
   }
   return [...kinds.values()];
 }

@@ -7,13 +7,10 @@ import { plainJson } from "../../fingerprint/values.ts";
 import { isSchema } from "../../flow/declare/definition.ts";
 import type { Schema } from "../../flow/declare/options.ts";
 import { filled, givenExamples } from "../../testing/example.ts";
-import { type CheckContext, madeUpCall, type Subject } from "./subject.ts";
+import { madeUpCall, type Subject } from "./subject.ts";
 
 /** Takes every example, of a schema or of any part of it, through the schema that it was given to. */
-export async function checkExamples(
-  { definition, calls, place }: Subject,
-  { faults, project }: CheckContext,
-): Promise<void> {
+export async function checkExamples({ definition, calls, problem, project }: Subject): Promise<void> {
   const real = calls[0]?.context;
   const call = real ?? madeUpCall(definition, project.root);
   for (const root of ["params", "output"] as const) {
@@ -27,9 +24,9 @@ export async function checkExamples(
           const issues = error?.issues.filter(({ code }) => !isGuess || /invalid_type|unrecognized/.test(code)) ?? [];
           if (issues.length === 0) continue;
           const problems = schemaProblems(schema, new z.core.$ZodError(issues), path).join("\n");
-          faults.problem("bad_example", `${name} does not fit its schema\n${indent(problems)}`, place);
+          problem("bad_example", `${name} does not fit its schema\n${indent(problems)}`);
         } catch (error) {
-          if (!isGuess) faults.problem("bad_example", `${name} cannot be used: ${messageOf(error)}`, place);
+          if (!isGuess) problem("bad_example", `${name} cannot be used: ${messageOf(error)}`);
         }
       }
     }

@@ -7,8 +7,8 @@ import { FIELD, resolveGlobs } from "../../flow/call/templates.ts";
 import type { Globs } from "../../flow/declare/options.ts";
 import { escapeGlob, type Pattern, Patterns } from "../../workspace/patterns.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
-import { reportThrow } from "./calls.ts";
-import { type CheckContext, madeUpCall, type Subject } from "./subject.ts";
+import type { Faults } from "./report.ts";
+import { type CheckContext, madeUpCall, reportThrow, type Subject } from "./subject.ts";
 
 /**
  * Calls are compared in pairs, so their number is capped. A mistake that makes them overlap shows in the first ones.
@@ -18,13 +18,13 @@ const MOST_COMPARED = 500;
 /**
  * Checks the `inputs`, `sources` and `changes` of all kinds together, because one kind may write what another reads.
  */
-export function checkPaths(subjects: Subject[], checkContext: CheckContext): void {
+export function checkPaths(subjects: Subject[], { workspace, faults }: CheckContext): void {
   for (const subject of subjects) {
-    if (subject.calls.length === 0) checkTemplates(subject, checkContext);
-    checkSources(subject, checkContext);
+    if (subject.calls.length === 0) checkTemplates(subject);
+    checkSources(subject);
   }
-  if (checkContext.workspace) checkInputs(subjects, checkContext.workspace, checkContext);
-  checkOverlaps(subjects, checkContext);
+  if (workspace) checkInputs(subjects, workspace);
+  checkOverlaps(subjects, faults);
 }
 
 /** The globs that are the same for every call. */
@@ -37,7 +37,7 @@ function hasFile(workspace: Workspace, glob: string): boolean {
 }
 
 /** Checks what can be checked of a kind's globs when the flow has not called it yet. */
-function checkTemplates({ definition, place }: Subject, { faults, project, workspace = project }: CheckContext): void {
+function checkTemplates({ definition, problem, project, workspace = project }: Subject): void {
   const { options } = definition;
   const def = (options.params as z.core.$ZodTypes | undefined)?._zod.def;
   const known = def?.type === "object" && !def.catchall ? Object.keys(def.shape) : undefined;
@@ -46,29 +46,29 @@ function checkTemplates({ definition, place }: Subject, { faults, project, works
     for (const glob of Array.isArray(globs) ? (globs as string[]) : []) {
       for (const [, name = ""] of glob.matchAll(/\{params\.([\w$-]+)/g)) {
         if (known?.includes(name) === false)
-          faults.problem("bad_paths", `"${glob}" in its ${option} names no param${suggest(name, known)}`, place);
+          problem("bad_paths", `"${glob}" in its ${option} names no param${suggest(name, known)}`);
       }
       try {
         resolveGlobs(option, [glob.replace(FIELD, "*")], madeUpCall(definition, workspace.root));
       } catch (error) {
-        faults.problem("bad_paths", error, place);
+        problem("bad_paths", error);
       }
     }
   }
 }
 
-function checkSources({ definition, calls, place }: Subject, checkContext: CheckContext): void {
-  const { faults, project } = checkContext;
+function checkSources(subject: Subject): void {
+  const { definition, calls, problem, project } = subject;
   const { options, site } = definition;
   const context = { ...(calls[0]?.context ?? madeUpCall(definition, project.root)), cwd: project.root };
   const beside = escapeGlob(toPosix(relative(project.root, dirname(site.files[0]?.path ?? project.root))));
   try {
     for (const glob of resolveGlobs("sources", calls[0] ? options.sources : fixedGlobs(options.sources), context)) {
       if (!glob.startsWith("!") && !hasFile(project, glob) && !hasFile(project, posix.join(beside, glob)))
-        faults.problem("missing_source", `no file matches "${glob}" in its sources`, place);
+        problem("missing_source", `no file matches "${glob}" in its sources`);
     }
   } catch (error) {
-    reportThrow(error, place, context.key, checkContext);
+    reportThrow(error, subject, context.key);
   }
 }
 
@@ -80,11 +80,11 @@ function mayWrite({ definition }: Subject): Pattern[] | undefined {
   return new Patterns(changes.map((glob) => posix.normalize(wide(glob)).replace(/\/$/, ""))).included;
 }
 
-function checkInputs(subjects: Subject[], workspace: Workspace, { faults }: CheckContext): void {
+function checkInputs(subjects: Subject[], workspace: Workspace): void {
   const writtenNow = subjects.flatMap(({ calls }) => calls.flatMap(({ changes }) => changes.included));
   const writtenEver = subjects.flatMap((subject) => mayWrite(subject) ?? []);
   const hasUnknownWriter = subjects.some((subject) => !mayWrite(subject));
-  for (const { definition, calls, place } of subjects) {
+  for (const { definition, calls, place, faults } of subjects) {
     const isLater = calls.length === 0;
     const fixed = () => {
       const globs = fixedGlobs(definition.options.inputs).filter(Boolean);
@@ -111,7 +111,7 @@ function checkInputs(subjects: Subject[], workspace: Workspace, { faults }: Chec
 }
 
 /** Warns of tasks that were created together and may write the same path. */
-function checkOverlaps(subjects: Subject[], { faults }: CheckContext): void {
+function checkOverlaps(subjects: Subject[], faults: Faults): void {
   const calls = subjects.flatMap((subject) =>
     subject.calls.filter(({ changes }) => !changes.isEmpty).slice(0, MOST_COMPARED),
   );

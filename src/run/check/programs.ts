@@ -5,7 +5,7 @@ import { suggest } from "../../core/nearest.ts";
 import { type Environment, findProgram } from "../../core/process/child-process.ts";
 import { fillIn } from "../../flow/call/templates.ts";
 import { Patterns } from "../../workspace/patterns.ts";
-import type { CheckContext, Subject } from "./subject.ts";
+import type { Subject } from "./subject.ts";
 
 const INTERPRETER = /^(node|tsx|bun|python[\d.]*|ruby|perl|php|bash|sh|zsh)(\.exe)?$/;
 const UNFILLED = /\{(unit|key|kind|params\.)|\$\{/;
@@ -19,7 +19,7 @@ export function commandProblem(command: readonly string[], places: string[], env
   return isScript && !places.some((cwd) => existsSync(resolve(cwd, script))) ? `${script} does not exist` : undefined;
 }
 
-export function checkValidators({ definition, calls, place }: Subject, { faults, workspace }: CheckContext): void {
+export function checkValidators({ definition, calls, problem, workspace }: Subject): void {
   for (const [name, validator] of Object.entries(definition.options.validators ?? {})) {
     if (typeof validator === "function" || !workspace) continue;
     const [first] = calls;
@@ -27,35 +27,31 @@ export function checkValidators({ definition, calls, place }: Subject, { faults,
     try {
       if (first) command = command.map((word) => fillIn(word, first.context));
     } catch (error) {
-      faults.problem("bad_paths", error, place);
+      problem("bad_paths", error);
     }
     // The task itself may write what its validator runs, such as a test.
     const { changes = [] } = definition.options;
     const written = first?.changes ?? new Patterns(typeof changes === "function" ? ["**"] : changes);
     if (written.matches(posix.normalize(command[1] ?? "."))) command = command.slice(0, 1);
-    const problem = commandProblem(command, [workspace.root]);
-    if (problem) faults.problem("missing_validator", `its validator ${name} cannot start: ${problem}`, place);
+    const cause = commandProblem(command, [workspace.root]);
+    if (cause) problem("missing_validator", `its validator ${name} cannot start: ${cause}`);
   }
 }
 
-export function checkServices(
-  { definition, place }: Subject,
-  { faults, config, dropped, project }: CheckContext,
-): void {
+export function checkServices({ definition, problem, config, dropped, project }: Subject): void {
   for (const name of definition.options.services ?? []) {
     if (dropped.has(`services.${name}`)) continue;
     const service = ownEntry(config.services, name);
     if (!service) {
       const known = Object.keys(config.services ?? {});
-      faults.problem("bad_service", `the config has no service "${name}"${suggest(name, known)}`, place);
+      problem("bad_service", `the config has no service "${name}"${suggest(name, known)}`);
       continue;
     }
     const cwd = resolve(project.root, service.cwd ?? ".");
     const commands = [service.command, ...(service.ready?.command ? [service.ready.command] : [])];
-    const problems = existsSync(cwd)
+    const causes = existsSync(cwd)
       ? commands.flatMap((command) => commandProblem(command, [cwd], service.env) ?? [])
       : [`its directory ${service.cwd} does not exist`];
-    for (const problem of problems)
-      faults.problem("bad_service", `the service "${name}" cannot start: ${problem}`, place);
+    for (const cause of causes) problem("bad_service", `the service "${name}" cannot start: ${cause}`);
   }
 }

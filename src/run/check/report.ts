@@ -73,7 +73,7 @@ export interface Place {
   kind?: string;
 }
 
-type Code = keyof typeof TOPICS;
+export type Code = keyof typeof TOPICS;
 
 /** The errors whose remedy only names a page of the docs, as a problem's `topic` does. */
 const REMEDIED_BY_TOPIC = ["bad_declaration", "bad_plugin", "bad_config", "unknown_agent"];

@@ -20,3 +20,6 @@ export function sealGlobally(project: TestProject): void {
 export function unsealGlobally(): void {
   for (const undo of undos.splice(0)) undo();
 }
+
+/** This module is the first global setup, whose teardown comes last. */
+export { sealGlobally as setup, unsealGlobally as teardown };

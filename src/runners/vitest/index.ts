@@ -62,7 +62,7 @@ export function flowtape(options: PluginOptions = {}): Plugin {
 
 /** Puts the user's global setups, if there are any, between one that seals a replay and one that lifts the seal. */
 function sealGlobalSetup(config: TestProject["config"]): void {
-  const [first, last] = [beside("seal-global-setup.js"), beside("unseal-global-setup.js")];
+  const [first, last] = [beside("global-seal.js"), beside("unseal-global-setup.js")];
   const files = [config.globalSetup].flat();
   if (files.includes(first) || files.every((file) => file === CHECK_PROJECTS)) return;
   config.globalSetup = [first, ...files, last];

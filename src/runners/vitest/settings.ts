@@ -1,5 +1,4 @@
-import type { RunnerOptions } from "../../run/owners/test/file/options.ts";
-import type { TestFile } from "../../run/owners/test/file/test-file.ts";
+import type { RunnerOptions, TestFile } from "../../run/owners/test/file/test-file.ts";
 
 /** The options of the plugin. Paths are relative to the Vitest project's root. */
 export interface PluginOptions extends RunnerOptions {}

@@ -9,7 +9,7 @@ import { Redactor } from "../../core/redact/redactor.ts";
 import { runsDirectoryOf, State } from "../../core/state.ts";
 import { checkKind } from "../../flow/declare/definition.ts";
 import { moveAnswerLogs } from "../../replay/resume/answer-log.ts";
-import { storableName } from "../../run/owners/test/with-tape.ts";
+import { storableName } from "../../run/owners/test/file/test-names.ts";
 import { checkOptions } from "../../run/plan/options.ts";
 import { withInner } from "../../tape/contents.ts";
 import { Deck, isDeck } from "../../tape/deck.ts";

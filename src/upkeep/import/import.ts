@@ -14,7 +14,7 @@ import { withSuperseded } from "../../replay/record/superseded.ts";
 import { wayToProject } from "../../run/deck/open-deck.ts";
 import { trafficTape } from "../../run/deck/own-traffic.ts";
 import { ownerOf } from "../../run/owners/deck-owner.ts";
-import { storableName } from "../../run/owners/test/with-tape.ts";
+import { storableName } from "../../run/owners/test/file/test-names.ts";
 import { type BlobSource, MemoryBlobs } from "../../tape/blobs.ts";
 import { finalAttempt, tapeChanges } from "../../tape/contents.ts";
 import { Deck } from "../../tape/deck.ts";

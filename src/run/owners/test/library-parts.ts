@@ -3,17 +3,24 @@
 import { extname } from "node:path";
 import type * as Jiti from "jiti";
 import type * as Toml from "smol-toml";
+import { z } from "zod";
 import type { HttpConfig } from "../../../core/config/http-config.ts";
 import { httpConfigSchema } from "../../../core/config/http-config.ts";
 import { parseJson, readTypedFile } from "../../../core/fs/typed-file.ts";
 import { providedModules } from "../../../core/load/load-module.ts";
 import { onDemand } from "../../../core/load/on-demand.ts";
-import { checkOptions } from "../../plan/options.ts";
-import { runnerOptionsSchema } from "./file/options.ts";
+import { checkOptions, runOptionsSchema } from "../../plan/options.ts";
+import { RUNNER_OPTIONS } from "./with-tape.ts";
 
 export { loadSealedConfig } from "../../plan/sealed-config.ts";
 export { FileRun } from "./file/file-run.ts";
 export { loadAndKeepConfig } from "./plain-config.ts";
+
+const runnerOptionsSchema = z.strictObject({
+  ...Object.fromEntries(RUNNER_OPTIONS.map((name) => [name, runOptionsSchema.shape[name]])),
+  tapes: z.string().min(1).optional(),
+  config: z.string().min(1).optional(),
+});
 
 export function checkOptionsOfRunner(options: object, of: string): void {
   checkOptions(runnerOptionsSchema, options, of);

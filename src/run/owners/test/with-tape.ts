@@ -5,13 +5,11 @@ import type { Budget } from "../../../context/budget.ts";
 import { findConfig } from "../../../core/config/find-config.ts";
 import { FlowtapeError, UsageError } from "../../../core/errors.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
-import { sha256 } from "../../../core/hash.ts";
 import { shellCommand } from "../../../core/process/shell.ts";
 import { Redactor } from "../../../core/redact/redactor.ts";
 import { runsDirectoryOf } from "../../../core/state.ts";
 import { RELAY_VARIABLE } from "../../../core/types/relay.ts";
 import { callerFrames } from "../../../fingerprint/code/source-files.ts";
-import { version1Redactor } from "../../../fingerprint/version-1/rules.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
 import { intercept } from "../../../http/intercept/intercept.ts";
 import { isUnderAccept } from "../../accept/accepting-tests.ts";
@@ -23,25 +21,23 @@ import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/opti
 import { narrowed, type Plan, projectOf, type ScopedSubject } from "../../plan/plan.ts";
 import { configOf, type EndedRun, startRun } from "../../run.ts";
 import { runScope } from "../../run-scope.ts";
+import { storableName } from "./file/test-names.ts";
 import type { TapeMode } from "./mode.ts";
 import { inMode, modeFromEnvironment, TAPE_MODES } from "./mode.ts";
 import { followOwnServers } from "./own-servers.ts";
 import { logForRerecord, underRerecord } from "./rerecording.ts";
 
-const SHARED = [
-  "config",
-  "cwd",
+/** The options of a run that a test runner's integration takes too. */
+export const RUNNER_OPTIONS = [
   "execute",
   "keepFailures",
   "maxCost",
   "maxLaunches",
-  "onEvent",
   "pace",
   "runsDir",
-  "signal",
   "strict",
-  "stubAgent",
 ] as const;
+const SHARED = [...RUNNER_OPTIONS, "config", "cwd", "onEvent", "signal", "stubAgent"] as const;
 
 export interface TapeOptions extends Pick<RunOptions, (typeof SHARED)[number]> {
   /** The deck's directory. */
@@ -155,20 +151,6 @@ export function planScope(options: Omit<TapeOptions, "name">, subject: ScopedSub
     execute: [options.execute ?? []].flat(),
     scratch: false,
   });
-}
-
-const KEY_SHAPES = new Redactor([], {});
-
-/** A test's title as its tape is named: with any secret redacted, and then a hash so that two titles still differ. */
-export function storableName(name: string, redactor: Redactor): string {
-  const clean = redactedName(name, redactor);
-  return clean === name ? name : `${clean} ${sha256(name).slice(0, 8)}`;
-}
-
-export function redactedName(name: string, redactor: Redactor): string {
-  // Keys are hidden by their shape first, so that the name is the same on a machine that has no such variable.
-  // Version 1's rules stay, so that its tapes are found. The hash after a name keeps titles apart, whatever those rules hide.
-  return redactor.known(version1Redactor(redactor).text(version1Redactor(KEY_SHAPES).text(name)));
 }
 
 /** Gives the body's value, or throws. A miss is thrown in place of the body's own error, which it has usually caused. */

@@ -15,13 +15,19 @@ import type { EndedRun } from "../../../run.ts";
 import type { RunScope } from "../../../run-scope.ts";
 import { inMode, type TapeMode } from "../mode.ts";
 import { underRerecord } from "../rerecording.ts";
-import { planScope, redactedName, storableName } from "../with-tape.ts";
+import { planScope } from "../with-tape.ts";
 import { deckOfFile } from "./file-deck.ts";
 import { FileResults, type Outcome } from "./file-results.ts";
-import { GeneratedIds } from "./generated-ids.ts";
 import { type OpenRun, openRun, problemsOf, tapeFailure } from "./open-run.ts";
 import { decksOf, type FilePlace, type TestFile } from "./test-file.ts";
-import { type DeclaredTest, FILE_SCOPE, nameTests } from "./test-names.ts";
+import {
+  type DeclaredTest,
+  FILE_SCOPE,
+  generatedIdHider,
+  nameTests,
+  redactedName,
+  storableName,
+} from "./test-names.ts";
 
 /** One try of a test, from before its first `beforeEach` hook until after its last `afterEach` hook. */
 export interface TestTry {
@@ -63,7 +69,7 @@ export class FileRun {
   readonly #plan: Plan;
   readonly #subject: ScopedSubject;
   readonly #redactor: Redactor;
-  readonly #ids: GeneratedIds;
+  readonly #hideIds: (title: string) => string;
   readonly #results: FileResults;
   readonly #command: EnclosingCommand | undefined;
   readonly #tries = new Set<TestTry>();
@@ -95,7 +101,7 @@ export class FileRun {
   private constructor(file: FilePlace, mode: TapeMode, config: Config, told: Told, command?: EnclosingCommand) {
     this.#command = command;
     this.#redactor = new Redactor(config.redact);
-    this.#ids = new GeneratedIds(file.path, this.#redactor);
+    this.#hideIds = generatedIdHider(file.path, this.#redactor);
     this.#subject = { type: "test", scope: FILE_SCOPE, ...told, sealedAlready: true, lastsUntilExit: true };
     const deck = deckOfFile(file, { records: spends(mode) });
     const plan = planScope({ ...file.options, deck, cwd: file.root, mode, config }, this.#subject);
@@ -122,7 +128,7 @@ export class FileRun {
 
   /** Takes a list that is named by itself, such as the one of another process that runs the same file. */
   declareMore(tests: DeclaredTest[]): void {
-    const steady = nameTests(tests.map(([test, titles]) => [test, titles.map((title) => this.#ids.hide(title))]));
+    const steady = nameTests(tests.map(([test, titles]) => [test, titles.map(this.#hideIds)]));
     for (const [test, whole] of nameTests(tests)) {
       // A tape that bears the whole title goes on playing. Its id has turned out to be the same in each run.
       const keepsWhole = steady.get(test) === whole || this.#hasTape(storableName(whole, this.#redactor));
@@ -197,7 +203,7 @@ export class FileRun {
   async #close(broken: boolean, skippedSuites: string[][]): Promise<FlowtapeError | undefined> {
     await Promise.all([...this.#tries].map((attempt) => attempt.end("failed")));
     const tests = [...this.#names.values()];
-    const spellings = skippedSuites.flatMap((titles) => [titles, titles.map((title) => this.#ids.hide(title))]);
+    const spellings = skippedSuites.flatMap((titles) => [titles, titles.map(this.#hideIds)]);
     const suites = spellings.map((titles) => titles.map((title) => redactedName(title, this.#redactor)));
     this.#subject.partial = broken || suites.length > 0 || !tests.every((name) => this.#results.hasPassed(name));
     Object.assign(this.#subject, this.#command?.told());

@@ -3,7 +3,15 @@ import { join, relative, resolve } from "node:path";
 import { findConfig } from "../../../../core/config/find-config.ts";
 import { toPosix } from "../../../../core/fs/paths.ts";
 import { MANIFEST_FILE, portableName } from "../../../../tape/names.ts";
-import type { RunnerOptions } from "./options.ts";
+import type { RUNNER_OPTIONS, TapeOptions } from "../with-tape.ts";
+
+/** The options of a test runner's integration. Paths are relative to the project's root. */
+export interface RunnerOptions extends Pick<TapeOptions, (typeof RUNNER_OPTIONS)[number]> {
+  /** The directory under which each test file has its deck. Default: `tapes`. */
+  tapes?: string;
+  /** Default: `flowtape.config.ts`, `.js`, `.json` or `.toml`. */
+  config?: string;
+}
 
 /** What a runner tells of a test file. Its paths are absolute. */
 export interface TestFile {

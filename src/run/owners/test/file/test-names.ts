@@ -1,3 +1,11 @@
+import { existsSync, readFileSync } from "node:fs";
+import { sha256 } from "../../../../core/hash.ts";
+import { lazy } from "../../../../core/memo.ts";
+import { unobserved } from "../../../../core/process/activity.ts";
+import { looksGenerated } from "../../../../core/redact/likeness.ts";
+import { Redactor } from "../../../../core/redact/redactor.ts";
+import { version1Redactor } from "../../../../fingerprint/version-1/rules.ts";
+import { VolatileKinds } from "../../../../http/match/volatile-kinds.ts";
 /** The name of the tapes that belong to no test. */
 export const FILE_SCOPE = "(file)";
 
@@ -22,4 +30,37 @@ export function nameTests(tests: DeclaredTest[]): Map<object, string> {
       return [test, count === 1 ? title : `${title} #${count}`];
     }),
   );
+}
+
+const IDS = new VolatileKinds(["uuid", "timestamp", "id"]);
+
+/**
+ * Gives the function that puts `<uuid>`, `<timestamp>` or `<id>` into a title of the file at `path`, in place of each id
+ * that differs in each run, such as the `test_id` that LangSmith adds.
+ */
+export function generatedIdHider(path: string, redactor: Redactor): (title: string) => string {
+  // The deck of a whole session has no file.
+  const source = lazy(() => unobserved(() => (existsSync(path) ? readFileSync(path, "utf8") : "")));
+  return (title) => {
+    const hidden = IDS.inText(title, (value, kind) => {
+      const isWord = kind === "id" && !looksGenerated(value);
+      return isWord || source().includes(value) ? value : `<${kind}>`;
+    });
+    // A secret is found by its whole shape, so hiding a piece of it would leave the rest on the tape.
+    return hidden === title || redactedName(title, redactor) !== title ? title : hidden;
+  };
+}
+
+const KEY_SHAPES = new Redactor([], {});
+
+/** A test's title as its tape is named: with any secret redacted, and then a hash so that two titles still differ. */
+export function storableName(name: string, redactor: Redactor): string {
+  const clean = redactedName(name, redactor);
+  return clean === name ? name : `${clean} ${sha256(name).slice(0, 8)}`;
+}
+
+export function redactedName(name: string, redactor: Redactor): string {
+  // Keys are hidden by their shape first, so that the name is the same on a machine that has no such variable.
+  // Version 1's rules stay, so that its tapes are found. The hash after a name keeps titles apart, whatever those rules hide.
+  return redactor.known(version1Redactor(redactor).text(version1Redactor(KEY_SHAPES).text(name)));
 }
