@@ -4,7 +4,7 @@ import type { LiveTools, MakeOutput, Outcome, TaskBackend, Work } from "../../co
 import { type Awaitable, andThen, isPending } from "../../core/awaitable.ts";
 import { clearRealTimeout, realTimeout } from "../../core/clock.ts";
 import { FlowtapeError, messageOf } from "../../core/errors.ts";
-import { callTaskFunction } from "../../core/process/caller.ts";
+import { callTaskFunction } from "../../core/process/node-call.ts";
 import { onAbort, whenAborted } from "../../core/signals.ts";
 import { isOk, type Stop } from "../../core/types/task-result.ts";
 import { plainJson } from "../../fingerprint/values.ts";

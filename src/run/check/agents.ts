@@ -9,8 +9,6 @@ import { orError, unlessError } from "../../core/fallible.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { ownEntry } from "../../core/json.ts";
 import { type AgentSpec, agentSpecOf, settingOf } from "../../flow/call/prepare.ts";
-import type { AgentDefinition, Definition } from "../../flow/declare/definition.ts";
-import { reportThrow } from "./calls.ts";
 import { commandProblem } from "./programs.ts";
 import { madeUpCall, reportThrow, type Subject } from "./subject.ts";
 

@@ -78,8 +78,7 @@ function readResult(event: Fields, error: string | undefined, log: TurnLog): voi
     log.total = sumUsage([...perModel, { costUsd: amount(event.total_cost_usd) }]);
     log.usage = { turns: amount(event.num_turns) };
   }
-  for (const { tool_name } of items(event.permission_denials))
-    log.denied(`a call of ${text(tool_name)}`);
+  for (const { tool_name } of items(event.permission_denials)) log.denied(`a call of ${text(tool_name)}`);
   log.outcome = failureOf(event, error, log) ?? "completed";
   if (log.outcome === "completed") log.message = text(event.result) ?? log.message;
 }
