@@ -1,7 +1,6 @@
 #!/usr/bin/env node
 import module from "node:module";
 import { Command, CommanderError } from "commander";
-import { asStarted } from "../src/core/process/as-started.ts";
 
 const require = module.createRequire(import.meta.url);
 
@@ -50,7 +49,6 @@ const program = new Command("flowtape")
   .description("Record an agent pipeline once, replay it offline, and record again only what went stale.")
   .version(require("flowtape/package.json").version)
   .configureHelp({ subcommandTerm: (command) => command.name() })
-  .showHelpAfterError(asStarted("  see the commands and their flags: flowtape --help"))
   .exitOverride()
   .hook("preAction", async (_, command) => {
     const flags = command.opts();
@@ -63,7 +61,6 @@ const named = process.argv.slice(2).find((word) => Object.values(GROUPS).some((g
 for (const [heading, commands] of Object.entries(GROUPS)) {
   for (const [name, description] of Object.entries(commands)) {
     const command = program.command(name).description(description).helpGroup(heading);
-    command.showHelpAfterError(asStarted(`  see its flags: flowtape ${name} --help`));
     if (name === named) (await import(/* @vite-ignore */ `./commands/${name}.js`)).define(command);
     // The stdout of `mcp` belongs to its protocol.
     if (name !== "mcp") command.option("--json", "print one JSON document on stdout, and all else on stderr");
@@ -75,5 +72,6 @@ try {
   await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError && error.exitCode === 0) process.exit(0);
-  process.exit(await (await import("./print/failure.ts")).reportFailure(error));
+  const { reportFailure } = await import("./print/failure.ts");
+  process.exit(await reportFailure(error, program.args[0] === named ? named : undefined));
 }

@@ -35,11 +35,10 @@ const PROGRAMS = [
 const PYTHON_FILES = ["src/run/owners/command/tests/flowtape_pytest.py", "src/http/preload/sitecustomize.py"];
 
 /**
- * Each of these chunks holds the modules that are named, with all that they import and no earlier chunk holds. `--help`
- * needs only the first, and a test file that makes no call only `seal`.
+ * Each of these chunks holds the modules that are named, with all that they import and no earlier chunk holds. A test
+ * file that makes no call needs only `seal`.
  */
 const CHUNKS = {
-  help: ["src/core/process/as-started.ts"],
   seal: ["src/run/owners/test/file/taped-file.ts", "src/run/owners/test/early-seal.ts", "src/runners/vitest/tasks.ts"],
   library: ["src/index.ts", "src/run/isolate/process-guard.ts"],
   commander: ["node_modules/commander/esm.mjs"],

@@ -3,6 +3,7 @@ import type { Cause } from "../../src/core/diff/causes.ts";
 import { causeHeading, causeId } from "../../src/core/diff/causes.ts";
 import { describeDifferences } from "../../src/core/diff/diff-text.ts";
 import { UsageError } from "../../src/core/errors.ts";
+import { FLOWTAPE } from "../../src/core/process/shell.ts";
 import { indent, joinLines, plural, someOf } from "../../src/core/text.ts";
 import type { Difference } from "../../src/core/types/fingerprint.ts";
 import type { AcceptOptions, AcceptReport } from "../../src/upkeep/accept/accept.ts";
@@ -87,6 +88,6 @@ function describe(
       `not run, so the requests on their tapes are the old ones, and nothing checked that their answers can stand: ${keysOf(notRun)}`,
     alreadyFresh.map((key) => `${key} is fresh already`),
     isSettled && "nothing to accept: every request has its answer",
-    refused.length > 0 && "a tape that cannot be accepted needs new answers: flowtape freshness",
+    refused.length > 0 && `a tape that cannot be accepted needs new answers: ${FLOWTAPE} freshness`,
   );
 }

@@ -1,6 +1,5 @@
 import type { Command } from "commander";
 import { checkCases } from "../../src/cases/load/check-cases.ts";
-import { asStarted } from "../../src/core/process/as-started.ts";
 import { type CheckOptions, check } from "../../src/index.ts";
 import { strayProblem } from "../../src/run/check/report.ts";
 import { guardProcess } from "../../src/run/isolate/process-guard.ts";
@@ -26,7 +25,7 @@ async function run(flow: string, { kwargs, ...options }: CheckOptions & { kwargs
   report.problems.push(...strays.map(strayProblem));
   checkCases(flow, report, options);
   report.ok = report.problems.length === 0;
-  process.stdout.write(`${asStarted(describeCheck(report))}\n`);
+  process.stdout.write(`${describeCheck(report)}\n`);
   await printJson(report);
   await guard.exit(report.ok ? 0 : 1);
 }

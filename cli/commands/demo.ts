@@ -9,6 +9,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Command } from "commander";
 import { packageFile } from "../../src/core/load/own-files.ts";
+import { FLOWTAPE } from "../../src/core/process/shell.ts";
 import { complain, print, wantsJson } from "../print/output.ts";
 import { respond } from "../print/respond.ts";
 
@@ -16,7 +17,7 @@ const CLI = packageFile("dist/cli/main.js");
 const EXAMPLE = packageFile("docs/examples/post");
 
 export function define(command: Command): void {
-  command.action(() => respond(runDemo, ({ ok }) => (ok ? "\nstart on your own project: flowtape init" : "")));
+  command.action(() => respond(runDemo, ({ ok }) => (ok ? `\nstart on your own project: ${FLOWTAPE} init` : "")));
 }
 
 interface Step {
@@ -87,7 +88,7 @@ async function runDemo(signal: AbortSignal): Promise<DemoReport> {
         writeFileSync(path, readFileSync(path, "utf8").replace(edit.from, edit.to));
       }
       const command = written.replace("CAUSE", () => firstCause(project, env));
-      print(`\n# ${title}\n$ flowtape ${command}`);
+      print(`\n# ${title}\n$ ${FLOWTAPE} ${command}`);
       const before = calls;
       const child = spawn(process.execPath, [CLI, ...command.split(" ")], {
         cwd: project,

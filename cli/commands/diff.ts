@@ -3,7 +3,7 @@ import { joinLines, plural } from "../../src/core/text.ts";
 import { type DiffOptions, type DiffReport, diff } from "../../src/upkeep/read/diff.ts";
 import { repeated } from "../flags.ts";
 import { diffsMarkdown, diffsText } from "../print/diff-text.ts";
-import { printVerbatim } from "../print/output.ts";
+import { print } from "../print/output.ts";
 import { respond } from "../print/respond.ts";
 
 export function define(command: Command): void {
@@ -20,7 +20,7 @@ export function define(command: Command): void {
       respond(
         () => diff(before, after, flags),
         (report) => describe(report, flags),
-        printVerbatim,
+        print,
       ),
     );
 }

@@ -3,7 +3,8 @@ import type { Command } from "commander";
 import { UsageError } from "../../src/core/errors.ts";
 import { packageFile } from "../../src/core/load/own-files.ts";
 import { suggest } from "../../src/core/nearest.ts";
-import { print, printJson, printVerbatim, wantsJson } from "../print/output.ts";
+import { FLOWTAPE } from "../../src/core/process/shell.ts";
+import { print, printJson, wantsJson } from "../print/output.ts";
 
 const PAGES = packageFile("docs/");
 
@@ -25,12 +26,16 @@ async function docs(given: string | undefined): Promise<void> {
     if (wantsJson()) return printJson({ ok: true, topics: pages });
     const widest = Math.max(...topics.map((topic) => topic.length));
     const lines = pages.map(({ topic, title }) => `${topic.padEnd(widest)}  ${title}`);
-    return print([...lines, "", "print one: flowtape docs TOPIC"].join("\n"));
+    return print([...lines, "", `print one: ${FLOWTAPE} docs TOPIC`].join("\n"));
   }
   // A topic may be given as a link such as `http.md#streams`, since that is how pages name each other.
   const asked = given.toLowerCase().replace(/^docs\/|\.md(#.*)?$/g, "");
   const topic = /^(vitest|jest|mocha|pytest)$/.test(asked) ? "test-runners" : asked;
   if (!topics.includes(topic))
-    throw new UsageError("no_such_topic", `no topic "${given}"${suggest(topic, topics)}`, "list them: flowtape docs");
-  return wantsJson() ? printJson({ ok: true, ...page(topic) }) : printVerbatim(page(topic).text.trimEnd());
+    throw new UsageError(
+      "no_such_topic",
+      `no topic "${given}"${suggest(topic, topics)}`,
+      `list them: ${FLOWTAPE} docs`,
+    );
+  return wantsJson() ? printJson({ ok: true, ...page(topic) }) : print(page(topic).text.trimEnd());
 }

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { shellCommand } from "../../src/core/process/shell.ts";
+import { FLOWTAPE, shellCommand } from "../../src/core/process/shell.ts";
 import { joinLines } from "../../src/core/text.ts";
 import { type InitReport, init } from "../../src/upkeep/init/init.ts";
 import type { RunnerSetup } from "../../src/upkeep/init/test-runners.ts";
@@ -7,13 +7,13 @@ import { respond } from "../print/respond.ts";
 
 const NEXT = `
 next, a dry run on examples, which is free:
-  flowtape run flow.ts:hello --stub
+  ${FLOWTAPE} run flow.ts:hello --stub
 --record in its place runs the real agent once, and --replay then needs no key
 the workflow checks flow.ts:hello, so name your own flow in it once you have one`;
 
 const NO_AGENT = `
 no agent was found on PATH, and --record needs one
-  see a recording and a replay without one: flowtape demo`;
+  see a recording and a replay without one: ${FLOWTAPE} demo`;
 
 function runnerText({ runner, file, status, line, reason }: RunnerSetup): string {
   if (status === "added") return `set up ${runner} in ${file}`;
@@ -35,7 +35,7 @@ function nextSteps({ created, runners, agents, tests, untaped: others }: InitRep
   if (runners.length > 0) return [`${untaped}. Once it has the line, record it:`, record];
   return [
     `${untaped}: it starts no runner that flowtape knows`,
-    "  to tape another runner: flowtape docs test-runners",
+    `  to tape another runner: ${FLOWTAPE} docs test-runners`,
   ];
 }
 

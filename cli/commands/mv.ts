@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { badOptions } from "../../src/core/errors.ts";
+import { FLOWTAPE } from "../../src/core/process/shell.ts";
 import { joinLines } from "../../src/core/text.ts";
 import { type MvOptions, type MvReport, mv } from "../../src/upkeep/change/mv.ts";
 import { respond } from "../print/respond.ts";
@@ -20,7 +21,7 @@ function run(deck: string, newDeck: string | undefined, options: Partial<MvOptio
   const [to, surplus] = renames ? [options.to, newDeck] : [newDeck, options.to];
   if (to !== undefined && surplus === undefined) return mv(deck, { ...options, to });
   const form = renames || options.to ? "DECK --kind OLD --to NEW (or --key, or --name)" : "OLD_DECK NEW_DECK";
-  throw badOptions("mv renames tapes, or moves a deck", `write: flowtape mv ${form}`);
+  throw badOptions("mv renames tapes, or moves a deck", `write: ${FLOWTAPE} mv ${form}`);
 }
 
 function describe({ moved, commands }: MvReport): string {

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { UsageError } from "../../src/core/errors.ts";
+import { FLOWTAPE } from "../../src/core/process/shell.ts";
 import type { RunOptions } from "../../src/run/plan/options.ts";
 import "../../src/index.ts";
 import { plainJson } from "../../src/fingerprint/values.ts";
@@ -8,7 +9,7 @@ import { guardProcess } from "../../src/run/isolate/process-guard.ts";
 import { planRun } from "../../src/run/owners/flow/run-flow.ts";
 import { amount, repeated, withRecordingFlags, withSpendingLimits } from "../flags.ts";
 import { readKwargs } from "../kwargs.ts";
-import { print, printJson, printVerbatim, wantsJson } from "../print/output.ts";
+import { print, printJson, wantsJson } from "../print/output.ts";
 import { Progress } from "../print/progress.ts";
 import { explainFailure, summarize } from "../print/run-summary.ts";
 
@@ -53,7 +54,7 @@ function separate(flow: string | undefined, flags: Flags): [string, Flags] {
   throw new UsageError(
     "no_such_flow",
     "missing required argument 'flow'",
-    "name it as file.ts:export: flowtape run flow.ts:docs --replay",
+    `name it as file.ts:export: ${FLOWTAPE} run flow.ts:docs --replay`,
   );
 }
 
@@ -76,7 +77,7 @@ async function run(named: string | undefined, flags: Flags) {
   const report = guard.amend(result.report);
   const value = plainJson(report.value);
   explainFailure(report, options.verbose ? [] : result.decisions);
-  if (!wantsJson() && value !== null) printVerbatim(typeof value === "string" ? value : JSON.stringify(value, null, 2));
+  if (!wantsJson() && value !== null) print(typeof value === "string" ? value : JSON.stringify(value, null, 2));
   print(summarize(report));
   await printJson({ ...report, value });
   await guard.exit(report.interrupted ? 130 : report.ok ? 0 : 1);

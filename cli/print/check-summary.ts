@@ -1,3 +1,4 @@
+import { FLOWTAPE } from "../../src/core/process/shell.ts";
 import { indent, joinLines, plural, printable, someOf } from "../../src/core/text.ts";
 import type { CheckedKind, CheckProblem, CheckReport } from "../../src/run/check/index.ts";
 import { paint } from "./output.ts";
@@ -28,5 +29,5 @@ export function describeCheck({ ok, problems, warnings, kinds, deck }: CheckRepo
 }
 
 function describe({ message, at, topic }: CheckProblem): string {
-  return printable(`${message}\n${indent(`${at ? `at ${at}; ` : ""}see: flowtape docs ${topic}`)}`);
+  return printable(`${message}\n${indent(`${at ? `at ${at}; ` : ""}see: ${FLOWTAPE} docs ${topic}`)}`);
 }

@@ -1,10 +1,12 @@
 import { prettyJson } from "../../src/core/json.ts";
-import { asStarted } from "../../src/core/process/as-started.ts";
+import { FLOWTAPE, STARTED_AS } from "../../src/core/process/shell.ts";
 import { printable } from "../../src/core/text.ts";
 
 const writeToStdout = process.stdout.write.bind(process.stdout);
 
 let isJson = false;
+
+process.env[STARTED_AS] = FLOWTAPE;
 
 const COLOURS = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
 export type Colour = keyof typeof COLOURS;
@@ -15,22 +17,17 @@ export function paint(colour: Colour, text: string, stream: NodeJS.WriteStream =
   return isColourful ? `\u001b[${COLOURS[colour]}m${printable(text)}\u001b[0m` : printable(text);
 }
 
-/** Prints a line for a person, in which each proposed command runs as printed. */
+/** Prints a line for a person. Text from tapes cannot drive the terminal. */
 export function print(text: string): void {
-  printVerbatim(asStarted(text));
-}
-
-/** Prints text that is not a message, such as a flow's value. Text from tapes cannot drive the terminal. */
-export function printVerbatim(text: string): void {
   process.stdout.write(`${printable(text)}\n`);
 }
 
 export function complain(message: string): void {
-  process.stderr.write(`${paint("red", "error:", process.stderr)} ${printable(asStarted(message))}\n`);
+  process.stderr.write(`${paint("red", "error:", process.stderr)} ${printable(message)}\n`);
 }
 
 export function caution(message: string): void {
-  process.stderr.write(`${paint("yellow", "warning:", process.stderr)} ${printable(asStarted(message))}\n`);
+  process.stderr.write(`${paint("yellow", "warning:", process.stderr)} ${printable(message)}\n`);
 }
 
 /** Under `--json`, all that the process prints goes to stderr, the flow's own logging included. */

@@ -1,5 +1,4 @@
 import { clearRealTimeout, now, realTimeout } from "../../src/core/clock.ts";
-import { asStarted } from "../../src/core/process/as-started.ts";
 import { clip, firstLine, formatCost, formatDuration, plural, printable } from "../../src/core/text.ts";
 import type { RunEvent, TaskEvent } from "../../src/core/types/events.ts";
 import { isOk, sumUsage } from "../../src/core/types/task-result.ts";
@@ -40,9 +39,9 @@ export class Progress {
       if (event.parent === undefined) this.#running.add(event.key);
       if (event.attempt > 1) this.#line("yellow", "retrying", `${event.key}, attempt ${event.attempt}`);
       else if (!this.#isLive) this.#line("dim", "running", event.key);
-    } else if (event.event === "notice") this.#pending += `${printable(asStarted(event.message))}\n`;
+    } else if (event.event === "notice") this.#pending += `${printable(event.message)}\n`;
     else if (event.event === "warning" && this.#isNews(event.cause))
-      this.#pending += `${paint("yellow", "warning:", this.#stream)} ${printable(asStarted(event.message))}\n`;
+      this.#pending += `${paint("yellow", "warning:", this.#stream)} ${printable(event.message)}\n`;
     // Played tasks come by the thousand, so their lines are batched.
     if (event.event === "task" && event.source !== "live")
       this.#timer ??= realTimeout(() => this.#draw(), REDRAW_MS).unref();

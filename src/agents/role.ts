@@ -9,6 +9,7 @@ import { parseJson, readTypedFile } from "../core/fs/typed-file.ts";
 import { isObject, mapStrings } from "../core/json.ts";
 import { onDemand } from "../core/load/on-demand.ts";
 import { suggest } from "../core/nearest.ts";
+import { FLOWTAPE } from "../core/process/shell.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { indent } from "../core/text.ts";
 import type { Fields } from "./launch/loose-json.ts";
@@ -111,5 +112,5 @@ function readObject(path: string): Fields {
 }
 
 function pluginError(cause: string): UsageError {
-  return new UsageError("bad_plugin", cause, "a plugin's layout: flowtape docs agents");
+  return new UsageError("bad_plugin", cause, `a plugin's layout: ${FLOWTAPE} docs agents`);
 }

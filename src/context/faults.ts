@@ -1,4 +1,5 @@
 import { suggest } from "../core/nearest.ts";
+import { FLOWTAPE } from "../core/process/shell.ts";
 import { plural } from "../core/text.ts";
 import { type Fault, type FaultName, formatStrike, type Strike, TASK_FAULTS } from "../core/types/fault.ts";
 import type { CallFaults, EffectLog, TrafficFaults } from "../http/faults/contract.ts";
@@ -156,10 +157,10 @@ export class RunFaults {
   #whyUnreached({ key, call }: Strike): string {
     const made = key === undefined ? Math.max(0, ...this.#counts.values()) : this.#counts.get(key);
     if (made === undefined)
-      return `nothing with the key "${key}" ran${suggest(key as string, this.#counts.keys())}\n  list the keys: flowtape show`;
+      return `nothing with the key "${key}" ran${suggest(key as string, this.#counts.keys())}\n  list the keys: ${FLOWTAPE} show`;
     if (call === undefined) return `${key} is no task\n  name one of its calls: ${key}#1`;
     if (call === "next") return "no call was made after it\n  call fault() before the call that it is for";
-    return `${key ?? "the test"} made ${plural(made, "call")}\n  calls count from 1, as flowtape show lists them`;
+    return `${key ?? "the test"} made ${plural(made, "call")}\n  calls count from 1, as ${FLOWTAPE} show lists them`;
   }
 }
 

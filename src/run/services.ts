@@ -8,7 +8,7 @@ import { pathTo } from "../core/json.ts";
 import { suggest } from "../core/nearest.ts";
 import { type Child, type Exit, type Program, runProgram, startProgram } from "../core/process/child-process.ts";
 import { failureLines } from "../core/process/failure-lines.ts";
-import { shellCommand } from "../core/process/shell.ts";
+import { FLOWTAPE, shellCommand } from "../core/process/shell.ts";
 import { whenAborted } from "../core/signals.ts";
 import { formatDuration, indent, printable } from "../core/text.ts";
 
@@ -46,7 +46,7 @@ export class Services {
     const config = this.#configs.get(name);
     if (!config) {
       const cause = `the config has no service "${name}"${suggest(name, this.#configs.keys())}`;
-      throw new UsageError("unknown_service", cause, "how to add one: flowtape docs agents");
+      throw new UsageError("unknown_service", cause, `how to add one: ${FLOWTAPE} docs agents`);
     }
     if (this.#stopped) throw new FlowtapeError("service_failed", `the service "${name}" is needed after the run ended`);
     const service = this.#started.get(name) ?? new Service(name, config, this.#projectRoot, this.#say);

@@ -1,7 +1,8 @@
 import { FlowtapeError } from "../core/errors.ts";
+import { FLOWTAPE } from "../core/process/shell.ts";
 
 export const FETCH_COMMAND = "git lfs pull";
-const RECORD_TAPE = "record it again with flowtape rerecord";
+const RECORD_TAPE = `record it again with ${FLOWTAPE} rerecord`;
 /** `flowtape rerecord` reads `deck.json` to know what to run, so it cannot mend that file. */
 export const RECORD_DECK = "record the deck again as it was first recorded";
 

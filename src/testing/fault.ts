@@ -1,4 +1,5 @@
 import { UsageError } from "../core/errors.ts";
+import { FLOWTAPE } from "../core/process/shell.ts";
 import { checkStrike, type Fault, parseFault } from "../core/types/fault.ts";
 import { flowScope } from "../flow/flow-scope.ts";
 
@@ -30,6 +31,6 @@ export function fault(name: Fault, options: FaultOptions = {}): void {
     throw new UsageError(
       "bad_fault",
       "fault was called outside a taped test",
-      "call it in the test's body, with flowtape set up: flowtape init",
+      `call it in the test's body, with flowtape set up: ${FLOWTAPE} init`,
     );
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
+import { FLOWTAPE } from "../core/process/shell.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { indent, plural } from "../core/text.ts";
 import { usageSchema } from "../core/types/usage-schema.ts";
@@ -61,7 +62,7 @@ function checked(reply: unknown, task: string): StubReply {
   throw new UsageError(
     "bad_script",
     `a reply for ${task} does not fit\n${indent(schemaProblems(replySchema, error).join("\n"))}`,
-    "a task's result goes under output, as in { output: { … } }: flowtape docs testing",
+    `a task's result goes under output, as in { output: { … } }: ${FLOWTAPE} docs testing`,
   );
 }
 
@@ -76,7 +77,11 @@ export interface ScriptEntry {
 /** Checks a script, and gives its entries by the names under which they are looked up. */
 export function readScript(script: StubScript): Map<string, ScriptEntry> {
   if (!isObject(script))
-    throw new UsageError("bad_script", "a script is an object of replies by kind or key", "see: flowtape docs testing");
+    throw new UsageError(
+      "bad_script",
+      "a script is an object of replies by kind or key",
+      `see: ${FLOWTAPE} docs testing`,
+    );
   const entries = new Map<string, ScriptEntry>();
   for (const [task, given] of Object.entries(script)) {
     const replies: StubReplier[] = [given].flat();

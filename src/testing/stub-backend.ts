@@ -3,6 +3,7 @@ import type { RunContext } from "../context/run-context.ts";
 import type { Declared, OpenTask, Outcome, TaskBackend, TaskCall, Work } from "../context/task-backend.ts";
 import { nextTurn } from "../core/clock.ts";
 import { ownEntry } from "../core/json.ts";
+import { FLOWTAPE } from "../core/process/shell.ts";
 import { formatCost, formatDuration, indent, joinLines, plural } from "../core/text.ts";
 import { isOk } from "../core/types/task-result.ts";
 import { OwnerTraffic } from "../http/traffic.ts";
@@ -82,7 +83,7 @@ export class StubBackend implements TaskBackend {
     this.#counts.set(id, count);
     if (count <= most) return;
     this.#parts.run.abort(
-      `${name} was called more than ${most} times, in a loop that its answers never end\n  bound the loop, or give an example or a reply that leaves it: flowtape docs dry-runs`,
+      `${name} was called more than ${most} times, in a loop that its answers never end\n  bound the loop, or give an example or a reply that leaves it: ${FLOWTAPE} docs dry-runs`,
     );
   }
 
@@ -106,7 +107,7 @@ export class StubBackend implements TaskBackend {
     if (isOk(stop)) return outcome;
     const names = failedChecks?.map((name) => (name === "schema" ? "its schema" : name)).join(", ");
     const cause = names ? `its example was refused by ${names}` : "its example could not be used";
-    const next = "give its output one that passes, with .meta({ examples: [...] }): flowtape docs dry-runs";
+    const next = `give its output one that passes, with .meta({ examples: [...] }): ${FLOWTAPE} docs dry-runs`;
     if (stop !== "cancelled") run.fail(`${key}: ${cause}\n${indent(run.codec.places.restore(reason))}\n  ${next}`);
     return { ...outcome, record: { ...outcome.record, retryable: false } };
   }

@@ -8,6 +8,7 @@ import { ancestorsOf, byCodeUnit, pathWithin, shownPath } from "../core/fs/paths
 import { fromRepositoryRoot } from "../core/fs/repository-root.ts";
 import { groupBy } from "../core/lists.ts";
 import { suggestPath } from "../core/nearest.ts";
+import { FLOWTAPE } from "../core/process/shell.ts";
 import type { Mode } from "../flow/journal/run-format.ts";
 import { openingManifest, refuseOccupied } from "../run/deck/deck-directory.ts";
 import { parseEntry } from "../run/plan/entry.ts";
@@ -56,7 +57,7 @@ export function requireDecks(directory: string | undefined, { cwd = process.cwd(
   throw new UsageError(
     "no_decks",
     `there is no deck in ${shownPath(path, resolve(cwd))}${suggestPath(path, resolve(cwd))}`,
-    "name the directory that holds your tapes, or record some: flowtape run file.ts:flow --record",
+    `name the directory that holds your tapes, or record some: ${FLOWTAPE} run file.ts:flow --record`,
   );
 }
 

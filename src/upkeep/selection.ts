@@ -1,5 +1,6 @@
 import { badOptions, UsageError } from "../core/errors.ts";
 import { suggest } from "../core/nearest.ts";
+import { FLOWTAPE } from "../core/process/shell.ts";
 import type { Condition } from "./survey/statuses.ts";
 import { CONDITIONS } from "./survey/statuses.ts";
 
@@ -18,7 +19,7 @@ export function requireKnown(
   throw new UsageError(
     "no_such_tape",
     `no tape has the ${what} "${unknown}"${suggest(unknown, new Set(known))}`,
-    what === "cause" ? "list the causes: flowtape freshness" : "list the tapes: flowtape show",
+    what === "cause" ? `list the causes: ${FLOWTAPE} freshness` : `list the tapes: ${FLOWTAPE} show`,
   );
 }
 

@@ -4,6 +4,7 @@ import { FlowtapeError, UsageError } from "../core/errors.ts";
 import { orNothing } from "../core/fallible.ts";
 import { pathWithin, shownPath, toPosix } from "../core/fs/paths.ts";
 import { sha256 } from "../core/hash.ts";
+import { FLOWTAPE } from "../core/process/shell.ts";
 import { RUNS_DIRECTORY } from "../core/state.ts";
 import { readRunInfo } from "../flow/journal/run-format.ts";
 import { Deck, isDeck } from "../tape/deck.ts";
@@ -64,7 +65,7 @@ export class Catalog {
       throw new UsageError(
         "no_directory",
         `${directory} is not a directory`,
-        "name a deck, a directory of decks or a run: flowtape view tapes",
+        `name a deck, a directory of decks or a run: ${FLOWTAPE} view tapes`,
       );
     }
     this.scan();

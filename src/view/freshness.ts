@@ -5,7 +5,6 @@ import { sharedCauses } from "../core/diff/causes.ts";
 import { FlowtapeError, messageOf } from "../core/errors.ts";
 import { shownPath } from "../core/fs/paths.ts";
 import { builtProgram } from "../core/load/own-files.ts";
-import { asStarted } from "../core/process/as-started.ts";
 import type { FreshnessReport } from "../upkeep/survey/freshness.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Job } from "./freshness-worker.ts";
@@ -31,7 +30,7 @@ export class Checker {
     });
     return {
       stamp,
-      commands: reports.flatMap((report) => report.commands.map(asStarted)),
+      commands: reports.flatMap((report) => report.commands),
       causes: reports.flatMap((report) => this.#causesOf(report, fields)),
       decks: reports.flatMap((report) => this.#decksOf(report, fields)),
     };
@@ -72,7 +71,7 @@ export class Checker {
         id,
         why: why.map((difference) => reasonOf(difference, fields)),
         tapes: tapes.map(({ deck, id, key }) => ({ deck: this.#catalog.nameOf(deck), id, key })),
-        accept: accept && asStarted(accept),
+        accept,
       };
     });
   }
@@ -84,7 +83,7 @@ export class Checker {
       tapes: report.tapes
         .filter((tape) => tape.deck === deck)
         .map(({ id, key, status, why, cause, follows, command, problem }) => ({
-          ...{ id, key, status, cause, follows, command: command && asStarted(command) },
+          ...{ id, key, status, cause, follows, command },
           why: why.length > 0 ? why.map((difference) => reasonOf(difference, fields)) : undefined,
           note: problem && inProject(problem),
         })),

@@ -1,7 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { mapStrings } from "../core/json.ts";
-import { asStarted } from "../core/process/as-started.ts";
+import { FLOWTAPE } from "../core/process/shell.ts";
 import { printable } from "../core/text.ts";
 import { captureOf } from "../flow/journal/run-format.ts";
 import type { Deck } from "../tape/deck.ts";
@@ -57,7 +57,7 @@ export class Site {
         runs: runSummaries(this.catalog),
         against: this.revisions.first,
         checksFreshness: this.#options.freshness !== false,
-        recordCommand: asStarted("flowtape run flow.ts:main --record"),
+        recordCommand: `${FLOWTAPE} run flow.ts:main --record`,
         stamp: this.catalog.stamp(),
         hasSweep: existsSync(lastSweepOf(this.catalog.cwd).path),
         hasSuite: this.#options.suite !== undefined,

@@ -7,6 +7,7 @@ import { orNothing } from "../../core/fallible.ts";
 import { ownEntry, pathTo } from "../../core/json.ts";
 import { suggest } from "../../core/nearest.ts";
 import { type Environment, findProgram } from "../../core/process/child-process.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 
 /** An agent's config entry, checked and with its defaults. */
 export interface AgentSettings extends AgentConfig {
@@ -38,7 +39,7 @@ export const PACKAGES: Partial<Record<AgentType, string>> = {
   omp: "@oh-my-pi/pi-coding-agent",
 };
 
-const MORE = "more: flowtape docs agents";
+const MORE = `more: ${FLOWTAPE} docs agents`;
 
 export function agentSettings(name: string, config: Config): AgentSettings {
   const entry = ownEntry(config.agents, name);

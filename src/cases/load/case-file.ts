@@ -4,6 +4,7 @@ import { FlowtapeError, messageOf, UsageError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
 import { MAX_DEPTH, nestsTooDeep } from "../../core/json.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { parseStrike } from "../../core/types/fault.ts";
 import { sizeLimit } from "../../fingerprint/codec.ts";
@@ -33,7 +34,7 @@ export class CaseFileError extends UsageError {
     const first = problems.sort(([a], [b]) => a - b).slice(0, MOST_PROBLEMS);
     const lines = first.map(([line, message]) => `${file}:${line}: ${message}`);
     if (problems.length > MOST_PROBLEMS) lines.push(`and ${problems.length - MOST_PROBLEMS} more`);
-    super("bad_cases", lines.join("\n"), "the keys of a case file: flowtape docs cases");
+    super("bad_cases", lines.join("\n"), `the keys of a case file: ${FLOWTAPE} docs cases`);
     this.problems = first;
   }
 }

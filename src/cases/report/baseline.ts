@@ -7,6 +7,7 @@ import { shownPath } from "../../core/fs/paths.ts";
 import { parseJson, readTypedFile } from "../../core/fs/typed-file.ts";
 import { prettyJson } from "../../core/json.ts";
 import { groupBy, total } from "../../core/lists.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { formatCost, formatDuration } from "../../core/text.ts";
 import type { TaskEvent } from "../../core/types/events.ts";
@@ -53,7 +54,7 @@ export function advise(
     const isAsked = limits?.[name] !== undefined;
     if (now === null) return isAsked ? [`${name}: nothing measured it`] : [];
     if (typeof limit === "number") return now > limit ? [`${name}: ${format(now)} is over ${format(limit)}`] : [];
-    if (before === null) return isAsked ? [`${name}: there is no baseline; store one: flowtape baseline`] : [];
+    if (before === null) return isAsked ? [`${name}: there is no baseline; store one: ${FLOWTAPE} baseline`] : [];
     const isOver = now > before * (1 + Number.parseFloat(limit) / 100) * (1 + 1e-9);
     return isOver ? [`${name}: ${format(now)} is more than ${limit} over the baseline's ${format(before)}`] : [];
   });
@@ -74,7 +75,7 @@ export function readBaseline(caseFile: string): Map<string, Measures> {
     throw new UsageError(
       "bad_baseline",
       `cannot read the baseline ${shownPath(path)}: ${messageOf(error)}`,
-      "restore it from git, or delete it and run: flowtape baseline",
+      `restore it from git, or delete it and run: ${FLOWTAPE} baseline`,
     );
   }
 }

@@ -4,6 +4,7 @@ import { now } from "../../core/clock.ts";
 import { badOptions, UsageError } from "../../core/errors.ts";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { shownPath } from "../../core/fs/paths.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { Limiter } from "../../flow/call/limiter.ts";
 import { checkOptions } from "../../run/plan/options.ts";
 import { projectOf } from "../../run/plan/plan.ts";
@@ -73,7 +74,11 @@ export async function runCases(
 
 export function noCases(scope: string[]): UsageError {
   const where = scope.map((path) => shownPath(path)).join(", ");
-  return new UsageError("no_cases", `there is no *.cases.yaml under ${where}`, "how to write one: flowtape docs cases");
+  return new UsageError(
+    "no_cases",
+    `there is no *.cases.yaml under ${where}`,
+    `how to write one: ${FLOWTAPE} docs cases`,
+  );
 }
 
 /** A round with `atOnce` runs at a time. A case that runs several times is reported by a run that failed, if any did. */

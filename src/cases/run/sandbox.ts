@@ -5,6 +5,7 @@ import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
 import { randomUUID } from "../../core/load/crypto.ts";
 import type { Environment } from "../../core/process/child-process.ts";
 import { isAlive } from "../../core/process/process-tree.ts";
+import { FLOWTAPE, STARTED_AS } from "../../core/process/shell.ts";
 import { formatDuration } from "../../core/text.ts";
 import { spends } from "../../flow/journal/run-format.ts";
 import { runConfined } from "../../run/isolate/child.ts";
@@ -57,7 +58,11 @@ export class Sandbox {
     this.#sideDirectory = makeTemporaryDirectory("case");
     const mark = randomUUID();
     const job: Job = { subject, plan: this.#plan, mark, soakMs, readyFile: join(this.#sideDirectory, "ready") };
-    const env = { ...this.#environment(join(this.#sideDirectory, "home"), passEnv), FLOWTAPE_CASE: mark };
+    const env = {
+      ...this.#environment(join(this.#sideDirectory, "home"), passEnv),
+      FLOWTAPE_CASE: mark,
+      [STARTED_AS]: FLOWTAPE,
+    };
     const progress: Progress = {};
     const onUpdate = (update: Progress) => Object.assign(progress, update);
     const { answer, exit, pid, timedOut, output, survivors } = await runConfined<Job, Progress, Evidence>(

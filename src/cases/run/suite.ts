@@ -5,6 +5,7 @@ import { messageOf, UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { runProgram } from "../../core/process/child-process.ts";
 import { failureLines } from "../../core/process/failure-lines.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { isSealed } from "../../core/scope.ts";
 import { runsDirectoryOf } from "../../core/state.ts";
 import { clip, formatCost } from "../../core/text.ts";
@@ -76,7 +77,7 @@ export class Suite {
       throw new UsageError(
         "sealed",
         `the profile ${profile.name} spends, and this process is replaying`,
-        "run it with flowtape test, or with FLOWTAPE_MODE=live",
+        `run it with ${FLOWTAPE} test, or with FLOWTAPE_MODE=live`,
       );
     }
     const filters = [options.case ?? []].flat();

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { UsageError } from "../errors.ts";
+import { FLOWTAPE } from "../process/shell.ts";
 import { schemaProblems } from "../schema-problems.ts";
 import { indent } from "../text.ts";
 import { FAULTS } from "../types/fault.ts";
@@ -60,5 +61,9 @@ export function checkConfig(value: unknown, origin: string): Config {
   const parsed = configSchema.safeParse(value, { jitless: true });
   if (parsed.success) return parsed.data;
   const problems = indent(schemaProblems(configSchema, parsed.error).join("\n"));
-  throw new UsageError("bad_config", `${origin} is not a valid config\n${problems}`, "the keys: flowtape docs config");
+  throw new UsageError(
+    "bad_config",
+    `${origin} is not a valid config\n${problems}`,
+    `the keys: ${FLOWTAPE} docs config`,
+  );
 }

@@ -1,7 +1,6 @@
 import { printable } from "../text.ts";
-import { asStarted } from "./as-started.ts";
 
 /** Prints a warning where there is no run to take it. */
 export function printWarning(message: string): void {
-  process.stderr.write(`flowtape: warning: ${printable(asStarted(message))}\n`);
+  process.stderr.write(`flowtape: warning: ${printable(message)}\n`);
 }

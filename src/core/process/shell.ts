@@ -1,4 +1,33 @@
+import { delimiter, dirname } from "node:path";
 import { printable } from "../text.ts";
+
+/** What runs a project's own programs, by the name that a package manager gives in `npm_config_user_agent`. */
+const RUNNERS = new Map([
+  ["npm", "npx"],
+  ["pnpm", "pnpm exec"],
+  ["yarn", "yarn"],
+  ["bun", "bunx"],
+]);
+
+/** Hands `FLOWTAPE` on to a child process or a thread, which cannot tell how the user started flowtape. */
+export const STARTED_AS = "FLOWTAPE_STARTED_AS";
+
+/** How a command in a message starts: as flowtape was started, such as with `npx`. Never store it in a deck. */
+export const FLOWTAPE = asStarted();
+
+function asStarted(): string {
+  const { npm_config_user_agent: manager = "", PATH = "", [STARTED_AS]: inherited } = process.env;
+  if (asksForJson()) return "flowtape";
+  const [, program = ""] = process.argv;
+  const isByPath = /node_modules[\\/]\.bin[\\/]/.test(program) && !PATH.split(delimiter).includes(dirname(program));
+  const runner = RUNNERS.get(manager.split("/")[0] as string) ?? (isByPath ? "npx" : undefined);
+  return inherited ?? (runner ? `${runner} flowtape` : "flowtape");
+}
+
+/** Whether `--json` is among this process's own arguments, which end at `--`. */
+export function asksForJson(): boolean {
+  return process.argv.find((word) => word === "--json" || word === "--") === "--json";
+}
 
 /** Quotes one argument for a POSIX shell. */
 export function shellQuote(word: string): string {
@@ -15,7 +44,7 @@ export function shellQuote(word: string): string {
 
 /** A command line that runs exactly as printed. */
 export function shellCommand(...words: string[]): string {
-  return words.map(shellQuote).join(" ");
+  return words.map((word, at) => (at === 0 && word === "flowtape" ? FLOWTAPE : shellQuote(word))).join(" ");
 }
 
 type Words = string | false | undefined | readonly Words[];

@@ -1,6 +1,8 @@
 /** The ways in which flowtape can make a provider fail, and how a user writes them. */
+
 import { UsageError } from "../errors.ts";
 import { suggest } from "../nearest.ts";
+import { FLOWTAPE } from "../process/shell.ts";
 
 export const FAULTS = [
   "rate_limit",
@@ -29,7 +31,7 @@ export interface Strike {
   fault: Fault;
 }
 
-const HELP = "the faults: flowtape docs faults";
+const HELP = `the faults: ${FLOWTAPE} docs faults`;
 
 export function parseFaultName(text: string): FaultName {
   if (FAULTS.includes(text as FaultName)) return text as FaultName;

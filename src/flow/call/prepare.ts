@@ -9,6 +9,7 @@ import type { Config } from "../../core/config/config.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { pathWithin } from "../../core/fs/paths.ts";
 import { ownEntry } from "../../core/json.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { indent } from "../../core/text.ts";
 import { encodeValue } from "../../fingerprint/values.ts";
@@ -49,7 +50,7 @@ export function prepare(
     throw new FlowtapeError(
       "bad_declaration",
       `the declaration of ${kind} is wrong: ${problems.join("; ")}`,
-      "the options: flowtape docs flows",
+      `the options: ${FLOWTAPE} docs flows`,
     );
   }
   return andThen(parseParams(options.params, given.params), ({ params }) => {

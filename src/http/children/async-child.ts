@@ -1,6 +1,7 @@
 import type { ChildProcess } from "node:child_process";
 import type { Worker } from "node:worker_threads";
 import { ProcessTree } from "../../core/process/process-tree.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { OWN_VARIABLES } from "../../core/process/taped-servers.ts";
 import { type Call, type Reply, refusal } from "../call.ts";
 import { serverNameOf } from "../mcp/server-name.ts";
@@ -77,7 +78,7 @@ function kill(child: ChildProcess | Worker, secret: string): void {
     new ProcessTree(child.pid, secret, { hasEnded: !isRunning(child) }).signal("SIGKILL");
 }
 
-const TAPE_IT = "to tape it, start it as: flowtape mcp -- COMMAND";
+const TAPE_IT = `to tape it, start it as: ${FLOWTAPE} mcp -- COMMAND`;
 
 function isStandIn({ program, args }: Command): boolean {
   const words = [program, ...args];

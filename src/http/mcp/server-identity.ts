@@ -9,6 +9,7 @@ import { basename, isAbsolute } from "node:path";
 import { orNothing } from "../../core/fallible.ts";
 import { isScript, pathWithin, toPosix } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { isFormat2SecretVariable, isSecretVariable } from "../../core/redact/names.ts";
 import type { Call } from "../call.ts";
 import { headerValue } from "../exchange.ts";
@@ -133,6 +134,6 @@ export class AlikeServers {
     );
     if (differing.length === 0) return undefined;
     const names = differing.sort().map((name) => `$${name}`);
-    return `two MCP servers named ${server} differ only by ${names.join(", ")}, which the tape does not hold, so in another order they would get each other's answers\n  give each a name of its own, as in: flowtape mcp --name NAME -- COMMAND`;
+    return `two MCP servers named ${server} differ only by ${names.join(", ")}, which the tape does not hold, so in another order they would get each other's answers\n  give each a name of its own, as in: ${FLOWTAPE} mcp --name NAME -- COMMAND`;
   }
 }

@@ -4,6 +4,7 @@ import type { TaskCall } from "../../context/task-backend.ts";
 import { sortedByKey } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { memoized } from "../../core/memo.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { escapeRegExp, indent, plural } from "../../core/text.ts";
 import { PROVIDER_URLS } from "../../core/types/relay.ts";
 import { lineOf } from "../../fingerprint/code/syntax.ts";
@@ -186,7 +187,7 @@ function storedCode(code: ReachedCode, whole: string[], { call, run, blobs }: St
   const edited = whole.length > 0 ? undefined : listed.edited;
   if (edited)
     run.warn(
-      `${run.observer.files.nameOf(edited)} was edited after it had loaded, so the tapes that use it are stale\n  prove them: flowtape refresh`,
+      `${run.observer.files.nameOf(edited)} was edited after it had loaded, so the tapes that use it are stale\n  prove them: ${FLOWTAPE} refresh`,
     );
   return {
     hash: edited ? sha256(`edited ${code.hash}`) : code.hash,

@@ -3,6 +3,7 @@ import { timestamp } from "../../core/clock.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { unlessError } from "../../core/fallible.ts";
 import { memoized } from "../../core/memo.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { sumUsage } from "../../core/types/task-result.ts";
 import { fromParts } from "../../fingerprint/compute.ts";
 import { spends } from "../../flow/journal/run-format.ts";
@@ -264,7 +265,9 @@ export class OwnTraffic {
     const { owner, plan, warn } = this.#run;
     if (!owner.storesOnlyIfPassed || order || plan.mode !== "record") return trafficTape(this.#name, {}, order);
     // The test may have skipped its request for a passing reason, and an unused tape does no harm.
-    warn(`${this.#name}: it made no request this time, so its tape is kept\n  if it needs no tape now: flowtape prune`);
+    warn(
+      `${this.#name}: it made no request this time, so its tape is kept\n  if it needs no tape now: ${FLOWTAPE} prune`,
+    );
     return undefined;
   }
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Config } from "../../core/config/config.ts";
 import { badOptions } from "../../core/errors.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { indent } from "../../core/text.ts";
 import type { RunEvent } from "../../core/types/events.ts";
@@ -72,5 +73,5 @@ export function checkOptions(schema: z.ZodType, options: unknown, of: string): v
   const { error } = schema.safeParse(options, { jitless: true });
   if (!error) return;
   const problems = indent(schemaProblems(schema, error).join("\n"));
-  throw badOptions(`the options of ${of} do not fit\n${problems}`, "the options: flowtape docs reference");
+  throw badOptions(`the options of ${of} do not fit\n${problems}`, `the options: ${FLOWTAPE} docs reference`);
 }

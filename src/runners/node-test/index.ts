@@ -25,7 +25,7 @@ try {
     tapeTests(await TapedFile.open({ path, root, cwd: root, options: {}, command }));
   }
 } catch (error) {
-  await printFailure(messageOf(error));
+  printFailure(messageOf(error));
   process.exit(2);
 }
 

@@ -129,14 +129,12 @@ export function tapeTests(file: TapedFile): void {
     const failure = await file.close({ broken, skippedSuites });
     if (!failure) return;
     process.exitCode = 1;
-    await printFailure(failure.message);
+    printFailure(failure.message);
   }
 }
 
-export async function printFailure(message: string): Promise<void> {
-  // Each file that is loaded adds about a millisecond to every test file.
-  const { asStarted } = await import("../../core/process/as-started.ts");
-  process.stderr.write(`flowtape: ${printable(asStarted(message))}\n`);
+export function printFailure(message: string): void {
+  process.stderr.write(`flowtape: ${printable(message)}\n`);
 }
 
 function outcomeOf(test: NodeTest): Outcome {

@@ -1,7 +1,6 @@
 import type { CaseOptions } from "../../cases/load/options.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
-import { asStarted } from "../../core/process/as-started.ts";
 import { printable } from "../../core/text.ts";
 
 const OPTIONS = {
@@ -50,12 +49,12 @@ export async function testCases(files: string | readonly string[] = [], options:
             subject,
             signal,
           );
-          for (const text of warnings) await annotate(printable(asStarted(text)), "warning");
-          for (const text of [...advice, ...accepted]) await annotate(printable(asStarted(text)), "notice");
+          for (const text of warnings) await annotate(printable(text), "warning");
+          for (const text of [...advice, ...accepted]) await annotate(printable(text), "notice");
           if (status === "skipped") skip(skipReason ?? undefined);
           if (status === "pass") return;
           const lines = [...failures, ...(diagnostics === null ? [] : [`diagnostics: ${diagnostics}`])];
-          const error = new FlowtapeError("case_failed", printable(asStarted(lines.join("\n"))));
+          const error = new FlowtapeError("case_failed", printable(lines.join("\n")));
           throw Object.assign(error, { stack: `${error.name}: ${error.message}\n    at ${file}:${line}:1` });
         });
       }

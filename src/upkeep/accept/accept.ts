@@ -6,6 +6,7 @@ import { unlessError } from "../../core/fallible.ts";
 import { byCodeUnit, shownPath } from "../../core/fs/paths.ts";
 import { fileHash } from "../../core/hash.ts";
 import { groupBy } from "../../core/lists.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import { runsDirectoryOf } from "../../core/state.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
@@ -73,7 +74,7 @@ export async function accept(
   ) {
     throw badOptions(
       "accept needs a reason, and a key, a cause or a test command",
-      "say why the edit is harmless: flowtape accept --key KEY --reason TEXT",
+      `say why the edit is harmless: ${FLOWTAPE} accept --key KEY --reason TEXT`,
     );
   }
   const cwd = resolve(options.cwd ?? ".");

@@ -2,7 +2,7 @@ import { rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
 import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
-import { shellCommand } from "../../core/process/shell.ts";
+import { FLOWTAPE, shellCommand } from "../../core/process/shell.ts";
 import { sealedVariables } from "../../http/seal/environment.ts";
 import type { AcceptRequest } from "../../replay/choose/policy.ts";
 import { acceptVariables } from "../../run/accept/accepting-tests.ts";
@@ -43,7 +43,7 @@ export async function offersOfTests(
       throw new FlowtapeError(
         "accept_refused",
         `${tests} ran no taped test`,
-        "add flowtape to its runner: flowtape init",
+        `add flowtape to its runner: ${FLOWTAPE} init`,
       );
     requireKnown("cause", request.causes, causeIdsOf(offers));
     const known = request.keys.length > 0 ? decks.flatMap((deck) => [...deck.readable().values()]) : [];

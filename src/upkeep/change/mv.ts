@@ -4,7 +4,7 @@ import { z } from "zod";
 import { badOptions, FlowtapeError, UsageError } from "../../core/errors.ts";
 import { orNothing } from "../../core/fallible.ts";
 import { pathWithin, shownPath, toPosix } from "../../core/fs/paths.ts";
-import { flowtapeCommand } from "../../core/process/shell.ts";
+import { FLOWTAPE, flowtapeCommand } from "../../core/process/shell.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import { runsDirectoryOf, State } from "../../core/state.ts";
 import { checkKind } from "../../flow/declare/definition.ts";
@@ -177,7 +177,8 @@ function innerDecksOf(deck: Deck, { from, to }: Renaming): [string, string][] {
 /** The move is one rename. Afterwards each `deck.json` is told the new way to its project. */
 function moveDeck(from: string, to: string, cwd: string): MvReport["moved"][number] {
   const shown = { from: shownPath(from, cwd), to: shownPath(to, cwd) };
-  if (!isDeck(from)) throw new UsageError("no_decks", `${shown.from} is not a deck`, "list the decks: flowtape show");
+  if (!isDeck(from))
+    throw new UsageError("no_decks", `${shown.from} is not a deck`, `list the decks: ${FLOWTAPE} show`);
   if (pathWithin(from, to) !== undefined)
     throw new UsageError("bad_deck", `${shown.from} cannot move into itself`, "name a directory outside it");
   if (existsSync(to) && orNothing(() => readdirSync(to).length) !== 0) throw taken(to, cwd);

@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { FlowtapeError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
-import { flag, flowtapeCommand } from "../../core/process/shell.ts";
+import { FLOWTAPE, flag, flowtapeCommand } from "../../core/process/shell.ts";
 import { runsDirectoryOf } from "../../core/state.ts";
 import { plural } from "../../core/text.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
@@ -101,7 +101,7 @@ async function refreshDecks(directory: string | undefined, options: RefreshOptio
       if (unnamed) report.problems.push(`${shown}: ${unnamed}`);
       else if (misses.length > 0 && request.keys.length + request.kinds.length === 0)
         report.problems.push(
-          `${shown}: its last run missed ${plural(misses.length, "tape")}, which only its tests can mend\n  see how: flowtape freshness`,
+          `${shown}: its last run missed ${plural(misses.length, "tape")}, which only its tests can mend\n  see how: ${FLOWTAPE} freshness`,
         );
       else
         report.warnings.push(`${shown} was left out: flowtape cannot repeat the tests or the command that recorded it`);
@@ -128,7 +128,7 @@ async function refreshDecks(directory: string | undefined, options: RefreshOptio
   }
   const unreached = request.keys.filter((key) => !report.tapes.some((tape) => tape.key === key));
   report.problems.push(
-    ...unreached.map((key) => `${key} was not reached, so nothing was proved of it\n  see why: flowtape freshness`),
+    ...unreached.map((key) => `${key} was not reached, so nothing was proved of it\n  see why: ${FLOWTAPE} freshness`),
   );
   return { ...report, ok: report.ok && report.problems.length === 0 };
 }

@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
-import { flag, flowtapeCommand, shellCommand } from "../../core/process/shell.ts";
+import { FLOWTAPE, flag, flowtapeCommand, shellCommand } from "../../core/process/shell.ts";
 import { isSealed } from "../../core/scope.ts";
 import { overLimit } from "../../http/models/cost-limit.ts";
 import type { LaunchHooks } from "../../run/isolate/launch.ts";
@@ -52,7 +52,7 @@ export async function rerecordTests(
     const { lines, spent } = readLog(shared);
     const problems = [
       ...(exit.code === 0 ? [] : [`${tests} failed; only the tests that passed are recorded`]),
-      ...(lines.length > 0 ? [] : [`${tests} ran no taped test\n  add flowtape to its runner: flowtape init`]),
+      ...(lines.length > 0 ? [] : [`${tests} ran no taped test\n  add flowtape to its runner: ${FLOWTAPE} init`]),
       ...overLimit(spent.costUsd, options.maxCost),
     ];
     if (problems.length === 0) for (const one of begun) one.end();

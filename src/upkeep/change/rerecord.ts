@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { badOptions, FlowtapeError, UsageError } from "../../core/errors.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import type { EarlierCalls } from "../../http/models/cost-limit.ts";
 import { type LaunchHooks, launch } from "../../run/isolate/launch.ts";
 import type { RunOptions } from "../../run/plan/options.ts";
@@ -136,7 +137,11 @@ function requireRecordable(selection: Selection, findings: Finding[]): void {
   requireSelected(selection, findings);
   const unused = selection.keys.find((key) => findings.every((one) => one.key !== key || one.status === "unused"));
   if (unused === undefined) return;
-  throw new UsageError("no_such_tape", `${unused} is unused: its flow no longer calls it`, "remove it: flowtape prune");
+  throw new UsageError(
+    "no_such_tape",
+    `${unused} is unused: its flow no longer calls it`,
+    `remove it: ${FLOWTAPE} prune`,
+  );
 }
 
 function selectionOf(options: RerecordOptions): Selection {

@@ -4,7 +4,7 @@ import { basename } from "node:path";
 import { badOptions, UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { builtProgram } from "../../core/load/own-files.ts";
-import { flag, flowtapeCommand } from "../../core/process/shell.ts";
+import { FLOWTAPE, flag, flowtapeCommand } from "../../core/process/shell.ts";
 import { type CommandExit, requireProgram, runCommand } from "../../run/owners/command/command-process.ts";
 import { PytestPlugin } from "../../run/owners/command/tests/pytest-plugin.ts";
 import { commandDeckOf, execWordsOf } from "../../run/owners/command/tests/test-decks.ts";
@@ -24,7 +24,7 @@ export function checkTestCommand(
   cwd: string,
 ): void {
   if (!Array.isArray(command) || !command[0] || command.some((word) => typeof word !== "string"))
-    throw badOptions("the command must be a list of words", `for example: flowtape ${verb} -- npm test`);
+    throw badOptions("the command must be a list of words", `for example: ${FLOWTAPE} ${verb} -- npm test`);
   if (config !== undefined)
     throw badOptions("--config does not reach a test command", "name the config in the runner's options");
   requireProgram(command, cwd);

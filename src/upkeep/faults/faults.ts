@@ -3,7 +3,7 @@ import { z } from "zod";
 import { badOptions, FlowtapeError } from "../../core/errors.ts";
 import { orNothing } from "../../core/fallible.ts";
 import { shownPath } from "../../core/fs/paths.ts";
-import { flag, flowtapeCommand, shellCommand } from "../../core/process/shell.ts";
+import { FLOWTAPE, flag, flowtapeCommand, shellCommand } from "../../core/process/shell.ts";
 import { FAULTS, formatStrike, parseFaultName, type Strike } from "../../core/types/fault.ts";
 import { checkOptions } from "../../run/plan/options.ts";
 import { loadSealedConfig } from "../../run/plan/sealed-config.ts";
@@ -63,7 +63,7 @@ async function sweepDecks(directory: string | undefined, options: FaultsOptions,
   if (listOf(options.only).some((list) => /(^|,)say\b/.test(list)))
     throw badOptions(
       "a sweep gives no answer of your own",
-      "give it to one call: flowtape run FLOW --replay --fault KEY#N=say:TEXT",
+      `give it to one call: ${FLOWTAPE} run FLOW --replay --fault KEY#N=say:TEXT`,
     );
   const only = listOf(options.only).flatMap((list) => list.split(",").map((name) => parseFaultName(name.trim())));
   const selected = { keys: listOf(options.key), kinds: listOf(options.kind) };
@@ -121,7 +121,7 @@ async function sweepDecks(directory: string | undefined, options: FaultsOptions,
     report.problems.push(
       report.skipped.length > 0
         ? "nothing was tried"
-        : "no fault fits any call, so nothing was tried\n  see the calls: flowtape show",
+        : `no fault fits any call, so nothing was tried\n  see the calls: ${FLOWTAPE} show`,
     );
   return { ...report, ok: report.problems.length + findingsOf(report.trials).length === 0 };
 }

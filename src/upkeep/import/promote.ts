@@ -6,7 +6,7 @@ import { FlowtapeError, writeFailure } from "../../core/errors.ts";
 import { temporaryName } from "../../core/fs/atomic-write.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
-import { flowtapeCommand } from "../../core/process/shell.ts";
+import { FLOWTAPE, flowtapeCommand } from "../../core/process/shell.ts";
 import { indent } from "../../core/text.ts";
 import { withSuperseded } from "../../replay/record/superseded.ts";
 import { wayToProject } from "../../run/deck/open-deck.ts";
@@ -52,7 +52,7 @@ export async function promote(
       "flowtape import takes the tasks that did finish",
     );
   if (!manifest || !hasEntry(manifest.run))
-    throw refuse("it does not name its flow's file", "run it with flowtape run file.ts:export");
+    throw refuse("it does not name its flow's file", `run it with ${FLOWTAPE} run file.ts:export`);
   const lacking = tasks.find(({ finished, tape, problem }) => problem !== undefined && (finished || tape));
   if (lacking) throw refuse(`${lacking.key} could not be replayed: ${lacking.problem}`);
 

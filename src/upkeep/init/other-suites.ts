@@ -4,7 +4,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { isReadable } from "../../core/fs/access.ts";
 import { shownPath } from "../../core/fs/paths.ts";
-import { flowtapeCommand } from "../../core/process/shell.ts";
+import { FLOWTAPE, flowtapeCommand } from "../../core/process/shell.ts";
 import { PACKAGE, Project } from "./project.ts";
 import { unmetLine } from "./test-runners.ts";
 import { runnerCalls, scriptsOf, testScript } from "./test-script.ts";
@@ -24,7 +24,7 @@ export function otherSuites(project: Project, cwd: string): OtherSuite[] {
   const folders = foldersOf(project.root, DEEPEST);
   const suites = otherScripts(project);
   if (folders.some((folder) => readdirSync(folder).some((name) => PYTEST_FILE.test(name))))
-    suites.push({ name: "pytest", next: "record it with: flowtape exec --record tapes/py -- pytest" });
+    suites.push({ name: "pytest", next: `record it with: ${FLOWTAPE} exec --record tapes/py -- pytest` });
   for (const folder of folders.slice(1).filter((one) => existsSync(join(one, PACKAGE)))) {
     const shown = shownPath(folder, cwd);
     if (testScript(scriptsOf(new Project(folder, cwd).manifest)) !== undefined)

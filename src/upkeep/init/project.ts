@@ -1,4 +1,5 @@
 /** What `init` learns of a project: its repository, its package manager and its packages. */
+
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { messageOf, UsageError } from "../../core/errors.ts";
@@ -6,6 +7,7 @@ import { shownPath } from "../../core/fs/paths.ts";
 import { fromRepositoryRoot } from "../../core/fs/repository-root.ts";
 import { parseJson, readTypedFile } from "../../core/fs/typed-file.ts";
 import { isObject } from "../../core/json.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { lookAt } from "../../workspace/disk.ts";
 
 export const PACKAGE = "package.json";
@@ -93,7 +95,7 @@ function readManifest(directory: string, cwd: string): Manifest {
     throw new UsageError(
       "unreadable_file",
       `cannot find the test runners in ${shownPath(path, cwd)}: ${messageOf(error)}`,
-      "mend the file, then run: flowtape init",
+      `mend the file, then run: ${FLOWTAPE} init`,
     );
   }
 }

@@ -3,6 +3,7 @@ import { type Change, diffLines } from "../../core/diff/diff.ts";
 import { badOptions, FlowtapeError } from "../../core/errors.ts";
 import { orError, unlessError } from "../../core/fallible.ts";
 import { byCodeUnit, shownPath } from "../../core/fs/paths.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import { Deck } from "../../tape/deck.ts";
 import { requireDecks, type UpkeepOptions } from "../decks.ts";
@@ -55,7 +56,7 @@ export function diff(before: string | undefined, after?: string, options: DiffOp
   if ((after === undefined) === (against === undefined)) {
     throw badOptions(
       "diff compares two decks, or a deck with a git revision",
-      "flowtape diff OLD NEW, or flowtape diff DIR --against HEAD",
+      `${FLOWTAPE} diff OLD NEW, or ${FLOWTAPE} diff DIR --against HEAD`,
     );
   }
   const decks = requireDecks(before, options);

@@ -3,6 +3,7 @@ import { dirname, join, relative, resolve } from "node:path";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { orError, unlessError } from "../../core/fallible.ts";
 import { shownPath, toPosix } from "../../core/fs/paths.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { captureOf } from "../../flow/journal/run-format.ts";
 import { Deck } from "../../tape/deck.ts";
 import type { Manifest, Tape } from "../../tape/format.ts";
@@ -66,7 +67,7 @@ function locate(given: string | undefined, cwd: string): { decks: Deck[]; id?: s
   while (!existsSync(join(directory, MANIFEST_FILE)) && directory !== dirname(directory))
     directory = dirname(directory);
   if (!file.endsWith(".json") || !existsSync(join(directory, MANIFEST_FILE))) {
-    throw new UsageError("no_decks", `${given} is not a tape in a deck`, "list the tapes: flowtape show");
+    throw new UsageError("no_decks", `${given} is not a tape in a deck`, `list the tapes: ${FLOWTAPE} show`);
   }
   return {
     decks: [new Deck(directory)],

@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
 import { shownPath, toPosix } from "../../core/fs/paths.ts";
-import { shellQuote } from "../../core/process/shell.ts";
+import { FLOWTAPE, shellQuote } from "../../core/process/shell.ts";
 import { redactCommand } from "../../core/redact/arguments.ts";
 import { ALLOW_ADVICE, Redactor, type RedactRule } from "../../core/redact/redactor.ts";
 import { redactTape } from "../../replay/record/redact-tape.ts";
@@ -116,7 +116,7 @@ class DeckCheck {
       if (!manifest.complete) warnings.push(`the recording of ${shown} did not end`);
       for (const id of manifest.order.filter((listed) => !tapes.has(listed))) {
         warnings.push(
-          `${shown} lists the tape ${id}, which is not there\n  see whether it is needed: flowtape freshness ${shellQuote(shown)}`,
+          `${shown} lists the tape ${id}, which is not there\n  see whether it is needed: ${FLOWTAPE} freshness ${shellQuote(shown)}`,
         );
       }
     }

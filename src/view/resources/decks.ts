@@ -3,7 +3,7 @@
 import { basename } from "node:path";
 import { nextTurn } from "../../core/clock.ts";
 import { orNothing } from "../../core/fallible.ts";
-import { shellCommand } from "../../core/process/shell.ts";
+import { shellQuote } from "../../core/process/shell.ts";
 import { plural, someOf } from "../../core/text.ts";
 import { describeExchange, readExchange } from "../../http/exchanges.ts";
 import { finalAttempt, instructionsOf, tapeUsage } from "../../tape/contents.ts";
@@ -61,7 +61,9 @@ export function deckView(deck: Deck, cwd: string, fields: Fields): DeckView {
     ids,
     firstRows: ids.slice(0, FIRST_ROWS).map((id) => tapeRow(deck, id)),
     type: manifest?.type,
-    origin: manifest?.command ? shellCommand(...manifest.command) : (manifest?.run?.entry ?? manifest?.run?.flow),
+    origin: manifest?.command
+      ? manifest.command.map(shellQuote).join(" ")
+      : (manifest?.run?.entry ?? manifest?.run?.flow),
     kwargs: fields.data(manifest?.run?.kwargs),
     warnings,
     refreshed: readOutcomes("refreshed", { deck, project: projectOfDeck(deck, manifest, cwd) }).map(

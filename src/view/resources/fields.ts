@@ -4,7 +4,6 @@ import { FlowtapeError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
 import { sha256 } from "../../core/hash.ts";
 import { isObject } from "../../core/json.ts";
-import { asStarted } from "../../core/process/as-started.ts";
 import { clip } from "../../core/text.ts";
 import { asText, asYaml } from "../../upkeep/read/value-text.ts";
 import { address } from "../address.ts";
@@ -92,11 +91,9 @@ export function inOneLine(value: unknown): string {
 const COPY_PATH =
   /(?:file:\/\/)?(?:[A-Z]:)?[\\/](?:[^\s'"`(\\/]+[\\/])*flowtape-(?:scratch|forks)-[0-9a-f]{6}-\d+-[0-9a-f]+[\\/](?:[^\n'"`\\/]+[\\/]|([^\s'"`)\\/]+))/g;
 
-/** Fits a message to the user's shell: its commands start as flowtape did, and its paths at the project's top, not in a copy. */
+/** Makes the paths in a message start at the project's top, not in a copy. */
 export function inProject(message: string): string {
-  return asStarted(
-    message.includes("flowtape-") ? message.replace(COPY_PATH, (_, alone) => (alone ? "." : "")) : message,
-  );
+  return message.includes("flowtape-") ? message.replace(COPY_PATH, (_, alone) => (alone ? "." : "")) : message;
 }
 
 const LONGEST_REMARK = 4000;

@@ -1,5 +1,4 @@
 import { groupBy } from "../../core/lists.ts";
-import { asStarted } from "../../core/process/as-started.ts";
 import { type FaultsReport, findingsOf, lastSweepOf } from "../../upkeep/faults/report.ts";
 import { notShown } from "../catalog.ts";
 import type { SweepView } from "../model.ts";
@@ -31,7 +30,7 @@ function viewOf({ trials, problems, skipped }: FaultsReport, fields: Fields): Sw
           isFinding: findings.has(trial),
           why: trial.why.map((change) => reasonOf(change, fields)),
           problem: remark(trial.problem),
-          command: asStarted(trial.command),
+          command: trial.command,
         })),
       };
     }),

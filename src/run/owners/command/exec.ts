@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { badOptions, FlowtapeError } from "../../../core/errors.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
-import { flag, shellCommand } from "../../../core/process/shell.ts";
+import { FLOWTAPE, flag, shellCommand } from "../../../core/process/shell.ts";
 import { learnFromCommand, redactCommand } from "../../../core/redact/arguments.ts";
 import { Redactor } from "../../../core/redact/redactor.ts";
 import { PROVIDER_URLS, type RelayRequest } from "../../../core/types/relay.ts";
@@ -179,7 +179,7 @@ async function runTaped(
 
 function planExec(command: readonly string[], options: ExecOptions, wordsFor?: (how: string) => string[]) {
   checkOptions(execOptionsSchema, options, "exec");
-  const example = "flowtape exec --record tapes/pytest -- pytest";
+  const example = `${FLOWTAPE} exec --record tapes/pytest -- pytest`;
   if (!Array.isArray(command) || !command[0] || command.some((word) => typeof word !== "string")) {
     throw badOptions("exec needs a command, as a list of words", `for example: ${example}`);
   }

@@ -1,5 +1,5 @@
 import { badOptions } from "../../../core/errors.ts";
-import { flag } from "../../../core/process/shell.ts";
+import { FLOWTAPE, flag } from "../../../core/process/shell.ts";
 import { standInCommand } from "../../../core/process/taped-servers.ts";
 import type { Mode } from "../../../flow/journal/run-format.ts";
 import { spends } from "../../../flow/journal/run-format.ts";
@@ -27,7 +27,7 @@ export function tapeMcpServer(
   if (deck === undefined)
     throw badOptions(
       "mcp needs a deck with that flag",
-      "for example: flowtape mcp --record tapes/files -- node server.js",
+      `for example: ${FLOWTAPE} mcp --record tapes/files -- node server.js`,
     );
   if (spends(askedMode(options) as Mode)) requireProgram(server, process.cwd());
   const own = name ?? serverNameOf(server);

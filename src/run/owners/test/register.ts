@@ -4,7 +4,6 @@
  */
 
 import { messageOf } from "../../../core/errors.ts";
-import { asStarted } from "../../../core/process/as-started.ts";
 import { printable } from "../../../core/text.ts";
 import { intercept } from "../../../http/intercept/intercept.ts";
 import { sealIfReplaying } from "./early-seal.ts";
@@ -13,6 +12,6 @@ try {
   intercept();
   sealIfReplaying();
 } catch (error) {
-  process.stderr.write(`flowtape: ${printable(asStarted(messageOf(error)))}\n`);
+  process.stderr.write(`flowtape: ${printable(messageOf(error))}\n`);
   process.exit(2);
 }

@@ -5,7 +5,7 @@ import type { Budget } from "../../../context/budget.ts";
 import { findConfig } from "../../../core/config/find-config.ts";
 import { FlowtapeError, UsageError } from "../../../core/errors.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
-import { shellCommand } from "../../../core/process/shell.ts";
+import { FLOWTAPE, shellCommand } from "../../../core/process/shell.ts";
 import { Redactor } from "../../../core/redact/redactor.ts";
 import { runsDirectoryOf } from "../../../core/state.ts";
 import { RELAY_VARIABLE } from "../../../core/types/relay.ts";
@@ -60,8 +60,7 @@ const INSIDE_JEST =
   'inside Jest, withTape alone misses the calls of a client that was made before it\n  add preset: "flowtape" to the Jest config';
 
 /** Interception rests on the internals of Node's sockets and of undici, which Bun replaces with its own. */
-const UNDER_BUN =
-  "withTape cannot tape calls under Bun\n  tape the whole command, with no change to its code: flowtape exec --record tapes/bun -- bun test";
+const UNDER_BUN = `withTape cannot tape calls under Bun\n  tape the whole command, with no change to its code: ${FLOWTAPE} exec --record tapes/bun -- bun test`;
 
 /**
  * Tapes every HTTP call, task and flow that `body` makes. A recording is kept only if `body` passes, and a miss fails

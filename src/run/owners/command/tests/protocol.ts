@@ -2,6 +2,7 @@
 
 import { z } from "zod";
 import { badOptions, messageOf, type UsageError } from "../../../../core/errors.ts";
+import { FLOWTAPE } from "../../../../core/process/shell.ts";
 import type { Reply } from "../../../../http/call.ts";
 
 const titles = z.array(z.string()).min(1);
@@ -45,7 +46,7 @@ export function parseMessage(name: string, body: Buffer): Message {
 export function badMessage(name: string, cause: string): UsageError {
   return badOptions(
     `a test runner's tests/${name} is refused: ${cause}`,
-    "the protocol: flowtape docs other-languages",
+    `the protocol: ${FLOWTAPE} docs other-languages`,
   );
 }
 
