@@ -1,3 +1,4 @@
+import { isIPv6 } from "node:net";
 import type picomatch from "picomatch";
 import type { HttpConfig } from "../core/config/http-config.ts";
 import { orNothing } from "../core/fallible.ts";
@@ -27,6 +28,11 @@ export function addressOf(url: URL): Address {
 
 export function plainHost(host: string): string {
   return host.toLowerCase().replace(/^\[|\]$|\.$/g, "");
+}
+
+/** A host as a URL spells it. */
+export function bracketed(host: string): string {
+  return isIPv6(host) ? `[${host}]` : host;
 }
 
 export function isLoopback(host: string): boolean {

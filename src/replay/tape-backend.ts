@@ -24,7 +24,7 @@ import { hasServerChanged } from "./observe/agent-settings.ts";
 import { observeNestedCall } from "./observe/nested-tasks.ts";
 import type { ReplayContext } from "./observe/observer.ts";
 import { restate } from "./observe/store.ts";
-import { tapesThatMarked } from "./play/marked-calls.ts";
+import { tapesThatMarked } from "./play/played-marks.ts";
 import { runsForFault, withFirstAttemptStruck } from "./play/struck-task.ts";
 import { isOnlyDiverged } from "./refresh/divergence.ts";
 import { isRequested, needsConsent, programsOf, whyUnprovable } from "./refresh/proved.ts";

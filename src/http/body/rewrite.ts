@@ -16,9 +16,12 @@ export function align(before: string, after: string): Stretch[] {
   let at = 0;
   let pending = "";
   for (const [index, piece] of pieces.entries()) {
+    const isReplacement = index % 2 === 1;
     const isLast = index === pieces.length - 1;
-    const start =
-      index % 2 || !piece ? -1 : isLast ? before.length - piece.length : before.indexOf(piece, at + Math.sign(index));
+    // What a replacement stands for is at least one character long.
+    const earliest = index === 0 ? at : at + 1;
+    let start = -1;
+    if (piece && !isReplacement) start = isLast ? before.length - piece.length : before.indexOf(piece, earliest);
     if (start < at || !before.startsWith(piece, start)) {
       pending += piece;
       continue;
@@ -47,7 +50,8 @@ export function carrySizes(sizes: readonly number[], stretches: Stretch[], sizeO
       newStart += span.to;
       span = spans[++index];
     }
-    const inside = !span || cut === oldStart ? 0 : span.same ? cut - oldStart : span.to;
+    let inside = 0;
+    if (span && cut > oldStart) inside = span.same ? cut - oldStart : span.to;
     const carried = newStart + inside - previous;
     previous += carried;
     return carried;

@@ -8,7 +8,10 @@ import type { Dispatch } from "./forward.ts";
 
 const undici = onDemand<typeof import("undici")>("undici");
 
-/** The global key under which every copy of undici 6 and 7, Node's own included, finds the global dispatcher. */
+/**
+ * The global key under which every copy of undici 6 and 7, Node's own included, finds the global dispatcher:
+ * https://github.com/nodejs/undici/blob/v7.0.0/lib/global.js
+ */
 const SLOT = Symbol.for("undici.globalDispatcher.1");
 const slots = globalThis as { [SLOT]?: Dispatcher };
 

@@ -5,7 +5,7 @@ import { syncBuiltinESMExports } from "node:module";
 import { urlToHttpOptions } from "node:url";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { headerValue, ungroupAnyHeaders } from "../exchange.ts";
-import { addressOf, parseUrl, reconnected } from "../hosts.ts";
+import { addressOf, bracketed, parseUrl, reconnected } from "../hosts.ts";
 import { isModelPath } from "../models/providers.ts";
 import { patch, type Undo } from "../patch.ts";
 import type { Route } from "../route.ts";
@@ -71,6 +71,5 @@ function targetOf(protocol: string, options: RequestOptions): string {
   if (/^https?:\/\//.test(path)) return path;
   const host = options.hostname || options.host || "localhost";
   const port = options.port || options.defaultPort;
-  const name = /^[^[].*:.*:|^::/.test(host) ? `[${host}]` : host;
-  return `${options.protocol || protocol}//${name}${port ? `:${port}` : ""}${path[0] === "/" ? "" : "/"}${path}`;
+  return `${options.protocol || protocol}//${bracketed(host)}${port ? `:${port}` : ""}${path[0] === "/" ? "" : "/"}${path}`;
 }

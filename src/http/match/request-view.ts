@@ -7,7 +7,7 @@ import type { Redactor } from "../../core/redact/redactor.ts";
 import type { BlobSink, BlobSource } from "../../tape/blobs.ts";
 import { bodyTooDeep, bodyTooLarge, isExact, jsonOfBody, looksLikeJson, MAX_BODY_BYTES, textOf } from "../body/body.ts";
 import { parseMultipart, printMultipart, withFixedBoundaries } from "../body/multipart.ts";
-import { type Exchange, headerValue, NO_BYTES } from "../exchange.ts";
+import { type Exchange, headerValue } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
 import { redactUrl } from "../record/credentials.ts";
 import type { SelectingHeaders } from "./selecting-headers.ts";
@@ -131,7 +131,7 @@ export function printBody(view: RequestView, blobs: BlobSource): { body: Uint8Ar
     return { body, contentType: "application/x-www-form-urlencoded" };
   }
   const contentOf = ({ text, blob }: { text?: string; blob?: string }) =>
-    blob ? blobs.get(blob) : text ? Buffer.from(text) : NO_BYTES;
+    blob ? blobs.get(blob) : Buffer.from(text ?? "");
   if (view.parts) return printMultipart(view.parts.map((part) => ({ ...part, content: contentOf(part) })));
   return { body: contentOf(view) };
 }

@@ -130,11 +130,12 @@ export class ExchangeReader {
     const body = this.#body(response, detail, position);
     const headers = [...ungroupHeaders(response.headers ?? {}), ...(detail.headers ?? [])];
     const fits = detail.chunks?.reduce((sum, size) => sum + size, 0) === body.length;
+    const inOnePiece = body.length > 0 ? [body.length] : [];
     outcome.response = {
       status: response.status,
       headers: body.length > 0 ? withLength(headers, body.length) : headers,
       body,
-      chunks: fits ? detail.chunks : body.length > 0 ? [body.length] : [],
+      chunks: fits ? detail.chunks : inOnePiece,
     };
     if (detail.statusText) outcome.response.statusText = detail.statusText;
     if (response.url) outcome.response.url = response.url;

@@ -10,7 +10,7 @@ import net from "node:net";
 import { join } from "node:path";
 import type { ConnectionOptions, TLSSocket } from "node:tls";
 import type { Dispatcher } from "undici";
-import { addressOf, isListed, isLoopback, parseUrl, reconnected } from "../hosts.ts";
+import { addressOf, bracketed, isListed, isLoopback, parseUrl, reconnected } from "../hosts.ts";
 import {
   AUTHORITY_FILE,
   PRELOAD_VARIABLE,
@@ -88,10 +88,6 @@ function relayedTls(given: TlsOptions, settings: PreloadSettings): TlsOptions | 
       ticket(settings.secret, `${bracketed(host)}:${port}`),
     ],
   } as TlsOptions;
-}
-
-function bracketed(host: string): string {
-  return net.isIPv6(host) ? `[${host}]` : host;
 }
 
 /** Where on the relay a request without TLS goes. Undefined if it goes straight to its server. */

@@ -9,7 +9,17 @@ import { isObject } from "../../core/json.ts";
 import type { NodeCall } from "../../core/process/node-call.ts";
 import { onStart } from "../../core/process/starts.ts";
 import { currentScope, isSealed, processState, processWide, type Scope } from "../../core/scope.ts";
-import { type Address, addressOf, isListed, isMentioned, isTaped, parseUrl, plainHost, reconnected } from "../hosts.ts";
+import {
+  type Address,
+  addressOf,
+  bracketed,
+  isListed,
+  isMentioned,
+  isTaped,
+  parseUrl,
+  plainHost,
+  reconnected,
+} from "../hosts.ts";
 import { isModelPath } from "../models/providers.ts";
 import { patch } from "../patch.ts";
 import { configOf } from "../route.ts";
@@ -117,17 +127,17 @@ function refusalToWrite(socket: Socket, chunk: unknown): Error | undefined {
 }
 
 function requestLineOf(chunk: unknown): { method?: string; target?: string } {
-  const head =
-    typeof chunk === "string" ? chunk.slice(0, 8192) : Buffer.isBuffer(chunk) ? chunk.toString("latin1", 0, 8192) : "";
+  if (typeof chunk !== "string" && !Buffer.isBuffer(chunk)) return {};
+  const head = typeof chunk === "string" ? chunk.slice(0, 8192) : chunk.toString("latin1", 0, 8192);
   const [, method, target] = /^([A-Z]{3,7}) (\S+) HTTP\/1\.[01]\r\n/.exec(head) ?? [];
   return { method, target };
 }
 
 /** Where a write leads. A request to a proxy has that in its target, as a URL or, for a tunnel, as `host:port`. */
 function urlOf(peer: Address | "file", target = "/"): URL {
-  const host = peer === "file" ? "localhost" : `${peer.host.includes(":") ? `[${peer.host}]` : peer.host}:${peer.port}`;
-  const url = target[0] === "/" ? `tcp://${host}${target}` : target.includes("://") ? target : `tcp://${target}`;
-  return parseUrl(url) ?? new URL("tcp://unknown");
+  const host = peer === "file" ? "localhost" : `${bracketed(peer.host)}:${peer.port}`;
+  const place = target[0] === "/" ? host + target : target;
+  return parseUrl(/^\w+:\/\//.test(place) ? place : `tcp://${place}`) ?? new URL("tcp://unknown");
 }
 
 function refusedWrite(socket: Socket, chunk: unknown, scope: Scope | undefined): string | undefined {

@@ -1,5 +1,7 @@
 /** A mark stands in for a secret that no tape holds. A replay can go on with it, but live work must never get it. */
+
 import type { RunContext } from "../../context/run-context.ts";
+import type { TaskCall } from "../../context/task-backend.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import type { Json } from "../../core/json.ts";
 import { flag, shellCommand } from "../../core/process/shell.ts";
@@ -7,6 +9,7 @@ import { variableOf } from "../../core/redact/marks.ts";
 import type { MarkSource, PlayedMark } from "../../core/redact/played-marks.ts";
 import { clip } from "../../core/text.ts";
 import { textsWithMarks } from "../../fingerprint/codec.ts";
+import { otherForms } from "../../fingerprint/compute.ts";
 import { plainJson } from "../../fingerprint/values.ts";
 import type { Attempt } from "../../tape/format.ts";
 
@@ -24,6 +27,21 @@ export function noteKwargMarks(run: RunContext, kwargs: unknown): void {
 
 function note({ budget, codec }: RunContext, texts: string[], source: MarkSource): void {
   for (const text of texts) budget.playedMarks.add(codec.redactor.marksIn(text), source);
+}
+
+/** The played marks in a call's params and instructions. */
+export function playedMarksOf({ budget }: RunContext, { fingerprint }: TaskCall): PlayedMark[] {
+  if (budget.playedMarks.isEmpty || typeof fingerprint === "string") return [];
+  const { definition, params } = otherForms.get(fingerprint)?.unredacted() ?? {};
+  const { texts, bytes } = textsWithMarks([definition?.instructions ?? null, params ?? null]);
+  return budget.playedMarks.foundIn([...texts, ...bytes].join("\n"));
+}
+
+/** The ids of the tapes from which those marks came. Undefined if there is none. */
+export function tapesThatMarked(run: RunContext, call: TaskCall): string[] | undefined {
+  const sources = playedMarksOf(run, call).flatMap((found) => found.sources);
+  const ids = sources.flatMap((source) => (source.type === "task" ? source.tapeId : []));
+  return ids.length > 0 ? ids : undefined;
 }
 
 /** Says why live work was stopped, and how to give it the real values. `tapeKey` is the key of that work's tape. */

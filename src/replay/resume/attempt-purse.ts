@@ -5,7 +5,7 @@ import type { Hold } from "../../http/models/cost-limit.ts";
 import { noPrice } from "../../http/models/spending.ts";
 import type { TrafficResult } from "../../http/traffic-contract.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
-import { playedMarksOf } from "../play/marked-calls.ts";
+import { playedMarksOf } from "../play/played-marks.ts";
 import { agentUsage } from "../record/run-traffic.ts";
 import { modelAnswers, paidShare, withReusedCost } from "./paid-share.ts";
 import { RunPurse } from "./run-purse.ts";

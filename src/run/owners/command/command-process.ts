@@ -53,11 +53,12 @@ export function runCommand(
   const { cwd, variables, signal, onOutput, stdio = "inherit" } = options;
   if (signal?.aborted) return Promise.resolve({ code: null, signal: "SIGTERM" });
 
+  const streams = stdio === "stderr" ? [0, 2, 2] : stdio;
   const spawn = spawnFor(name, cwd);
   const child = spawn(name, args, {
     cwd,
     env: { ...process.env, PWD: cwd, ...variables },
-    stdio: onOutput ? ["ignore", "pipe", "pipe"] : stdio === "stderr" ? [0, 2, 2] : stdio,
+    stdio: onOutput ? ["ignore", "pipe", "pipe"] : streams,
   });
   for (const name of ["stdout", "stderr"] as const)
     child[name]?.setEncoding("utf8").on("data", (text) => onOutput?.(name, text));

@@ -25,9 +25,10 @@ function describeRun({ plan, codec, openDeck }: Run, kwargs: unknown): DeckRun {
   const { project, config } = plan;
   const { entry, isInner } = plan.subject as FlowSubject;
   const earlier = openDeck?.manifest?.run;
+  const earlierEntry = earlier?.flow === plan.name ? earlier.entry : null;
   const run: DeckRun = {
     flow: plan.name,
-    entry: entry ? entryText(entry, project) : earlier?.flow === plan.name ? earlier.entry : null,
+    entry: entry ? entryText(entry, project) : earlierEntry,
     config: typeof config === "string" ? shownPath(config, project) : null,
     workspace: plan.fixture ?? null,
     git: plan.git,
