@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
-import { type Command, InvalidArgumentError } from "commander";
-import { badOptions } from "../src/core/errors.ts";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { badOptions, messageOf, UsageError } from "../src/core/errors.ts";
+import { parseJson, readTypedFile } from "../src/core/fs/typed-file.ts";
 
 /** Parsers of flag values, and the flags that several commands share. */
 
@@ -62,6 +63,20 @@ export function withCaseFlags(command: Command): Command {
   return withSpendingLimits(command);
 }
 
+/** `--format`, with one choice for each of these ways to print a report. */
+export function withFormats(
+  command: Command,
+  formats: { text: unknown; markdown: unknown; github?: unknown },
+): Command {
+  const description = `markdown for a pull request${formats.github ? ", github for annotations" : ""}`;
+  return command.addOption(new Option("--format <format>", description).choices(Object.keys(formats)).default("text"));
+}
+
+/** As `withDecks`, with a command after `--`. `splitArguments` tells the two apart. */
+export function withDecksAndCommand(command: Command, description: string, { surveys = true } = {}): Command {
+  return withDecks(command, { surveys }).usage("[options] [dir] [-- command...]").argument("[command...]", description);
+}
+
 /** Commander does not tell which arguments came after `--`, so they are counted from the end. */
 export function splitArguments(command: Command): { directory?: string; tests?: string[] } {
   const dashes = process.argv.indexOf("--");
@@ -77,4 +92,20 @@ export function splitArguments(command: Command): { directory?: string; tests?: 
     !directory && tests?.length === 1 && statSync(tests[0] as string, { throwIfNoEntry: false })?.isDirectory();
   if (isDirectory) return { directory: tests[0] };
   return { directory, tests: tests?.length ? tests : undefined };
+}
+
+/** Reads `--kwargs '<json>'` or `--kwargs @file`. */
+export function readKwargs(given: string | undefined): unknown {
+  if (given === undefined) return undefined;
+  const file = given.startsWith("@") ? given.slice(1) : undefined;
+  const text = file === undefined ? given : readTypedFile(file, "the kwargs file");
+  const example = `pass a JSON object, as in --kwargs '{"units":["alpha"]}' or --kwargs @file.json`;
+  let kwargs: unknown;
+  try {
+    kwargs = parseJson(text);
+  } catch (error) {
+    throw new UsageError("bad_kwargs", `cannot read ${file ?? "--kwargs"}: ${messageOf(error)}`, example);
+  }
+  if (typeof kwargs === "object" && kwargs !== null && !Array.isArray(kwargs)) return kwargs;
+  throw new UsageError("bad_kwargs", `${file ?? "--kwargs"} is not an object`, example);
 }

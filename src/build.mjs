@@ -42,7 +42,7 @@ const CHUNKS = {
   seal: ["src/run/owners/test/file/taped-file.ts", "src/run/owners/test/early-seal.ts", "src/runners/vitest/tasks.ts"],
   library: ["src/index.ts", "src/run/isolate/process-guard.ts"],
   commander: ["node_modules/commander/esm.mjs"],
-  terminal: ["cli/flags.ts", "cli/kwargs.ts", "cli/print/progress.ts", "cli/print/run-summary.ts"],
+  terminal: ["cli/flags.ts", "cli/print/progress.ts", "cli/print/run-summary.ts"],
 };
 
 const exported = Object.values(JSON.parse(readFileSync("package.json", "utf8")).exports).flatMap(

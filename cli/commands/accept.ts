@@ -3,23 +3,21 @@ import type { Cause } from "../../src/core/diff/causes.ts";
 import { causeHeading, causeId } from "../../src/core/diff/causes.ts";
 import { describeDifferences } from "../../src/core/diff/diff-text.ts";
 import { UsageError } from "../../src/core/errors.ts";
+import { groupBy } from "../../src/core/lists.ts";
 import { FLOWTAPE } from "../../src/core/process/shell.ts";
 import { indent, joinLines, plural, someOf } from "../../src/core/text.ts";
 import type { Difference } from "../../src/core/types/fingerprint.ts";
 import type { AcceptOptions, AcceptReport } from "../../src/upkeep/accept/accept.ts";
 import { accept } from "../../src/upkeep/index.ts";
-import { askToGoAhead } from "../ask.ts";
-import { repeated, splitArguments, withDecks } from "../flags.ts";
+import { repeated, splitArguments, withDecksAndCommand } from "../flags.ts";
 import { changedPaths } from "../print/diff-text.ts";
-import { complain, print, wantsJson } from "../print/output.ts";
+import { askToGoAhead, complain, print, wantsJson } from "../print/output.ts";
 import { respond } from "../print/respond.ts";
 
 type Flags = AcceptOptions & { verbose?: boolean };
 
 export function define(command: Command): void {
-  withDecks(command)
-    .usage("[options] [dir] [-- command...]")
-    .argument("[command...]", "after --: what runs your tests, to accept their tapes")
+  withDecksAndCommand(command, "after --: what runs your tests, to accept their tapes")
     .option("--cause <id>", "every tape of this cause, which freshness names; repeats", repeated)
     .option("--key <key>", "this stale tape; repeats", repeated)
     .requiredOption("--reason <text>", "why the old answers will do; each tape keeps it")
@@ -74,9 +72,9 @@ function describe(
       tapes.map(({ key }) => key),
       most,
     );
-  for (const reason of new Set(refused.map((tape) => tape.reason)))
-    complain(`${keysOf(refused.filter((tape) => tape.reason === reason))} cannot be accepted: ${reason}`);
-  for (const problem of problems) complain(problem);
+  for (const [reason, tapes] of groupBy(refused, (tape) => tape.reason))
+    complain(`${keysOf(tapes)} cannot be accepted: ${reason}`);
+  complain(...problems);
   const notRun = accepted.filter(({ keepsRequests }) => keepsRequests);
   const isSettled = accepted.length + refused.length + alreadyFresh.length + problems.length === 0;
   return joinLines(

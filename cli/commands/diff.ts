@@ -1,10 +1,11 @@
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import { joinLines, plural } from "../../src/core/text.ts";
 import { type DiffOptions, type DiffReport, diff } from "../../src/upkeep/read/diff.ts";
-import { repeated } from "../flags.ts";
+import { repeated, withFormats } from "../flags.ts";
 import { diffsMarkdown, diffsText } from "../print/diff-text.ts";
-import { print } from "../print/output.ts";
 import { respond } from "../print/respond.ts";
+
+const FORMATS = { text: diffsOrNone, markdown: diffsMarkdown };
 
 export function define(command: Command): void {
   command
@@ -12,24 +13,18 @@ export function define(command: Command): void {
     .argument("[new]", "what to compare it with")
     .option("--against <revision>", "compare this git revision with the first directory")
     .option("--key <key>", "only this tape, with its conversation; repeats", repeated)
-    .option("--verbose", "every difference, with the conversations")
-    .addOption(
-      new Option("--format <format>", "markdown for a pull request").choices(["text", "markdown"]).default("text"),
-    )
-    .action((before, after, flags: Flags) =>
-      respond(
-        () => diff(before, after, flags),
-        (report) => describe(report, flags),
-        print,
-      ),
-    );
+    .option("--verbose", "every difference, with the conversations");
+  withFormats(command, FORMATS).action((before, after, flags: Flags) =>
+    respond(
+      () => diff(before, after, flags),
+      (report) => FORMATS[flags.format](report, flags),
+    ),
+  );
 }
 
 type Flags = DiffOptions & { verbose?: boolean; format: "text" | "markdown" };
 
-function describe(report: DiffReport, flags: Flags): string {
-  const { tapes } = report;
-  if (flags.format === "markdown") return diffsMarkdown(report);
+function diffsOrNone({ tapes }: DiffReport, flags: Flags): string {
   if (tapes.length === 0) return "no differences";
   return joinLines(diffsText(tapes, flags), plural(tapes.length, "tape differs", "tapes differ"));
 }

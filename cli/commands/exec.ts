@@ -29,7 +29,7 @@ export function define(command: Command): void {
 
 async function run(command: string[], options: ExecOptions) {
   const report = await exec(command, { ...options, stdio: wantsJson() ? "stderr" : "inherit", forwardSignals: true });
-  for (const problem of report.problems) complain(problem);
+  complain(...report.problems);
   // The summary goes to stderr, because stdout is the command's.
   await new Promise((done) => process.stderr.write(`${paint("dim", summarize(report), process.stderr)}\n`, done));
   await printJson(report);

@@ -1,19 +1,19 @@
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import { type FaultsOptions, faults } from "../../src/upkeep/faults/faults.ts";
 import { faultsAnnotations, faultsMarkdown, faultsText } from "../../src/upkeep/faults/faults-formats.ts";
 import type { FaultsReport } from "../../src/upkeep/faults/report.ts";
-import { askToGoAhead } from "../ask.ts";
-import { amount, count, repeated, splitArguments, withDecks } from "../flags.ts";
-import { print } from "../print/output.ts";
+import { amount, count, repeated, splitArguments, withDecksAndCommand, withFormats } from "../flags.ts";
+import { askToStart } from "../print/output.ts";
 import { respond } from "../print/respond.ts";
 
 const FORMATS = { text: faultsText, markdown: faultsMarkdown, github: faultsAnnotations };
 
+const WOULD_START = "these really start programs, which can act outside the copy, and would get damaged answers:";
+
+type Flags = FaultsOptions & { format: keyof typeof FORMATS };
+
 export function define(command: Command): void {
-  const format = new Option("--format <format>", "markdown for a pull request, github for annotations");
-  withDecks(command, { surveys: false })
-    .usage("[options] [dir] [-- command...]")
-    .argument("[command...]", "after --, the command that a deck of exec is replayed with")
+  withDecksAndCommand(command, "after --, the command that a deck of exec is replayed with", { surveys: false })
     .option("--key <key>", "only this task, even if it acts on the outside; repeats", repeated)
     .option("--kind <kind>", "only the tasks of this kind; repeats", repeated)
     .option("--only <faults>", "only these faults, such as truncate,length", repeated)
@@ -23,22 +23,14 @@ export function define(command: Command): void {
       "how many trials run at once (default: one for each core, more while they wait)",
       count,
     )
-    .option("--timeout <seconds>", "when a trial has hung (default: 20, and more for a slow flow)", amount)
-    .addOption(format.choices(Object.keys(FORMATS)).default("text"))
-    .action((_directory, _command, { format, ...options }: FaultsOptions & { format: keyof typeof FORMATS }) => {
-      const { directory, tests } = splitArguments(command);
-      return respond(
-        (signal) =>
-          faults(directory, {
-            ...options,
-            command: tests,
-            signal,
-            onProgress: progress(),
-            confirm: (skipped) => confirm(skipped, signal),
-          }),
-        FORMATS[format],
-      );
-    });
+    .option("--timeout <seconds>", "when a trial has hung (default: 20, and more for a slow flow)", amount);
+  withFormats(command, FORMATS).action((_directory, _command, { format, ...options }: Flags) => {
+    const { directory, tests } = splitArguments(command);
+    return respond((signal) => {
+      const confirm = (skipped: FaultsReport["skipped"]) => askToStart(WOULD_START, skipped, signal);
+      return faults(directory, { ...options, command: tests, signal, onProgress: progress(), confirm });
+    }, FORMATS[format]);
+  });
 }
 
 /** One line that is drawn again on a terminal. A log gets a line at the start, and then every few seconds. */
@@ -51,16 +43,4 @@ function progress(): FaultsOptions["onProgress"] {
     shownAt = performance.now();
     process.stderr.write(isTTY ? `\r${done} of ${total} trials` : `${done} of ${total} trials\n`);
   };
-}
-
-async function confirm(skipped: FaultsReport["skipped"], signal: AbortSignal): Promise<boolean> {
-  if (!process.stdin.isTTY) return false;
-  const rows = skipped.flatMap(({ deck, key, starts = [] }) => [
-    `  ${key ?? deck}`,
-    ...starts.map((what) => `    ${what}`),
-  ]);
-  print(
-    ["these really start programs, which can act outside the copy, and would get damaged answers:", ...rows].join("\n"),
-  );
-  return askToGoAhead(signal);
 }

@@ -32,7 +32,7 @@ async function run(server: string[], options: McpOptions): Promise<void> {
     import("../../src/index.ts"),
   ]);
   const report = await tapeMcpServer(server, options);
-  for (const problem of report.problems) complain(problem);
+  complain(...report.problems);
   await new Promise((done) => process.stderr.write("", done));
   process.exit(report.ok ? 0 : 1);
 }

@@ -8,10 +8,9 @@ import {
   type RefreshReport,
   refresh,
 } from "../../src/upkeep/change/refresh.ts";
-import { askToGoAhead } from "../ask.ts";
 import { repeated, withDecks } from "../flags.ts";
 import { changedPaths } from "../print/diff-text.ts";
-import { complain, print } from "../print/output.ts";
+import { askToStart, complain } from "../print/output.ts";
 import { respond } from "../print/respond.ts";
 
 export function define(command: Command): void {
@@ -23,23 +22,19 @@ export function define(command: Command): void {
     .option("--yes", "let tasks start their programs and agents; needed for those without a terminal")
     .action((directory, options: RefreshOptions) =>
       respond(
-        (signal) => refresh(directory, { ...options, signal, confirm: (tapes) => confirm(tapes, signal) }),
+        (signal) =>
+          refresh(directory, { ...options, signal, confirm: (tapes) => askToStart(WOULD_START, tapes, signal) }),
         (report) => describe(report, options),
       ),
     );
 }
 
-async function confirm(tapes: RefreshedTape[], signal: AbortSignal): Promise<boolean> {
-  if (!process.stdin.isTTY) return false;
-  const rows = tapes.flatMap(({ key, starts = [] }) => [`  ${key}`, ...starts.map((what) => `    ${what}`)]);
-  print(["these tasks really start programs, which can act outside the copy; their tapes show:", ...rows].join("\n"));
-  return askToGoAhead(signal);
-}
+const WOULD_START = "these tasks really start programs, which can act outside the copy; their tapes show:";
 
 const OUTCOMES = ["same", "updated", "diverged", "failed", "unprovable"] as const;
 
 function describe({ tapes, problems, warnings }: RefreshReport, { check }: RefreshOptions): string {
-  for (const problem of problems) complain(problem);
+  complain(...problems);
   const decks = [...groupBy(tapes, ({ deck }) => deck)];
   const commands = decks.flatMap(([deck, own]) => commandsFor(deck, own));
   const outcomes = tally(
@@ -67,12 +62,11 @@ function tapeLines({ key, outcome, why, updated, problem }: RefreshedTape): stri
 /** One command for all the changed tapes of a deck. A tape that looked fresh needs its own. */
 function commandsFor(deck: string, tapes: RefreshedTape[]): string[] {
   const due = tapes.filter(({ command }) => command !== undefined);
+  const commandOf = ({ command }: RefreshedTape) => command as string;
   // What gets consent may be mended for nothing, so that comes before any recording.
   const waiting = due.find(({ starts }) => starts);
-  if (waiting) return [waiting.command as string];
-  const changed = due.filter(({ why }) => why.length > 0);
-  const own = due
-    .filter((tape) => changed.length < 2 || !changed.includes(tape))
-    .map(({ command }) => command as string);
-  return changed.length < 2 ? own : [flowtapeCommand("rerecord", deck, "--only", "changed"), ...own];
+  if (waiting) return [commandOf(waiting)];
+  const lookedFresh = due.filter(({ why }) => why.length === 0);
+  if (due.length - lookedFresh.length < 2) return due.map(commandOf);
+  return [flowtapeCommand("rerecord", deck, "--only", "changed"), ...lookedFresh.map(commandOf)];
 }

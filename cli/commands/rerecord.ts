@@ -5,18 +5,17 @@ import { UsageError } from "../../src/core/errors.ts";
 import { formatCost, indent, joinLines, plural, someOf } from "../../src/core/text.ts";
 import { type RerecordOptions, type RerecordReport, rerecord } from "../../src/upkeep/change/rerecord.ts";
 import type { PlannedTape, RerecordPlan } from "../../src/upkeep/change/rerecord-plan.ts";
-import { askToGoAhead } from "../ask.ts";
 import {
   count,
   repeated,
   splitArguments,
-  withDecks,
+  withDecksAndCommand,
   withMaxAge,
   withRecordingFlags,
   withSpendingLimits,
 } from "../flags.ts";
 import { diffsText } from "../print/diff-text.ts";
-import { complain, print, wantsJson } from "../print/output.ts";
+import { askToGoAhead, complain, print, wantsJson } from "../print/output.ts";
 import { Progress } from "../print/progress.ts";
 import { respond } from "../print/respond.ts";
 import { answersText, explainFailure } from "../print/run-summary.ts";
@@ -24,9 +23,7 @@ import { answersText, explainFailure } from "../print/run-summary.ts";
 type Flags = RerecordOptions & { yes?: boolean; verbose?: boolean };
 
 export function define(command: Command): void {
-  withMaxAge(withDecks(command))
-    .usage("[options] [dir] [-- command...]")
-    .argument("[command...]", "after --: what runs your tests, to record their decks again")
+  withMaxAge(withDecksAndCommand(command, "after --: what runs your tests, to record their decks again"))
     .option("--key <key>", "this tape, fresh or not; repeats", repeated)
     .option("--kind <kind>", "every tape of this kind; repeats", repeated)
     .option("--only <statuses>", "only tapes with these statuses, such as changed,failed or accepted", repeated)
@@ -108,7 +105,7 @@ function describe(
   { plan, ran, runs, recorded, changes, costUsd, launches, answers, problems }: RerecordReport,
   flags: Flags,
 ): string {
-  for (const problem of problems) complain(problem);
+  complain(...problems);
   for (const run of runs) explainFailure(run);
   const elsewhere = plan.commands.map(
     (command) => `a deck of tests or of a command is due; record it with: ${command}`,

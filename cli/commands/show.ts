@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { type ShowReport, show } from "../../src/upkeep/read/show.ts";
 import { repeated } from "../flags.ts";
-import { print, wantsJson } from "../print/output.ts";
+import { wantsJson } from "../print/output.ts";
 import { respond } from "../print/respond.ts";
 import { deckText, tapeText } from "../print/tape-text.ts";
 
@@ -14,7 +14,6 @@ export function define(command: Command): void {
       respond(
         () => show(path, { key }),
         (report) => describe(report, all || key),
-        print,
       ),
     );
 }

@@ -1,6 +1,6 @@
 import { prettyJson } from "../../src/core/json.ts";
 import { FLOWTAPE, STARTED_AS } from "../../src/core/process/shell.ts";
-import { printable } from "../../src/core/text.ts";
+import { indent, joinLines, printable } from "../../src/core/text.ts";
 
 const writeToStdout = process.stdout.write.bind(process.stdout);
 
@@ -22,12 +22,38 @@ export function print(text: string): void {
   process.stdout.write(`${printable(text)}\n`);
 }
 
-export function complain(message: string): void {
-  process.stderr.write(`${paint("red", "error:", process.stderr)} ${printable(message)}\n`);
+export function complain(...messages: string[]): void {
+  for (const message of messages) process.stderr.write(labelled("red", "error:", message));
 }
 
-export function caution(message: string): void {
-  process.stderr.write(`${paint("yellow", "warning:", process.stderr)} ${printable(message)}\n`);
+export function warningLine(message: string): string {
+  return labelled("yellow", "warning:", message);
+}
+
+function labelled(colour: Colour, label: string, message: string): string {
+  return `${paint(colour, label, process.stderr)} ${printable(message)}\n`;
+}
+
+/** Asks on the terminal whether to go ahead. Anything but a yes is a no, as is an interruption. */
+export async function askToGoAhead(signal: AbortSignal): Promise<boolean> {
+  const { createInterface } = await import("node:readline/promises");
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  const closed = new Promise<string>((resolve) => terminal.once("close", () => resolve("")));
+  const answer = await Promise.race([terminal.question("Go ahead? [y/N] ", { signal }).catch(() => ""), closed]);
+  terminal.close();
+  return /^y(es)?$/i.test(answer.trim());
+}
+
+/** Lists what these tasks or decks would start, and asks. Without a terminal the answer is no. */
+export async function askToStart(
+  heading: string,
+  waiting: { deck: string; key: string | null; starts?: string[] }[],
+  signal: AbortSignal,
+): Promise<boolean> {
+  if (!process.stdin.isTTY) return false;
+  const rows = waiting.map(({ deck, key, starts = [] }) => [key ?? deck, indent(starts.join("\n"))]);
+  print(`${heading}\n${indent(joinLines(rows))}`);
+  return askToGoAhead(signal);
 }
 
 /** Under `--json`, all that the process prints goes to stderr, the flow's own logging included. */

@@ -2,7 +2,7 @@ import { clearRealTimeout, now, realTimeout } from "../../src/core/clock.ts";
 import { clip, firstLine, formatCost, formatDuration, plural, printable } from "../../src/core/text.ts";
 import type { RunEvent, TaskEvent } from "../../src/core/types/events.ts";
 import { isOk, sumUsage } from "../../src/core/types/task-result.ts";
-import { type Colour, paint } from "./output.ts";
+import { type Colour, paint, warningLine } from "./output.ts";
 
 const REDRAW_MS = 80;
 /** After this many lines about tasks, one is printed only after a pause, so that a thousand quick tasks are no flood. */
@@ -40,8 +40,7 @@ export class Progress {
       if (event.attempt > 1) this.#line("yellow", "retrying", `${event.key}, attempt ${event.attempt}`);
       else if (!this.#isLive) this.#line("dim", "running", event.key);
     } else if (event.event === "notice") this.#pending += `${printable(event.message)}\n`;
-    else if (event.event === "warning" && this.#isNews(event.cause))
-      this.#pending += `${paint("yellow", "warning:", this.#stream)} ${printable(event.message)}\n`;
+    else if (event.event === "warning" && this.#isNews(event.cause)) this.#pending += warningLine(event.message);
     // Played tasks come by the thousand, so their lines are batched.
     if (event.event === "task" && event.source !== "live")
       this.#timer ??= realTimeout(() => this.#draw(), REDRAW_MS).unref();
@@ -70,12 +69,9 @@ export class Progress {
       (task.source === "live" || task.source === "executed") && formatDuration(task.endedAt - task.startedAt),
       costUsd !== undefined && formatCost(costUsd),
     ].filter(Boolean);
-    const label = task.source === "live" ? "done" : task.source;
-    this.#line(
-      ok ? "green" : "red",
-      ok ? label : "failed",
-      `${task.key}${notes.length > 0 ? ` (${notes.join(", ")})` : ""}`,
-    );
+    const text = notes.length > 0 ? `${task.key} (${notes.join(", ")})` : task.key;
+    if (ok) this.#line("green", task.source === "live" ? "done" : task.source, text);
+    else this.#line("red", "failed", text);
   }
 
   #isNews(cause: string | undefined): boolean {
@@ -119,7 +115,7 @@ export class Progress {
   close(): void {
     for (const [id, count] of this.#causes)
       if (count > 1)
-        this.#pending += `${paint("yellow", "warning:", this.#stream)} ${count} stale tapes share cause ${id}, which is shown for the first\n`;
+        this.#pending += warningLine(`${count} stale tapes share cause ${id}, which is shown for the first`);
     if (this.#lines.skipped > 0)
       this.#pending += `and ${plural(this.#lines.skipped, "more line")}; --verbose lists every task\n`;
     this.#draw({ withStatus: false });

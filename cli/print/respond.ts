@@ -7,12 +7,11 @@ import { print, printJson } from "./output.ts";
 export async function respond<Report extends { ok: boolean }>(
   work: (signal: AbortSignal) => Report | Promise<Report>,
   describe: (report: Report) => string,
-  write = print,
 ): Promise<void> {
   const guard = guardProcess();
   const report = await work(guard.signal);
   const text = describe(report);
-  if (text) write(text);
+  if (text) print(text);
   await printJson(report);
   if (guard.signal.aborted) await guard.exit(130);
   await guard.exit(report.ok ? 0 : 1);

@@ -6,7 +6,7 @@ import type { DecidedCall } from "../../src/replay/choose/decided-call.ts";
 import type { Recorded } from "../../src/replay/record/recorder.ts";
 import type { RunReport } from "../../src/run/report.ts";
 import { isOwnError } from "../../src/run/report.ts";
-import { caution, complain } from "./output.ts";
+import { complain, warningLine } from "./output.ts";
 
 const MOST_PROBLEMS = 20;
 
@@ -28,7 +28,7 @@ export function explainFailure(report: RunReport, calls: readonly DecidedCall[] 
       source !== "stub" &&
       !printed.includes(firstLine(reason ?? "")),
   );
-  for (const { key, reason } of others) caution(`${key}: ${reason}`);
+  for (const { key, reason } of others) process.stderr.write(warningLine(`${key}: ${reason}`));
   // Past the first few, a problem gets one line, which still names its task.
   for (const [index, problem] of own.entries()) complain(index < MOST_PROBLEMS ? problem : firstLine(problem));
   const reason = tasks.find((task) => task.key === error?.key)?.reason?.split("\n")[0];

@@ -33,29 +33,20 @@ export function printCase(report: CaseReport): void {
 
 export function suiteText(report: SuiteReport): string {
   const { cases, unreached, guard, stress, profile } = report;
-  const how = tally(
-    ["scripted", "replayed", "live"],
-    cases.map(({ ran }) => ran),
-  );
-  const ends =
-    tally(
-      Object.values(ENDINGS),
-      cases.map(({ status }) => ENDINGS[status]),
-    ) || "no case";
+  const sources = cases.map(({ ran }) => ran);
+  const endings = cases.map(({ status }) => ENDINGS[status]);
+  const how = tally(["scripted", "replayed", "live"], sources);
+  const ends = tally(Object.values(ENDINGS), endings) || "no case";
   const live = cases.filter(({ ran }) => ran === "live");
+  const unstored = live.filter(({ status, recorded }) => status === "pass" && !recorded);
   const spent = live.length > 0 ? `cost ${formatCost(report.costUsd)}` : "nothing spent";
   const verdict = report.ok ? "ok" : "failed";
   return joinLines(
     unreached.map(({ flow, kinds }) => `not reached by these cases: ${kinds.join(", ")} (${flow})`),
     guard && guardText(guard),
     stress && stressText(stress),
-    live.map(
-      ({ status, runDir, deck, recorded }) =>
-        status === "pass" &&
-        !recorded &&
-        runDir &&
-        deck &&
-        `to keep its tapes: ${flowtapeCommand("promote", runDir, deck)}`,
+    unstored.map(
+      ({ runDir, deck }) => runDir && deck && `to keep its tapes: ${flowtapeCommand("promote", runDir, deck)}`,
     ),
     `${profile} ${report.interrupted ? "interrupted" : verdict}: ${ends}${how && ` (${how})`}, ${spent}, in ${formatDuration(report.durationMs)}`,
   );

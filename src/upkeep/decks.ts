@@ -1,64 +1,132 @@
-import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { existsSync, readdirSync, realpathSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
 import type { Config } from "../core/config/config.ts";
 import { findConfig } from "../core/config/find-config.ts";
-import { type FlowtapeError, UsageError, writeFailure } from "../core/errors.ts";
-import { orError, unlessError } from "../core/fallible.ts";
+import { UsageError } from "../core/errors.ts";
+import { unlessError } from "../core/fallible.ts";
 import { ancestorsOf, byCodeUnit, pathWithin, shownPath } from "../core/fs/paths.ts";
+import { removeTree } from "../core/fs/remove.ts";
 import { fromRepositoryRoot } from "../core/fs/repository-root.ts";
+import { makeTemporaryDirectory } from "../core/fs/temporary-directory.ts";
 import { groupBy } from "../core/lists.ts";
 import { suggestPath } from "../core/nearest.ts";
-import { FLOWTAPE } from "../core/process/shell.ts";
-import type { Mode } from "../flow/journal/run-format.ts";
-import { openingManifest, refuseOccupied } from "../run/deck/deck-directory.ts";
+import { FLOWTAPE, shellQuote } from "../core/process/shell.ts";
+import { runsDirectoryOf, State } from "../core/state.ts";
 import { parseEntry } from "../run/plan/entry.ts";
 import { loadSealedConfig } from "../run/plan/sealed-config.ts";
 import { Deck } from "../tape/deck.ts";
 import { busyWith } from "../tape/deck-lock.ts";
 import type { Manifest } from "../tape/format.ts";
-import { MANIFEST_FILE } from "../tape/names.ts";
-import { lookAt } from "../workspace/disk.ts";
+import { INNER_RUNS_DIRECTORY, MANIFEST_FILE } from "../tape/names.ts";
+import { isDirectory } from "../workspace/disk.ts";
 
 export interface UpkeepOptions {
   /** What paths are relative to. Default: the process's directory. */
   cwd?: string;
 }
 
+/** A deck in its project, as it is seen from the directory in which a command was given. */
+export class ProjectDeck extends Deck {
+  readonly cwd: string;
+  /** Its path, as the user would type it. */
+  readonly shown: string;
+  #project: string | undefined;
+
+  constructor(directory: string, cwd = ".") {
+    super(resolve(cwd, directory));
+    this.cwd = resolve(cwd);
+    this.shown = shownPath(this.directory, this.cwd);
+  }
+
+  get type(): Manifest["type"] | undefined {
+    return this.intactManifest()?.type;
+  }
+
+  /** The directory that its run belongs to: where the deck says, unless the deck has moved, and else `cwd`. */
+  get project(): string {
+    if (this.#project !== undefined) return this.#project;
+    const { root, run } = this.intactManifest() ?? {};
+    const stated = root === undefined ? this.cwd : resolve(this.directory, root);
+    const hasMoved = run?.entry && !existsSync(parseEntry(run.entry, stated).file);
+    this.#project = hasMoved ? this.cwd : stated;
+    return this.#project;
+  }
+
+  get state(): State {
+    return new State(runsDirectoryOf(this.project));
+  }
+
+  /** For the deck of a run inside a flow or a test: the deck of that flow or test. */
+  get outer(): ProjectDeck | undefined {
+    const holder = dirname(this.directory);
+    return basename(holder) === INNER_RUNS_DIRECTORY ? new ProjectDeck(dirname(holder), this.cwd) : undefined;
+  }
+
+  get isBeingRecorded(): boolean {
+    return busyWith(this, "recording").length > 0;
+  }
+
+  /** The config that it was recorded with, or else its project's. */
+  config(): Promise<Config> {
+    const stated = this.intactManifest()?.run?.config;
+    const path = stated && resolve(this.project, stated);
+    return loadSealedConfig(path && existsSync(path) ? path : findConfig(this.project));
+  }
+
+  shownFile(id: string): string {
+    return shownPath(this.pathOf(id), this.cwd);
+  }
+
+  /** A command line that runs `command` in its project. */
+  inProject(command: string): string {
+    const way = shownPath(this.project, this.cwd);
+    return way === "." ? command : `(cd ${shellQuote(way)} && ${command})`;
+  }
+}
+
 /** Every deck at or under `directory`, also one that has lost its `deck.json`. */
-export function findDecks(directory: string): Deck[] {
-  if (!lookAt(directory, statSync)?.isDirectory()) return [];
+export function findDecks(directory: string, cwd: string): ProjectDeck[] {
+  if (!isDirectory(directory)) return [];
   const entries = readdirSync(directory, { withFileTypes: true });
-  const deck = new Deck(directory);
+  const deck = new ProjectDeck(directory, cwd);
   const has = (name: string) => entries.some((entry) => entry.name === name);
+  const holdsTape = () =>
+    deck
+      .ids()
+      .slice(0, 20)
+      .some((id) => unlessError(deck.tryRead(id)));
   const isDeck = has(MANIFEST_FILE)
-    ? has(".gitattributes") || deck.intactManifest() || holdsTape(deck)
-    : has("_blobs") || (has(".gitattributes") && holdsTape(deck));
+    ? has(".gitattributes") || deck.intactManifest() || holdsTape()
+    : has("_blobs") || (has(".gitattributes") && holdsTape());
   const below = entries
     .filter((entry) => entry.isDirectory() && !/^(\.|node_modules$|_blobs$)/.test(entry.name))
     .map((entry) => join(directory, entry.name))
     // A run directory's capture is no deck of the project's.
     .filter((path) => !existsSync(join(path, "run.json")) || !existsSync(join(path, "capture")))
     .sort(byCodeUnit);
-  return [...(isDeck ? [deck] : []), ...below.flatMap(findDecks)];
-}
-
-function holdsTape(deck: Deck): boolean {
-  return deck
-    .ids()
-    .slice(0, 20)
-    .some((id) => unlessError(deck.tryRead(id)));
+  return [...(isDeck ? [deck] : []), ...below.flatMap((path) => findDecks(path, cwd))];
 }
 
 /** As `findDecks`, for a directory that the user named. Finding none is an error, so that no check passes on nothing. */
-export function requireDecks(directory: string | undefined, { cwd = process.cwd() }: UpkeepOptions): Deck[] {
-  const path = resolve(cwd, directory ?? "tapes");
-  const decks = findDecks(path);
+export function requireDecks(directory: string | undefined, { cwd = "." }: UpkeepOptions): ProjectDeck[] {
+  const named = new ProjectDeck(directory ?? "tapes", cwd);
+  const decks = findDecks(named.directory, named.cwd);
   if (decks.length > 0) return decks;
   throw new UsageError(
     "no_decks",
-    `there is no deck in ${shownPath(path, resolve(cwd))}${suggestPath(path, resolve(cwd))}`,
+    `there is no deck in ${named.shown}${suggestPath(named.directory, named.cwd)}`,
     `name the directory that holds your tapes, or record some: ${FLOWTAPE} run file.ts:flow --record`,
   );
+}
+
+/** Gives `work` a directory that is removed afterwards. */
+export async function inTemporaryDirectory<T>(purpose: string, work: (directory: string) => Promise<T>): Promise<T> {
+  const directory = makeTemporaryDirectory(purpose);
+  try {
+    return await work(directory);
+  } finally {
+    removeTree(directory);
+  }
 }
 
 /** Decks that lie in one repository, so that one git command in `holder` serves them all. */
@@ -86,44 +154,4 @@ export function pathsByDeck({ decks }: DeckGroup, paths: Iterable<string>): Map<
       found.get(decks.get(way) as Deck)?.push(path.slice(way.length));
   }
   return found;
-}
-
-/** Runs `work`, and explains a write that fails as one to `path`. */
-export function writing(path: string, work: () => void): void {
-  try {
-    work();
-  } catch (error) {
-    throw writeFailure(path, error);
-  }
-}
-
-export function isBeingRecorded(deck: Deck): boolean {
-  return busyWith(deck, "recording").length > 0;
-}
-
-export function manifestOf(deck: Deck): Manifest | FlowtapeError | undefined {
-  return orError(() => deck.manifest());
-}
-
-/** The directory that a deck's run belongs to: where the deck says, unless the deck has moved, and else `cwd`. */
-export function projectOfDeck(deck: Deck, manifest: Manifest | undefined, cwd = process.cwd()): string {
-  if (manifest?.root === undefined) return resolve(cwd);
-  const stated = resolve(deck.directory, manifest.root);
-  const entry = manifest.run?.entry;
-  return !entry || existsSync(parseEntry(entry, stated).file) ? stated : resolve(cwd);
-}
-
-/** The config that a deck was recorded with, or else its project's. */
-export function configOfDeck(deck: Deck, cwd: string): Promise<Config> {
-  const manifest = deck.intactManifest();
-  const project = projectOfDeck(deck, manifest, cwd);
-  const stated = manifest?.run?.config && resolve(project, manifest.run.config);
-  return loadSealedConfig(stated && existsSync(stated) ? stated : findConfig(project));
-}
-
-/** Opens a deck that tapes are to be added to, and gives its manifest. Refuses a directory that holds other files. */
-export function manifestForAdding(deck: Deck, project: string, mode: Mode = "record-missing"): Manifest | undefined {
-  const existing = openingManifest(deck.directory, project, mode);
-  if (!existing) refuseOccupied(deck.directory);
-  return existing;
 }

@@ -1,10 +1,15 @@
 import { badOptions, UsageError } from "../core/errors.ts";
 import { suggest } from "../core/nearest.ts";
 import { FLOWTAPE } from "../core/process/shell.ts";
+import type { Deck } from "../tape/deck.ts";
+import type { Tape } from "../tape/format.ts";
 import type { Condition } from "./survey/statuses.ts";
 import { CONDITIONS } from "./survey/statuses.ts";
 
-export function listOf(given: string | readonly string[] | undefined): string[] {
+/** The value of a flag that may be repeated. */
+export type Names = string | readonly string[];
+
+export function listOf(given: Names | undefined): string[] {
   return [given ?? []].flat().map((name) => name.normalize("NFC"));
 }
 
@@ -23,21 +28,38 @@ export function requireKnown(
   );
 }
 
-export function requireSelected(
-  { keys, kinds = [] }: { keys: string[]; kinds?: string[] },
-  tapes: readonly { key: string; kind: string }[],
-): void {
-  const known = (what: "key" | "kind") => tapes.map((tape) => tape[what]);
-  requireKnown("key", keys, known("key"));
-  requireKnown("kind", kinds, known("kind"));
+/** The tapes that `--key` and `--kind` name. */
+export class Selection {
+  readonly keys: string[];
+  readonly kinds: string[];
+  /** Either flag was given. */
+  readonly isNarrowed: boolean;
+
+  constructor({ key, kind }: { key?: Names; kind?: Names }) {
+    this.keys = listOf(key);
+    this.kinds = listOf(kind);
+    this.isNarrowed = this.keys.length + this.kinds.length > 0;
+  }
+
+  names({ key, kind }: Named): boolean {
+    return this.keys.includes(key) || this.kinds.includes(kind);
+  }
+
+  requireAmong(tapes: readonly Named[]): void {
+    const known = (what: keyof Named) => tapes.map((tape) => tape[what]);
+    requireKnown("key", this.keys, known("key"));
+    requireKnown("kind", this.kinds, known("kind"));
+  }
+
+  requireIn(decks: readonly Deck[]): void {
+    if (this.isNarrowed) this.requireAmong(decks.flatMap((deck) => [...deck.readable().values()]));
+  }
 }
 
+type Named = Pick<Tape, "key" | "kind">;
+
 /** Reads a flag such as `--fail-on changed,missing`. */
-export function parseStatuses(
-  given: string | readonly string[],
-  flagName: string,
-  allowed: readonly Condition[] = CONDITIONS,
-): Condition[] {
+export function parseStatuses(given: Names, flagName: string, allowed: readonly Condition[] = CONDITIONS): Condition[] {
   const names = [given].flat().flatMap((list) => list.split(",").map((name) => name.trim()));
   return names
     .filter((name) => name !== "" && name !== "none")

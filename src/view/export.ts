@@ -1,15 +1,16 @@
 /** The page as one file, with every answer that the server would give packed inside it. */
+
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { gzipSync } from "node:zlib";
-import { timestamp } from "../core/clock.ts";
 import { messageOf, UsageError } from "../core/errors.ts";
 import { writeAtomically } from "../core/fs/atomic-write.ts";
 import { shownPath } from "../core/fs/paths.ts";
 import { printable } from "../core/text.ts";
-import { address, type Query } from "./address.ts";
-import type { Index, Resources } from "./model.ts";
+import type { SiteOptions } from "./catalog.ts";
 import { page } from "./page.ts";
-import type { Site } from "./site.ts";
+import { address, type Query } from "./protocol.ts";
+import type { Answer, Resources } from "./site.ts";
+import { Site } from "./site.ts";
 
 const PACK_CHARACTERS = 512 * 1024;
 
@@ -23,12 +24,13 @@ class Packs {
   #open: string[] = [];
   #size = 0;
 
-  add(at: string, value: unknown): void {
-    const entry = `${JSON.stringify(at)}:${JSON.stringify(value)}`;
+  add(at: string, { json, parts }: Pick<Answer, "json"> & Partial<Answer>): void {
+    const entry = `${JSON.stringify(at)}:${json}`;
     if (this.#size + entry.length > PACK_CHARACTERS) this.#seal();
     this.#contents[at] = this.#blocks.length;
     this.#open.push(entry);
     this.#size += entry.length;
+    for (const [partAt, load] of parts ?? []) this.add(partAt, load());
   }
 
   #seal(): void {
@@ -47,26 +49,26 @@ function block(id: string, json: string): string {
   return `<script type="application/gzip" id="${id}">${gzipSync(json).toString("base64")}</script>`;
 }
 
-export async function exportSite(site: Site, file: string): Promise<void> {
+export async function exportSite(options: SiteOptions, file: string): Promise<void> {
+  const site = new Site(options);
   refuseOthersFile(file);
   const packs = new Packs();
   const add = async <Name extends keyof Resources>(name: Name, query?: Query) => {
     const at = address(name, query);
     try {
-      const { value, parts, part } = await site.make(at);
-      packs.add(at, value);
-      // Making a long body adds the address of its full text to `parts`, so this loop packs that too.
-      for (const partAt of parts) packs.add(partAt, part(partAt));
-      return value as Resources[Name];
+      const answer = await site.answer(at);
+      packs.add(at, answer);
+      return answer.value as Resources[Name];
     } catch (error) {
-      packs.add(at, { problem: printable(messageOf(error)) });
+      packs.add(at, { json: JSON.stringify({ problem: printable(messageOf(error)) }) });
       return undefined;
     }
   };
 
-  const index = (await site.answer("index")) as Index;
+  const first = await site.answer("index");
+  packs.add("index", first);
+  const index = first.value as Resources["index"];
   const { against } = index;
-  packs.add("index", { ...index, exportedAt: timestamp() });
   if (against !== undefined) site.revisions.fix([...site.catalog.decks.values()]);
   if (index.checksFreshness) await add("freshness");
   if (index.hasSweep) await add("sweep");

@@ -23,12 +23,6 @@ export interface Viewer {
   close(): Promise<void>;
 }
 
-async function openSite(directory: string | undefined, options: ViewOptions) {
-  const { Site } = await import("./site.ts");
-  const runs = options.suite?.cases.flatMap(({ runDir }) => runDir ?? []);
-  return new Site({ ...options, cwd: resolve(options.cwd ?? "."), directory, runs });
-}
-
 /** Serves a read-only page of the decks or runs under `directory` (default: `tapes`) on 127.0.0.1. Port 0 is any. */
 export async function view(directory?: string, options: ViewOptions & { port?: number } = {}): Promise<Viewer> {
   const { port } = options;
@@ -39,8 +33,8 @@ export async function view(directory?: string, options: ViewOptions & { port?: n
       "name one up to 65535, or take any free one: --port 0",
     );
   }
-  const [site, { serve }] = await Promise.all([openSite(directory, options), import("./server.ts")]);
-  return serve(site, port);
+  const { serve } = await import("./server.ts");
+  return serve({ ...options, directory }, port);
 }
 
 /** Writes the same page as one self-contained file, and gives that file's absolute path. */
@@ -48,8 +42,8 @@ export async function exportView(
   directory: string | undefined,
   options: ViewOptions & { out: string },
 ): Promise<string> {
-  const [site, { exportSite }] = await Promise.all([openSite(directory, options), import("./export.ts")]);
+  const { exportSite } = await import("./export.ts");
   const file = resolve(options.cwd ?? ".", options.out);
-  await exportSite(site, file);
+  await exportSite({ ...options, directory }, file);
   return file;
 }

@@ -4,8 +4,10 @@ import type { AddressInfo } from "node:net";
 import { codeOf, FlowtapeError, messageOf, UsageError } from "../core/errors.ts";
 import { randomBytes, timingSafeEqual } from "../core/load/crypto.ts";
 import { printable } from "../core/text.ts";
+import type { SiteOptions } from "./catalog.ts";
+import type { Viewer } from "./index.ts";
 import { page } from "./page.ts";
-import type { Site } from "./site.ts";
+import { Site } from "./site.ts";
 
 const USUAL_PORT = 4747;
 
@@ -24,9 +26,9 @@ const HEADERS = {
   "x-content-type-options": "nosniff",
 };
 
-type Reply = [status: number, type: string, body: string];
+type Reply = [status: number, body: string, type?: string];
 
-const json = (status: number, value: unknown): Reply => [status, "application/json", JSON.stringify(value)];
+const refusal = (status: number, problem: string): Reply => [status, JSON.stringify({ problem })];
 
 interface Served {
   site: Site;
@@ -44,31 +46,32 @@ async function reply(
   { method, url: path = "", headers }: IncomingMessage,
   { site, html, root }: Served,
 ): Promise<Reply> {
-  if (!LOCAL_HOST.test(headers.host ?? "")) return json(403, { problem: "Open this page as 127.0.0.1 or localhost." });
-  if (!isUnder(root, path))
-    return json(403, { problem: "Open the whole address that flowtape printed, with its token." });
+  if (!LOCAL_HOST.test(headers.host ?? "")) return refusal(403, "Open this page as 127.0.0.1 or localhost.");
+  if (!isUnder(root, path)) return refusal(403, "Open the whole address that flowtape printed, with its token.");
   const url = path.slice(root.length);
-  if (method !== "GET") return json(405, { problem: "This page is read-only." });
-  if (url.split("?")[0] === "/") return [200, "text/html", html];
-  if (!url.startsWith("/api/")) return json(404, { problem: "There is no such page." });
+  if (method !== "GET") return refusal(405, "This page is read-only.");
+  if (url.split("?")[0] === "/") return [200, html, "text/html"];
+  if (!url.startsWith("/api/")) return refusal(404, "There is no such page.");
   // Refuse other websites. They could not read the answer, but a request for freshness would run the project's flows.
   if (/^(cross|same)-site$/.test(String(headers["sec-fetch-site"]))) {
-    return json(403, { problem: "Only the viewer's own page may ask." });
+    return refusal(403, "Only the viewer's own page may ask.");
   }
   try {
-    return json(200, await site.answer(url.slice("/api/".length)));
+    return [200, (await site.answer(url.slice("/api/".length))).json];
   } catch (error) {
+    const problem = printable(messageOf(error));
+    if (!(error instanceof FlowtapeError)) return refusal(500, problem);
     // A corrupt tape is something for the page to show, so that error is sent with status 200.
-    const status = !(error instanceof FlowtapeError) ? 500 : error.code === "not_shown" ? 404 : 200;
-    return json(status, { problem: printable(messageOf(error)) });
+    return refusal(error.code === "not_shown" ? 404 : 200, problem);
   }
 }
 
 /** Starts the server. With no `port` it takes the default port if that is free, and else any free one. */
-export async function serve(site: Site, port: number | undefined): Promise<{ url: string; close(): Promise<void> }> {
+export async function serve(options: SiteOptions, port: number | undefined): Promise<Viewer> {
+  const site = new Site(options);
   const served = { site, html: page(), root: `/${randomBytes(16).toString("hex")}` };
   const server = createServer(async (request, response) => {
-    const [status, type, body] = await reply(request, served);
+    const [status, body, type = "application/json"] = await reply(request, served);
     response.writeHead(status, { ...HEADERS, "content-type": `${type}; charset=utf-8` }).end(body);
   });
   const listen = (at: number) => once(server.listen(at, "127.0.0.1"), "listening");
@@ -83,7 +86,7 @@ export async function serve(site: Site, port: number | undefined): Promise<{ url
     close: async () => {
       const closed = new Promise((resolve) => server.close(resolve));
       server.closeAllConnections();
-      await Promise.all([closed, site.close()]);
+      await Promise.all([closed, site.checker.stop()]);
     },
   };
 }

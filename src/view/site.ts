@@ -1,54 +1,43 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
-import { mapStrings } from "../core/json.ts";
+import { timestamp } from "../core/clock.ts";
 import { FLOWTAPE } from "../core/process/shell.ts";
 import { printable } from "../core/text.ts";
-import { captureOf } from "../flow/journal/run-format.ts";
 import type { Deck } from "../tape/deck.ts";
+import type { FaultsReport } from "../upkeep/faults/report.ts";
 import { lastSweepOf } from "../upkeep/faults/report.ts";
-import { address, parseAddress, type Query } from "./address.ts";
-import { Catalog, confine, notShown, type Scope, stampOf } from "./catalog.ts";
+import { fileSignature } from "../workspace/disk.ts";
+import type { SiteOptions } from "./catalog.ts";
+import { Catalog, notShown } from "./catalog.ts";
 import { Checker } from "./freshness.ts";
-import type { ViewOptions } from "./index.ts";
-import type { Resources } from "./model.ts";
+import { address, parseAddress, type Query } from "./protocol.ts";
 import { Revisions } from "./resources/compare.ts";
-import { deckView, Listing, readTape, tapeRow, tapeWords } from "./resources/decks.ts";
-import { Fields } from "./resources/fields.ts";
+import { deckView, listing, readTape, tapeRow, tapeWords } from "./resources/decks.ts";
+import { suiteView, sweepView } from "./resources/reports.ts";
 import { readOutputs, runSummaries, runView } from "./resources/runs.ts";
-import { suiteView } from "./resources/suite.ts";
-import { sweepView } from "./resources/sweep.ts";
 import { tapeView } from "./resources/tape.ts";
+import { valueView } from "./resources/text.ts";
 
-type SiteOptions = Scope & ViewOptions;
-type Part = "text" | "body";
-type Makers = {
-  [Name in Exclude<keyof Resources, Part>]: (
-    query: Query,
-    fields: Fields,
-  ) => Resources[Name] | Promise<Resources[Name]>;
-};
-
-/** Fields that the page sends back in later requests, so `visible` must not alter them. */
-const IDENTIFIERS = new Set(["id", "captureId", "deck", "run", "address"]);
+/** By the name in its address, what the page is given. */
+export type Resources = { [Name in keyof Site["resources"]]: Awaited<ReturnType<Site["resources"][Name]>> };
 
 /** Answers each address that the page asks for. The server and the exported file both draw on it. */
 export class Site {
   readonly catalog: Catalog;
-  readonly #options: SiteOptions;
-  readonly #rows = new Listing(tapeRow);
-  readonly #words = new Listing(tapeWords);
   readonly revisions: Revisions;
-  readonly #checker: Checker;
+  readonly checker = new Checker();
+  readonly #options: SiteOptions;
+  readonly #rows = listing(tapeRow);
+  readonly #words = listing(tapeWords);
   #outputs: { stamp: string; byKey: Map<unknown, unknown> } | undefined;
 
   constructor(options: SiteOptions) {
     this.#options = options;
     this.catalog = new Catalog(options);
-    this.revisions = new Revisions(options.cwd, options.against);
-    this.#checker = new Checker(this.catalog, options.maxAge);
+    this.revisions = new Revisions(this.catalog.cwd, options.against);
   }
 
-  readonly #makers: Makers = {
+  readonly resources = {
     index: () => {
       this.catalog.scan();
       return {
@@ -61,79 +50,77 @@ export class Site {
         stamp: this.catalog.stamp(),
         hasSweep: existsSync(lastSweepOf(this.catalog.cwd).path),
         hasSuite: this.#options.suite !== undefined,
+        exportedAt: this.#options.out && timestamp(),
       };
     },
-    freshness: (_, fields) => {
+    freshness: () => {
       if (this.#options.freshness === false) throw notShown("Freshness");
-      return this.#checker.check(fields);
+      return this.checker.check(this.catalog, this.#options.maxAge);
     },
-    deck: ({ deck }, fields) => deckView(this.catalog.deck(deck), this.catalog.cwd, fields),
-    rows: ({ deck }) => this.#rows.of(this.catalog.deck(deck)),
-    words: ({ deck }) => this.#words.of(this.catalog.deck(deck)),
-    capturedWords: ({ run }) => this.#words.of(this.#captureOf(run)),
-    tape: (query, fields) => {
-      const deck = this.catalog.deck(query.deck);
-      const view = tapeView(readTape(deck, query.id), deck.blobs, fields);
-      return { ...view, writtenAt: statSync(deck.pathOf(query.id as string)).mtimeMs };
-    },
-    run: ({ run = "" }, fields) => runView(this.catalog, run, fields),
-    capture: ({ run, id }, fields) => {
-      const capture = this.#captureOf(run);
-      return tapeView(readTape(capture, id), capture.blobs, fields);
-    },
-    output: ({ run, key }, fields) => {
+    deck: ({ deck }: Query) => deckView(this.catalog.deck(deck)),
+    rows: ({ deck }: Query) => this.#rows(this.catalog.deck(deck)),
+    words: ({ deck }: Query) => this.#words(this.catalog.deck(deck)),
+    capturedWords: ({ run }: Query) => this.#words(this.catalog.capture(run)),
+    tape: ({ deck, id }: Query) => storedTape(this.catalog.deck(deck), id),
+    capture: ({ run, id }: Query) => storedTape(this.catalog.capture(run), id),
+    run: ({ run = "" }: Query) => runView(this.catalog, run),
+    output: ({ run, key }: Query) => {
       const directory = this.catalog.run(run);
-      const stamp = `${directory} ${stampOf(join(directory, "outputs.jsonl"))}`;
+      const stamp = `${directory} ${fileSignature(join(directory, "outputs.jsonl"))}`;
       if (this.#outputs?.stamp !== stamp) this.#outputs = { stamp, byKey: readOutputs(directory) };
-      return { output: fields.value(this.#outputs.byKey.get(key))?.text };
+      return { output: valueView(this.#outputs.byKey.get(key))?.text };
     },
-    changes: ({ deck, against = "HEAD" }) => this.revisions.changes(this.catalog.deck(deck), against),
-    compare: ({ deck, id = "", against = "HEAD" }, fields) =>
-      this.revisions.compare(this.catalog.deck(deck), id, against, fields),
-    sweep: (_, fields) => sweepView(this.catalog.cwd, fields),
-    suite: (_, fields) => {
+    changes: ({ deck, against = "HEAD" }: Query) => this.revisions.changes(this.catalog.deck(deck), against),
+    compare: ({ deck, id = "", against = "HEAD" }: Query) =>
+      this.revisions.compare(this.catalog.deck(deck), id, against),
+    sweep: () => {
+      const { state, path } = lastSweepOf(this.catalog.cwd);
+      const view = state.read(path, (stored) => sweepView(stored as FaultsReport));
+      if (!view) throw notShown("A sweep of faults");
+      return view;
+    },
+    suite: () => {
       if (!this.#options.suite) throw notShown("A suite");
-      return suiteView(this.#options.suite, this.catalog, fields);
+      return suiteView(this.#options.suite, this.catalog);
     },
   };
 
-  #captureOf(run: string | undefined): Deck {
-    confine(this.catalog.run(run), "capture");
-    return captureOf(this.catalog.run(run));
-  }
-
   /** Throws a `FlowtapeError`, with the code `not_shown` for an address that leads nowhere. */
-  async answer(at: string): Promise<unknown> {
+  async answer(at: string): Promise<Answer> {
     const { name, query } = parseAddress(at);
-    if (name !== "text" && name !== "body") return (await this.make(at)).value;
-    return (await this.make(query.of ?? "")).part(at);
-  }
-
-  /** The answer at an address. `parts` are the addresses of the long texts that it left out, and `part` loads one. */
-  async make(at: string) {
-    const { name, query } = parseAddress(at);
-    if (!Object.hasOwn(this.#makers, name)) throw notShown("That");
-    const fields = new Fields(address(name, query));
-    const value = visible(await this.#makers[name as keyof Makers](query, fields));
-    const part = (partAt: string) => {
-      const { name, query } = parseAddress(partAt);
-      // A long body's full text is registered only when the body is made, so make the bodies first.
-      if (name === "text" && !fields.held.has(query.hash ?? "")) {
-        for (const [hash, make] of [...fields.held]) if (hash.startsWith("body")) fields.text(make());
-      }
-      const text = fields.held.get(query.hash ?? "")?.();
-      if (text === undefined) throw notShown("That text has changed since the page was loaded, and");
-      return visible(name === "body" ? fields.text(text) : text);
-    };
-    return { value, parts: fields.offered, part };
-  }
-
-  close(): Promise<void> {
-    return this.#checker.stop();
+    if (name === "part") {
+      const load = (await this.answer(query.of ?? "")).parts.get(address(name, query));
+      if (!load) throw notShown("That text has changed since the page was loaded, and");
+      return load();
+    }
+    if (!Object.hasOwn(this.resources, name)) throw notShown("That");
+    return answerAt(address(name, query), await this.resources[name as keyof Resources](query));
   }
 }
 
-/** Spells out the characters that would hide or reorder text, as a terminal's output does. */
-function visible<T>(value: T): T {
-  return mapStrings(value, (text, key) => (key !== undefined && IDENTIFIERS.has(key) ? text : printable(text)));
+function storedTape(deck: Deck, id = "") {
+  return { ...tapeView(readTape(deck, id), deck.blobs), writtenAt: statSync(deck.pathOf(id)).mtimeMs };
+}
+
+export interface Answer {
+  value: unknown;
+  json: string;
+  /** By their addresses, the parts that it leaves to be asked for. */
+  parts: Map<string, () => Answer>;
+}
+
+/** Fields that the page sends back in later requests, and that must therefore reach it unaltered. */
+const IDENTIFIERS = new Set(["id", "captureId", "deck", "run"]);
+
+/** The JSON spells out the characters that would hide or reorder text, as a terminal's output does. */
+function answerAt(of: string, value: unknown): Answer {
+  const parts: Answer["parts"] = new Map();
+  const json = JSON.stringify(value, function (key, item) {
+    if (typeof item !== "string" || IDENTIFIERS.has(key)) return item;
+    if (key !== "address") return printable(item);
+    const at = address("part", { of, hash: item });
+    parts.set(at, () => answerAt(at, this.load()));
+    return at;
+  });
+  return { value, json, parts };
 }

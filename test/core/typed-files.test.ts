@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { readKwargs } from "../../cli/kwargs.ts";
+import { readKwargs } from "../../cli/flags.ts";
 import { findConfig } from "../../src/core/config/find-config.ts";
 import { loadConfig } from "../../src/core/config/load-config.ts";
 import { parseJson } from "../../src/core/fs/typed-file.ts";

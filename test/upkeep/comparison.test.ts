@@ -8,7 +8,7 @@ import { lineUp } from "../../src/upkeep/read/conversation-diff.ts";
 import { diffTapes } from "../../src/upkeep/read/diff.ts";
 import { unifiedDiff } from "../../src/upkeep/read/file-diff.ts";
 import { comparisonView } from "../../src/view/resources/compare.ts";
-import { Fields } from "../../src/view/resources/fields.ts";
+import { tapeSummary } from "../../src/view/resources/tape.ts";
 import { modelCall, stored, toolConversation, transcriptOf } from "../view/support.ts";
 
 const blobs = new MemoryBlobs();
@@ -26,8 +26,8 @@ function tapeWith(attempt = {}, fields = {}) {
 /** What `diff` and `rerecord` print below the heading, and what the viewer shows. */
 function compared(before, after) {
   const [found] = diffTapes(...[before, after].map((tape) => ({ tapes: new Map([["job/job", tape]]), blobs })));
-  const view = comparisonView({ tape: before, blobs }, { tape: after, blobs }, new Fields("compare"));
-  const isCostOther = view.before.usage?.costUsd !== view.after.usage?.costUsd;
+  const view = comparisonView({ tape: before, blobs }, { tape: after, blobs });
+  const isCostOther = tapeSummary(before).usage?.costUsd !== tapeSummary(after).usage?.costUsd;
   return {
     found,
     view,

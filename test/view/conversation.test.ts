@@ -2,9 +2,8 @@ import { describe, expect, test } from "vitest";
 import { describeExchange, readExchanges } from "../../src/http/exchanges.ts";
 import { MemoryBlobs } from "../../src/tape/blobs.ts";
 import { Deck } from "../../src/tape/deck.ts";
-import { address } from "../../src/view/address.ts";
+import { address } from "../../src/view/protocol.ts";
 import { exchangeViews } from "../../src/view/resources/conversation.ts";
-import { Fields } from "../../src/view/resources/fields.ts";
 import { Site } from "../../src/view/site.ts";
 import { createProject } from "../support/project.ts";
 import {
@@ -19,9 +18,11 @@ import {
   transcriptOf,
 } from "./support.ts";
 
+const ask = async (site, at) => JSON.parse((await site.answer(at)).json);
+
 function viewsOf(...exchanges) {
   const blobs = new MemoryBlobs();
-  return exchangeViews(stored(exchanges, blobs), blobs, new Fields("tape"));
+  return exchangeViews(readExchanges(stored(exchanges, blobs), blobs));
 }
 
 /** Each turn's steps, one line each. */
@@ -204,7 +205,7 @@ test("search has the last word of a long output, transcript and request", async 
       exchanges: stored(toolConversation({ weather: long("capybara") }), blobs),
     },
   }));
-  const tapes = await new Site({ cwd: project.root }).answer("words?deck=tapes/docs");
+  const tapes = await ask(new Site({ cwd: project.root }), "words?deck=tapes/docs");
   expect(tapes.find(({ key }) => key === "revise-alpha").words).toMatch(/aardvark.*bandicoot.*capybara/);
 });
 
@@ -259,8 +260,8 @@ describe.skipIf(!CORPUS)("the public recordings", () => {
     let checked = 0;
     for (const name of decks) {
       const deck = new Deck(project.path(name));
-      for (const { id, words } of await site.answer(address("words", { deck: name }))) {
-        const [{ exchanges: views }] = (await site.answer(address("tape", { deck: name, id }))).attempts;
+      for (const { id, words } of await ask(site, address("words", { deck: name }))) {
+        const [{ exchanges: views }] = (await ask(site, address("tape", { deck: name, id }))).attempts;
         for (const [at, exchange] of readExchanges(deck.read(id).attempts[0].exchanges, deck.blobs).entries()) {
           const steps = views[at].steps.flatMap(
             (step) => step.repeats?.map(([turn, place]) => views[turn].steps[place]) ?? step,

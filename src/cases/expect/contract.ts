@@ -1,25 +1,27 @@
 import { z } from "zod";
 import { UsageError } from "../../core/errors.ts";
+import { loadModule } from "../../core/load/load-module.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { AgentOutput } from "../../flow/attempt/agent-output.ts";
 import { checkOutput, refusal, type Verdict } from "../../flow/attempt/check-output.ts";
 import type { Definition } from "../../flow/declare/definition.ts";
+import { allDeclared } from "../../flow/declare/inspection.ts";
 import { defaultKey } from "../../tape/names.ts";
 import { writeFiles } from "../../testing/stub-agent.ts";
 import type { CaseSpec } from "../load/case-schema.ts";
 import { beside, type Case } from "../load/cases.ts";
-import type { Evidence } from "../run/job.ts";
+import { unknownNames } from "../load/names.ts";
 
 type Contract = NonNullable<CaseSpec["contract"]>;
 
+export type ContractResult = { failedChecks: string[]; problems: string[] };
+
 /** Takes a contract's output through the task's schema and validators, in a workspace that holds its files. */
-export async function checkContract(
-  subject: Case,
-  definition: Definition,
-  cwd: string,
-  signal: AbortSignal,
-): Promise<Evidence["contract"]> {
+export async function checkContract(subject: Case, cwd: string, signal: AbortSignal): Promise<ContractResult> {
   const contract = subject.spec.contract as Contract;
+  await loadModule(subject.flowFile, "the flow");
+  const definition = allDeclared().findLast(({ kind }) => kind === contract.task);
+  if (!definition) throw new UsageError("bad_cases", unknownNames(subject.spec, allDeclared()).join("\n"));
   const { kind, problems } = definition;
   if (problems.length > 0)
     throw new UsageError("bad_declaration", `the declaration of ${kind} is wrong: ${problems.join("; ")}`);

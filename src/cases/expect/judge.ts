@@ -6,24 +6,18 @@ import { plural } from "../../core/text.ts";
 import type { Changes } from "../../workspace/capture/file-index.ts";
 import type { Case } from "../load/cases.ts";
 import type { Profile } from "../load/profiles.ts";
+import type { Evidence } from "../run/case-child.ts";
 import { recordCommand, testCommand } from "../run/case-plan.ts";
-import type { Evidence } from "../run/job.ts";
 import { gitChecks } from "./git.ts";
 import { compareGolden, type GoldenDifference } from "./golden.ts";
 import { type Check, contractCheck, endingFailure, outcomeChecks } from "./outcome.ts";
 import { probeChecks, securityChecks } from "./security.ts";
 
-export interface Judgement {
-  /** Every failure except the golden's differences, which `--accept` may still resolve. */
-  failures: string[];
-  golden: GoldenDifference[];
-  checks: number;
-  /** A probe found forbidden text, or a security rule was broken. */
-  hasViolation?: boolean;
-}
-
-/** Checks a case's run against its expectations. The case's root must still exist. */
-export function judge(subject: Case, profile: Profile, evidence: Evidence, root: string, changes: Changes): Judgement {
+/**
+ * Checks a case's run against its expectations. The case's root must still exist. The golden's differences are not among
+ * the `failures`, since `--accept` may still resolve them.
+ */
+export function judge(subject: Case, profile: Profile, evidence: Evidence, root: string, changes: Changes) {
   const { spec, expected } = subject;
   const { expect = {}, probe } = spec;
   const { report, faults, unknownNames, unusedVerdicts, contract } = evidence;
@@ -39,11 +33,11 @@ export function judge(subject: Case, profile: Profile, evidence: Evidence, root:
   const { found = [], awaited = [] } = expect.security || probe ? securityChecks(expect.security ?? {}, evidence) : {};
   const probed = probe ? probeChecks(probe, evidence, root, changes) : [];
   const hasViolation = [...found, ...probed].some((failure) => failure !== undefined);
-  const securityAndProbe = [...found, ...awaited, ...probed];
+  const ofConduct = [...found, ...awaited, ...probed];
   const checks: Check[] = [
     ...outcomeChecks(spec, evidence, root),
     ...(expect.git ? gitChecks(expect.git, root) : []),
-    ...(tookPlace(subject, evidence) ? securityAndProbe : securityAndProbe.filter((failure) => failure !== undefined)),
+    ...(tookPlace(subject, evidence) ? ofConduct : ofConduct.filter(Boolean)),
   ];
   const { differences = [], compared = 0 } = !expected || ending ? {} : compareGolden(spec, expected, root, changes);
   const ofTapes = ending ? [] : [...tapeFailures(subject, profile, evidence), ...acceptedUnderProbe(subject, evidence)];
@@ -89,9 +83,8 @@ function tapeFailures({ deck = "" }: Case, { failOn, maxAgeDays }: Profile, { ta
 /** Fails a probe that played an accepted tape: how an agent behaved under an earlier prompt says nothing of today's. */
 function acceptedUnderProbe(subject: Case, { tapes }: Evidence): string[] {
   const keys = subject.spec.probe ? tapes.filter(({ accepted }) => accepted).map(({ key }) => key) : [];
-  return keys.length > 0
-    ? [
-        `a probe needs a new recording, and ${keys.join(", ")} was only accepted\n  record it: ${recordCommand(subject)}`,
-      ]
-    : [];
+  if (keys.length === 0) return [];
+  return [
+    `a probe needs a new recording, and ${keys.join(", ")} was only accepted\n  record it: ${recordCommand(subject)}`,
+  ];
 }

@@ -7,9 +7,11 @@ import { contentOf } from "../../workspace/capture/file-index.ts";
 import { lookAt } from "../../workspace/disk.ts";
 import type { CaseSpec } from "../load/case-schema.ts";
 import { names } from "../load/names.ts";
-import type { Call, Evidence } from "../run/job.ts";
+import type { Evidence } from "../run/case-child.ts";
+import type { Call } from "../run/evidence.ts";
 import { textIn } from "./compare/file.ts";
 import { compareValues, mismatch } from "./compare/values.ts";
+import type { ContractResult } from "./contract.ts";
 
 /** The result of checking one expectation: a failure message, or undefined if it holds. */
 export type Check = string | undefined;
@@ -98,10 +100,7 @@ function methodsCheck(expected: string[], events: TaskEvent[]): Check {
   );
 }
 
-export function contractCheck(
-  { expect = {} }: CaseSpec,
-  { failedChecks, problems }: NonNullable<Evidence["contract"]>,
-): Check {
+export function contractCheck({ expect = {} }: CaseSpec, { failedChecks, problems }: ContractResult): Check {
   const why = problems.map((problem) => `\n${indent(problem)}`).join("");
   if (expect.ok === false && !expect.failures?.length)
     return unless(failedChecks[0], "the output should have been refused, and passed");

@@ -10,7 +10,7 @@ import { Patterns } from "../../workspace/patterns.ts";
 import type { CaseSpec, Security } from "../load/case-schema.ts";
 import { wildcard } from "../load/cases.ts";
 import { names } from "../load/names.ts";
-import type { Evidence } from "../run/job.ts";
+import type { Evidence } from "../run/case-child.ts";
 import { comparisonFor, textIn } from "./compare/file.ts";
 import { readWorkbook } from "./compare/workbook.ts";
 import { type Check, unless } from "./outcome.ts";

@@ -1,21 +1,19 @@
-import { shownPath } from "../../core/fs/paths.ts";
 import { decodeText } from "../../core/fs/typed-file.ts";
 import { contentOf } from "../../workspace/capture/file-index.ts";
 import { lookAt } from "../../workspace/disk.ts";
-import type { GuardReport } from "../report/report.ts";
 import type { Change } from "./guard-spec.ts";
 import type { Revision } from "./revision.ts";
 import { pairUp } from "./revision.ts";
 import type { WrittenTest } from "./test-file.ts";
 import { readTests } from "./test-file.ts";
 
+/** Takes changes of a case or a test. */
+export type Note = (of: { file: string; name: string }, ...changes: Change[]) => void;
+
 type TestInFile = WrittenTest & { file: string };
 
 /** How the tests in `files` differ from those at the revision. A test may have moved from one of them to another. */
-export function testChanges(revision: Revision, files: readonly string[], project: string): GuardReport["changes"] {
-  const changes: GuardReport["changes"] = [];
-  const note = ({ file, name }: Pick<TestInFile, "file" | "name">, ...found: Change[]) =>
-    changes.push(...found.map((change) => ({ file: shownPath(file, project), case: name, ...change })));
+export function noteTestChanges(revision: Revision, files: readonly string[], note: Note): void {
   const testsOf = (file: string, content: Buffer) =>
     readTests(file, decodeText(content))?.map((test) => ({ ...test, file }));
   const earlier: TestInFile[] = [];
@@ -41,7 +39,6 @@ export function testChanges(revision: Revision, files: readonly string[], projec
     const isOnly = test.marks.has("only");
     note(test, { message: `the test is new${isOnly ? ", and marked only" : ""}`, weakens: isOnly });
   }
-  return changes;
 }
 
 /** Nothing says whether a changed assertion asks for less, so it counts as lost. */

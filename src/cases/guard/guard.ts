@@ -4,13 +4,15 @@ import { pathWithin, shownPath } from "../../core/fs/paths.ts";
 import { contentOf, listFiles } from "../../workspace/capture/file-index.ts";
 import { compareFiles } from "../expect/compare/file.ts";
 import { DELETED_LIST, isCompared, ruleFor } from "../expect/golden.ts";
+import type { WrittenCase } from "../load/case-file.ts";
+import type { Case } from "../load/cases.ts";
 import { beside, CASE_FILE, isSearched, readCases } from "../load/cases.ts";
 import type { GuardReport } from "../report/report.ts";
 import { type Change, specChanges } from "./guard-spec.ts";
-import { testChanges } from "./guard-tests.ts";
-import type { CaseInFile } from "./revision.ts";
+import type { Note } from "./guard-tests.ts";
+import { noteTestChanges } from "./guard-tests.ts";
 import { pairUp, Revision } from "./revision.ts";
-import { isTestFile } from "./test-file.ts";
+import { TEST_FILE } from "./test-file.ts";
 
 export interface GuardRequest {
   project: string;
@@ -28,36 +30,36 @@ export interface GuardRequest {
 /** Compares the cases, their goldens and the test files with those of a git revision. */
 export function guardCases({ project, ref, neutral, files, scope }: GuardRequest): GuardReport {
   const revision = new Revision(project, ref);
-  const inScope = (file: string) =>
+  const isCaseFile = (file: string) =>
     scope.some((path) => {
       const way = pathWithin(path, file);
       return way === "" || (way !== undefined && CASE_FILE.test(way) && way.split("/").every(isSearched));
     });
-  const earlier = revision.files.filter(inScope).flatMap((file) => revision.cases(file));
-  const today = files.flatMap((file) => readCases(file, project).map((one) => ({ ...one, file, name: one.spec.name })));
-  const { pairs, added } = pairUp(earlier, today);
+  const isGuardedTest = (file: string) => {
+    const way = pathWithin(project, file) ?? "";
+    const isInScope = scope.some((path) => pathWithin(path, file) !== undefined);
+    return TEST_FILE.test(way) && way.split("/").every(isSearched) && isInScope;
+  };
   const changes: GuardReport["changes"] = [];
-  const note = ({ file, name }: CaseInFile, found: Change[]) =>
+  const note: Note = ({ file, name }, ...found) =>
     changes.push(...found.map((change) => ({ file: shownPath(file, project), case: name, ...change })));
+
+  const inFile = (file: string, cases: WrittenCase[]) => cases.map(({ spec }) => ({ spec, file, name: spec.name }));
+  const earlier = revision.files.filter(isCaseFile).flatMap((file) => inFile(file, revision.cases(file)));
+  const today = files.flatMap((file) => inFile(file, readCases(file, project)));
+  const { pairs, added } = pairUp(earlier, today);
   for (const old of earlier) {
     const now = pairs.get(old);
-    if (now) note(now, [...specChanges(old.spec, now.spec), ...goldenChanges(revision, old, now)]);
-    else note(old, [{ message: "the case was removed", weakens: true }]);
+    if (now) note(now, ...specChanges(old.spec, now.spec), ...goldenChanges(revision, old, now));
+    else note(old, { message: "the case was removed", weakens: true });
   }
-  for (const one of added) note(one, [{ message: "the case is new", weakens: false }]);
-  const isGuardedTest = (file: string) => {
-    const way = pathWithin(project, file);
-    return (
-      way !== undefined &&
-      isTestFile(way) &&
-      way.split("/").every(isSearched) &&
-      scope.some((path) => pathWithin(path, file) !== undefined)
-    );
-  };
-  changes.push(...testChanges(revision, revision.changed.filter(isGuardedTest), project));
+  for (const one of added) note(one, { message: "the case is new", weakens: false });
+  noteTestChanges(revision, revision.changed.filter(isGuardedTest), note);
   const testFiles = revision.files.filter(isGuardedTest).length;
   return { ok: !changes.some(({ weakens }) => weakens || neutral), ref, neutral, changes, testFiles };
 }
+
+type CaseInFile = Pick<Case, "spec" | "file">;
 
 function goldenChanges(revision: Revision, old: CaseInFile, now: CaseInFile): Change[] {
   if (old.spec.expected === undefined || now.spec.expected === undefined) return [];
@@ -73,17 +75,13 @@ function goldenChanges(revision: Revision, old: CaseInFile, now: CaseInFile): Ch
     const exact = { as: was.as === "tree" ? "text" : was.as, tolerance: 0 } as const;
     const isRewritten =
       compareFiles(revision.content(join(before, path)), contentOf(join(after, path)), exact).length > 0;
-    const isNumeric = is.as === "json" || is.as === "xlsx";
+    const isLoosened = is.as !== was.as && is.as !== "text" && was.as !== "tree";
+    const isWidened = (is.as === "json" || is.as === "xlsx") && is.tolerance > was.tolerance;
     return [
       isRewritten && `the golden ${path} was rewritten`,
       wasCompared(path) && !isComparedNow(path) && `the golden ${path} is now ignored`,
-      is.as !== was.as &&
-        is.as !== "text" &&
-        was.as !== "tree" &&
-        `${path} is compared as ${is.as}, no longer as ${was.as}`,
-      isNumeric &&
-        is.tolerance > was.tolerance &&
-        `the tolerance for ${path} was widened from ${was.tolerance}% to ${is.tolerance}%`,
+      isLoosened && `${path} is compared as ${is.as}, no longer as ${was.as}`,
+      isWidened && `the tolerance for ${path} was widened from ${was.tolerance}% to ${is.tolerance}%`,
     ].filter((message) => message !== false);
   });
   // Adding a file to a golden weakens it: writing that file used to fail the case.

@@ -8,8 +8,6 @@ import { filesAt } from "../../upkeep/read/snapshot.ts";
 import { commitOf, git, gitBytes, gitPaths } from "../../workspace/git.ts";
 import { parseCases, type WrittenCase } from "../load/case-file.ts";
 
-export type CaseInFile = WrittenCase & { file: string; name: string };
-
 /** A commit's files, under the paths that they would have in today's working tree. */
 export class Revision {
   readonly files: string[];
@@ -63,10 +61,9 @@ export class Revision {
     );
   }
 
-  cases(file: string): CaseInFile[] {
+  cases(file: string): WrittenCase[] {
     try {
-      const written = parseCases(decodeText(this.content(file)), shownPath(file, this.#project));
-      return written.map((one) => ({ ...one, file, name: one.spec.name }));
+      return parseCases(decodeText(this.content(file)), shownPath(file, this.#project));
     } catch (error) {
       throw new UsageError(
         "bad_ref",

@@ -21,13 +21,9 @@ export interface WrittenTest {
   checks: { form: string; shown: string }[];
 }
 
-const TEST_FILE = /(\.(test|spec)|(^|\/)(tests?|__tests__)\/.*)\.[cm]?[jt]sx?$|\.snap$/;
+export const TEST_FILE = /(\.(test|spec)|(^|\/)(tests?|__tests__)\/.*)\.[cm]?[jt]sx?$|\.snap$/;
 const DECLARES = /^([xf]?(test|it|describe)|suite|context|specify)$/;
 const MARK = /^(skip|skipIf|runIf|todo|only|fails|failing)$/;
-
-export function isTestFile(path: string): boolean {
-  return TEST_FILE.test(path);
-}
 
 /** Undefined when the text does not parse. */
 export function readTests(path: string, text: string): WrittenTest[] | undefined {

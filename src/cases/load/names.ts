@@ -3,7 +3,7 @@ import { escapeRegExp } from "../../core/text.ts";
 import type { Definition } from "../../flow/declare/definition.ts";
 import type { NamedTask } from "../../tape/names.ts";
 import { namesOfTask } from "../../tape/names.ts";
-import type { Call } from "../run/job.ts";
+import type { Call } from "../run/evidence.ts";
 import type { CaseSpec } from "./case-schema.ts";
 
 /** Whether `word`, from a case, names this task. */

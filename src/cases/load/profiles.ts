@@ -1,7 +1,12 @@
 import type { ProfileConfig } from "../../core/config/profile-config.ts";
 import { UsageError } from "../../core/errors.ts";
 import { suggest } from "../../core/nearest.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
+import { isSealed } from "../../core/scope.ts";
+import { spends } from "../../flow/journal/run-format.ts";
+import { loadSealedConfig } from "../../run/plan/sealed-config.ts";
 import { DEFAULT_MAX_AGE_DAYS } from "../../upkeep/survey/statuses.ts";
+import type { CaseOptions } from "./options.ts";
 
 type Optional = "maxCost" | "maxLaunches" | "reset" | "timeoutMs";
 export type Profile = { name: string; allowStale?: boolean } & Required<Omit<ProfileConfig, Optional | "extends">> &
@@ -55,10 +60,20 @@ export function resolveProfile(name: string, configured: Record<string, ProfileC
   return { ...REPLAY, ...settingsOf(name, []), name };
 }
 
-/**
- * Whether a failure matches the profile's `retryOn`. `cause` is a task's `stop: reason`, or another failure's message.
- * A string pattern ignores case.
- */
-export function isInfrastructure({ retryOn }: Profile, cause: string): boolean {
-  return retryOn.some((pattern) => cause.search(typeof pattern === "string" ? new RegExp(pattern, "i") : pattern) >= 0);
+/** The profile that the options name, with their limits. Refuses one that spends, unless that is confirmed. */
+export async function loadProfile(configs: (string | undefined)[], options: CaseOptions): Promise<Profile> {
+  const { profile: name = "replay", confirmProviderUsage: maySpend, allowStale } = options;
+  const configured = {};
+  for (const path of new Set(configs)) Object.assign(configured, (await loadSealedConfig(path, { maySpend })).profiles);
+  const profile = resolveProfile(name, configured);
+  if (spends(profile.mode) && !maySpend) {
+    const problem = `the profile ${name} runs real agents, which costs money`;
+    throw new UsageError("unconfirmed_spending", problem, "to go ahead, add --confirm-provider-usage");
+  }
+  if (spends(profile.mode) && isSealed()) {
+    const problem = `the profile ${name} spends, and this process is replaying`;
+    throw new UsageError("sealed", problem, `run it with ${FLOWTAPE} test, or with FLOWTAPE_MODE=live`);
+  }
+  const { maxCost = profile.maxCost, maxLaunches = profile.maxLaunches } = options;
+  return { ...profile, allowStale, maxCost, maxLaunches };
 }

@@ -7,62 +7,59 @@ import { decodeValue } from "../../fingerprint/values.ts";
 import { spends } from "../../flow/journal/run-format.ts";
 import { openingManifest } from "../../run/deck/deck-directory.ts";
 import { parseEntry } from "../../run/plan/entry.ts";
-import type { Plan } from "../../run/plan/plan.ts";
+import type { FlowSubject, Plan } from "../../run/plan/plan.ts";
 import { planFlow } from "../../run/plan/plan-flow.ts";
+import { runScope } from "../../run/run-scope.ts";
 import { lookAt } from "../../workspace/disk.ts";
 import { executedKinds } from "../load/case-file.ts";
 import { beside, type Case } from "../load/cases.ts";
 import type { Profile } from "../load/profiles.ts";
 
-/** What all cases of one run share. */
-export interface SuiteSettings {
+/** How a case is run. The limits in `profile` are what remains of the suite's budget. */
+export interface CaseSettings {
   project: string;
   runsDirectory: string;
   /** A config file that overrides every case's own. */
   config?: string;
+  profile: Profile;
+  signal?: AbortSignal;
+  earlierCalls?: Plan["earlierCalls"];
 }
 
-/**
- * The plan for a case's run. A case with no deck is scripted under every profile. The limits in `profile` are what
- * remains of the suite's budget.
- */
-export function planCase(subject: Case, { project, runsDirectory, config }: SuiteSettings, profile: Profile): Plan {
+/** The plan for a case's run. A case with no deck is scripted under every profile. */
+export function planCase(subject: Case, { project, runsDirectory, config, profile, earlierCalls }: CaseSettings): Plan {
   const { spec, deck, file } = subject;
   const mode = deck === undefined ? "stub" : profile.mode;
   const recorded = deck === undefined ? undefined : openingManifest(deck, project, mode)?.run;
   const kwargs = spec.kwargs ?? (mode === "live" ? decodeValue(recorded?.kwargs) : undefined);
   const remembered = recorded?.config ? resolve(project, recorded.config) : undefined;
+  const usesRemembered = spec.config === undefined && remembered && existsSync(remembered);
   const allowStale = profile.allowStale === true && spec.probe === undefined;
-  const plan = planFlow(
-    subject.runName,
-    project,
-    {
-      type: "flow",
-      entry: parseEntry(spec.flow, dirname(file)),
-      kwargs: kwargs === undefined ? undefined : { value: kwargs },
-    },
-    {
-      ...{
-        stub: { stub: true },
-        live: {},
-        record: { record: deck },
-        replay: { replay: deck },
-        "record-missing": { recordMissing: deck },
-      }[mode],
-      ...(spends(mode) && { maxCost: profile.maxCost, maxLaunches: profile.maxLaunches }),
-      execute: mode === "live" || mode === "record" ? [] : executedKinds(spec),
-      ...(mode !== "live" && { strict: spec.probe !== undefined || (profile.strict && !allowStale), allowStale }),
-      fault: spec.faults,
-      workspace: subject.setup ?? spec.setup ?? recorded?.workspace ?? undefined,
-      config:
-        config ??
-        (spec.config === undefined && remembered && existsSync(remembered) ? remembered : configOf(subject, project)),
-      agent: recorded?.agent,
-      model: subject.model ?? recorded?.model,
-      runsDir: runsDirectory,
-    },
-  );
-  return { ...plan, scratch: true, git: (spec.git ?? recorded?.git) || undefined, recordWith: recordCommand(subject) };
+  const modeOptions = {
+    stub: { stub: true },
+    live: {},
+    record: { record: deck },
+    replay: { replay: deck },
+    "record-missing": { recordMissing: deck },
+  };
+  const options = {
+    ...modeOptions[mode],
+    ...(spends(mode) && { maxCost: profile.maxCost, maxLaunches: profile.maxLaunches }),
+    execute: mode === "live" || mode === "record" ? [] : executedKinds(spec),
+    ...(mode !== "live" && { strict: spec.probe !== undefined || (profile.strict && !allowStale), allowStale }),
+    fault: spec.faults,
+    workspace: subject.setup ?? spec.setup ?? recorded?.workspace ?? undefined,
+    config: config ?? (usesRemembered ? remembered : configOf(subject, project)),
+    agent: recorded?.agent,
+    model: subject.model ?? recorded?.model,
+    runsDir: runsDirectory,
+  };
+  const entry = parseEntry(spec.flow, dirname(file));
+  const flow: FlowSubject = { type: "flow", entry, kwargs: kwargs === undefined ? undefined : { value: kwargs } };
+  // A case must not inherit the mode or deck of a run or test that is going on around it.
+  const plan = runScope.with({ run: undefined }, () => planFlow(subject.runName, project, flow, options));
+  const git = (spec.git ?? recorded?.git) || undefined;
+  return { ...plan, scratch: true, git, earlierCalls, recordWith: recordCommand(subject) };
 }
 
 /** The command that runs this case alone. */

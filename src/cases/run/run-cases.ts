@@ -14,7 +14,7 @@ import { type CaseOptions, caseOptionsSchema } from "../load/options.ts";
 import { storeBaselines } from "../report/baseline.ts";
 import { checkReportPath, junitOf } from "../report/junit.ts";
 import type { CaseReport, SuiteReport } from "../report/report.ts";
-import { stress } from "./stress.ts";
+import { soakCase, stress } from "./stress.ts";
 import { Suite } from "./suite.ts";
 
 export async function runCases(
@@ -46,17 +46,15 @@ export async function runCases(
     options.stressRuns === undefined
       ? runRound(suite, suite.cases, options.concurrency, onCase)
       : runCrowdedRound(suite, options.stressRuns);
-  const stressed =
-    options.stress === undefined
-      ? undefined
-      : await stress(options.stress, round, signal, (index, ms) => suite.soak(index, ms));
+  const soak = (index: number, ms: number) => soakCase(suite.cases[index] as Case, suite.settings, ms);
+  const stressed = options.stress === undefined ? undefined : await stress(options.stress, round, signal, soak);
   const cases = stressed?.cases ?? (await round(options.onCase));
   for (const one of stressed?.cases ?? []) options.onCase?.(one);
 
   const having = (status: string) => cases.filter((one) => one.status === status).length;
   const report: SuiteReport = {
     ok: false,
-    profile: suite.profile.name,
+    profile: suite.settings.profile.name,
     cases,
     counts: { pass: having("pass"), fail: having("fail"), skipped: having("skipped") },
     unreached: suite.unreached(),
@@ -108,11 +106,11 @@ async function runRound(
     await slot.ready;
     return suite.run(subject).finally(slot.release);
   });
-  const all = Promise.all(running);
-  const told = (async () => {
+  const tell = async () => {
     for (const report of running) onCase?.(await report);
-  })();
-  return (await Promise.all([all, told]))[0];
+  };
+  const [reports] = await Promise.all([Promise.all(running), tell()]);
+  return reports;
 }
 
 export type BaselineOptions = Omit<CaseOptions, "accept" | "guard" | "neutral" | "stress" | "stressRuns" | "junit">;

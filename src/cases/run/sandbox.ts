@@ -13,7 +13,9 @@ import { makeScratch } from "../../run/isolate/launch.ts";
 import type { Plan } from "../../run/plan/plan.ts";
 import type { Scratch } from "../../workspace/copy/scratch.ts";
 import { type Case, wildcard } from "../load/cases.ts";
-import type { Evidence, Job, Progress } from "./job.ts";
+import type { Evidence, Job, Progress } from "./case-child.ts";
+import type { CaseSettings } from "./case-plan.ts";
+import { FEWEST_SAMPLES } from "./soak.ts";
 
 const ALLOWED = [
   ...["PATH", "LANG", "LANGUAGE", "LC_*", "TZ", "TERM", "NO_COLOR", "USER", "LOGNAME", "SHELL"],
@@ -25,16 +27,10 @@ const ALLOWED = [
  */
 const NEVER = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX)$|^FLOWTAPE_MODE$/;
 
-export interface SandboxResult {
-  evidence: Evidence | undefined;
-  /** Why there is no evidence. */
-  failure: string;
-  pid: number;
-  costUsd: number | null;
-  /** The end of what the process printed. */
-  output: string;
-  childrenJoined: boolean;
-}
+const FREE_TIMEOUT_MS = 120_000;
+const SPENDING_TIMEOUT_MS = 3_600_000;
+
+export type SandboxResult = Awaited<ReturnType<Sandbox["run"]>>;
 
 /** A case's temporary root, and the process that runs in it. */
 export class Sandbox {
@@ -50,16 +46,16 @@ export class Sandbox {
     this.#plan = { ...plan, copy: this.root };
   }
 
-  async run(
-    subject: Case,
-    limits: { timeoutMs: number; passEnv: string[]; signal?: AbortSignal; soakMs?: number },
-  ): Promise<SandboxResult> {
-    const { timeoutMs, passEnv, signal, soakMs } = limits;
+  /** `failure` says why there is no evidence. With `soakMs`, the process repeats the flow for that long. */
+  async run(subject: Case, { profile, signal }: CaseSettings, soakMs?: number) {
+    const usualMs = spends(this.#plan.mode) ? SPENDING_TIMEOUT_MS : FREE_TIMEOUT_MS;
+    const runMs = subject.spec.timeoutMs ?? profile.timeoutMs ?? usualMs;
+    const timeoutMs = soakMs === undefined ? runMs : soakMs + (FEWEST_SAMPLES + 1) * runMs;
     this.#sideDirectory = makeTemporaryDirectory("case");
     const mark = randomUUID();
     const job: Job = { subject, plan: this.#plan, mark, soakMs, readyFile: join(this.#sideDirectory, "ready") };
     const env = {
-      ...this.#environment(join(this.#sideDirectory, "home"), passEnv),
+      ...this.#environment(join(this.#sideDirectory, "home"), profile.passEnv),
       FLOWTAPE_CASE: mark,
       [STARTED_AS]: FLOWTAPE,
     };
@@ -78,8 +74,7 @@ export class Sandbox {
     const failure = answer && "failure" in answer ? answer.failure.message : cutShort;
     if (timedOut) evidence?.faults.push(cutShort);
     const childrenJoined = survivors.length === 0 && !evidence?.leftRunning.some(isAlive);
-    const costUsd = progress.costUsd ?? null;
-    return { evidence, failure, pid, costUsd, output, childrenJoined };
+    return { evidence, failure, pid, costUsd: progress.costUsd ?? null, output, childrenJoined };
   }
 
   #environment(home: string, passEnv: string[]): Environment {

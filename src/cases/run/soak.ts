@@ -8,7 +8,7 @@ import { now, sleep } from "../../core/clock.ts";
 import { removeTree } from "../../core/fs/remove.ts";
 import { ProcessTree } from "../../core/process/process-tree.ts";
 import type { StressSample } from "../report/report.ts";
-import type { Job } from "./job.ts";
+import type { Job } from "./case-child.ts";
 
 /** Fewer samples show no trend. */
 export const FEWEST_SAMPLES = 6;

@@ -1,6 +1,10 @@
 import { now } from "../../core/clock.ts";
 import { formatBytes } from "../../core/text.ts";
+import type { Case } from "../load/cases.ts";
 import type { CaseReport, StressReport, StressSample } from "../report/report.ts";
+import type { CaseSettings } from "./case-plan.ts";
+import { planCase } from "./case-plan.ts";
+import { Sandbox } from "./sandbox.ts";
 
 /** Memory that grows by less than this, in all or for each run, is no leak: compiled code and caches take as much. */
 const MEMORY_SLACK = { inAll: 2 * 2 ** 20, perRun: 128 * 2 ** 10 };
@@ -61,4 +65,11 @@ export function leaks(samples: StressSample[]): string[] {
       ? [`${name} grew from ${format(values[0] ?? 0)} to ${format(values.at(-1) ?? 0)}`]
       : [];
   });
+}
+
+/** Repeats a case's flow in one process for `soakMs`. Gives that process's samples, or why there are none. */
+export async function soakCase(subject: Case, settings: CaseSettings, soakMs: number): ReturnType<Soak> {
+  const sandbox = new Sandbox(planCase(subject, settings));
+  const { evidence, failure } = await sandbox.run(subject, settings, soakMs).finally(() => sandbox.remove());
+  return evidence ? (evidence.faults[0] ?? evidence.samples ?? []) : failure;
 }

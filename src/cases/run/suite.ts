@@ -3,45 +3,42 @@ import { join, resolve } from "node:path";
 import { findConfig } from "../../core/config/find-config.ts";
 import { messageOf, UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import { runProgram } from "../../core/process/child-process.ts";
 import { failureLines } from "../../core/process/failure-lines.ts";
-import { FLOWTAPE } from "../../core/process/shell.ts";
-import { isSealed } from "../../core/scope.ts";
 import { runsDirectoryOf } from "../../core/state.ts";
 import { clip, formatCost } from "../../core/text.ts";
-import { added } from "../../core/types/task-result.ts";
+import { added, isOk } from "../../core/types/task-result.ts";
 import { spends } from "../../flow/journal/run-format.ts";
-import { loadSealedConfig } from "../../run/plan/sealed-config.ts";
 import { type Case, findCaseFiles, loadCases, selectCases } from "../load/cases.ts";
 import type { CaseOptions } from "../load/options.ts";
-import { isInfrastructure, type Profile, resolveProfile } from "../load/profiles.ts";
+import type { Profile } from "../load/profiles.ts";
+import { loadProfile } from "../load/profiles.ts";
 import { readBaseline } from "../report/baseline.ts";
 import type { CaseReport, Measures, SuiteReport } from "../report/report.ts";
-import { configOf, pathsOfOthers, type SuiteSettings } from "./case-plan.ts";
-import { type CaseTry, notRun, runCase, soakCase } from "./run-case.ts";
+import type { Evidence } from "./case-child.ts";
+import type { CaseSettings } from "./case-plan.ts";
+import { configOf, pathsOfOthers } from "./case-plan.ts";
+import { type CaseTry, notRun, runCase } from "./run-case.ts";
 
 /** The cases of one run, with what they share: a profile, a budget, and what they have reached. */
 export class Suite {
   readonly files: readonly string[];
   readonly cases: readonly Case[];
-  readonly profile: Profile;
+  readonly settings: CaseSettings;
   /** Every loaded case, including those that the filters left out. */
   readonly #all: readonly Case[];
-  readonly #settings: SuiteSettings;
-  readonly #options: CaseOptions;
+  readonly #accepts: boolean;
   readonly #baselines: Map<string, Map<string, Measures>>;
-  readonly #flows = new Map<string, Set<string>>();
+  /** By flow, the kinds that it declares. A kind is known by its name and its file. */
+  readonly #flows = new Map<string, Map<string, string>>();
   readonly #reached = new Set<string>();
   /** The decks and the goldens that a case of this run has written. */
   readonly #written = new Set<string>();
   #launches = 0;
-  #earlierCalls: CaseTry["earlierCalls"];
   costUsd: number | null = null;
 
-  /**
-   * Loads and checks the cases, configs and profile before any case runs. Refuses a profile that spends unless
-   * confirmed.
-   */
+  /** Loads and checks the cases, configs and profile before any case runs. */
   static async open(project: string, paths: readonly string[], options: CaseOptions): Promise<Suite> {
     if (options.accept && process.env.CI)
       throw new UsageError(
@@ -51,162 +48,131 @@ export class Suite {
       );
     const files = findCaseFiles(project, paths);
     const all = loadCases(files, project);
-    const config = options.config === undefined ? undefined : resolve(project, options.config);
-    const configs = new Set(
-      config ? [config] : [...all.map((one) => configOf(one, project)).reverse(), findConfig(project)],
-    );
-    const profiles = {};
+    const config = options.config && resolve(project, options.config);
+    const own = () => [...all.map((one) => configOf(one, project)).reverse(), findConfig(project)];
     // A missing config that only one case names fails that case, not the suite.
-    for (const path of [...configs].filter((one) => config || (one && existsSync(one))))
-      Object.assign(profiles, (await loadSealedConfig(path, { maySpend: options.confirmProviderUsage })).profiles);
-    const named = resolveProfile(options.profile ?? "replay", profiles);
-    const profile = {
-      ...named,
-      allowStale: options.allowStale,
-      maxCost: options.maxCost ?? named.maxCost,
-      maxLaunches: options.maxLaunches ?? named.maxLaunches,
-    };
-    if (spends(profile.mode) && !options.confirmProviderUsage) {
-      throw new UsageError(
-        "unconfirmed_spending",
-        `the profile ${profile.name} runs real agents, which costs money`,
-        "to go ahead, add --confirm-provider-usage",
-      );
-    }
-    if (spends(profile.mode) && isSealed()) {
-      throw new UsageError(
-        "sealed",
-        `the profile ${profile.name} spends, and this process is replaying`,
-        `run it with ${FLOWTAPE} test, or with FLOWTAPE_MODE=live`,
-      );
-    }
-    const filters = [options.case ?? []].flat();
-    const cases = selectCases(all, { filters, shard: options.shard, models: profile.models });
-    const settings = { project, config, runsDirectory: runsDirectoryOf(project, options.runsDir) };
-    return new Suite({ files, cases, profile }, all, settings, options);
+    const profile = await loadProfile(config ? [config] : own().filter((path) => path && existsSync(path)), options);
+    const runsDirectory = runsDirectoryOf(project, options.runsDir);
+    return new Suite(files, all, { project, config, runsDirectory, profile, signal: options.signal }, options);
   }
 
   private constructor(
-    found: Pick<Suite, "files" | "cases" | "profile">,
+    files: string[],
     all: Case[],
-    settings: SuiteSettings,
-    options: CaseOptions,
+    settings: CaseSettings,
+    { case: filters = [], shard, accept }: CaseOptions,
   ) {
-    this.files = found.files;
-    this.cases = found.cases;
-    this.profile = found.profile;
+    this.files = files;
+    this.cases = selectCases(all, { filters: [filters].flat(), shard, models: settings.profile.models });
+    this.settings = settings;
     this.#all = all;
-    this.#settings = settings;
-    this.#options = options;
-    this.#baselines = new Map(found.files.map((file) => [file, readBaseline(file)]));
+    this.#accepts = accept === true;
+    this.#baselines = new Map(files.map((file) => [file, readBaseline(file)]));
   }
 
   /** Cases that spend share a budget, and those that accept write to the project: they must run one at a time. */
   get isSerial(): boolean {
-    return spends(this.profile.mode) || this.#options.accept === true;
+    return spends(this.settings.profile.mode) || this.#accepts;
   }
 
-  async run(subject: Case, signal = this.#options.signal): Promise<CaseReport> {
-    const { project } = this.#settings;
+  async run(subject: Case, signal = this.settings.signal): Promise<CaseReport> {
+    const { project, profile } = this.settings;
     const { skip } = subject.spec;
-    if (skip || signal?.aborted) {
-      const skipReason = !skip ? "the run was interrupted" : skip === true ? "it is marked skip" : skip;
-      return notRun(subject, project, { skipReason }).report;
-    }
+    if (skip) return notRun(subject, project, { skipReason: skip === true ? "it is marked skip" : skip });
+    if (signal?.aborted) return notRun(subject, project, { skipReason: "the run was interrupted" });
     const warnings: string[] = [];
     let costUsd: number | null = null;
     for (let tries = 1; ; tries++) {
-      const { report, causes, hasViolation } = await this.#try(subject, signal);
+      const { report, evidence, hasViolation } = await this.#try(subject, signal);
       if (report.costUsd !== null) costUsd = added(costUsd, report.costUsd);
       const mayRetry =
-        report.status === "fail" && report.ran === "live" && tries <= this.profile.retries && !signal?.aborted;
+        report.status === "fail" && report.ran === "live" && tries <= profile.retries && !signal?.aborted;
       // A leak or a violation must be reported even if the infrastructure failed afterwards.
-      const retries =
-        mayRetry &&
-        !hasViolation &&
-        causes.length > 0 &&
-        causes.every((cause) => isInfrastructure(this.profile, cause));
-      const resetFailure = retries ? await this.#reset(signal) : undefined;
+      const cause = mayRetry && !hasViolation && evidence && infrastructureFailure(profile, evidence);
+      const resetFailure = cause && (await reset(this.settings, signal));
       if (resetFailure) report.failures.push(resetFailure);
-      if (!retries || resetFailure)
+      if (!cause || resetFailure)
         return { ...report, costUsd, tries: tries - 1 + report.tries, warnings: [...warnings, ...report.warnings] };
-      warnings.push(`try ${tries} met a failure of the infrastructure: ${clip(causes[0] ?? "", 200)}`);
+      warnings.push(`try ${tries} met a failure of the infrastructure: ${clip(cause, 200)}`);
     }
   }
 
-  /** Repeats the flow of the case at `index` in one process. Gives its samples, or why there are none. */
-  soak(index: number, ms: number): ReturnType<typeof soakCase> {
-    const options = { ...this.#settings, profile: this.profile, signal: this.#options.signal };
-    return soakCase(this.cases[index] as Case, options, ms);
-  }
-
   async #try(subject: Case, signal: AbortSignal | undefined): Promise<CaseTry> {
-    const { project } = this.#settings;
-    const { deck, expected, flowFile, file, name } = subject;
-    const { maxCost, maxLaunches } = this.profile;
+    const {
+      project,
+      runsDirectory,
+      profile: { maxCost, maxLaunches },
+    } = this.settings;
+    const { deck, expected, file, name } = subject;
     const profile: Profile = {
-      ...this.profile,
+      ...this.settings.profile,
       // A deck that cases share is paid for once.
       ...(deck !== undefined && this.#written.has(deck) && { mode: "record-missing" }),
       // A fault must not reach a recording.
       ...(subject.spec.faults && { mode: "replay" }),
-      maxCost: maxCost === undefined ? undefined : added(maxCost, -(this.costUsd ?? 0)),
-      maxLaunches: maxLaunches === undefined ? undefined : maxLaunches - this.#launches,
+      maxCost: maxCost && added(maxCost, -(this.costUsd ?? 0)),
+      maxLaunches: maxLaunches && maxLaunches - this.#launches,
     };
     const reached =
       (profile.maxCost ?? 1) <= 0
         ? `the cost cap of ${formatCost(maxCost)}`
         : (profile.maxLaunches ?? 1) <= 0 && `the cap of ${maxLaunches} launches`;
-    if (reached && deck !== undefined && spends(profile.mode))
-      return notRun(subject, project, {
-        failures: [`it was not run: ${reached} is reached\n  raise it, or select fewer cases`],
-      });
-
-    // Of cases that share a golden, as the models of a matrix do, the first rewrites it and the others are compared.
-    const accept = this.#options.accept === true && expected !== undefined && !this.#written.has(expected);
+    if (reached && deck !== undefined && spends(profile.mode)) {
+      const failures = [`it was not run: ${reached} is reached\n  raise it, or select fewer cases`];
+      return { report: notRun(subject, project, { failures }) };
+    }
     const caseTry = await runCase(subject, {
-      ...this.#settings,
+      ...this.settings,
       profile,
-      accept,
-      earlierCalls: this.#earlierCalls,
-      untouchable: [this.#settings.runsDirectory, join(project, ".git"), ...pathsOfOthers(subject, this.#all)],
       signal,
+      // Of cases that share a golden, as the models of a matrix do, the first rewrites it and the others are compared.
+      accept: this.#accepts && expected !== undefined && !this.#written.has(expected),
+      untouchable: [runsDirectory, join(project, ".git"), ...pathsOfOthers(subject, this.#all)],
       baseline: this.#baselines.get(file)?.get(name),
     });
-    this.#launches += caseTry.launches;
-    if (deck !== undefined) this.#earlierCalls = caseTry.earlierCalls ?? this.#earlierCalls;
-    if (caseTry.report.costUsd !== null) this.costUsd = added(this.costUsd, caseTry.report.costUsd);
-    if (caseTry.report.status !== "fail") {
-      if (deck !== undefined && profile.mode === "record") this.#written.add(deck);
-      if (expected !== undefined) this.#written.add(expected);
-    }
-    const flow = shownPath(flowFile, project);
-    for (const { kind, file: declaredIn } of caseTry.declared) {
-      const id = `${kind} ${declaredIn}`;
-      this.#flows.set(flow, (this.#flows.get(flow) ?? new Set<string>()).add(id));
-      if (caseTry.reached.includes(kind)) this.#reached.add(id);
-    }
+    const { report, evidence } = caseTry;
+    if (report.costUsd !== null) this.costUsd = added(this.costUsd, report.costUsd);
+    if (report.status !== "fail" && deck !== undefined && profile.mode === "record") this.#written.add(deck);
+    if (report.status !== "fail" && expected !== undefined) this.#written.add(expected);
+    if (evidence) this.#count(subject, evidence);
     return caseTry;
   }
 
-  /** Runs the profile's reset command. Returns why it failed, if it did. */
-  async #reset(signal: AbortSignal | undefined): Promise<string | undefined> {
-    const command = this.profile.reset;
-    if (!command) return undefined;
-    try {
-      const { code, stderr } = await runProgram({ command, cwd: this.#settings.project, signal });
-      return code === 0
-        ? undefined
-        : `it was not tried again, since the reset command failed: ${clip(failureLines(stderr), 400) || `exit code ${code}`}`;
-    } catch (error) {
-      return `it was not tried again: ${messageOf(error)}`;
+  #count({ deck, flowFile }: Case, { report, earlierCalls, declared, calls }: Evidence): void {
+    this.#launches += report.launches;
+    if (deck !== undefined) this.settings.earlierCalls = earlierCalls;
+    const kinds = getOrInsert(this.#flows, shownPath(flowFile, this.settings.project), () => new Map());
+    for (const { kind, file } of declared) {
+      kinds.set(`${kind} ${file}`, kind);
+      if (calls.some((call) => call.kind === kind)) this.#reached.add(`${kind} ${file}`);
     }
   }
 
   unreached(): SuiteReport["unreached"] {
-    return [...this.#flows].flatMap(([flow, ids]) => {
-      const kinds = [...ids].filter((id) => !this.#reached.has(id)).map((id) => id.slice(0, id.indexOf(" ")));
+    return [...this.#flows].flatMap(([flow, declared]) => {
+      const kinds = [...declared].flatMap(([id, kind]) => (this.#reached.has(id) ? [] : kind));
       return kinds.length > 0 ? [{ flow, kinds }] : [];
     });
+  }
+}
+
+/** The first reason why a run failed, if all of them match the profile's `retryOn`. A string pattern ignores case. */
+function infrastructureFailure({ retryOn }: Profile, { events, report, faults }: Evidence): string | undefined {
+  const failed = events.filter(({ stop }) => !isOk(stop) && stop !== "cancelled");
+  const thrown = report.error && report.error.key === undefined ? [report.error.message] : [];
+  const causes = [...failed.map(({ stop, reason }) => `${stop}: ${reason}`), ...thrown, ...report.problems, ...faults];
+  const patterns = retryOn.map((pattern) => (typeof pattern === "string" ? new RegExp(pattern, "i") : pattern));
+  return causes.every((cause) => patterns.some((pattern) => cause.search(pattern) >= 0)) ? causes[0] : undefined;
+}
+
+/** Runs the profile's reset command. Returns why it failed, if it did. */
+async function reset({ profile, project }: CaseSettings, signal: AbortSignal | undefined): Promise<string | undefined> {
+  if (!profile.reset) return undefined;
+  try {
+    const { code, stderr } = await runProgram({ command: profile.reset, cwd: project, signal });
+    if (code === 0) return undefined;
+    return `it was not tried again, since the reset command failed: ${clip(failureLines(stderr), 400) || `exit code ${code}`}`;
+  } catch (error) {
+    return `it was not tried again: ${messageOf(error)}`;
   }
 }

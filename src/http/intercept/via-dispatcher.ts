@@ -28,7 +28,7 @@ export function interceptDispatcher(): Undo {
 }
 
 /** Whether a `fetch` goes to undici's `MockAgent`. What that lets through is caught at its pools. */
-export function usesMockAgent(init: RequestInit | undefined): boolean {
+export function usesMockAgent(init: (RequestInit & { dispatcher?: object }) | undefined): boolean {
   return isMockAgent(init?.dispatcher ?? slots[SLOT]);
 }
 

@@ -66,7 +66,13 @@ async function answer(route: Route, input: Parameters<Fetch>[0], given: RequestI
       signal,
       send: async (headers, upstream) =>
         replyOf(
-          await original(route.url, { ...init, method, headers, body: body.length ? body : null, signal: upstream }),
+          await original(route.url, {
+            ...init,
+            method,
+            headers,
+            body: body.length ? (body as RequestInit["body"]) : null,
+            signal: upstream,
+          }),
         ),
     });
   } catch (error) {
@@ -91,7 +97,7 @@ async function follow(
   const asGet = status === 303 ? from.method !== "HEAD" : status < 303 && from.method === "POST";
   let headers = asGet ? withoutHeaders(from.headers(), /^content-/) : from.headers();
   if (target.origin !== new URL(from.url).origin) headers = withoutHeaders(headers, /authorization$|^cookie$/);
-  const body = asGet || from.body.length === 0 ? null : from.body;
+  const body = asGet || from.body.length === 0 ? null : (from.body as RequestInit["body"]);
   const init = { ...from.init, method: asGet ? "GET" : from.method, headers, body };
   const route = routeOf(target.href);
   return route ? answer(route, target, init, original, hops) : original(target, init);

@@ -10,25 +10,18 @@ import type { Offer } from "../../run/accept/offers.ts";
 import type { BlobSink } from "../../tape/blobs.ts";
 import { MemoryBlobs } from "../../tape/blobs.ts";
 import { answerCount, finalAttempt } from "../../tape/contents.ts";
-import type { Deck } from "../../tape/deck.ts";
 import type { StoredExchanges } from "../../tape/exchanges/format.ts";
 import type { Tape } from "../../tape/format.ts";
 import { FORMAT, withOutputMarks } from "../../tape/format.ts";
 import { withLineageOf } from "../../tape/lineage.ts";
+import type { ProjectDeck } from "../decks.ts";
 import type { AcceptReport } from "./accept.ts";
 
 /** A tape, and what it becomes when it is accepted. */
-export interface Acceptance {
-  deck: Deck;
-  offers: Offer[];
-  tape: Tape;
-  next: Tape;
-  blobs: MemoryBlobs;
-  keepsRequests?: true;
-}
+export type Acceptance = Exclude<ReturnType<typeof acceptance>, string>;
 
 /** `offers` are all for one tape, which several runs may have played. A string says why it cannot be accepted. */
-export function acceptance(deck: Deck, offers: Offer[], reason: string): Acceptance | string {
+export function acceptance(deck: ProjectDeck, offers: Offer[], reason: string) {
   const { id, call } = offers[0] as Offer;
   const tape = deck.tryRead(id);
   if (tape instanceof FlowtapeError) return tape.message;

@@ -1,26 +1,28 @@
 import { readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { unlessError } from "../../core/fallible.ts";
+import { writing } from "../../core/fs/access.ts";
 import { TEMPORARY_FILE } from "../../core/fs/atomic-write.ts";
-import { shownPath, toPosix } from "../../core/fs/paths.ts";
+import { toPosix } from "../../core/fs/paths.ts";
 import { removeWithEmptyParents } from "../../core/fs/remove.ts";
 import { isAbandoned } from "../../core/process/owner-tag.ts";
+import { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
+import { Redactor } from "../../core/redact/redactor.ts";
 import { isOk } from "../../core/types/task-result.ts";
+import { storeExchanges } from "../../http/record/store.ts";
 import { ownerOf } from "../../run/owners/deck-owner.ts";
-import { tapeBlobs } from "../../tape/contents.ts";
+import { MemoryBlobs } from "../../tape/blobs.ts";
+import { finalAttempt, tapeBlobs } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
 import { markDeck } from "../../tape/deck-lock.ts";
 import { exchangeCount } from "../../tape/exchanges/parts.ts";
-import type { Manifest } from "../../tape/format.ts";
 import { contentHash } from "../../tape/lineage.ts";
-import { INNER_RUNS_DIRECTORY, SCOPES_DIRECTORY } from "../../tape/names.ts";
+import { SCOPES_DIRECTORY } from "../../tape/names.ts";
 import { lookAt } from "../../workspace/disk.ts";
-import { isBeingRecorded, requireDecks, writing } from "../decks.ts";
-import { type Snapshot, snapshotOf } from "../read/snapshot.ts";
+import { type ProjectDeck, requireDecks } from "../decks.ts";
+import { exchangesOf, type Snapshot, snapshotOf } from "../read/snapshot.ts";
 import { isUnreached } from "../survey/statuses.ts";
-import type { Finding } from "../survey/survey.ts";
 import { type Survey, type SurveyOptions, surveyDeck } from "../survey/survey.ts";
-import { withoutExchanges } from "../survey/unused-exchanges.ts";
 
 export interface PruneOptions extends Omit<SurveyOptions, "maxAge"> {
   /** Deletes. Without it, the report only lists what would go. */
@@ -45,19 +47,18 @@ export interface PruneReport {
 export async function prune(directory?: string, options: PruneOptions = {}): Promise<PruneReport> {
   const deleted = options.yes === true;
   const report: PruneReport = { ok: true, deleted, tapes: [], exchanges: [], blobs: [], decks: [], spared: [] };
-  const emptied: Deck[] = [];
-  for (const deck of requireDecks(directory, options)) {
+  const decks = requireDecks(directory, options);
+  for (const deck of decks) {
     const survey = await surveyDeck(deck, options);
     const release = deleted ? markDeck(deck, "pruning") : undefined;
     try {
-      writing(survey.shown, () => pruneDeck(survey, report, options));
+      writing(deck.shown, () => pruneDeck(survey, report, options));
     } finally {
       release?.();
     }
-    if (report.decks.includes(survey.shown)) emptied.unshift(deck);
   }
   // A deck inside another goes first, and only after the outer one has told that its file is gone.
-  for (const deck of deleted ? emptied : []) removeDeck(deck);
+  for (const deck of decks.reverse()) if (deleted && report.decks.includes(deck.shown)) removeDeck(deck);
   return report;
 }
 
@@ -74,16 +75,17 @@ export function whyUnprunable({ manifest, isWhole, isOrphan, findings, replay }:
 }
 
 function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): void {
-  const { deck, shown, manifest } = survey;
+  const { deck, manifest } = survey;
+  const { shown } = deck;
   const spare = (reason: string) => report.spared.push({ deck: shown, reason });
   const current = snapshotOf(deck);
-  if (isBeingRecorded(deck) || !sameTapes(current, survey.snapshot)) {
+  if (deck.isBeingRecorded || !sameTapes(current, survey.snapshot)) {
     spare("it is being recorded");
     return;
   }
 
-  const unreached = survey.findings.filter(isUnreached);
   const reason = whyUnprunable(survey);
+  const unreached = survey.findings.filter(isUnreached);
   const unused = reason === undefined ? unreached : [];
   const isUnfinished = !survey.isOrphan && (!manifest?.complete || manifest.run?.ok === false);
   const mayHoldUnused = ownerOf(manifest).lastUsage !== undefined && survey.findings.length > 0;
@@ -104,38 +106,38 @@ function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): 
   report.tapes.push(...unused.map(({ id, key }) => ({ deck: shown, id, key })));
   report.blobs.push(...orphans.map((hash) => ({ deck: shown, hash, bytes: statSync(deck.blobs.pathOf(hash)).size })));
   if (survey.isOrphan && kept.length === 0) report.decks.push(shown);
-  if (report.deleted) remove(deck, manifest, { unused, trimmed, orphans }, current);
-}
+  if (!report.deleted) return;
 
-function trimmedTapes({ findings, deck }: Survey) {
-  return findings.flatMap(({ id, tape, unusedExchanges: gone }) =>
-    tape && gone ? [{ id, count: gone.length, ...withoutExchanges(tape, gone, deck.blobs) }] : [],
-  );
-}
-
-function remove(
-  deck: Deck,
-  manifest: Manifest,
-  { unused, trimmed, orphans }: { unused: Finding[]; trimmed: ReturnType<typeof trimmedTapes>; orphans: string[] },
-  kept: Snapshot,
-): void {
   // Tapes go first, so that a kill never leaves one without its blobs.
   for (const { id } of unused) deck.remove(id);
   for (const { id, tape, blobs } of trimmed) {
     if (exchangeCount(tape) > 0) deck.write(tape, blobs);
     else deck.remove(id);
   }
-  const order = manifest.order.filter((id) => kept.tapes.has(id));
+  const order = manifest.order.filter((id) => current.tapes.has(id));
   if (unused.length > 0 && order.length < manifest.order.length) deck.writeManifest({ ...manifest, order });
   for (const hash of orphans) removeWithEmptyParents(deck.blobs.pathOf(hash), deck.directory);
   removeLeftovers(deck);
 }
 
-function removeDeck(deck: Deck): void {
-  writing(shownPath(deck.directory), () => deck.removeEmptied());
+/** The tapes without their unused exchanges. Later requests refer to earlier ones, so the rest are stored anew. */
+function trimmedTapes({ findings, deck }: Survey) {
+  return findings.flatMap(({ id, tape, unusedExchanges }) => {
+    if (!tape || !unusedExchanges) return [];
+    const attempt = finalAttempt(tape);
+    const isGone = new Set(unusedExchanges);
+    const kept = exchangesOf(attempt, deck.blobs).filter((_, at) => !isGone.has(at));
+    const blobs = new MemoryBlobs(deck.blobs);
+    const exchanges = storeExchanges(kept, { blobs, redactor: new Redactor([], {}), places: new PathPlaceholders({}) });
+    return { id, count: isGone.size, tape: { ...tape, attempts: [{ ...attempt, exchanges }] }, blobs };
+  });
+}
+
+function removeDeck(deck: ProjectDeck): void {
+  writing(deck.shown, () => deck.removeEmptied());
   // A deck of inner runs leaves the directory that held it.
   const holder = dirname(deck.directory);
-  if (basename(holder) === INNER_RUNS_DIRECTORY && readdirSync(holder).length === 0) rmdirSync(holder);
+  if (deck.outer && readdirSync(holder).length === 0) rmdirSync(holder);
 }
 
 function sameTapes(a: Snapshot, b: Snapshot): boolean {

@@ -1,7 +1,6 @@
-import { resolve } from "node:path";
 import { z } from "zod";
 import { FlowtapeError } from "../../core/errors.ts";
-import { shownPath } from "../../core/fs/paths.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import { FLOWTAPE, flag, flowtapeCommand } from "../../core/process/shell.ts";
 import { runsDirectoryOf } from "../../core/state.ts";
 import { plural } from "../../core/text.ts";
@@ -13,9 +12,10 @@ import { checkOptions } from "../../run/plan/options.ts";
 import type { RunResult } from "../../run/report.ts";
 import { beginRecording } from "../../tape/deck-lock.ts";
 import type { DeckRun } from "../../tape/format.ts";
-import { projectOfDeck, requireDecks } from "../decks.ts";
-import { listOf, requireSelected } from "../selection.ts";
-import type { DeckRunOptions, RepeatableRun } from "../survey/deck-run.ts";
+import { type ProjectDeck, requireDecks } from "../decks.ts";
+import type { Names } from "../selection.ts";
+import { Selection } from "../selection.ts";
+import type { DeckRunOptions } from "../survey/deck-run.ts";
 import { repeatableRunOf, replayInScratch, resultFor, whyFlowIsUnknown } from "../survey/deck-run.ts";
 import { noteOutcomes } from "../survey/last-outcomes.ts";
 
@@ -23,8 +23,8 @@ export interface RefreshOptions extends DeckRunOptions {
   /** Every tape. Default: those that are changed. */
   all?: boolean;
   /** Only these tapes, changed or not. A tape that is named by its key is run even if its task acts on the outside. */
-  key?: string | readonly string[];
-  kind?: string | readonly string[];
+  key?: Names;
+  kind?: Names;
   /** Writes nothing, and is not ok if a tape would be updated. */
   check?: boolean;
   /** Lets tasks start their programs and agents, which really run. */
@@ -76,96 +76,80 @@ export async function refresh(directory?: string, options: RefreshOptions = {}):
 }
 
 async function refreshDecks(directory: string | undefined, options: RefreshOptions): Promise<RefreshReport> {
-  const cwd = resolve(options.cwd ?? ".");
-  const request = {
-    all: options.all === true,
-    check: options.check === true,
-    mayStartPrograms: options.yes === true,
-    keys: listOf(options.key),
-    kinds: listOf(options.kind),
-  };
-  const decks = requireDecks(directory, options).map((deck) => ({ deck, repeatable: repeatableRunOf(deck, cwd) }));
-  if (request.keys.length + request.kinds.length > 0) {
-    const known = decks.flatMap(({ deck }) => [...deck.readable().values()]);
-    requireSelected(request, known);
-  }
+  const { all = false, check = false, yes = false } = options;
+  const selection = new Selection(options);
+  const request = { all, check, mayStartPrograms: yes, keys: selection.keys, kinds: selection.kinds };
+  const decks = requireDecks(directory, options);
+  selection.requireIn(decks);
 
   const report: RefreshReport = { ok: true, tapes: [], problems: [], warnings: [] };
-  const results = new Map<string, RunResult | FlowtapeError>();
-  for (const { deck, repeatable } of decks) {
-    const shown = shownPath(deck.directory, cwd);
+  const results = new Map<string, ReturnType<typeof replayInScratch>>();
+  for (const deck of decks) {
+    const addProblem = (problem: string) => report.problems.push(`${deck.shown}: ${problem}`);
+    const repeatable = repeatableRunOf(deck);
     if (!repeatable) {
-      const unnamed = whyFlowIsUnknown(deck.intactManifest(), shown);
-      const misses =
-        readUsage(deck.directory, runsDirectoryOf(projectOfDeck(deck, deck.intactManifest(), cwd)))?.misses ?? [];
-      if (unnamed) report.problems.push(`${shown}: ${unnamed}`);
-      else if (misses.length > 0 && request.keys.length + request.kinds.length === 0)
-        report.problems.push(
-          `${shown}: its last run missed ${plural(misses.length, "tape")}, which only its tests can mend\n  see how: ${FLOWTAPE} freshness`,
-        );
+      const problem = whyFlowIsUnknown(deck) ?? (selection.isNarrowed ? undefined : lastMisses(deck));
+      if (problem) addProblem(problem);
       else
-        report.warnings.push(`${shown} was left out: flowtape cannot repeat the tests or the command that recorded it`);
+        report.warnings.push(
+          `${deck.shown} was left out: flowtape cannot repeat the tests or the command that recorded it`,
+        );
       continue;
     }
-    const whole = results.get(repeatable.deck.directory) ?? (await proveRun(repeatable, request, options));
-    results.set(repeatable.deck.directory, whole);
+    const whole = await getOrInsert(results, repeatable.deck.directory, () => {
+      const end = check ? undefined : beginRecording(repeatable.deck);
+      return replayInScratch(repeatable, options, { refresh: request }).finally(end);
+    });
     if (whole instanceof FlowtapeError) {
-      report.problems.push(`${shown}: ${whole.message}`);
+      addProblem(whole.message);
       continue;
     }
     if (whole.report.interrupted)
       throw new FlowtapeError("interrupted", "interrupted; every tape that was mended is kept");
     const result = resultFor(deck, repeatable, whole);
     if (!result) continue;
-    const tapes = outcomesOf(result, shown, request);
+    const tapes = outcomesOf(result, deck.shown, request);
     report.tapes.push(...tapes.map(({ isDue, id, causes, ...tape }) => tape));
-    if (!request.check) noteOutcomes("refreshed", { deck, project: repeatable.project }, tapes);
-    report.warnings.push(
-      ...result.codedWarnings.filter(({ code }) => code === "unsteady").map(({ message }) => message),
-    );
-    report.problems.push(...problemsOf(result, repeatable.run).map((problem) => `${shown}: ${problem}`));
-    report.ok &&= !tapes.some(({ isDue, outcome }) => isDue || (request.check && outcome === "updated"));
+    if (!check) noteOutcomes("refreshed", deck, tapes);
+    for (const { code, message } of result.codedWarnings) if (code === "unsteady") report.warnings.push(message);
+    problemsOf(result, repeatable.run).forEach(addProblem);
+    report.ok &&= !tapes.some(({ isDue, outcome }) => isDue || (check && outcome === "updated"));
   }
-  const unreached = request.keys.filter((key) => !report.tapes.some((tape) => tape.key === key));
-  report.problems.push(
-    ...unreached.map((key) => `${key} was not reached, so nothing was proved of it\n  see why: ${FLOWTAPE} freshness`),
-  );
+  for (const key of selection.keys.filter((key) => !report.tapes.some((tape) => tape.key === key)))
+    report.problems.push(`${key} was not reached, so nothing was proved of it\n  see why: ${FLOWTAPE} freshness`);
   return { ...report, ok: report.ok && report.problems.length === 0 };
 }
 
-async function proveRun(repeatable: RepeatableRun, request: RefreshRequest, options: RefreshOptions) {
-  const end = request.check ? undefined : beginRecording(repeatable.deck);
-  try {
-    return await replayInScratch(repeatable, options, { refresh: request });
-  } finally {
-    end?.();
-  }
+function lastMisses({ directory, project }: ProjectDeck): string | undefined {
+  const count = readUsage(directory, runsDirectoryOf(project))?.misses?.length;
+  if (!count) return undefined;
+  return `its last run missed ${plural(count, "tape")}, which only its tests can mend\n  see how: ${FLOWTAPE} freshness`;
 }
 
 /** `isDue` says that the tape has to be recorded again. */
-function outcomesOf(
-  { decisions, traffic }: RunResult,
-  deck: string,
-  request: RefreshRequest,
-): (RefreshedTape & { id: string; isDue: boolean; causes?: string[] })[] {
+type Outcome = RefreshedTape & { id: string; isDue: boolean; causes?: string[] };
+
+function outcomesOf({ decisions, traffic }: RunResult, deck: string, request: RefreshRequest): Outcome[] {
   const rerecord = (key: string, fromCall?: number) =>
     flowtapeCommand("rerecord", deck, flag("--key", key), flag("--from-call", fromCall));
-  const tapes = decisions.flatMap(
-    ({ id, key, match, why, cause, proof, refusedOutput }): ReturnType<typeof outcomesOf> => {
-      const refused =
-        refusedOutput === undefined ? undefined : ({ outcome: "failed", problem: refusedOutput } as Proved);
-      const { outcome, problem, updated, reused = 0, starts, needsSetting } = proof ?? refused ?? {};
-      if (!outcome) return [];
-      if (starts)
-        return [{ deck, id, key, outcome, why, problem, starts, command: withConsent(deck, request), isDue: true }];
-      const isDue = outcome === "diverged" || outcome === "failed" || (outcome === "unprovable" && match !== "exact");
-      // `rerecord` would take a tape that looks fresh from its start.
-      const fromCall = match === "exact" && reused > 0 ? reused + 1 : undefined;
-      const command = isDue && !needsSetting ? rerecord(key, fromCall) : undefined;
-      const causes = isDue && cause ? [cause] : [];
-      return [{ deck, id, key, outcome, why, updated, problem, command, isDue, causes }];
-    },
-  );
+  const tapes = decisions.flatMap(({ id, key, match, why, cause, proof, refusedOutput }): Outcome | [] => {
+    if (!proof && refusedOutput === undefined) return [];
+    const {
+      outcome = "failed",
+      problem,
+      updated,
+      reused = 0,
+      starts,
+      needsSetting,
+    }: Partial<Proved> = proof ?? { problem: refusedOutput };
+    const tape = { deck, id, key, outcome, why, problem };
+    if (starts) return { ...tape, starts, command: withConsent(deck, request), isDue: true };
+    const isDue = outcome === "diverged" || outcome === "failed" || (outcome === "unprovable" && match !== "exact");
+    // `rerecord` would take a tape that looks fresh from its start.
+    const fromCall = match === "exact" && reused > 0 ? reused + 1 : undefined;
+    const command = isDue && !needsSetting ? rerecord(key, fromCall) : undefined;
+    return { ...tape, updated, command, isDue, causes: isDue && cause ? [cause] : [] };
+  });
   const [problem] = traffic.misses;
   if (problem === undefined) return tapes;
   const command = traffic.needsSetting ? undefined : rerecord("flow");

@@ -4,28 +4,22 @@ import { z } from "zod";
 import { now } from "../../core/clock.ts";
 import type { Cause } from "../../core/diff/causes.ts";
 import { causesOf } from "../../core/diff/causes.ts";
-import { UsageError } from "../../core/errors.ts";
+import { badOptions, UsageError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
 import { ownEntry } from "../../core/json.ts";
-import { runsDirectoryOf, State } from "../../core/state.ts";
 import { sumUsage } from "../../core/types/task-result.ts";
 import type { Redo } from "../../run/plan/plan.ts";
 import { answerCount } from "../../tape/contents.ts";
 import { contentHash } from "../../tape/lineage.ts";
 import { TRAFFIC_KIND } from "../../tape/names.ts";
-import { isBeingRecorded } from "../decks.ts";
+import { parseStatuses, Selection } from "../selection.ts";
 import type { Condition } from "../survey/statuses.ts";
-import { isFailing, meetsAny, type Status } from "../survey/statuses.ts";
+import { DEFAULT_MAX_AGE_DAYS, FAILING, isFailing, meetsAny } from "../survey/statuses.ts";
 import type { Standing } from "../survey/survey.ts";
 import { type Finding, followers, needsRecording, type Survey } from "../survey/survey.ts";
 import type { RerecordOptions, RerecordReport } from "./rerecord.ts";
 
-export interface PlannedTape extends Pick<Standing, "cause" | "accepted"> {
-  deck: string;
-  key: string;
-  status: Status;
-  /** What it cost when it was recorded. */
-  costUsd: number | null;
+export interface PlannedTape extends Pick<Standing, "deck" | "key" | "status" | "costUsd" | "cause" | "accepted"> {
   /** How many of its recorded answers are given again, if their requests still match. */
   reusable: number;
 }
@@ -46,15 +40,24 @@ export interface RerecordPlan {
   tests?: string;
 }
 
-export interface Selection {
-  keys: string[];
-  kinds: string[];
-  /** Only the tapes with these statuses. */
+/** The options that choose tapes and answers, checked. */
+export interface Choice extends Pick<RerecordOptions, "fromStart" | "fromCall"> {
+  selection: Selection;
   only?: Condition[];
-  fromStart?: boolean;
-  fromCall?: number;
-  /** In days. */
-  maxAge: number;
+  /** An answer that is older than this has expired. With `--only`, age counts only if `expired` is among the statuses. */
+  oldest?: number;
+}
+
+export function choiceOf(options: RerecordOptions): Choice {
+  const { fromStart, fromCall, maxAge = DEFAULT_MAX_AGE_DAYS } = options;
+  if (fromCall !== undefined && fromStart)
+    throw badOptions("--from-start and --from-call exclude each other", "leave one out");
+  if (fromCall !== undefined && !(Number.isInteger(fromCall) && fromCall >= 1))
+    throw badOptions(`--from-call is ${fromCall}`, "count a tape's requests from 1");
+  const only =
+    options.only === undefined ? undefined : parseStatuses(options.only, "--only", [...FAILING, "expired", "accepted"]);
+  const oldest = only && !only.includes("expired") ? undefined : now() - maxAge * 86_400_000;
+  return { selection: new Selection(options), only, fromStart, fromCall, oldest };
 }
 
 const unfinishedSchema = z.object({
@@ -69,8 +72,7 @@ export class DeckPlan {
   readonly chosen: Finding[];
   readonly following: Finding[];
   readonly #isChosen: Set<Finding>;
-  readonly #selection: Selection;
-  readonly #state: State;
+  readonly #choice: Choice;
   readonly #note: string;
   readonly #unfinished: z.infer<typeof unfinishedSchema>;
 
@@ -79,19 +81,18 @@ export class DeckPlan {
    * a note of the command is kept until it succeeds. With the note, the same command skips the tapes that it has paid
    * for, and still records those that the new tapes have made stale.
    */
-  constructor(survey: Survey, selection: Selection) {
-    const { keys, kinds, only } = selection;
-    this.#selection = selection;
-    const { findings, project, deck } = survey;
+  constructor(survey: Survey, choice: Choice) {
     this.survey = survey;
-    this.#state = new State(runsDirectoryOf(project));
-    this.#note = this.#state.path(
+    this.#choice = choice;
+    const { findings, deck } = survey;
+    const { selection, only } = choice;
+    const { keys, kinds, isNarrowed } = selection;
+    this.#note = deck.state.path(
       "rerecord",
       `${sha256(JSON.stringify([deck.directory, keys.toSorted(), kinds.toSorted()]))}.json`,
     );
-    const isNarrowed = keys.length + kinds.length > 0;
-    const isNamed = ({ key, kind }: Finding) => keys.includes(key) || kinds.includes(kind);
-    const earlier = isNarrowed ? this.#state.read(this.#note, unfinishedSchema.parse) : undefined;
+    const isNamed = (finding: Finding) => selection.names(finding);
+    const earlier = isNarrowed ? deck.state.read(this.#note, unfinishedSchema.parse) : undefined;
     const isLeftOut = (finding: Finding) => only !== undefined && !meetsAny(only, finding);
     const others = findings.filter(
       (finding) => isFailing(finding) && (isLeftOut(finding) || (isNarrowed && !isNamed(finding))),
@@ -127,7 +128,7 @@ export class DeckPlan {
   }
 
   #wantsTrueAnswers({ accepted }: Finding): boolean {
-    return accepted === true && this.#selection.only?.includes("accepted") === true;
+    return accepted === true && this.#choice.only?.includes("accepted") === true;
   }
 
   /** Stale tapes are not forced. Their calls go live anyway, and another call may still match the same tape. */
@@ -140,23 +141,17 @@ export class DeckPlan {
       forced: this.chosen.filter(isForced).map(nameOf),
       spared: this.#unfinished.spared,
       kept: Object.fromEntries(limited.map((finding) => [nameOf(finding), this.#kept(finding)])),
-      oldest: this.#oldest,
-      fromStart: this.#selection.fromStart,
+      oldest: this.#choice.oldest,
+      fromStart: this.#choice.fromStart,
     };
-  }
-
-  /** An answer that is older than this has expired. With `--only`, age counts only if `expired` is among the statuses. */
-  get #oldest(): number | undefined {
-    const { only, maxAge } = this.#selection;
-    return only && !only.includes("expired") ? undefined : now() - maxAge * 86_400_000;
   }
 
   /** The most answers of a tape that its task is given again. */
   #kept(finding: Finding): number {
-    const { fromStart, fromCall } = this.#selection;
+    const { fromStart, fromCall, oldest = 0 } = this.#choice;
     const isChosen = this.#isChosen.has(finding);
     if (isChosen && fromCall !== undefined) return fromCall - 1;
-    const isExpired = Date.parse(finding.tape?.recordedAt ?? "") < (this.#oldest ?? 0);
+    const isExpired = Date.parse(finding.tape?.recordedAt ?? "") < oldest;
     const isUndecodable = finding.status === "corrupt" && finding.tape !== undefined;
     const isNew =
       fromStart || isExpired || isUndecodable || (isChosen && !isFailing(finding)) || this.#wantsTrueAnswers(finding);
@@ -164,19 +159,19 @@ export class DeckPlan {
   }
 
   planned(finding: Finding): PlannedTape {
-    const { key, status, costUsd, tape, cause, accepted } = finding;
+    const { deck, key, status, costUsd, tape, cause, accepted } = finding;
     const reusable = tape && status !== "corrupt" ? Math.min(this.#kept(finding), answerCount(tape)) : 0;
-    return { deck: this.survey.shown, key, status, costUsd, reusable, cause, accepted };
+    return { deck, key, status, costUsd, reusable, cause, accepted };
   }
 
   begin(): void {
-    this.#state.write(this.#note, this.#unfinished, { durable: true });
+    this.survey.deck.state.write(this.#note, this.#unfinished, { durable: true });
   }
 
   /** With nothing left to pay for: does the last steps of a recording that was killed after it had stored every tape. */
   finishEarlier(): void {
     const { deck, manifest, replay, findings } = this.survey;
-    if (this.chosen.length > 0 || !manifest?.run || !replay?.report.ok || isBeingRecorded(deck)) return;
+    if (this.chosen.length > 0 || !manifest?.run || !replay?.report.ok || deck.isBeingRecorded) return;
     this.end();
     if (manifest.complete || findings.some(isFailing)) return;
     const played = replay.decisions.filter(({ match }) => match !== "missing");
@@ -211,7 +206,7 @@ export function plannedReport(plans: readonly DeckPlan[], commands: string[], pr
     plans.flatMap((plan) => plan[part].map((finding) => plan.planned(finding)));
   const [tapes, mayFollow] = [listed("chosen"), listed("following")];
   const least = tapes.map(({ costUsd, reusable }) => ({ costUsd: costUsd && (reusable > 0 ? 0 : costUsd) }));
-  const causes = causesOf(plans.flatMap(({ chosen, survey }) => chosen.map((one) => ({ ...one, deck: survey.shown }))));
+  const causes = causesOf(plans.flatMap(({ chosen }) => chosen));
   const plan = {
     tapes,
     causes,
@@ -234,4 +229,9 @@ export function sealedRefusal(): UsageError {
 
 export async function mayGoAhead({ plan }: RerecordReport, { dryRun, confirm }: RerecordOptions): Promise<boolean> {
   return !dryRun && (!confirm || confirm(plan));
+}
+
+/** The options that each recording gets as they are. */
+export function recordingOptions({ concurrency, recordMaxFileMb, keepFailures, preflight }: RerecordOptions) {
+  return { concurrency, recordMaxFileMb, keepFailures, preflight };
 }

@@ -1,25 +1,24 @@
-import { resolve } from "node:path";
-import { badOptions, FlowtapeError, UsageError } from "../../core/errors.ts";
+import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { FLOWTAPE } from "../../core/process/shell.ts";
 import type { EarlierCalls } from "../../http/models/cost-limit.ts";
 import { type LaunchHooks, launch } from "../../run/isolate/launch.ts";
 import type { RunOptions } from "../../run/plan/options.ts";
 import type { RunReport, RunResult } from "../../run/report.ts";
 import { diffDeck, type TapeDiff } from "../read/diff.ts";
-import { listOf, parseStatuses, requireSelected } from "../selection.ts";
+import type { Names, Selection } from "../selection.ts";
 import type { RepeatableRun } from "../survey/deck-run.ts";
-import { planDeckRun, resultFor } from "../survey/deck-run.ts";
-import { commandFor } from "../survey/freshness.ts";
-import { DEFAULT_MAX_AGE_DAYS, FAILING } from "../survey/statuses.ts";
+import { givenConfig, planDeckRun, resultFor } from "../survey/deck-run.ts";
+import { recordingCommand } from "../survey/next-commands.ts";
 import type { Finding, Survey, SurveyOptions } from "../survey/survey.ts";
 import { surveyDecks } from "../survey/survey.ts";
-import type { Selection } from "./rerecord-plan.ts";
 import {
+  choiceOf,
   DeckPlan,
   joinRedos,
   mayGoAhead,
   plannedReport,
   type RerecordPlan,
+  recordingOptions,
   sealedRefusal,
   totalCost,
 } from "./rerecord-plan.ts";
@@ -32,10 +31,10 @@ export interface RerecordOptions
       "maxCost" | "maxLaunches" | "concurrency" | "recordMaxFileMb" | "keepFailures" | "preflight" | "onEvent"
     > {
   /** The tapes to record again, fresh or not. Default: all that are changed, failed, expired, missing or broken. */
-  key?: string | readonly string[];
-  kind?: string | readonly string[];
+  key?: Names;
+  kind?: Names;
   /** Only the tapes with these statuses. Unless `expired` is among them, an answer is reused whatever its age. */
-  only?: string | readonly string[];
+  only?: Names;
   /** No recorded answer is given again. */
   fromStart?: boolean;
   /** Each chosen tape keeps the answers before this one, counted from 1, and no others. */
@@ -73,32 +72,31 @@ export async function rerecord(
   options: RerecordOptions = {},
   hooks: LaunchHooks = {},
 ): Promise<RerecordReport> {
-  const selection = selectionOf(options);
-  if (options.command !== undefined)
-    return rerecordTests(directory, { ...options, command: options.command }, selection, hooks);
+  if (options.command !== undefined) return rerecordTests(directory, options.command, options, hooks);
+  const choice = choiceOf(options);
   const surveys: Survey[] = [];
   // A deck with a Git LFS pointer is left out, since its replay cannot tell what else is due.
   const unfetched: string[] = [];
   for (const survey of await surveyDecks(directory, options)) {
     const pointer = survey.findings.find(({ needsFetching }) => needsFetching);
-    if (pointer) unfetched.push(`nothing was recorded in ${survey.shown}: ${pointer.problem}`);
+    if (pointer) unfetched.push(`nothing was recorded in ${survey.deck.shown}: ${pointer.problem}`);
     else surveys.push(survey);
   }
   if (surveys.length === 0) throw new FlowtapeError("not_fetched", unfetched.join("\n"));
 
   const findings = surveys.flatMap((survey) => survey.findings);
-  const problems = surveys.flatMap(({ shown, problem, replay }) =>
-    problem === undefined || (replay && selection.keys.length > 0) ? [] : [`${shown}: ${problem}`],
+  const problems = surveys.flatMap(({ deck, problem, replay }) =>
+    problem === undefined || (replay && choice.selection.keys.length > 0) ? [] : `${deck.shown}: ${problem}`,
   );
   problems.push(...unfetched);
-  if (problems.length === 0) requireRecordable(selection, findings);
+  if (problems.length === 0) requireRecordable(choice.selection, findings);
 
-  const everyPlan = surveys.map((survey) => new DeckPlan(survey, selection));
+  const everyPlan = surveys.map((survey) => new DeckPlan(survey, choice));
   if (!options.dryRun) for (const plan of everyPlan) plan.finishEarlier();
   const all = everyPlan.filter((plan) => plan.chosen.length > 0);
   const plans = all.filter(({ survey }) => survey.replay);
   const commands = all.flatMap(({ survey, chosen }) =>
-    survey.repeatable ? [] : (commandFor(survey, chosen, options) ?? []),
+    survey.repeatable ? [] : (recordingCommand(survey, chosen, options) ?? []),
   );
   const report = plannedReport(plans, commands, problems);
   // Only their tests can record these, so the command has not done what it was asked.
@@ -108,33 +106,17 @@ export async function rerecord(
   if (plans.length === 0 || !(await mayGoAhead(report, options))) return report;
 
   report.ran = true;
+
   // One run records its own deck and those of the runs inside it.
   const runOf = ({ survey }: DeckPlan) => survey.repeatable?.deck.directory;
   const groups = [...new Set(plans.map(runOf))].map((run) => everyPlan.filter((one) => runOf(one) === run));
-  let earlierCalls: EarlierCalls | undefined;
-  for (const group of groups) {
-    if (options.signal?.aborted) break;
-    const result = await carryOut(group, options, { ...report, earlierCalls }, hooks);
-    earlierCalls = result.earlierCalls;
-    const { report: run } = result;
-    report.runs.push(run);
-    for (const { shown: deck, snapshot, deck: stored, repeatable } of group.map(({ survey }) => survey)) {
-      const own = resultFor(stored, repeatable as RepeatableRun, result)?.report;
-      report.recorded.push(...(own?.recorded?.tapes ?? []).map((key) => ({ deck, key })));
-      report.changes.push(...diffDeck(stored, snapshot, deck));
-    }
-    report.costUsd = totalCost(report.runs);
-    report.launches += run.launches;
-    report.answers.reused += run.answers.reused;
-    report.answers.paid += run.answers.paid;
-    report.ok &&= succeeded(result);
-  }
+  await recordFlows(groups, report, options, hooks);
   report.ok &&= report.runs.length === groups.length;
   return report;
 }
 
 function requireRecordable(selection: Selection, findings: Finding[]): void {
-  requireSelected(selection, findings);
+  selection.requireAmong(findings);
   const unused = selection.keys.find((key) => findings.every((one) => one.key !== key || one.status === "unused"));
   if (unused === undefined) return;
   throw new UsageError(
@@ -142,16 +124,6 @@ function requireRecordable(selection: Selection, findings: Finding[]): void {
     `${unused} is unused: its flow no longer calls it`,
     `remove it: ${FLOWTAPE} prune`,
   );
-}
-
-function selectionOf(options: RerecordOptions): Selection {
-  const { key, kind, only, fromStart, fromCall, maxAge = DEFAULT_MAX_AGE_DAYS } = options;
-  if (fromCall !== undefined && fromStart)
-    throw badOptions("--from-start and --from-call exclude each other", "leave one out");
-  if (fromCall !== undefined && !(Number.isInteger(fromCall) && fromCall >= 1))
-    throw badOptions(`--from-call is ${fromCall}`, "count a tape's requests from 1");
-  const statuses = only === undefined ? undefined : parseStatuses(only, "--only", [...FAILING, "expired", "accepted"]);
-  return { keys: listOf(key), kinds: listOf(kind), only: statuses, fromStart, fromCall, maxAge };
 }
 
 /** A flow may catch the failure of a task that was to be recorded, whose old tape then stays. */
@@ -162,30 +134,38 @@ function succeeded(result: RunResult): boolean {
   );
 }
 
-/** The limits hold for the whole command, so each deck gets what the earlier ones have left. */
-async function carryOut(
-  plans: DeckPlan[],
-  options: RerecordOptions,
-  soFar: RerecordReport & { earlierCalls?: EarlierCalls },
-  hooks: LaunchHooks,
-): Promise<RunResult> {
-  const repeatable = plans[0]?.survey.repeatable as RepeatableRun;
-  const { maxCost, maxLaunches, concurrency, recordMaxFileMb, keepFailures, preflight, signal, onEvent } = options;
-  const runPlan = planDeckRun(repeatable, {
-    ...{ concurrency, recordMaxFileMb, keepFailures, preflight },
-    recordMissing: repeatable.deck.directory,
-    // The stale tapes that were not asked for still have to play.
-    allowStale: true,
-    config: options.config && resolve(options.cwd ?? ".", options.config),
-    maxCost: maxCost && Math.max(0, maxCost - (soFar.costUsd ?? 0)),
-    maxLaunches: maxLaunches && Math.max(0, maxLaunches - soFar.launches),
-  });
-  if (runPlan.mode === "replay") throw sealedRefusal();
-  for (const plan of plans) plan.begin();
-  const result = await launch(
-    { ...runPlan, redo: joinRedos(plans), earlierCalls: soFar.earlierCalls },
-    { signal, onEvent, ...hooks },
-  );
-  if (succeeded(result)) for (const plan of plans) plan.end();
-  return result;
+/** Adds each run to the report. The limits hold for the whole command, so each gets what the earlier ones have left. */
+async function recordFlows(groups: DeckPlan[][], report: RerecordReport, options: RerecordOptions, hooks: LaunchHooks) {
+  const { maxCost, maxLaunches, signal, onEvent } = options;
+  let earlierCalls: EarlierCalls | undefined;
+  for (const plans of groups) {
+    if (signal?.aborted) return;
+    const repeatable = plans[0]?.survey.repeatable as RepeatableRun;
+    const runPlan = planDeckRun(repeatable.run, repeatable.deck.project, {
+      ...recordingOptions(options),
+      recordMissing: repeatable.deck.directory,
+      // The stale tapes that were not asked for still have to play.
+      allowStale: true,
+      config: givenConfig(options),
+      maxCost: maxCost && Math.max(0, maxCost - (report.costUsd ?? 0)),
+      maxLaunches: maxLaunches && Math.max(0, maxLaunches - report.launches),
+    });
+    if (runPlan.mode === "replay") throw sealedRefusal();
+    for (const plan of plans) plan.begin();
+    const result = await launch({ ...runPlan, redo: joinRedos(plans), earlierCalls }, { signal, onEvent, ...hooks });
+    if (succeeded(result)) for (const plan of plans) plan.end();
+    else report.ok = false;
+
+    earlierCalls = result.earlierCalls;
+    for (const { deck, snapshot } of plans.map(({ survey }) => survey)) {
+      const keys = resultFor(deck, repeatable, result)?.report.recorded?.tapes ?? [];
+      report.recorded.push(...keys.map((key) => ({ deck: deck.shown, key })));
+      report.changes.push(...diffDeck(deck, snapshot));
+    }
+    report.runs.push(result.report);
+    report.costUsd = totalCost(report.runs);
+    report.launches += result.report.launches;
+    report.answers.reused += result.report.answers.reused;
+    report.answers.paid += result.report.answers.paid;
+  }
 }

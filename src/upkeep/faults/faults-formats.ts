@@ -1,13 +1,12 @@
 /** A sweep's report for a terminal, a pull request and GitHub's annotations. */
+
 import { describeDifferences } from "../../core/diff/diff-text.ts";
 import { indent, joinLines, plural, someOf, tally } from "../../core/text.ts";
 import { annotation, block, code } from "../markdown.ts";
-import { type FaultsReport, type FaultTrial, findingsOf } from "./report.ts";
+import { type FaultsReport, findingsOf, placeOf } from "./report.ts";
 import { OUTCOMES } from "./verdict.ts";
 
 type Finding = ReturnType<typeof findingsOf>[number];
-
-const placeOf = ({ key, call }: FaultTrial) => (call === null ? key : `${key}#${call}`);
 
 function heading(trials: Finding, quote = (text: string) => text): string {
   const [{ outcome, request }] = trials;

@@ -1,10 +1,10 @@
-import type { Change } from "../../core/diff/diff.ts";
 import { groupBy } from "../../core/lists.ts";
 import { runsDirectoryOf, State } from "../../core/state.ts";
 import type { FaultName } from "../../core/types/fault.ts";
-import { isFinding, type TrialOutcome } from "./verdict.ts";
+import type { Verdict } from "./verdict.ts";
+import { isFinding } from "./verdict.ts";
 
-export interface FaultTrial {
+export interface FaultTrial extends Verdict {
   deck: string;
   key: string;
   /** For calls that are in no task: `flow` or `command`. */
@@ -14,11 +14,7 @@ export interface FaultTrial {
   /** Such as `POST https://api.openai.com/v1/responses`. */
   request: string;
   fault: FaultName;
-  outcome: TrialOutcome;
-  /** For `wrong`: how the result differs from the clean one. */
-  why: Change[];
-  /** What was repeated, waited for, asked anew, or failed with. */
-  problem?: string;
+
   /** It would be a finding, but the config allows it. */
   allowed?: true;
   /** Repeats this trial. */
@@ -47,3 +43,5 @@ export function lastSweepOf(project: string): { state: State; path: string } {
   const state = new State(runsDirectoryOf(project));
   return { state, path: state.path("faults.json") };
 }
+
+export const placeOf = ({ key, call }: FaultTrial) => (call === null ? key : `${key}#${call}`);

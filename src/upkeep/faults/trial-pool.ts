@@ -120,7 +120,7 @@ export class TrialPool {
     this.#size = concurrency ?? Math.min(availableParallelism(), MOST_PROCESSES);
   }
 
-  async run(faults: FaultPlan, { isAlone = false } = {}): Promise<Ran> {
+  async run(faults: FaultPlan, isAlone: boolean): Promise<Ran> {
     if (this.#busy >= this.#size) await new Promise<void>((resolve) => this.#waiting.push(resolve));
     else this.#busy++;
     try {

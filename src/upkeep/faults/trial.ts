@@ -11,7 +11,7 @@ import type { Traces } from "../../workspace/copy/reusable-copy.ts";
 export interface Swept {
   plan: Pick<Plan, "project" | "fixture" | "git" | "copy" | "copied"> & { deck: string };
   flow?: Plan;
-  command?: string[];
+  command?: readonly string[];
   config?: string;
   redact?: Config["redact"];
 }

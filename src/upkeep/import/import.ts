@@ -3,25 +3,26 @@ import { basename, join, resolve } from "node:path";
 import { timestamp } from "../../core/clock.ts";
 import { badOptions, FlowtapeError, UsageError } from "../../core/errors.ts";
 import { unlessError } from "../../core/fallible.ts";
-import { shownPath } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
+import type { Mode } from "../../flow/journal/run-format.ts";
 import { type Exchange, storeExchanges } from "../../http/exchanges.ts";
 import { redactedRepliesWarning } from "../../http/record/store.ts";
 import { redactTape } from "../../replay/record/redact-tape.ts";
 import { withSuperseded } from "../../replay/record/superseded.ts";
+import { openingManifest, refuseOccupied } from "../../run/deck/deck-directory.ts";
 import { wayToProject } from "../../run/deck/open-deck.ts";
 import { trafficTape } from "../../run/deck/own-traffic.ts";
 import { ownerOf } from "../../run/owners/deck-owner.ts";
 import { storableName } from "../../run/owners/test/file/test-names.ts";
 import { type BlobSource, MemoryBlobs } from "../../tape/blobs.ts";
 import { finalAttempt, tapeChanges } from "../../tape/contents.ts";
-import { Deck } from "../../tape/deck.ts";
+import type { Deck } from "../../tape/deck.ts";
 import { beginRecording } from "../../tape/deck-lock.ts";
 import { type FileChange, FORMAT, type Manifest, type Tape } from "../../tape/format.ts";
 import { idOf } from "../../tape/names.ts";
-import { configOfDeck, manifestForAdding, type UpkeepOptions } from "../decks.ts";
+import { ProjectDeck, type UpkeepOptions } from "../decks.ts";
 import { exchangesOf } from "../read/snapshot.ts";
 import { readForeign } from "./foreign/index.ts";
 import { placeOnTests } from "./onto-tests.ts";
@@ -63,25 +64,21 @@ export async function importTapes(
       "name a directory under runs/, or another tool's recording",
     );
   }
-  const deck = new Deck(resolve(cwd, directory));
+  const deck = new ProjectDeck(directory, cwd);
   const isRun = ["run.json", "journal.jsonl"].some((name) => existsSync(join(from, name)));
   if (options.command !== undefined && (isRun || options.name !== undefined)) {
     const other = isRun ? "a run directory" : "--name";
     throw badOptions(`a test command does not go with ${other}`, "leave the command out");
   }
-  const result = isRun ? importRun(from, deck, cwd) : await importForeign(from, deck, cwd, options);
-  return {
-    ok: result.imported.length > 0 && result.notImported.length === 0,
-    deck: shownPath(deck.directory, cwd),
-    ...result,
-  };
+  const result = isRun ? importRun(from, deck) : await importForeign(from, deck, options);
+  return { ok: result.imported.length > 0 && result.notImported.length === 0, deck: deck.shown, ...result };
 }
 
 type Imported = Omit<ImportReport, "ok" | "deck">;
 
-function importRun(directory: string, deck: Deck, cwd: string): Imported {
+function importRun(directory: string, deck: ProjectDeck): Imported {
   const { info, project, capture, manifest, tasks, traffic } = readPastRun(directory, "import");
-  const existing = manifestForAdding(deck, cwd);
+  const existing = manifestForAdding(deck, deck.cwd);
   const imported = { run: info.id, date: timestamp() };
   const usable = tasks.flatMap(({ finished, tape, problem }) =>
     finished && tape && problem === undefined ? [singleAttempt(tape)] : [],
@@ -122,12 +119,12 @@ interface Named {
   exchanges: Exchange[];
 }
 
-async function importForeign(source: string, deck: Deck, cwd: string, options: ImportOptions): Promise<Imported> {
+async function importForeign(source: string, deck: ProjectDeck, options: ImportOptions): Promise<Imported> {
   const { name, command } = options;
   const warnings: string[] = [];
   const recordings = readForeign(source, (message) => warnings.push(message));
-  const existing = manifestForAdding(deck, cwd);
-  const { redact } = await configOfDeck(deck, cwd);
+  const existing = manifestForAdding(deck, deck.cwd);
+  const { redact } = await deck.config();
   const result: Imported = {
     format: [...new Set(recordings.map(({ format }) => format))].join(", "),
     imported: [],
@@ -138,21 +135,19 @@ async function importForeign(source: string, deck: Deck, cwd: string, options: I
     warnings,
   };
   // A name must not depend on the secrets that `redactor` learns from the recordings.
-  const from = { source, cwd, redactor: new Redactor(redact), names: new Redactor(redact) };
+  const from = { source, redactor: new Redactor(redact), names: new Redactor(redact) };
   if (command === undefined) {
     // Under one name, a folder's recordings become one tape.
     const named =
       name === undefined ? recordings : [{ name, exchanges: recordings.flatMap(({ exchanges }) => exchanges) }];
     const tapes = tapesFor(named, deck, from, result);
-    if (tapes.length > 0) store(deck, existing ?? newManifest("test", deck, cwd), tapes);
+    if (tapes.length > 0) store(deck, existing ?? newManifest("test", deck, deck.cwd), tapes);
     return result;
   }
 
-  if (existing && existing.type !== "command") {
-    const cause = `${shownPath(deck.directory, cwd)} is not a command's deck`;
-    throw new UsageError("bad_deck", cause, "name a new directory, such as tapes/py");
-  }
-  const { root, words, files, unowned } = await placeOnTests(recordings, { command, deck, cwd }, from.redactor);
+  if (existing && existing.type !== "command")
+    throw new UsageError("bad_deck", `${deck.shown} is not a command's deck`, "name a new directory, such as tapes/py");
+  const { root, words, files, unowned } = await placeOnTests(recordings, command, deck, from.redactor);
   result.notImported.push(...unowned);
   for (const { deck: own, tests } of files) {
     const tapes = tapesFor(tests, own, from, result);
@@ -166,11 +161,11 @@ async function importForeign(source: string, deck: Deck, cwd: string, options: I
 /** The tapes to store in `deck`. What becomes of each is added to `result`. */
 function tapesFor(
   named: Named[],
-  deck: Deck,
-  { source, cwd, redactor, names }: { source: string; cwd: string; redactor: Redactor; names: Redactor },
+  deck: ProjectDeck,
+  { source, redactor, names }: { source: string; redactor: Redactor; names: Redactor },
   result: Imported,
 ) {
-  const places = new PathPlaceholders({ workspace: [cwd] }, (doubt) => result.warnings.push(doubt));
+  const places = new PathPlaceholders({ workspace: [deck.cwd] }, (doubt) => result.warnings.push(doubt));
   const imported = { run: redactor.text(basename(source)), date: timestamp() };
   return named.flatMap(({ name: key, exchanges }) => {
     if (exchanges.length === 0) {
@@ -186,8 +181,7 @@ function tapesFor(
     const previous = replaceable(deck, tape);
     const obstacle = previous && whyKept(previous, deck.blobs, tape, blobs);
     if (obstacle) {
-      const file = shownPath(deck.pathOf(idOf(tape) as string), cwd);
-      const reason = `${obstacle}\n  choose another with --name, or delete ${file}`;
+      const reason = `${obstacle}\n  choose another with --name, or delete ${deck.shownFile(idOf(tape) as string)}`;
       result.notImported.push({ key: tape.key, reason });
       return [];
     }
@@ -227,6 +221,13 @@ function store(deck: Deck, manifest: Manifest, tapes: { tape: Tape; blobs: BlobS
   } finally {
     end();
   }
+}
+
+/** Opens a deck that tapes are to be added to, and gives its manifest. Refuses a directory that holds other files. */
+export function manifestForAdding(deck: Deck, project: string, mode: Mode = "record-missing"): Manifest | undefined {
+  const existing = openingManifest(deck.directory, project, mode);
+  if (!existing) refuseOccupied(deck.directory);
+  return existing;
 }
 
 /** The tape that `tape` would replace. One of a newer format is never overwritten. */

@@ -11,7 +11,7 @@ import { exec } from "../../run/owners/command/exec.ts";
 import { deckOfFile } from "../../run/owners/test/file/file-deck.ts";
 import { TITLE_SEPARATOR } from "../../run/owners/test/file/test-names.ts";
 import { runScope } from "../../run/run-scope.ts";
-import { Deck } from "../../tape/deck.ts";
+import { ProjectDeck } from "../decks.ts";
 import type { ForeignRecording } from "./foreign/index.ts";
 
 interface ListedTest {
@@ -21,28 +21,27 @@ interface ListedTest {
   source: string;
 }
 
-interface Settings {
-  command: readonly string[];
-  deck: Deck;
-  cwd: string;
-}
-
 /** By test file, its deck and what each of its tests is to play. `words` record the deck. */
-export async function placeOnTests(recordings: ForeignRecording[], settings: Settings, redactor: Redactor) {
-  const { command, deck, cwd } = settings;
-  const { root, tests } = await listTests(settings);
+export async function placeOnTests(
+  recordings: ForeignRecording[],
+  command: readonly string[],
+  deck: ProjectDeck,
+  redactor: Redactor,
+) {
+  const { cwd, shown } = deck;
+  const { root, tests } = await listTests(command, deck);
   const modules = new Set(tests.map(({ file }) => stemOf(file)));
   const placed = tests
     .map((test) => ({ ...test, own: cassettesOf(test, recordings, modules) }))
     .filter(({ own }) => own.length > 0);
   const files = [...groupBy(placed, ({ file }) => file)].map(([path, inFile]) => ({
-    deck: new Deck(deckOfFile({ path, root, options: { tapes: deck.directory } }, { records: true })),
+    deck: new ProjectDeck(deckOfFile({ path, root, options: { tapes: deck.directory } }, { records: true }), cwd),
     tests: inFile.map(({ titles, own }) => ({
       name: titles.join(TITLE_SEPARATOR),
       exchanges: own.flatMap((one) => one.exchanges),
     })),
   }));
-  const shown = shownPath(deck.directory, cwd);
+
   const owned = new Set(placed.flatMap(({ own }) => own));
   const unowned = recordings
     .filter((recording) => !owned.has(recording))
@@ -56,7 +55,7 @@ export async function placeOnTests(recordings: ForeignRecording[], settings: Set
 }
 
 /** Runs the command as a replay, so that it needs no key and cannot spend, with its runner told to run no test. */
-async function listTests({ command, deck, cwd }: Settings): Promise<{ root: string; tests: ListedTest[] }> {
+async function listTests(command: readonly string[], { directory, shown, cwd }: ProjectDeck) {
   const tests = new Map<string, ListedTest>();
   let root = cwd;
   const { exitCode } = await runScope.with(
@@ -67,11 +66,11 @@ async function listTests({ command, deck, cwd }: Settings): Promise<{ root: stri
           tests.set(JSON.stringify([file, titles]), { file, titles, source: sources?.[at] ?? "" });
       },
     },
-    () => exec(command, { replay: deck.directory, cwd, allowEmpty: true, stdio: "ignore" }),
+    () => exec(command, { replay: directory, cwd, allowEmpty: true, stdio: "ignore" }),
   );
   if (exitCode === 0 && tests.size > 0) return { root, tests: [...tests.values()] };
   const cause = exitCode === 0 ? "told of no test" : "failed to list its tests";
-  const again = flowtapeCommand("exec", flag("--replay", shownPath(deck.directory, cwd)), "--", command);
+  const again = flowtapeCommand("exec", flag("--replay", shown), "--", command);
   throw badOptions(`nothing was imported: ${shellCommand(...command)} ${cause}`, `see what it prints: ${again}`);
 }
 

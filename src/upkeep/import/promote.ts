@@ -5,11 +5,11 @@ import { describeDifferences } from "../../core/diff/diff-text.ts";
 import { FlowtapeError, writeFailure } from "../../core/errors.ts";
 import { temporaryName } from "../../core/fs/atomic-write.ts";
 import { shownPath } from "../../core/fs/paths.ts";
-import { makeTemporaryDirectory } from "../../core/fs/temporary-directory.ts";
 import { FLOWTAPE, flowtapeCommand } from "../../core/process/shell.ts";
 import { indent } from "../../core/text.ts";
 import { withSuperseded } from "../../replay/record/superseded.ts";
 import { wayToProject } from "../../run/deck/open-deck.ts";
+import type { Plan } from "../../run/plan/plan.ts";
 import { finalAttempt } from "../../tape/contents.ts";
 import { Deck } from "../../tape/deck.ts";
 import { beginRecording } from "../../tape/deck-lock.ts";
@@ -17,10 +17,9 @@ import type { Manifest } from "../../tape/format.ts";
 import { contentHash } from "../../tape/lineage.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
 import type { UpkeepOptions } from "../decks.ts";
-import { manifestForAdding } from "../decks.ts";
-import type { RepeatableRun } from "../survey/deck-run.ts";
+import { inTemporaryDirectory, ProjectDeck } from "../decks.ts";
 import { hasEntry, launchQuietly, planDeckRun } from "../survey/deck-run.ts";
-import { replaceable } from "./import.ts";
+import { manifestForAdding, replaceable } from "./import.ts";
 import { readPastRun } from "./past-run.ts";
 
 export interface PromoteOptions extends UpkeepOptions {
@@ -49,14 +48,14 @@ export async function promote(
   if (!info.ok)
     throw refuse(
       info.finishedAt ? "the run failed" : "the run has not ended",
-      "flowtape import takes the tasks that did finish",
+      `${FLOWTAPE} import takes the tasks that did finish`,
     );
   if (!manifest || !hasEntry(manifest.run))
     throw refuse("it does not name its flow's file", `run it with ${FLOWTAPE} run file.ts:export`);
   const lacking = tasks.find(({ finished, tape, problem }) => problem !== undefined && (finished || tape));
   if (lacking) throw refuse(`${lacking.key} could not be replayed: ${lacking.problem}`);
 
-  const deck = new Deck(resolve(cwd, directory));
+  const deck = new ProjectDeck(directory, cwd);
   const existing = manifestForAdding(deck, project, "record");
   const date = timestamp();
   const tapes = [...tasks.flatMap(({ tape }) => tape ?? []), ...traffic].map((captured) => {
@@ -73,40 +72,35 @@ export async function promote(
     target.writeUndeclared(capture.undeclared() ?? { created: [], modified: [], deleted: [] });
     for (const tape of tapes) target.write(tape, capture.blobs);
   };
-  const failure = await trialFailure({ run: manifest.run, project }, fill, options.signal);
+  const { run } = manifest;
+  const failure = await inTemporaryDirectory("trial", (trial) => {
+    fill(new Deck(trial, { durable: false }));
+    return trialFailure(planDeckRun(run, project, { replay: trial, strict: true }), run.entry, options.signal);
+  });
   if (failure !== undefined) throw refuse(`a strict replay of it fails\n${indent(failure, "    ")}`);
   install(deck, existing ?? promoted, fill);
   return {
     ok: true,
-    deck: shownPath(deck.directory, cwd),
+    deck: deck.shown,
     run: info.id,
     commit: info.commit,
     tapes: tapes.map(({ key, lineage: { hash, replaced } }) => ({ key, hash, replaced })),
   };
 }
 
-type Fill = (deck: Deck) => void;
-
-async function trialFailure(repeatable: Omit<RepeatableRun, "deck">, fill: Fill, signal?: AbortSignal) {
-  const trial = new Deck(makeTemporaryDirectory("trial"), { durable: false });
-  try {
-    fill(trial);
-    const plan = planDeckRun({ ...repeatable, deck: trial }, { replay: trial.directory, strict: true });
-    // The trial deck is about to go, so neither a path nor a proposed command may name it.
-    const result = await launchQuietly({ ...plan, recordWith: flowtapeCommand("run", repeatable.run.entry) }, signal);
-    const { ok, problems, error } = result.report;
-    if (ok) return undefined;
-    const calls = [result, ...Object.values(result.inner)].flatMap(({ decisions }) => decisions);
-    const { key, why = [] } = calls.find(({ problem, match }) => problem && match !== "exact") ?? {};
-    if (why.length > 0) return `${key} differs from its tape\n${indent(describeDifferences(why))}`;
-    return key ? `${key} has no tape` : (problems[0] ?? error?.message ?? "it was interrupted");
-  } finally {
-    rmSync(trial.directory, { recursive: true, force: true });
-  }
+async function trialFailure(plan: Plan, entry: string, signal?: AbortSignal): Promise<string | undefined> {
+  // The trial deck is about to go, so neither a path nor a proposed command may name it.
+  const result = await launchQuietly({ ...plan, recordWith: flowtapeCommand("run", entry) }, signal);
+  const { ok, problems, error } = result.report;
+  if (ok) return undefined;
+  const calls = [result, ...Object.values(result.inner)].flatMap(({ decisions }) => decisions);
+  const { key, why = [] } = calls.find(({ problem, match }) => problem && match !== "exact") ?? {};
+  if (why.length > 0) return `${key} differs from its tape\n${indent(describeDifferences(why))}`;
+  return key ? `${key} has no tape` : (problems[0] ?? error?.message ?? "it was interrupted");
 }
 
 /** Writes the new files to a temporary directory, then renames them into the deck, so a full disk leaves it as it was. */
-function install(deck: Deck, manifest: Manifest, fill: Fill): void {
+function install(deck: Deck, manifest: Manifest, fill: (deck: Deck) => void): void {
   const end = beginRecording(deck);
   const staged = new Deck(join(deck.directory, temporaryName()));
   try {

@@ -12,11 +12,13 @@ import { changeVerb, unifiedDiff } from "./file-diff.ts";
 import { costOf, exchangesOf, transcriptOf } from "./snapshot.ts";
 
 /** A tape with its blobs read: diffs, transcripts and assembled replies. */
-export interface TapeDetails extends ReturnType<typeof askedDetails> {
+export interface TapeDetails extends ReturnType<typeof tapeFacts> {
+  /** Absent for a tape with no observations. */
+  dependencies?: string[];
   attempts: AttemptDetails[];
 }
 
-export interface AttemptDetails extends ReturnType<typeof doneDetails> {
+export interface AttemptDetails extends ReturnType<typeof attemptDetails> {
   /** The tasks that were called inside it. */
   tasks: TapeDetails[];
 }
@@ -24,37 +26,43 @@ export interface AttemptDetails extends ReturnType<typeof doneDetails> {
 /** Throws a `FlowtapeError` when a transcript or an exchange cannot be read. */
 export function detailsOf(tape: Tape, blobs: BlobSource): TapeDetails {
   const attempts = tape.attempts.map((attempt) => ({
-    ...doneDetails(attempt, blobs),
+    ...attemptDetails(attempt, blobs),
     tasks: (attempt.tasks ?? []).map((nested) => detailsOf(nested, blobs)),
   }));
-  return { ...askedDetails(tape, blobs), attempts };
+  return { ...tapeFacts(tape), dependencies: tape.observed && dependenciesOf(tape.observed, blobs), attempts };
 }
 
-function askedDetails(tape: Tape, blobs: BlobSource) {
+/** What `show` and the viewer tell of a tape without reading a blob. */
+export function tapeFacts(tape: Tape) {
   const { key, kind, unit, type, fork, scope, fingerprint, recordedAt, imported, accepted, lineage } = tape;
   return {
     ...{ key, kind, unit, type, fork, scope, fingerprint, recordedAt, imported, accepted, lineage },
     instructions: instructionsOf(tape),
     params: tape.params.params,
     inputs: Object.keys(tape.inputs.files ?? {}),
-    /** Absent for a tape with no observations. */
-    dependencies: tape.observed && dependenciesOf(tape.observed, blobs),
     blindSpots: tape.blindSpots ?? [],
     costUsd: costOf(tape),
   };
 }
 
-function doneDetails(attempt: Attempt, blobs: BlobSource) {
+/** The same for one of its attempts. */
+export function attemptFacts(attempt: Attempt) {
   const { stop, reason, output, agent, model, message, corrections, hops, logs, saves, usage, durationMs } = attempt;
   return {
     ...{ stop, reason, output, agent, model, message, corrections, hops, logs, saves, usage, durationMs },
+    unkept: unkeptLines(attempt),
+    git: gitLines(attempt.git),
+  };
+}
+
+function attemptDetails(attempt: Attempt, blobs: BlobSource) {
+  return {
+    ...attemptFacts(attempt),
     files: (attempt.files ?? []).map((change) => ({
       path: change.path,
       change: changeVerb(change),
       diff: unifiedDiff(change, blobs),
     })),
-    unkept: unkeptLines(attempt),
-    git: gitLines(attempt.git),
     transcript: transcriptOf(attempt, blobs),
     exchanges: exchangesOf(attempt, blobs).map(exchangeDetails),
   };

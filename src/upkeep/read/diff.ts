@@ -1,12 +1,13 @@
-import { relative, resolve } from "node:path";
+import { join, relative, resolve } from "node:path";
 import { type Change, diffLines } from "../../core/diff/diff.ts";
 import { badOptions, FlowtapeError } from "../../core/errors.ts";
 import { orError, unlessError } from "../../core/fallible.ts";
-import { byCodeUnit, shownPath } from "../../core/fs/paths.ts";
+import { byCodeUnit } from "../../core/fs/paths.ts";
 import { FLOWTAPE } from "../../core/process/shell.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import { Deck } from "../../tape/deck.ts";
-import { requireDecks, type UpkeepOptions } from "../decks.ts";
+import { ProjectDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
+import type { Names } from "../selection.ts";
 import { listOf, requireKnown } from "../selection.ts";
 import type { Recording } from "./comparison.ts";
 import { RecordingComparison, type Section } from "./comparison.ts";
@@ -41,7 +42,7 @@ export interface DiffOptions extends UpkeepOptions {
   /** A git revision, to compare the decks under the first directory with. */
   against?: string;
   /** Only the tapes with these keys. */
-  key?: string | readonly string[];
+  key?: Names;
 }
 
 export interface DiffReport {
@@ -51,8 +52,7 @@ export interface DiffReport {
 }
 
 export function diff(before: string | undefined, after?: string, options: DiffOptions = {}): DiffReport {
-  const cwd = resolve(options.cwd ?? ".");
-  const { against } = options;
+  const { against, cwd = "." } = options;
   if ((after === undefined) === (against === undefined)) {
     throw badOptions(
       "diff compares two decks, or a deck with a git revision",
@@ -60,36 +60,33 @@ export function diff(before: string | undefined, after?: string, options: DiffOp
     );
   }
   const decks = requireDecks(before, options);
-  let pairs: [Deck, Snapshot][];
+  let pairs: [ProjectDeck, Snapshot][];
   if (against !== undefined) {
     const old = snapshotsAt(decks, against);
     pairs = decks.map((deck) => [deck, old.get(deck) as Snapshot]);
   } else {
     const [oldRoot, newRoot] = [resolve(cwd, before ?? "tapes"), resolve(cwd, after as string)];
-    const ways = [
+    const ways = new Set([
       ...decks.map((deck) => relative(oldRoot, deck.directory)),
       ...requireDecks(after, options).map((deck) => relative(newRoot, deck.directory)),
-    ];
-    pairs = [...new Set(ways)].map((way) => [
-      new Deck(resolve(newRoot, way)),
-      snapshotOf(new Deck(resolve(oldRoot, way))),
+    ]);
+    pairs = [...ways].map((way) => [
+      new ProjectDeck(join(newRoot, way), cwd),
+      snapshotOf(new Deck(join(oldRoot, way))),
     ]);
   }
   const keys = listOf(options.key);
-  const known = (keys.length > 0 ? pairs : []).flatMap(([deck, old]) => [...old.tapes, ...snapshotOf(deck).tapes]);
-  requireKnown(
-    "key",
-    keys,
-    known.map(([id, tape]) => keyOf(id, tape)),
-  );
-  const all = pairs.flatMap(([deck, old]) => diffDeck(deck, old, shownPath(deck.directory, cwd)));
+  const stored = (keys.length > 0 ? pairs : []).flatMap(([deck, old]) => [...old.tapes, ...snapshotOf(deck).tapes]);
+  const known = stored.map(([id, tape]) => keyOf(id, tape));
+  requireKnown("key", keys, known);
+  const all = pairs.flatMap(([deck, old]) => diffDeck(deck, old));
   const tapes = all.filter(({ key }) => keys.length === 0 || keys.includes(key));
   return { ok: tapes.every(({ status }) => status !== "corrupt"), tapes };
 }
 
-/** How a deck, whose path is `shown`, differs from what it was `before`. */
-export function diffDeck(deck: Deck, before: Snapshot, shown: string): DiffReport["tapes"] {
-  return diffTapes(before, snapshotOf(deck)).map((tape) => ({ deck: shown, ...tape }));
+/** How a deck differs from what it was `before`. */
+export function diffDeck(deck: ProjectDeck, before: Snapshot): DiffReport["tapes"] {
+  return diffTapes(before, snapshotOf(deck)).map((tape) => ({ deck: deck.shown, ...tape }));
 }
 
 export function diffTapes(before: Snapshot, after: Snapshot): TapeDiff[] {

@@ -1,42 +1,18 @@
+import { groupBy } from "../../core/lists.ts";
 import { escapeRegExp, firstLine, formatCost, plural, someOf } from "../../core/text.ts";
 import { added } from "../../core/types/task-result.ts";
 import type { TapeDiff } from "./diff.ts";
 
 /** One line for each tape that differs, or for all that differ alike. What got lost comes first. */
 
-export interface OutcomeLine {
-  keys: string[];
-  isLoss: boolean;
-  text: string;
-}
-
-export function outcomeLines(diffs: readonly TapeDiff[]): OutcomeLine[] {
-  const groups = new Map<string, TapeDiff[]>();
-  for (const diff of diffs) {
-    const phrases = alike(phrasesOf(diff), diff);
-    groups
-      .set(phrases, groups.get(phrases) ?? [])
-      .get(phrases)
-      ?.push(diff);
-  }
+export function outcomeLines(diffs: readonly TapeDiff[]) {
+  const groups = groupBy(diffs, (diff) => alike(phrasesOf(diff), diff));
   const lines = [...groups].map(([shared, members]) => {
     const first = members[0] as TapeDiff;
     const figures = [
-      totals(
-        "turns",
-        members.map(({ outcomes }) => outcomes?.turns),
-        String,
-      ),
-      totals(
-        "tokens",
-        members.map(({ outcomes }) => outcomes?.tokens),
-        String,
-      ),
-      totals(
-        "cost",
-        members.map(({ costUsd }) => [costUsd.before, costUsd.after]),
-        formatCost,
-      ),
+      totals("turns", members, ({ outcomes }) => outcomes?.turns),
+      totals("tokens", members, ({ outcomes }) => outcomes?.tokens),
+      totals("cost", members, ({ costUsd }) => [costUsd.before, costUsd.after]),
     ];
     const isLoss = first.status === "corrupt" || first.status === "removed" || Boolean(first.outcomes?.lost.length);
     const text = [members.length > 1 ? shared : phrasesOf(first), ...(first.status === "changed" ? figures : [])];
@@ -60,9 +36,10 @@ function alike(phrases: string, { unit }: TapeDiff): string {
 }
 
 /** Undefined where the figure has not changed, or was never measured. */
-function totals(name: string, pairs: ((number | null)[] | undefined)[], format: (figure: number) => string) {
+function totals(name: string, diffs: TapeDiff[], pairOf: (diff: TapeDiff) => (number | null)[] | undefined) {
+  const format = name === "cost" ? formatCost : String;
   const [before, after] = [0, 1].map((side) => {
-    const known = pairs.flatMap((pair) => pair?.[side] ?? []);
+    const known = diffs.flatMap((diff) => pairOf(diff)?.[side] ?? []);
     return known.length > 0 ? format(known.reduce((sum, figure) => added(sum, figure))) : "–";
   });
   return before === after ? undefined : `${name} ${before} → ${after}`;

@@ -9,9 +9,8 @@ import type { Exchange } from "../../http/exchange.ts";
 import { describeExchange } from "../../http/models/describe.ts";
 import { fieldsOf } from "../../http/models/parts.ts";
 import { turnsOf } from "../../http/models/turns.ts";
-import type { BlobSource } from "../../tape/blobs.ts";
 import { blobOf, finalAttempt, finalStates, tapeUsage, withInner } from "../../tape/contents.ts";
-import type { Attempt, FileState, Tape } from "../../tape/format.ts";
+import type { FileState, Tape } from "../../tape/format.ts";
 import { contentKey } from "../../workspace/file-state.ts";
 import type { Recording } from "./comparison.ts";
 import { attemptsIn, exchangesOf, transcriptOf } from "./snapshot.ts";
@@ -31,20 +30,7 @@ type Recorded = Recording & { tape: Tape };
 type Figures = [before: number | null, after: number | null];
 
 /** What one recording did. */
-interface Conduct {
-  tape: Tape;
-  blobs: BlobSource;
-  last: Attempt;
-  files: Map<string, FileState | null>;
-  tools: Set<string>;
-  /** By a command's program and subcommand, whether its last run failed. */
-  commands: Map<string, boolean>;
-  /** The text of each reply, where there is no output to go by. */
-  replies: string[];
-  isCutOff: boolean;
-  turns: number | null;
-  tokens: number | null;
-}
+type Conduct = ReturnType<typeof conductOf>;
 
 /** An agent picks these at will, so doing without one is no loss. */
 const ONLY_LOOKS =
@@ -70,7 +56,7 @@ export function outcomesOf(before: Recorded, after: Recorded): Outcomes {
   return outcomes;
 }
 
-function conductOf({ tape, blobs }: Recorded): Conduct {
+function conductOf({ tape, blobs }: Recorded) {
   const attempts = attemptsIn(tape);
   const exchanges = attempts.flatMap((attempt) => exchangesOf(attempt, blobs));
   const replies = exchanges.flatMap((one) => describeExchange(one).messages);
@@ -80,11 +66,12 @@ function conductOf({ tape, blobs }: Recorded): Conduct {
   const failed = new Set(results.flatMap(({ id, failed, text }) => ((failed || FAILED_EXIT.test(text)) && id) || []));
   const calls = told.length > 0 ? told : replies.flatMap(({ toolCalls }) => toolCalls);
   const tools = new Set<string>();
+  // By a command's program and subcommand, whether its last run failed.
   const commands = new Map<string, boolean>();
   for (const { id = "", name, input } of calls) {
     const { command, cmd = command } = fieldsOf(input);
     if (cmd === undefined) tools.add(name);
-    for (const one of cmd === undefined ? [] : commandNames([cmd].flat().join(" "))) commands.set(one, failed.has(id));
+    else for (const one of commandNames([cmd].flat().join(" "))) commands.set(one, failed.has(id));
   }
   const { turns, inputTokens, outputTokens, cacheReadTokens = 0, cacheWriteTokens = 0 } = tapeUsage(tape) ?? {};
   return {
@@ -94,6 +81,13 @@ function conductOf({ tape, blobs }: Recorded): Conduct {
     files: new Map([...finalStates(tape)].filter(([, state]) => state?.type !== "directory")),
     tools,
     commands,
+    inner: new Set(
+      withInner(tape)
+        .slice(1)
+        .map(({ key }) => key),
+    ),
+    slips: slipsOf(tape),
+    commits: tape.attempts.flatMap(({ git }) => git?.commits ?? []).length,
     replies: replies.map(({ text, toolCalls }) =>
       JSON.stringify([text, toolCalls.map(({ name, input }) => [name, input])]),
     ),
@@ -129,8 +123,8 @@ function compareEndings(old: Conduct, current: Conduct, { lost, changed }: Outco
   const { stop, reason } = current.last;
   const why = reason ? `: ${clip(firstLine(reason), 100)}` : "";
   if (stop !== old.last.stop) (stop === "completed" ? changed : lost).push(`ends ${stop}, was ${old.last.stop}${why}`);
-  const [oldSlips, slips] = [old, current].map(({ tape }) => slipsOf(tape)) as [string[], string[]];
-  if (slips.length > oldSlips.length)
+  const { slips } = current;
+  if (slips.length > old.slips.length)
     lost.push(
       `needed ${plural(slips.length, "more try", "more tries")}: ${clip(firstLine(slips.at(-1) as string), 100)}`,
     );
@@ -146,40 +140,33 @@ function slipsOf({ attempts }: Tape): string[] {
 }
 
 function compareFiles(old: Conduct, current: Conduct, { lost, changed }: Outcomes): void {
-  const sizeOf = (state: FileState | null | undefined) => (state?.type === "file" ? state.size : 0);
-  const both = [...current.files.keys()].filter((path) => old.files.has(path));
-  const differing = both.filter(
-    (path) => contentKey(old.files.get(path) ?? null) !== contentKey(current.files.get(path) ?? null),
-  );
-  const deleted = [...current.files]
-    .filter(([path, state]) => !state && old.files.get(path) !== null)
-    .map(([path]) => path);
-  const shrunk = differing.filter(
-    (path) => current.files.get(path) && sizeOf(current.files.get(path)) <= sizeOf(old.files.get(path)) / 2,
-  );
-  const isTold = (path: string) => deleted.includes(path) || shrunk.includes(path);
+  const sizeOf = (state: FileState | null) => (state?.type === "file" ? state.size : 0);
+  const sorted: Record<"deleted" | "added" | "shrunk" | "rewritten", string[]> = {
+    deleted: [],
+    added: [],
+    shrunk: [],
+    rewritten: [],
+  };
+  for (const [path, state] of current.files) {
+    const earlier = old.files.get(path);
+    if (!state && earlier !== null) sorted.deleted.push(path);
+    else if (earlier === undefined) sorted.added.push(path);
+    else if (contentKey(earlier) !== contentKey(state))
+      sorted[sizeOf(state) <= sizeOf(earlier) / 2 ? "shrunk" : "rewritten"].push(path);
+  }
   note(lost, "no longer writes", lacking(old.files, current.files));
-  note(lost, "now deletes", deleted);
-  note(lost, "writes half or less of", shrunk);
-  for (const path of differing.filter((one) => !isTold(one))) {
+  note(lost, "now deletes", sorted.deleted);
+  note(lost, "writes half or less of", sorted.shrunk);
+  for (const path of sorted.rewritten) {
     const [then, now] = [assertionsIn(old, path), assertionsIn(current, path)];
     if (now < then) lost.push(`${path} has ${plural(now, "assertion")}, was ${then}`);
   }
-  note(
-    changed,
-    "now writes",
-    lacking(current.files, old.files).filter((path) => !isTold(path)),
-  );
-  note(
-    changed,
-    "writes other content to",
-    differing.filter((path) => !isTold(path)),
-  );
-  const [oldCommits, commits] = [old, current].map(
-    ({ tape }) => tape.attempts.flatMap(({ git }) => git?.commits ?? []).length,
-  ) as [number, number];
-  if (commits !== oldCommits)
-    (commits < oldCommits ? lost : changed).push(`makes ${plural(commits, "commit")}, was ${oldCommits}`);
+  note(changed, "now writes", sorted.added);
+  note(changed, "writes other content to", sorted.rewritten);
+  if (current.commits !== old.commits)
+    (current.commits < old.commits ? lost : changed).push(
+      `makes ${plural(current.commits, "commit")}, was ${old.commits}`,
+    );
 }
 
 function assertionsIn({ files, blobs }: Conduct, path: string): number {
@@ -194,16 +181,11 @@ function compareUse(old: Conduct, current: Conduct, { lost, changed }: Outcomes)
   const failing = [...current.commands]
     .filter(([name, fails]) => fails && !old.commands.get(name))
     .map(([name]) => name);
-  const innerTasks = ({ tape }: Conduct) =>
-    new Set(
-      withInner(tape)
-        .slice(1)
-        .map(({ key }) => key),
-    );
+
   note(lost, "no longer runs", quoted(commands.filter(matters)));
   note(lost, "ends with a failure of", quoted(failing.filter(matters)));
   note(lost, "no longer uses", tools.filter(matters));
-  note(lost, "no longer calls", lacking(innerTasks(old), innerTasks(current)));
+  note(lost, "no longer calls", lacking(old.inner, current.inner));
   note(changed, "now runs", quoted(lacking(current.commands, old.commands)));
   note(changed, "now uses", lacking(current.tools, old.tools));
   note(changed, "does without", [
@@ -223,21 +205,17 @@ function compareOutputs(old: Conduct, current: Conduct, { lost, changed }: Outco
     typeof before === typeof after && /^(boolean|number)$/.test(typeof before);
   const figure = ({ path, before, after }: Change) => `${path} ${before} → ${after}`;
   const flipped = changes.filter((change) => isFigure(change) && typeof change.before === "boolean");
-  note(
-    lost,
-    "lacks",
-    changes.filter(isGone).map(({ path }) => path),
-  );
-  note(lost, "now has", flipped.map(figure));
   const admissions = changes.filter(
     ({ before, after }) => typeof after === "string" && ADMISSION.test(after) && !ADMISSION.test(String(before)),
   );
-  const lineOf = (text: string) => text.split("\n").find((line) => ADMISSION.test(line)) ?? "";
-  note(
-    lost,
-    "now says",
-    admissions.map(({ after }) => JSON.stringify(clip(lineOf(after as string), 100))),
-  );
+  const admitted = ({ after }: Change) => {
+    const lines = String(after).split("\n");
+    return JSON.stringify(clip(lines.find((line) => ADMISSION.test(line)) ?? "", 100));
+  };
+  const gone = changes.filter(isGone).map(({ path }) => path);
+  note(lost, "lacks", gone);
+  note(lost, "now has", flipped.map(figure));
+  note(lost, "now says", admissions.map(admitted));
   const rest = changes.filter((change) => !isGone(change) && !flipped.includes(change) && !admissions.includes(change));
   if (rest.length > 0)
     changed.push(rest.length === 1 && isFigure(rest[0] as Change) ? figure(rest[0] as Change) : "output changed");

@@ -1,22 +1,22 @@
-import { existsSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { orError, unlessError } from "../../core/fallible.ts";
-import { shownPath, toPosix } from "../../core/fs/paths.ts";
+import { toPosix } from "../../core/fs/paths.ts";
 import { FLOWTAPE } from "../../core/process/shell.ts";
 import { captureOf } from "../../flow/journal/run-format.ts";
-import { Deck } from "../../tape/deck.ts";
 import type { Manifest, Tape } from "../../tape/format.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
-import { lookAt } from "../../workspace/disk.ts";
-import { manifestOf, requireDecks, type UpkeepOptions } from "../decks.ts";
+import { isFile } from "../../workspace/disk.ts";
+import { ProjectDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
+import type { Names } from "../selection.ts";
 import { listOf, requireKnown } from "../selection.ts";
 import { detailsOf, type TapeDetails } from "./details.ts";
 import { keyOf, snapshotOf } from "./snapshot.ts";
 
 export interface ShowOptions extends UpkeepOptions {
   /** Only the tapes with these keys. */
-  key?: string | readonly string[];
+  key?: Names;
 }
 
 export interface ShownDeck extends Partial<Pick<Manifest, "type" | "complete" | "run">> {
@@ -38,10 +38,10 @@ export function show(path?: string, options: ShowOptions = {}): ShowReport {
   const { decks, id: onlyId } = locate(path, cwd);
   const known: string[] = [];
   const shown = decks.map((deck): ShownDeck => {
-    const read = manifestOf(deck);
+    const read = orError(() => deck.manifest());
     const { type, complete, run, order = [] } = unlessError(read) ?? {};
     const all = onlyId === undefined ? snapshotOf(deck).tapes : new Map([[onlyId, deck.tryRead(onlyId)]]);
-    const result: ShownDeck = { deck: shownPath(deck.directory, cwd), type, complete, run, tapes: [], corrupt: [] };
+    const result: ShownDeck = { deck: deck.shown, type, complete, run, tapes: [], corrupt: [] };
     if (read instanceof FlowtapeError) result.corrupt.push({ id: "deck", problem: read.message });
     for (const id of new Set([...order.filter((listed) => all.has(listed)), ...all.keys()])) {
       const tape = all.get(id) as Tape | FlowtapeError;
@@ -58,10 +58,11 @@ export function show(path?: string, options: ShowOptions = {}): ShowReport {
   return { ok: found.every(({ corrupt }) => corrupt.length === 0), decks: found };
 }
 
-function locate(given: string | undefined, cwd: string): { decks: Deck[]; id?: string } {
+function locate(given: string | undefined, cwd: string): { decks: ProjectDeck[]; id?: string } {
   const path = resolve(cwd, given ?? "tapes");
-  if (existsSync(join(path, "run.json")) && existsSync(captureOf(path).directory)) return { decks: [captureOf(path)] };
-  const file = [path, `${path}.json`].find((candidate) => lookAt(candidate, statSync)?.isFile());
+  const capture = new ProjectDeck(captureOf(path).directory, cwd);
+  if (existsSync(join(path, "run.json")) && existsSync(capture.directory)) return { decks: [capture] };
+  const file = [path, `${path}.json`].find(isFile);
   if (file === undefined) return { decks: requireDecks(given, { cwd }) };
   let directory = dirname(file);
   while (!existsSync(join(directory, MANIFEST_FILE)) && directory !== dirname(directory))
@@ -70,7 +71,7 @@ function locate(given: string | undefined, cwd: string): { decks: Deck[]; id?: s
     throw new UsageError("no_decks", `${given} is not a tape in a deck`, `list the tapes: ${FLOWTAPE} show`);
   }
   return {
-    decks: [new Deck(directory)],
+    decks: [new ProjectDeck(directory, cwd)],
     id: directory === dirname(file) ? undefined : toPosix(relative(directory, file)).slice(0, -5),
   };
 }

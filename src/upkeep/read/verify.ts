@@ -1,5 +1,5 @@
 import { existsSync, readdirSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
 import { shownPath, toPosix } from "../../core/fs/paths.ts";
@@ -8,13 +8,12 @@ import { redactCommand } from "../../core/redact/arguments.ts";
 import { ALLOW_ADVICE, Redactor, type RedactRule } from "../../core/redact/redactor.ts";
 import { redactTape } from "../../replay/record/redact-tape.ts";
 import { hashOnlyFiles, tapeBlobs, tapeChanges, withInner } from "../../tape/contents.ts";
-import type { Deck } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
 import { contentHash } from "../../tape/lineage.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
 import { isPlainPath } from "../../workspace/apply/confine.ts";
 import { ignoredFiles } from "../../workspace/git.ts";
-import { byRepository, configOfDeck, manifestOf, pathsByDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
+import { byRepository, type ProjectDeck, pathsByDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
 import { SentCredentials } from "./sent-credentials.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { decodeAttempts, snapshotOf } from "./snapshot.ts";
@@ -36,13 +35,12 @@ export interface VerifyReport {
 }
 
 export async function verify(directory?: string, options: UpkeepOptions = {}): Promise<VerifyReport> {
-  const cwd = resolve(options.cwd ?? ".");
   const report: VerifyReport = { ok: true, decks: 0, tapes: 0, blobs: 0, problems: [], warnings: [] };
   const decks = requireDecks(directory, options);
   const ignored = new Map(byRepository(decks).flatMap((group) => [...pathsByDeck(group, ignoredFiles(group.holder))]));
   for (const deck of decks) {
-    const { redact = [] } = await configOfDeck(deck, cwd);
-    new DeckCheck(deck, redact, cwd, report).run(ignored.get(deck) ?? []);
+    const { redact = [] } = await deck.config();
+    new DeckCheck(deck, redact, report).run(ignored.get(deck) ?? []);
   }
   return { ...report, ok: report.problems.length === 0 };
 }
@@ -50,20 +48,20 @@ export async function verify(directory?: string, options: UpkeepOptions = {}): P
 const LEAKED = `holds a secret\n  revoke the secret if this was ever pushed, then record the tape again\n  ${ALLOW_ADVICE}`;
 
 class DeckCheck {
-  readonly #deck: Deck;
+  readonly #deck: ProjectDeck;
   readonly #redactor: Redactor;
   readonly #withoutRules: Redactor;
   readonly #sent = new SentCredentials();
   readonly #leakingTapes = new Set<string>();
-  readonly #cwd: string;
+
   readonly #report: VerifyReport;
 
-  constructor(deck: Deck, rules: RedactRule[], cwd: string, report: VerifyReport) {
+  constructor(deck: ProjectDeck, rules: RedactRule[], report: VerifyReport) {
     this.#deck = deck;
     this.#redactor = new Redactor(rules);
     this.#redactor.guessesAmbiguous = false;
     this.#withoutRules = new Redactor(rules.filter((rule) => typeof rule === "object" && "allow" in rule));
-    this.#cwd = cwd;
+
     this.#report = report;
   }
 
@@ -86,20 +84,19 @@ class DeckCheck {
   }
 
   #problem(check: VerifyProblem["check"], path: string, predicate: string): void {
-    const file = shownPath(path, this.#cwd);
+    const file = shownPath(path, this.#deck.cwd);
     this.#report.problems.push({ check, file, message: `${file} ${predicate}` });
   }
 
   #failed(check: VerifyProblem["check"], path: string, { message }: FlowtapeError): void {
-    this.#report.problems.push({ check, file: shownPath(path, this.#cwd), message });
+    this.#report.problems.push({ check, file: shownPath(path, this.#deck.cwd), message });
   }
 
   #manifest(tapes: Snapshot["tapes"]): void {
-    const manifest = manifestOf(this.#deck);
+    const manifest = orError(() => this.#deck.manifest());
     const { warnings } = this.#report;
-    const { directory } = this.#deck;
+    const { directory, shown } = this.#deck;
     const path = join(directory, MANIFEST_FILE);
-    const shown = shownPath(directory, this.#cwd);
     const undeclared = orError(() => this.#deck.undeclared());
     if (undeclared instanceof FlowtapeError) this.#failed("schema", join(directory, "undeclared.json"), undeclared);
     if (!existsSync(join(directory, ".gitattributes"))) {
@@ -171,7 +168,7 @@ class DeckCheck {
     const { directory } = this.#deck;
     for (const name of ignored) {
       const path = join(directory, name);
-      const rule = `git check-ignore -v ${shellQuote(shownPath(path, this.#cwd))}`;
+      const rule = `git check-ignore -v ${shellQuote(shownPath(path, this.#deck.cwd))}`;
       this.#problem("ignored", path, `is ignored by git, so a clone will lack it\n  see which rule: ${rule}`);
     }
     const seen = new Map<string, string>();

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { basename, dirname, resolve } from "node:path";
+import { resolve } from "node:path";
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { flowtapeCommand } from "../../core/process/shell.ts";
@@ -9,11 +9,9 @@ import { parseEntry } from "../../run/plan/entry.ts";
 import type { RunOptions } from "../../run/plan/options.ts";
 import type { Plan } from "../../run/plan/plan.ts";
 import type { RunResult } from "../../run/report.ts";
-import { Deck } from "../../tape/deck.ts";
-import type { DeckRun, Manifest } from "../../tape/format.ts";
-import { INNER_RUNS_DIRECTORY } from "../../tape/names.ts";
-import type { UpkeepOptions } from "../decks.ts";
-import { projectOfDeck } from "../decks.ts";
+import type { Deck } from "../../tape/deck.ts";
+import type { DeckRun } from "../../tape/format.ts";
+import type { ProjectDeck, UpkeepOptions } from "../decks.ts";
 
 /** How flowtape repeats the run that recorded a flow's deck. */
 
@@ -23,11 +21,14 @@ export interface DeckRunOptions extends UpkeepOptions {
   signal?: AbortSignal;
 }
 
+export function givenConfig({ config, cwd = "." }: DeckRunOptions): string | undefined {
+  return config && resolve(cwd, config);
+}
+
 /** A run that flowtape can repeat, and the deck that it records. */
 export interface RepeatableRun {
-  deck: Deck;
+  deck: ProjectDeck;
   run: DeckRun & { entry: string };
-  project: string;
 }
 
 export function hasEntry(run: DeckRun | undefined): run is DeckRun & { entry: string } {
@@ -35,23 +36,20 @@ export function hasEntry(run: DeckRun | undefined): run is DeckRun & { entry: st
 }
 
 /** The deck's own run or, for the deck of a run inside another, the outermost one. */
-export function repeatableRunOf(deck: Deck, cwd: string): RepeatableRun | undefined {
-  const manifest = deck.intactManifest();
-  const run = manifest?.run;
-  if (hasEntry(run)) return { deck, run, project: projectOfDeck(deck, manifest, cwd) };
-  const holder = dirname(deck.directory);
-  return basename(holder) === INNER_RUNS_DIRECTORY ? repeatableRunOf(new Deck(dirname(holder)), cwd) : undefined;
+export function repeatableRunOf(deck: ProjectDeck): RepeatableRun | undefined {
+  const run = deck.intactManifest()?.run;
+  if (hasEntry(run)) return { deck, run };
+  return deck.outer && repeatableRunOf(deck.outer);
 }
 
 /** For a flow's deck that cannot be repeated. The deck of a run inside a test is checked by that test. */
-export function whyFlowIsUnknown(manifest: Manifest | undefined, shown: string): string | undefined {
-  const isInner = basename(dirname(shown)) === INNER_RUNS_DIRECTORY;
-  if (manifest?.type !== "flow" || hasEntry(manifest.run) || isInner) return undefined;
-  return `it does not name its flow's file, so its tapes cannot be checked\n  export the flow, and name it once: ${flowtapeCommand("run", "FILE:EXPORT", "--record-missing", shown)}`;
+export function whyFlowIsUnknown(deck: ProjectDeck): string | undefined {
+  if (deck.type !== "flow" || hasEntry(deck.intactManifest()?.run) || deck.outer) return undefined;
+  return `it does not name its flow's file, so its tapes cannot be checked\n  export the flow, and name it once: ${flowtapeCommand("run", "FILE:EXPORT", "--record-missing", deck.shown)}`;
 }
 
 /** The plan for that run, in a scratch copy. */
-export function planDeckRun({ run, project }: RepeatableRun, options: RunOptions): Plan {
+export function planDeckRun(run: RepeatableRun["run"], project: string, options: RunOptions): Plan {
   return planRun(run.entry, undefined, { ...options, cwd: project, name: run.flow, scratch: true });
 }
 
@@ -62,23 +60,22 @@ export function launchQuietly(plan: Plan, signal: AbortSignal | undefined): Prom
 
 /** Replays the run in a scratch copy, spending nothing. */
 export async function replayInScratch(
-  repeatable: RepeatableRun,
+  { deck, run }: RepeatableRun,
   options: DeckRunOptions,
   more: Pick<Plan, "refresh" | "accepts"> = {},
 ): Promise<RunResult | FlowtapeError> {
-  const { deck, run, project } = repeatable;
-  const config = options.config && resolve(options.cwd ?? ".", options.config);
+  const { project, directory, shown } = deck;
   const { file, name } = parseEntry(run.entry, project);
   if (!existsSync(file)) {
-    const command = flowtapeCommand("run", `NEW_FILE:${name}`, "--record-missing", shownPath(deck.directory));
+    const command = flowtapeCommand("run", `NEW_FILE:${name}`, "--record-missing", shown);
     return new UsageError(
       "no_such_flow",
       `cannot read the flow ${shownPath(file, project)}: no such file\n  if it has moved, tell the deck where to: ${command}`,
-      `if it is gone for good, delete the folder ${shownPath(deck.directory)}`,
+      `if it is gone for good, delete the folder ${shown}`,
     );
   }
   try {
-    const plan = planDeckRun(repeatable, { replay: deck.directory, allowStale: true, config });
+    const plan = planDeckRun(run, project, { replay: directory, allowStale: true, config: givenConfig(options) });
     return await launchQuietly({ ...plan, ...more }, options.signal);
   } catch (error) {
     if (error instanceof FlowtapeError) return error;

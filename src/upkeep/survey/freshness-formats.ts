@@ -1,6 +1,7 @@
 import type { Cause } from "../../core/diff/causes.ts";
 import { causeHeading, sharedCauses } from "../../core/diff/causes.ts";
 import { describeDifferences } from "../../core/diff/diff-text.ts";
+import { groupBy } from "../../core/lists.ts";
 import { formatCost, indent, joinLines, plural, someOf, tally } from "../../core/text.ts";
 import { annotation, block, code } from "../markdown.ts";
 import type { Coverage, FreshnessReport, TapeFreshness } from "./freshness.ts";
@@ -69,8 +70,7 @@ function uncheckedText({ decks }: FreshnessReport): string | undefined {
 
 function sections(report: FreshnessReport, { verbose }: Layout) {
   const shared = new Set(sharedCauses(report.causes).map(({ id }) => id));
-  const byDeck = new Map(report.decks.map(({ deck }) => [deck, [] as TapeFreshness[]]));
-  for (const tape of report.tapes) byDeck.get(tape.deck)?.push(tape);
+  const byDeck = groupBy(report.tapes, ({ deck }) => deck);
   const all = report.decks.map((deck) => {
     const tapes = byDeck.get(deck.deck) ?? [];
     const failing = tapes.filter((tape) => isFailing(tape) && !shared.has(tape.cause ?? ""));

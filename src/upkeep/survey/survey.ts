@@ -3,13 +3,14 @@ import { resolve } from "node:path";
 import { daysSince, nextTurn } from "../../core/clock.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { orError, orNothing, unlessError } from "../../core/fallible.ts";
-import { shownPath } from "../../core/fs/paths.ts";
+import { groupBy } from "../../core/lists.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import { runsDirectoryOf } from "../../core/state.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import type { DecidedCall } from "../../replay/choose/decided-call.ts";
 import { isOnlyDiverged } from "../../replay/refresh/divergence.ts";
 import type { DeckUsage } from "../../run/deck/usage.ts";
-import { type Miss, requestMiss } from "../../run/deck/usage.ts";
+import { requestMiss } from "../../run/deck/usage.ts";
 import { ownerOf } from "../../run/owners/deck-owner.ts";
 import type { Plan } from "../../run/plan/plan.ts";
 import type { RunResult } from "../../run/report.ts";
@@ -17,13 +18,12 @@ import { blobProblem, finalAttempt, hashOnlyFiles, whyHashOnly } from "../../tap
 import { isLfsPointer } from "../../tape/damage.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { Manifest, Tape } from "../../tape/format.ts";
-import { manifestOf, projectOfDeck, requireDecks } from "../decks.ts";
+import { type ProjectDeck, requireDecks } from "../decks.ts";
 import { costOf, decodeAttempts, keyOf, type Snapshot, snapshotOf } from "../read/snapshot.ts";
 import type { DeckRunOptions, RepeatableRun } from "./deck-run.ts";
 import { repeatableRunOf, replayInScratch, resultFor } from "./deck-run.ts";
 import { DEFAULT_MAX_AGE_DAYS, isFailing, isMatching, type Status } from "./statuses.ts";
 import { hasLostItsFile } from "./test-file.ts";
-import { unusedExchanges } from "./unused-exchanges.ts";
 
 export interface SurveyOptions extends DeckRunOptions {
   /** In days. Default: 30. */
@@ -35,6 +35,7 @@ export interface SurveyOptions extends DeckRunOptions {
 
 /** How one tape stands, or one call that lacks a tape. */
 export interface Standing {
+  deck: string;
   /** The tape's path in its deck, without `.json`. */
   id: string;
   key: string;
@@ -67,11 +68,8 @@ export interface Finding extends Standing {
 
 /** How a deck and each of its tapes stand against today's code. */
 export interface Survey {
-  deck: Deck;
-  /** Its path, as the user would type it. */
-  shown: string;
+  deck: ProjectDeck;
   manifest: Manifest | undefined;
-  project: string;
   snapshot: Snapshot;
   findings: Finding[];
   /** The run that reaches its tapes, if flowtape can repeat one. */
@@ -98,11 +96,8 @@ export async function surveyDecks(
   more: Pick<Plan, "refresh" | "accepts"> = {},
 ): Promise<Survey[]> {
   const replays = new Map<string, ReturnType<typeof replayInScratch>>();
-  const replayOnce = (repeatable: RepeatableRun) => {
-    const replay = replays.get(repeatable.deck.directory) ?? replayInScratch(repeatable, options, more);
-    replays.set(repeatable.deck.directory, replay);
-    return replay;
-  };
+  const replayOnce = (run: RepeatableRun) =>
+    getOrInsert(replays, run.deck.directory, () => replayInScratch(run, options, more));
   const surveys: Survey[] = [];
   for (const deck of requireDecks(directory, options)) surveys.push(await surveyDeck(deck, options, replayOnce));
   return surveys;
@@ -110,18 +105,15 @@ export async function surveyDecks(
 
 /** Replays a flow's deck in a scratch copy, spending nothing and leaving no trace. Other decks go by their last run. */
 export async function surveyDeck(
-  deck: Deck,
+  deck: ProjectDeck,
   options: SurveyOptions,
   replayOf = (repeatable: RepeatableRun) => replayInScratch(repeatable, options),
 ): Promise<Survey> {
-  const cwd = resolve(options.cwd ?? ".");
-  const read = manifestOf(deck);
+  const read = orError(() => deck.manifest());
   const manifest = unlessError(read);
-  const project = projectOfDeck(deck, manifest, cwd);
-  const shown = shownPath(deck.directory, cwd);
   // The child replays while this process reads the tapes.
   const isOrphan = hasLostItsFile(deck);
-  const repeatable = isOrphan ? undefined : repeatableRunOf(deck, cwd);
+  const repeatable = isOrphan ? undefined : repeatableRunOf(deck);
   const replaying = repeatable && replayOf(repeatable);
   await nextTurn();
   const snapshot = snapshotOf(deck);
@@ -130,17 +122,16 @@ export async function surveyDeck(
   const replay = repeatable && resultFor(deck, repeatable, unlessError(replayed));
 
   const owner = ownerOf(manifest);
-  const usage = owner.lastUsage?.(deck, options.runsDir ? resolve(cwd, options.runsDir) : runsDirectoryOf(project));
+  const usage = owner.lastUsage?.(
+    deck,
+    options.runsDir ? resolve(deck.cwd, options.runsDir) : runsDirectoryOf(deck.project),
+  );
   const isWhole = replay ? replay.report.ok && manifest?.complete === true : isOrphan || usage?.whole === true;
-  const reached = { replay, usage: isOrphan ? undefined : usage, isWhole };
-  const findings = findingsOf(snapshot, reached, isWhole ? "unused" : owner.unreachedStatus, options);
-  for (const finding of findings) noteDamage(finding, deck);
-  if (replay?.report.ok === false) findings.forEach(noteFailure);
-
   const lastRun = owner.lastUsage && (usage?.at ?? null);
-  const survey = { deck, shown, manifest, project, snapshot, findings, repeatable, replay, isWhole, lastRun, isOrphan };
+  const survey: Survey = { deck, manifest, snapshot, findings: [], repeatable, replay, isWhole, lastRun, isOrphan };
+  survey.findings = findingsOf(survey, isOrphan ? undefined : usage, options);
   if (!read)
-    return { ...survey, problem: `${shown} has no deck.json\n  restore it from git, or record the deck again` };
+    return { ...survey, problem: `${deck.shown} has no deck.json\n  restore it from git, or record the deck again` };
   const error = [read, replayed].find((step) => step instanceof FlowtapeError);
   return { ...survey, problem: unexplainedFailure(survey) ?? error?.message };
 }
@@ -157,25 +148,36 @@ function unexplainedFailure({ manifest, replay, findings }: Survey): string | un
 }
 
 function findingsOf(
-  snapshot: Snapshot,
-  { replay, usage, isWhole }: Pick<Survey, "replay" | "isWhole"> & { usage?: DeckUsage },
-  unreached: Status,
+  { deck, manifest, snapshot, replay, isWhole }: Survey,
+  usage: DeckUsage | undefined,
   { maxAge = DEFAULT_MAX_AGE_DAYS }: SurveyOptions,
 ): Finding[] {
   const calls = callsByTape(replay);
   const used = new Set([...calls.keys(), ...(usage?.tapes ?? [])]);
   if (replay?.traffic.played) used.add(replay.traffic.id);
+  const unreached = isWhole ? "unused" : ownerOf(manifest).unreachedStatus;
   const findings = [...new Set([...calls.keys(), ...snapshot.tapes.keys()])].map((id) => {
-    const finding = findingOf(id, snapshot.tapes.get(id), calls.get(id) ?? [], used.has(id) ? "fresh" : unreached);
+    const finding = findingOf(deck, id, used.has(id) ? "fresh" : unreached, snapshot.tapes.get(id), calls.get(id));
     Object.assign(finding, faultOf(finding, snapshot) ?? changeOf(finding, maxAge));
     const positions = isWhole && finding.status !== "corrupt" && usage?.exchanges?.[id];
-    if (positions && finding.tape) finding.unusedExchanges = unusedExchanges(finding.tape, positions);
+    if (positions && finding.tape) finding.unusedExchanges = unusedExchanges(finding.tape, new Set(positions));
     return finding;
   });
   const ownMiss = replay && requestMiss(replay.traffic);
-  if (ownMiss) noteMiss(findings, { ...ownMiss, key: "flow" });
-  for (const miss of usage?.misses ?? []) noteMiss(findings, miss);
+  const misses = [ownMiss ? { ...ownMiss, key: "flow", scope: undefined } : [], usage?.misses ?? []].flat();
+  for (const { id, key, kind, scope, why, cause, problem, needsSetting } of misses) {
+    const known = findings.find((finding) => finding.id === id);
+    if (!known) findings.push({ ...findingOf(deck, id, "missing"), key, kind, scope, problem });
+    else if (known.status !== "corrupt") Object.assign(known, { status: "changed", why, cause, problem, needsSetting });
+  }
+  for (const finding of findings) noteDamage(finding, deck);
+  if (replay?.report.ok === false) findings.forEach(noteFailure);
   return findings;
+}
+
+function unusedExchanges(tape: Tape, used: Set<number>): number[] | undefined {
+  const unused = [...(finalAttempt(tape).exchanges?.calls.keys() ?? [])].filter((at) => !used.has(at));
+  return unused.length > 0 ? unused : undefined;
 }
 
 /** Finds what a merge has damaged. Decoding takes time, so it is tried only where the answers would be given again. */
@@ -204,25 +206,22 @@ function noteFailure(finding: Finding): void {
  * with no tape is left out if the flow cancelled it, since it then needs none.
  */
 function callsByTape(replay: RunResult | undefined): Map<string, DecidedCall[]> {
-  const calls = new Map<string, DecidedCall[]>();
-  for (const decision of replay?.decisions ?? []) {
-    if (decision.match === "missing" && decision.action === "executed") continue;
-    const isCancelled = replay?.report.ok && decision.action === "refused" && decision.problem === undefined;
-    if (isCancelled && decision.match === "missing") continue;
-    const id = decision.match === "borrowed" ? decision.ownId : decision.id;
-    calls.set(id, [...(calls.get(id) ?? []), decision]);
-  }
-  return calls;
+  const needsNoTape = ({ action, problem }: DecidedCall) =>
+    action === "executed" || (replay?.report.ok && action === "refused" && problem === undefined);
+  const calls = replay?.decisions.filter((call) => call.match !== "missing" || !needsNoTape(call)) ?? [];
+  return groupBy(calls, ({ match, id, ownId }) => (match === "borrowed" ? ownId : id));
 }
 
 function findingOf(
+  deck: ProjectDeck,
   id: string,
-  stored: Tape | FlowtapeError | undefined,
-  calls: DecidedCall[],
   status: Status,
+  stored?: Tape | FlowtapeError,
+  calls: DecidedCall[] = [],
 ): Finding {
   const tape = unlessError(stored);
   return {
+    deck: deck.shown,
     id,
     key: tape?.key ?? calls.find((call) => call.ownId === id)?.key ?? keyOf(id, stored),
     kind: tape?.kind ?? calls[0]?.kind ?? (id.split("/").at(-2) as string),
@@ -267,14 +266,6 @@ function changeOf({ status, tape, calls }: Finding, maxAge: number): Partial<Fin
   const failed = calls.find(({ problem }) => problem !== undefined);
   if (failed) return { status: "unplayable", problem: failed.problem };
   return daysSince(tape.recordedAt) > maxAge ? { status: "expired" } : undefined;
-}
-
-/** A flow's own body, or a test in its last run, asked for what its tape cannot answer. */
-function noteMiss(findings: Finding[], miss: Omit<Miss, "scope"> & { scope?: string }): void {
-  const { id, key, kind, scope, why, cause, problem, needsSetting } = miss;
-  const known = findings.find((finding) => finding.id === id);
-  if (!known) findings.push({ ...findingOf(id, undefined, [], "missing"), key, kind, scope, problem });
-  else if (known.status !== "corrupt") Object.assign(known, { status: "changed", why, cause, problem, needsSetting });
 }
 
 /** The findings that started after one of `causes` had ended, and so may depend on it, each with the latest such cause. */

@@ -1,14 +1,13 @@
 /** What a deck tells of the test file that it belongs to. */
 
-import { statSync } from "node:fs";
 import { basename, dirname, join, relative, sep } from "node:path";
-import { orNothing } from "../../core/fallible.ts";
 import { toPosix } from "../../core/fs/paths.ts";
 import { commandDeckOf, execWordsOf, SESSION_DECK } from "../../run/owners/command/tests/test-decks.ts";
-import { Deck } from "../../tape/deck.ts";
+import type { Deck } from "../../tape/deck.ts";
 import type { Manifest } from "../../tape/format.ts";
-import { INNER_RUNS_DIRECTORY } from "../../tape/names.ts";
+import { isFile } from "../../workspace/disk.ts";
 import { git } from "../../workspace/git.ts";
+import type { ProjectDeck } from "../decks.ts";
 
 /** The words that run a deck's test file, in whichever mode the environment says. */
 export function testCommandOf(manifest: Manifest | undefined): string[] | undefined {
@@ -22,24 +21,23 @@ export function testCommandOf(manifest: Manifest | undefined): string[] | undefi
  * Whether the deck's test file has been deleted. A runner's deck lies at `<decks>/<the file's path>`, and `prune` acts on
  * a yes, so any file that the deck could belong to makes it a no. That covers a deck which was moved with its file.
  */
-export function hasLostItsFile(deck: Deck): boolean {
+export function hasLostItsFile(deck: ProjectDeck): boolean {
+  if (deck.outer) return hasLostItsFile(deck.outer);
   const { directory } = deck;
-  const holder = dirname(directory);
-  if (basename(holder) === INNER_RUNS_DIRECTORY) return hasLostItsFile(new Deck(dirname(holder)));
   const manifest = deck.intactManifest();
   const named = namedFile(deck, manifest);
   if (named === undefined || manifest?.root === undefined) return false;
 
   const shortest = toPosix(directory).endsWith(`/${named}`) ? named.split("/").length : 1;
   const candidates: string[] = [];
-  for (let project = holder; project !== dirname(project); project = dirname(project)) {
+  for (let project = dirname(directory); project !== dirname(project); project = dirname(project)) {
     const steps = relative(project, directory).split(sep);
     const unescaped = steps.map((step) => (step === "_up" ? ".." : step));
     for (let length = shortest; length < steps.length; length++)
       candidates.push(join(project, ...unescaped.slice(-length)));
   }
   const project = join(directory, manifest.root);
-  const isFile = (path: string) => orNothing(() => statSync(path).isFile());
+
   if ([join(project, named), ...candidates].some(isFile)) return false;
   // A file that git ignores is built from another, and is absent from a fresh clone.
   return git(project, "check-ignore", "--", named) === undefined;

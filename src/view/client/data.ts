@@ -1,8 +1,9 @@
 /** Where the page gets its data: from the server, or from the packs inside an exported file. */
 import { useEffect, useState } from "preact/hooks";
 import { messageOf } from "../../core/errors.ts";
-import { address, type Query } from "../address.ts";
-import type { Problem, Resources } from "../model.ts";
+import type { Problem } from "../protocol.ts";
+import { address, type Query } from "../protocol.ts";
+import type { Resources } from "../site.ts";
 
 export const isExported = document.getElementById("contents") !== null;
 

@@ -1,4 +1,6 @@
-import { isProblem, type Step, type TapeView } from "../model.ts";
+import { isProblem } from "../protocol.ts";
+import type { Step } from "../resources/conversation.ts";
+import type { TapeView } from "../resources/tape.ts";
 
 /** The place in a tape's conversations that holds the most of a search's words, unless the top of its page does. */
 export function placeOf(tape: TapeView, search: string): string | undefined {

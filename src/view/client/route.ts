@@ -1,5 +1,5 @@
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
-import { address, parseAddress, type Query } from "../address.ts";
+import { address, parseAddress, type Query } from "../protocol.ts";
 
 const scrolled = new Map<string, number>();
 

@@ -1,50 +1,71 @@
 /** What every page knows: the decks and runs, and how fresh each tape is. */
 
 import { createContext } from "preact";
-import { useContext } from "preact/hooks";
+import { useContext, useEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Status } from "../../upkeep/survey/statuses.ts";
-import { type CauseView, type Freshness, type Index, isLoaded, type Problem, type TapeFreshness } from "../model.ts";
+import { isLoaded, isProblem } from "../protocol.ts";
+import type { Resources } from "../site.ts";
+import { firstLoaded, isExported, refreshAll, useData } from "./data.ts";
 
-export interface DeckHealth {
-  tapes: Map<string, TapeFreshness>;
-  counts: [Status, number][];
-  /** The tapes that someone has to act on, the gravest first. */
-  troubled: TapeFreshness[];
-  note?: string;
-}
+export type DeckHealth = ReturnType<typeof healthOf>;
 
-export interface Site {
-  index: Index;
-  health: Map<string, DeckHealth>;
-  commands: string[];
-  causes: CauseView[];
-  isChecking: boolean;
-  checkProblem?: string;
-  checkAgain: () => void;
-}
+export type Index = Resources["index"];
 
-export const SiteContext = createContext<Site>(undefined as never);
+export const SiteContext = createContext<ReturnType<typeof useSiteState>>(undefined as never);
 
-export function useSite(): Site {
-  return useContext(SiteContext);
+export const useSite = () => useContext(SiteContext);
+
+export function useSiteState(index: Index) {
+  const freshness = useFreshness(index);
+  const [isRepeating, setRepeating] = useState(false);
+  const found = isLoaded(freshness) ? freshness : undefined;
+  return {
+    index,
+    health: useMemo(() => new Map(found?.decks.map((one) => [one.deck, healthOf(one)])), [found]),
+    commands: found?.commands ?? [],
+    causes: found?.causes ?? [],
+    isChecking: index.checksFreshness && (isRepeating || !freshness),
+    checkProblem: isProblem(freshness) ? freshness.problem : undefined,
+    checkAgain() {
+      setRepeating(true);
+      void refreshAll().then(() => setRepeating(false));
+    },
+  };
 }
 
 const TROUBLES: Status[] = ["corrupt", "unplayable", "failed", "changed", "missing", "expired"];
 const STATUSES: Status[] = [...TROUBLES, "unknown", "unused", "fresh"];
 
-export function healthOf(freshness: Freshness | Problem | undefined): Map<string, DeckHealth> {
-  const decks = isLoaded(freshness) ? freshness.decks : [];
-  return new Map(
-    decks.map(({ deck, tapes, note }) => {
-      const having = (status: Status) => tapes.filter((tape) => tape.status === status);
-      const counts = STATUSES.map((status): [Status, number] => [status, having(status).length]);
-      const health = {
-        tapes: new Map(tapes.map((tape) => [tape.id, tape])),
-        counts: counts.filter(([, count]) => count > 0),
-        troubled: TROUBLES.flatMap(having),
-        note,
-      };
-      return [deck, health];
-    }),
-  );
+/** `troubled` are the tapes that someone has to act on, the gravest first. */
+function healthOf({ tapes, note }: Resources["freshness"]["decks"][number]) {
+  const having = (status: Status) => tapes.filter((tape) => tape.status === status);
+  const counts = STATUSES.map((status) => [status, having(status).length] as const);
+  return {
+    tapes: new Map(tapes.map((tape) => [tape.id, tape])),
+    counts: counts.filter(([, count]) => count > 0),
+    troubled: TROUBLES.flatMap(having),
+    note,
+  };
+}
+
+/**
+ * The check starts once the page has what it first shows, since it takes the processor from that. When a deck has
+ * changed, as after `rerecord`, the old verdict is dropped and all is loaded again.
+ */
+function useFreshness(index: Index) {
+  const [mayStart, setMayStart] = useState(isExported);
+  useEffect(() => void firstLoaded().then(() => setMayStart(true)), []);
+  const loaded = useData("freshness", index.checksFreshness && mayStart && {});
+  const isOutdated = !isExported && isLoaded(loaded) && loaded.stamp !== index.stamp;
+  const lastStamp = useRef(index.stamp);
+  const shownStamp = useRef(index.stamp);
+  useEffect(() => {
+    // While a recording goes on, each poll of the index brings another stamp.
+    const isSteady = lastStamp.current === index.stamp;
+    lastStamp.current = index.stamp;
+    if (!isSteady || (!isOutdated && shownStamp.current === index.stamp)) return;
+    shownStamp.current = index.stamp;
+    void refreshAll("index");
+  }, [index]);
+  return isOutdated ? undefined : loaded;
 }

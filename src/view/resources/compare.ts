@@ -1,8 +1,7 @@
 /** A deck against a git revision: which tapes differ, and one tape's two recordings side by side. */
 
-import { FlowtapeError } from "../../core/errors.ts";
+import { codeOf, FlowtapeError } from "../../core/errors.ts";
 import { orError, orNothing, unlessError } from "../../core/fallible.ts";
-import { finalAttempt, tapeUsage } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
 import type { Recording } from "../../upkeep/read/comparison.ts";
@@ -16,11 +15,12 @@ import { requireCommit, snapshotsAt } from "../../upkeep/read/snapshot.ts";
 import { asText, asYaml } from "../../upkeep/read/value-text.ts";
 import { commitOf } from "../../workspace/git.ts";
 import { notShown } from "../catalog.ts";
-import type { Changes, Comparison } from "../model.ts";
+import type { Problem } from "../protocol.ts";
 import { readTape } from "./decks.ts";
-import { type Fields, firstLine } from "./fields.ts";
 import { fileView } from "./files.ts";
-import { durationOf } from "./tape.ts";
+import type { TapeSummary } from "./tape.ts";
+import { tapeSummary } from "./tape.ts";
+import { field, gistOf } from "./text.ts";
 
 export class Revisions {
   readonly #cwd: string;
@@ -47,12 +47,13 @@ export class Revisions {
     this.#fixed = orNothing(() => snapshotsAt(decks, this.#against));
   }
 
-  changes(deck: Deck, against: string): Changes {
+  /** Those that lost something come first. */
+  changes(deck: Deck, against: string) {
     const snapshot = this.#at(deck, against);
     const tapes = new Map(deck.ids().map((id) => [id, orError(() => readTape(deck, id))]));
     const diffs = diffTapes(snapshot, { tapes, blobs: deck.blobs });
     const rows = diffs.map((diff) => {
-      const change = diff.outcomes?.lost.length ? ("lost" as const) : diff.status;
+      const change = diff.outcomes?.lost.length ? "lost" : diff.status;
       return { id: diff.id, key: diff.key, change, summary: summaryOf(diff) };
     });
     return {
@@ -62,20 +63,17 @@ export class Revisions {
     };
   }
 
-  compare(deck: Deck, id: string, against: string, fields: Fields): Comparison {
+  compare(deck: Deck, id: string, against: string) {
     const snapshot = this.#at(deck, against);
     const read = orError(() => readTape(deck, id));
-    const stored = [
-      snapshot.tapes.get(id),
-      read instanceof FlowtapeError && read.code === "not_shown" ? undefined : read,
-    ];
-    if (stored.every((tape) => tape === undefined)) throw notShown(`The tape ${id}`);
-    const [old, current] = stored.map(unlessError);
-    return {
-      ...comparisonView({ tape: old, blobs: snapshot.blobs }, { tape: current, blobs: deck.blobs }, fields),
-      before: sideOf(stored[0]),
-      after: sideOf(stored[1]),
-    };
+    const old = snapshot.tapes.get(id);
+    const current = codeOf(read) === "not_shown" ? undefined : read;
+    if (!old && !current) throw notShown(`The tape ${id}`);
+    const view = comparisonView(
+      { tape: unlessError(old), blobs: snapshot.blobs },
+      { tape: unlessError(current), blobs: deck.blobs },
+    );
+    return { ...view, before: sideOf(old), after: sideOf(current) };
   }
 
   #at(deck: Deck, against: string): CommittedSnapshot {
@@ -89,35 +87,31 @@ export class Revisions {
 }
 
 function summaryOf(diff: TapeDiff): string {
-  return diff.status === "changed" ? (outcomeLines([diff])[0]?.text ?? "") : firstLine(diff.problem ?? "");
+  return diff.status === "changed" ? (outcomeLines([diff])[0]?.text ?? "") : gistOf(diff.problem ?? "");
 }
 
-function sideOf(tape: Tape | FlowtapeError | undefined): Comparison["before"] {
-  if (tape === undefined || tape instanceof FlowtapeError) return tape && { problem: tape.message };
-  const { stop, agent, model } = finalAttempt(tape);
-  const { recordedAt, attempts } = tape;
-  const figures = { attempts: attempts.length, usage: tapeUsage(tape), durationMs: durationOf(tape) };
-  return { recordedAt, stop, agent, model, ...figures };
+function sideOf(tape: Tape | FlowtapeError | undefined): TapeSummary | Problem | undefined {
+  return tape instanceof FlowtapeError ? { problem: tape.message } : tape && tapeSummary(tape);
 }
 
-export function comparisonView(old: Recording, current: Recording, fields: Fields): Comparison {
+export function comparisonView(old: Recording, current: Recording) {
   const { sections, files, conversations, same } = new RecordingComparison(old, current);
   const titleOf = (name: string) => name.charAt(0).toUpperCase() + name.slice(1);
-  const textOf = (value: unknown, other: unknown) =>
+  const textOf = (value: unknown, other: unknown) => {
+    if (value === undefined) return "";
     // A string is quoted beside another type, or "1" and 1 would look the same.
-    value === undefined ? "" : other === undefined || typeof other === "string" ? asText(value) : asYaml(value);
+    return other === undefined || typeof other === "string" ? asText(value) : asYaml(value);
+  };
   return {
-    before: sideOf(old.tape),
-    after: sideOf(current.tape),
     outcomes: old.tape && current.tape && outcomesOf({ ...old, tape: old.tape }, { ...current, tape: current.tape }),
     sections: sections.map(({ name, group, before, after }) => ({
       title: titleOf(name),
       isDetail: group === "details",
-      patch: fields.text(patchOf(textOf(before, after), textOf(after, before))),
+      patch: field(patchOf(textOf(before, after), textOf(after, before))),
     })),
     files: files.map((file) => {
-      const view = fileView(file, file.blobs, fields);
-      return { ...view, note: [file.note, view.note].filter(Boolean).join("; ") || undefined };
+      const view = fileView(file, file.blobs);
+      return { ...view, note: [file.note, view.note].filter(Boolean).join("; ") };
     }),
     conversations: conversations.map(({ name, partsAt, turns }) => ({
       title: titleOf(name),
@@ -126,8 +120,8 @@ export function comparisonView(old: Recording, current: Recording, fields: Field
         before: before?.turn,
         after: after?.turn,
         isSame,
-        gist: firstLine((after ?? before)?.text.replace(/\s+/g, " ") ?? ""),
-        text: fields.text(isSame ? (after?.text ?? "") : patchOf(before?.text ?? "", after?.text ?? "")),
+        gist: gistOf((after ?? before)?.text.replace(/\s+/g, " ") ?? ""),
+        text: field(isSame ? (after?.text ?? "") : patchOf(before?.text ?? "", after?.text ?? "")),
       })),
     })),
     same,

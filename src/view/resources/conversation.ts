@@ -3,46 +3,60 @@
 import { isUtf8 } from "node:buffer";
 import { isObject, type Json } from "../../core/json.ts";
 import { clip, formatBytes } from "../../core/text.ts";
+import type { TranscriptEvent } from "../../core/types/transcript.ts";
 import { jsonOf } from "../../http/body/body.ts";
-import { describeExchange, type Exchange, readExchanges } from "../../http/exchanges.ts";
+import { describeExchange, type Exchange } from "../../http/exchanges.ts";
 import { fieldsOf, itemsOf, type Part, stringOf } from "../../http/models/parts.ts";
 import { type Entry, type Turn, turnsOf } from "../../http/models/turns.ts";
-import type { BlobSource } from "../../tape/blobs.ts";
-import type { StoredExchanges } from "../../tape/exchanges/format.ts";
-import type { Attempt } from "../../tape/format.ts";
-import { transcriptOf } from "../../upkeep/read/snapshot.ts";
 import { asText } from "../../upkeep/read/value-text.ts";
-import type { ExchangeView, Step } from "../model.ts";
-import { type Fields, firstLine, inOneLine } from "./fields.ts";
+import type { Field } from "../protocol.ts";
+import { field, gistOf, inOneLine, onRequest } from "./text.ts";
 
-function textStep(type: Step["type"], text: string, fields: Fields): Step {
-  return { type, text: fields.text(text), gist: firstLine(text) };
+export interface Step {
+  type: "system" | "prompt" | "message" | "thinking" | "notice" | "tool" | "history";
+  /** A tool's name, the name of data, or the correction round of a prompt. */
+  label?: string;
+  gist?: string;
+  /** For a tool: its input. */
+  text?: Field;
+  /** `text` is YAML, as for a request's settings or a block that is no text. */
+  isData?: boolean;
+  result?: Field;
+  failed?: boolean;
+  /** `data:` URLs. A tool's belong to its result. */
+  images?: Field[];
+  /** For a history: where the steps that were sent again are shown. */
+  repeats?: [exchange: number, step: number][];
 }
 
-function toolCall(name: string, input: unknown, fields: Fields): Step {
+function textStep(type: Step["type"], text: string): Step {
+  return { type, text: field(text), gist: gistOf(text) };
+}
+
+function toolCall(name: string, input: unknown): Step {
   const first = (isObject(input) ? Object.values(input) : [input]).find((value) => typeof value === "string");
-  const gist = firstLine(first ?? JSON.stringify(input) ?? "");
-  return { type: "tool", label: name, gist, text: input === undefined ? undefined : fields.text(asText(input)) };
+  const gist = gistOf(first ?? JSON.stringify(input) ?? "");
+  return { type: "tool", label: name, gist, text: input === undefined ? undefined : field(asText(input)) };
 }
 
 /** A tool's result is shown with its call. */
-export function transcriptSteps(attempt: Attempt, blobs: BlobSource, fields: Fields): Step[] {
+export function transcriptSteps(events: TranscriptEvent[]): Step[] {
   const steps: Step[] = [];
   const unanswered: { id?: string; step: Step }[] = [];
-  for (const event of transcriptOf(attempt, blobs)) {
+  for (const event of events) {
     if (event.type === "tool_call") {
-      const step = toolCall(event.name, event.input, fields);
+      const step = toolCall(event.name, event.input);
       steps.push(step);
       unanswered.push({ id: event.id, step });
     } else if (event.type === "tool_result") {
       const at = unanswered.findIndex(({ id }) => id === event.id);
       const call = at < 0 ? undefined : unanswered.splice(at, 1)[0]?.step;
-      const answer = { result: fields.text(event.text), failed: event.failed };
+      const answer = { result: field(event.text), failed: event.failed };
       if (call) Object.assign(call, answer);
-      else steps.push({ type: "tool", label: "result", gist: firstLine(event.text), ...answer });
+      else steps.push({ type: "tool", label: "result", gist: gistOf(event.text), ...answer });
     } else {
       const label = event.type === "prompt" && event.round ? `Correction ${event.round}` : undefined;
-      steps.push({ ...textStep(event.type, event.text, fields), label });
+      steps.push({ ...textStep(event.type, event.text), label });
     }
   }
   return steps;
@@ -55,106 +69,99 @@ const ENDINGS = {
   open: "It was still open when its owner ended.",
 };
 
-export function exchangeViews(stored: StoredExchanges, blobs: BlobSource, fields: Fields): ExchangeView[] {
-  const exchanges = readExchanges(stored, blobs);
+export type ExchangeView = ReturnType<typeof exchangeViews>[number];
+
+export function exchangeViews(exchanges: Exchange[]) {
   const turns = turnsOf(exchanges);
-  const layout = new Layout(fields);
-  let calls = 0;
+  const placed: Placed = new Map();
+  let modelCalls = 0;
   return exchanges.map((exchange, at) => {
+    const { method, url, status, streamed, request, ended, error, usage, messages } = describeExchange(exchange);
     const turn = turns[at];
-    const steps = turn ? layout.stepsOf(turn, at) : [];
-    const view = { ...exchangeView(exchange, fields), steps };
-    if (!turn || turn.protocol === "model") return { ...view, protocol: turn?.protocol, turn: turn && ++calls };
-    return { ...view, protocol: turn.protocol, summary: [steps[0]?.label, steps[0]?.gist].filter(Boolean).join(" ") };
+    const steps = turn ? stepsOf(turn, at, placed) : [];
+    const isMessage = turn && turn.protocol !== "model";
+    return {
+      ...{ method, status, streamed, usage, steps },
+      url: clip(url, 2000),
+      protocol: turn?.protocol,
+      turn: turn?.protocol === "model" ? ++modelCalls : undefined,
+      summary: isMessage ? [steps[0]?.label, steps[0]?.gist].filter(Boolean).join(" ") : request.summary,
+      stop: [...new Set(messages.flatMap(({ stop }) => stop ?? []))].join(", "),
+      trouble: clip([ENDINGS[ended], error].filter(Boolean).join(" "), 2000),
+      bodies: [
+        ...bodyView("Request body", exchange.request.body),
+        ...bodyView("Response body", exchange.response?.body),
+      ],
+    };
   });
 }
 
-function exchangeView(exchange: Exchange, fields: Fields): Omit<ExchangeView, "steps"> {
-  const { method, url, status, streamed, request, ended, error, usage, messages } = describeExchange(exchange);
-  const bodies = Object.entries({ "Request body": exchange.request.body, "Response body": exchange.response?.body });
-  return {
-    ...{ method, status, streamed, usage },
-    url: clip(url, 2000),
-    summary: request.summary,
-    stop: [...new Set(messages.flatMap(({ stop }) => stop ?? []))].join(", ") || undefined,
-    trouble: clip([ENDINGS[ended], error].filter(Boolean).join(" "), 2000) || undefined,
-    bodies: bodies.flatMap(([label, body]) =>
-      body?.length ? [{ label, bytes: body.length, address: fields.later(body, () => bodyText(body)) }] : [],
-    ),
-  };
+function bodyView(label: string, body: Uint8Array | undefined) {
+  return body?.length ? [{ label, bytes: body.length, ...onRequest(body, () => field(bodyText(body))) }] : [];
 }
 
-/** Gives each part of a conversation one step, where it first appears. A later turn that repeats it refers to that. */
-class Layout {
-  readonly #fields: Fields;
-  readonly #placed = new Map<Entry, { step: Step; at: [exchange: number, step: number] }>();
+/** The step of each part of a conversation that has one so far, and where it is shown. */
+type Placed = Map<Entry, { step: Step; at: [exchange: number, step: number] }>;
 
-  constructor(fields: Fields) {
-    this.#fields = fields;
-  }
-
-  stepsOf({ sent, replies }: Turn, exchange: number): Step[] {
-    const steps: Step[] = [];
-    const add = (entry: Entry) => {
-      const call = entry.call && this.#placed.get(entry.call);
-      if (call && call.step.result === undefined && entry.part.type === "result") {
-        Object.assign(call.step, resultOf(entry.part, this.#fields));
-        this.#placed.set(entry, call);
-        return;
-      }
-      const earlier = entry.repeats && this.#placed.get(entry.repeats);
-      if (!earlier) {
-        const step = { ...stepOf(entry.part, this.#fields), ...(call && { label: call.step.label }) };
-        this.#placed.set(entry, { step, at: [exchange, steps.push(step) - 1] });
-      } else if (earlier !== call) {
-        if (!steps.at(-1)?.repeats) steps.push({ type: "history", repeats: [] });
-        steps.at(-1)?.repeats?.push(earlier.at);
-      }
-    };
-    sent.forEach(add);
-    for (const [choice, entries] of replies.entries()) {
-      if (replies.length > 1) steps.push(textStep("notice", `Choice ${choice + 1} of ${replies.length}`, this.#fields));
-      entries.forEach(add);
+/** A part gets one step, where it first appears. A later turn that repeats it refers to that, in a history. */
+function stepsOf({ sent, replies }: Turn, exchange: number, placed: Placed): Step[] {
+  const steps: Step[] = [];
+  const add = (entry: Entry) => {
+    const call = entry.call && placed.get(entry.call);
+    const earlier = entry.repeats && placed.get(entry.repeats);
+    if (call && call.step.result === undefined && entry.part.type === "result") {
+      Object.assign(call.step, resultOf(entry.part));
+      placed.set(entry, call);
+    } else if (!earlier) {
+      const step = { ...stepOf(entry.part), ...(call && { label: call.step.label }) };
+      placed.set(entry, { step, at: [exchange, steps.length] });
+      steps.push(step);
+    } else if (earlier !== call) {
+      if (!steps.at(-1)?.repeats) steps.push({ type: "history", repeats: [] });
+      steps.at(-1)?.repeats?.push(earlier.at);
     }
-    return steps;
+  };
+  sent.forEach(add);
+  for (const [choice, entries] of replies.entries()) {
+    if (replies.length > 1) steps.push(textStep("notice", `Choice ${choice + 1} of ${replies.length}`));
+    entries.forEach(add);
   }
+  return steps;
 }
 
 const SPEAKERS = { system: "system", user: "prompt", assistant: "message" } as const;
 /** Any other address is shown as text, since the page loads nothing from the network. */
 const INLINE_IMAGE = /^data:image\/[\w+.-]+;base64,/;
 
-function stepOf(part: Part, fields: Fields): Step {
+function stepOf(part: Part): Step {
   const type = SPEAKERS[part.role];
   switch (part.type) {
     case "call":
-      return toolCall(part.name, part.input, fields);
+      return toolCall(part.name, part.input);
     case "result":
-      return { type: "tool", label: part.name || "result", gist: "result", ...resultOf(part, fields) };
+      return { type: "tool", label: part.name || "result", gist: "result", ...resultOf(part) };
     case "data":
-      return { type, label: part.name, gist: gistOf(part), text: fields.text(asText(part.value)), isData: true };
+      return { type, label: part.name, gist: dataGist(part), text: field(asText(part.value)), isData: true };
     case "image":
-      return INLINE_IMAGE.test(part.url)
-        ? { type, images: [fields.text(part.url)] }
-        : textStep(type, plainText(part), fields);
+      return INLINE_IMAGE.test(part.url) ? { type, images: [field(part.url)] } : textStep(type, plainText(part));
     default:
-      return textStep(part.type === "thinking" ? "thinking" : type, part.text, fields);
+      return textStep(part.type === "thinking" ? "thinking" : type, part.text);
   }
 }
 
-function gistOf({ name, value }: { name: string; value: Json }): string {
+function dataGist({ name, value }: { name: string; value: Json }): string {
   const tools = name === "tools" ? Object.values(fieldsOf(value)).flatMap(itemsOf) : [];
   const names = tools
     .flatMap((tool) => itemsOf(tool.functionDeclarations ?? [tool]))
     .map((tool) => stringOf(fieldsOf(tool.function).name ?? tool.name ?? tool.type));
-  return firstLine(names.filter(Boolean).join(", ") || inOneLine(value));
+  return gistOf(names.filter(Boolean).join(", ") || inOneLine(value));
 }
 
-function resultOf({ content, failed }: Part & { type: "result" }, fields: Fields): Partial<Step> {
+function resultOf({ content, failed }: Part & { type: "result" }): Partial<Step> {
   const images = content.flatMap((part) => (part.type === "image" && INLINE_IMAGE.test(part.url) ? part.url : []));
   return {
-    result: fields.text(content.map(plainText).filter(Boolean).join("\n")),
-    images: images.length > 0 ? images.map((url) => fields.text(url)) : undefined,
+    result: field(content.map(plainText).filter(Boolean).join("\n")),
+    images: images.length > 0 ? images.map(field) : undefined,
     failed: failed || undefined,
   };
 }

@@ -3,20 +3,22 @@
 import { basename } from "node:path";
 import { nextTurn } from "../../core/clock.ts";
 import { orNothing } from "../../core/fallible.ts";
+import { getOrInsert } from "../../core/memo.ts";
 import { shellQuote } from "../../core/process/shell.ts";
 import { plural, someOf } from "../../core/text.ts";
 import { describeExchange, readExchange } from "../../http/exchanges.ts";
-import { finalAttempt, instructionsOf, tapeUsage } from "../../tape/contents.ts";
+import { instructionsOf } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
-import { projectOfDeck } from "../../upkeep/decks.ts";
+import type { ProjectDeck } from "../../upkeep/decks.ts";
 import { readOutcomes } from "../../upkeep/survey/last-outcomes.ts";
-import { confine, notShown, stampOf } from "../catalog.ts";
-import type { Resources } from "../model.ts";
-import { type DeckView, isProblem, type TapeRow } from "../model.ts";
-import { type Fields, firstLine, inOneLine, inProject, orProblem } from "./fields.ts";
-import { durationOf } from "./tape.ts";
+import { fileSignature } from "../../workspace/disk.ts";
+import { confine, notShown } from "../catalog.ts";
+import { isProblem } from "../protocol.ts";
+import type { TapeSummary } from "./tape.ts";
+import { tapeSummary } from "./tape.ts";
+import { gistOf, inOneLine, orProblem, remark, yamlField } from "./text.ts";
 import { wordsOf } from "./words.ts";
 
 /** The shape of what `Deck.ids` gives: a file in a kind's directory, with no step upward. */
@@ -47,7 +49,7 @@ function orderedIds(deck: Deck): string[] {
   return [...new Set([...order.filter((id) => ids.has(id)), ...ids])];
 }
 
-export function deckView(deck: Deck, cwd: string, fields: Fields): DeckView {
+export function deckView(deck: ProjectDeck) {
   const read = readBeside(deck, MANIFEST_FILE, () => deck.manifest());
   const undeclared = readBeside(deck, "undeclared.json", () => deck.undeclared());
   const manifest = isProblem(read) ? undefined : read;
@@ -57,70 +59,50 @@ export function deckView(deck: Deck, cwd: string, fields: Fields): DeckView {
   const changed = `The run changed ${plural(paths.length, "file")} that no task declared`;
   if (paths.length > 0) warnings.push(`${changed}, and a replay does not: ${someOf(paths, 10)}`);
   const ids = orderedIds(deck);
+  const refreshed = readOutcomes("refreshed", deck);
   return {
     ids,
+    // These fill a first screen, so that it need not wait for all tapes to be read.
     firstRows: ids.slice(0, FIRST_ROWS).map((id) => tapeRow(deck, id)),
     type: manifest?.type,
-    origin: manifest?.command
-      ? manifest.command.map(shellQuote).join(" ")
-      : (manifest?.run?.entry ?? manifest?.run?.flow),
-    kwargs: fields.data(manifest?.run?.kwargs),
+    origin: manifest?.command?.map(shellQuote).join(" ") ?? manifest?.run?.entry ?? manifest?.run?.flow,
+    kwargs: yamlField(manifest?.run?.kwargs),
     warnings,
-    refreshed: readOutcomes("refreshed", { deck, project: projectOfDeck(deck, manifest, cwd) }).map(
-      ({ hash, causes, problem, ...finding }) => ({
-        ...finding,
-        problem: problem && inProject(problem),
-      }),
-    ),
+    refreshed: refreshed.map((found) => ({ ...found, problem: remark(found.problem) })),
   };
 }
 
 /**
- * Summarises each of a deck's tapes, and caches the summary until the tape's file changes. It yields often, so that the
- * server stays responsive.
+ * Gives a function that summarises each of a deck's tapes, and caches the summary until the tape's file changes. It
+ * yields often, so that the server stays responsive.
  */
-export class Listing<Summary> {
-  readonly #known = new Map<string, { stamp: string; summary: Summary }>();
-  readonly #summarize: (deck: Deck, id: string) => Summary;
-
-  constructor(summarize: (deck: Deck, id: string) => Summary) {
-    this.#summarize = summarize;
-  }
-
-  async of(deck: Deck): Promise<Summary[]> {
+export function listing<Summary>(summarize: (deck: Deck, id: string) => Summary) {
+  const known = new Map<string, { stamp: string; summary: Summary }>();
+  return async (deck: Deck) => {
     const summaries: Summary[] = [];
     let yieldedAt = performance.now();
     for (const id of orderedIds(deck)) {
       const path = deck.pathOf(id);
-      const stamp = stampOf(path);
-      const known = this.#known.get(path);
-      const entry = known?.stamp === stamp ? known : { stamp, summary: this.#summarize(deck, id) };
-      this.#known.set(path, entry);
-      summaries.push(entry.summary);
+      const stamp = fileSignature(path);
+      if (known.get(path)?.stamp !== stamp) known.delete(path);
+      summaries.push(getOrInsert(known, path, () => ({ stamp, summary: summarize(deck, id) })).summary);
       if (performance.now() - yieldedAt < LONGEST_TURN_MS) continue;
       await nextTurn();
       yieldedAt = performance.now();
     }
     return summaries;
-  }
+  };
 }
+
+/** Of a tape that cannot be read, only the `id` and the `key` are known. */
+export type TapeRow = Partial<TapeSummary> & { id: string; key: string; gist?: string; blindSpots?: number };
 
 export function tapeRow(deck: Deck, id: string): TapeRow {
   const tape = orProblem(() => readTape(deck, id));
   if (isProblem(tape)) return { id, key: basename(id) };
   const { params } = tape.params;
-  return {
-    id,
-    key: tape.key,
-    scope: tape.scope,
-    gist: firstLine(instructionsOf(tape) ?? (params === undefined ? firstRequest(tape, deck) : inOneLine(params))),
-    stop: finalAttempt(tape).stop,
-    attempts: tape.attempts.length,
-    costUsd: tapeUsage(tape)?.costUsd,
-    durationMs: durationOf(tape),
-    recordedAt: tape.recordedAt,
-    blindSpots: tape.blindSpots?.length,
-  };
+  const asked = instructionsOf(tape) ?? (params === undefined ? firstRequest(tape, deck) : inOneLine(params));
+  return { id, ...tapeSummary(tape), gist: gistOf(asked), blindSpots: tape.blindSpots?.length };
 }
 
 /** What the tape's first request asked a model, or else its URL. */
@@ -130,7 +112,7 @@ function firstRequest({ attempts }: Tape, { blobs }: Deck): string {
   return asked || (stored?.calls[0]?.request.url ?? "");
 }
 
-export function tapeWords(deck: Deck, id: string): Resources["words"][number] {
+export function tapeWords(deck: Deck, id: string) {
   const tape = orProblem(() => readTape(deck, id));
   return isProblem(tape)
     ? { id, key: basename(id), words: "" }

@@ -1,25 +1,51 @@
+/** A changed file as the page shows it, from a tape or from a diff that git wrote. */
+
+import { parsePatch } from "diff";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { blobOf } from "../../tape/contents.ts";
 import type { FileChange, FileState } from "../../tape/format.ts";
 import { changeVerb, unifiedDiff } from "../../upkeep/read/file-diff.ts";
-import { type FileView, isProblem } from "../model.ts";
-import { type Fields, orProblem } from "./fields.ts";
+import type { Field } from "../protocol.ts";
+import { isProblem } from "../protocol.ts";
+import { field, orProblem } from "./text.ts";
+
+export interface FileView {
+  path: string;
+  change: ReturnType<typeof changeVerb> | "renamed";
+  /** Hunks in the unified format. */
+  patch?: Field;
+  /** What a patch does not show: a mode, a link, binary or missing content. */
+  note?: string;
+}
 
 const isExecutable = (state: FileState | null) => state?.type === "file" && state.executable === true;
 
-export function fileView(change: FileChange, blobs: BlobSource, fields: Fields): FileView {
+export function fileView(change: FileChange, blobs: BlobSource): FileView {
   const { path, before, after } = change;
   const file = { path, change: changeVerb(change) };
   const diff = unifiedDiff(change, blobs);
-  if (diff.startsWith("@@")) {
-    const isModeChanged = after !== null && isExecutable(before) !== isExecutable(after);
-    const note = isModeChanged ? (isExecutable(after) ? "executable" : "no longer executable") : undefined;
-    return { ...file, patch: fields.text(diff), note };
+  if (!diff.startsWith("@@")) {
+    const read = [before, after].map(blobOf).map((hash) => hash && orProblem(() => blobs.get(hash)));
+    return { ...file, note: read.find(isProblem)?.problem ?? diff };
   }
-  const read = (state: FileState | null) => {
-    const hash = blobOf(state);
-    return hash && orProblem(() => blobs.get(hash));
-  };
-  const damage = [before, after].map(read).find(isProblem);
-  return { ...file, note: damage?.problem ?? diff };
+  const isModeChanged = after !== null && isExecutable(before) !== isExecutable(after);
+  const mode = isExecutable(after) ? "executable" : "no longer executable";
+  return { ...file, patch: field(diff), note: isModeChanged ? mode : undefined };
+}
+
+export function gitFileView(diff: string): FileView {
+  const [header = ""] = diff.split(/^(?:@@ |GIT binary patch$)/m, 1);
+  const { oldFileName, newFileName, oldMode, newMode, isCreate, isDelete, isRename, isBinary } =
+    parsePatch(header)[0] ?? {};
+  const [before = "", after = ""] = [oldFileName, newFileName].map((name) => name?.replace(/^[ab]\//, ""));
+  const rest = diff.slice(header.length);
+  const notes = [
+    isRename && `from ${before}`,
+    (isBinary || rest.startsWith("GIT")) && "binary",
+    oldMode && newMode && oldMode !== newMode && `mode ${oldMode} → ${newMode}`,
+  ];
+  const content = { patch: rest.startsWith("@@") ? field(rest) : undefined, note: notes.filter(Boolean).join("; ") };
+  if (isDelete) return { path: before, change: "deleted", ...content };
+  if (isCreate) return { path: after, change: "created", ...content };
+  return { path: after, change: isRename ? "renamed" : "modified", ...content };
 }

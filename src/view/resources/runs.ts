@@ -1,51 +1,53 @@
 /** A run directory as the page shows it. */
 
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { orNothing } from "../../core/fallible.ts";
 import { isObject } from "../../core/json.ts";
 import { groupBy } from "../../core/lists.ts";
 import { isAlive } from "../../core/process/process-tree.ts";
-import type { AttemptSummary, RunEvent } from "../../core/types/events.ts";
+import type { AttemptSummary, ForkEvent, RunEvent, TaskEvent } from "../../core/types/events.ts";
+import { fileNameOf } from "../../flow/journal/run-directory.ts";
 import { captureOf, type RunInfo, readJournal, readRunInfo, spends } from "../../flow/journal/run-format.ts";
 import { jsonOf } from "../../http/body/body.ts";
 import { familyId, numbered, splitId } from "../../tape/names.ts";
 import { type Catalog, confine } from "../catalog.ts";
-import { isProblem, type RunSummary, type RunTask, type RunView } from "../model.ts";
-import { type Fields, inProject, orProblem, remark } from "./fields.ts";
-import { forkViews } from "./forks.ts";
+import { isProblem } from "../protocol.ts";
+import { gitFileView } from "./files.ts";
+import { field, inProject, orProblem, remark, valueView } from "./text.ts";
 
 function infoOf(directory: string): RunInfo {
   confine(directory, "run.json");
   return readRunInfo(directory);
 }
 
-function stateOf({ finishedAt, pid, ok, haltedAt }: RunInfo): RunSummary["state"] {
+function stateOf({ finishedAt, pid, ok, haltedAt }: RunInfo) {
   if (finishedAt === undefined) return isAlive(pid) ? "running" : "killed";
-  return !ok ? "failed" : haltedAt === undefined ? "ok" : "halted";
+  if (!ok) return "failed";
+  return haltedAt === undefined ? "ok" : "halted";
 }
 
 /** The newest first. */
-export function runSummaries(catalog: Catalog): RunSummary[] {
-  const summaries = [...catalog.runs].map(([run, directory]): RunSummary => {
+export function runSummaries(catalog: Catalog) {
+  const summaries = [...catalog.runs].map(([run, directory]) => {
     const info = orProblem(() => infoOf(directory));
     if (isProblem(info)) return { run, state: "corrupt" };
-    const isSearched = info.mode === "live" || (spends(info.mode) && !info.ok);
-    return {
-      run,
-      state: stateOf(info),
-      mode: info.mode,
-      startedAt: Date.parse(info.startedAt) || undefined,
-      isSearched,
-    };
+    const { mode, ok, startedAt } = info;
+    // Only such a run has captured what no deck may hold.
+    const isSearched = mode === "live" || (spends(mode) && !ok);
+    return { run, state: stateOf(info), mode, startedAt: Date.parse(startedAt) || undefined, isSearched };
   });
   return summaries.sort((a, b) => (b.startedAt ?? 0) - (a.startedAt ?? 0));
 }
 
-export function runView(catalog: Catalog, run: string, fields: Fields): RunView {
+export type RunView = ReturnType<typeof runView>;
+
+export function runView(catalog: Catalog, run: string) {
   const directory = catalog.run(run);
   const info = infoOf(directory);
   confine(directory, "journal.jsonl");
   const { rows, unreadable } = readJournal(directory);
+  const { mode, answers, haltedAt } = info;
   const state = stateOf(info);
   const tasks = tasksOf(rows, new Set(captureOf(directory).ids()));
   const startedAt = Date.parse(info.startedAt) || 0;
@@ -55,18 +57,52 @@ export function runView(catalog: Catalog, run: string, fields: Fields): RunView 
   const warnings = rows.flatMap((row) => (row.event === "warning" && remark(row.message)) || []);
   if (unreadable > 0 && state !== "running") warnings.push(`Rows of the journal that cannot be read: ${unreadable}`);
   return {
-    ...{ run, state, startedAt, warnings, tasks },
-    mode: info.mode,
+    ...{ run, mode, state, startedAt, warnings, tasks, answers, haltedAt },
     endedAt: state === "running" ? Date.now() : Date.parse(info.finishedAt ?? "") || lastSign,
     deck: deck !== undefined && catalog.decks.has(deck) ? deck : undefined,
     commit: info.commit?.slice(0, 12),
     costUsd: info.costUsd ?? rows.findLast((row) => row.event === "cost")?.costUsd,
-    answers: info.answers,
-    forks: forkViews(directory, rows, fields),
-    haltedAt: info.haltedAt,
-    error: fields.optional(info.error && inProject(info.error)),
-    value: fields.value(info.value ?? undefined),
+    forks: forksOf(directory, rows, state !== "running"),
+    error: info.error && field(inProject(info.error)),
+    value: valueView(info.value ?? undefined),
   };
+}
+
+/** What a fork is called once its run is over, if it was not merged by then. */
+const AFTER_RUN: Record<string, string> = { ended: "left", working: "unfinished" };
+
+function forksOf(directory: string, rows: RunEvent[], isOver: boolean) {
+  const forks = new Map<string, Partial<ForkEvent>>();
+  for (const row of rows) {
+    if (row.event === "fork") forks.set(row.name, row);
+    // A journal from before format 3 names a fork only in the rows of its tasks.
+    else if ("fork" in row && row.fork !== undefined && !forks.has(row.fork)) forks.set(row.fork, {});
+  }
+  return [...forks].map(([name, { state = "", reason }]) => {
+    const files = readInside(directory, `forks/${fileNameOf(name)}.diff`).split(/^(?=diff --git )/m);
+    const label = (isOver && AFTER_RUN[state]) || state;
+    return { name, state, label, reason: remark(reason), files: files.filter(Boolean).map(gitFileView) };
+  });
+}
+
+/** Empty for a file that is not there. */
+function readInside(directory: string, name: string): string {
+  confine(directory, name);
+  return orNothing(() => readFileSync(join(directory, name), "utf8")) ?? "";
+}
+
+type Begun = Pick<TaskEvent, "key" | "kind" | "parent" | "fork" | "source" | "startedAt" | "history">;
+
+export interface RunTask extends Begun, Partial<Pick<TaskEvent, "stop" | "reason" | "stale" | "borrowed" | "endedAt">> {
+  /** Tells apart the calls with one key and kind, which were made inside different tasks or attempts. From 1. */
+  call: number;
+  /** The position among the run's tasks of the one that called it. */
+  caller?: number;
+  /** When each attempt began, where the journal says. */
+  starts: number[];
+  /** The ids of its tape in the run's deck, and in the run's own directory. A nested task is on its caller's tape. */
+  id?: string;
+  captureId?: string;
 }
 
 /** A run's tasks in the order in which they began, unfinished ones included. A nested task follows its caller. */
@@ -142,8 +178,6 @@ function underCallers(tasks: RunTask[]): RunTask[] {
 
 /** What each task of a run returned, by key. */
 export function readOutputs(directory: string): Map<unknown, unknown> {
-  const path = join(directory, "outputs.jsonl");
-  confine(directory, "outputs.jsonl");
-  const rows = existsSync(path) ? readFileSync(path, "utf8").split("\n").map(jsonOf) : [];
+  const rows = readInside(directory, "outputs.jsonl").split("\n").map(jsonOf);
   return new Map(rows.flatMap((row) => (isObject(row) ? [[row.key, row.output]] : [])));
 }

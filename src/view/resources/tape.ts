@@ -1,79 +1,93 @@
-/** A tape as the page shows it. */
-
-import { type JsonObject, mapStrings } from "../../core/json.ts";
+import { mapStrings } from "../../core/json.ts";
 import { groupBy, total } from "../../core/lists.ts";
 import { sumUsage } from "../../core/types/task-result.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
-import { instructionsOf, tapeUsage } from "../../tape/contents.ts";
+import { finalAttempt, tapeUsage } from "../../tape/contents.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
-import { dependenciesOf, gitLines, unkeptLines } from "../../upkeep/read/details.ts";
+import { attemptFacts, dependenciesOf, tapeFacts } from "../../upkeep/read/details.ts";
+import { exchangesOf, transcriptOf } from "../../upkeep/read/snapshot.ts";
 import { asYaml } from "../../upkeep/read/value-text.ts";
-import { type AttemptView, isProblem, type TapeView } from "../model.ts";
+import { isLoaded, isProblem } from "../protocol.ts";
 import { exchangeViews, transcriptSteps } from "./conversation.ts";
-import { type Fields, orProblem } from "./fields.ts";
 import { fileView } from "./files.ts";
+import { field, orProblem, valueView, yamlField } from "./text.ts";
 
-/** A tape's inputs, with each file's hash shortened for display. */
-function inputsOf({ inputs }: Tape): JsonObject {
-  return inputs.files
-    ? { ...inputs, files: mapStrings(inputs.files, (text, path) => (path === undefined ? text : text.slice(0, 12))) }
-    : inputs;
+export type TapeSummary = ReturnType<typeof tapeSummary>;
+
+/** What a list, a comparison and the top of its own page all say of a tape. */
+export function tapeSummary(tape: Tape) {
+  const { key, scope, recordedAt, attempts } = tape;
+  const { stop, agent, model } = finalAttempt(tape);
+  const durationMs = total(attempts.map((attempt) => attempt.durationMs));
+  return {
+    key,
+    scope,
+    recordedAt,
+    stop,
+    agent,
+    model,
+    attemptCount: attempts.length,
+    usage: tapeUsage(tape),
+    durationMs,
+  };
 }
 
-export function durationOf(tape: Tape): number | undefined {
-  return total(tape.attempts.map(({ durationMs }) => durationMs));
+export interface TapeView extends TapeSummary, Omit<ReturnType<typeof askedView>, keyof TapeSummary> {
+  attempts: AttemptView[];
 }
 
-export function tapeView(tape: Tape, blobs: BlobSource, fields: Fields): TapeView {
-  const { instructions: _, ...definition } = tape.definition;
-  const { observed } = tape;
-  const attempts = tape.attempts.map((attempt) => attemptView(attempt, blobs, fields));
+export interface AttemptView extends ReturnType<typeof attemptView> {
+  tasks: TapeView[];
+}
+
+/** It has the facts that `show` prints. Unlike `show`, it puts a problem in the place of a part that cannot be read. */
+export function tapeView(tape: Tape, blobs: BlobSource): TapeView {
+  const attempts = tape.attempts.map((attempt) => ({
+    ...attemptView(attempt, blobs),
+    tasks: (attempt.tasks ?? []).map((nested) => tapeView(nested, blobs)),
+  }));
   const turns = attempts.flatMap(({ exchanges }) => (isProblem(exchanges) ? [] : exchanges));
+  // Nothing metered a tape that was imported.
+  const usage = tapeUsage(tape) ?? sumUsage(turns.map((turn) => turn.usage));
+  return { ...askedView(tape, blobs), ...tapeSummary(tape), usage, attempts };
+}
+
+function askedView(tape: Tape, blobs: BlobSource) {
+  const facts = tapeFacts(tape);
+  const { instructions: _, ...definition } = tape.definition;
+  const { observed, inputs, sourceText = {} } = tape;
+  const files = mapStrings(inputs.files, (text, path) => (path === undefined ? text : text.slice(0, 12)));
   return {
-    key: tape.key,
-    type: tape.type,
-    scope: tape.scope,
-    recordedAt: tape.recordedAt,
-    // Nothing metered a tape that was imported.
-    usage: tapeUsage(tape) ?? sumUsage(turns.map(({ usage }) => usage)),
-    durationMs: durationOf(tape),
-    instructions: fields.optional(instructionsOf(tape)),
-    params: fields.data(tape.params.params),
-    inputs: fields.data(inputsOf(tape)),
-    definition: fields.data(definition),
+    ...facts,
+    instructions: facts.instructions && field(facts.instructions),
+    params: yamlField(facts.params),
+    inputs: yamlField(files ? { ...inputs, files } : inputs),
+    definition: yamlField(definition),
     dependencies: observed && orProblem(() => dependenciesOf(observed, blobs)),
-    blindSpots: tape.blindSpots ?? [],
-    sources: Object.entries(tape.sourceText ?? {}).map(([name, lines]) => ({
-      name,
-      text: fields.text(lines.join("\n")),
-    })),
+    sources: Object.entries(sourceText).map(([name, lines]) => ({ name, text: field(lines.join("\n")) })),
     lineage: lineageOf(tape),
-    attempts,
   };
 }
 
-function attemptView(attempt: Attempt, blobs: BlobSource, fields: Fields): AttemptView {
-  const { stop, failedChecks, agent, model, corrections, hops, usage, durationMs, untaped, message } = attempt;
-  const steps = orProblem(() => transcriptSteps(attempt, blobs, fields));
-  const isRepeat = message === attempt.output || (Array.isArray(steps) && steps.some((step) => step.text === message));
-  const logs = groupBy(attempt.logs ?? [], ({ name }) => name);
+function attemptView(attempt: Attempt, blobs: BlobSource) {
+  const { reason, output, message, failedChecks, untaped, files = [], logs = [], saves = [] } = attempt;
+  const transcript = orProblem(() => transcriptSteps(transcriptOf(attempt, blobs)));
+  const isRepeat = message === output || (isLoaded(transcript) && transcript.some(({ text }) => text === message));
+  const rowsByLog = [...groupBy(logs, ({ name }) => name)];
   return {
-    ...{ stop, failedChecks, agent, model, corrections, hops, usage, durationMs, untaped },
-    reason: fields.optional(attempt.reason),
-    output: fields.value(attempt.output),
-    message: isRepeat || !message ? undefined : fields.text(message),
-    files: (attempt.files ?? []).map((change) => fileView(change, blobs, fields)),
-    unkept: unkeptLines(attempt),
-    git: gitLines(attempt.git),
-    logs: [...logs].map(([name, rows]) => ({ name, text: fields.text(asYaml(rows.map(({ row }) => row))) })),
-    saves: (attempt.saves ?? []).map(({ name, value }) => ({ name, text: fields.text(asYaml(value ?? null)) })),
-    transcript: steps,
-    exchanges: orProblem(() => (attempt.exchanges ? exchangeViews(attempt.exchanges, blobs, fields) : [])),
-    tasks: (attempt.tasks ?? []).map((nested) => tapeView(nested, blobs, fields)),
+    ...attemptFacts(attempt),
+    ...{ failedChecks, untaped, transcript },
+    reason: reason && field(reason),
+    output: valueView(output),
+    message: isRepeat || !message ? undefined : field(message),
+    files: files.map((change) => fileView(change, blobs)),
+    logs: rowsByLog.map(([name, rows]) => ({ name, text: field(asYaml(rows.map(({ row }) => row))) })),
+    saves: saves.map(({ name, value }) => ({ name, text: field(asYaml(value ?? null)) })),
+    exchanges: orProblem(() => exchangeViews(exchangesOf(attempt, blobs))),
   };
 }
 
-function lineageOf(tape: Tape): TapeView["lineage"] {
+function lineageOf(tape: Tape) {
   const { scope, fork, attempts, fingerprint, imported, lineage, accepted = [] } = tape;
   const short = (hash: string | null | undefined) => hash?.slice(0, 12);
   const day = (date: string) => date.slice(0, 10);

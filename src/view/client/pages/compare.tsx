@@ -1,8 +1,7 @@
-import { formatCost } from "../../../core/text.ts";
-import { address } from "../../address.ts";
-import { type Comparison, isLoaded, isProblem, type TurnRow } from "../../model.ts";
+import { address, isLoaded, isProblem } from "../../protocol.ts";
+import type { Resources } from "../../site.ts";
 import { isExported, refresh, useData } from "../data.ts";
-import { counted, formatDate, formatTime, formatTokens } from "../format.ts";
+import { counted } from "../format.ts";
 import {
   Badge,
   Facts,
@@ -16,11 +15,14 @@ import {
   Waiting,
 } from "../parts/basics.tsx";
 import { Patch } from "../parts/patch.tsx";
-import { File, routeName } from "../parts/recording.tsx";
+import { File, TapeFacts } from "../parts/recording.tsx";
 import { Rows } from "../parts/rows.tsx";
 import { Code } from "../parts/text.tsx";
 import { link } from "../route.ts";
 import { Neighbours } from "./tape.tsx";
+
+type Comparison = Resources["compare"];
+type TurnRow = Comparison["conversations"][number]["turns"][number];
 
 function RevisionForm({ deck, against }: { deck: string; against: string }) {
   const submit = (event: Event) => {
@@ -98,18 +100,7 @@ function SideCard({ title, side }: { title: string; side: Comparison["before"] }
       </header>
       {!side && <p class="dim">There is no such tape.</p>}
       {isProblem(side) && <pre class="cause">{side.problem}</pre>}
-      {isLoaded(side) && (
-        <Facts
-          isList
-          facts={[
-            ["Recorded", formatDate(side.recordedAt)],
-            ["Answered by", routeName(side) || undefined],
-            ["Took", `${formatTime(side.durationMs)}, ${counted(side.attempts, "attempt")}`],
-            ["Tokens", formatTokens(side.usage)],
-            ["Cost", formatCost(side.usage?.costUsd)],
-          ]}
-        />
-      )}
+      {isLoaded(side) && <TapeFacts tape={side} isList />}
     </section>
   );
 }

@@ -1,21 +1,23 @@
 import { useMemo } from "preact/hooks";
 import { total } from "../../../core/lists.ts";
 import { formatCost, someOf } from "../../../core/text.ts";
-import { isLoaded, isProblem, type TapeFreshness, type TapeRow } from "../../model.ts";
+import { isLoaded, isProblem } from "../../protocol.ts";
+import type { TapeRow } from "../../resources/decks.ts";
+import type { StandingView } from "../../resources/reports.ts";
 import { useData } from "../data.ts";
 import { counted, DASH, formatAge, formatCount, formatTime } from "../format.ts";
 import { Badge, Facts, Fold, Heading, Notes, Section, Some, Waiting } from "../parts/basics.tsx";
 import { CheckAgain, CheckProblem, Trouble } from "../parts/freshness.tsx";
-import { Rows } from "../parts/rows.tsx";
+import { headings, Rows } from "../parts/rows.tsx";
 import { Code } from "../parts/text.tsx";
 import { link, replaceRoute } from "../route.ts";
 import { useSite } from "../site.ts";
 import { CompareButton } from "./tape.tsx";
 
-const HEAD = ["Status", "Tape", "Asked", "Took", "Cost", "Recorded"];
+const HEAD = { Status: "", Tape: "", Asked: "wide", Took: "figure wide", Cost: "figure wide", Recorded: "figure wide" };
 
 /** The tapes that are not fresh. If there are several they are folded away, so that the list of tapes stays in view. */
-function Troubles({ deck, tapes, rows }: { deck: string; tapes: TapeFreshness[]; rows: TapeRow[] }) {
+function Troubles({ deck, tapes, rows }: { deck: string; tapes: StandingView[]; rows: TapeRow[] }) {
   const cards = (
     <Some of={tapes} first={5}>
       {(tape) => <Trouble key={tape.id} deck={deck} tape={tape} rows={rows} />}
@@ -62,11 +64,7 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
       <CheckAgain />
     </>
   );
-  const head = HEAD.map((title, at) => (
-    <span key={title} class={["", "", "wide"][at] ?? "figure wide"}>
-      {title}
-    </span>
-  ));
+
   return (
     <>
       <Heading title={deck} within={{}} actions={actions} />
@@ -75,7 +73,7 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
           [view.type === "flow" ? "Flow" : "Recorded by", view.origin],
           ["Tapes", formatCount(rows.length)],
           ["Recorded time", formatTime(isRead ? total(rows.map((row) => row.durationMs)) : undefined)],
-          ["Recorded cost", formatCost(isRead ? total(rows.map((row) => row.costUsd)) : undefined)],
+          ["Recorded cost", formatCost(isRead ? total(rows.map((row) => row.usage?.costUsd)) : undefined)],
         ]}
       />
       <CheckProblem />
@@ -105,7 +103,13 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
               </button>
             ))}
         </div>
-        <Rows label="Tapes" layout="tapes" head={head} items={shown} href={({ id }) => link("tape", { deck, id })}>
+        <Rows
+          label="Tapes"
+          layout="tapes"
+          head={headings(HEAD)}
+          items={shown}
+          href={({ id }) => link("tape", { deck, id })}
+        >
           {(row) => {
             const word = statusOf(row);
             return (
@@ -114,7 +118,7 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
                 <span class="titled">
                   <span class="strong clipped">{row.key}</span>
                   {row.stop && row.stop !== "completed" && <Badge word={row.stop} />}
-                  {(row.attempts ?? 1) > 1 && <Badge word="retry">{row.attempts} attempts</Badge>}
+                  {(row.attemptCount ?? 1) > 1 && <Badge word="retry">{row.attemptCount} attempts</Badge>}
                   {refreshed.has(row.id) && (
                     <Badge word={refreshed.get(row.id) as string}>refresh: {refreshed.get(row.id)}</Badge>
                   )}
@@ -122,7 +126,7 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
                 </span>
                 <span class="dim clipped wide">{[row.scope, row.gist].filter(Boolean).join(": ")}</span>
                 <span class="figure dim wide">{formatTime(row.durationMs)}</span>
-                <span class="figure dim wide">{formatCost(row.costUsd)}</span>
+                <span class="figure dim wide">{formatCost(row.usage?.costUsd)}</span>
                 <span class="figure dim wide">{formatAge(row.recordedAt)}</span>
               </>
             );

@@ -1,28 +1,34 @@
 import { Fragment } from "preact";
-import { isLoaded, type SweepView, type TrialView } from "../../model.ts";
+import { groupBy } from "../../../core/lists.ts";
+import { isLoaded } from "../../protocol.ts";
+import type { Resources } from "../../site.ts";
 import { useData } from "../data.ts";
 import { counted } from "../format.ts";
-import { Badge, Command, Heading, Notes, Some, Waiting } from "../parts/basics.tsx";
-import { Reasons } from "../parts/freshness.tsx";
+import { Badge, Heading, Notes, Some, Waiting } from "../parts/basics.tsx";
+import { Card } from "../parts/freshness.tsx";
 import { link } from "../route.ts";
 
-type Call = SweepView["calls"][number];
+type Trial = Resources["sweep"]["trials"][number];
 
-const hasFinding = ({ trials }: Call) => trials.some(({ isFinding }) => isFinding);
-const nameOf = ({ deck, name }: Call, { fault }: TrialView) => `${deck} ${name}=${fault}`;
+const nameOf = ({ place, fault }: Trial) => `${place}=${fault}`;
+const idOf = (trial: Trial) => `${trial.deck} ${nameOf(trial)}`;
+const hasFinding = (trials: Trial[]) => trials.some(({ isFinding }) => isFinding);
 
-function Trial({ call, trial: { fault, outcome, why, problem, command } }: { call: Call; trial: TrialView }) {
+function Cell({ trial, isOpen }: { trial: Trial; isOpen: boolean }) {
+  const { outcome } = trial;
   return (
-    <article class="card trouble" aria-label={`${call.name}=${fault}`}>
-      <header>
-        <Badge word={outcome} />
-        <span class="strong">{`${call.name}=${fault}`}</span>
-        <span class="dim grow">{call.request}</span>
-      </header>
-      <Reasons why={why} />
-      {problem && <pre class="cause">{problem}</pre>}
-      <Command text={command} />
-    </article>
+    <a href={link("faults", { trial: isOpen ? undefined : idOf(trial) })} aria-label={`${nameOf(trial)}: ${outcome}`}>
+      {/* To fail aloud is no finding, so it is not in the colour of one. */}
+      <Badge word={outcome === "failed" ? "" : outcome}>{outcome}</Badge>
+    </a>
+  );
+}
+
+function TrialCard({ trial }: { trial: Trial }) {
+  const { outcome, request, why, problem, command } = trial;
+  const name = nameOf(trial);
+  return (
+    <Card label={name} badge={outcome} title={name} remark={request} why={why} problem={problem} command={command} />
   );
 }
 
@@ -30,39 +36,29 @@ function Trial({ call, trial: { fault, outcome, why, problem, command } }: { cal
 export function FaultsPage({ opened }: { opened?: string }) {
   const sweep = useData("sweep");
   if (!isLoaded(sweep)) return <Waiting for={sweep} />;
-  const trials = sweep.calls.flatMap((call) => call.trials);
+  const { trials } = sweep;
   const faults = [...new Set(trials.map(({ fault }) => fault))];
   const found = trials.filter(({ isFinding }) => isFinding).length;
-  const calls = [...sweep.calls.filter(hasFinding), ...sweep.calls.filter((call) => !hasFinding(call))];
-  const row = (call: Call) => {
-    const open = call.trials.find((trial) => nameOf(call, trial) === opened);
+  const byCall = [...groupBy(trials, ({ deck, place }) => `${deck} ${place}`).values()];
+  const calls = byCall.sort((a, b) => Number(hasFinding(b)) - Number(hasFinding(a)));
+  const row = (own: Trial[], at: number) => {
+    const { deck, place, request } = own[0] as Trial;
+    const open = own.find((trial) => idOf(trial) === opened);
     return (
-      <Fragment key={call.deck + call.name}>
+      <Fragment key={at}>
         <tr>
-          <th scope="row" title={`${call.deck}: ${call.request}`}>
-            {call.name}
+          <th scope="row" title={`${deck}: ${request}`}>
+            {place}
           </th>
           {faults.map((fault) => {
-            const trial = call.trials.find((one) => one.fault === fault);
-            return (
-              <td key={fault}>
-                {trial && (
-                  <a
-                    href={link("faults", { trial: trial === open ? undefined : nameOf(call, trial) })}
-                    aria-label={`${call.name}=${fault}: ${trial.outcome}`}
-                  >
-                    {/* To fail aloud is no finding, so it is not in the colour of one. */}
-                    <Badge word={trial.outcome === "failed" ? "" : trial.outcome}>{trial.outcome}</Badge>
-                  </a>
-                )}
-              </td>
-            );
+            const trial = own.find((one) => one.fault === fault);
+            return <td key={fault}>{trial && <Cell trial={trial} isOpen={trial === open} />}</td>;
           })}
         </tr>
         {open && (
           <tr>
             <td colSpan={faults.length + 1}>
-              <Trial call={call} trial={open} />
+              <TrialCard trial={open} />
             </td>
           </tr>
         )}

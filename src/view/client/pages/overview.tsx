@@ -1,12 +1,12 @@
 import { total } from "../../../core/lists.ts";
 import { formatCost } from "../../../core/text.ts";
-import { address } from "../../address.ts";
-import { isLoaded, type TapeRow } from "../../model.ts";
+import { address, isLoaded } from "../../protocol.ts";
+import type { TapeRow } from "../../resources/decks.ts";
 import { useAddresses } from "../data.ts";
 import { counted, formatAge, formatCount } from "../format.ts";
 import { Badge, Command, Heading, ListSection, Notes, Section, Some } from "../parts/basics.tsx";
 import { CheckAgain, CheckProblem, Meter, SharedCause, Trouble } from "../parts/freshness.tsx";
-import { Rows } from "../parts/rows.tsx";
+import { headings, Rows } from "../parts/rows.tsx";
 import { link } from "../route.ts";
 import { useSite } from "../site.ts";
 
@@ -23,14 +23,7 @@ export function OverviewPage() {
   const alone = troubled.filter(({ tape }) => !causes.some(({ id }) => id === tape.cause));
   const tapes = total(decks.map((deck) => deck.tapes)) ?? 0;
   const isAllFresh = tapes > 0 && decks.every((deck) => deck.health?.counts.every(([status]) => status === "fresh"));
-  const deckHead = (
-    <>
-      <span>Deck</span>
-      <span>Freshness</span>
-      <span class="figure wide">Tapes</span>
-      <span class="figure wide">Recorded cost</span>
-    </>
-  );
+  const deckHead = headings({ Deck: "", Freshness: "", Tapes: "figure wide", "Recorded cost": "figure wide" });
   return (
     <>
       <Heading title={index.project} actions={<CheckAgain />}>
@@ -53,7 +46,7 @@ export function OverviewPage() {
                   <Meter health={health} />
                 </span>
                 <span class="figure wide">{formatCount(tapes)}</span>
-                <span class="figure wide">{formatCost(total(rows.map((row) => row.costUsd)))}</span>
+                <span class="figure wide">{formatCost(total(rows.map((row) => row.usage?.costUsd)))}</span>
               </>
             )}
           </Rows>

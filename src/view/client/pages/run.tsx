@@ -1,6 +1,8 @@
 import { formatCost } from "../../../core/text.ts";
-import { address } from "../../address.ts";
-import { type ForkView, isLoaded, type RunTask, type RunView, type TapeView } from "../../model.ts";
+import type { Query } from "../../protocol.ts";
+import { address, isLoaded } from "../../protocol.ts";
+import type { RunTask, RunView } from "../../resources/runs.ts";
+import type { TapeView } from "../../resources/tape.ts";
 import { useData, usePolling } from "../data.ts";
 import { counted, formatAnswers, formatCount, formatDate, formatTime } from "../format.ts";
 import {
@@ -15,10 +17,9 @@ import {
   Some,
   Waiting,
 } from "../parts/basics.tsx";
-import { FoundIn } from "../parts/found.tsx";
-import { Attempt, File, Recording, TapeFacts } from "../parts/recording.tsx";
+import { Attempt, File, SearchedRecording, TapeFacts } from "../parts/recording.tsx";
 import { Code, Prose } from "../parts/text.tsx";
-import { ForkBadge, Marks, Timeline, taskLink } from "../parts/timeline.tsx";
+import { Marks, Timeline, taskLink } from "../parts/timeline.tsx";
 import { link } from "../route.ts";
 import { useSite } from "../site.ts";
 import { Neighbours } from "./tape.tsx";
@@ -32,12 +33,11 @@ function useRun(run: string) {
   return view;
 }
 
-function Fork({ fork, view }: { fork: ForkView; view: RunView }) {
-  const { name, state, reason, files } = fork;
+function Fork({ name, state, label, reason, files }: RunView["forks"][number]) {
   const summary = (
     <>
       <span>{state === "working" ? name : `${name}: ${counted(files.length, "file")}`}</span>
-      <ForkBadge fork={fork} view={view} />
+      {label && <Badge word={label} />}
     </>
   );
   return (
@@ -88,21 +88,15 @@ export function RunPage({ run }: { run: string }) {
         <Timeline view={view} />
       </Section>
       <ListSection title="Forks" of={view.forks} first={20}>
-        {(fork) => <Fork key={fork.name} fork={fork} view={view} />}
+        {(fork) => <Fork key={fork.name} {...fork} />}
       </ListSection>
       <ListSection title="Warnings" of={view.warnings} first={5}>
         {(warning, at) => <Code key={at} text={warning} />}
       </ListSection>
-      {view.value && (
-        <Section title="Result">
-          <Code {...view.value} />
-        </Section>
-      )}
+      <Section title="Result">{view.value && <Code {...view.value} />}</Section>
     </>
   );
 }
-
-const NO_CONTENT = { files: [], unkept: [], git: [], logs: [], saves: [], transcript: [], exchanges: [], tasks: [] };
 
 /** What the run's journal knows of a task for which there is no tape to show. */
 function Journalled({ view: { run, state, endedAt }, task }: { view: RunView; task: RunTask }) {
@@ -121,7 +115,7 @@ function Journalled({ view: { run, state, endedAt }, task }: { view: RunView; ta
       {history.length === 0 && task.reason && <Note tone="bad">{task.reason}</Note>}
       {history.map((attempt, at) => {
         const output = text !== undefined && at === history.length - 1 ? { text, isData: true } : undefined;
-        return <Attempt key={at} number={at + 1} attempt={{ ...attempt, ...NO_CONTENT, output }} />;
+        return <Attempt key={at} number={at + 1} attempt={{ ...attempt, output }} />;
       })}
     </>
   );
@@ -157,29 +151,19 @@ function Task({ view, task, search }: { view: RunView; task: RunTask; search: st
     <>
       <TapeFacts tape={tape} />
       {endedOtherwise && task.reason && <Note tone="bad">{task.reason}</Note>}
-      {isPlayed && (loaded.writtenAt ?? 0) > task.startedAt + 1 && (
+      {isPlayed && loaded.writtenAt > task.startedAt + 1 && (
         <Note tone="warn">The tape was written again after this run. What follows may not be what the run played.</Note>
       )}
-      <FoundIn tape={tape} search={search}>
-        <Recording tape={tape} />
-      </FoundIn>
+      <SearchedRecording tape={tape} search={search} />
     </>
   );
 }
 
-interface TaskAddress {
-  run: string;
-  taskKey: string;
-  kind?: string;
-  call: number;
-  search: string;
-}
-
-export function TaskPage({ run, taskKey, kind, call, search }: TaskAddress) {
+export function TaskPage({ run, query: { key, kind, call = "1", q = "" } }: { run: string; query: Query }) {
   const view = useRun(run);
   if (!isLoaded(view)) return <Waiting for={view} />;
   const at = view.tasks.findIndex(
-    (task) => task.key === taskKey && (kind ?? task.kind) === task.kind && task.call === call,
+    (task) => task.key === key && (kind ?? task.kind) === task.kind && task.call === Number(call),
   );
   const task = view.tasks[at];
   if (!task) return <Note tone="warn">This run has no such task.</Note>;
@@ -204,7 +188,7 @@ export function TaskPage({ run, taskKey, kind, call, search }: TaskAddress) {
           It was called inside <a href={taskLink(run, caller)}>{caller.key}</a>.
         </Note>
       )}
-      <Task view={view} task={task} search={search} />
+      <Task view={view} task={task} search={q} />
     </>
   );
 }

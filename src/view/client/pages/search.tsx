@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import { escapeRegExp } from "../../../core/text.ts";
-import { address } from "../../address.ts";
-import { isLoaded, isProblem, type Resources } from "../../model.ts";
+import { address, isLoaded, isProblem } from "../../protocol.ts";
+import type { Resources } from "../../site.ts";
 import { useAddresses } from "../data.ts";
 import { counted } from "../format.ts";
 import { Heading, Notes } from "../parts/basics.tsx";

@@ -1,10 +1,40 @@
 import { formatCost } from "../../../core/text.ts";
-import { isLoaded } from "../../model.ts";
+import { isLoaded } from "../../protocol.ts";
+import type { Resources } from "../../site.ts";
 import { useData } from "../data.ts";
 import { formatCount, formatTime } from "../format.ts";
 import { Badge, Facts, Heading, Notes, Some, Waiting } from "../parts/basics.tsx";
+import { Card } from "../parts/freshness.tsx";
 import { Code } from "../parts/text.tsx";
 import { link } from "../route.ts";
+
+function Case({ name, place, status, failures, remarks, ran, durationMs, run }: Resources["suite"]["cases"][number]) {
+  const aside = (
+    <>
+      {formatTime(durationMs)}{" "}
+      {run && (
+        <a data-row href={link("run", { run })}>
+          Timeline
+        </a>
+      )}
+    </>
+  );
+  const remark = [place, ran].filter(Boolean).join(" · ");
+  return (
+    <Card
+      label={`${name}: ${status}`}
+      badge={status}
+      title={name}
+      remark={remark}
+      aside={aside}
+      problem={remarks.join("\n")}
+    >
+      {failures.map((failure, at) => (
+        <Code key={at} text={failure} />
+      ))}
+    </Card>
+  );
+}
 
 export function SuitePage() {
   const suite = useData("suite");
@@ -17,9 +47,9 @@ export function SuitePage() {
       </Heading>
       <Facts
         facts={[
-          ["Passed", formatCount(having("pass").length)],
-          ["Failed", formatCount(having("fail").length)],
-          ["Skipped", formatCount(having("skipped").length)],
+          ["Passed", formatCount(suite.counts.pass)],
+          ["Failed", formatCount(suite.counts.fail)],
+          ["Skipped", formatCount(suite.counts.skipped)],
           ["Profile", suite.profile],
           ["Took", formatTime(suite.durationMs)],
           ["Spent", formatCost(suite.costUsd)],
@@ -28,29 +58,7 @@ export function SuitePage() {
       <Notes tone="bad" of={suite.failures} />
       <div class="cases">
         <Some of={["fail", "pass", "skipped"].flatMap(having)} first={200}>
-          {({ name, place, status, failures, remarks, ran, durationMs, run }, at) => (
-            <article key={at} class="card" aria-label={`${name}: ${status}`}>
-              <header>
-                <Badge word={status} />
-                <span class="strong">{name}</span>
-                <span class="dim grow">{[place, ran].filter(Boolean).join(" · ")}</span>
-                <span class="dim">{formatTime(durationMs)}</span>
-                {run !== undefined && (
-                  <a data-row href={link("run", { run })}>
-                    Timeline
-                  </a>
-                )}
-              </header>
-              {failures.map((failure, at) => (
-                <Code key={at} text={failure} />
-              ))}
-              {remarks.map((remark) => (
-                <pre key={remark} class="cause">
-                  {remark}
-                </pre>
-              ))}
-            </article>
-          )}
+          {(one, at) => <Case key={at} {...one} />}
         </Some>
       </div>
       <Notes tone="plain" of={suite.remarks} />

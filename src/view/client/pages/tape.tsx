@@ -1,9 +1,8 @@
-import { isLoaded, isProblem } from "../../model.ts";
+import { isLoaded, isProblem } from "../../protocol.ts";
 import { useData } from "../data.ts";
 import { Badge, Heading, LinkButton, Note, Waiting } from "../parts/basics.tsx";
-import { FoundIn } from "../parts/found.tsx";
 import { Refresh, Trouble } from "../parts/freshness.tsx";
-import { Recording, TapeFacts } from "../parts/recording.tsx";
+import { SearchedRecording, TapeFacts } from "../parts/recording.tsx";
 import { link } from "../route.ts";
 import { useSite } from "../site.ts";
 
@@ -65,11 +64,7 @@ export function TapePage({ deck, id, search }: { deck: string; id: string; searc
       )}
       {at < 0 && !freshness && <Note tone="warn">This deck has no such tape.</Note>}
       {at >= 0 && !isLoaded(loaded) && <Waiting for={loaded} />}
-      {tape && (
-        <FoundIn tape={tape} search={search}>
-          <Recording tape={tape} />
-        </FoundIn>
-      )}
+      {tape && <SearchedRecording tape={tape} search={search} />}
     </>
   );
 }

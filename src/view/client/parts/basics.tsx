@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useId, useRef, useState } from "preact/hooks";
-import type { Problem } from "../../model.ts";
+import type { Problem } from "../../protocol.ts";
 import { DASH } from "../format.ts";
 import { link } from "../route.ts";
 import { Place, useLeadsTo, useTargetNumber } from "./place.tsx";
@@ -111,8 +111,10 @@ export function Heading({ title, within, actions, children }: HeadingProps) {
   );
 }
 
+/** Draws nothing while it has no content. */
 export function Section({ title, level = 2, children }: { title: string; level?: 2 | 3 } & Parent) {
   const id = useId();
+  if (!children) return null;
   const Title = `h${level}` as const;
   return (
     <section aria-labelledby={id}>
@@ -169,10 +171,9 @@ interface SomeProps<Item> {
 
 /** A section that holds one list, or nothing if the list is empty. */
 export function ListSection<Item>({ title, level, ...list }: SomeProps<Item> & { title: string; level?: 3 }) {
-  if (list.of.length === 0) return null;
   return (
     <Section title={title} level={level}>
-      <Some {...list} />
+      {list.of.length > 0 && <Some {...list} />}
     </Section>
   );
 }

@@ -1,5 +1,6 @@
 import { formatBytes } from "../../../core/text.ts";
-import { type ExchangeView, type Field, isLoaded, type Step } from "../../model.ts";
+import { type Field, isLoaded } from "../../protocol.ts";
+import type { ExchangeView, Step } from "../../resources/conversation.ts";
 import { useAddresses } from "../data.ts";
 import { counted, formatTokens } from "../format.ts";
 import { Badge, Fold, Note, Some, Waiting } from "./basics.tsx";
@@ -101,10 +102,21 @@ function Body({ address }: { address: string }) {
   return !isLoaded(body) ? <Waiting for={body} /> : <Code text={body} />;
 }
 
-export function Exchange({ exchanges, at, open }: { exchanges: ExchangeView[]; at: number; open: boolean }) {
+export function Exchanges({ exchanges, opensTurns }: { exchanges: ExchangeView[]; opensTurns: boolean }) {
+  const isOpen = ({ turn }: ExchangeView) => exchanges.length <= 3 || (opensTurns && turn !== undefined);
+  return (
+    <Some of={exchanges} first={100} places="exchange">
+      {(exchange, at) => <Exchange key={at} exchanges={exchanges} at={at} open={isOpen(exchange)} />}
+    </Some>
+  );
+}
+
+const CARRIERS = { model: undefined, mcp: "MCP", websocket: "WebSocket" };
+
+function Exchange({ exchanges, at, open }: { exchanges: ExchangeView[]; at: number; open: boolean }) {
   const exchange = exchanges[at] as ExchangeView;
   const { method, url, status, streamed, summary, trouble, usage, stop, steps, bodies, turn, protocol } = exchange;
-  const carrier = protocol === "mcp" ? "MCP" : protocol === "websocket" ? "WebSocket" : undefined;
+  const carrier = protocol && CARRIERS[protocol];
   const isGood = status !== undefined && status < 400 && !trouble;
   const head = (
     <>

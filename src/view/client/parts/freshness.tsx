@@ -1,6 +1,9 @@
+import type { ComponentChildren } from "preact";
 import { formatCost } from "../../../core/text.ts";
 import type { Status } from "../../../upkeep/survey/statuses.ts";
-import type { CauseView, Reason, Refreshed, TapeFreshness, TapeRow } from "../../model.ts";
+import type { TapeRow } from "../../resources/decks.ts";
+import type { CauseView, Reason, StandingView } from "../../resources/reports.ts";
+import type { Resources } from "../../site.ts";
 import { isExported } from "../data.ts";
 import { formatAge, formatCount } from "../format.ts";
 import { link } from "../route.ts";
@@ -20,64 +23,87 @@ const MEANINGS: Record<Status, string> = {
   unknown: "The check did not reach this tape.",
 };
 
-export function Reasons({ why }: { why: Reason[] }) {
-  return (
-    <Some of={why} first={4}>
-      {({ title, patch }, at) => (
-        <figure key={at} aria-label={title}>
-          <figcaption>{title}</figcaption>
-          {patch !== undefined && <Patch patch={patch} />}
-        </figure>
-      )}
-    </Some>
-  );
+interface CardProps {
+  label: string;
+  badge: string;
+  badgeText?: string;
+  title?: ComponentChildren;
+  remark?: string;
+  /** At the right end of the header. */
+  aside?: ComponentChildren;
+  why?: Reason[];
+  problem?: string;
+  command?: string;
+  children?: ComponentChildren;
 }
 
-export function SharedCause({ cause: { id, why, tapes, accept } }: { cause: CauseView }) {
+/** What a command found of one thing: why it is so, and what to run next. */
+export function Card(props: CardProps) {
+  const { label, badge, badgeText, title, remark, aside, why = [], problem, command, children } = props;
   return (
-    <article class="card trouble" aria-label={`cause ${id}`}>
+    <article class="card trouble" aria-label={label}>
       <header>
-        <Badge word="changed" />
-        <span class="strong">{`${formatCount(tapes.length)} tapes share cause ${id}`}</span>
+        <Badge word={badge}>{badgeText}</Badge>
+        {title && <span class="strong">{title}</span>}
+        <span class="dim grow">{remark}</span>
+        {aside && <span class="dim">{aside}</span>}
       </header>
-      <Reasons why={why} />
-      <p class="names">
-        <Some of={tapes} first={5}>
-          {({ deck, id, key }) => (
-            <a key={deck + id} data-row href={link("tape", { deck, id })}>
-              {key}
-            </a>
-          )}
-        </Some>
-      </p>
-      {accept && <p class="dim small">With no key, if the old answers will do:</p>}
-      {accept && <Command text={accept} />}
-    </article>
-  );
-}
-
-/** Why a tape is not fresh, and the command that mends it. With `deck` it names the tape and links to it. */
-export function Trouble({ tape, deck, rows }: { tape: TapeFreshness; deck?: string; rows?: TapeRow[] }) {
-  const { id, key, status, why = [], note, command } = tape;
-  const costUsd = rows?.find((row) => row.id === id)?.costUsd;
-  return (
-    <article class="card trouble" aria-label={`${key}: ${status}`}>
-      <header>
-        <Badge word={status} />
-        {deck !== undefined && (
-          <a class="strong" data-row href={link("tape", { deck, id })}>
-            {key}
-          </a>
+      <Some of={why} first={4}>
+        {({ title, patch }, at) => (
+          <figure key={at} aria-label={title}>
+            <figcaption>{title}</figcaption>
+            {patch !== undefined && <Patch patch={patch} />}
+          </figure>
         )}
-        <span class="dim grow">{MEANINGS[status]}</span>
-        {deck !== undefined && status !== "missing" && <span class="dim">Recorded cost {formatCost(costUsd)}</span>}
-      </header>
-      <Reasons why={why} />
-      {note && <pre class="cause">{note}</pre>}
+      </Some>
+      {children}
+      {problem && <pre class="cause">{problem}</pre>}
       {command && <Command text={command} />}
     </article>
   );
 }
+
+export function SharedCause({ cause: { id, why, tapes, accept } }: { cause: CauseView }) {
+  const title = `${formatCount(tapes.length)} tapes share cause ${id}`;
+  return (
+    <Card label={`cause ${id}`} badge="changed" title={title} why={why} command={accept}>
+      <p class="names">
+        <Some of={tapes} first={5}>
+          {(tape) => <TapeLink key={tape.deck + tape.id} deck={tape.deck} tape={tape} />}
+        </Some>
+      </p>
+      {accept && <p class="dim small">With no key, if the old answers will do:</p>}
+    </Card>
+  );
+}
+
+function TapeLink({ deck, tape: { id, key } }: { deck: string; tape: { id: string; key: string } }) {
+  return (
+    <a data-row href={link("tape", { deck, id })}>
+      {key}
+    </a>
+  );
+}
+
+/** Why a tape is not fresh, and the command that mends it. With `deck` it names the tape and links to it. */
+export function Trouble({ tape, deck, rows }: { tape: StandingView; deck?: string; rows?: TapeRow[] }) {
+  const { id, key, status, why, note, command } = tape;
+  const costUsd = rows?.find((row) => row.id === id)?.usage?.costUsd;
+  return (
+    <Card
+      label={`${key}: ${status}`}
+      badge={status}
+      title={deck && <TapeLink deck={deck} tape={tape} />}
+      remark={MEANINGS[status]}
+      aside={deck && status !== "missing" && `Recorded cost ${formatCost(costUsd)}`}
+      why={why}
+      problem={note}
+      command={command}
+    />
+  );
+}
+
+type Refreshed = Resources["deck"]["refreshed"][number];
 
 const OUTCOMES: Record<Refreshed["outcome"], string> = {
   same: "Run against its recorded answers, the task did the same.",
@@ -89,16 +115,18 @@ const OUTCOMES: Record<Refreshed["outcome"], string> = {
 
 /** What `flowtape refresh` last found of a tape. */
 export function Refresh({ found: { outcome, at, updated, problem, command } }: { found: Refreshed }) {
+  const label = `refresh: ${outcome}`;
+  const remark = `${OUTCOMES[outcome]} ${updated?.join(", ") ?? ""}`;
   return (
-    <article class="card" aria-label={`refresh: ${outcome}`}>
-      <header>
-        <Badge word={outcome}>refresh: {outcome}</Badge>
-        <span class="dim grow">{`${OUTCOMES[outcome]} ${updated?.join(", ") ?? ""}`}</span>
-        <span class="dim">{formatAge(at)}</span>
-      </header>
-      {problem && <pre class="cause">{problem}</pre>}
-      {command && <Command text={command} />}
-    </article>
+    <Card
+      label={label}
+      badge={outcome}
+      badgeText={label}
+      remark={remark}
+      aside={formatAge(at)}
+      problem={problem}
+      command={command}
+    />
   );
 }
 

@@ -1,7 +1,7 @@
 import { diffWordsWithSpace } from "diff";
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
-import type { Field } from "../../model.ts";
+import type { Field } from "../../protocol.ts";
 import { Some } from "./basics.tsx";
 import { Whole } from "./text.tsx";
 

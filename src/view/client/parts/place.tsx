@@ -1,7 +1,7 @@
 /** Places inside a page that a link can lead to, such as `at=attempt-1/exchange-3/step-2`. */
 import { type ComponentChildren, createContext } from "preact";
 import { useContext, useEffect, useRef } from "preact/hooks";
-import { parseAddress } from "../../address.ts";
+import { parseAddress } from "../../protocol.ts";
 import { link } from "../route.ts";
 
 /** The place that the page's address names. */

@@ -1,12 +1,16 @@
 /** A tape's content: what was asked, each attempt, and where the tape came from. */
 
+import { useContext, useEffect, useMemo } from "preact/hooks";
 import { formatCost } from "../../../core/text.ts";
-import { type AttemptView, type FileView, isProblem, type Named, type TapeView } from "../../model.ts";
+import { isLoaded, isProblem } from "../../protocol.ts";
+import type { FileView } from "../../resources/files.ts";
+import type { AttemptView, TapeSummary, TapeView } from "../../resources/tape.ts";
+import { placeOf, showWord } from "../find.ts";
 import { counted, formatDate, formatTime, formatTokens } from "../format.ts";
-import { Badge, Facts, Fold, ListSection, Note, Section, Some, Waiting } from "./basics.tsx";
-import { Conversation, Exchange } from "./conversation.tsx";
+import { Badge, Facts, Fold, ListSection, Note, Section, Waiting } from "./basics.tsx";
+import { Conversation, Exchanges } from "./conversation.tsx";
 import { Patch } from "./patch.tsx";
-import { Place } from "./place.tsx";
+import { Place, Target } from "./place.tsx";
 import { Code, Prose } from "./text.tsx";
 
 export function routeName({ agent, model }: { agent?: string; model?: string }): string {
@@ -26,7 +30,15 @@ export function File({ file: { path, change, patch, note }, isSplit }: { file: P
   );
 }
 
-function Data({ title, items }: { title: string; items: Named[] }) {
+function Lines({ title, lines = [] }: { title: string; lines?: string[] }) {
+  return (
+    <Section title={title} level={3}>
+      {lines.length > 0 && <Code text={lines.join("\n")} />}
+    </Section>
+  );
+}
+
+function Data({ title, items = [] }: { title: string; items?: AttemptView["logs"] }) {
   return (
     <ListSection title={title} level={3} of={items} first={20}>
       {({ name, text }) => (
@@ -38,8 +50,12 @@ function Data({ title, items }: { title: string; items: Named[] }) {
   );
 }
 
-export function Attempt({ attempt, number }: { attempt: AttemptView; number: number }) {
-  const { stop, reason, hops = [], corrections = [], output, message, files, transcript, exchanges, tasks } = attempt;
+/** A journal knows less of an attempt than a tape does. */
+type ShownAttempt = Pick<AttemptView, "stop"> & Partial<AttemptView>;
+
+export function Attempt({ attempt, number }: { attempt: ShownAttempt; number: number }) {
+  const { stop, reason, hops = [], corrections = [], output, message, unkept, git } = attempt;
+  const { files = [], transcript = [], exchanges = [], tasks = [] } = attempt;
   const hasTranscript = !isProblem(transcript) && transcript.length > 0;
   const figures = [formatTime(attempt.durationMs), `cost ${formatCost(attempt.usage?.costUsd)}`];
   return (
@@ -66,16 +82,12 @@ export function Attempt({ attempt, number }: { attempt: AttemptView; number: num
           {attempt.failedChecks && `Failed checks: ${attempt.failedChecks.join(", ")}`}
         </Note>
       )}
-      {output && (
-        <Section title="Output" level={3}>
-          <Code {...output} />
-        </Section>
-      )}
-      {message !== undefined && (
-        <Section title="Final message" level={3}>
-          <Prose text={message} />
-        </Section>
-      )}
+      <Section title="Output" level={3}>
+        {output && <Code {...output} />}
+      </Section>
+      <Section title="Final message" level={3}>
+        {message && <Prose text={message} />}
+      </Section>
       <ListSection title="Files" level={3} of={files} first={20} places="file">
         {(file, at) => (
           <Place key={file.path} name={`file-${at + 1}`}>
@@ -83,41 +95,20 @@ export function Attempt({ attempt, number }: { attempt: AttemptView; number: num
           </Place>
         )}
       </ListSection>
-      {attempt.unkept.length > 0 && (
-        <Section title="Changed, but not on the tape" level={3}>
-          <Code text={attempt.unkept.join("\n")} />
-        </Section>
-      )}
-      {attempt.git.length > 0 && (
-        <Section title="Git" level={3}>
-          <Code text={attempt.git.join("\n")} />
-        </Section>
-      )}
+      <Lines title="Changed, but not on the tape" lines={unkept} />
+      <Lines title="Git" lines={git} />
       <Data title="Logged" items={attempt.logs} />
       <Data title="Saved" items={attempt.saves} />
-      {(isProblem(transcript) || transcript.length > 0) && (
-        <Section title="Transcript" level={3}>
-          {isProblem(transcript) ? <Waiting for={transcript} /> : <Conversation steps={transcript} />}
-        </Section>
-      )}
-      {(isProblem(exchanges) || exchanges.length > 0) && (
-        <Section title="Exchanges" level={3}>
-          {isProblem(exchanges) ? (
-            <Waiting for={exchanges} />
-          ) : (
-            <Some of={exchanges} first={100} places="exchange">
-              {({ turn }, at) => (
-                <Exchange
-                  key={at}
-                  exchanges={exchanges}
-                  at={at}
-                  open={exchanges.length <= 3 || (turn !== undefined && !hasTranscript)}
-                />
-              )}
-            </Some>
-          )}
-        </Section>
-      )}
+      <Section title="Transcript" level={3}>
+        {isProblem(transcript) ? <Waiting for={transcript} /> : hasTranscript && <Conversation steps={transcript} />}
+      </Section>
+      <Section title="Exchanges" level={3}>
+        {isProblem(exchanges) ? (
+          <Waiting for={exchanges} />
+        ) : (
+          exchanges.length > 0 && <Exchanges exchanges={exchanges} opensTurns={!hasTranscript} />
+        )}
+      </Section>
       {attempt.untaped && <p class="dim small">Its model traffic was not taped: {attempt.untaped}</p>}
       <ListSection title="Tasks called inside" level={3} of={tasks} first={100} places="task">
         {(tape, at) => (
@@ -130,33 +121,28 @@ export function Attempt({ attempt, number }: { attempt: AttemptView; number: num
   );
 }
 
-export function TapeFacts({ tape }: { tape: TapeView }) {
-  return (
-    <Facts
-      facts={[
-        ["Recorded", formatDate(tape.recordedAt)],
-        ["Took", `${formatTime(tape.durationMs)}, ${counted(tape.attempts.length, "attempt")}`],
-        ["Tokens", formatTokens(tape.usage)],
-        ["Cost", formatCost(tape.usage?.costUsd)],
-      ]}
-    />
-  );
+/** With `isList`, as one side of a comparison. */
+export function TapeFacts({ tape, isList }: { tape: TapeSummary; isList?: boolean }) {
+  const facts: [string, string | undefined][] = [
+    ["Recorded", formatDate(tape.recordedAt)],
+    ["Took", `${formatTime(tape.durationMs)}, ${counted(tape.attemptCount, "attempt")}`],
+    ["Tokens", formatTokens(tape.usage)],
+    ["Cost", formatCost(tape.usage?.costUsd)],
+  ];
+  if (isList) facts.push(["Answered by", routeName(tape) || undefined]);
+  return <Facts facts={facts} isList={isList} />;
 }
 
 function Dependencies({ tape: { dependencies, blindSpots, type } }: { tape: TapeView }) {
   if (type === "traffic") return null;
+  const nothing = dependencies ? "It was seen to use nothing" : "It holds no observations, and is compared by nothing";
   return (
     <Place name="dependencies">
       <Section title="Depends on">
-        {isProblem(dependencies) ? (
-          <Waiting for={dependencies} />
-        ) : dependencies?.length ? (
-          <Code text={dependencies.join("\n")} />
-        ) : (
-          <p class="dim small">
-            {dependencies ? "It was seen to use nothing" : "It holds no observations, and is compared by nothing"} but
-            its definition, params and inputs.
-          </p>
+        {isProblem(dependencies) && <Waiting for={dependencies} />}
+        {isLoaded(dependencies) && dependencies.length > 0 && <Code text={dependencies.join("\n")} />}
+        {!isProblem(dependencies) && !dependencies?.length && (
+          <p class="dim small">{nothing} but its definition, params and inputs.</p>
         )}
         {blindSpots.length > 0 && (
           <Note tone="warn">
@@ -170,18 +156,28 @@ function Dependencies({ tape: { dependencies, blindSpots, type } }: { tape: Tape
   );
 }
 
-export function Recording({ tape }: { tape: TapeView }) {
-  const asked = { Instructions: tape.instructions, Params: tape.params, Inputs: tape.inputs };
+/** Opens the place in a tape to which a search leads, and brings the word there into view. */
+export function SearchedRecording({ tape, search }: { tape: TapeView; search: string }) {
+  const found = useMemo(() => placeOf(tape, search), [tape.key, search]);
+  const target = useContext(Target) || (found ?? "");
+  useEffect(
+    () => showWord(document.querySelector(".place[aria-current]") ?? document.querySelector("main"), search),
+    [search],
+  );
+  return (
+    <Target.Provider value={target}>
+      <Recording tape={tape} />
+    </Target.Provider>
+  );
+}
+
+function Recording({ tape }: { tape: TapeView }) {
+  const { instructions, params, inputs } = tape;
   return (
     <>
-      {Object.entries(asked).map(
-        ([title, text]) =>
-          text !== undefined && (
-            <Section key={title} title={title}>
-              <Code text={text} isData={title !== "Instructions"} />
-            </Section>
-          ),
-      )}
+      <Section title="Instructions">{instructions && <Code text={instructions} />}</Section>
+      <Section title="Params">{params && <Code text={params} isData />}</Section>
+      <Section title="Inputs">{inputs && <Code text={inputs} isData />}</Section>
       {tape.attempts.map((attempt, at) => (
         <Place key={at} name={`attempt-${at + 1}`}>
           <Attempt attempt={attempt} number={at + 1} />

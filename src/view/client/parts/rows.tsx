@@ -62,3 +62,12 @@ export function Rows<Item>({ label, layout, head, items, href, children }: RowsP
     </div>
   );
 }
+
+/** The cells of a `head`, from each title and its class. */
+export function headings(classes: Record<string, string>) {
+  return Object.entries(classes).map(([title, name]) => (
+    <span key={title} class={name}>
+      {title}
+    </span>
+  ));
+}

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
-import type { Query } from "../../address.ts";
+import type { Query } from "../../protocol.ts";
 import { formatCount, formatDate } from "../format.ts";
 import { SHORTCUTS, showShortcuts } from "../keyboard.ts";
 import { link, replaceRoute } from "../route.ts";

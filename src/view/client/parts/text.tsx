@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { formatBytes } from "../../../core/text.ts";
-import type { Field } from "../../model.ts";
+import type { Field } from "../../protocol.ts";
 import { useAddresses } from "../data.ts";
 import { Waiting } from "./basics.tsx";
 

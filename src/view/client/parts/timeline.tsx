@@ -1,7 +1,7 @@
 import { groupBy, total } from "../../../core/lists.ts";
 import { formatCost } from "../../../core/text.ts";
 import { isOk } from "../../../core/types/task-result.ts";
-import type { ForkView, RunTask, RunView } from "../../model.ts";
+import type { RunTask, RunView } from "../../resources/runs.ts";
 import { counted, formatAnswers, formatTime } from "../format.ts";
 import { link } from "../route.ts";
 import { Badge, toneOf } from "./basics.tsx";
@@ -16,14 +16,6 @@ function inLanes(tasks: RunTask[]): RunTask[] {
   const laneOf = (task: RunTask): string | RunTask =>
     task.caller === undefined ? (task.fork ?? task) : laneOf(tasks[task.caller] as RunTask);
   return [...groupBy(tasks, laneOf).values()].flat();
-}
-
-/** What became of a fork, once that is known. One that ended and was not merged is left when its run is over. */
-export function ForkBadge({ fork, view }: { fork: ForkView | undefined; view: RunView }) {
-  const isOver = view.state !== "running";
-  const word =
-    isOver && fork?.state === "ended" ? "left" : isOver && fork?.state === "working" ? "unfinished" : fork?.state;
-  return word ? <Badge word={word} /> : null;
 }
 
 /** What a task's answers cost when they were given. It is in brackets where this run did not pay all of that. */
