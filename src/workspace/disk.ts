@@ -6,7 +6,6 @@ import {
   fstatSync,
   lstatSync,
   mkdirSync,
-  readdirSync,
   readlinkSync,
   realpathSync,
   type Stats,
@@ -34,16 +33,6 @@ export function lookAt(path: string, stat = lstatSync): Stats | undefined {
 /** As `lookAt`, for what a symlink points to. */
 export function lookThrough(path: string): Stats | undefined {
   return lookAt(path, statSync);
-}
-
-/** The names in a directory. Empty for one that is absent, or that this user may not read. */
-export function entriesOf(directory: string): string[] {
-  try {
-    return readdirSync(directory);
-  } catch (error) {
-    if (["ENOENT", "ENOTDIR", "EACCES"].includes(codeOf(error) ?? "")) return [];
-    throw error;
-  }
 }
 
 export function isFile(path: string): boolean {

@@ -1,6 +1,6 @@
 import { readdirSync, type Stats } from "node:fs";
 import { join } from "node:path";
-import { isWritable, writableOrPrivate } from "../core/fs/access.ts";
+import { entriesOf, isWritable, writableOrPrivate } from "../core/fs/access.ts";
 import { TEMPORARY_FILE } from "../core/fs/atomic-write.ts";
 import { isLitter } from "../core/fs/litter.ts";
 import { isInAny, pathWithin } from "../core/fs/paths.ts";
@@ -9,7 +9,7 @@ import { isDeck } from "../tape/deck.ts";
 import type { FileState } from "../tape/format.ts";
 import { MANIFEST_FILE } from "../tape/names.ts";
 import { PNP_COPIES } from "./copy/plug-n-play.ts";
-import { entriesOf, lookAt, lookThrough } from "./disk.ts";
+import { lookAt, lookThrough } from "./disk.ts";
 import type { FileContent } from "./file-state.ts";
 import { stateAt } from "./file-state.ts";
 import { HashCache } from "./hash-cache.ts";

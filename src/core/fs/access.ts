@@ -1,4 +1,4 @@
-import { accessSync, constants, existsSync, lstatSync, mkdirSync } from "node:fs";
+import { accessSync, constants, existsSync, lstatSync, mkdirSync, readdirSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { codeOf, FlowtapeError, writeFailure } from "../errors.ts";
@@ -80,4 +80,14 @@ function othersDirectory(path: string): string | undefined {
     const absolute = join(userDirectory(), directory);
     return existsSync(absolute) && lstatSync(absolute).uid !== uid;
   });
+}
+
+/** The names in a directory. Empty for one that is absent, or that this user may not read. */
+export function entriesOf(directory: string): string[] {
+  try {
+    return readdirSync(directory);
+  } catch (error) {
+    if (["ENOENT", "ENOTDIR", "EACCES"].includes(codeOf(error) ?? "")) return [];
+    throw error;
+  }
 }

@@ -5,10 +5,11 @@
  * `proper-lockfile` would not do: it has no shared lock, which recordings need, and it frees a killed holder's lock
  * only after a timeout, which also frees that of a live holder whose event loop is blocked.
  */
-import { readdirSync, rmSync, writeFileSync } from "node:fs";
+
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { orNothing } from "../fallible.ts";
 import { isAbandoned, ownerTag } from "../process/owner-tag.ts";
+import { entriesOf } from "./access.ts";
 
 const MARKER = /^\.(recording|pruning|running|storing)-(\d+-[0-9a-f]+)$/;
 
@@ -39,7 +40,7 @@ export function tryExclusiveLock(directory: string, activity: Activity): (() => 
 }
 
 function markersIn(directory: string): { name: string; activity: string | undefined; owner: string }[] {
-  return (orNothing(() => readdirSync(directory)) ?? []).flatMap((name) => {
+  return entriesOf(directory).flatMap((name) => {
     const [, activity, owner] = MARKER.exec(name) ?? [];
     return owner ? [{ name, activity, owner }] : [];
   });

@@ -1,9 +1,10 @@
-import { lstatSync, mkdirSync, readdirSync, readlinkSync, realpathSync } from "node:fs";
+import { lstatSync, mkdirSync, readlinkSync, realpathSync } from "node:fs";
 import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
 import { orNothing } from "../fallible.ts";
 import { sha256 } from "../hash.ts";
 import { isAbandoned, ownerTag } from "../process/owner-tag.ts";
+import { entriesOf } from "./access.ts";
 import { pathWithin } from "./paths.ts";
 import { removeTree } from "./remove.ts";
 
@@ -40,7 +41,7 @@ export function withinTemporary(path: string): string | undefined {
 
 /** Removes the directories that dead processes left in `parent`. Failures are ignored. */
 function sweep(parent: string, ownNamespace: string): void {
-  for (const name of orNothing(() => readdirSync(parent)) ?? []) {
+  for (const name of entriesOf(parent)) {
     const [, namespace, tag] = NAME.exec(name) ?? [];
     if (namespace !== ownNamespace || tag === undefined || !isAbandoned(tag)) continue;
     const path = join(parent, name);

@@ -25,11 +25,12 @@ export function readTypedFile(path: string, what: string, shownAs = path): strin
   try {
     return decodeText(readFileSync(path));
   } catch (error) {
-    const cause = {
-      ENOENT: `no such file${suggestPath(path)}\n  check the path`,
-      EISDIR: "it is a directory\n  name a file",
-    }[codeOf(error) ?? ""];
-    throw new UsageError("unreadable_file", `cannot read ${what} ${clip(shownAs, 500)}: ${cause ?? causeOf(error)}`);
+    const known: Record<string, string[]> = {
+      ENOENT: [`no such file${suggestPath(path)}`, "check the path"],
+      EISDIR: ["it is a directory", "name a file"],
+    };
+    const [cause, remedy] = known[codeOf(error) ?? ""] ?? [causeOf(error)];
+    throw new UsageError("unreadable_file", `cannot read ${what} ${clip(shownAs, 500)}: ${cause}`, remedy);
   }
 }
 

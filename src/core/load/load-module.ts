@@ -58,8 +58,8 @@ export async function loadModule(path: string, what: string): Promise<Exports> {
     const line = lineIn(error, path);
     const thrownAt = userFrame(error);
     const place = thrownAt === undefined || thrownAt.startsWith(`${shownPath(path)}:`) ? "" : ` (${thrownAt})`;
-    const message = `cannot load ${what} ${shownPath(path)}${line}\n${indent(cause)}${place}\n  ${next}`;
-    throw new UsageError("unloadable_module", message, undefined, { cause: error });
+    const problem = `cannot load ${what} ${shownPath(path)}${line}\n${indent(cause)}${place}`;
+    throw new UsageError("unloadable_module", problem, next, { cause: error });
   }
 }
 

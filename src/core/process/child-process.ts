@@ -132,15 +132,17 @@ async function spawnMarked(program: Program, mark: string): Promise<ChildProcess
     if (child.pid === undefined) await new Promise((_, reject) => child.once("error", reject));
     return child;
   } catch (error) {
-    const causes: Record<string, string> = {
-      ENOENT: existsSync(cwd)
-        ? `${name.includes("/") ? "no such file" : "it is not on PATH"}\n  install it, or correct the command`
-        : `the directory ${cwd} does not exist`,
-      EACCES: "it is not executable\n  make it executable, or put its interpreter before it in the command",
-    };
-    const cause = causes[codeOf(error) ?? ""] ?? messageOf(error);
-    throw new FlowtapeError("missing_program", `cannot start "${name}": ${cause}`, undefined, { cause: error });
+    const [cause, remedy] = whyNotStarted(error, name, cwd);
+    throw new FlowtapeError("missing_program", `cannot start "${name}": ${cause}`, remedy, { cause: error });
   }
+}
+
+function whyNotStarted(error: unknown, name: string, cwd: string): [cause: string, remedy?: string] {
+  if (codeOf(error) === "EACCES")
+    return ["it is not executable", "make it executable, or put its interpreter before it in the command"];
+  if (codeOf(error) !== "ENOENT") return [messageOf(error)];
+  if (!existsSync(cwd)) return [`the directory ${cwd} does not exist`];
+  return [name.includes("/") ? "no such file" : "it is not on PATH", "install it, or correct the command"];
 }
 
 async function endTree(tree: ProcessTree, graceMs: number): Promise<void> {

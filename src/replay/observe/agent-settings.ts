@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename, isAbsolute, resolve } from "node:path";
 import type { TaskCall } from "../../context/task-backend.ts";
+import type { Config } from "../../core/config/config.ts";
 import { isScript } from "../../core/fs/paths.ts";
 import { type Json, mapStrings, ownEntry } from "../../core/json.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
@@ -9,8 +10,6 @@ import type { ReplayContext } from "./observer.ts";
 import { comparedValue } from "./variables.ts";
 
 /** How an agent is set up, as named values. A name is an option of the task, such as `maxTurns`, or a path into the config. */
-
-const AGENT_FIELDS = ["type", "command", "args", "allowedTools", "permissionMode", "sandbox"] as const;
 
 export function agentOfSetting(name: string): string | undefined {
   return /^agents\.(.*)/s.exec(name)?.[1];
@@ -25,45 +24,46 @@ export const OWN_SETTINGS = ["maxTurns", "mcpServers"];
 
 /** Today's value of a setting, without what differs from machine to machine. Null where it is not set. */
 export function settingValue(name: string, call: TaskCall, run: ReplayContext): Json {
-  const [{ declared }, { config }] = [call, run];
+  const text = JSON.stringify(givenSetting(name, call, run) ?? {});
+  return text === "{}" ? null : mapStrings(run.codec.canonical(JSON.parse(text), name), withoutDirectory);
+}
+
+function givenSetting(name: string, call: TaskCall, run: ReplayContext): unknown {
+  const { config } = run;
+  const { maxTurns, mcpServers = {} } = call.declared.agent ?? {};
   const [group, member] = [name.split(".", 1)[0], name.slice(name.indexOf(".") + 1)];
-  const routing = ({ agent, model, maxTurns }: NonNullable<typeof config.defaults> = {}) => ({
-    agent,
-    model,
-    maxTurns,
+  if (group === "maxTurns") return maxTurns;
+  if (group === "--agent") return run.agent;
+  if (group === "--model") return run.model;
+  if (group === "defaults") return routing(config.defaults);
+  if (group === "tasks") return routing(ownEntry(config.tasks, member));
+  if (group === "agents") return agentSetup(member, config);
+  if (group !== "mcpServers") return undefined;
+  const servers = Object.entries(mcpServers).map(([server, how]) => {
+    if ("url" in how) return [server, tapedUrl(how.url).replace(/\?.*/, "")];
+    return [server, { command: [basename(how.command), ...(how.args ?? [])], code: codeHash(how, call, run) }];
   });
-  const values: Record<string, () => unknown> = {
-    maxTurns: () => declared.agent?.maxTurns,
-    mcpServers: () =>
-      Object.fromEntries(
-        Object.entries(declared.agent?.mcpServers ?? {}).map(([server, how]) => [
-          server,
-          "url" in how
-            ? tapedUrl(how.url).replace(/\?.*/, "")
-            : { command: [basename(how.command), ...(how.args ?? [])], code: codeHash(how, call, run) },
-        ]),
-      ),
-    agents: () => {
-      const entry = ownEntry(config.agents, member) ?? {};
-      const fields = Object.fromEntries(AGENT_FIELDS.map((field) => [field, entry[field]]));
-      const [program = "", ...args] = entry.command ?? [];
-      // Where a built-in agent is installed does not count. What it is given does.
-      const isBuiltIn = !["command", "acp"].includes(entry.type ?? member);
-      const command = isBuiltIn ? args : [basename(program), ...args];
-      return {
-        ...fields,
-        type: entry.type === member ? undefined : entry.type,
-        command: command.length > 0 ? command : undefined,
-      };
-    },
-    tasks: () => routing(ownEntry(config.tasks, member)),
-    defaults: () => routing(config.defaults),
-    "--agent": () => run.agent,
-    "--model": () => run.model,
-  };
-  const plain = JSON.parse(JSON.stringify(ownEntry(values, group ?? "")?.() ?? null));
-  if (JSON.stringify(plain) === "{}") return null;
-  return mapStrings(run.codec.canonical(plain, name), withoutDirectory);
+  return Object.fromEntries(servers);
+}
+
+function routing({ agent, model, maxTurns }: Config["defaults"] = {}) {
+  return { agent, model, maxTurns };
+}
+
+function agentSetup(agent: string, { agents }: Config) {
+  const {
+    type,
+    command: [program = "", ...words] = [],
+    args,
+    allowedTools,
+    permissionMode,
+    sandbox,
+  } = ownEntry(agents, agent) ?? {};
+  // Where a built-in agent is installed does not count. What it is given does.
+  const isBuiltIn = !["command", "acp"].includes(type ?? agent);
+  const command = isBuiltIn ? words : [basename(program), ...words];
+  const given = { args, allowedTools, permissionMode, sandbox };
+  return { ...given, type: type === agent ? undefined : type, command: command.length > 0 ? command : undefined };
 }
 
 /** Whether a tape is stale because an MCP server has changed. Its recorded answers then say nothing about today's. */

@@ -10,7 +10,7 @@ import { ignoredPaths } from "../../workspace/capture/ignore-rules.ts";
 import { lookAt, lookThrough } from "../../workspace/disk.ts";
 import { isText } from "../../workspace/file-state.ts";
 import type { ForkWorkspace } from "../../workspace/fork/fork-workspace.ts";
-import { gitPaths } from "../../workspace/git.ts";
+import { gitFiles } from "../../workspace/git.ts";
 import { Repository } from "../../workspace/history/repository.ts";
 import { Patterns } from "../../workspace/patterns.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
@@ -49,8 +49,8 @@ export class ProjectFiles {
     return new Set(ignoredPaths(top ?? this.#run.projectRoot, { isRepository: top !== undefined }));
   });
   readonly #tracked = lazy(() => {
-    const paths = gitPaths(this.#run.projectRoot, "ls-files", "-z", "--recurse-submodules");
-    return paths?.length ? new Set(paths.map((one) => one.normalize("NFC"))) : undefined;
+    const paths = gitFiles(this.#run.projectRoot, "--recurse-submodules");
+    return paths.length > 0 ? new Set(paths.map((one) => one.normalize("NFC"))) : undefined;
   });
 
   constructor(run: ReplayContext) {
@@ -122,14 +122,10 @@ export class ProjectFiles {
   /** A scratch copy lacks the files that git ignores. This brings one, or a directory of them, from the original. */
   fetch(path: string): boolean {
     const { workspace, projectRoot } = this.#run;
-    if (
-      !this.#isCopyOfProject(workspace) ||
-      path.startsWith("../") ||
-      !lookAt(join(projectRoot, path)) ||
-      !this.isUnshared(path)
-    )
-      return false;
-    return workspace.bringIgnored?.(path) === true;
+    if (!this.#isCopyOfProject(workspace) || path.startsWith("../")) return false;
+    return (
+      lookAt(join(projectRoot, path)) !== undefined && this.isUnshared(path) && workspace.bringIgnored?.(path) === true
+    );
   }
 
   /** The paths that globs match, sorted. Empty directories are left out, since git keeps none. */

@@ -8,9 +8,9 @@ import { unobserved } from "../../core/process/activity.ts";
 import { State } from "../../core/state.ts";
 import type { Tape } from "../../tape/format.ts";
 import { git } from "../../workspace/git.ts";
-import { decksOf, stateBeforeRun } from "../../workspace/history/before-run.ts";
+import { decksOf, stateBeforeRun, tracesOf } from "../../workspace/history/before-run.ts";
 import { exclusionsFor, Repository } from "../../workspace/history/repository.ts";
-import { tracesOf, WorkspaceHistory } from "../../workspace/history/workspace-history.ts";
+import { WorkspaceHistory } from "../../workspace/history/workspace-history.ts";
 import type { Plan } from "../plan/plan.ts";
 
 /** The repository of a run's own workspace, set up so that the decks are no part of what git shows a task. */

@@ -1,20 +1,22 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { sleep } from "../../core/clock.ts";
-import { userDirectory } from "../../core/fs/paths.ts";
+import { codeOf, messageOf, UsageError } from "../../core/errors.ts";
+import { showPathsFrom, userDirectory } from "../../core/fs/paths.ts";
 import { builtProgram } from "../../core/load/own-files.ts";
 import { collectText, type Environment, type Exit, startProgram } from "../../core/process/child-process.ts";
 import { ProcessTree } from "../../core/process/process-tree.ts";
 import { onAbort } from "../../core/signals.ts";
+import { guardProcess, type ProcessGuard } from "./process-guard.ts";
 
-/** The parent's side of running a flow in a child process. The child's side is `serve-parent.ts`. */
+/** Runs a job in a child process. `serveParent` is the child's side. */
 
 /** How long an interrupted confined child has to store its work before it is killed. */
 const GRACE_MS = 5000;
 
 export type Answer<Result> = { result: Result } | { failure: { usage: boolean; code: string; message: string } };
-export type ToChild<Job> = { job: Job; userDirectory: string } | { interrupt: true };
-export type FromChild<Update, Result> = { update: Update } | Answer<Result>;
+type ToChild<Job> = { job: Job; userDirectory: string } | { interrupt: true };
+type FromChild<Update, Result> = { update: Update } | Answer<Result>;
 
 export interface ChildRequest<Job, Update> {
   /** One of flowtape's built programs, which calls `serveParent`. */
@@ -109,4 +111,33 @@ function ask<Job, Update, Result>(
 
 function describeExit({ code, signal }: Exit): string {
   return signal ? `was ended by ${signal}` : `exited with code ${code}`;
+}
+
+/** The whole life of a process that runs a job: it takes one job, answers with the result of `run`, and exits. */
+export function serveParent<Job, Update, Result>(
+  run: (job: Job, guard: ProcessGuard, sendUpdate: (update: Update) => void) => Promise<Result>,
+): void {
+  const guard = guardProcess();
+  const post = process.send?.bind(process);
+  // The channel is flowtape's alone. A flow that finds `process.send` may take it for a process manager's.
+  process.send = undefined;
+  const send = (message: FromChild<Update, Result>) =>
+    new Promise<void>((resolve) => (process.connected ? post?.(message, () => resolve()) : resolve()));
+
+  process.on("disconnect", guard.interrupt);
+  process.on("message", async (message: ToChild<Job>) => {
+    if ("interrupt" in message) return guard.interrupt();
+    // The channel must not keep the process alive, or a flow that awaits a promise that never settles would hang.
+    process.channel?.unref();
+    showPathsFrom(message.userDirectory);
+    const answer = await run(message.job, guard, (update) => void send({ update })).then(
+      (result) => ({ result }),
+      (error) => ({
+        failure: { usage: error instanceof UsageError, code: codeOf(error) ?? "run_died", message: messageOf(error) },
+      }),
+    );
+    process.channel?.ref();
+    await send(answer);
+    await guard.exit(0);
+  });
 }

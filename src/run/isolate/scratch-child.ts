@@ -6,7 +6,7 @@ import { plainJson } from "../../fingerprint/values.ts";
 import { runFlowBody } from "../owners/flow/flow-body.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { RunResult } from "../report.ts";
-import { serveParent } from "./serve-parent.ts";
+import { serveParent } from "./child.ts";
 
 /** The program that `launch` starts in a scratch copy. It runs the flow and sends its events back in batches. */
 

@@ -6,7 +6,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type picomatch from "picomatch";
-import { UsageError } from "../../core/errors.ts";
+import { badOptions, type UsageError } from "../../core/errors.ts";
 import { shownPath, toPosix } from "../../core/fs/paths.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { builtProgram } from "../../core/load/own-files.ts";
@@ -28,8 +28,7 @@ export function docblockRefusal(project: JestProject): UsageError | undefined {
   const next = project.runtime
     ? "take that line out of its docblock"
     : 'in the Jest config, replace testEnvironment: "flowtape/jest" with runtime: "flowtape/jest-runtime"';
-  return new UsageError(
-    "bad_options",
+  return badOptions(
     `flowtape cannot tape ${shownPath(path, project.cwd)}, since its docblock names another environment`,
     next,
   );

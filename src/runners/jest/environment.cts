@@ -1,9 +1,7 @@
 // `testEnvironment: "flowtape/jest"`: Jest's Node environment, taped.
-type JestEnvironment = import("./jest-types.ts").JestEnvironment;
-type Configs = {
-  projectConfig: import("./jest-types.ts").JestProject;
-  globalConfig: import("./jest-types.ts").JestRun;
-};
+import type { JestEnvironment, JestProject, JestRun } from "./jest-types.ts";
+
+type Configs = { projectConfig: JestProject; globalConfig: JestRun };
 type Context = { testPath: string };
 
 // Under Plug'n'Play on some versions of Node, this file's own `require` has no cache and loads no ES module.

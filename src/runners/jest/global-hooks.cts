@@ -1,12 +1,12 @@
 // Seals `globalSetup` and `globalTeardown` in a replay. A project's own would replace a preset's, so this wraps the method
 // through which Jest's main process runs both: https://github.com/jestjs/jest/blob/main/packages/jest-core/src/runGlobalHook.ts
-type Transformer = import("./jest-types.ts").JestTransformer;
+import type { JestTransformer } from "./jest-types.ts";
 
 const { createScriptTransformer } = require("./running-jest.cjs")("@jest/transform", "@jest/core");
 
 // The class is not exported. An instance with no transforms is ready long before Jest has found its tests.
-createScriptTransformer({ transform: [], transformIgnorePatterns: [] }).then((instance: Transformer) => {
-  const prototype: Transformer = Object.getPrototypeOf(instance);
+createScriptTransformer({ transform: [], transformIgnorePatterns: [] }).then((instance: JestTransformer) => {
+  const prototype: JestTransformer = Object.getPrototypeOf(instance);
   const original = prototype.requireAndTranspileModule;
   prototype.requireAndTranspileModule = async function (...args) {
     // Only a global hook is loaded with a callback and no options.

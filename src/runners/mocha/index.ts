@@ -2,8 +2,9 @@
  * `mocha --require flowtape/mocha`. Root hooks would not do: they cannot put a test in a scope, nor fail it without
  * stopping its suite. So this wraps methods of the Mocha that is running.
  */
+
 import { createRequire } from "node:module";
-import { UsageError } from "../../core/errors.ts";
+import { badOptions } from "../../core/errors.ts";
 import { intercept } from "../../http/intercept/intercept.ts";
 import { patch } from "../../http/patch.ts";
 import { sealIfReplaying } from "../../run/owners/test/early-seal.ts";
@@ -69,5 +70,5 @@ function runningMocha(): MochaModule {
   const loaded = Object.entries(createRequire(import.meta.url).cache);
   const found = loaded.find(([path, module]) => /[\\/]lib[\\/]mocha\.c?js$/.test(path) && module?.exports.Runner);
   if (found) return found[1]?.exports;
-  throw new UsageError("bad_options", "flowtape/mocha was loaded outside Mocha", "run: mocha --require flowtape/mocha");
+  throw badOptions("flowtape/mocha was loaded outside Mocha", "run: mocha --require flowtape/mocha");
 }

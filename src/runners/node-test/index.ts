@@ -6,7 +6,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { isMainThread } from "node:worker_threads";
-import { messageOf, UsageError } from "../../core/errors.ts";
+import { badOptions, messageOf } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
@@ -35,7 +35,7 @@ function testFile(): string | undefined {
   if (!isMainThread || process.env[INSIDE_TEST_FILE]) return undefined;
   if (process.execArgv.includes("--test")) {
     if (!/test-isolation[= ]none/.test([...process.execArgv, process.env.NODE_OPTIONS].join(" "))) return undefined;
-    throw new UsageError("bad_options", "each test file needs a process of its own", "leave out --test-isolation=none");
+    throw badOptions("each test file needs a process of its own", "leave out --test-isolation=none");
   }
   // Node 22 and later take whatever their patterns match for a test file, and a deck is named like its file.
   if (path !== undefined && existsSync(join(path, MANIFEST_FILE))) process.exit(0);

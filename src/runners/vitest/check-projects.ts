@@ -1,5 +1,5 @@
 import type { TestProject } from "vitest/node";
-import { UsageError } from "../../core/errors.ts";
+import { badOptions } from "../../core/errors.ts";
 import { SETTINGS } from "./settings.ts";
 
 /**
@@ -12,8 +12,7 @@ export function setup({ vitest }: TestProject): void {
   );
   if (untaped.length === 0) return;
   const names = untaped.map(({ name }) => name).join(", ");
-  throw new UsageError(
-    "bad_options",
+  throw badOptions(
     `the flowtape plugin of the root config does not reach these projects: ${names}`,
     "give each `extends: true` or its own plugins: [flowtape()]\n  to leave a project untaped, move the plugin from the root to the other projects",
   );

@@ -1,7 +1,7 @@
 import { relative, resolve } from "node:path";
 import type { Plugin } from "vitest/config";
 import type { TestProject } from "vitest/node";
-import { UsageError } from "../../core/errors.ts";
+import { badOptions } from "../../core/errors.ts";
 import { toPosix } from "../../core/fs/paths.ts";
 import { packageFile } from "../../core/load/own-files.ts";
 import { escapeRegExp } from "../../core/text.ts";
@@ -38,11 +38,7 @@ export function flowtape(options: PluginOptions = {}): Plugin {
     configureVitest({ project, vitest }) {
       const { config } = project;
       if (config.browser.enabled) {
-        throw new UsageError(
-          "bad_options",
-          "flowtape cannot tape a browser's calls",
-          "use the plugin in a Node project",
-        );
+        throw badOptions("flowtape cannot tape a browser's calls", "use the plugin in a Node project");
       }
       // Our setup file goes first, so that a client made in the user's setup file is intercepted.
       config.setupFiles = [SETUP_FILE, ...config.setupFiles.filter((file) => file !== SETUP_FILE)];

@@ -3,7 +3,7 @@
 import { relative } from "node:path";
 import type * as Vitest from "vitest";
 import type { RunnerTask, RunnerTestCase, RunnerTestFile } from "vitest";
-import { UsageError } from "../../core/errors.ts";
+import { badOptions } from "../../core/errors.ts";
 import { shownPath, toPosix } from "../../core/fs/paths.ts";
 import { runIn } from "../../core/scope.ts";
 import type { Outcome } from "../../run/owners/test/file/file-results.ts";
@@ -89,7 +89,7 @@ export function currentFile(): TapedFile {
 
 async function openFile(path: string, settings: Settings | undefined): Promise<TapedFile> {
   // Before 3.1, Vitest does not call the hook in which the plugin provides its settings.
-  if (!settings) throw new UsageError("bad_options", "the flowtape plugin needs Vitest 3.1 or later", "update Vitest");
+  if (!settings) throw badOptions("the flowtape plugin needs Vitest 3.1 or later", "update Vitest");
   const { vitest, ...file } = settings;
   // Vitest runs no hook of a file that it skips or cannot load, so the last one may still be open.
   await worker[LAST_FILE]?.close({ broken: true });

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { z } from "zod";
 import { codeOf } from "../../core/errors.ts";
 import { orNothing } from "../../core/fallible.ts";
-import { writing } from "../../core/fs/access.ts";
+import { entriesOf, writing } from "../../core/fs/access.ts";
 import { TEMPORARY_FILE, temporaryName } from "../../core/fs/atomic-write.ts";
 import { isLitter } from "../../core/fs/litter.ts";
 import { shownPath } from "../../core/fs/paths.ts";
@@ -49,8 +49,7 @@ export class UndoLog {
 
   /** Undoes the unsettled steps of replays whose process has died, and gives the paths that it put back. */
   static mend(workspace: Workspace): string[] {
-    const logs = workspace.state.path("undo");
-    const names = fs.existsSync(logs) ? fs.readdirSync(logs) : [];
+    const names = entriesOf(workspace.state.path("undo"));
     const abandoned = names.filter((name) => !isLitter(name) && isAbandoned(name));
     return abandoned.flatMap((name) => {
       const log = new UndoLog(workspace, name);

@@ -1,11 +1,11 @@
 import type { Stats } from "node:fs";
 import { readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
-import { isReadable } from "../../core/fs/access.ts";
+import { entriesOf, isReadable } from "../../core/fs/access.ts";
 import { byCodeUnit } from "../../core/fs/paths.ts";
 import { RUNS_DIRECTORY, STATE_DIRECTORY } from "../../core/state.ts";
 import type { UndeclaredChanges } from "../../tape/format.ts";
-import { entriesOf, lookAt, stampOf } from "../disk.ts";
+import { lookAt, stampOf } from "../disk.ts";
 import { digestFile } from "../file-state.ts";
 import type { Workspace } from "../workspace.ts";
 

@@ -14,10 +14,9 @@ export type ProgramWrites = ReturnType<typeof watchProgramWrites>;
  */
 export function watchProgramWrites(workspace: Workspace, snapshots: Snapshots, isIgnored: (path: string) => boolean) {
   const before = new FileIndex(workspace);
-  const list = (...flags: string[]) => gitFiles(workspace.root, ...flags);
   // Only plain files that are in no conflict.
-  const indexed = parseEntries(list("--stage").filter((line) => /^100\d+ \w+ 0\t/.test(line)));
-  for (const path of indexed.size > 0 ? list("--modified") : []) indexed.delete(path);
+  const indexed = parseEntries(gitFiles(workspace.root, "--stage").filter((line) => /^100\d+ \w+ 0\t/.test(line)));
+  for (const path of indexed.size > 0 ? gitFiles(workspace.root, "--modified") : []) indexed.delete(path);
   const read = new Map<string, FileState | null>();
   for (const path of before.paths) {
     const stats = indexed.has(path) || isIgnored(path) ? undefined : workspace.statsOf(path);

@@ -1,9 +1,10 @@
 import { readFileSync, readlinkSync, rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
+import { entriesOf } from "../../core/fs/access.ts";
 import { isInAny, pathWithin } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { FileIndex } from "../capture/file-index.ts";
-import { copyEntry, entriesOf, lookAt } from "../disk.ts";
+import { copyEntry, lookAt } from "../disk.ts";
 import { git } from "../git.ts";
 
 const LONGEST_TEXT = 256 * 1024;

@@ -1,9 +1,10 @@
 import { join, posix } from "node:path";
 import { isInAny, pathWithin } from "../../core/fs/paths.ts";
 import { isDeck } from "../../tape/deck.ts";
+import type { Tape } from "../../tape/format.ts";
 import { commitIdentity } from "../../tape/git-record.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
-import { gitFiles } from "../git.ts";
+import { gitFiles, UNTRACKED } from "../git.ts";
 import type { Commit, GitObjects } from "./git-objects.ts";
 import type { GitState, Repository } from "./repository.ts";
 
@@ -71,5 +72,20 @@ export function decksAmong(top: string, paths: readonly string[], own: string | 
 }
 
 export function decksOf({ top }: Repository, own: string | undefined): string[] {
-  return decksAmong(top, gitFiles(top, "-co", "--exclude-standard", "--", `*/${MANIFEST_FILE}`), own);
+  return decksAmong(top, gitFiles(top, "--cached", ...UNTRACKED, "--", `*/${MANIFEST_FILE}`), own);
+}
+
+export function tracesOf(tapes: readonly Tape[]): Traces {
+  const traces: Traces = { commits: new Set(), refs: new Map(), staged: new Set() };
+  for (const { attempts, supersededCommits = [], fork } of tapes) {
+    for (const identity of supersededCommits) traces.commits.add(identity);
+    for (const { git } of attempts) {
+      for (const commit of git?.commits ?? []) traces.commits.add(commitIdentity(commit));
+      // A fork's branches, tags and staging never reach the user's repository.
+      if (fork !== undefined) continue;
+      for (const { name, isNew } of git?.refs ?? []) if (isNew) traces.refs.set(name, git?.branch);
+      for (const { path } of git?.staged ?? []) traces.staged.add(path);
+    }
+  }
+  return traces;
 }

@@ -1,6 +1,5 @@
 import { lazy } from "../../core/memo.ts";
 import type { Scope } from "../../core/scope.ts";
-import type { Tape } from "../../tape/format.ts";
 import { commitIdentity, type GitRecord } from "../../tape/git-record.ts";
 import type { Traces } from "./before-run.ts";
 import type { GitState, Repository } from "./repository.ts";
@@ -72,19 +71,4 @@ export class WorkspaceHistory {
     for (const { name } of refs) this.traces.refs.delete(name);
     for (const { path } of staged) this.traces.staged.delete(path);
   }
-}
-
-export function tracesOf(tapes: readonly Tape[]): Traces {
-  const traces: Traces = { commits: new Set(), refs: new Map(), staged: new Set() };
-  for (const { attempts, supersededCommits = [], fork } of tapes) {
-    for (const identity of supersededCommits) traces.commits.add(identity);
-    for (const { git } of attempts) {
-      for (const commit of git?.commits ?? []) traces.commits.add(commitIdentity(commit));
-      // A fork's branches, tags and staging never reach the user's repository.
-      if (fork !== undefined) continue;
-      for (const { name, isNew } of git?.refs ?? []) if (isNew) traces.refs.set(name, git?.branch);
-      for (const { path } of git?.staged ?? []) traces.staged.add(path);
-    }
-  }
-  return traces;
 }

@@ -35,3 +35,21 @@ describe.each([
     expect((await suite.project.cli("freshness")).code).toBe(0);
   });
 });
+
+test.skipIf(!nodeOf(24))(
+  "with flowtape/register required, a replay refuses the model calls of a global setup",
+  async () => {
+    const runner = nodeTest(nodeOf(24), "module");
+    runner.args.push("--require=flowtape/register", "--test-global-setup=./global.js");
+    const hook = (name) =>
+      `export const ${name} = async () => saw("${name}", await ask("${name}").catch((error) => error.message));`;
+    const suite = await createSuite(runner, {
+      "global.js": testFile({ ...runner, imports: {}, dialect: "" }, hook("globalSetup") + hook("globalTeardown")),
+      "a.test.js": testFile(runner, `test("a", asks("a"));`),
+    });
+    await suite.pass("record");
+    const refused = expect.stringContaining("belongs to no task");
+    expect((await suite.pass("replay")).seen).toEqual({ globalSetup: refused, a: "a #2", globalTeardown: refused });
+    expect(suite.model.requests).toHaveLength(3);
+  },
+);

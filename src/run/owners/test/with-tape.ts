@@ -3,7 +3,7 @@ import { isMainThread } from "node:worker_threads";
 import { z } from "zod";
 import type { Budget } from "../../../context/budget.ts";
 import { findConfig } from "../../../core/config/find-config.ts";
-import { FlowtapeError, UsageError } from "../../../core/errors.ts";
+import { badOptions, FlowtapeError } from "../../../core/errors.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
 import { FLOWTAPE, shellCommand } from "../../../core/process/shell.ts";
 import { Redactor } from "../../../core/redact/redactor.ts";
@@ -55,33 +55,27 @@ const tapeOptionsSchema = z.strictObject({
   mode: z.enum(TAPE_MODES).optional(),
 });
 
-/** Jest's preset and environment load flowtape outside the sandbox, so only a copy without them finds itself inside. */
-const INSIDE_JEST =
-  'inside Jest, withTape alone misses the calls of a client that was made before it\n  add preset: "flowtape" to the Jest config';
-
-/** Interception rests on the internals of Node's sockets and of undici, which Bun replaces with its own. */
-const UNDER_BUN = `withTape cannot tape calls under Bun\n  tape the whole command, with no change to its code: ${FLOWTAPE} exec --record tapes/bun -- bun test`;
-
 /**
  * Tapes every HTTP call, task and flow that `body` makes. A recording is kept only if `body` passes, and a miss fails
  * it even if it caught the error.
  */
 export async function withTape<T>(options: TapeOptions, body: () => T | Promise<T>): Promise<T> {
   checkOptions(tapeOptionsSchema, options, "withTape");
-  if (typeof body !== "function") {
-    throw new UsageError(
-      "bad_options",
-      "withTape was given no function",
-      "write: withTape({ deck, name }, async () => { … })",
-    );
-  }
+  if (typeof body !== "function")
+    throw badOptions("withTape was given no function", "write: withTape({ deck, name }, async () => { … })");
   if (runScope.current()?.inspector) return body();
+  // Interception rests on the internals of Node's sockets and of undici, which Bun replaces with its own.
   if (process.versions.bun) {
     // `exec` tapes the whole process from outside.
     if (process.env[RELAY_VARIABLE]) return body();
-    throw new UsageError("bad_options", UNDER_BUN);
+    const remedy = `tape the whole command, with no change to its code: ${FLOWTAPE} exec --record tapes/bun -- bun test`;
+    throw badOptions("withTape cannot tape calls under Bun", remedy);
   }
-  if (Symbol.for("jest-native-promise") in globalThis) throw new UsageError("bad_options", INSIDE_JEST);
+  // Jest's preset and environment load flowtape outside the sandbox, so only a copy without them finds itself inside.
+  if (Symbol.for("jest-native-promise") in globalThis) {
+    const problem = "inside Jest, withTape alone misses the calls of a client that was made before it";
+    throw badOptions(problem, 'add preset: "flowtape" to the Jest config');
+  }
   const caller = callerFrames(withTape)[0]?.path;
   const subject: ScopedSubject = { type: "test", scope: options.name, caller, ...remediesFor(options) };
   const plan = planScope(options, subject);
