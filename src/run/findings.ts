@@ -1,5 +1,5 @@
 import type { WarningCode } from "../context/run-context.ts";
-import { printWarning } from "../core/process/print-warning.ts";
+import { printable } from "../core/text.ts";
 import type { RunEvent } from "../core/types/events.ts";
 import type { Codec } from "../fingerprint/codec.ts";
 import type { UndeclaredChanges } from "../tape/format.ts";
@@ -8,7 +8,7 @@ const MOST_UNDECLARED_WARNINGS = 50;
 
 /** The default `onEvent`. It prints warnings to stderr. */
 export function printWarnings(event: RunEvent): void {
-  if (event.event === "warning") printWarning(event.message);
+  if (event.event === "warning") process.stderr.write(`flowtape: warning: ${printable(event.message)}\n`);
 }
 
 /** A run's warnings and problems, each once and redacted. */

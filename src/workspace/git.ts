@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { UsageError } from "../core/errors.ts";
-import { isLitter } from "../core/fs/litter.ts";
+import { isLitter } from "../core/fs/paths.ts";
 import { indent } from "../core/text.ts";
 
 /** A list is given as `-z` takes it, with a NUL after each item. */

@@ -1,8 +1,7 @@
 import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
-import { isLitter } from "../../core/fs/litter.ts";
-import { byCodeUnit } from "../../core/fs/paths.ts";
+import { byCodeUnit, isLitter } from "../../core/fs/paths.ts";
 import { removeWithEmptyParents } from "../../core/fs/remove.ts";
 import { decodeText } from "../../core/fs/typed-file.ts";
 import { clip, indent, joinLines } from "../../core/text.ts";

@@ -7,8 +7,8 @@ import { sha256 } from "../../core/hash.ts";
 import { isObject } from "../../core/json.ts";
 import { NodeFacts } from "../../fingerprint/code/node-facts.ts";
 import { readSource, type SourceFile } from "../../fingerprint/code/source-files.ts";
-import { DiskLookups } from "../../fingerprint/observed/disk-lookups.ts";
 import { CODE_FILE, moduleOf } from "../../fingerprint/observed/module.ts";
+import { DiskLookups } from "../../fingerprint/observed/module-graph.ts";
 import { jsonOf } from "../body/body.ts";
 import { fieldsOf } from "../models/parts.ts";
 

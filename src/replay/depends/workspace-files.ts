@@ -1,8 +1,7 @@
 /** A task whose reads cannot be seen depends on every file of its workspace that git does not ignore. */
 
 import type { TaskCall } from "../../context/task-backend.ts";
-import { isLitter } from "../../core/fs/litter.ts";
-import { sortedByKey } from "../../core/fs/paths.ts";
+import { isLitter, sortedByKey } from "../../core/fs/paths.ts";
 import { ownEntry } from "../../core/json.ts";
 import { CODE_FILE } from "../../fingerprint/observed/module.ts";
 import { ABSENT, ANY, type Observed, type WorkspaceFiles } from "../../tape/observed.ts";

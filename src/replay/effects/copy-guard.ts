@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
 import { pathWithin, shownPath } from "../../core/fs/paths.ts";
 import type { Guard } from "../../core/process/activity.ts";
-import { PNP_COPIES } from "../../workspace/copy/plug-n-play.ts";
+import { PNP_COPIES } from "../../workspace/copy/packages.ts";
 import { landingOf, lookAt } from "../../workspace/disk.ts";
 import type { ReplayContext } from "../observe/observer.ts";
 

@@ -140,10 +140,8 @@ export class RunEffects implements Guard {
   /** Notes what a played attempt brings back, and what it does not. */
   played(writer: Writer, { files = [], unkept, git }: Attempt): void {
     const call = writer[0] as TaskCall;
-    this.wrote(
-      files.map(({ path }) => path),
-      writer,
-    );
+    const paths = files.map(({ path }) => path);
+    this.wrote(paths, writer);
     this.leftUnkept(call, unkept, { isThere: false });
     this.playedCommits(call.key, git?.commits ?? []);
   }

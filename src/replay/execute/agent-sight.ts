@@ -2,8 +2,7 @@
 
 import { existsSync, readdirSync } from "node:fs";
 import { dirname, join, posix } from "node:path";
-import { isLitter } from "../../core/fs/litter.ts";
-import { isInAny, pathWithin } from "../../core/fs/paths.ts";
+import { isInAny, isLitter, pathWithin } from "../../core/fs/paths.ts";
 import { RUNS_DIRECTORY, STATE_DIRECTORY } from "../../core/state.ts";
 import type { Sight } from "../../core/types/relay.ts";
 import { Deck, isDeck } from "../../tape/deck.ts";

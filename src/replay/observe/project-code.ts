@@ -6,7 +6,7 @@ import { parseJson } from "../../core/fs/typed-file.ts";
 import { sha256 } from "../../core/hash.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { getOrInsert, memoized } from "../../core/memo.ts";
-import type { Lookup } from "../../fingerprint/observed/disk-lookups.ts";
+import type { Lookup } from "../../fingerprint/observed/module-graph.ts";
 import { ModuleGraph } from "../../fingerprint/observed/module-graph.ts";
 import { ReachedCode } from "../../fingerprint/observed/reached-code.ts";
 import { sharedWithFlow } from "../../fingerprint/observed/shared-state.ts";

@@ -2,7 +2,7 @@
 
 import { type Change, diffLines } from "../../core/diff/diff.ts";
 import { orNothing } from "../../core/fallible.ts";
-import { isLitter } from "../../core/fs/litter.ts";
+import { isLitter } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { ownEntry } from "../../core/json.ts";
 import { fitsRedacted } from "../../core/redact/marks.ts";

@@ -93,12 +93,8 @@ async function inspect(flow: Flow<unknown> | string, kwargs: unknown, options: C
       const hasKwargs = kwargs !== undefined || recorded !== undefined;
       reportEnding(ending, { miss, hasKwargs }, checkContext);
       const kinds = await checkKinds(flowStart, entry?.file, caller, checkContext);
-      checkTaskEntries(
-        sound.config,
-        kinds.map(({ kind }) => kind),
-        configAt,
-        faults,
-      );
+      const names = kinds.map(({ kind }) => kind);
+      checkTaskEntries(sound.config, names, configAt, faults);
       redactor.learn();
       const { problems, warnings } = faults;
       return redactor.json({ ok: problems.length === 0, problems, warnings, kinds, deck: recorded?.deck ?? null });

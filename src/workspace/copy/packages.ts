@@ -1,11 +1,15 @@
 /** Makes a project's installed packages resolve in a copy of it. */
 
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, symlinkSync } from "node:fs";
+import module from "node:module";
+import { tmpdir } from "node:os";
 import { dirname, join, posix } from "node:path";
 import { orNothing } from "../../core/fallible.ts";
+import { isWritable } from "../../core/fs/access.ts";
 import { pathWithin } from "../../core/fs/paths.ts";
 import { isObject } from "../../core/json.ts";
 import { isInstalled } from "../../core/load/own-files.ts";
+import { makeIgnoredDirectory } from "../../core/state.ts";
 import { lookAt } from "../disk.ts";
 
 const ENTRY_FIELDS = ["main", "module", "browser", "types", "exports", "imports", "bin"];
@@ -84,4 +88,20 @@ function stringsIn(value: unknown): string[] {
 export function buildPlaces(top: string, packages: readonly string[]): string[] {
   // With no path at all, git would list everything.
   return ["package.json", ...packages.flatMap((directory) => entryPlaces(top, directory))];
+}
+
+/**
+ * Under Yarn's Plug'n'Play there is no `node_modules` to link into a copy. A file may import the packages of the workspace in
+ * whose directory it lies, so a copy is made inside the project: https://yarnpkg.com/advanced/pnp-spec#find_locator
+ */
+
+export const PNP_COPIES = join(".yarn", "flowtape");
+
+/** The directory in which to make a copy of `project`. */
+export function parentOfCopies(project: string): string {
+  const { findPnpApi } = module as { findPnpApi?: (path: string) => unknown };
+  const parent = join(project, PNP_COPIES);
+  if (!findPnpApi?.(`${project}/`) || !isWritable(parent)) return tmpdir();
+  makeIgnoredDirectory(parent, { withParent: false });
+  return parent;
 }

@@ -15,8 +15,7 @@ import { badWorkspace, commitOf, git, gitFiles, IGNORED, ownershipRefusal, UNTRA
 import { decksAmong } from "../history/before-run.ts";
 import { configure, takeOverSetup } from "../history/git-directory.ts";
 import { Repository } from "../history/repository.ts";
-import { buildPlaces, linkModulesAbove, linkPackages } from "./packages.ts";
-import { PNP_COPIES, parentOfCopies } from "./plug-n-play.ts";
+import { buildPlaces, linkModulesAbove, linkPackages, PNP_COPIES, parentOfCopies } from "./packages.ts";
 import { checkOut, cloneWithoutRemote, mirrorSubmodules } from "./submodules.ts";
 
 /** A throwaway workspace. */

@@ -1,6 +1,6 @@
 /**
  * Loading a config takes the library, which a test file with no call does not otherwise need. So a config that is plain
- * data is checked once, and kept by the hash of its text. `plain-config.ts` decides that, and writes the file.
+ * data is checked once, and kept by the hash of its text. `library-parts.ts` decides that, and writes the file.
  */
 import { readFileSync } from "node:fs";
 import { extname, join } from "node:path";
