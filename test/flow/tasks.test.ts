@@ -182,3 +182,12 @@ test("a live run never overwrites an earlier one, and its directory ignores itse
   expect(workspace.readJson("runs/demo/capture/job/job.json").attempts[0].output).toBe(1);
   expect([workspace.git("status", "--porcelain"), workspace.exists("tapes")]).toEqual(["", false]);
 });
+
+test("a task whose params are refined still goes before a later one that reads its changes", async () => {
+  const order = [];
+  const params = z.object({ name: z.string().refine(Boolean) });
+  const write = task("write", { params, changes: ["a.txt"], run: () => void order.push("write") });
+  const read = task("read", { inputs: ["a.txt"], run: () => void order.push("read") });
+  await run(() => Promise.all([write({ name: "a" }), read()]));
+  expect(order).toEqual(["write", "read"]);
+});

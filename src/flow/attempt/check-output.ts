@@ -1,7 +1,6 @@
 import { type Awaitable, andThen, recovering } from "../../core/awaitable.ts";
 import { messageOf } from "../../core/errors.ts";
 import { runProgram } from "../../core/process/child-process.ts";
-import { schemaProblems } from "../../core/schema-problems.ts";
 import { encodeValue } from "../../fingerprint/values.ts";
 import { parseWith } from "../call/parse.ts";
 import { fillIn } from "../call/templates.ts";
@@ -36,8 +35,8 @@ export function checkOutput({ options }: Definition, given: unknown, context: Ta
     });
   };
   if (!output) return validate(given, 0);
-  return andThen(parseWith(output, given), (parsed) =>
-    parsed.success ? validate(parsed.data, 0) : refusal("schema", ...schemaProblems(output, parsed.error, "output")),
+  return andThen(parseWith(output, given, "output"), ({ value, problems }) =>
+    problems.length > 0 ? refusal("schema", ...problems) : validate(value, 0),
   );
 }
 

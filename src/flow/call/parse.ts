@@ -1,14 +1,20 @@
 import { z } from "zod";
-import type { Awaitable } from "../../core/awaitable.ts";
-import { memoized } from "../../core/memo.ts";
-import { schemaForm } from "../../fingerprint/schema-form.ts";
+import { type Awaitable, andThen } from "../../core/awaitable.ts";
+import { schemaProblems } from "../../core/schema-problems.ts";
 import type { Schema } from "../declare/options.ts";
 
-/** The parts of a schema that can run the user's code, which may be asynchronous. A recursive part may hide one. */
-const MAY_WAIT = /"(custom|transform|pipe|promise|function|property|recursive)/;
-const mayWait = memoized((schema: Schema) => MAY_WAIT.test(JSON.stringify(schemaForm(schema))));
-
-/** Parses at once where nothing in the schema can be asynchronous. */
-export function parseWith(schema: Schema, value: unknown): Awaitable<z.ZodSafeParseResult<unknown>> {
-  return mayWait(schema) ? z.safeParseAsync(schema, value) : z.safeParse(schema, value);
+/**
+ * As `safeParseAsync` in zod's `v4/core/parse.ts`, but with no promise unless the schema really waits. Calls claim their
+ * files once their params are parsed, so a needless wait would let a later call go first. `root` names the value.
+ */
+export function parseWith(
+  schema: Schema,
+  given: unknown,
+  root: string,
+): Awaitable<{ value: unknown; problems: string[] }> {
+  const context = { async: true };
+  return andThen(schema._zod.run({ value: given, issues: [] }, context), ({ value, issues }) => {
+    const finalized = issues.map((issue) => z.core.util.finalizeIssue(issue, context, z.config()));
+    return { value, problems: issues.length > 0 ? schemaProblems(schema, new z.ZodError(finalized), root) : [] };
+  });
 }

@@ -10,7 +10,6 @@ import { FlowtapeError } from "../../core/errors.ts";
 import { pathWithin } from "../../core/fs/paths.ts";
 import { ownEntry } from "../../core/json.ts";
 import { FLOWTAPE } from "../../core/process/shell.ts";
-import { schemaProblems } from "../../core/schema-problems.ts";
 import { indent } from "../../core/text.ts";
 import { encodeValue } from "../../fingerprint/values.ts";
 import { Patterns, UNIGNORED } from "../../workspace/patterns.ts";
@@ -66,11 +65,11 @@ export function prepare(
 
 function parseParams(schema: z.core.$ZodType | undefined, params: unknown): Awaitable<{ params: unknown }> {
   if (!schema) return { params };
-  return andThen(parseWith(schema, params), (parsed) => {
-    if (parsed.success) return { params: parsed.data };
+  return andThen(parseWith(schema, params, "params"), ({ value, problems }) => {
+    if (problems.length === 0) return { params: value };
     // A call with no params is accepted where `{}` would be, as when every field is optional.
     if (params === undefined) return parseParams(schema, {});
-    const [first, ...more] = schemaProblems(schema, parsed.error, "params");
+    const [first, ...more] = problems;
     throw new FlowtapeError("bad_params", [first, ...more.map((problem) => indent(problem))].join("\n"));
   });
 }
