@@ -11,7 +11,6 @@ import { type BlobSource, BlobStore } from "./blobs.ts";
 import { tapeBlobs } from "./contents.ts";
 import { KEEP_BOTH, MERGE_MANIFEST, RECORD_DECK } from "./damage.ts";
 import {
-  compileFlatTapeSchema,
   type Manifest,
   manifestSchema,
   type Tape,
@@ -36,10 +35,6 @@ import { MOST_STORED_BYTES, TOO_LARGE } from "./stored-file.ts";
 import { corrupt, readStored } from "./stored-json.ts";
 
 const UNDECLARED_FILE = "undeclared.json";
-const WORTH_COMPILING = 200;
-let tapesRead = 0;
-let flatTapeSchema: typeof tapeSchema | undefined;
-
 const SEARCH_RULES = ".ignore";
 const ATTRIBUTES = `# Tapes and blobs are byte-exact: git must not convert their line ends.
 * -text
@@ -89,8 +84,8 @@ export class Deck {
   }
 
   #storedManifest(): Manifest | undefined {
-    const reading = { otherwise: RECORD_DECK, onConflict: MERGE_MANIFEST };
-    return readStored(join(this.directory, MANIFEST_FILE), manifestSchema, reading);
+    const advice = { otherwise: RECORD_DECK, onConflict: MERGE_MANIFEST };
+    return readStored(join(this.directory, MANIFEST_FILE), manifestSchema, advice);
   }
 
   /**
@@ -171,8 +166,7 @@ export class Deck {
 
   /** Undefined when there is no such tape. Throws a `FlowtapeError` for one that cannot be used. */
   read(id: string): Tape | undefined {
-    if (++tapesRead === WORTH_COMPILING) flatTapeSchema = compileFlatTapeSchema();
-    const tape = readStored(this.pathOf(id), tapeSchema, { quick: flatTapeSchema });
+    const tape = readStored(this.pathOf(id), tapeSchema);
     if (tape && idOf(tape) !== id) {
       throw corrupt(this.pathOf(id), `its kind, unit and key (${JSON.stringify(tape.key)}) do not fit its file name`);
     }

@@ -87,7 +87,7 @@ const storedErrorSchema = z.strictObject({
 
 export type StoredError = z.infer<typeof storedErrorSchema>;
 
-/** An attempt that called no task. */
+/** `tasks` is filled in by `tapeSchema`, since a type cannot be inferred from a schema that holds itself. */
 const flatAttemptSchema = z.strictObject({
   stop: z.enum(STOPS),
   reason: z.string().optional(),
@@ -204,13 +204,6 @@ export interface Tape extends Omit<z.infer<typeof flatTapeSchema>, "attempts"> {
   attempts: Attempt[];
 }
 
-function withOutputCheck(schema: z.ZodType<Tape>): z.ZodType<Tape> {
-  return schema.refine((tape) => !tape.attempts.some((attempt) => lacksOutput(tape, attempt)), {
-    path: ["attempts"],
-    message: "an attempt that ended well has no output",
-  });
-}
-
 /** Before format 3, only an agent's attempt was sure to have one. */
 function lacksOutput({ format, type }: Tape, { stop, output, noOutput }: Attempt): boolean {
   if (stop !== "completed" || output !== undefined || noOutput) return false;
@@ -226,17 +219,12 @@ export function withOutputMarks(attempts: readonly Attempt[]): Attempt[] {
 
 const attemptSchema = flatAttemptSchema.extend({ tasks: z.array(z.lazy(() => tapeSchema)).optional() });
 
-export const tapeSchema: z.ZodType<Tape> = withOutputCheck(
-  flatTapeSchema.extend({ attempts: z.array(attemptSchema).min(1) }),
-);
-
-/**
- * A faster schema for large decks, which accepts only tapes with no nested task. zod can compile it because it is not
- * recursive.
- */
-export function compileFlatTapeSchema(): z.ZodType<Tape> {
-  return z.compile(withOutputCheck(flatTapeSchema));
-}
+export const tapeSchema: z.ZodType<Tape> = flatTapeSchema
+  .extend({ attempts: z.array(attemptSchema).min(1) })
+  .refine((tape) => !tape.attempts.some((attempt) => lacksOutput(tape, attempt)), {
+    path: ["attempts"],
+    message: "an attempt that ended well has no output",
+  });
 
 const variableName = z.string().regex(VARIABLE_NAME, "not a variable's name");
 

@@ -22,9 +22,7 @@ const WORTH_A_PARSER = 100_000;
 
 const NEWEST_VERSIONS = Object.entries({ format: FORMAT, fingerprintVersion: FINGERPRINT_VERSION });
 
-interface Reading<T> {
-  /** A faster schema that accepts the usual case. It is tried first. */
-  quick?: z.ZodType<T>;
+interface Advice {
   /** What an error proposes for a file that git cannot restore. */
   otherwise?: string;
   /** How to resolve a merge conflict in the file, where keeping one side would lose something. */
@@ -32,7 +30,7 @@ interface Reading<T> {
 }
 
 /** Reads and checks one of flowtape's own JSON files. Undefined when there is none. */
-export function readStored<T>(path: string, schema: z.ZodType<T>, reading: Reading<T> = {}): T | undefined {
+export function readStored<T>(path: string, schema: z.ZodType<T>, advice: Advice = {}): T | undefined {
   let content: Buffer | string;
   try {
     // Plain UTF-8 is read straight into text, so that a large tape's bytes are not held beside it.
@@ -40,9 +38,9 @@ export function readStored<T>(path: string, schema: z.ZodType<T>, reading: Readi
     if (["\0", "\uFEFF", "\uFFFD"].some((sign) => content.includes(sign))) content = readFileSync(path);
   } catch (error) {
     if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
-    throw corrupt(path, causeOf(error), reading.otherwise);
+    throw corrupt(path, causeOf(error), advice.otherwise);
   }
-  return parseStored(content, path, schema, reading);
+  return parseStored(content, path, schema, advice);
 }
 
 /** Throws a `FlowtapeError` with the code `corrupt_tape` or `newer_format`, which names `path`. */
@@ -50,7 +48,7 @@ export function parseStored<T>(
   content: Buffer | string,
   path: string,
   schema: z.ZodType<T>,
-  { quick, otherwise, onConflict }: Reading<T> = {},
+  { otherwise, onConflict }: Advice = {},
 ): T {
   let value: unknown;
   try {
@@ -71,8 +69,7 @@ export function parseStored<T>(
       );
     }
   }
-  const tried = quick?.safeParse(value);
-  const parsed = tried?.success ? tried : schema.safeParse(value, { jitless: content.length < WORTH_A_PARSER });
+  const parsed = schema.safeParse(value, { jitless: content.length < WORTH_A_PARSER });
   if (parsed.success) return parsed.data;
   const problems = schemaProblems(schema, parsed.error).slice(0, 5);
   throw corrupt(path, `it does not fit the format\n${indent(problems.join("\n"))}`, otherwise, "correct it, ");
