@@ -10,50 +10,29 @@ import { complain, warningLine } from "./output.ts";
 
 const MOST_PROBLEMS = 20;
 
-/**
- * Prints why a run failed, each cause once. The stale tapes among `calls` that share a cause are shown together. An SDK
- * or the flow may quote a problem in an error of its own, so only the text shows that one repeats another.
- */
+/** Prints why a run failed, each cause once. The stale tapes among `calls` that share a cause are shown together. */
 export function explainFailure(report: RunReport, calls: readonly DecidedCall[] = []): void {
-  const { problems, error, tasks, interrupted } = report;
-  const grouped = explainCauses(report, calls);
-  const own = problems.filter((problem) => !grouped.problems.has(problem));
-  const printed = [...problems, error?.message ?? ""].join("\n");
-  // What is left are the failures that the flow caught, or that came after the one that ended it.
-  const others = tasks.filter(
-    ({ key, stop, source, reason }) =>
-      !isOk(stop) &&
-      !grouped.keys.has(key) &&
-      stop !== "cancelled" &&
-      source !== "stub" &&
-      !printed.includes(firstLine(reason ?? "")),
-  );
-  for (const { key, reason } of others) process.stderr.write(warningLine(`${key}: ${reason}`));
-  // Past the first few, a problem gets one line, which still names its task.
-  for (const [index, problem] of own.entries()) complain(index < MOST_PROBLEMS ? problem : firstLine(problem));
-  const reason = tasks.find((task) => task.key === error?.key)?.reason?.split("\n")[0];
-  const isRepeated = (problem: string) => (reason && problem.includes(reason)) || error?.message.includes(problem);
-  if (error && !problems.some(isRepeated)) {
-    complain(
-      isOwnError(error)
-        ? error.message
-        : `the flow threw ${error.name}: ${error.message}${error.at ? ` (${error.at})` : ""}`,
-    );
-  }
-  if (interrupted) complain("interrupted; every task that had finished is kept");
-}
-
-/** Gives the keys and the problems of the tapes that it has told of. */
-function explainCauses({ causes, problems }: RunReport, calls: readonly DecidedCall[]) {
-  const isProblem = new Set(problems);
-  const failing = calls.filter(({ staleProblem = "" }) => isProblem.has(staleProblem));
-  const told = sharedCauses(causes).flatMap((cause) => {
-    const members = failing.filter((call) => call.cause === cause.id);
+  const { problems, error, tasks, causes, interrupted } = report;
+  const untold = new Set(problems);
+  for (const cause of sharedCauses(causes)) {
+    const members = calls.filter((call) => call.cause === cause.id && untold.delete(call.staleProblem ?? ""));
     const lines = joinLines(describeDifferences(cause.why), members[0]?.stepsForCause);
     if (members.length > 0) complain(`stale: ${causeHeading(cause)}\n${indent(lines)}`);
-    return members;
-  });
-  return { keys: new Set(told.map(({ key }) => key)), problems: new Set(told.map(({ staleProblem }) => staleProblem)) };
+  }
+
+  // What is left are the failures that the flow caught, or that came after the one that ended it.
+  const explained = new Set(report.explained);
+  for (const { key, stop, source, reason } of tasks) {
+    const isLeft =
+      !isOk(stop) && stop !== "cancelled" && source !== "stub" && !explained.has(key) && key !== error?.key;
+    if (isLeft) process.stderr.write(warningLine(`${key}: ${reason}`));
+  }
+  // Past the first few, a problem gets one line, which still names its task.
+  for (const [index, problem] of [...untold].entries()) complain(index < MOST_PROBLEMS ? problem : firstLine(problem));
+  if (error && !isOwnError(error))
+    complain(`the flow threw ${error.name}: ${error.message}${error.at ? ` (${error.at})` : ""}`);
+  else if (error && !explained.has(error.key ?? "") && !problems.includes(error.message)) complain(error.message);
+  if (interrupted) complain("interrupted; every task that had finished is kept");
 }
 
 /** Each task of a dry run: how it ended, and the line that created it. */

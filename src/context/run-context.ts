@@ -71,8 +71,8 @@ export interface RunContext {
   say(message: string): void;
   /** Each message is passed on once. `code` lets a command such as `freshness` pick out the warning. */
   warn(message: string, code?: WarningCode): void;
-  /** Fails the run, even if the flow catches its task's error. */
-  fail(message: string): void;
+  /** Fails the run, even if the flow catches its task's error. `ends` is the key of the task that fails for this reason. */
+  fail(message: string, ends?: string): void;
   /** Reports a stale tape that was played. That fails the run at its end, unless stale tapes are allowed. */
   playedStale(message: string, cause?: string): void;
   /** Fails the run and ends it now. */

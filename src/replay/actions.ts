@@ -62,7 +62,7 @@ export class Actions {
     const lacksTape = decision.match === "missing";
     decision.problem = problem;
     if (enclosing && policy.refresh) enclosing.disprove(decision.proof ?? { outcome: "diverged", problem });
-    else run.fail(lacksTape ? problem : `${key}: ${problem}`);
+    else run.fail(lacksTape ? problem : `${key}: ${problem}`, key);
     return refused(run, lacksTape ? `no tape for ${key}` : problem);
   }
 

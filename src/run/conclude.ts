@@ -82,6 +82,7 @@ export function conclude(
     interrupted,
     error,
     problems: [...findings.problems],
+    explained: [...findings.explained],
     warnings: [...findings.warnings],
     causes: staleCauses(shownDeck(plan) ?? "", decisions),
     launches,

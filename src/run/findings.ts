@@ -17,6 +17,8 @@ export class Findings {
   /** The warnings that were given a code. */
   readonly coded: { code: WarningCode; message: string }[] = [];
   readonly problems = new Set<string>();
+  /** The keys of the tasks whose failure is one of the `problems`. */
+  readonly explained = new Set<string>();
   /** What fails the run and leaves its recording sound. These join `problems` once the deck is complete. */
   readonly stale = new Set<string>();
   readonly #codec: Codec;
@@ -35,7 +37,8 @@ export class Findings {
     this.#emit({ event: "warning", message, ...(cause && { cause }) });
   };
 
-  readonly fail = (text: string): void => {
+  readonly fail = (text: string, ends?: string): void => {
+    if (ends !== undefined) this.explained.add(this.#codec.redactor.text(ends));
     this.problems.add(this.#codec.redactor.text(text));
   };
 

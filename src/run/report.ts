@@ -30,6 +30,8 @@ export interface RunReport<Value = unknown> {
   error: { name: string; message: string; key?: string; at?: string } | null;
   /** What fails the run whether or not the flow caught it: misses, refused tapes, limits that were reached. */
   problems: string[];
+  /** The keys of the tasks whose failure is one of those. */
+  explained: string[];
   warnings: string[];
   /** The stale tapes, by the difference that they share. */
   causes: Cause[];

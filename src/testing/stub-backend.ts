@@ -108,7 +108,7 @@ export class StubBackend implements TaskBackend {
     const names = failedChecks?.map((name) => (name === "schema" ? "its schema" : name)).join(", ");
     const cause = names ? `its example was refused by ${names}` : "its example could not be used";
     const next = `give its output one that passes, with .meta({ examples: [...] }): ${FLOWTAPE} docs dry-runs`;
-    if (stop !== "cancelled") run.fail(`${key}: ${cause}\n${indent(run.codec.places.restore(reason))}\n  ${next}`);
+    if (stop !== "cancelled") run.fail(`${key}: ${cause}\n${indent(run.codec.places.restore(reason))}\n  ${next}`, key);
     return { ...outcome, record: { ...outcome.record, retryable: false } };
   }
 }

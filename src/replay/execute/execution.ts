@@ -181,7 +181,7 @@ export class Execution {
     if (refusal === undefined) return undefined;
     this.#keepOffTape({ problem: refusal, isReported: deck !== undefined });
     if (!deck) return undefined;
-    fail(`${this.#call.key}: ${refusal}`);
+    fail(`${this.#call.key}: ${refusal}`, this.#call.key);
     return refusal;
   }
 
@@ -345,7 +345,7 @@ export class Execution {
     }
     if (this.#options.onMiss === "disprove")
       this.disproved ??= { outcome: "diverged", problem: miss, needsSetting: sent.needsSetting };
-    else run.fail(miss);
+    else run.fail(miss, this.#call.key);
     this.#keepOffTape({ problem: miss, isReported: true });
     return { outcome: { ...failedForGood(outcome, run.codec.text(miss)), untapeable: miss }, usage };
   }

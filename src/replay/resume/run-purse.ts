@@ -61,6 +61,6 @@ export class RunPurse implements Purse {
 
   /** The owner's work was cut short for `reason`. */
   protected stopped(_reason: string, problem: string): void {
-    this.run.fail(problem);
+    this.run.fail(problem, this.#tapeKey && this.#owner);
   }
 }

@@ -65,6 +65,7 @@ export async function runJoined(flow: Flow<unknown>, kwargs: unknown, options: R
     tasks: tasks.map(taskReport),
     interrupted: "aborted" in ending,
     problems: refused.map((task) => `${task.key}: ${task.reason}`),
+    explained: refused.map(({ key }) => key),
     warnings: [],
     causes: [],
     launches: (outer?.budget.launches ?? 0) - launchesBefore,
