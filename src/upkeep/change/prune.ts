@@ -16,12 +16,14 @@ import { finalAttempt, tapeBlobs } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
 import { markDeck } from "../../tape/deck-lock.ts";
 import { exchangeCount } from "../../tape/exchanges/parts.ts";
+import type { Manifest } from "../../tape/format.ts";
 import { contentHash } from "../../tape/lineage.ts";
 import { SCOPES_DIRECTORY } from "../../tape/names.ts";
 import { lookAt } from "../../workspace/disk.ts";
 import { type ProjectDeck, requireDecks } from "../decks.ts";
 import { exchangesOf, type Snapshot, snapshotOf } from "../read/snapshot.ts";
 import { isUnreached } from "../survey/statuses.ts";
+import type { Finding } from "../survey/survey.ts";
 import { type Survey, type SurveyOptions, surveyDeck } from "../survey/survey.ts";
 
 export interface PruneOptions extends Omit<SurveyOptions, "maxAge"> {
@@ -106,8 +108,15 @@ function pruneDeck(survey: Survey, report: PruneReport, options: PruneOptions): 
   report.tapes.push(...unused.map(({ id, key }) => ({ deck: shown, id, key })));
   report.blobs.push(...orphans.map((hash) => ({ deck: shown, hash, bytes: statSync(deck.blobs.pathOf(hash)).size })));
   if (survey.isOrphan && kept.length === 0) report.decks.push(shown);
-  if (!report.deleted) return;
+  if (report.deleted) remove(deck, manifest, { unused, trimmed, orphans }, current);
+}
 
+function remove(
+  deck: Deck,
+  manifest: Manifest,
+  { unused, trimmed, orphans }: { unused: Finding[]; trimmed: ReturnType<typeof trimmedTapes>; orphans: string[] },
+  current: Snapshot,
+): void {
   // Tapes go first, so that a kill never leaves one without its blobs.
   for (const { id } of unused) deck.remove(id);
   for (const { id, tape, blobs } of trimmed) {

@@ -12,8 +12,8 @@ import { type OtherSuite, otherSuites } from "./other-suites.ts";
 import { Project } from "./project.ts";
 import { CONFIG, FLOW } from "./templates.ts";
 import { listedRunners, type RunnerSetup, setUpRunners } from "./test-runners.ts";
-import { type RunnerCall, runnerCalls, scriptsOf, testScript } from "./test-script.ts";
-import { commandsOf, workflow, workflowPath } from "./workflow.ts";
+import { type RunnerCall, runnerCalls, testScript } from "./test-script.ts";
+import { workflow, workflowPath } from "./workflow.ts";
 
 export interface InitReport {
   ok: true;
@@ -41,8 +41,8 @@ export function init(directory = ".", options: UpkeepOptions = {}): InitReport {
   const root = resolve(cwd, directory);
   const project = new Project(root, cwd);
   const tests = testsOf(project);
-  const runners = setUpRunners(tests?.calls ?? [], project, cwd);
-  const untaped = otherSuites(project, cwd);
+  const runners = setUpRunners(tests?.calls ?? [], project);
+  const untaped = otherSuites(project);
   const isNew = !tests && untaped.length === 0;
   const files: [path: string, content: string][] = [];
   if (isNew) files.push([findConfig(root) ?? join(root, "flowtape.config.ts"), CONFIG], [join(root, "flow.ts"), FLOW]);
@@ -52,7 +52,7 @@ export function init(directory = ".", options: UpkeepOptions = {}): InitReport {
   const taped = runners.length > 0 && runners.every(({ status }) => status !== "manual");
   if (tests) report.tests = { command: tests.command, taped, ...(root !== cwd && { directory: shownPath(root, cwd) }) };
   if (files.length > 0 && !project.rangeOf("flowtape") && !project.installedVersion("flowtape"))
-    report.install = `${commandsOf(project.packageManager()).add} flowtape`;
+    report.install = `${project.manager.add} flowtape`;
   for (const [path, content] of files) {
     const exists = lookAt(path) !== undefined;
     if (!exists)
@@ -66,14 +66,13 @@ export function init(directory = ".", options: UpkeepOptions = {}): InitReport {
 }
 
 function testsOf(project: Project): { command: string; calls: RunnerCall[] } | undefined {
-  const manager = project.packageManager();
-  const scripts = scriptsOf(project.manifest);
+  const { manager, scripts } = project;
   const script = testScript(scripts);
   const listed = listedRunners(project).map((runner) => ({ runner, script: "", args: [], isElsewhere: false }));
   if (script === undefined) {
     const runner = listed[0]?.runner;
     const words = runner === "vitest" ? "vitest run" : runner;
-    return runner && { command: `${commandsOf(manager).exec} ${words}`, calls: listed };
+    return runner && { command: `${manager.exec} ${words}`, calls: listed };
   }
   // `bun test` is Bun's own runner, and not the script.
   const isShort = script === "test" && manager.name !== "bun";

@@ -7,7 +7,7 @@ import { shownPath } from "../../core/fs/paths.ts";
 import { FLOWTAPE, flowtapeCommand } from "../../core/process/shell.ts";
 import { PACKAGE, Project } from "./project.ts";
 import { unmetLine } from "./test-runners.ts";
-import { runnerCalls, scriptsOf, testScript } from "./test-script.ts";
+import { runnerCalls, testScript } from "./test-script.ts";
 
 export interface OtherSuite {
   name: string;
@@ -20,14 +20,15 @@ const NOT_THE_PROJECTS = /^(\.|node_modules$|venv$|dist$|build$|runs$|tapes$)/;
 /** As deep as `packages/NAME` or `tests/unit`. */
 const DEEPEST = 2;
 
-export function otherSuites(project: Project, cwd: string): OtherSuite[] {
+export function otherSuites(project: Project): OtherSuite[] {
+  const { cwd } = project;
   const folders = foldersOf(project.root, DEEPEST);
   const suites = otherScripts(project);
   if (folders.some((folder) => readdirSync(folder).some((name) => PYTEST_FILE.test(name))))
     suites.push({ name: "pytest", next: `record it with: ${FLOWTAPE} exec --record tapes/py -- pytest` });
   for (const folder of folders.slice(1).filter((one) => existsSync(join(one, PACKAGE)))) {
     const shown = shownPath(folder, cwd);
-    if (testScript(scriptsOf(new Project(folder, cwd).manifest)) !== undefined)
+    if (testScript(new Project(folder, cwd).scripts) !== undefined)
       suites.push({ name: `the package ${shown}`, next: `run: ${flowtapeCommand("init", shown)}` });
   }
   return suites;
@@ -35,7 +36,7 @@ export function otherSuites(project: Project, cwd: string): OtherSuite[] {
 
 /** One script for each config that still lacks the line. */
 function otherScripts(project: Project): OtherSuite[] {
-  const scripts = scriptsOf(project.manifest);
+  const { scripts } = project;
   const linesOf = (script: string) => runnerCalls(scripts, script).flatMap((call) => unmetLine(call, project) ?? []);
   const told = new Set(linesOf(testScript(scripts) ?? ""));
   return [...scripts.keys()].flatMap((script) => {

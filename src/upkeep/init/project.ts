@@ -1,4 +1,4 @@
-/** What `init` learns of a project: its repository, its package manager and its packages. */
+/** What `init` learns of a project: its repository, its package manager, its packages and its scripts. */
 
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -8,20 +8,24 @@ import { fromRepositoryRoot } from "../../core/fs/repository-root.ts";
 import { parseJson, readTypedFile } from "../../core/fs/typed-file.ts";
 import { isObject } from "../../core/json.ts";
 import { FLOWTAPE } from "../../core/process/shell.ts";
+import { fieldsOf } from "../../http/models/parts.ts";
 import { lookAt } from "../../workspace/disk.ts";
 
 export const PACKAGE = "package.json";
 
-export type Manifest = Record<string, unknown>;
+type ManagerName = (typeof LOCKFILES)[number][0];
 
+/** How to use a package manager, in a terminal and on GitHub's runners. */
 export interface PackageManager {
-  name: "npm" | "pnpm" | "yarn" | "bun";
+  name: ManagerName;
   /** Where packages are installed from: the project, or the root of its monorepo. */
   directory: string;
-  /** The text of its lockfile, if there is one. */
-  lock: string | undefined;
-  /** Whether a `packageManager` field pins its version. */
-  isPinned: boolean;
+  /** The workflow's step that provides its program, if a runner lacks it. */
+  setup?: string;
+  install: string;
+  add: string;
+  /** What goes before the name of a package's program. */
+  exec: string;
 }
 
 const LOCKFILES = [
@@ -37,20 +41,25 @@ export class Project {
   readonly root: string;
   /** The top of its git repository, or the project itself if it is in none. */
   readonly top: string;
-  /** Its package.json, which is empty if there is none. */
-  readonly manifest: Manifest;
-  readonly #cwd: string;
+
+  /** Those of package.json, without the one that `npm init` writes in place of tests. */
+  readonly scripts: Map<string, string>;
+  readonly cwd: string;
+  readonly #manifest: Record<string, unknown>;
+  /** The project's directory, and each above it in its repository. */
+  readonly #directories: string[];
 
   constructor(root: string, cwd: string) {
     this.root = root;
-    this.top = fromRepositoryRoot(root)[0] as string;
-    this.manifest = readManifest(root, cwd);
-    this.#cwd = cwd;
-  }
+    this.cwd = cwd;
+    this.#directories = fromRepositoryRoot(root).reverse();
+    this.top = this.#directories.at(-1) as string;
+    this.#manifest = readManifest(root, cwd);
 
-  /** The project's directory, and each above it in its repository. */
-  get #directories(): string[] {
-    return fromRepositoryRoot(this.root).reverse();
+    const scripts = Object.entries(fieldsOf(this.#manifest.scripts)).map(
+      ([name, line]) => [name, String(line)] as const,
+    );
+    this.scripts = new Map(scripts.filter(([, line]) => !line.includes("no test specified")));
   }
 
   /** The nearest file of one of these names. */
@@ -60,30 +69,47 @@ export class Project {
 
   /** The versions of a package that package.json asks for. */
   rangeOf(name: string): string | undefined {
-    const lists = [this.manifest.devDependencies, this.manifest.dependencies].filter(isObject);
+    const lists = [this.#manifest.devDependencies, this.#manifest.dependencies].filter(isObject);
     return lists.map((list) => list[name]).find((range) => typeof range === "string");
   }
 
   installedVersion(name: string): string | undefined {
     const path = this.nearest(join("node_modules", name, PACKAGE));
-    return path && String(readManifest(dirname(path), this.#cwd).version);
+    return path && String(readManifest(dirname(path), this.cwd).version);
   }
 
-  packageManager(): PackageManager {
+  get manager(): PackageManager {
     let unlocked: PackageManager | undefined;
     for (const directory of this.#directories) {
-      const [pinned] = String(readManifest(directory, this.#cwd).packageManager).split("@");
+      const [pinned] = String(readManifest(directory, this.cwd).packageManager).split("@");
       const named = LOCKFILES.filter(([name]) => name === pinned);
       const isPinned = named.length > 0;
       const found = (isPinned ? named : LOCKFILES).find(([, file]) => existsSync(join(directory, file)));
-      if (found) return { name: found[0], directory, isPinned, lock: readFileSync(join(directory, found[1]), "utf8") };
-      if (named[0]) unlocked ??= { name: named[0][0], directory, isPinned, lock: undefined };
+      if (found) return managerOf(found[0], directory, isPinned, readFileSync(join(directory, found[1]), "utf8"));
+      if (named[0]) unlocked ??= managerOf(named[0][0], directory, isPinned);
     }
-    return unlocked ?? { name: "npm", directory: this.root, isPinned: false, lock: undefined };
+    return unlocked ?? managerOf("npm", this.root, false);
   }
 }
 
-function readManifest(directory: string, cwd: string): Manifest {
+/** `isPinned` says that a `packageManager` field gives its version. `lock` is the text of its lockfile. */
+function managerOf(name: ManagerName, directory: string, isPinned: boolean, lock?: string): PackageManager {
+  const ifLocked = (flag: string) => (lock === undefined ? `${name} install` : `${name} install ${flag}`);
+  const usual = { name, directory, install: ifLocked("--frozen-lockfile"), add: `${name} add --dev`, exec: "npx" };
+  const corepack = "run: corepack enable";
+  if (name === "npm")
+    return { ...usual, install: lock === undefined ? "npm install" : "npm ci", add: "npm install -D" };
+  if (name === "bun") return { ...usual, setup: "uses: oven-sh/setup-bun@v2", exec: "bunx" };
+  if (name === "pnpm") {
+    const setup = isPinned ? corepack : `run: npm install --global pnpm@${pnpmFor(lock)}`;
+    return { ...usual, setup, add: "pnpm add -D", exec: "pnpm exec" };
+  }
+  // Yarn 1 would drop the `--` before a test command, so it gets `npx`.
+  if (lock?.includes("yarn lockfile v1")) return usual;
+  return { ...usual, setup: corepack, install: ifLocked("--immutable"), exec: "yarn" };
+}
+
+function readManifest(directory: string, cwd: string): Record<string, unknown> {
   const path = join(directory, PACKAGE);
   if (lookAt(path) === undefined) return {};
   const text = readTypedFile(path, "the package's manifest", shownPath(path, cwd));
@@ -98,4 +124,11 @@ function readManifest(directory: string, cwd: string): Manifest {
       `mend the file, then run: ${FLOWTAPE} init`,
     );
   }
+}
+
+/** A version of pnpm that reads this lockfile. */
+function pnpmFor(lock = ""): number {
+  const format = /^lockfileVersion: ['"]?(\d+)/m.exec(lock)?.[1];
+  if (format === "5") return 7;
+  return format === "6" ? 8 : 10;
 }

@@ -1,7 +1,9 @@
 /** Gives each runner that a project's test script starts the line that tapes its tests. */
-import { accessSync, chmodSync, constants, existsSync, readFileSync, realpathSync, statSync } from "node:fs";
+
+import { chmodSync, existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { orNothing } from "../../core/fallible.ts";
+import { isWritable } from "../../core/fs/access.ts";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { decodeText } from "../../core/fs/typed-file.ts";
@@ -48,14 +50,14 @@ export function listedRunners(project: Project): Runner[] {
   return (["vitest", "jest", "mocha"] as const).filter((name) => project.rangeOf(name) !== undefined);
 }
 
-export function setUpRunners(calls: RunnerCall[], project: Project, cwd: string): RunnerSetup[] {
+export function setUpRunners(calls: RunnerCall[], project: Project): RunnerSetup[] {
   const setups = new Map<string, RunnerSetup>();
   for (const call of calls) {
     const change = changeFor(call, project);
     const path = resolve(project.root, change.file);
     const reason = obstacle(call, project);
     const status = reason ? "manual" : apply(change, path);
-    const setup = { runner: call.runner, file: shownPath(path, cwd), status, line: change.line, reason };
+    const setup = { runner: call.runner, file: shownPath(path, project.cwd), status, line: change.line, reason };
     // Of two calls with one config, the one that was not taped is reported, or else the one that edited it.
     const key = `${call.runner} ${path}`;
     if (status !== "present" || !setups.has(key)) setups.set(key, setup);
@@ -123,9 +125,9 @@ function vitest(file = "vitest.config.mjs"): Change {
 }
 
 function jest(file = PACKAGE): Change {
-  const add = (config: ConfigObject | undefined) => {
+  const add: Edit = (config) => {
     // The root's settings do not reach its projects.
-    if (!config || config.has("projects") || config.has("runtime")) return undefined;
+    if (config.has("projects") || config.has("runtime")) return undefined;
     return config.has("preset")
       ? config.with("runtime", '"flowtape/jest-runtime"')
       : config.with("preset", '"flowtape"');
@@ -143,26 +145,22 @@ function mocha(file = PACKAGE): Change {
     file,
     line: 'require: ["flowtape/mocha"], before any other module',
     present: /flowtape\/mocha/,
-    edit: (text) =>
-      /\.ya?ml$/.test(file)
-        ? withFirstInYaml(text, "require", "flowtape/mocha")
-        : editSettings(file, text, "mocha", '{ "require": ["flowtape/mocha"] }', (config) =>
-            config?.withFirst("require", '"flowtape/mocha"'),
-          ),
+    edit(text) {
+      if (/\.ya?ml$/.test(file)) return withFirstInYaml(text, "require", "flowtape/mocha");
+      const add: Edit = (config) => config.withFirst("require", '"flowtape/mocha"');
+      return editSettings(file, text, "mocha", '{ "require": ["flowtape/mocha"] }', add);
+    },
   };
 }
 
+type Edit = (config: ConfigObject) => string | undefined;
+
 /** A runner's settings are its config file's object, or lie under `key` in package.json. */
-function editSettings(
-  file: string,
-  text: string,
-  key: string,
-  whole: string,
-  add: (config: ConfigObject | undefined) => string | undefined,
-): string | undefined {
+function editSettings(file: string, text: string, key: string, whole: string, add: Edit): string | undefined {
   const top = ConfigObject.of(file, text);
-  if (file !== PACKAGE) return add(top);
-  return top?.has(key) ? add(top.object(key)) : top?.with(key, whole);
+  if (file === PACKAGE && !top?.has(key)) return top?.with(key, whole);
+  const config = file === PACKAGE ? top?.object(key) : top;
+  return config && add(config);
 }
 
 function nodeTest(script: string): Change {
@@ -191,8 +189,8 @@ function apply({ present, created, edit }: Change, given: string): RunnerSetup["
   if (!bytes || text === undefined) return "manual";
   if (present.test(text)) return "present";
   const mark = ["", "\uFEFF"].find((start) => bytes.equals(Buffer.from(start + text)));
-  const isWritable = orNothing(() => accessSync(given, constants.W_OK) ?? true);
-  const edited = mark !== undefined && isWritable ? edit(text) : undefined;
+
+  const edited = mark !== undefined && isWritable(given) ? edit(text) : undefined;
   if (edited === undefined) return "manual";
   const path = realpathSync(given);
   const { mode } = statSync(path);

@@ -1,9 +1,7 @@
 /** Reads which runners a project's test script starts, and with which arguments. */
 import type { SyntaxNode } from "unbash";
-import { isObject } from "../../core/json.ts";
 import { esModuleOnDemand } from "../../core/load/on-demand.ts";
 import { escapeRegExp } from "../../core/text.ts";
-import type { Manifest } from "./project.ts";
 
 const unbash = esModuleOnDemand<typeof import("unbash")>("unbash");
 
@@ -24,12 +22,6 @@ const PACKAGE_MANAGER = /^(npm|pnpm|yarn|bun)$/;
 const SCRIPT_LIST = /^(npm-run-all|run-s|run-p)$/;
 /** With one of these, a package manager runs the script or the program of another package. */
 const OTHER_PACKAGE = /^(-r|--recursive|-F|--filter|-C|--dir|--cwd|--prefix|-w|-ws|--workspaces?|workspaces?)(=|$)/;
-
-/** The scripts of package.json, without the one that `npm init` writes in place of tests. */
-export function scriptsOf({ scripts }: Manifest): Map<string, string> {
-  const all = Object.entries(isObject(scripts) ? scripts : {}).map(([name, line]) => [name, String(line)] as const);
-  return new Map(all.filter(([, line]) => !line.includes("no test specified")));
-}
 
 /** The script that runs the tests: `test`, or else the first such as `test:unit`, or else the first that starts a runner. */
 export function testScript(scripts: Map<string, string>): string | undefined {

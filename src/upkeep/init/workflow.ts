@@ -3,42 +3,8 @@ import { join, relative } from "node:path";
 import { toPosix } from "../../core/fs/paths.ts";
 import { shellCommand } from "../../core/process/shell.ts";
 import { portableName } from "../../tape/names.ts";
-import type { PackageManager, Project } from "./project.ts";
-import { scriptsOf, testScript } from "./test-script.ts";
-
-/** How to use a package manager, in a terminal and on GitHub's runners. */
-export interface Commands {
-  /** The step that provides its program, if a runner lacks it. */
-  setup?: string;
-  install: string;
-  add: string;
-  /** What goes before the name of a package's program. */
-  exec: string;
-}
-
-export function commandsOf({ name, lock, isPinned }: PackageManager): Commands {
-  const ifLocked = (flag: string) => (lock === undefined ? `${name} install` : `${name} install ${flag}`);
-  const add = `${name} add --dev`;
-  if (name === "npm")
-    return { install: lock === undefined ? "npm install" : "npm ci", add: "npm install -D", exec: "npx" };
-  if (name === "bun")
-    return { setup: "uses: oven-sh/setup-bun@v2", install: ifLocked("--frozen-lockfile"), add, exec: "bunx" };
-  const corepack = "run: corepack enable";
-  if (name === "pnpm") {
-    const setup = isPinned ? corepack : `run: npm install --global pnpm@${pnpmFor(lock)}`;
-    return { setup, install: ifLocked("--frozen-lockfile"), add: "pnpm add -D", exec: "pnpm exec" };
-  }
-  // Yarn 1 would drop the `--` before a test command.
-  if (lock?.includes("yarn lockfile v1")) return { install: ifLocked("--frozen-lockfile"), add, exec: "npx" };
-  return { setup: corepack, install: ifLocked("--immutable"), add, exec: "yarn" };
-}
-
-/** A version of pnpm that reads this lockfile. */
-function pnpmFor(lock = ""): number {
-  const format = /^lockfileVersion: ['"]?(\d+)/m.exec(lock)?.[1];
-  if (format === "5") return 7;
-  return format === "6" ? 8 : 10;
-}
+import type { Project } from "./project.ts";
+import { testScript } from "./test-script.ts";
 
 /** GitHub reads workflows only at the top of a repository, so each project in it gets a file of its own there. */
 export function workflowPath({ root, top }: Project): string {
@@ -48,13 +14,12 @@ export function workflowPath({ root, top }: Project): string {
 
 /** `tests` is the command that runs the project's tests. Without one, the workflow runs the first flow. */
 export function workflow(project: Project, tests: string | undefined): string {
-  const manager = project.packageManager();
-  const flowtape = `${commandsOf(manager).exec} flowtape`;
+  const flowtape = `${project.manager.exec} flowtape`;
   const folder = toPosix(relative(project.top, project.root));
   const suffix = folder && ` (${folder})`;
   const check = `replay${suffix}`;
   const inFolder = folder && `    defaults:\n      run:\n        working-directory: ${JSON.stringify(folder)}\n`;
-  const setup = setupSteps(project, manager);
+  const setup = setupSteps(project);
   const { replay, record } = tests === undefined ? flowSteps(flowtape) : testSteps(flowtape, tests);
   return `name: ${JSON.stringify(`flowtape${suffix}`)}
 
@@ -122,8 +87,8 @@ ${record}
 `;
 }
 
-function setupSteps(project: Project, manager: PackageManager): string {
-  const { setup, install } = commandsOf(manager);
+function setupSteps(project: Project): string {
+  const { setup, install, directory } = project.manager;
   const fromTop = (path: string) => JSON.stringify(toPosix(relative(project.top, path)) || ".");
   const versionFile = project.nearest(".nvmrc", ".node-version");
   const lines = [
@@ -135,20 +100,15 @@ function setupSteps(project: Project, manager: PackageManager): string {
   ];
   if (setup) lines.push(`- ${setup}`);
   lines.push(`- run: ${install}`);
-  if (manager.directory !== project.root) lines.push(`  working-directory: ${fromTop(manager.directory)}`);
-  const dotenvs = requiredDotenvs(project);
+  if (directory !== project.root) lines.push(`  working-directory: ${fromTop(directory)}`);
+  const script = project.scripts.get(testScript(project.scripts) ?? "") ?? "";
+  const dotenvs = [...script.matchAll(/--env-file[= ]["']?([^\s"']+)/g)].map(([, file = ""]) => file);
   if (dotenvs.length > 0)
     lines.push(
       "# Node does not start without this file, and a replay needs nothing in it.",
       `- run: ${JSON.stringify(shellCommand("touch", ...dotenvs))}`,
     );
   return lines.map((line) => `      ${line}`).join("\n");
-}
-
-function requiredDotenvs({ manifest }: Project): string[] {
-  const scripts = scriptsOf(manifest);
-  const line = scripts.get(testScript(scripts) ?? "") ?? "";
-  return [...line.matchAll(/--env-file[= ]["']?([^\s"']+)/g)].map(([, file = ""]) => file);
 }
 
 function testSteps(flowtape: string, tests: string) {
