@@ -14,6 +14,8 @@ export interface Untapeable {
   problem: string;
   /** The problem has failed the run already. */
   isReported?: boolean;
+  /** It also tells why the task failed. */
+  isFailure?: boolean;
 }
 
 /** An attempt, as the tasks that are called inside it see it. */

@@ -340,7 +340,7 @@ export class Execution {
     // Calls that a timeout or a cancellation cut off are no further fault.
     const [miss] = !isLive || isOk(outcome.record.stop) || wasEnded ? sent.misses : [];
     if (miss === undefined) {
-      if (outcome.untapeable !== undefined) this.#keepOffTape({ problem: outcome.untapeable });
+      if (outcome.untapeable !== undefined) this.#keepOffTape({ problem: outcome.untapeable, isFailure: true });
       return { outcome, usage };
     }
     if (this.#options.onMiss === "disprove")

@@ -147,7 +147,7 @@ export class Recorder {
     const failure = [inDeck, inRunDirectory].find((result) => result instanceof FlowtapeError)?.message;
     if (failure === undefined) return {};
     run.budget.close("a tape could not be stored");
-    run.fail(failure);
+    run.fail(failure, tape.key);
     return { failure, uncaptured: failure };
   }
 
@@ -165,7 +165,7 @@ export class Recorder {
     const failure = keepFailures ? undefined : failureOf(tape, blobs, slot.previous, replacesOk);
     if (failure !== undefined) {
       const remedy = `mend the cause and record it again; to tape that on purpose, use ${keepFailuresWith}`;
-      this.#cannotReplay(tape.key, { problem: `${failure}${stays}\n  ${remedy}` });
+      this.#cannotReplay(tape.key, { problem: `${failure}${stays}\n  ${remedy}`, isFailure: true });
       return;
     }
     const incomplete = slot.alwaysRun ? undefined : whyIncomplete(tape);
@@ -183,9 +183,9 @@ export class Recorder {
   }
 
   /** The deck would not give what this run gave, so the recording has failed, whatever the flow makes of the task. */
-  #cannotReplay(key: string, { problem, isReported }: Untapeable): void {
+  #cannotReplay(key: string, { problem, isReported, isFailure }: Untapeable): void {
     this.recorded.unreplayable.push({ key, reason: firstLine(problem) });
-    if (!isReported) this.#options.run.fail(`${key} was not recorded: ${problem}`);
+    if (!isReported) this.#options.run.fail(`${key} was not recorded: ${problem}`, isFailure ? key : undefined);
   }
 
   #toDeck(slot: Slot, tape: Tape, blobs?: BlobSource, then?: () => void): void {
