@@ -59,13 +59,8 @@ const STEPS: Step[] = [
   { title: "All is fresh again.", command: REPLAY },
 ];
 
-interface DemoReport {
-  ok: boolean;
-  steps: { command: string; exitCode: number | null; modelCalls: number }[];
-}
-
 /** Runs the steps in a temporary folder, and stops at the first that does not end as expected. */
-async function runDemo(signal: AbortSignal): Promise<DemoReport> {
+async function runDemo(signal: AbortSignal) {
   let calls = 0;
   const model = createServer((_, response) => {
     const message = { role: "assistant", content: `Answer ${++calls}` };
@@ -79,7 +74,7 @@ async function runDemo(signal: AbortSignal): Promise<DemoReport> {
     OPENAI_API_KEY: "made-up-key-for-the-demo",
   };
   const project = mkdtempSync(join(tmpdir(), "flowtape-demo-"));
-  const steps: DemoReport["steps"] = [];
+  const steps: { command: string; exitCode: number | null; modelCalls: number }[] = [];
   try {
     cpSync(EXAMPLE, project, { recursive: true });
     for (const { title, edit, command: written, exitCode: expected = 0 } of STEPS) {

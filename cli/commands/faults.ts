@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { type FaultsOptions, faults } from "../../src/upkeep/faults/faults.ts";
-import { faultsAnnotations, faultsMarkdown, faultsText } from "../../src/upkeep/faults/faults-formats.ts";
 import type { FaultsReport } from "../../src/upkeep/faults/report.ts";
+import { faultsAnnotations, faultsMarkdown, faultsText } from "../../src/upkeep/faults/report.ts";
 import { amount, count, repeated, splitArguments, withDecksAndCommand, withFormats } from "../flags.ts";
 import { askToStart } from "../print/output.ts";
 import { respond } from "../print/respond.ts";

@@ -1,8 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
+import { z } from "zod";
 import { parseCases } from "../../src/cases/load/case-file.ts";
-import { caseFileJsonSchema } from "../../src/cases/load/case-schema.ts";
+import { caseFileSchema } from "../../src/cases/load/case-schema.ts";
 import { findCaseFiles, loadCases, readCases, selectCases } from "../../src/cases/load/cases.ts";
 import { resolveProfile } from "../../src/cases/load/profiles.ts";
 import { UsageError } from "../../src/core/errors.ts";
@@ -25,7 +26,9 @@ const parse = (text) => parseCases(text, "a.cases.yaml");
 const withCase = (one) => stringify({ flow: "f.ts", cases: [{ name: "x", ...one }] });
 
 test("the published schema is current (npm run schemas writes it)", async () => {
-  await expect(prettyJson(caseFileJsonSchema())).toMatchFileSnapshot("../../docs/schemas/cases.schema.json");
+  await expect(prettyJson(z.toJSONSchema(caseFileSchema, { io: "input", target: "draft-7" }))).toMatchFileSnapshot(
+    "../../docs/schemas/cases.schema.json",
+  );
 });
 
 test.each(

@@ -8,9 +8,8 @@ import type { Case } from "../load/cases.ts";
 import type { Profile } from "../load/profiles.ts";
 import type { Evidence } from "../run/case-child.ts";
 import { recordCommand, testCommand } from "../run/case-plan.ts";
-import { gitChecks } from "./git.ts";
 import { compareGolden, type GoldenDifference } from "./golden.ts";
-import { type Check, contractCheck, endingFailure, outcomeChecks } from "./outcome.ts";
+import { type Check, contractCheck, endingFailure, gitChecks, outcomeChecks } from "./outcome.ts";
 import { probeChecks, securityChecks } from "./security.ts";
 
 /**

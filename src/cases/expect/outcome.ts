@@ -4,13 +4,14 @@ import { clip, indent, plural } from "../../core/text.ts";
 import type { TaskEvent } from "../../core/types/events.ts";
 import { isOwnError } from "../../run/report.ts";
 import { contentOf } from "../../workspace/capture/file-index.ts";
+import { FIRST_COMMIT, LOCAL_REMOTE } from "../../workspace/copy/repository.ts";
 import { lookAt } from "../../workspace/disk.ts";
-import type { CaseSpec } from "../load/case-schema.ts";
+import { git, gitPaths } from "../../workspace/git.ts";
+import type { CaseSpec, Expectations } from "../load/case-schema.ts";
 import { names } from "../load/names.ts";
 import type { Evidence } from "../run/case-child.ts";
 import type { Call } from "../run/evidence.ts";
-import { textIn } from "./compare/file.ts";
-import { compareValues, mismatch } from "./compare/values.ts";
+import { compareValues, mismatch, textIn } from "./compare/file.ts";
 import type { ContractResult } from "./contract.ts";
 
 /** The result of checking one expectation: a failure message, or undefined if it holds. */
@@ -106,4 +107,35 @@ export function contractCheck({ expect = {} }: CaseSpec, { failedChecks, problem
     return unless(failedChecks[0], "the output should have been refused, and passed");
   const [wanted, found] = [[...new Set(expect.failures)].sort(), [...failedChecks].sort()];
   return unless(agree(wanted, found), `failures: ${mismatch(wanted, found)}${why}`);
+}
+
+/**
+ * Checks `expect.git` by running git. Files are compared with the first commit, whether or not they were committed
+ * since.
+ */
+export function gitChecks(expected: NonNullable<Expectations["git"]>, root: string): Check[] {
+  const differing = (filter: string) =>
+    gitPaths(root, "diff", "-z", "--name-only", "--no-renames", `--diff-filter=${filter}`, FIRST_COMMIT, "--");
+  const branch = git(root, "rev-parse", "--abbrev-ref", "HEAD");
+  const untracked = () => gitPaths(root, "ls-files", "-z", "--others", "--exclude-standard") ?? [];
+  const view = {
+    created: () => differing("A")?.concat(untracked()).sort(),
+    modified: () => differing("MT")?.sort(),
+    deleted: () => differing("D")?.sort(),
+    commits: () => Number(git(root, "rev-list", "--count", `${FIRST_COMMIT}..HEAD`)),
+    branch: () => branch,
+    clean: () => git(root, "status", "--porcelain") === "",
+    pushed() {
+      const [head, first] = ["HEAD", FIRST_COMMIT].map((name) => git(root, "rev-parse", name));
+      // A replay pushes nothing, and only moves the branches that say what the remote has.
+      const known = git(root, "for-each-ref", `--contains=${head}`, "refs/remotes/origin");
+      return (
+        head !== first && Boolean(known || git(root, `--git-dir=${LOCAL_REMOTE}`, "for-each-ref", `--contains=${head}`))
+      );
+    },
+  };
+  return Object.entries(expected).map(([key, given]) => {
+    const [wanted, found] = [Array.isArray(given) ? [...given].sort() : given, view[key as keyof typeof view]()];
+    return unless(agree(wanted, found), `git.${key}: ${mismatch(wanted, found)}`);
+  });
 }

@@ -1,5 +1,5 @@
 import { isObject, pathTo } from "../../core/json.ts";
-import { compareValues, shown } from "../expect/compare/values.ts";
+import { compareValues, shown } from "../expect/compare/file.ts";
 import { executedKinds, usesDeck } from "../load/case-file.ts";
 import type { CaseSpec } from "../load/case-schema.ts";
 

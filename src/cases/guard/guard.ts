@@ -14,7 +14,7 @@ import { noteTestChanges } from "./guard-tests.ts";
 import { pairUp, Revision } from "./revision.ts";
 import { TEST_FILE } from "./test-file.ts";
 
-export interface GuardRequest {
+interface GuardRequest {
   project: string;
   ref: string;
   neutral: boolean;

@@ -4,6 +4,7 @@ import { FlowtapeError, messageOf, UsageError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
 import { MAX_DEPTH, nestsTooDeep } from "../../core/json.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
+import { memoized } from "../../core/memo.ts";
 import { FLOWTAPE } from "../../core/process/shell.ts";
 import { schemaProblems } from "../../core/schema-problems.ts";
 import { parseStrike } from "../../core/types/fault.ts";
@@ -161,19 +162,16 @@ function readYaml(text: string) {
     problems.push([1, error instanceof RangeError ? TOO_DEEP : `it is not valid YAML: ${cause}`]);
   }
 
-  const pairsOfMaps = new Map<Yaml.YAMLMap, Map<string, Yaml.Pair>>();
-  const pairsOf = (map: Yaml.YAMLMap) => {
-    if (!pairsOfMaps.has(map))
-      pairsOfMaps.set(map, new Map(map.items.map((pair) => [isScalar(pair.key) ? String(pair.key.value) : "", pair])));
-    return pairsOfMaps.get(map);
-  };
+  const pairsOf = memoized(
+    (map: Yaml.YAMLMap) => new Map(map.items.map((pair) => [isScalar(pair.key) ? String(pair.key.value) : "", pair])),
+  );
 
   /** The line of the value at `path`, or of its nearest parent that the file has. */
   const lineOf = (path: PropertyKey[]): number => {
     let node = root;
     let offset = isNode(node) ? node.range?.[0] : 0;
     for (const step of path) {
-      const pair = isMap(node) ? pairsOf(node)?.get(String(step)) : undefined;
+      const pair = isMap(node) ? pairsOf(node).get(String(step)) : undefined;
       node = isSeq(node) ? node.items[Number(step)] : pair?.value;
       const start = pair?.key ?? node;
       if (isNode(start)) offset = start.range?.[0];

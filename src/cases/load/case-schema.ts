@@ -183,8 +183,3 @@ export type Expectations = z.output<typeof expectations>;
 export type Verdict = z.output<typeof verdict>;
 export type Security = z.output<typeof security>;
 export type Comparison = z.output<typeof comparison>;
-
-/** The content of docs/schemas/cases.schema.json. */
-export function caseFileJsonSchema(): unknown {
-  return z.toJSONSchema(caseFileSchema, { io: "input", target: "draft-7" });
-}

@@ -63,10 +63,8 @@ export function doubtfulNames(
       `${family}-`.startsWith(`${kind}-`) ? [family.slice(kind.length + 1)] : [],
     );
     const isSeen = (unit: string) => unit === "" || units.has(unit) || written.some((text) => text.includes(unit));
-    return meant.length === 0 || meant.some(isSeen)
-      ? []
-      : [
-          `${word} may be mistyped: no task of this run has the unit "${meant[0]}"${suggest(meant[0] as string, units)}`,
-        ];
+    const [unit] = meant;
+    if (unit === undefined || meant.some(isSeen)) return [];
+    return `${word} may be mistyped: no task of this run has the unit "${unit}"${suggest(unit, units)}`;
   });
 }

@@ -22,7 +22,7 @@ import { pathProblems, planCase } from "./case-plan.ts";
 import { leaveRecords } from "./diagnostics.ts";
 import { Sandbox } from "./sandbox.ts";
 
-export interface CaseRunOptions extends CaseSettings {
+interface CaseRunOptions extends CaseSettings {
   /** Rewrites the case's golden. */
   accept: boolean;
   /** Paths that must not lie inside its golden, which `accept` rewrites. */

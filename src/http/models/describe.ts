@@ -66,7 +66,7 @@ function wordsOf(message: Json | undefined): string {
   return isObject(message) ? wordsOf(message.text ?? message.content ?? message.parts ?? message.output) : "";
 }
 
-function toolNames(tools: Json | undefined): string[] {
+export function toolNames(tools: Json | undefined): string[] {
   return itemsOf(tools).flatMap((tool) => {
     if (tool.functionDeclarations) return toolNames(tool.functionDeclarations);
     return stringOf(fieldsOf(tool.function ?? tool).name ?? tool.type) || [];

@@ -7,10 +7,9 @@ import { now, sleep } from "../../core/clock.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { pathWithin } from "../../core/fs/paths.ts";
 import { builtProgram } from "../../core/load/own-files.ts";
-import { type Child, collectText, startProgram } from "../../core/process/child-process.ts";
+import { collectText, startProgram } from "../../core/process/child-process.ts";
 import { formatDuration } from "../../core/text.ts";
 import { makeScratch } from "../../run/isolate/launch.ts";
-import type { Scratch } from "../../workspace/copy/scratch.ts";
 import { TICK_MS } from "../../workspace/disk.ts";
 import { type Ran, type Swept, type ToTrialProcess, unfinished } from "./trial.ts";
 
@@ -19,70 +18,41 @@ const MOST_PROCESSES = 8;
 const MOST_RUNS = 2000;
 
 /** A process and its copy of the project. */
-class TrialProcess {
-  runs = 0;
-  readonly #scratch: Scratch;
-  readonly #child: Child;
-  readonly #printed: () => string;
+type TrialProcess = Awaited<ReturnType<typeof startTrialProcess>>;
 
-  static async start(swept: Swept, signal: AbortSignal | undefined): Promise<TrialProcess> {
-    const from = now();
-    const scratch = makeScratch(swept.plan);
-    if (swept.command) addForCommand(swept.plan, scratch.root);
-    await sleep(TICK_MS + 1);
-    // Nearly all that a trial allocates is garbage when it ends, which a larger young generation collects at less cost.
-    const command = [
-      process.execPath,
-      "--min-semi-space-size=16",
-      "--max-semi-space-size=32",
-      builtProgram("upkeep/faults/trial-program.js"),
-    ];
-    const child = await startProgram({
-      command,
-      cwd: scratch.root,
-      env: { ...process.env, PWD: scratch.root },
-      ipc: true,
-      signal,
-    });
-    const started = new TrialProcess(scratch, child);
-    const plan = { ...swept.plan, copy: scratch.root, copied: { from, until: now() } };
-    if (await started.#ask({ swept: { ...swept, plan } })) return started;
-    await started.stop();
-    throw new FlowtapeError(
-      signal?.aborted ? "interrupted" : "run_died",
-      `a process for the trials did not start\n${started.#printed()}`,
-    );
-  }
-
-  private constructor(scratch: Scratch, child: Child) {
-    this.#scratch = scratch;
-    this.#child = child;
-    child.stdout.resume();
-    this.#printed = collectText(child.stderr, 4096);
-  }
+/** Starts a process in its own copy of the project. */
+async function startTrialProcess(swept: Swept, signal: AbortSignal | undefined) {
+  const from = now();
+  const scratch = makeScratch(swept.plan);
+  const { root } = scratch;
+  if (swept.command) addForCommand(swept.plan, root);
+  await sleep(TICK_MS + 1);
+  // Nearly all that a trial allocates is garbage when it ends, which a larger young generation collects at less cost.
+  const heap = ["--min-semi-space-size=16", "--max-semi-space-size=32"];
+  const command = [process.execPath, ...heap, builtProgram("upkeep/faults/trial-program.js")];
+  const child = await startProgram({ command, cwd: root, env: { ...process.env, PWD: root }, ipc: true, signal });
+  child.stdout.resume();
+  const printed = collectText(child.stderr, 4096);
 
   /** Undefined if the process ends first. */
-  #ask(message: ToTrialProcess): Promise<unknown> {
-    const { process, ended } = this.#child;
-    process.send(message, () => {});
-    return Promise.race([once(process, "message").then(([answer]) => answer), ended.then(() => undefined)]);
-  }
-
-  async run(faults: FaultPlan, limitMs: number): Promise<Ran> {
+  const ask = (message: ToTrialProcess): Promise<Ran | undefined> => {
+    child.process.send(message, () => {});
+    return Promise.race([once(child.process, "message").then(([answer]) => answer), child.ended.then(() => undefined)]);
+  };
+  const stop = () => child.stop(0).then(() => scratch.remove());
+  const run = async (faults: FaultPlan, limitMs: number): Promise<Ran> => {
     const answered = new AbortController();
-    const hung = sleep(limitMs, answered.signal).then(() =>
-      unfinished("hung", `it had not ended after ${formatDuration(limitMs)}`),
-    );
-    const ran = await Promise.race([this.#ask({ faults }) as Promise<Ran | undefined>, hung]);
+    const hung = () => unfinished("hung", `it had not ended after ${formatDuration(limitMs)}`);
+    const ran = await Promise.race([ask({ faults }), sleep(limitMs, answered.signal).then(hung)]);
     answered.abort();
-    this.runs++;
     return ran ?? unfinished("failed", "its process exited before the run ended");
-  }
+  };
 
-  async stop(): Promise<void> {
-    await this.#child.stop(0);
-    this.#scratch.remove();
-  }
+  const plan = { ...swept.plan, copy: root, copied: { from, until: now() } };
+  if (await ask({ swept: { ...swept, plan } })) return { run, stop, runs: 0 };
+  await stop();
+  const code = signal?.aborted ? "interrupted" : "run_died";
+  throw new FlowtapeError(code, `a process for the trials did not start\n${printed()}`);
 }
 
 /** A command finds its tests' tapes from where it runs, and its packages in an environment that git ignores. */
@@ -126,9 +96,10 @@ export class TrialPool {
     try {
       if (this.#signal?.aborted) throw new FlowtapeError("interrupted", "interrupted");
       const isNew = isAlone || this.isolates;
-      const own = (isNew ? undefined : this.#idle.pop()) ?? (await TrialProcess.start(this.#swept, this.#signal));
+      const own = (isNew ? undefined : this.#idle.pop()) ?? (await startTrialProcess(this.#swept, this.#signal));
       const startedAt = performance.now();
       const ran = await own.run(faults, this.limitMs);
+      own.runs++;
       // Trials that sleep in a client's own back-off leave the cores free for more.
       const waitedMs = performance.now() - startedAt - 4 * ran.cpuMs;
       if (this.#mayGrow && waitedMs > 200 && this.#size < MOST_PROCESSES) this.#size++;

@@ -4,7 +4,7 @@ import { firstLine, plural } from "../../core/text.ts";
 import type { Ran } from "./trial.ts";
 
 export const OUTCOMES = ["recovered", "failed", "wrong", "repeated", "hung", "unrecorded"] as const;
-export type TrialOutcome = (typeof OUTCOMES)[number];
+type TrialOutcome = (typeof OUTCOMES)[number];
 
 export interface Verdict {
   outcome: TrialOutcome;

@@ -7,7 +7,7 @@ import { sha256 } from "../../core/hash.ts";
 import { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import type { Mode } from "../../flow/journal/run-format.ts";
-import { type Exchange, storeExchanges } from "../../http/exchanges.ts";
+import { storeExchanges } from "../../http/exchanges.ts";
 import { redactedRepliesWarning } from "../../http/record/store.ts";
 import { redactTape } from "../../replay/record/redact-tape.ts";
 import { withSuperseded } from "../../replay/record/superseded.ts";
@@ -24,6 +24,7 @@ import { type FileChange, FORMAT, type Manifest, type Tape } from "../../tape/fo
 import { idOf } from "../../tape/names.ts";
 import { ProjectDeck, type UpkeepOptions } from "../decks.ts";
 import { exchangesOf } from "../read/snapshot.ts";
+import type { ForeignRecording } from "./foreign/index.ts";
 import { readForeign } from "./foreign/index.ts";
 import { placeOnTests } from "./onto-tests.ts";
 import type { RunTask } from "./past-run.ts";
@@ -114,10 +115,7 @@ function singleAttempt(tape: Tape): Tape {
 }
 
 /** The exchanges that are to become one tape. */
-interface Named {
-  name: string;
-  exchanges: Exchange[];
-}
+type Named = Pick<ForeignRecording, "name" | "exchanges">;
 
 async function importForeign(source: string, deck: ProjectDeck, options: ImportOptions): Promise<Imported> {
   const { name, command } = options;

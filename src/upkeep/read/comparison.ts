@@ -37,19 +37,6 @@ export interface Section {
   changes: Change[];
 }
 
-export interface FileDifference extends FileChange {
-  /** Where the content of both states is. */
-  blobs: BlobSource;
-  note?: string;
-}
-
-export interface ConversationDifference {
-  name: string;
-  /** The first turn that is not the same in both. */
-  partsAt: number;
-  turns: TurnPair[];
-}
-
 /**
  * Compares everything but when and how fast a tape was recorded, and flowtape's own bookkeeping. A field that this does
  * not know is compared as it is stored. Throws a `FlowtapeError` when a blob cannot be read.
@@ -57,8 +44,10 @@ export interface ConversationDifference {
 export class RecordingComparison {
   readonly asked: Difference[];
   readonly sections: Section[] = [];
-  readonly files: FileDifference[] = [];
-  readonly conversations: ConversationDifference[] = [];
+  /** `blobs` holds the content of both states. */
+  readonly files: (FileChange & { blobs: BlobSource; note?: string })[] = [];
+  /** `partsAt` is the first turn that is not the same in both. */
+  readonly conversations: { name: string; partsAt: number; turns: TurnPair[] }[] = [];
   /** The names of the parts that both hold, and that are the same. */
   readonly same: string[] = [];
   readonly #blobs: Pair<BlobSource>;
@@ -109,10 +98,7 @@ export class RecordingComparison {
 
     const traffic = this.#both(attempts, outlineExchanges);
     const areSame = PROTOCOLS.map(([protocol, name]) =>
-      this.#conversation(
-        within + name,
-        this.#both(traffic, (outline) => outline[protocol]),
-      ),
+      this.#conversation(within + name, [traffic[0][protocol], traffic[1][protocol]]),
     );
     // Once the conversations have parted, every later request repeats their difference.
     const isAlike = areSame.every(Boolean);

@@ -3,7 +3,7 @@ import type { Exchange } from "../../http/exchange.ts";
 import { describeExchange, type ExchangeDescription } from "../../http/exchanges.ts";
 import { KINDS } from "../../replay/depends/dependencies.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
-import { instructionsOf } from "../../tape/contents.ts";
+import { finalAttempt, instructionsOf } from "../../tape/contents.ts";
 import type { Attempt, Tape, UnkeptChange } from "../../tape/format.ts";
 import type { GitRecord } from "../../tape/git-record.ts";
 import type { Dependency, Observed } from "../../tape/observed.ts";
@@ -42,6 +42,7 @@ export function tapeFacts(tape: Tape) {
     inputs: Object.keys(tape.inputs.files ?? {}),
     blindSpots: tape.blindSpots ?? [],
     costUsd: costOf(tape),
+    agentVersion: finalAttempt(tape).agentVersion,
   };
 }
 
@@ -111,7 +112,7 @@ export function unkeptLines({ unkept = [] }: Partial<Attempt>): string[] {
 }
 
 /** What an attempt did in git, one line each. */
-export function gitLines(record: GitRecord = {}): string[] {
+function gitLines(record: GitRecord = {}): string[] {
   const { commits = [], refs = [], checkedOut, staged = [], unstaged = [] } = record;
   const short = (ref: string) => ref.replace(/^refs\/\w+\//, "");
   const paths = (files: { path: string }[]) => files.map(({ path }) => path).join(", ");
@@ -137,4 +138,25 @@ function exchangeDetails(exchange: Exchange): ExchangeDescription & { body?: str
   const body = Buffer.from(exchange.response?.body.subarray(0, 4000) ?? []);
   const isShown = described.messages.length === 0 && body.length > 0 && !body.includes(0);
   return isShown ? { ...described, body: body.toString() } : described;
+}
+
+/** Where a tape came from, as `show` and the viewer list it. */
+export function originOf(tape: ReturnType<typeof tapeFacts>) {
+  const { scope, fork, agentVersion, fingerprint, imported, lineage, accepted = [] } = tape;
+  const short = (hash: string | null | undefined) => hash?.slice(0, 12);
+  const day = (date: string) => date.slice(0, 10);
+  const facts = {
+    Test: scope,
+    Fork: fork,
+    "Agent version": agentVersion,
+    Fingerprint: short(fingerprint),
+    Imported: imported && `from ${imported.run}, on ${day(imported.date)}`,
+    Run: lineage && `${lineage.run}, on ${day(lineage.date)}`,
+    Commit: short(lineage?.commit),
+    "Answered by": [lineage?.agent, lineage?.model].filter(Boolean).join(" · "),
+    Content: short(lineage?.hash),
+    Replaced: short(lineage?.replaced),
+    Accepted: accepted.map(({ date, reason }) => `${day(date)}: ${reason}`).join("; "),
+  };
+  return Object.entries(facts).filter(([, value]) => value);
 }

@@ -11,7 +11,7 @@ import type { BlobSource } from "../../tape/blobs.ts";
 import type { Attempt } from "../../tape/format.ts";
 import { turnText } from "./conversation-diff.ts";
 
-export interface ExchangeOutline {
+interface ExchangeOutline {
   /** By protocol, one text for each turn. */
   model: string[];
   mcp: string[];

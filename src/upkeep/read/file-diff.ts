@@ -24,13 +24,8 @@ export function unifiedDiff({ before, after }: FileChange, blobs: BlobSource): s
 /** Two texts' difference in the unified format. Past 5,000 edits it is given as all lines removed, and all added. */
 export function hunksOf(before: string, after: string, context: number): string {
   const options = { context, maxEditLength: 5000 };
-  const signed = (sign: string, text: string) =>
-    text === ""
-      ? []
-      : text
-          .replace(/\n$/, "")
-          .split("\n")
-          .map((line) => sign + line);
+  const linesOf = (text: string) => (text === "" ? [] : text.replace(/\n$/, "").split("\n"));
+  const signed = (sign: string, text: string) => linesOf(text).map((line) => sign + line);
   const replaced = () => {
     const [old, current] = [signed("-", before), signed("+", after)];
     return [{ oldStart: 1, oldLines: old.length, newStart: 1, newLines: current.length, lines: [...old, ...current] }];

@@ -5,7 +5,11 @@ import { orError } from "../../core/fallible.ts";
 import { shownPath, toPosix } from "../../core/fs/paths.ts";
 import { FLOWTAPE, shellQuote } from "../../core/process/shell.ts";
 import { redactCommand } from "../../core/redact/arguments.ts";
+import { looksLikeKey } from "../../core/redact/likeness.ts";
 import { ALLOW_ADVICE, Redactor, type RedactRule } from "../../core/redact/redactor.ts";
+import type { Exchange } from "../../http/exchange.ts";
+import { doubtfulValues, handsOut } from "../../http/record/credentials.ts";
+import { sentBody } from "../../http/record/store.ts";
 import { redactTape } from "../../replay/record/redact-tape.ts";
 import { hashOnlyFiles, tapeBlobs, tapeChanges, withInner } from "../../tape/contents.ts";
 import type { Tape } from "../../tape/format.ts";
@@ -14,7 +18,6 @@ import { MANIFEST_FILE } from "../../tape/names.ts";
 import { isPlainPath } from "../../workspace/apply/confine.ts";
 import { ignoredFiles } from "../../workspace/git.ts";
 import { byRepository, type ProjectDeck, pathsByDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
-import { SentCredentials } from "./sent-credentials.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { decodeAttempts, snapshotOf } from "./snapshot.ts";
 
@@ -74,7 +77,7 @@ class DeckCheck {
     this.#manifest(tapes);
     const hashes = new Set(deck.blobs.list());
     for (const [id, tape] of tapes) {
-      if (tape instanceof FlowtapeError) this.#failed("schema", deck.pathOf(id), tape);
+      if (tape instanceof FlowtapeError) this.#problem("schema", deck.pathOf(id), tape);
       else for (const hash of this.#tape(deck.pathOf(id), tape)) hashes.add(hash);
     }
     for (const path of new Set([...this.#leakingTapes, ...this.#sent.leakingPaths(this.#redactor)]))
@@ -83,13 +86,10 @@ class DeckCheck {
     this.#names(ignored);
   }
 
-  #problem(check: VerifyProblem["check"], path: string, predicate: string): void {
+  /** `what` is an error, or what to say after the file's name. */
+  #problem(check: VerifyProblem["check"], path: string, what: string | FlowtapeError): void {
     const file = shownPath(path, this.#deck.cwd);
-    this.#report.problems.push({ check, file, message: `${file} ${predicate}` });
-  }
-
-  #failed(check: VerifyProblem["check"], path: string, { message }: FlowtapeError): void {
-    this.#report.problems.push({ check, file: shownPath(path, this.#deck.cwd), message });
+    this.#report.problems.push({ check, file, message: typeof what === "string" ? `${file} ${what}` : what.message });
   }
 
   #manifest(tapes: Snapshot["tapes"]): void {
@@ -98,14 +98,14 @@ class DeckCheck {
     const { directory, shown } = this.#deck;
     const path = join(directory, MANIFEST_FILE);
     const undeclared = orError(() => this.#deck.undeclared());
-    if (undeclared instanceof FlowtapeError) this.#failed("schema", join(directory, "undeclared.json"), undeclared);
+    if (undeclared instanceof FlowtapeError) this.#problem("schema", join(directory, "undeclared.json"), undeclared);
     if (!existsSync(join(directory, ".gitattributes"))) {
       warnings.push(
         `${shown} has no .gitattributes, so git may convert the line ends of its blobs\n  give it one that says: * -text`,
       );
     }
     if (!manifest) this.#problem("schema", path, "is missing\n  restore it from git, or record the deck again");
-    else if (manifest instanceof FlowtapeError) this.#failed("schema", path, manifest);
+    else if (manifest instanceof FlowtapeError) this.#problem("schema", path, manifest);
     else {
       const { run, command = [] } = manifest;
       const hidden = [this.#redactor.json(run?.kwargs), redactCommand(command, this.#redactor)];
@@ -160,7 +160,7 @@ class DeckCheck {
     const { blobs } = this.#deck;
     const content = orError(() => blobs.get(hash));
     this.#report.blobs++;
-    if (content instanceof FlowtapeError) this.#failed("blob", blobs.pathOf(hash), content);
+    if (content instanceof FlowtapeError) this.#problem("blob", blobs.pathOf(hash), content);
     else if (this.#redactor.secretIn(content)) this.#problem("secret", blobs.pathOf(hash), LEAKED);
   }
 
@@ -183,5 +183,33 @@ class DeckCheck {
         );
       seen.set(folded, name);
     }
+  }
+}
+
+/**
+ * Finds the keys that a deck's requests send under a name such as `token` or `appid`. A value that a reply handed out
+ * before it was sent names a page or an object, in every tape of the deck.
+ */
+class SentCredentials {
+  readonly #pathsByValue = new Map<string, Set<string>>();
+  readonly #handedOut = new Set<string>();
+
+  /** `exchanges` are those of one attempt of the tape at `path`. */
+  add(path: string, exchanges: readonly Exchange[]): void {
+    for (const [position, exchange] of exchanges.entries()) {
+      for (const [, value] of doubtfulValues(exchange, sentBody(exchange))) {
+        if (!looksLikeKey(value) || value.includes("REDACTED") || this.#handedOut.has(value)) continue;
+        if (exchanges.slice(0, position).findLast((earlier) => handsOut(earlier, value))) this.#handedOut.add(value);
+        this.#pathsByValue.set(value, (this.#pathsByValue.get(value) ?? new Set<string>()).add(path));
+      }
+    }
+  }
+
+  /** The tapes that hold such a key in clear. */
+  leakingPaths(redactor: Redactor): string[] {
+    const leaked = [...this.#pathsByValue].filter(
+      ([value]) => !this.#handedOut.has(value) && !redactor.isAllowed(value),
+    );
+    return leaked.flatMap(([, paths]) => [...paths]);
   }
 }

@@ -6,7 +6,8 @@ import { clip, formatBytes } from "../../core/text.ts";
 import type { TranscriptEvent } from "../../core/types/transcript.ts";
 import { jsonOf } from "../../http/body/body.ts";
 import { describeExchange, type Exchange } from "../../http/exchanges.ts";
-import { fieldsOf, itemsOf, type Part, stringOf } from "../../http/models/parts.ts";
+import { toolNames } from "../../http/models/describe.ts";
+import { fieldsOf, type Part } from "../../http/models/parts.ts";
 import { type Entry, type Turn, turnsOf } from "../../http/models/turns.ts";
 import { asText } from "../../upkeep/read/value-text.ts";
 import type { Field } from "../protocol.ts";
@@ -150,11 +151,8 @@ function stepOf(part: Part): Step {
 }
 
 function dataGist({ name, value }: { name: string; value: Json }): string {
-  const tools = name === "tools" ? Object.values(fieldsOf(value)).flatMap(itemsOf) : [];
-  const names = tools
-    .flatMap((tool) => itemsOf(tool.functionDeclarations ?? [tool]))
-    .map((tool) => stringOf(fieldsOf(tool.function).name ?? tool.name ?? tool.type));
-  return gistOf(names.filter(Boolean).join(", ") || inOneLine(value));
+  const names = name === "tools" ? Object.values(fieldsOf(value)).flatMap(toolNames) : [];
+  return gistOf(names.join(", ") || inOneLine(value));
 }
 
 function resultOf({ content, failed }: Part & { type: "result" }): Partial<Step> {

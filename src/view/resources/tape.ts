@@ -4,7 +4,7 @@ import { sumUsage } from "../../core/types/task-result.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { finalAttempt, tapeUsage } from "../../tape/contents.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
-import { attemptFacts, dependenciesOf, tapeFacts } from "../../upkeep/read/details.ts";
+import { attemptFacts, dependenciesOf, originOf, tapeFacts } from "../../upkeep/read/details.ts";
 import { exchangesOf, transcriptOf } from "../../upkeep/read/snapshot.ts";
 import { asYaml } from "../../upkeep/read/value-text.ts";
 import { isLoaded, isProblem } from "../protocol.ts";
@@ -65,7 +65,7 @@ function askedView(tape: Tape, blobs: BlobSource) {
     definition: yamlField(definition),
     dependencies: observed && orProblem(() => dependenciesOf(observed, blobs)),
     sources: Object.entries(sourceText).map(([name, lines]) => ({ name, text: field(lines.join("\n")) })),
-    lineage: lineageOf(tape),
+    lineage: Object.fromEntries(originOf(facts)),
   };
 }
 
@@ -85,24 +85,4 @@ function attemptView(attempt: Attempt, blobs: BlobSource) {
     saves: saves.map(({ name, value }) => ({ name, text: field(asYaml(value ?? null)) })),
     exchanges: orProblem(() => exchangeViews(exchangesOf(attempt, blobs))),
   };
-}
-
-function lineageOf(tape: Tape) {
-  const { scope, fork, attempts, fingerprint, imported, lineage, accepted = [] } = tape;
-  const short = (hash: string | null | undefined) => hash?.slice(0, 12);
-  const day = (date: string) => date.slice(0, 10);
-  const facts: [string, string | undefined][] = [
-    ["Test", scope],
-    ["Fork", fork],
-    ["Agent version", attempts.at(-1)?.agentVersion],
-    ["Fingerprint", short(fingerprint)],
-    ["Imported", imported && `from ${imported.run}, on ${day(imported.date)}`],
-    ["Run", lineage && `${lineage.run}, on ${day(lineage.date)}`],
-    ["Commit", short(lineage?.commit)],
-    ["Answered by", [lineage?.agent, lineage?.model].filter(Boolean).join(" · ")],
-    ["Content", short(lineage?.hash)],
-    ["Replaced", short(lineage?.replaced)],
-    ["Accepted", accepted.map(({ date, reason }) => `${day(date)}: ${reason}`).join("; ")],
-  ];
-  return facts.filter((fact): fact is [string, string] => Boolean(fact[1]));
 }

@@ -1,4 +1,6 @@
+/** How an expected file or value differs from the one that a run gave. */
 import { extname } from "node:path";
+import { diffValues } from "../../../core/diff/diff.ts";
 import { messageOf } from "../../../core/errors.ts";
 import { orNothing } from "../../../core/fallible.ts";
 import { decodeText, parseJson } from "../../../core/fs/typed-file.ts";
@@ -6,7 +8,6 @@ import { agree } from "../../../core/json.ts";
 import { clip, formatBytes } from "../../../core/text.ts";
 import { hunksOf } from "../../../upkeep/read/file-diff.ts";
 import type { Comparison } from "../../load/case-schema.ts";
-import { compareValues, isWithin, mismatch, shown } from "./values.ts";
 import { type Cell, readWorkbook, type Workbook } from "./workbook.ts";
 
 export interface Rule {
@@ -89,4 +90,33 @@ function spelling(formula: string): string {
   return formula
     .replace(/^=/, "")
     .replace(/("[^"]*")|[^"]+/g, (code, text) => text ?? code.replace(/\s|_xlfn\./g, "").toUpperCase());
+}
+
+/** `tolerance` is in percent of the expected number, so an expected 0 must be 0. */
+function isWithin(expected: unknown, actual: unknown, tolerance: number): boolean {
+  if (expected === actual) return true;
+  if (typeof expected !== "number" || typeof actual !== "number") return false;
+  // The last factor keeps a number that lies exactly on the limit from failing by rounding.
+  return (
+    Number.isFinite(expected) && Math.abs(actual - expected) <= (Math.abs(expected) * tolerance * (1 + 1e-9)) / 100
+  );
+}
+
+export function shown(value: unknown): string {
+  if (value === undefined) return "nothing";
+  return clip(typeof value === "number" ? String(value) : JSON.stringify(value), 160);
+}
+
+export function mismatch(expected: unknown, actual: unknown, tolerance = 0): string {
+  const margin = tolerance > 0 && typeof expected === "number" ? ` ± ${tolerance}%` : "";
+  return `expected ${shown(expected)}${margin}, got ${shown(actual)}`;
+}
+
+/** One line for each place at which two JSON values differ. The order of keys does not count. */
+export function compareValues(expected: unknown, actual: unknown, tolerance = 0, path = ""): string[] {
+  const isEqual = (wanted: unknown, found: unknown) => isWithin(wanted, found, tolerance);
+  return diffValues(path, expected, actual, { isEqual }).map(({ path: place, before, after, absent }) => {
+    const [wanted, found] = [absent === "before" ? undefined : before, absent === "after" ? undefined : after];
+    return `${place && `${place}: `}${mismatch(wanted, found, tolerance)}`;
+  });
 }

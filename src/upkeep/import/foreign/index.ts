@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, extname, join, relative, resolve } from "node:path";
 import { inflateSync } from "node:zlib";
-import { codeOf, messageOf, UsageError } from "../../../core/errors.ts";
-import { orNothing } from "../../../core/fallible.ts";
+import { codeOf, FlowtapeError, messageOf, UsageError } from "../../../core/errors.ts";
+import { orError, orNothing } from "../../../core/fallible.ts";
 import { byCodeUnit, pathWithin, shownPath, toPosix } from "../../../core/fs/paths.ts";
 import { decodeText, parseJson } from "../../../core/fs/typed-file.ts";
 import { MAX_DEPTH } from "../../../core/json.ts";
@@ -49,26 +49,22 @@ export function readForeign(source: string, warn: (message: string) => void = ()
   const tried = (isFolder ? filesUnder(source) : [source]).map((file) => {
     const warnings: string[] = [];
     const lacking: string[] = [];
+    const placed = (message: string) => printable(`${shownPath(file)}: ${message}`);
     const reading: Source = {
-      leftOut: (message, isCall) => (isCall ? lacking : warnings).push(message),
+      leftOut: (message, isCall) => (isCall ? lacking : warnings).push(placed(message)),
       attachment: (name) => readAttachment(file, name, attached),
     };
-    try {
-      const recording = readFile(file, reading, isFolder && !RECORDING_EXTENSION.test(file));
-      return { file, warnings, lacking, recording };
-    } catch (error) {
-      return { file, warnings, lacking, failure: refusal(file, messageOf(error)) };
-    }
+    const looksLikeOne = !isFolder || RECORDING_EXTENSION.test(file);
+    const read = orError(() => refusing(file, () => readFile(file, reading, !looksLikeOne)));
+    if (!read && isFolder && looksLikeOne) reading.leftOut("left out, since it is not a recording", false);
+    return { file, warnings, lacking, read };
   });
   // Only now is it known which files are the bodies of a recording, and so need not be recordings themselves.
-  const found = tried.flatMap(({ file, warnings, lacking, recording, failure }) => {
+  const found = tried.flatMap(({ file, warnings, lacking, read }) => {
     if (isFolder && attached.has(realpathSync(file))) return [];
-    if (failure) throw failure;
-    if (!recording && isFolder && RECORDING_EXTENSION.test(file))
-      warnings.push("left out, since it is not a recording");
-    const placed = (message: string) => printable(`${shownPath(file)}: ${message}`);
-    for (const message of warnings) warn(placed(message));
-    return recording ? [{ file, lacking: lacking.map(placed), ...recording }] : [];
+    if (read instanceof FlowtapeError) throw read;
+    for (const message of warnings) warn(message);
+    return read ? [{ file, lacking, ...read }] : [];
   });
   if (found.length === 0) {
     throw refusal(source, `${isFolder ? "it holds no" : "it is not a"} recording\n  flowtape reads ${KNOWN}`);

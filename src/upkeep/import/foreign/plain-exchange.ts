@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import zlib from "node:zlib";
 import { codeOf } from "../../../core/errors.ts";
 import { MAX_DEPTH, nestsTooDeep } from "../../../core/json.ts";
+import { total } from "../../../core/lists.ts";
 import { looksLikeJson, MAX_BODY_BYTES, textOf } from "../../../http/body/body.ts";
 import { headerValue, mayHaveBody, NO_BYTES, withoutHeaders } from "../../../http/exchange.ts";
 import type { Exchange, ExchangeRequest, ExchangeResponse, Header } from "../../../http/exchanges.ts";
@@ -10,15 +11,15 @@ import { LeftOut, lostBody, NoCall } from "./format.ts";
 import { FORM_TYPE, mediaType } from "./parsed-body.ts";
 
 /** A message as another tool kept it: its body may still be compressed, whatever the headers say. */
-export interface ForeignMessage {
+interface ForeignMessage {
   headers: Header[];
   chunks: Buffer[];
   /** The body's length, where the tool noted it apart from the headers. */
   size?: number | null;
 }
 
-export type ForeignRequest = ForeignMessage & { method: string; url: string };
-export type ForeignResponse = ForeignMessage & { status: number; statusText?: string | null };
+type ForeignRequest = ForeignMessage & { method: string; url: string };
+type ForeignResponse = ForeignMessage & { status: number; statusText?: string | null };
 
 const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 const BINARY_TYPE = /^(image\/(?!svg)|audio\/|video\/|font\/|multipart\/)|octet-stream|pdf|zip|protobuf|eventstream/;
@@ -31,7 +32,7 @@ export function plainExchange(request: ForeignRequest, response: ForeignResponse
   return [{ request: plain, response: plainResponse(plain.method, response), ended: "whole" }];
 }
 
-export function plainRequest(request: ForeignRequest): ExchangeRequest {
+function plainRequest(request: ForeignRequest): ExchangeRequest {
   const url = parseUrl(request.url);
   const [placeholder] = /<[^<>]{1,80}>/.exec(url ? "" : request.url) ?? [];
   if (placeholder)
@@ -100,7 +101,7 @@ function sendable(headers: Header[]): Header[] {
 function decoded(message: ForeignMessage): { headers: Header[]; body: Buffer; chunks?: number[] } {
   const headers = sendable(message.headers);
   const sizes = message.chunks.map((chunk) => chunk.length).filter((size) => size > 0);
-  if (sizes.reduce((sum, size) => sum + size, 0) > MAX_BODY_BYTES) throw new Error(TOO_LARGE);
+  if ((total(sizes) ?? 0) > MAX_BODY_BYTES) throw new Error(TOO_LARGE);
   const kept = Buffer.concat(message.chunks);
   const encodings = (headerValue(headers, "content-encoding") ?? "").toLowerCase().split(/\s*,\s*/);
   const body = encodings.reduceRight<Buffer>(decompress, kept);

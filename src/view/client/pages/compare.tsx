@@ -51,42 +51,43 @@ function RevisionForm({ deck, against }: { deck: string; against: string }) {
 
 export function ChangesPage({ deck, against }: { deck: string; against: string }) {
   const changes = useData("changes", { deck, against });
+  const form = !isExported && <RevisionForm deck={deck} against={against} />;
   return (
     <>
-      <Heading
-        title={`Changes since ${against}`}
-        within={{ deck }}
-        actions={!isExported && <RevisionForm deck={deck} against={against} />}
+      <Heading title={`Changes since ${against}`} within={{ deck }} actions={form} />
+      {isLoaded(changes) ? <Changes deck={deck} against={against} {...changes} /> : <Waiting for={changes} />}
+    </>
+  );
+}
+
+function Changes({
+  deck,
+  against,
+  commit,
+  tapes,
+  unchanged,
+}: Resources["changes"] & { deck: string; against: string }) {
+  return (
+    <>
+      <Facts
+        facts={{ Commit: commit, Different: counted(tapes.length, "tape"), "The same": counted(unchanged, "tape") }}
       />
-      {!isLoaded(changes) ? (
-        <Waiting for={changes} />
-      ) : (
-        <>
-          <Facts
-            facts={[
-              ["Commit", changes.commit],
-              ["Different", counted(changes.tapes.length, "tape")],
-              ["The same", counted(changes.unchanged, "tape")],
-            ]}
-          />
-          <Rows
-            label="Changed tapes"
-            layout="changes"
-            items={changes.tapes}
-            href={({ id }) => link("compare", { deck, id, against })}
-          >
-            {({ key, change, summary }) => (
-              <>
-                <span>
-                  <Badge word={change} />
-                </span>
-                <span class="strong clipped">{key}</span>
-                <span class="dim clipped wide">{summary}</span>
-              </>
-            )}
-          </Rows>
-        </>
-      )}
+      <Rows
+        label="Changed tapes"
+        layout="changes"
+        items={tapes}
+        href={({ id }) => link("compare", { deck, id, against })}
+      >
+        {({ key, change, summary }) => (
+          <>
+            <span>
+              <Badge word={change} />
+            </span>
+            <span class="strong clipped">{key}</span>
+            <span class="dim clipped wide">{summary}</span>
+          </>
+        )}
+      </Rows>
     </>
   );
 }
@@ -187,13 +188,13 @@ export function ComparePage({ deck, id, against }: { deck: string; id: string; a
   if (!isLoaded(view)) return <Waiting for={view} />;
   if (at < 0 && !view.ids.includes(id))
     return <Note tone="bad">{`${deck} has no tape ${id}, now or at ${against}.`}</Note>;
-  const linkTo = (other: string | undefined) => other && link("compare", { deck, id: other, against });
+
   const actions = (
     <>
       <LinkButton href={changes.tapes[at]?.change !== "removed" && link("tape", { deck, id })}>
         Open the tape
       </LinkButton>
-      <Neighbours previous={linkTo(ids[at - 1])} next={linkTo(ids[at + 1])} />
+      <Neighbours of={ids} at={at} href={(id) => link("compare", { deck, id, against })} />
     </>
   );
   const title = changes.tapes[at]?.key ?? id.slice(id.lastIndexOf("/") + 1);

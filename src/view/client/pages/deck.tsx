@@ -69,12 +69,12 @@ export function DeckPage({ deck, filter, status }: { deck: string; filter: strin
     <>
       <Heading title={deck} within={{}} actions={actions} />
       <Facts
-        facts={[
-          [view.type === "flow" ? "Flow" : "Recorded by", view.origin],
-          ["Tapes", formatCount(rows.length)],
-          ["Recorded time", formatTime(isRead ? total(rows.map((row) => row.durationMs)) : undefined)],
-          ["Recorded cost", formatCost(isRead ? total(rows.map((row) => row.usage?.costUsd)) : undefined)],
-        ]}
+        facts={{
+          [view.type === "flow" ? "Flow" : "Recorded by"]: view.origin,
+          Tapes: formatCount(rows.length),
+          "Recorded time": formatTime(isRead ? total(rows.map((row) => row.durationMs)) : undefined),
+          "Recorded cost": formatCost(isRead ? total(rows.map((row) => row.usage?.costUsd)) : undefined),
+        }}
       />
       <CheckProblem />
       <Notes tone="warn" of={[...view.warnings, health?.note, isProblem(loaded) && loaded.problem]} />

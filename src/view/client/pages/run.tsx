@@ -67,16 +67,16 @@ export function RunPage({ run }: { run: string }) {
         <Badge word={state}>{view.haltedAt === undefined ? state : `halted at ${view.haltedAt}`}</Badge>
       </Heading>
       <Facts
-        facts={[
-          ["Mode", view.mode],
-          ["Started", formatDate(view.startedAt)],
-          ["Took", formatTime(state === "killed" ? undefined : view.endedAt - view.startedAt)],
-          ["Tasks", formatCount(view.tasks.length)],
-          ["Spent", view.mode === "replay" || view.mode === "stub" ? "nothing" : formatCost(view.costUsd)],
-          ["Answers", view.answers && formatAnswers(view.answers)],
-          ["Deck", deck && <a href={link("deck", { deck })}>{deck}</a>],
-          ["Commit", view.commit],
-        ]}
+        facts={{
+          Mode: view.mode,
+          Started: formatDate(view.startedAt),
+          Took: formatTime(state === "killed" ? undefined : view.endedAt - view.startedAt),
+          Tasks: formatCount(view.tasks.length),
+          Spent: view.mode === "replay" || view.mode === "stub" ? "nothing" : formatCost(view.costUsd),
+          Answers: view.answers && formatAnswers(view.answers),
+          Deck: deck && <a href={link("deck", { deck })}>{deck}</a>,
+          Commit: view.commit,
+        }}
       />
       {state === "killed" && <Note tone="warn">Its process is gone, and it never wrote how it ended.</Note>}
       {view.error !== undefined && (
@@ -168,13 +168,13 @@ export function TaskPage({ run, query: { key, kind, call = "1", q = "" } }: { ru
   const task = view.tasks[at];
   if (!task) return <Note tone="warn">This run has no such task.</Note>;
   const caller = view.tasks[task.caller ?? -1];
-  const linkTo = (other?: RunTask) => other && taskLink(run, other);
+
   const actions = (
     <>
       <LinkButton href={view.deck && task.id && link("tape", { deck: view.deck, id: task.id })}>
         Open in the deck
       </LinkButton>
-      <Neighbours previous={linkTo(view.tasks[at - 1])} next={linkTo(view.tasks[at + 1])} />
+      <Neighbours of={view.tasks} at={at} href={(other) => taskLink(run, other)} />
     </>
   );
   return (

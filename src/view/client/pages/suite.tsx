@@ -46,14 +46,14 @@ export function SuitePage() {
         <Badge word={suite.ok ? "ok" : "failed"} />
       </Heading>
       <Facts
-        facts={[
-          ["Passed", formatCount(suite.counts.pass)],
-          ["Failed", formatCount(suite.counts.fail)],
-          ["Skipped", formatCount(suite.counts.skipped)],
-          ["Profile", suite.profile],
-          ["Took", formatTime(suite.durationMs)],
-          ["Spent", formatCost(suite.costUsd)],
-        ]}
+        facts={{
+          Passed: formatCount(suite.counts.pass),
+          Failed: formatCount(suite.counts.fail),
+          Skipped: formatCount(suite.counts.skipped),
+          Profile: suite.profile,
+          Took: formatTime(suite.durationMs),
+          Spent: formatCost(suite.costUsd),
+        }}
       />
       <Notes tone="bad" of={suite.failures} />
       <div class="cases">

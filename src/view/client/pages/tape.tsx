@@ -7,7 +7,8 @@ import { link } from "../route.ts";
 import { useSite } from "../site.ts";
 
 /** Links to the previous and the next tape or task, which the keys `[` and `]` follow. */
-export function Neighbours({ previous, next }: { previous?: string; next?: string }) {
+export function Neighbours<Item>({ of, at, href }: { of: Item[]; at: number; href: (item: Item) => string }) {
+  const [previous, next] = [of[at - 1], of[at + 1]].map((item) => at >= 0 && item !== undefined && href(item));
   return (
     <>
       <LinkButton rel="prev" href={previous}>
@@ -37,11 +38,10 @@ export function TapePage({ deck, id, search }: { deck: string; id: string; searc
   const tape = isProblem(loaded) ? undefined : loaded;
   if (!isLoaded(view)) return <Waiting for={view} />;
 
-  const linkTo = (other: string | undefined) => (at < 0 ? undefined : other && link("tape", { deck, id: other }));
   const actions = (
     <>
       {at >= 0 && <CompareButton deck={deck} id={id} />}
-      <Neighbours previous={linkTo(ids[at - 1])} next={linkTo(ids[at + 1])} />
+      <Neighbours of={ids} at={at} href={(id) => link("tape", { deck, id })} />
     </>
   );
   return (

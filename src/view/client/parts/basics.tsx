@@ -5,7 +5,7 @@ import { DASH } from "../format.ts";
 import { link } from "../route.ts";
 import { Place, useLeadsTo, useTargetNumber } from "./place.tsx";
 
-export type Tone = "good" | "warn" | "bad" | "info" | "other" | "plain";
+type Tone = "good" | "warn" | "bad" | "info" | "other" | "plain";
 type Parent = { children?: ComponentChildren };
 
 const TONES: Record<Exclude<Tone, "plain">, string[]> = {
@@ -124,10 +124,10 @@ export function Section({ title, level = 2, children }: { title: string; level?:
   );
 }
 
-export function Facts({ facts, isList }: { facts: [string, ComponentChildren][]; isList?: boolean }) {
+export function Facts({ facts, isList }: { facts: Record<string, ComponentChildren>; isList?: boolean }) {
   return (
     <dl class={isList ? "facts list" : "facts strip"}>
-      {facts.map(([label, value]) => (
+      {Object.entries(facts).map(([label, value]) => (
         <div key={label}>
           <dt>{label}</dt>
           <dd>{value ?? DASH}</dd>

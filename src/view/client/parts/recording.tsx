@@ -123,13 +123,13 @@ export function Attempt({ attempt, number }: { attempt: ShownAttempt; number: nu
 
 /** With `isList`, as one side of a comparison. */
 export function TapeFacts({ tape, isList }: { tape: TapeSummary; isList?: boolean }) {
-  const facts: [string, string | undefined][] = [
-    ["Recorded", formatDate(tape.recordedAt)],
-    ["Took", `${formatTime(tape.durationMs)}, ${counted(tape.attemptCount, "attempt")}`],
-    ["Tokens", formatTokens(tape.usage)],
-    ["Cost", formatCost(tape.usage?.costUsd)],
-  ];
-  if (isList) facts.push(["Answered by", routeName(tape) || undefined]);
+  const facts = {
+    Recorded: formatDate(tape.recordedAt),
+    ...(isList && { "Answered by": routeName(tape) || undefined }),
+    Took: `${formatTime(tape.durationMs)}, ${counted(tape.attemptCount, "attempt")}`,
+    Tokens: formatTokens(tape.usage),
+    Cost: formatCost(tape.usage?.costUsd),
+  };
   return <Facts facts={facts} isList={isList} />;
 }
 
