@@ -6,6 +6,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as vm from "node:vm";
+import { badOptions } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { builtProgram } from "../../core/load/own-files.ts";
@@ -17,6 +18,7 @@ import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
 import type { ProjectSettings } from "../../run/owners/test/file/test-file.ts";
 import { storedDeckOf, type TestFile } from "../../run/owners/test/file/test-file.ts";
 import { checkRunnerOptions } from "../../run/owners/test/library.ts";
+import { modeFromEnvironment } from "../../run/owners/test/mode.ts";
 import { circusListener } from "./circus-listener.ts";
 import { docblockRefusal } from "./docblocks.ts";
 import type { Bridge, JestEnvironment, JestProject, JestRun } from "./jest-types.ts";
@@ -42,6 +44,7 @@ let releaseLast: Undo | undefined;
 export function attach(environment: JestEnvironment, subject: Subject): void {
   if (BRIDGE in environment.global) return;
   releaseLast?.();
+  refuseUnsealedHooks(subject);
   userRealm.global = environment.global as unknown as typeof globalThis;
   const described = describeFile(subject);
 
@@ -89,6 +92,16 @@ export function attach(environment: JestEnvironment, subject: Subject): void {
       await own.call(environment);
     }
   });
+}
+
+/** Jest runs its global hooks before it loads a runtime or an environment. A recording fails too, so no replay gets to spend. */
+function refuseUnsealedHooks({ project, run }: Subject): void {
+  const hook = project.globalSetup ?? project.globalTeardown ?? run.globalSetup ?? run.globalTeardown;
+  if (!hook || process.env.FLOWTAPE_SEALS_JEST_HOOKS || modeFromEnvironment() === "live") return;
+  throw badOptions(
+    `flowtape cannot keep ${shownPath(hook)} from spending in a replay, since only its preset loads early enough`,
+    'require or import "flowtape/jest-preset" at the top of jest.config.js',
+  );
 }
 
 /** For `testEnvironment: "flowtape/jest"`. */

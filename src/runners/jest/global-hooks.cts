@@ -4,6 +4,9 @@ import type { JestTransformer } from "./jest-types.ts";
 
 const { createScriptTransformer } = require("./running-jest.cjs")("@jest/transform", "@jest/core");
 
+// `attach.ts` looks for this, also in Jest's workers.
+process.env.FLOWTAPE_SEALS_JEST_HOOKS = "1";
+
 // The class is not exported. An instance with no transforms is ready long before Jest has found its tests.
 createScriptTransformer({ transform: [], transformIgnorePatterns: [] }).then((instance: JestTransformer) => {
   const prototype: JestTransformer = Object.getPrototypeOf(instance);

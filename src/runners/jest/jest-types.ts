@@ -1,6 +1,11 @@
 /** The parts of Jest 29 and 30 that flowtape uses. Jest is no dependency, so its own types cannot be imported. */
 
-export interface JestProject {
+export interface GlobalHooks {
+  globalSetup?: string | null;
+  globalTeardown?: string | null;
+}
+
+export interface JestProject extends GlobalHooks {
   id: string;
   rootDir: string;
   roots: string[];
@@ -14,7 +19,7 @@ export interface JestProject {
   testEnvironmentOptions: { flowtape?: object };
 }
 
-export interface JestRun {
+export interface JestRun extends GlobalHooks {
   testNamePattern?: string;
   testTimeout?: number;
   rootDir: string;

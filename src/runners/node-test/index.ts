@@ -9,6 +9,7 @@ import { isMainThread } from "node:worker_threads";
 import { badOptions, messageOf } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
+import { modeFromEnvironment } from "../../run/owners/test/mode.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
 import { INSIDE_TEST_FILE, printFailure, tapeTests } from "./taped-tests.ts";
 
@@ -19,6 +20,7 @@ const FILTER_FLAG = /^--test-(name|skip)-pattern(=|$)/;
 try {
   const path = testFile();
   if (path !== undefined) {
+    refuseUnsealedSetup();
     const root = process.cwd();
     // Node reads its flags only before the file, so the filter is part of the command.
     const command = () => ["node", ...loadingFlags(), ...flagsOf(FILTER_FLAG), "--test", shownPath(path, root)];
@@ -40,6 +42,17 @@ function testFile(): string | undefined {
   // Node 22 and later take whatever their patterns match for a test file, and a deck is named like its file.
   if (path !== undefined && existsSync(join(path, MANIFEST_FILE))) process.exit(0);
   return path === undefined || /[\\/]node_modules[\\/]|[\\/](npm|npx|pnpm|yarn)$/.test(path) ? undefined : path;
+}
+
+/** Node runs a global setup in a process that ignores `--import`. A recording fails too, so no replay gets to spend. */
+function refuseUnsealedSetup(): void {
+  const flags = [...process.execArgv, process.env.NODE_OPTIONS].join(" ");
+  const isSealed = /(-r|--require)[= ]"?flowtape\/register/.test(flags);
+  if (isSealed || !flags.includes("--test-global-setup") || modeFromEnvironment() === "live") return;
+  throw badOptions(
+    "flowtape cannot keep the global setup from spending in a replay",
+    "add --require flowtape/register",
+  );
 }
 
 function loadingFlags(): string[] {

@@ -104,6 +104,24 @@ test("Jest: withTape is refused where flowtape is not set up outside the sandbox
   expect(suite.model.requests).toEqual([]);
 });
 
+test.each([29, 30])("Jest %i: a global setup that only the preset could seal is refused without it", async (major) => {
+  const config = { runtime: "flowtape/jest-runtime", globalSetup: "./setup.cjs" };
+  const runner = jest(major, "commonjs", config);
+  const text = JSON.stringify(runner.files["jest.config.json"]);
+  runner.files = { "jest.config.mjs": `export default ${text};` };
+  const suite = await createSuite(runner, {
+    "setup.cjs": "module.exports = () => {};",
+    "a.test.js": testFile(runner, `test("a", asks("a"));`),
+  });
+  expect(await suite.run("record")).toMatchObject({
+    code: 1,
+    output: expect.stringMatching(/cannot keep setup.cjs from spending.*flowtape\/jest-preset/s),
+  });
+  expect(suite.model.requests).toEqual([]);
+  suite.project.write({ "jest.config.mjs": `import "flowtape/jest-preset";\nexport default ${text};` });
+  await suite.pass("record");
+});
+
 test.each([
   [29, "the preset", { preset: "flowtape" }],
   [30, "the preset", { preset: "flowtape" }],

@@ -53,3 +53,17 @@ test.skipIf(!nodeOf(24))(
     expect(suite.model.requests).toHaveLength(3);
   },
 );
+
+test.skipIf(!nodeOf(24))("a global setup is refused without flowtape/register", async () => {
+  const runner = nodeTest(nodeOf(24), "module");
+  runner.args.push("--test-global-setup=./global.js");
+  const suite = await createSuite(runner, {
+    "global.js": "export const globalSetup = () => {};",
+    "a.test.js": testFile(runner, `test("a", asks("a"));`),
+  });
+  expect(await suite.run("record")).toMatchObject({
+    code: 1,
+    output: expect.stringContaining("add --require flowtape/register"),
+  });
+  expect(suite.model.requests).toEqual([]);
+});
