@@ -1,11 +1,11 @@
 import type { Duplex } from "node:stream";
-/**
- * An intercepted request. Every interceptor, and the proxy, hands it to the owner's traffic in this form and gets a
- * `Reply`.
- */
 import type { KnownAgent, Normalizers } from "../core/types/relay.ts";
 import type { Header } from "./exchange.ts";
 
+/**
+ * An intercepted request. Every interceptor, and the relay, hands it to the owner's traffic in this form and gets a
+ * `Reply`.
+ */
 export interface Call {
   method: string;
   url: string;
@@ -15,7 +15,7 @@ export interface Call {
   signal?: AbortSignal | undefined;
   /** True when the call must not reach the network. */
   sealed: boolean;
-  /** The launch that it came from, when it came through the proxy. */
+  /** The child process that sent it, if it came through the relay. */
   launch?: { agent?: KnownAgent; normalizers?: Normalizers; places?: Record<string, string> };
   /** For a message to an MCP server that flowtape stands in for. */
   mcp?: {

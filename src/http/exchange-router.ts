@@ -22,7 +22,7 @@ import { AlikeServers } from "./mcp/server-identity.ts";
 import { Meter } from "./models/meter.ts";
 import { ExchangeReader } from "./play/exchange-reader.ts";
 import { play } from "./play/play.ts";
-import { compact } from "./record/compaction.ts";
+import { exchangesForTape } from "./record/compaction.ts";
 import { learnFromRequest, requestName } from "./record/credentials.ts";
 import { Journal } from "./record/journal.ts";
 import { LiveCalls } from "./record/live-calls.ts";
@@ -276,7 +276,7 @@ export class ExchangeRouter {
     return {
       played: this.#played,
       sent: this.#live.sent,
-      refused: this.#live.refused,
+      failed: this.#live.failed,
       mcp: this.#mcp,
       why: this.#explainer.why,
       paired: this.#pairing?.pairs,
@@ -284,7 +284,7 @@ export class ExchangeRouter {
       used: [...new Set([...this.#used, ...this.#earlierRounds.flat()])].sort((a, b) => a - b),
       ...this.#journal.result,
       ...this.#meter.result,
-      ...compact(this.#journal.entries, this.#options),
+      ...exchangesForTape(this.#journal.entries, this.#options),
     };
   }
 }

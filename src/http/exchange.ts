@@ -47,11 +47,12 @@ export interface Exchange {
   matchesHeaders?: boolean;
   /** True when `selecting` lacks no header that counts. Format 2 stored only those that it knew. */
   hasAllHeaders?: boolean;
-  /** A known agent program sent it, so its system prompt and tools are that program's own. */
+  /** The request is a known agent program's, so its system prompt and tools are that program's own. */
   isAgents?: boolean;
 }
 
-export type Outcome = Omit<Exchange, "request">;
+/** What became of a request: its response, if it got one, and how that ended. */
+export type Answer = Omit<Exchange, "request">;
 
 export const NO_BYTES: Uint8Array = new Uint8Array(0);
 

@@ -28,35 +28,35 @@ export function configOf(scope: Scope | undefined): HttpConfig | undefined {
   };
 }
 
-export interface Route {
+export interface Responder {
   /** The call's real URL, with a host name from `disconnected` turned back into its loopback address. */
   url: string;
   /** Undefined where the call has no owner, or is dropped. */
   traffic?: OwnerTraffic;
-  answer(call: RoutedCall): Promise<Reply>;
+  answer(call: CaughtCall): Promise<Reply>;
 }
 
-/** A call without what its route knows already. */
-export type RoutedCall = Omit<Call, "url" | "sealed" | "launch"> & { url?: string };
+/** A call without what its responder knows already. */
+export type CaughtCall = Omit<Call, "url" | "sealed" | "launch"> & { url?: string };
 
 /** Answers a call that may be the handshake of a WebSocket. If that is accepted, the reply has the client's socket. */
-export async function answerOrUpgrade(route: Route, call: RoutedCall, isUpgrade: boolean): Promise<Upgradable> {
-  if (!isUpgrade) return route.answer(call);
+export async function answerOrUpgrade(responder: Responder, call: CaughtCall, isUpgrade: boolean): Promise<Upgradable> {
+  if (!isUpgrade) return responder.answer(call);
   const { WebSocketSession } = await import("./transports/websocket-session.ts");
-  return new WebSocketSession(route).open(call);
+  return new WebSocketSession(responder).open(call);
 }
 
 /** What an interceptor knows of a request besides its URL. */
 export interface RequestHints {
   body?: unknown;
-  /** The client writes its body only after the route has been chosen. */
+  /** The client writes its body only after the responder has been chosen. */
   isBodyUnread?: boolean;
 }
 
 /**
- * The route that answers a request which the running code makes now. Undefined when the request passes through untaped.
+ * The responder that answers a request which the running code makes now. Undefined when the request passes through untaped.
  */
-export function routeOf(target: string, hints?: RequestHints): Route | undefined {
+export function responderTo(target: string, hints?: RequestHints): Responder | undefined {
   const scope = currentScope();
   const traffic = trafficOf(scope);
   const sealed = isSealed();
@@ -65,16 +65,18 @@ export function routeOf(target: string, hints?: RequestHints): Route | undefined
   if (!url || (url.protocol !== "https:" && url.protocol !== "http:")) return undefined;
   const { href, pathname } = url;
   const [address, http] = [addressOf(url), configOf(scope)];
-  const isTapedAnyway = isTaped(address, pathname, http);
-  if (isDropped(address, pathname, http, isTapedAnyway)) {
+  const isTapedByAddress = isTaped(address, pathname, http);
+  if (isDropped(address, pathname, http, isTapedByAddress)) {
     // A live run that makes no tape keeps its telemetry.
     return sealed || traffic?.recordsForDeck ? { url: href, answer: emptySuccess } : undefined;
   }
   const isOllama =
-    !isTapedAnyway && !isListed(http?.passthrough, address, pathname) && isOllamaCall(address, pathname, hints?.body);
-  if (!isTapedAnyway && !isOllama) {
+    !isTapedByAddress &&
+    !isListed(http?.passthrough, address, pathname) &&
+    isOllamaCall(address, pathname, hints?.body);
+  if (!isTapedByAddress && !isOllama) {
     activityListener()?.passedThrough?.(isLoopback(address.host) ? "localhost" : address.host);
-    return traffic && refusingRoute(url, hints, traffic, isListed(http?.passthrough, address, pathname));
+    return traffic && refusingResponder(url, hints, traffic, isListed(http?.passthrough, address, pathname));
   }
   if (traffic) {
     if (!sealed) watchOwnServer(url, traffic);
@@ -89,8 +91,8 @@ export function routeOf(target: string, hints?: RequestHints): Route | undefined
   return { url: href, answer: async () => refusal(`${problem}\n  make the call inside one, and record it`) };
 }
 
-/** For a request that is not taped: a route only if it may be for a model. `isChosen` says that `passthrough` lists it. */
-function refusingRoute(url: URL, hints: RequestHints | undefined, traffic: OwnerTraffic, isChosen: boolean) {
+/** For a request that is not taped: a responder only if it may be for a model. `isChosen` says that `passthrough` lists it. */
+function refusingResponder(url: URL, hints: RequestHints | undefined, traffic: OwnerTraffic, isChosen: boolean) {
   const sealed = isSealed();
   if (!sealed && (isChosen || !traffic.isRecordedForReplay)) return undefined;
   warnOfMcpServer(url, traffic, sealed);

@@ -52,8 +52,8 @@ export interface TrafficOptions {
   paidAnswers?: PaidAnswers;
   faults?: TrafficFaults;
   /**
-   * If set, a request that `play` cannot answer goes to the network, and its blobs are stored here. Otherwise it is a
-   * miss.
+   * If set, exchanges are recorded, with their blobs stored here. A request that `play` cannot answer then goes to the
+   * network, unless its call is sealed. Otherwise it is a miss.
    */
   record?: BlobSink;
   /**
@@ -78,7 +78,7 @@ export interface TrafficOptions {
   /** Pays for the requests that go to the network, or refuses them. */
   purse?: Purse;
   /** The owner's code runs again in a replay, as a test's does. So whatever it reaches untaped will then be refused. */
-  isReplayed?: boolean;
+  rerunsInReplay?: boolean;
   isTest?: boolean;
   /** Ends the owner at once. It is called after a miss that the owner's own code would not see. */
   endOwner?: (miss: string | undefined) => void;
@@ -99,7 +99,7 @@ export interface TrafficResult {
   played: number;
   sent: number;
   /** Of those sent, not counting MCP: how many got an error or no answer, and so cost nothing. */
-  refused?: number;
+  failed?: number;
   /** How many of the played answers were not on a tape yet. See `Playable.unstoredFrom`. */
   recovered?: number;
   /** With `record`: what the played answers had used when they were paid for. */

@@ -89,8 +89,8 @@ export class OwnerTraffic {
     return this.#options.places;
   }
 
-  get isReplayed(): boolean {
-    return this.#options.isReplayed === true;
+  get rerunsInReplay(): boolean {
+    return this.#options.rerunsInReplay === true;
   }
 
   get isTest(): boolean {
@@ -99,7 +99,7 @@ export class OwnerTraffic {
 
   /** Whether this records code that a replay will run again. */
   get isRecordedForReplay(): boolean {
-    return this.recordsForDeck && this.isReplayed;
+    return this.recordsForDeck && this.rerunsInReplay;
   }
 
   get hasEnded(): boolean {
@@ -147,7 +147,7 @@ export class OwnerTraffic {
   answer(call: Call): Promise<Reply> {
     if (this.#result) {
       const late = `a ${call.method} request was made after its owner had ended\n  await the work that makes it`;
-      if (this.isReplayed) return Promise.resolve(refusal(this.refuse(late)));
+      if (this.rerunsInReplay) return Promise.resolve(refusal(this.refuse(late)));
       // A task's result is settled by now, and the code of one that has timed out may well run on.
       this.warn(late);
       return Promise.resolve(refusal(`${this.owner}: ${late}`));

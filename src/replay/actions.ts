@@ -44,12 +44,12 @@ export class Actions {
    * A refusal is reported after all played tasks. The flow may cancel this call first, as it did while recording, and
    * then no tape is needed.
    */
-  refused(call: TaskCall, decision: DecidedCall, problem: string): OpenTask {
+  refused(call: TaskCall, decided: DecidedCall, problem: string): OpenTask {
     const { turn, done } = this.#completionOrder.wait(Number.MAX_SAFE_INTEGER);
     return {
       source: "played",
       turn,
-      attempt: async () => this.#failure(call, decision, problem),
+      attempt: async () => this.#failure(call, decided, problem),
       close: async () => {
         done();
         return {};
@@ -57,25 +57,25 @@ export class Actions {
     };
   }
 
-  #failure({ key }: TaskCall, decision: DecidedCall, problem: string): Outcome {
+  #failure({ key }: TaskCall, decided: DecidedCall, problem: string): Outcome {
     const { run, enclosing, policy } = this.#parts;
-    const lacksTape = decision.match === "missing";
-    decision.problem = problem;
-    if (enclosing && policy.refresh) enclosing.disprove(decision.proof ?? { outcome: "diverged", problem });
+    const lacksTape = decided.match === "missing";
+    decided.problem = problem;
+    if (enclosing && policy.refresh) enclosing.disprove(decided.proof ?? { outcome: "diverged", problem });
     else run.fail(lacksTape ? problem : `${key}: ${problem}`, key);
     return refused(run, lacksTape ? `no tape for ${key}` : problem);
   }
 
-  played(call: TaskCall, decision: DecidedCall, indexed: ReadableTape): OpenTask {
+  played(call: TaskCall, decided: DecidedCall, indexed: ReadableTape): OpenTask {
     const { run, recorder, parentKey, enclosing } = this.#parts;
     const { tape } = indexed;
-    decision.action = "played";
+    decided.action = "played";
     const id = recorder?.keepPlayed(call, indexed) ?? indexed.id;
     const { turn, done } = this.#completionOrder.wait(this.#ranks.get(indexed.id) ?? this.#ranks.size);
     const tapeKey = parentKey ?? tape.key;
     return {
       source: "played",
-      tape: tapeUse(decision, tape, id),
+      tape: tapeUse(decided, tape, id),
       turn,
       attempt: async (number, work) => {
         const recorded = attemptOf(tape, number);
@@ -87,16 +87,16 @@ export class Actions {
         try {
           const outcome = await playAttempt(
             run,
-            { decided: decision, tapeKey, recorded, enclosing, inner: this.#inner(recorded, tapeKey) },
+            { decided, tapeKey, recorded, enclosing, inner: this.#inner(recorded, tapeKey) },
             work,
           );
           if (isOk(recorded.stop))
-            decision.refusedOutput = isOk(outcome.record.stop) ? undefined : outcome.record.reason;
+            decided.refusedOutput = isOk(outcome.record.stop) ? undefined : outcome.record.reason;
           return outcome;
         } catch (error) {
           if (!(error instanceof FlowtapeError)) throw error;
-          if (/_blob$|^corrupt_tape$/.test(error.code)) decision.match = "corrupt";
-          return this.#failure(call, decision, error.message);
+          if (/_blob$|^corrupt_tape$/.test(error.code)) decided.match = "corrupt";
+          return this.#failure(call, decided, error.message);
         }
       },
       close: async () => {
@@ -118,23 +118,18 @@ export class Actions {
   }
 
   /** Proved tasks run one at a time, in the recorded order, so that the flow takes the way that it took then. */
-  proved(
-    call: TaskCall,
-    decision: DecidedCall,
-    indexed: ReadableTape | undefined,
-    otherwise: () => OpenTask,
-  ): OpenTask {
+  proved(call: TaskCall, decided: DecidedCall, indexed: ReadableTape | undefined, otherwise: () => OpenTask): OpenTask {
     const report = (proved: Proved) => {
-      decision.proof = proved;
+      decided.proof = proved;
     };
-    const isStale = decision.match !== "exact" && !isOnlyDiverged(decision.why);
+    const isStale = decided.match !== "exact" && !isOnlyDiverged(decided.why);
     const options = { tape: indexed?.tape, isStale, otherwise, report };
     const proof = new Proof(this.#parts, call, options);
     const { turn, done } = this.#completionOrder.wait(this.#ranks.get(indexed?.id ?? "") ?? this.#ranks.size);
-    decision.action = "executed";
+    decided.action = "executed";
     return {
       source: "executed",
-      tape: indexed && tapeUse(decision, indexed.tape, indexed.id),
+      tape: indexed && tapeUse(decided, indexed.tape, indexed.id),
       turn,
       attempt: (number, work) => proof.attempt(number, work),
       startsOver: (stop) => proof.startsOver(stop),
@@ -145,26 +140,26 @@ export class Actions {
     };
   }
 
-  executed(call: TaskCall, decision: DecidedCall, indexed?: ReadableTape): OpenTask {
+  executed(call: TaskCall, decided: DecidedCall, indexed?: ReadableTape): OpenTask {
     const { run, recorder, parentKey } = this.#parts;
     const tape = indexed?.tape;
     const tapeKey = parentKey ?? tape?.key ?? call.key;
     const execution = new Execution(this.#parts, call, { onMiss: "fail", makesTape: false, tapeKey });
-    decision.action = "executed";
+    decided.action = "executed";
     const id = indexed && (recorder?.keepPlayed(call, indexed) ?? indexed.id);
     const attempt = async (number: number, work: Work): Promise<Outcome> => {
       // A recorded attempt that failed before its first request has no answers, so those of the next one are used.
       const later = tape?.attempts.slice(number - 1).find((candidate) => candidate.exchanges ?? candidate.tasks);
       const recorded = later ?? attemptOf(tape, number);
       if (tape && call.type === "agent" && recorded.untaped !== undefined) {
-        return this.#failure(call, decision, this.#refusals.notExecutable(tape, recorded.untaped));
+        return this.#failure(call, decided, this.#refusals.notExecutable(tape, recorded.untaped));
       }
       const answers = RecordedAnswers.all([recorded], run.deck?.blobs);
       return execution.attempt(work, { recorded, answers, inner: (within) => this.#inner(recorded, tapeKey, within) });
     };
     return {
       source: "executed",
-      tape: tape && id !== undefined ? tapeUse(decision, tape, id) : undefined,
+      tape: tape && id !== undefined ? tapeUse(decided, tape, id) : undefined,
       attempt,
       close: async () => {
         if (id !== undefined) recorder?.finished(id);

@@ -83,7 +83,7 @@ export class TapeBackend implements TaskBackend {
     const { choice, why } = this.#findTape(call, fingerprint);
     const { match, indexed } = choice;
     const ownId = tapeIndex.ownId(call);
-    const decision: DecidedCall = {
+    const decided: DecidedCall = {
       key: call.key,
       kind: call.kind,
       id: indexed?.id ?? ownId,
@@ -97,17 +97,17 @@ export class TapeBackend implements TaskBackend {
       fork: run.fork?.name,
       started: ++this.#moments.count,
     };
-    this.decisions.push(decision);
-    if (choice.match === "stale") this.#noteStale(call, choice.indexed.tape, decision);
-    const facts = this.#factsOf(call, choice, decision);
-    facts.proves = this.#proves(call, choice, decision);
-    if (facts.isUnplayable && facts.plays && !facts.executes && !facts.forced) decision.match = "unplayable";
-    const open = this.#underFaults(call, choice, facts, () => this.#carryOut(facts, call, choice, decision));
+    this.decisions.push(decided);
+    if (choice.match === "stale") this.#noteStale(call, choice.indexed.tape, decided);
+    const facts = this.#factsOf(call, choice, decided);
+    facts.proves = this.#proves(call, choice, decided);
+    if (facts.isUnplayable && facts.plays && !facts.executes && !facts.forced) decided.match = "unplayable";
+    const open = this.#underFaults(call, choice, facts, () => this.#carryOut(facts, call, choice, decided));
     return {
       ...open,
       close: async (end) => {
         const closed = await open.close(end);
-        decision.ended = ++this.#moments.count;
+        decided.ended = ++this.#moments.count;
         return closed;
       },
     };
@@ -123,13 +123,13 @@ export class TapeBackend implements TaskBackend {
     return fault ? withFirstAttemptStruck(carryOut(), fault, call, this) : carryOut();
   }
 
-  #noteStale(call: TaskCall, tape: Tape, decision: DecidedCall): void {
+  #noteStale(call: TaskCall, tape: Tape, decided: DecidedCall): void {
     const { run, policy, enclosing } = this.#parts;
-    const { why, today } = decision;
-    if (!isOnlyDiverged(why)) decision.cause = causeId(why, today?.params);
-    if (!policy.accepts || enclosing || !isChosen(policy.accepts, tape.key, decision.cause)) return;
-    decision.isAccepted = true;
-    if (tape.observed) decision.restated = restate(tape, call, run);
+    const { why, today } = decided;
+    if (!isOnlyDiverged(why)) decided.cause = causeId(why, today?.params);
+    if (!policy.accepts || enclosing || !isChosen(policy.accepts, tape.key, decided.cause)) return;
+    decided.isAccepted = true;
+    if (tape.observed) decided.restated = restate(tape, call, run);
   }
 
   /** The tape that a call gets, and how it differs from what the call asks today. */
@@ -166,7 +166,7 @@ export class TapeBackend implements TaskBackend {
       type: call.type,
       plays,
       strict: policy.strict && !isAccepted,
-      maySpend: policy.spends && !redo?.spared.has(fingerprint),
+      maySpend: policy.spends && !redo?.notAsked.has(fingerprint),
       rerecords: redo !== undefined,
       forced: redo?.isForced(id),
       executes: plays && (call.alwaysRun || policy.executes(call.kind, call.type)),

@@ -33,7 +33,7 @@ describe("a socket that flowtape cannot tape", () => {
 
   test("fails the recording of a test, whose replay would refuse it", async () => {
     const { port } = await serve(ok);
-    const { misses } = await record(() => viaSocket(`http://db.invalid:${port}/rows`), { isReplayed: true });
+    const { misses } = await record(() => viaSocket(`http://db.invalid:${port}/rows`), { rerunsInReplay: true });
     expect(misses).toEqual([expect.stringContaining('list "db.invalid" under http.passthrough')]);
   });
 
@@ -54,7 +54,7 @@ test("what looks like a model in another process is refused, unless passthrough 
   const refused = { value: { status: 400 }, misses: [expect.stringContaining("a replay would reach it")] };
   for (const call of [() => post({}, `${url}/completion`), () => axios.post(`${url}/api/chat`, {}).catch((e) => e)]) {
     expect(await replay(undefined, call)).toMatchObject(refused);
-    expect(await record(call, { isReplayed: true })).toMatchObject(refused);
+    expect(await record(call, { rerunsInReplay: true })).toMatchObject(refused);
   }
   expect(await warningsOf(() => axios.post(`${url}/api/chat`, {}), { passthrough: ["localhost/api"] })).toEqual([]);
   expect(await warningsOf(() => post({ id: "1", messages: [] }, `${url}/api/chat`))).toEqual([]);

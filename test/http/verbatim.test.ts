@@ -20,7 +20,7 @@ const request = fc.record({ body: fc.record({ messages: json }), tenant: fc.cons
 const http = fc.constantFrom(undefined, { ignore: ["messages.a"] }, { volatile: ["uuid"] });
 
 test("a request that equals the recorded one byte for byte gets the answer that parsing and comparing would give", async () => {
-  const nextIfSent = vi.spyOn(Matcher.prototype, "nextIfSent");
+  const nextIfIdentical = vi.spyOn(Matcher.prototype, "nextIfIdentical");
   const recording = fc.array(request, { minLength: 1, maxLength: 4 });
   const changes = fc.array(fc.tuple(fc.nat(4), fc.oneof(request, fc.nat(3))), { maxLength: 2 });
   await fc.assert(
@@ -57,6 +57,6 @@ test("a request that equals the recorded one byte for byte gets the answer that 
     }),
     { seed: 7, numRuns: Number(process.env.FLOWTAPE_FUZZ_RUNS ?? 300) },
   );
-  const taken = nextIfSent.mock.results.filter(({ value }) => value !== undefined);
+  const taken = nextIfIdentical.mock.results.filter(({ value }) => value !== undefined);
   expect(taken.length).toBeGreaterThan(100);
 });

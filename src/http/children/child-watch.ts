@@ -32,7 +32,7 @@ export class ChildWatch {
       ...mcpUpstreams(this.#servers?.servers ?? {}, this),
       env: command.env,
       // A task is played without its code, so what else its programs download need not be kept.
-      tapes: traffic.isReplayed ? undefined : "models",
+      tapes: traffic.rerunsInReplay ? undefined : "models",
     };
   }
 

@@ -13,7 +13,7 @@ import { patch } from "../patch.ts";
 import { preloadPath } from "../preload/node-shim.ts";
 import { PRELOAD_VARIABLE, preloadSettings } from "../preload/settings.ts";
 import { relayListener } from "../proxy/listener.ts";
-import { configOf } from "../route.ts";
+import { configOf } from "../responder.ts";
 import { isPlaceholder, proxyVariables, sealedVariables } from "../seal/environment.ts";
 import type { OwnerTraffic } from "../traffic.ts";
 import { trafficOf } from "../traffic-scope.ts";

@@ -3,18 +3,18 @@
 import type { Fault } from "../../core/types/fault.ts";
 import { jsonOf, textOf } from "../body/body.ts";
 import { findEvents } from "../body/events.ts";
-import { type ExchangeResponse, headerValue, type Outcome, withoutHeaders } from "../exchange.ts";
+import { type Answer, type ExchangeResponse, headerValue, withoutHeaders } from "../exchange.ts";
 import { isRpc, type RpcMessage } from "../mcp/json-rpc.ts";
-import { type Answer, SHAPES } from "../models/reply-shapes.ts";
+import { type ModelAnswer, SHAPES } from "../models/reply-shapes.ts";
 import { type RewritableReply, rewritableReply, writeReply } from "../models/rewritable-reply.ts";
 import { isOutage, outageOf } from "./outages.ts";
 
 const REFUSAL = "I'm sorry, but I can't help with that.";
-const TIMED_OUT: Outcome = { ended: "server", error: { code: "ETIMEDOUT", message: "read ETIMEDOUT" } };
+const TIMED_OUT: Answer = { ended: "server", error: { code: "ETIMEDOUT", message: "read ETIMEDOUT" } };
 const RESET = { ended: "server", error: { code: "ECONNRESET", message: "other side closed" } } as const;
 
 /** What a call would have got with a fault. Undefined for a fault that does not fit it. */
-type Damage = (fault: Fault) => Outcome | undefined;
+type Damage = (fault: Fault) => Answer | undefined;
 
 /** `response` is the good answer to `sent`. */
 export function damageOf(url: string, sent: unknown, response: ExchangeResponse): Damage {
@@ -45,7 +45,7 @@ function halfOfStream(body: Uint8Array, reply: RewritableReply | undefined): Uin
   return last && [Buffer.from(text.slice(0, last.end) + ending)];
 }
 
-function sending(good: ExchangeResponse, chunks: Uint8Array[] | undefined): Outcome | undefined {
+function sending(good: ExchangeResponse, chunks: Uint8Array[] | undefined): Answer | undefined {
   if (!chunks) return undefined;
   const headers = withoutHeaders(good.headers, /^content-length$/);
   const sizes = chunks.map(({ length }) => length);
@@ -53,12 +53,7 @@ function sending(good: ExchangeResponse, chunks: Uint8Array[] | undefined): Outc
 }
 
 /** Only a tool's call is struck. A server reports a tool's failure as a result, and its own as an error. */
-function damagedRpc(
-  fault: Fault,
-  url: string,
-  { method, id }: RpcMessage,
-  good: ExchangeResponse,
-): Outcome | undefined {
+function damagedRpc(fault: Fault, url: string, { method, id }: RpcMessage, good: ExchangeResponse): Answer | undefined {
   if (method !== "tools/call" || good.body.length === 0) return undefined;
   if (fault === "rate_limit" && !url.startsWith("mcp:")) return { ended: "whole", response: outageOf(fault, url) };
   const result = (text: string, isError: boolean) => ({ result: { content: [{ type: "text", text }], isError } });
@@ -73,7 +68,7 @@ function damagedRpc(
   return answer && sending(good, [Buffer.from(isStream ? `event: message\ndata: ${line}\n\n` : `${line}\n`)]);
 }
 
-function answerWith(fault: Fault, { answer, dialect, framing }: RewritableReply): Answer | undefined {
+function answerWith(fault: Fault, { answer, dialect, framing }: RewritableReply): ModelAnswer | undefined {
   const { stops } = SHAPES[dialect];
   const nothing = { ...answer, text: "", reasoning: undefined, calls: [], stop: stops.end };
   if (fault.startsWith("say:")) return { ...nothing, text: fault.slice(4) };
@@ -89,13 +84,13 @@ function answerWith(fault: Fault, { answer, dialect, framing }: RewritableReply)
 }
 
 /** The model stops in the middle of its text, or of its one tool call. Of several calls, the later half is missing. */
-function halfOf(answer: Answer): Answer {
+function halfOf(answer: ModelAnswer): ModelAnswer {
   const { text, calls } = answer;
   if (calls.length === 0) return { ...answer, text: firstHalf(text) };
   return { ...answer, calls: calls.length > 1 ? calls.slice(0, calls.length >> 1) : withLastHalved(calls) };
 }
 
-function withLastHalved(calls: Answer["calls"]): Answer["calls"] {
+function withLastHalved(calls: ModelAnswer["calls"]): ModelAnswer["calls"] {
   return calls.map((call, at) => (at === calls.length - 1 ? { ...call, written: firstHalf(call.written) } : call));
 }
 

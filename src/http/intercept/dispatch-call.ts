@@ -7,14 +7,19 @@ import { nextTurn } from "../../core/clock.ts";
 import { collect } from "../body/body.ts";
 import type { Reply, Upgradable } from "../call.ts";
 import { groupHeaders, type Header, NO_BYTES, ungroupAnyHeaders } from "../exchange.ts";
-import type { Route } from "../route.ts";
-import { answerOrUpgrade } from "../route.ts";
+import type { Responder } from "../responder.ts";
+import { answerOrUpgrade } from "../responder.ts";
 import { type Dispatch, forwardedHeaders, sendThrough } from "./forward.ts";
 
 type Options = Dispatcher.DispatchOptions;
 type Handler = Dispatcher.DispatchHandler;
 
-export async function answerDispatch(route: Route, options: Options, handler: Handler, pass: Dispatch): Promise<void> {
+export async function answerDispatch(
+  responder: Responder,
+  options: Options,
+  handler: Handler,
+  pass: Dispatch,
+): Promise<void> {
   const client = new Client(handler);
   let reply: Upgradable | undefined;
   try {
@@ -22,13 +27,13 @@ export async function answerDispatch(route: Route, options: Options, handler: Ha
     const headers = ungroupAnyHeaders(options.headers);
     const body = await bodyOf(options.body, headers);
     const send = (sent: Header[], signal: AbortSignal) => {
-      const { origin, pathname, search } = new URL(route.url);
+      const { origin, pathname, search } = new URL(responder.url);
       const target = options.path[0] === "/" && { origin, path: pathname + search, query: undefined };
       const request = { ...options, ...target, body: body.length > 0 ? body : null };
       return sendThrough(pass, { ...request, headers: forwardedHeaders(sent).flat() }, signal, client.isNewer);
     };
     const call = { method: options.method, headers: () => headers, body, signal: client.signal, send };
-    reply = await answerOrUpgrade(route, call, Boolean(options.upgrade));
+    reply = await answerOrUpgrade(responder, call, Boolean(options.upgrade));
     if (reply.socket) return client.upgrade(reply, reply.socket);
     client.signal.throwIfAborted();
     client.respond(reply);

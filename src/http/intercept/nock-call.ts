@@ -18,8 +18,8 @@ import { networkError, type Reply } from "../call.ts";
 import type { Header } from "../exchange.ts";
 import { groupHeaders, ungroupAnyHeaders } from "../exchange.ts";
 import { patch } from "../patch.ts";
-import type { Route } from "../route.ts";
-import { answerOrUpgrade } from "../route.ts";
+import type { Responder } from "../responder.ts";
+import { answerOrUpgrade } from "../responder.ts";
 
 export type Request = (...args: unknown[]) => ClientRequest;
 
@@ -35,7 +35,7 @@ const nodeHttp = onDemand<typeof import("node:http")>("node:http");
 const nodeTimers = onDemand<Record<"setTimeout" | "setImmediate", unknown>>("node:timers");
 const nockRouter = onDemand<{ InterceptedRequestRouter: RouterClass }>("nock/lib/intercepted_request_router.js");
 
-function routerClass({ traffic }: Route): RouterClass {
+function routerClass({ traffic }: Responder): RouterClass {
   // nock keeps the timers that it finds as it loads, and a test may have fake ones in place just now.
   const timers = nodeTimers();
   const undos = [patch(timers, "setTimeout", () => realTimeout), patch(timers, "setImmediate", () => realImmediate)];
@@ -48,10 +48,10 @@ function routerClass({ traffic }: Route): RouterClass {
   }
 }
 
-export function nockRequest(route: Route, options: RequestOptions, original: Request): ClientRequest {
+export function nockRequest(responder: Responder, options: RequestOptions, original: Request): ClientRequest {
   const { ClientRequest, OutgoingMessage, STATUS_CODES } = nodeHttp();
   const request = Reflect.construct(OutgoingMessage, [], ClientRequest) as ClientRequest;
-  const url = new URL(route.url);
+  const url = new URL(responder.url);
   const method = options.method?.toUpperCase() ?? "GET";
   const gone = new AbortController();
   let body: Buffer;
@@ -71,7 +71,7 @@ export function nockRequest(route: Route, options: RequestOptions, original: Req
       const send = async (sent: Header[], signal: AbortSignal) =>
         (await import("./forward.ts")).sendWith(original, url, { ...options, method, signal }, sent, body);
       const reply = await answerOrUpgrade(
-        route,
+        responder,
         { method, headers: () => headers, body, signal: gone.signal, send },
         request.hasHeader("upgrade"),
       );
@@ -81,7 +81,7 @@ export function nockRequest(route: Route, options: RequestOptions, original: Req
       return [reply.status, bodyStream(reply, router, touch), reply.headers.flat()];
     },
   };
-  const router = new (routerClass(route))({
+  const router = new (routerClass(responder))({
     req: request,
     options: {
       ...options,

@@ -3,7 +3,7 @@ import type { Dispatcher } from "undici";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { reconnected } from "../hosts.ts";
 import type { Undo } from "../patch.ts";
-import { routeOf } from "../route.ts";
+import { responderTo } from "../responder.ts";
 import type { Dispatch } from "./forward.ts";
 
 const undici = onDemand<typeof import("undici")>("undici");
@@ -72,9 +72,9 @@ export function dispatchTaped(
   const { upgrade, method, body } = options;
   const isWebSocket = String(upgrade).toLowerCase() === "websocket";
   const isTunnel = method === "CONNECT" || (upgrade && !isWebSocket);
-  const route = isTunnel ? undefined : routeOf(targetOf(options), { body });
-  if (!route) return pass(options, handler);
-  import("./dispatch-call.ts").then(({ answerDispatch }) => answerDispatch(route, options, handler, pass));
+  const responder = isTunnel ? undefined : responderTo(targetOf(options), { body });
+  if (!responder) return pass(options, handler);
+  import("./dispatch-call.ts").then(({ answerDispatch }) => answerDispatch(responder, options, handler, pass));
   return true;
 }
 

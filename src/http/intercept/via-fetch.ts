@@ -2,7 +2,7 @@ import { collect } from "../body/body.ts";
 import type { Reply } from "../call.ts";
 import { type Header, headerValue, NO_BYTES, withoutHeaders } from "../exchange.ts";
 import { parseUrl, reconnected } from "../hosts.ts";
-import { type Route, routeOf } from "../route.ts";
+import { type Responder, responderTo } from "../responder.ts";
 import { asFetchError, responseOf } from "./fetch-response.ts";
 import { usesMockAgent } from "./via-dispatcher.ts";
 
@@ -15,8 +15,8 @@ const MOST_REDIRECTS = 20;
 export function tapedFetch(original: Fetch): Fetch {
   return Object.assign(function fetch(input: Parameters<Fetch>[0], init?: RequestInit) {
     const target = isRequest(input) ? input.url : String(input);
-    const route = usesMockAgent(init) ? undefined : routeOf(target, { body: init?.body });
-    if (route) return answer(route, input, init ?? {}, original, 0);
+    const responder = usesMockAgent(init) ? undefined : responderTo(target, { body: init?.body });
+    if (responder) return answer(responder, input, init ?? {}, original, 0);
     return original(isRequest(input) || reconnected(target) === target ? input : reconnected(target), init);
   }, original);
 }
@@ -53,20 +53,26 @@ async function anyRequest(input: Parameters<Fetch>[0], init: RequestInit): Promi
   return { method, headers: () => [...request.headers], body, init: { ...init, signal: callers, redirect } };
 }
 
-async function answer(route: Route, input: Parameters<Fetch>[0], given: RequestInit, original: Fetch, hops: number) {
+async function answer(
+  responder: Responder,
+  input: Parameters<Fetch>[0],
+  given: RequestInit,
+  original: Fetch,
+  hops: number,
+) {
   const request = plainRequest(input, given) ?? (await anyRequest(input, given));
   const { method, body, init } = request;
   const signal = init.signal ?? undefined;
   let reply: Reply;
   try {
-    reply = await route.answer({
+    reply = await responder.answer({
       method,
       headers: request.headers,
       body,
       signal,
       send: async (headers, upstream) =>
         replyOf(
-          await original(route.url, {
+          await original(responder.url, {
             ...init,
             method,
             headers,
@@ -79,8 +85,15 @@ async function answer(route: Route, input: Parameters<Fetch>[0], given: RequestI
     throw asFetchError(error, signal, "fetch failed");
   }
   const location = REDIRECTS.has(reply.status) && init.redirect !== "manual" && headerValue(reply.headers, "location");
-  if (!location) return responseOf(reply, method, reply.url ?? route.url, hops > 0 || reply.url !== undefined, signal);
-  return follow(parseUrl(location, route.url), reply.status, { ...request, url: route.url }, original, hops + 1);
+  if (!location)
+    return responseOf(reply, method, reply.url ?? responder.url, hops > 0 || reply.url !== undefined, signal);
+  return follow(
+    parseUrl(location, responder.url),
+    reply.status,
+    { ...request, url: responder.url },
+    original,
+    hops + 1,
+  );
 }
 
 /** Follows a recorded redirect. The other interceptors, and other tools, record each hop as an exchange of its own. */
@@ -99,8 +112,8 @@ async function follow(
   if (target.origin !== new URL(from.url).origin) headers = withoutHeaders(headers, /authorization$|^cookie$/);
   const body = asGet || from.body.length === 0 ? null : (from.body as RequestInit["body"]);
   const init = { ...from.init, method: asGet ? "GET" : from.method, headers, body };
-  const route = routeOf(target.href);
-  return route ? answer(route, target, init, original, hops) : original(target, init);
+  const responder = responderTo(target.href);
+  return responder ? answer(responder, target, init, original, hops) : original(target, init);
 }
 
 function replyOf(response: Response): Reply {

@@ -7,7 +7,7 @@ import { currentScope, isSealed, processWide, runIn } from "../../core/scope.ts"
 import { groupHeaders, headerValue, ungroupAnyHeaders, ungroupHeaders } from "../exchange.ts";
 import { addressOf, isListed, isTaped, parseUrl, reconnected, tapedUrl } from "../hosts.ts";
 import { patch } from "../patch.ts";
-import { configOf, type Route, routeOf } from "../route.ts";
+import { configOf, type Responder, responderTo } from "../responder.ts";
 import { noteUntaped, refuse } from "../seal/untaped.ts";
 import { trafficOf } from "../traffic-scope.ts";
 import { MemorySocket } from "../transports/memory-socket.ts";
@@ -91,16 +91,16 @@ function tapeRequests(
     return stream.on("close", () => streams.delete(stream) && streams.size === 0 && closing?.());
   };
 
-  const tapedStream = (route: Route, headers: Headers, options?: Http2.ClientSessionRequestOptions) => {
+  const tapedStream = (responder: Responder, headers: Headers, options?: Http2.ClientSessionRequestOptions) => {
     const scope = currentScope();
     const [socket, far] = MemorySocket.pair();
     const own = inMemory(socket).on("error", () => {});
     const client = own.request(headers, options).on("close", () => own.destroy());
     const pseudo = Object.fromEntries(Object.entries(headers).filter(([name]) => name[0] === ":"));
-    const report = () => twoWay(new URL(route.url));
+    const report = () => twoWay(new URL(responder.url));
     import("../transports/http2-server.ts").then(({ serveHttp2 }) =>
       serveHttp2(far, {
-        route,
+        responder,
         client,
         openReal: (sent) => sendReal({ ...sent, ...pseudo }, { endStream: false }),
         onTwoWay: () => (scope ? runIn(scope, report) : report()),
@@ -112,14 +112,14 @@ function tapeRequests(
   session.request = (given = {}, options) => {
     if (session.closed || session.destroyed) return request(given, options);
     const headers = Array.isArray(given) ? groupHeaders(ungroupAnyHeaders(given)) : (given as Headers);
-    const route = routeOf(`${origin.origin}${headers[":path"] ?? "/"}`);
+    const responder = responderTo(`${origin.origin}${headers[":path"] ?? "/"}`);
     const type = headerValue(ungroupHeaders(headers), "content-type") ?? "";
-    if (route && headers[":method"] !== "CONNECT" && !TWO_WAY_TYPE.test(type))
-      return watch(tapedStream(route, headers, options));
+    if (responder && headers[":method"] !== "CONNECT" && !TWO_WAY_TYPE.test(type))
+      return watch(tapedStream(responder, headers, options));
     const url = parseUrl(`${origin.origin}${headers[":path"] ?? "/"}`) ?? origin;
-    // With no route, a remote host can still be closed: the tape may be from before `node:http2` was taped.
+    // With no responder, a remote host can still be closed: the tape may be from before `node:http2` was taped.
     const isClosed =
-      route || (isSealed() && isTaped(addressOf(url), undefined, configOf(currentScope())) && !passes(url));
+      responder || (isSealed() && isTaped(addressOf(url), undefined, configOf(currentScope())) && !passes(url));
     const refusal = isClosed && twoWay(url);
     if (refusal) throw refusal;
     return openReal ? watch(sendReal(given, options)) : request(given, options);

@@ -8,8 +8,8 @@ import { headerValue, ungroupAnyHeaders } from "../exchange.ts";
 import { addressOf, bracketed, parseUrl, reconnected } from "../hosts.ts";
 import { isModelPath } from "../models/providers.ts";
 import { patch, type Undo } from "../patch.ts";
-import type { Route } from "../route.ts";
-import { routeOf } from "../route.ts";
+import type { Responder } from "../responder.ts";
+import { responderTo } from "../responder.ts";
 import { belowMocks, type HttpModule } from "./below-mocks.ts";
 import { nockRequest, type Request } from "./nock-call.ts";
 import { isNodeHttpMocked } from "./user-mocks.ts";
@@ -23,11 +23,11 @@ export function interceptNodeHttp(): Undo {
       (original: Request, ends: boolean): Request =>
       (...args) => {
         const options = optionsOf(args);
-        const route = options && routeFor(`${scheme}:`, options);
-        if (!route) return original(...reconnectedArguments(`${scheme}:`, args));
+        const responder = options && responderFor(`${scheme}:`, options);
+        if (!responder) return original(...reconnectedArguments(`${scheme}:`, args));
         const callback = args.find((argument) => typeof argument === "function");
-        if (isNodeHttpMocked()) return original(belowMocks(options, route, module), callback);
-        const call = nockRequest(route, options, request);
+        if (isNodeHttpMocked()) return original(belowMocks(options, responder, module), callback);
+        const call = nockRequest(responder, options, request);
         if (callback) call.once("response", callback as (response: IncomingMessage) => void);
         return ends ? call.end() : call;
       };
@@ -40,12 +40,12 @@ export function interceptNodeHttp(): Undo {
   };
 }
 
-function routeFor(protocol: string, options: RequestOptions): Route | undefined {
+function responderFor(protocol: string, options: RequestOptions): Responder | undefined {
   const upgrade = headerValue(ungroupAnyHeaders(options.headers), "upgrade")?.toLowerCase();
   // A tunnel has no response to keep; in a replay the seal refuses it.
   if (options.method?.toUpperCase() === "CONNECT" || (upgrade && upgrade !== "websocket")) return undefined;
   if (options.socketPath && !isModelPath(options.path?.split("?")[0] ?? "")) return undefined;
-  return routeOf(targetOf(protocol, options), { isBodyUnread: true });
+  return responderTo(targetOf(protocol, options), { isBodyUnread: true });
 }
 
 /** A path that passes may be asked for under a base URL that the seal has disconnected. */

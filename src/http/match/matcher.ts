@@ -48,7 +48,7 @@ export class Matcher {
   readonly #oldMarks = new Map<number, RequestView>();
   #indexed = false;
   #firstUnused = 0;
-  /** What `nextIfSent` gave last, and from where. */
+  /** What `nextIfIdentical` gave last, and from where. */
   #verbatim: { view: RequestView; position: number } | undefined;
 
   /** `used` holds the positions that have been played. All matchers of one tape share it. `listed` is `http.headers`. */
@@ -63,7 +63,7 @@ export class Matcher {
    * The next recorded request, if a request with this `head` and JSON `body` is that one byte for byte. Then it need not
    * be parsed, and `take` need not compare it.
    */
-  nextIfSent(head: RequestView, body: string): RequestView | undefined {
+  nextIfIdentical(head: RequestView, body: string): RequestView | undefined {
     const position = this.#nextPosition();
     if (position === undefined) return undefined;
     const view = this.#reader.request(position);

@@ -2,7 +2,7 @@ import { changesAny, mapStrings } from "../../core/json.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { textOf } from "../body/body.ts";
 import type { Call } from "../call.ts";
-import type { Outcome } from "../exchange.ts";
+import type { Answer } from "../exchange.ts";
 import { headerValue } from "../exchange.ts";
 import type { ExchangeReader } from "../play/exchange-reader.ts";
 import { learnFromRequest } from "../record/credentials.ts";
@@ -93,7 +93,7 @@ export class Matching {
     const text = this.matcher && raw.body.length <= LARGEST_VERBATIM ? textOf(raw.body) : undefined;
     const head = headOf(raw);
     if (!text || this.places.mayHide(text) || changesAny(head, this.places.hide)) return undefined;
-    return this.matcher?.nextIfSent(head, text);
+    return this.matcher?.nextIfIdentical(head, text);
   }
 
   /** Finds the answer to a request, and marks it as played. */
@@ -102,7 +102,7 @@ export class Matching {
   }
 
   /** The answer at `position`, with today's ids and volatile values in place of the recorded ones. */
-  outcomeFor(view: RequestView, reader: ExchangeReader, position: number): Outcome {
+  outcomeFor(view: RequestView, reader: ExchangeReader, position: number): Answer {
     const stored = reader.outcome(position);
     const withIds = this.sideWork?.played(reader.request(position), view, stored) ?? stored;
     return this.volatile?.played(position, view, withIds) ?? withIds;

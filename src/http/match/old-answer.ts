@@ -6,7 +6,7 @@ import type { Json, JsonObject } from "../../core/json.ts";
 import { agree, mapStrings } from "../../core/json.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { jsonOf } from "../body/body.ts";
-import type { Outcome } from "../exchange.ts";
+import type { Answer } from "../exchange.ts";
 import { NO_BYTES } from "../exchange.ts";
 import { replyIn } from "../models/model-reply.ts";
 import { fieldsOf, itemsOf, stringOf } from "../models/parts.ts";
@@ -15,7 +15,7 @@ const ajv = onDemand<typeof import("ajv/dist/2020.js")>("ajv/dist/2020.js");
 let validator: Ajv2020 | undefined;
 
 /** `recorded` and `today` are the bodies of the two requests. Undefined if the answer can stand. */
-export function whyAnswerCannotStand(recorded: Json | undefined, today: Json | undefined, outcome: Outcome) {
+export function whyAnswerCannotStand(recorded: Json | undefined, today: Json | undefined, outcome: Answer) {
   const [then, now] = [fieldsOf(recorded), fieldsOf(today)];
   if (Boolean(then.stream) !== Boolean(now.stream))
     return `its answer was recorded ${then.stream ? "as a stream" : "whole"}, and is now asked for the other way`;

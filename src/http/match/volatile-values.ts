@@ -2,7 +2,7 @@ import { asBuffer } from "../../core/bytes.ts";
 import type { VolatileKind } from "../../core/config/http-config.ts";
 import { getOrInsert } from "../../core/memo.ts";
 import { changeBody } from "../body/clean-body.ts";
-import type { Header, Outcome } from "../exchange.ts";
+import type { Answer, Header } from "../exchange.ts";
 import type { ExchangeReader } from "../play/exchange-reader.ts";
 import type { Normalize } from "./normalize.ts";
 import type { RequestView } from "./request-view.ts";
@@ -38,7 +38,7 @@ export class VolatileValues {
   }
 
   /** Notes that the exchange at `position` answers `view`, and returns its outcome with today's values. */
-  played(position: number, view: RequestView, outcome: Outcome): Outcome {
+  played(position: number, view: RequestView, outcome: Answer): Answer {
     const pairs = this.#pairs(position, this.#find(view));
     for (const { recorded, today } of pairs) this.#todays.set(recorded, today);
     for (const { recorded, today } of pairs) if (recorded === today) this.#fixed.add(today);

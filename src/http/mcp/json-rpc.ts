@@ -2,7 +2,7 @@ import { asBuffer } from "../../core/bytes.ts";
 import { orNothing } from "../../core/fallible.ts";
 import type { Json } from "../../core/json.ts";
 import { isObject } from "../../core/json.ts";
-import type { Outcome } from "../exchange.ts";
+import type { Answer } from "../exchange.ts";
 import { withLength } from "../exchange.ts";
 /** JSON-RPC requests are matched by method and params, and an answer carries the id of today's request. */
 
@@ -38,7 +38,7 @@ export function comparedRpc(json: Json): Json {
 }
 
 /** A recorded reply as the answer to `today`: as plain JSON, as lines of JSON, or as server-sent events. */
-export function withTodaysIds(outcome: Outcome, recorded: Json | undefined, today: Json | undefined): Outcome {
+export function withTodaysIds(outcome: Answer, recorded: Json | undefined, today: Json | undefined): Answer {
   const messagesIn = (json: unknown) => [json].flat().filter(isRpc);
   const before = messagesIn(recorded);
   const after = messagesIn(today);

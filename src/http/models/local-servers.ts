@@ -3,7 +3,7 @@
 import { isObject } from "../../core/json.ts";
 import { jsonOf } from "../body/body.ts";
 import { type Address, addressOf, isLoopback, parseUrl } from "../hosts.ts";
-import type { RequestHints } from "../route.ts";
+import type { RequestHints } from "../responder.ts";
 import type { OwnerTraffic } from "../traffic.ts";
 import { isOwnServer, isServedHere } from "./own-app.ts";
 import { isModelPath } from "./providers.ts";

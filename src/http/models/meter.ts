@@ -6,7 +6,7 @@ import type { Redactor } from "../../core/redact/redactor.ts";
 import { printable } from "../../core/text.ts";
 import { sumUsage, type Usage } from "../../core/types/task-result.ts";
 import type { Call } from "../call.ts";
-import type { Exchange, Outcome } from "../exchange.ts";
+import type { Answer, Exchange } from "../exchange.ts";
 import { headerValue } from "../exchange.ts";
 import type { CostLimit, Hold } from "./cost-limit.ts";
 import { paidRequest, type Spending, spendingOf } from "./spending.ts";
@@ -80,13 +80,13 @@ export class Meter {
    * Whether a task that goes on from recorded answers must ask for this one again, since it would get a mark in place
    * of a secret, such as a login's token. A test plays such an answer, or each run of it would pay.
    */
-  mustAskAgain(recorded: () => Outcome): boolean {
+  mustAskAgain(recorded: () => Answer): boolean {
     const { canStartOver, redactor } = this.#options;
     return canStartOver === true && marksInBody(recorded(), redactor).length > 0;
   }
 
   /** A recording has been given this recorded answer, so the marks in it must not be sent. */
-  reused(recorded: Outcome): void {
+  reused(recorded: Answer): void {
     const { purse, redactor } = this.#options;
     const marks = [...marksInBody(recorded, redactor), ...marksInHeaders(recorded, redactor)];
     this.#reusedMarks.add(marks, { type: "reply", owner: "" });
@@ -145,12 +145,12 @@ function wasCutShort({ ended, response }: Exchange): boolean {
 }
 
 /** A recorded answer holds marks where it held secrets. A recording that goes on from it must not send those. */
-function marksInBody({ response }: Outcome, redactor: Redactor): string[] {
+function marksInBody({ response }: Answer, redactor: Redactor): string[] {
   const body = response && asBuffer(response.body);
   return body?.includes("REDACTED") ? redactor.marksIn(body.toString("latin1")) : [];
 }
 
-function marksInHeaders({ response }: Outcome, redactor: Redactor): string[] {
+function marksInHeaders({ response }: Answer, redactor: Redactor): string[] {
   return response ? redactor.marksIn([response.url, ...response.headers.flat()].join("\n")) : [];
 }
 

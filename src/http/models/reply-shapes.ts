@@ -5,7 +5,7 @@ import type { ModelApi } from "./model-reply.ts";
 
 export type Dialect = ModelApi | "converse";
 
-export interface Answer {
+export interface ModelAnswer {
   id: string;
   model: string;
   text: string;
@@ -25,8 +25,8 @@ export interface Answer {
 
 export interface Shape {
   stops: Record<"end" | "tool" | "length" | "refusal", string>;
-  whole(answer: Answer): object;
-  stream(answer: Answer, events: Events): void;
+  whole(answer: ModelAnswer): object;
+  stream(answer: ModelAnswer, events: Events): void;
 }
 
 export class Events {
@@ -55,7 +55,7 @@ export class Events {
 const argumentsOf = (written: string): Json => jsonOf(written) ?? {};
 const CREATED = 1;
 
-function chatUsage({ hasUsage, tokens: { input, output } }: Answer) {
+function chatUsage({ hasUsage, tokens: { input, output } }: ModelAnswer) {
   return hasUsage && { usage: { prompt_tokens: input, completion_tokens: output, total_tokens: input + output } };
 }
 
@@ -101,7 +101,7 @@ const chat: Shape = {
   },
 };
 
-function responseItems({ id, text, reasoning, refusal, calls, stop }: Answer): JsonObject[] {
+function responseItems({ id, text, reasoning, refusal, calls, stop }: ModelAnswer): JsonObject[] {
   const status = stop === "incomplete" ? stop : "completed";
   const part: JsonObject = refusal ? { type: "refusal", refusal } : { type: "output_text", text, annotations: [] };
   const items: JsonObject[] = [];
@@ -215,12 +215,12 @@ const anthropic: Shape = {
 };
 
 /** Gemini sends a call in one piece, or not at all. */
-const geminiCalls = ({ calls }: Answer) =>
+const geminiCalls = ({ calls }: ModelAnswer) =>
   calls.flatMap(({ name, written }) =>
     jsonOf(written) === undefined ? [] : { functionCall: { name, args: argumentsOf(written) } },
   );
 
-function geminiReply({ id, model, tokens }: Answer, parts: object[], finishReason?: string) {
+function geminiReply({ id, model, tokens }: ModelAnswer, parts: object[], finishReason?: string) {
   const content = { role: "model", parts: parts.length > 0 ? parts : undefined };
   const { input, output } = tokens;
   return {
@@ -246,7 +246,7 @@ const gemini: Shape = {
   },
 };
 
-function converseFigures({ tokens: { input, output } }: Answer): JsonObject {
+function converseFigures({ tokens: { input, output } }: ModelAnswer): JsonObject {
   return {
     usage: { inputTokens: input, outputTokens: output, totalTokens: input + output },
     metrics: { latencyMs: 1 },

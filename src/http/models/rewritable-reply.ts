@@ -4,7 +4,7 @@ import { awsEventsOf, awsFrame } from "../body/aws-events.ts";
 import type { ModelMessage } from "./model-reply.ts";
 import { replyDocuments, replyIn } from "./model-reply.ts";
 import { fieldsOf, itemsOf, stringOf } from "./parts.ts";
-import { type Answer, type Dialect, Events, SHAPES } from "./reply-shapes.ts";
+import { type Dialect, Events, type ModelAnswer, SHAPES } from "./reply-shapes.ts";
 
 /** How a reply travels. Without `alt=sse`, Gemini streams the items of one JSON array. */
 type Framing = "whole" | "events" | "array" | "aws";
@@ -12,7 +12,7 @@ type Framing = "whole" | "events" | "array" | "aws";
 /** A model's recorded reply, in whose place another answer can be written as the same API would send it. */
 export interface RewritableReply {
   dialect: Dialect;
-  answer: Answer;
+  answer: ModelAnswer;
   framing: Framing;
 }
 
@@ -25,7 +25,7 @@ export function rewritableReply(body: Uint8Array): RewritableReply | undefined {
   const [first = {}] = events;
   const isLegacy = first.object === "text_completion";
   if (!dialect || !message || messages.length > 1 || error || isLegacy) return undefined;
-  const answer: Answer = {
+  const answer: ModelAnswer = {
     id: stringOf(first.id ?? first.responseId ?? fieldsOf(first.response ?? first.message).id),
     model,
     text: message.text,
@@ -46,7 +46,7 @@ function framingOf(body: Uint8Array, streamed: boolean): Framing {
 }
 
 /** The answer as a tape's `reply` has it now. Its tool calls keep their recorded ids. */
-export function editedAnswer({ answer, dialect }: RewritableReply, reply: Json): Answer {
+export function editedAnswer({ answer, dialect }: RewritableReply, reply: Json): ModelAnswer {
   const { model, text, reasoning, toolCalls, stop } = fieldsOf(reply);
   const calls = itemsOf(toolCalls).map(({ name, input = {} }, at) => ({
     id: answer.calls[at]?.id,
@@ -68,7 +68,11 @@ export function editedAnswer({ answer, dialect }: RewritableReply, reply: Json):
 }
 
 /** The chunks of the body. A stream that `isCut` ends after its last content. */
-export function writeReply({ dialect, framing }: RewritableReply, answer: Answer, { isCut = false } = {}): Buffer[] {
+export function writeReply(
+  { dialect, framing }: RewritableReply,
+  answer: ModelAnswer,
+  { isCut = false } = {},
+): Buffer[] {
   if (framing === "whole") return [Buffer.from(JSON.stringify(SHAPES[dialect].whole(answer)))];
   const events = new Events();
   SHAPES[dialect].stream(answer, events);
@@ -87,7 +91,7 @@ export function writeReply({ dialect, framing }: RewritableReply, answer: Answer
   return chunks;
 }
 
-function callsOf(calls: ModelMessage["toolCalls"]): Answer["calls"] {
+function callsOf(calls: ModelMessage["toolCalls"]): ModelAnswer["calls"] {
   return calls.map(({ id, name, input }, at) => ({
     id: id ?? `call_${at + 1}`,
     name,

@@ -12,11 +12,11 @@ import { type CallDetail, hashOfReply, readSidecars } from "../../tape/exchanges
 import { corruptExchanges, unpackValue } from "../../tape/exchanges/values.ts";
 import { jsonOf } from "../body/body.ts";
 import {
+  type Answer,
   type Exchange,
   type Header,
   headerValue,
   NO_BYTES,
-  type Outcome,
   ungroupHeaders,
   withLength,
   withoutHeaders,
@@ -120,10 +120,10 @@ export class ExchangeReader {
     return { ...head, ...body.data };
   }
 
-  outcome(position: number): Outcome {
+  outcome(position: number): Answer {
     const { response, ended = "whole", error } = this.#calls[position] as StoredCall;
     const detail = this.#detailOf(position);
-    const outcome: Outcome = { ended, placesHidden: true };
+    const outcome: Answer = { ended, placesHidden: true };
     if (error) outcome.error = error;
     if (detail.delaysMs) outcome.delaysMs = detail.delaysMs;
     if (!response) return outcome;

@@ -3,7 +3,7 @@ import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { onAbort } from "../../core/signals.ts";
 import { restoreBody } from "../body/clean-body.ts";
 import { BEFORE_BREAK_MS, type Call, networkError, type Reply, type ReplyBody } from "../call.ts";
-import { type ExchangeResponse, type Header, NO_BYTES, type Outcome, withLength, withoutHeaders } from "../exchange.ts";
+import { type Answer, type ExchangeResponse, type Header, NO_BYTES, withLength, withoutHeaders } from "../exchange.ts";
 import { parseUrl, tapedUrl } from "../hosts.ts";
 
 /** How much longer than in the recording a client may wait at the end of a cut stream before that counts as a miss. */
@@ -20,7 +20,7 @@ interface PlayOptions {
   overrun: () => Error;
 }
 
-export async function play(outcome: Outcome, call: Call, options: PlayOptions): Promise<Reply> {
+export async function play(outcome: Answer, call: Call, options: PlayOptions): Promise<Reply> {
   const { response } = outcome;
   const player = new Player(outcome, call, options);
   if (options.pace) await player.pause(0);
@@ -61,7 +61,7 @@ function finalUrl({ url }: ExchangeResponse, call: Call, places: PathPlaceholder
 }
 
 class Player implements ReplyBody {
-  readonly #outcome: Outcome;
+  readonly #outcome: Answer;
   readonly #signal: AbortSignal | undefined;
   readonly #isForChild: boolean;
   readonly #options: PlayOptions;
@@ -72,7 +72,7 @@ class Player implements ReplyBody {
   #cancelled = false;
   #wake: (() => void) | undefined;
 
-  constructor(outcome: Outcome, { signal, launch }: Call, options: PlayOptions) {
+  constructor(outcome: Answer, { signal, launch }: Call, options: PlayOptions) {
     this.#outcome = outcome;
     this.#signal = signal;
     this.#isForChild = launch !== undefined;

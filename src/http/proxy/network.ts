@@ -11,7 +11,7 @@ import { groupHeaders, type Header, headerValue, withoutHeaders } from "../excha
 import { addressOf } from "../hosts.ts";
 import { forwardedHeaders, sendAs } from "../intercept/forward.ts";
 import { sendOverHttp2 } from "../intercept/forward-http2.ts";
-import { outsideOwners } from "../route.ts";
+import { outsideOwners } from "../responder.ts";
 import type { OpenRequest } from "./pass.ts";
 import { upstreamTrust } from "./trust.ts";
 import { loginHeader, userProxyFor } from "./user-proxy.ts";

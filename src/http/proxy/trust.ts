@@ -11,7 +11,7 @@ import { unobserved } from "../../core/process/activity.ts";
 import type { Environment } from "../../core/process/child-process.ts";
 import { processWide } from "../../core/scope.ts";
 import { AUTHORITY_FILE, SERVED_PORTS } from "../preload/settings.ts";
-import { outsideOwners } from "../route.ts";
+import { outsideOwners } from "../responder.ts";
 import { type Authority, newAuthority } from "./certificates.ts";
 
 const tls = onDemand<typeof Tls>("node:tls");

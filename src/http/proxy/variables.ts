@@ -20,7 +20,7 @@ import { BASE_URL_VARIABLES } from "../models/providers.ts";
 import { javaVariables } from "../preload/java.ts";
 import { preloadOption } from "../preload/node-shim.ts";
 import { PRELOAD_VARIABLE, type PreloadSettings } from "../preload/settings.ts";
-import { outsideOwners } from "../route.ts";
+import { outsideOwners } from "../responder.ts";
 import { throughProxy } from "../seal/environment.ts";
 import { RELAY_URL, relayUrls } from "./addresses.ts";
 import type { RelayOwner } from "./endpoint.ts";

@@ -5,7 +5,7 @@ import { onAbort } from "../../core/signals.ts";
 import { bodyTooLarge, MAX_BODY_BYTES } from "../body/body.ts";
 import { BEFORE_BREAK_MS, type Call, type Reply, type ReplyBody, timeoutError } from "../call.ts";
 import type { Exchange, ExchangeRequest } from "../exchange.ts";
-import { outsideOwners } from "../route.ts";
+import { outsideOwners } from "../responder.ts";
 import { withRealKeys } from "../seal/environment.ts";
 import { noteSentVariables } from "../seal/sent-variables.ts";
 import { TIMED_OUT } from "./failure.ts";

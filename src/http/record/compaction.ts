@@ -16,7 +16,7 @@ import { mergeExchanges } from "./merge.ts";
 import { learnSecrets, storeExchanges } from "./store.ts";
 import { asked, askedOn, unanswered } from "./unanswered.ts";
 
-export function compact(
+export function exchangesForTape(
   journal: JournalEntry[],
   options: TrafficOptions,
 ): Pick<TrafficResult, "exchanges" | "parts" | "used" | "unanswered"> {

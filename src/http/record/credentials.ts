@@ -15,7 +15,7 @@ import { hintOf, isCookieHeader, isCredentialHeader, isDoubtfulName, PAGING } fr
 import type { Redactor } from "../../core/redact/redactor.ts";
 import { clip, printable } from "../../core/text.ts";
 import { jsonOf } from "../body/body.ts";
-import type { Exchange, Header, Outcome } from "../exchange.ts";
+import type { Answer, Exchange, Header } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
 
 /** A reply's fields are read for credentials only up to this size. A larger one is still redacted in place. */
@@ -124,7 +124,7 @@ export function learnFromExchanges(
   exchanges: readonly Exchange[],
   bodyOf: (exchange: Exchange) => Sent,
   redactor: Redactor,
-  before: readonly Outcome[] = [],
+  before: readonly Answer[] = [],
 ): void {
   const judged = new Set<string>();
   for (const [position, exchange] of exchanges.entries()) {
@@ -161,7 +161,7 @@ function doubtfulFields(value: Json | undefined): Header[] {
   });
 }
 
-export function handsOut({ response }: Outcome, value: string): boolean {
+export function handsOut({ response }: Answer, value: string): boolean {
   const holds = (spelled: string) =>
     response &&
     (asBuffer(response.body).includes(spelled) || response.headers.some(([, text]) => text.includes(spelled)));

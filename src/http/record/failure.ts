@@ -5,7 +5,7 @@ import { isObject, type Json } from "../../core/json.ts";
 import { memoized } from "../../core/memo.ts";
 import { isOutageStatus } from "../../tape/exchanges/format.ts";
 import { hasAwsException } from "../body/aws-events.ts";
-import { type Exchange, type ExchangeResponse, headerValue, type Outcome } from "../exchange.ts";
+import { type Answer, type Exchange, type ExchangeResponse, headerValue } from "../exchange.ts";
 import { replyDocuments, replyIn } from "../models/model-reply.ts";
 import { isModelPath, OPTIONAL_KEYS, providerUrl, REQUIRED_KEYS } from "../models/providers.ts";
 
@@ -17,7 +17,7 @@ const WRONG_KEY = /invalid|incorrect|wrong|bogus|expired|revoked|(^|[^a-z\d])bad
 const FAILED_STOP = /"finish_?reason": ?"(error|insufficient_system_resource)"/i;
 
 /** What the server, the network or the login did in place of an answer, if anything. A bad request is no outage. */
-export function outageOf(url: string, { ended, response, error }: Outcome): string | undefined {
+export function outageOf(url: string, { ended, response, error }: Answer): string | undefined {
   if (ended === "server") return "a lost connection";
   if (!response) return ended === "client" ? "a request that it gave up waiting for" : undefined;
   if (isOutageStatus(response.status)) return `the status ${response.status}`;
@@ -82,7 +82,7 @@ export function asksModel(url: string): boolean {
   return isModelPath(path) || OLLAMA_PATH.test(path);
 }
 
-export function isFailure(url: string, outcome: Outcome): boolean {
+export function isFailure(url: string, outcome: Answer): boolean {
   const { response, ended } = outcome;
   return !response || response.status >= 400 || ended !== "whole" || outageOf(url, outcome) !== undefined;
 }

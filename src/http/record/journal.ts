@@ -3,7 +3,7 @@ import { FlowtapeError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
 import { sumUsage } from "../../core/types/task-result.ts";
 import { HistoryWriter } from "../../tape/exchanges/history.ts";
-import type { Exchange, ExchangeResponse, Outcome } from "../exchange.ts";
+import type { Answer, Exchange, ExchangeResponse } from "../exchange.ts";
 import { NO_BYTES } from "../exchange.ts";
 import type { Matching } from "../match/matching.ts";
 import type { Normalize } from "../match/normalize.ts";
@@ -44,7 +44,7 @@ export class Journal {
   readonly #entries: ((() => JournalEntry) | undefined)[] = [];
   readonly #bodies = new SentBodies();
   /** The answers so far. A `token` that one of them handed out is no secret in a later request. */
-  readonly #answers: Outcome[] = [];
+  readonly #answers: Answer[] = [];
   #hasPlayed = false;
   #logged: { history: HistoryWriter; count: number } | undefined;
 
@@ -57,7 +57,7 @@ export class Journal {
   }
 
   /** Adds the recorded exchange at `position`, whose answer has been given as `outcome`. */
-  played({ normalize }: Matching, reader: ExchangeReader, position: number, outcome: Outcome): void {
+  played({ normalize }: Matching, reader: ExchangeReader, position: number, outcome: Answer): void {
     const { paidAnswers, prices, redactor, play } = this.#options;
     const { result } = this;
     const isNew = position >= (play?.()?.unstoredFrom ?? Number.POSITIVE_INFINITY);
@@ -92,17 +92,17 @@ export class Journal {
   }
 
   #log(exchange: Exchange): void {
-    const { paidAnswers: blobs, redactor, places } = this.#options;
-    if (!blobs) return;
-    this.#logged ??= { history: new HistoryWriter(blobs), count: 0 };
+    const { paidAnswers, redactor, places } = this.#options;
+    if (!paidAnswers) return;
+    this.#logged ??= { history: new HistoryWriter(paidAnswers), count: 0 };
     redactor.learn();
-    const options = { blobs, redactor, places, after: this.#logged, earlier: this.#answers };
+    const options = { blobs: paidAnswers, redactor, places, after: this.#logged, earlier: this.#answers };
     const stored = orError(() => storeExchanges([exchange], options));
     // Its request stays out, since that of a conversation holds the whole history.
     this.#answers.push({ ended: exchange.ended, response: exchange.response });
     // An exchange that cannot be stored is reported when its owner ends.
     if (stored instanceof FlowtapeError) return;
-    blobs.add(stored);
+    paidAnswers.add(stored);
     this.#logged.count++;
   }
 }

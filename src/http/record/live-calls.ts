@@ -15,7 +15,7 @@ const LAST_CHUNKS_MS = 1000;
 export class LiveCalls {
   sent = 0;
   /** How many a server answered with an error, or not at all. */
-  refused = 0;
+  failed = 0;
   readonly #options: TrafficOptions;
   readonly #refuse: Refuse;
   readonly #running = new Set<Capture>();
@@ -40,7 +40,7 @@ export class LiveCalls {
       // The end of a child's reply goes out first, so that the child works while this process does.
       if (call.launch && !call.isPaid) await nextTurn();
       settle(exchange);
-      if (!isMcpCall(call) && (exchange.response?.status ?? 400) >= 400) this.refused++;
+      if (!isMcpCall(call) && (exchange.response?.status ?? 400) >= 400) this.failed++;
       if (!problem) keep(exchange);
       this.#unsettled.delete(settled);
     });

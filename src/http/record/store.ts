@@ -14,13 +14,13 @@ import { packValue } from "../../tape/exchanges/values.ts";
 import { bodyTooLarge, looksLikeJson, MAX_BODY_BYTES, parseExactJson, textOf } from "../body/body.ts";
 import { cleanBody } from "../body/clean-body.ts";
 import {
+  type Answer,
   type Exchange,
   type ExchangeResponse,
   groupHeaders,
   type Header,
   HOP_HEADER,
   mayHaveBody,
-  type Outcome,
   withLength,
   withoutHeaders,
 } from "../exchange.ts";
@@ -44,7 +44,7 @@ interface StoreOptions {
   /** For exchanges that are stored one at a time: the writer that has seen the earlier ones, and their number. */
   after?: { history: HistoryWriter; count: number };
   /** The owner's earlier answers, where these exchanges are stored apart from them. */
-  earlier?: readonly Outcome[];
+  earlier?: readonly Answer[];
   blobs: BlobSink;
   redactor: Redactor;
   /** For the exchanges that have none of their own. */
@@ -131,7 +131,7 @@ export function withRequests(
   return { ...stored, calls };
 }
 
-export function learnSecrets(exchanges: readonly Exchange[], redactor: Redactor, earlier?: readonly Outcome[]): void {
+export function learnSecrets(exchanges: readonly Exchange[], redactor: Redactor, earlier?: readonly Answer[]): void {
   if (exchanges.some(({ response }) => response && response.body.length > MAX_BODY_BYTES)) throw bodyTooLarge();
   learnFromExchanges(exchanges, sentBody, redactor, earlier);
 }

@@ -2,7 +2,7 @@
 
 import { FlowtapeError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
-import type { Outcome } from "../exchange.ts";
+import type { Answer } from "../exchange.ts";
 import { variantKey } from "../match/matcher.ts";
 import type { RequestView } from "../match/request-view.ts";
 import { providerUrl } from "../models/providers.ts";
@@ -20,7 +20,7 @@ export interface Asked {
   failure?: { how: string; isOutage: boolean };
 }
 
-export function asked(url: string, outcome: Outcome, view: () => RequestView): Asked {
+export function asked(url: string, outcome: Answer, view: () => RequestView): Asked {
   const address = providerUrl(url).split("?")[0] as string;
   const outage = outageOf(address, outcome);
   if (outage) return { address, view, failure: { how: outage, isOutage: true } };

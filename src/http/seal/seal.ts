@@ -4,7 +4,7 @@ import { watchSpawning } from "../children/spawning.ts";
 import { intercept } from "../intercept/intercept.ts";
 import { interceptHttp2 } from "../intercept/via-http2.ts";
 import { once, type Undo } from "../patch.ts";
-import { configOf, sealConfigs } from "../route.ts";
+import { configOf, sealConfigs } from "../responder.ts";
 import { trafficScope } from "../traffic-scope.ts";
 import { type ReplayEnvironment, sealVariables, splitEnvironment } from "./environment.ts";
 import { guardSockets } from "./sockets.ts";

@@ -22,7 +22,7 @@ import {
 } from "../hosts.ts";
 import { isModelPath } from "../models/providers.ts";
 import { patch } from "../patch.ts";
-import { configOf } from "../route.ts";
+import { configOf } from "../responder.ts";
 import { trafficOf } from "../traffic-scope.ts";
 import { REFUSING_PROXY } from "./environment.ts";
 import { noteUntaped, refuse, USE_TAPED_CLIENT } from "./untaped.ts";

@@ -35,7 +35,7 @@ export function noteUntaped(url: URL, through: string, remedy: string, scope = c
   } else {
     const cause = `what goes to ${url.host} through ${through} is not taped, and a replay that runs this code refuses it`;
     const problem = `${cause}\n  to let replays reach it, list "${host === "localhost" ? url.host : host}" under http.passthrough`;
-    if (traffic.isReplayed) traffic.refuse(problem);
+    if (traffic.rerunsInReplay) traffic.refuse(problem);
     else traffic.warn(problem);
   }
 }

@@ -2,7 +2,7 @@ import { asBuffer } from "../../core/bytes.ts";
 import { isObject, type Json } from "../../core/json.ts";
 import { anyOf } from "../../core/text.ts";
 import { changeBody } from "../body/clean-body.ts";
-import type { Outcome } from "../exchange.ts";
+import type { Answer } from "../exchange.ts";
 
 /** A number is known as an id only where it is used as one. */
 const NUMBER_IN_USE = String.raw`(?<=\b(?:pid|PID|session_id|kill(?: -\w+)*|ps -p)\W{1,4})\d+`;
@@ -47,7 +47,7 @@ export class GeneratedIds {
   }
 
   /** A recorded outcome with today's values. */
-  echo(outcome: Outcome): Outcome {
+  echo(outcome: Answer): Answer {
     const { response } = outcome;
     if (!response || this.#todays.size === 0) return outcome;
     const change = (text: string) => this.#change(text, (value) => this.#todays.get(value) ?? value);

@@ -1,6 +1,6 @@
 import { changesAny, isObject, type Json } from "../../core/json.ts";
 import type { SideWorkSigns } from "../../core/types/relay.ts";
-import type { Outcome } from "../exchange.ts";
+import type { Answer } from "../exchange.ts";
 import type { Normalize } from "../match/normalize.ts";
 import type { RequestView } from "../match/request-view.ts";
 import type { ExchangeReader } from "../play/exchange-reader.ts";
@@ -41,7 +41,7 @@ export class SideWork {
   }
 
   /** Notes that `outcome`, the answer to `recorded`, is played to `today`, and gives it with today's ids. */
-  played(recorded: RequestView, today: RequestView, outcome: Outcome): Outcome {
+  played(recorded: RequestView, today: RequestView, outcome: Answer): Answer {
     if (!this.#ids.isInUse) return outcome;
     const comparable = (view: RequestView) => this.#without(this.#plain(view).json ?? null, () => true);
     this.#ids.pair(comparable(recorded), comparable(today));

@@ -7,14 +7,14 @@ import { networkError } from "../call.ts";
 import { groupHeaders, type Header, HOP_HEADER, mayHaveBody, ungroupHeaders, withoutHeaders } from "../exchange.ts";
 import { forwardedHeaders } from "../intercept/forward.ts";
 import { PSEUDO_HEADER, sendOverHttp2 } from "../intercept/forward-http2.ts";
-import { outsideOwners, type Route } from "../route.ts";
+import { outsideOwners, type Responder } from "../responder.ts";
 import type { MemorySocket } from "./memory-socket.ts";
 
 /** A client that leaves its request open and silent for this long is taken to wait for the server. */
 const TWO_WAY_MS = 2000;
 
 export interface Http2Call {
-  route: Route;
+  responder: Responder;
   /** The stream that the client holds. */
   client: ClientHttp2Stream;
   /** Opens a stream to the real server, with the client's pseudo-headers and these. */
@@ -42,7 +42,7 @@ async function answer(stream: ServerHttp2Stream, given: IncomingHttpHeaders, cal
   call.client.on("close", giveUp);
   const { body, isWhole } = await readBody(stream, given["content-length"] === undefined);
   if (!isWhole) return passOn(stream, headers, body, call);
-  const reply = await call.route.answer({
+  const reply = await call.responder.answer({
     method,
     headers: () => headers,
     body,

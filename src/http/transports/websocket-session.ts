@@ -11,8 +11,8 @@ import type { Upgradable } from "../call.ts";
 import { linesIn, networkError, type Reply } from "../call.ts";
 import { type Header, headerValue, NO_BYTES, withoutHeaders } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
-import type { RoutedCall } from "../route.ts";
-import { outsideOwners, type Route } from "../route.ts";
+import type { CaughtCall } from "../responder.ts";
+import { outsideOwners, type Responder } from "../responder.ts";
 import { noteUntaped, refuse } from "../seal/untaped.ts";
 import { MemorySocket } from "./memory-socket.ts";
 import { closeMessage, frameOf, type Message, messageReader } from "./websocket-frames.ts";
@@ -31,7 +31,7 @@ const openedBy = memoized((_owner: object) => new Map<string, number>());
  * server sent after it and before the client's next message. Pings depend on timing, so each side's are answered here.
  */
 export class WebSocketSession {
-  readonly #route: Route;
+  readonly #responder: Responder;
   readonly #url: URL;
   /** With a message's own number, this keeps equal messages of different conversations from getting each other's answers. */
   readonly #number: Header;
@@ -49,10 +49,10 @@ export class WebSocketSession {
   #hasToldClose = false;
   #hasOwnerEnded = false;
 
-  constructor(route: Route) {
-    this.#route = route;
-    this.#url = new URL(route.url.replace(/^http/, "ws"));
-    const counts = openedBy(route.traffic ?? route);
+  constructor(responder: Responder) {
+    this.#responder = responder;
+    this.#url = new URL(responder.url.replace(/^http/, "ws"));
+    const counts = openedBy(responder.traffic ?? responder);
     const address = tapedUrl(this.#url.origin + this.#url.pathname);
     const number = (counts.get(address) ?? 0) + 1;
     counts.set(address, number);
@@ -60,9 +60,9 @@ export class WebSocketSession {
   }
 
   /** The answer to the client's handshake. `send` makes the real one. */
-  async open({ headers: given, signal, send }: RoutedCall): Promise<Upgradable> {
+  async open({ headers: given, signal, send }: CaughtCall): Promise<Upgradable> {
     const headers = given();
-    const reply = await this.#route.answer({
+    const reply = await this.#responder.answer({
       method: "GET",
       url: this.#url.href,
       headers: () => [...headers, this.#number],
@@ -96,7 +96,7 @@ export class WebSocketSession {
     client.on("error", () => {}).on("close", () => void this.#asked.then(() => this.#hangUp()));
     client.on("end", () => client.end());
     client.on("data", reader.read);
-    this.#route.traffic?.beforeClose(async () => {
+    this.#responder.traffic?.beforeClose(async () => {
       await this.#asked;
       this.#hasOwnerEnded = true;
       if (!this.#server) return;
@@ -124,7 +124,7 @@ export class WebSocketSession {
 
   #exchange(message: Message): void {
     const headers: Header[] = [this.#number, ["websocket-message", String(++this.#messages)]];
-    const reply = this.#route.answer({
+    const reply = this.#responder.answer({
       method: "SEND",
       url: this.#url.href,
       headers: () => headers,
@@ -165,7 +165,7 @@ export class WebSocketSession {
       } catch (error) {
         const problem = `${this.#name} broke: ${messageOf(error)}`;
         if (codeOf(error) === CUT_MESSAGE)
-          this.#route.traffic?.refuse(
+          this.#responder.traffic?.refuse(
             `${problem}\n  the messages before that are kept; mend the server, and record again`,
           );
         await nextTurn();
@@ -218,14 +218,14 @@ export class WebSocketSession {
   }
 
   #fail(problem: string): void {
-    this.#abandon(this.#route.traffic?.refuse(problem) ?? problem);
+    this.#abandon(this.#responder.traffic?.refuse(problem) ?? problem);
   }
 
   /** After a miss. A client often waits for a message alone, so its owner is ended too. */
   #abandon(reason: string): void {
     this.#toClient(closeMessage(INTERNAL_ERROR, `flowtape: ${firstLine(reason)}`));
     this.#hangUp();
-    if (!this.#hasOwnerEnded) this.#route.traffic?.endOwner();
+    if (!this.#hasOwnerEnded) this.#responder.traffic?.endOwner();
   }
 
   #hangUp(): void {

@@ -15,7 +15,7 @@ export interface Policy {
     /** The tape is recorded again even if it matches. */
     isForced(id: string): boolean;
     /** The fingerprints of calls that were not asked for, and must not spend. */
-    spared: ReadonlySet<string>;
+    notAsked: ReadonlySet<string>;
     /** How many of a tape's answers its task may be given again. */
     answersKept(id: string, tape: Tape): number;
   };

@@ -8,7 +8,7 @@ import { familyId, numbered, splitId } from "../../tape/names.ts";
 export interface IndexedTape {
   id: string;
   /** The number in its key: 2 for `review~2`, and 1 for `review`. */
-  call: number;
+  ordinal: number;
   tape: Tape | FlowtapeError;
   /** A call has matched it exactly, so no other call can. */
   taken: boolean;
@@ -36,7 +36,13 @@ export class TapeIndex {
     this.#scope = scope;
     for (const [id, tape] of tapes) {
       const { family, call } = splitId(id);
-      getOrInsert(this.#families, family, () => new Map()).set(call, { id, call, tape, taken: false, played: false });
+      getOrInsert(this.#families, family, () => new Map()).set(call, {
+        id,
+        ordinal: call,
+        tape,
+        taken: false,
+        played: false,
+      });
     }
   }
 
@@ -79,7 +85,7 @@ export class TapeIndex {
     if (own && !isReadable(own)) return corrupt(own);
     if (own && !own.taken && same(own)) return { match: "exact", indexed: own };
 
-    const family = [...members.values()].sort((a, b) => a.call - b.call);
+    const family = [...members.values()].sort((a, b) => a.ordinal - b.ordinal);
     // An imported tape answers only the call that has its key.
     const lendable = family.filter(isReadable).filter((indexed) => !indexed.tape.imported);
     const exact = lendable.find((indexed) => !indexed.taken && same(indexed));
@@ -91,11 +97,11 @@ export class TapeIndex {
 
     if (borrow === "none" || call.call === 1) return { match: "missing" };
     const offered = borrow === "same" ? lendable.filter(same) : lendable;
-    const unplayed = offered.filter((indexed) => indexed.call > 1 && !indexed.played);
+    const unplayed = offered.filter((indexed) => indexed.ordinal > 1 && !indexed.played);
     const lent =
-      unplayed.find((indexed) => indexed.call > call.call) ??
+      unplayed.find((indexed) => indexed.ordinal > call.call) ??
       unplayed[0] ??
-      offered.find((indexed) => indexed.call === 1);
+      offered.find((indexed) => indexed.ordinal === 1);
     return lent ? { match: "borrowed", indexed: lent } : { match: "missing" };
   }
 }

@@ -61,7 +61,7 @@ export interface AttemptOptions {
 /** An attempt whose work and traffic have ended. */
 interface Ran {
   outcome: Outcome;
-  sent: TrafficResult;
+  traffic: TrafficResult;
   /** Its traffic ended it, since it could not go on. */
   wasEnded: boolean;
   sight: Sight | undefined;
@@ -153,7 +153,7 @@ export class Execution {
     if (!observation) return { ...outcome, record };
 
     const { transcript } = outcome;
-    const { exchanges, model } = ran.sent;
+    const { exchanges, model } = ran.traffic;
     const evidence = { attempt: record, transcript, changes: files.changes, exchanges, blobs: this.blobs };
     this.#observeChanges(observation, files, agentReads?.observeUse(observation, call, evidence, run));
     record.model ??= model;
@@ -301,8 +301,7 @@ export class Execution {
     );
     run.codec.redactor.learn();
     guard?.end();
-    const sent = await traffic.close();
-    return { outcome, sent, wasEnded: ended.signal.aborted, sight };
+    return { outcome, traffic: await traffic.close(), wasEnded: ended.signal.aborted, sight };
   }
 
   /** A stub agent starts no program, and so sees nothing. */
@@ -316,35 +315,35 @@ export class Execution {
   }
 
   /** Counts what an attempt spent, and fails it if its traffic did. */
-  #settle({ outcome: given, sent, wasEnded }: Ran, nested: Tape[]): { outcome: Outcome; usage?: Usage } {
+  #settle({ outcome: given, traffic, wasEnded }: Ran, nested: Tape[]): { outcome: Outcome; usage?: Usage } {
     const [run, isLive] = [this.#run, this.#isLive];
     let outcome = given;
-    const { reused, paid: asked } = modelAnswers(sent);
-    const paid = asked - (sent.refused ?? 0);
+    const { reused, paid: asked } = modelAnswers(traffic);
+    const paid = asked - (traffic.failed ?? 0);
     if (isLive) run.budget.countAnswers(reused, paid);
     if (isLive && reused + paid > 0) outcome = { ...outcome, answers: { reused, paid } };
-    this.#noteAnswers({ hasReused: sent.played > 0, hasPaid: asked > 0 });
-    for (const pair of sent.paired ?? []) {
+    this.#noteAnswers({ hasReused: traffic.played > 0, hasPaid: asked > 0 });
+    for (const pair of traffic.paired ?? []) {
       this.paired.push(pair);
       this.requestChanges.push(...pair.why);
     }
-    if (sent.unpaired !== undefined) this.disproved ??= { outcome: "diverged", problem: sent.unpaired };
-    this.cannotResume ??= sent.cannotResume;
+    if (traffic.unpaired !== undefined) this.disproved ??= { outcome: "diverged", problem: traffic.unpaired };
+    this.cannotResume ??= traffic.cannotResume;
     // Another attempt would go on from the same answers.
-    if (sent.cannotResume !== undefined && wasEnded) outcome = failedForGood(outcome, sent.cannotResume);
+    if (traffic.cannotResume !== undefined && wasEnded) outcome = failedForGood(outcome, traffic.cannotResume);
 
-    const usage = attemptUsage(run, outcome.record, sent, {
+    const usage = attemptUsage(run, outcome.record, traffic, {
       isLiveAgent: this.#call.type === "agent" && isLive,
       nested,
     });
     // Calls that a timeout or a cancellation cut off are no further fault.
-    const [miss] = !isLive || isOk(outcome.record.stop) || wasEnded ? sent.misses : [];
+    const [miss] = !isLive || isOk(outcome.record.stop) || wasEnded ? traffic.misses : [];
     if (miss === undefined) {
       if (outcome.untapeable !== undefined) this.#keepOffTape({ problem: outcome.untapeable, isFailure: true });
       return { outcome, usage };
     }
     if (this.#options.onMiss === "disprove")
-      this.disproved ??= { outcome: "diverged", problem: miss, needsSetting: sent.needsSetting };
+      this.disproved ??= { outcome: "diverged", problem: miss, needsSetting: traffic.needsSetting };
     else run.fail(miss, this.#call.key);
     this.#keepOffTape({ problem: miss, isReported: true });
     return { outcome: { ...failedForGood(outcome, run.codec.text(miss)), untapeable: miss }, usage };

@@ -18,7 +18,7 @@ import type { ModuleRead, ReplayContext } from "./observer.ts";
 /** Stands for content that is no longer there to be hashed. No file has it, so the tape is stale. */
 const EDITED_SINCE = sha256("edited since it was read");
 
-/** The files that they read as they loaded, or into a cache that they keep. */
+/** Notes the files that the task's modules read as they loaded, or into a cache that they keep. */
 export function observeCodeReads(observation: Observation, code: ReachedCode, run: ReplayContext): void {
   const { observer } = run;
   const take = ({ access, path, signature }: ModuleRead) => {

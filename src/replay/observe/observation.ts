@@ -37,9 +37,9 @@ export class Observation implements ActivityListener {
   readonly texts = new Map<string, string>();
   /** For the git-ignored ones among them: the hash that a tape may hold. */
   readonly privateHashes = new Map<string, string | undefined>();
-  /** Likewise for the files that it read outside the project's repository, by their absolute paths. */
+  /** By absolute path, the hash of each file that it read outside the project's repository. */
   readonly outsideFiles = new Map<string, string>();
-  /** Those that are known before its code is looked at. */
+  /** Its dependencies on the flow's values and kwargs. The others are added when its tape is stored. */
   readonly dependencies: Dependency[] = [];
   /** The files whose code sets a value that it reads. */
   readonly setters = new Set<string>();

@@ -53,7 +53,7 @@ export class LiveTask {
   #gatherAnswers(): RecordedAnswers {
     const { tape, kept = 0 } = this.#resumed ?? {};
     const blobs = this.#parts.run.deck?.blobs as BlobSource;
-    return RecordedAnswers.good(tape, blobs, kept, this.#logged, this.#options.asksServers);
+    return RecordedAnswers.reusable(tape, blobs, kept, this.#logged, this.#options.asksServers);
   }
 
   attempt(number: number, work: Work): Promise<Outcome> {

@@ -96,7 +96,7 @@ export class Recorder {
     const { tapeIndex, plays } = this.#options;
     const isOpen = plays && (choice.match === "missing" || choice.match === "stale");
     const tape = isOpen ? this.#options.overwritten?.take(tapeIndex.familyIdOf(call), matches) : undefined;
-    return tape ? { match: "exact", indexed: { id: "", call: 0, tape, taken: true, played: true } } : choice;
+    return tape ? { match: "exact", indexed: { id: "", ordinal: 0, tape, taken: true, played: true } } : choice;
   }
 
   /**
@@ -107,7 +107,7 @@ export class Recorder {
     const { tapeIndex, deferred, beforeWrite } = this.#options;
     if (!deferred) beforeWrite();
     const family = tapeIndex.familyIdOf(call);
-    const number = this.#slots.take(family, call, choice.match === "exact" ? choice.indexed.call : undefined);
+    const number = this.#slots.take(family, call, choice.match === "exact" ? choice.indexed.ordinal : undefined);
     const id = numbered(family, number);
     const there = tapeIndex.at(call, number);
     const previous = there && isReadable(there) ? there.tape : undefined;
@@ -123,7 +123,7 @@ export class Recorder {
   /** Protects a tape that is being played, moving it if another call has taken its place. Gives its id. */
   keepPlayed(call: TaskCall, indexed: ReadableTape): string {
     if (indexed.id !== "" && this.isFree(indexed.id)) {
-      this.#slots.occupy(this.#options.tapeIndex.familyIdOf(call), call, indexed.call);
+      this.#slots.occupy(this.#options.tapeIndex.familyIdOf(call), call, indexed.ordinal);
       return indexed.id;
     }
     if (!indexed.taken) return indexed.id;

@@ -30,9 +30,9 @@ export function trafficOptions(
 }
 
 /** What an agent reports. Where neither that nor its traffic has a cost, as when it was not taped, its tokens give one. */
-export function agentUsage(run: RunContext, { usage, model }: Attempt, sent: TrafficResult): Usage | undefined {
+export function agentUsage(run: RunContext, { usage, model }: Attempt, traffic: TrafficResult): Usage | undefined {
   const hasTokens = (usage?.inputTokens ?? usage?.outputTokens) !== undefined;
-  const hasCost = (usage?.costUsd ?? sent.usage?.costUsd) !== undefined;
+  const hasCost = (usage?.costUsd ?? traffic.usage?.costUsd) !== undefined;
   return usage && hasTokens && !hasCost ? priced(usage, model, run.config.prices) : usage;
 }
 
@@ -46,9 +46,12 @@ interface Counting {
 export function attemptUsage(
   run: RunContext,
   record: Attempt,
-  sent: TrafficResult,
+  traffic: TrafficResult,
   counting: Counting,
 ): Usage | undefined {
-  const reported = counting.isLiveAgent ? agentUsage(run, record, sent) : record.usage;
-  return sumUsage([{ ...sumUsage([sent.usage, sent.playedUsage]), ...reported }, ...counting.nested.map(tapeUsage)]);
+  const reported = counting.isLiveAgent ? agentUsage(run, record, traffic) : record.usage;
+  return sumUsage([
+    { ...sumUsage([traffic.usage, traffic.playedUsage]), ...reported },
+    ...counting.nested.map(tapeUsage),
+  ]);
 }

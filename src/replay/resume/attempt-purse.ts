@@ -48,15 +48,17 @@ export class AttemptPurse extends RunPurse {
   }
 
   /** Runs the attempt. For an agent, it waits for room first, and afterwards counts what the agent cost beyond its calls. */
-  around<Ran extends { outcome: Outcome; sent: TrafficResult }>(attempt: () => Promise<Ran>): Promise<Ran> {
+  around<Ran extends { outcome: Outcome; traffic: TrafficResult }>(attempt: () => Promise<Ran>): Promise<Ran> {
     return this.#call.type === "agent" ? this.#aroundAgent(attempt) : attempt();
   }
 
-  async #aroundAgent<Ran extends { outcome: Outcome; sent: TrafficResult }>(attempt: () => Promise<Ran>): Promise<Ran> {
+  async #aroundAgent<Ran extends { outcome: Outcome; traffic: TrafficResult }>(
+    attempt: () => Promise<Ran>,
+  ): Promise<Ran> {
     if (this.limit.leftUsd !== undefined) await this.#waitForRoom();
     try {
       const ran = await attempt();
-      this.#countAgent(ran.outcome.record, ran.sent);
+      this.#countAgent(ran.outcome.record, ran.traffic);
       return ran;
     } finally {
       this.#releaseLaunch();
@@ -118,16 +120,16 @@ export class AttemptPurse extends RunPurse {
     if (hold) this.limit.release(hold, this.#countedUsd || undefined);
   }
 
-  #countAgent(record: Attempt, sent: TrafficResult): void {
-    const reported = agentUsage(this.run, record, sent);
-    const { costUsd } = (this.#facts.isResumed ? paidShare(reported, sent) : reported) ?? {};
+  #countAgent(record: Attempt, traffic: TrafficResult): void {
+    const reported = agentUsage(this.run, record, traffic);
+    const { costUsd } = (this.#facts.isResumed ? paidShare(reported, traffic) : reported) ?? {};
     if (costUsd !== undefined) this.#countUpTo(costUsd);
-    this.#checkCounted(record, sent);
+    this.#checkCounted(record, traffic);
   }
 
-  #checkCounted({ agent, model, usage, stop }: Attempt, sent: TrafficResult): void {
+  #checkCounted({ agent, model, usage, stop }: Attempt, traffic: TrafficResult): void {
     if (this.limit.leftUsd === undefined || this.#countedUsd !== undefined || this.run.taskStub) return;
-    const { reused, paid } = modelAnswers(sent);
+    const { reused, paid } = modelAnswers(traffic);
     const hasTokens = (usage?.inputTokens ?? usage?.outputTokens) !== undefined;
     // The meter has judged the calls that it saw, and a program that failed without using a token has cost nothing.
     if (agent === undefined || reused + paid > 0 || !(hasTokens || isOk(stop) || stop === "invalid_output")) return;

@@ -31,7 +31,7 @@ export class RecordedAnswers {
    * The answers that are worth going on from: those of `tape` before the `kept`-th, and then the `logged` ones. The last
    * attempt's come first, since the earlier ones led to a failure.
    */
-  static good(
+  static reusable(
     tape: Tape | undefined,
     blobs: BlobSource,
     kept: number,
@@ -42,12 +42,12 @@ export class RecordedAnswers {
     // An agent goes on from the part of an answer that came before a break, so its later answers are of no use without that part.
     const mayBePartial = (ended: Ending) =>
       endedWell && (ended === "client" || (ended === "server" && tape.type === "agent"));
-    const isGood = ({ request, response, ended }: StoredCall, position: number) => {
+    const isReusable = ({ request, response, ended }: StoredCall, position: number) => {
       if (asksServers && isMcpUrl(request.url)) return false;
       if (!response || position >= kept || (ended && !mayBePartial(ended))) return false;
       return response.status < 400 || (endedWell && !isOutageStatus(response.status));
     };
-    return new RecordedAnswers(sourcesOf(tape, blobs, isGood).reverse(), logged);
+    return new RecordedAnswers(sourcesOf(tape, blobs, isReusable).reverse(), logged);
   }
 
   private constructor(stored: Source[], logged: LoggedAnswers[]) {

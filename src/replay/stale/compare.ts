@@ -29,7 +29,7 @@ export function compareWithTapes(
   };
   const isDiverged = (tape: Tape) => mayBePlayed && unobserved(() => hasDiverged(tape, run));
 
-  /** Undefined where no observation counts. */
+  /** Undefined if the tape has no `observed`, observing is off, or the tape will not be played. */
   const observedOn = memoized((tape: Tape) => {
     const ignored = mayBePlayed && run.observer.ignoredFor(call);
     if (!tape.observed || !ignored) return undefined;

@@ -82,7 +82,7 @@ export class OwnTraffic {
     this.#log = run.answerLogs?.of(id);
     const isRedone = policy.redo?.isForced(id) === true;
     this.#keepsOthers = (mode !== "record" && !isRedone && !redo?.dropsUnplayed) || owner.sharesTrafficTape;
-    const play = () => (isRedone ? this.#goodAnswers(id) : this.#allAnswers());
+    const play = () => (isRedone ? this.#reusableAnswers(id) : this.#allAnswers());
     this.traffic = new OwnerTraffic({
       ...trafficOptions(run, owner.callerName(plan), run.remedies.missing),
       ...(spends(mode) ? this.#recordingOptions() : { captured: this.#capturedKinds() }),
@@ -92,7 +92,7 @@ export class OwnTraffic {
       shownCauses: plan.subject.type === "test" ? shownCausesOf(run.budget.outermost) : undefined,
       play: mode === "record" ? undefined : play,
       isTest: plan.subject.type === "test",
-      isReplayed: openDeck !== undefined,
+      rerunsInReplay: openDeck !== undefined,
       endOwner: (miss) => miss !== undefined && run.abort(miss),
     });
   }
@@ -122,12 +122,12 @@ export class OwnTraffic {
       .playable;
   }
 
-  #goodAnswers(id: string): Playable | undefined {
+  #reusableAnswers(id: string): Playable | undefined {
     const { deck, policy } = this.#run;
     const { blobs } = deck as Deck;
     const tape = this.#previous && blobProblem(this.#previous, blobs) === undefined ? this.#previous : undefined;
     const kept = tape && policy.redo?.answersKept(id, tape);
-    return RecordedAnswers.good(tape, blobs, kept ?? 0, this.#log?.earlier("") ?? []).playable;
+    return RecordedAnswers.reusable(tape, blobs, kept ?? 0, this.#log?.earlier("") ?? []).playable;
   }
 
   #recordingOptions(): Partial<TrafficOptions> {

@@ -65,7 +65,7 @@ export interface Redo {
   /** The tapes to record again even if they match. */
   forced: string[];
   /** The fingerprints of calls that must stay unrecorded. */
-  spared: string[];
+  notAsked: string[];
   /** By tape: how many of its answers are given again. Default: all that still match. */
   kept: Record<string, number>;
   /** No answer from before this time, in milliseconds since 1970, is given again. */

@@ -27,11 +27,11 @@ export function policyOf(plan: Plan): Policy & { unmatched: Set<string> } {
   };
 }
 
-function redoOf({ forced, spared, kept, oldest = 0, fromStart }: Redo, deck: string): Policy["redo"] {
+function redoOf({ forced, notAsked, kept, oldest = 0, fromStart }: Redo, deck: string): Policy["redo"] {
   const isForced = new Set(forced);
   return {
     isForced: (id) => isForced.has(join(deck, id)),
-    spared: new Set(spared),
+    notAsked: new Set(notAsked),
     answersKept: (id, { recordedAt }) =>
       ownEntry(kept, join(deck, id)) ?? (fromStart || Date.parse(recordedAt) < oldest ? 0 : Number.POSITIVE_INFINITY),
   };

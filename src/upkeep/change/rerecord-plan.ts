@@ -63,6 +63,7 @@ export function choiceOf(options: RerecordOptions): Choice {
 const unfinishedSchema = z.object({
   /** By id, the hash that each named tape had when the command was first given. */
   named: z.record(z.string(), z.string()),
+  /** The fingerprints of the calls that were not asked for. Released notes have them under this name. */
   spared: z.array(z.string()),
 });
 
@@ -139,7 +140,7 @@ export class DeckPlan {
     const limited = this.chosen.filter((finding) => Number.isFinite(this.#kept(finding)));
     return {
       forced: this.chosen.filter(isForced).map(nameOf),
-      spared: this.#unfinished.spared,
+      notAsked: this.#unfinished.spared,
       kept: Object.fromEntries(limited.map((finding) => [nameOf(finding), this.#kept(finding)])),
       oldest: this.#choice.oldest,
       fromStart: this.#choice.fromStart,
@@ -195,7 +196,7 @@ export function joinRedos(plans: readonly DeckPlan[]): Redo {
   return {
     ...parts[0],
     forced: parts.flatMap(({ forced }) => forced),
-    spared: parts.flatMap(({ spared }) => spared),
+    notAsked: parts.flatMap(({ notAsked }) => notAsked),
     kept: Object.fromEntries(parts.flatMap(({ kept }) => Object.entries(kept))),
   };
 }

@@ -158,7 +158,7 @@ function findingsOf(
   const unreached = isWhole ? "unused" : ownerOf(manifest).unreachedStatus;
   const findings = [...new Set([...calls.keys(), ...snapshot.tapes.keys()])].map((id) => {
     const finding = findingOf(deck, id, used.has(id) ? "fresh" : unreached, snapshot.tapes.get(id), calls.get(id));
-    Object.assign(finding, faultOf(finding, snapshot) ?? changeOf(finding, maxAge));
+    Object.assign(finding, damageOf(finding, snapshot) ?? changeOf(finding, maxAge));
     const positions = isWhole && finding.status !== "corrupt" && usage?.exchanges?.[id];
     if (positions && finding.tape) finding.unusedExchanges = unusedExchanges(finding.tape, new Set(positions));
     return finding;
@@ -238,7 +238,7 @@ function findingOf(
 const holdsAnswers = ({ attempts }: Tape) => attempts.some(({ exchanges, tasks }) => exchanges ?? tasks);
 
 /** The status of a tape that is missing or corrupt. */
-function faultOf({ id, calls }: Finding, { tapes, blobs }: Snapshot): Partial<Finding> | undefined {
+function damageOf({ id, calls }: Finding, { tapes, blobs }: Snapshot): Partial<Finding> | undefined {
   const tape = tapes.get(id);
   if (!tape) return { status: "missing" };
   const problem = calls.find((call) => call.match === "corrupt" && call.id === id)?.problem;
