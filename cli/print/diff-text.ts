@@ -22,7 +22,7 @@ export function diffsText(tapes: DiffReport["tapes"], { verbose, key }: { verbos
 
 export function diffsMarkdown({ tapes }: DiffReport): string {
   if (tapes.length === 0) return "## flowtape: no tape differs";
-  const rows = outcomeRows(tapes, { quote: code, most: 30 }).map((row) => `- ${row.replace(/^lost +/, "**lost** ")}`);
+  const rows = outcomeRows(tapes, { quote: code, most: 30, lost: "**lost**" }).map((row) => `- ${row}`);
   return `## flowtape: ${plural(tapes.length, "tape differs", "tapes differ")}\n\n${rows.join("\n")}`;
 }
 
@@ -35,14 +35,10 @@ export function tapeDiffText(tape: TapeDiff & { deck: string }, withConversation
     described(tape.outcome),
     tape.files.map(({ path, diff }) => `${path}\n${indent(diff)}`),
     described(tape.details),
-    tape.conversations.map(({ name, partsAt, changes }, at) => {
-      // An agent's calls to its model say again what its transcript has shown.
-      const isRepeated = name.endsWith("model calls") && tape.conversations[at - 1]?.name.endsWith("transcript");
-      const heading = `${name}: they part at turn ${partsAt}`;
-      return isRepeated || !withConversations
-        ? heading
-        : `${heading}\n${indent(describeDifferences(changes, { most: 10 }))}`;
-    }),
+    tape.conversations.map(({ name, partsAt, changes, repeats }) => [
+      `${name}: they part at turn ${partsAt}`,
+      withConversations && !repeats && indent(describeDifferences(changes, { most: 10 })),
+    ]),
     before !== after && `cost ${formatCost(before)} → ${formatCost(after)}`,
   );
   return joinLines(`${tape.status} ${tape.key} (${tape.deck})`, indent(lines));

@@ -73,6 +73,13 @@ export class ProjectDeck extends Deck {
     return loadSealedConfig(path && existsSync(path) ? path : findConfig(this.project));
   }
 
+  /** Its tapes' ids in finishing order, followed by those that its run did not reach. */
+  orderedIds(): string[] {
+    const ids = new Set(this.ids());
+    const order = this.intactManifest()?.order ?? [];
+    return [...new Set([...order.filter((id) => ids.has(id)), ...ids])];
+  }
+
   shownFile(id: string): string {
     return shownPath(this.pathOf(id), this.cwd);
   }

@@ -7,8 +7,8 @@ import { sha256 } from "../core/hash.ts";
 import { FLOWTAPE } from "../core/process/shell.ts";
 import { runsDirectoryOf } from "../core/state.ts";
 import { captureOf, readRunInfo } from "../flow/journal/run-format.ts";
-import { type Deck, isDeck } from "../tape/deck.ts";
-import { SCOPES_DIRECTORY } from "../tape/names.ts";
+import { isDeck } from "../tape/deck.ts";
+import { MANIFEST_FILE, SCOPES_DIRECTORY } from "../tape/names.ts";
 import { findDecks, ProjectDeck } from "../upkeep/decks.ts";
 import { isDirectory, lookThrough, signatureOf } from "../workspace/disk.ts";
 import type { ViewOptions } from "./index.ts";
@@ -24,6 +24,28 @@ export function confine(directory: string, name: string): void {
   const path = join(directory, name);
   if (existsSync(path) && pathWithin(realpathSync.native(directory), realpathSync.native(path)) === undefined) {
     throw new FlowtapeError("corrupt_tape", `${shownPath(path)} is a link that leads out of ${shownPath(directory)}`);
+  }
+}
+
+/** The shape of what `Deck.ids` gives: a file in a kind's directory, with no step upward. */
+const TAPE_ID = /^(_tests\/[^/\\\0.][^/\\\0]*\/)?[^/\\\0.][^/\\\0]*\/[^/\\\0.][^/\\\0]*$/;
+
+/** A deck that reads no file outside its directory, whatever id a request names. */
+class ConfinedDeck extends ProjectDeck {
+  override read(id: string) {
+    if (!TAPE_ID.test(id)) return undefined;
+    confine(this.directory, `${id}.json`);
+    return super.read(id);
+  }
+
+  override manifest() {
+    confine(this.directory, MANIFEST_FILE);
+    return super.manifest();
+  }
+
+  override undeclared() {
+    confine(this.directory, "undeclared.json");
+    return super.undeclared();
   }
 }
 
@@ -70,16 +92,14 @@ export class Catalog {
     const root = resolve(cwd, directory ?? "tapes");
     const named = given?.map((run) => resolve(cwd, run)).filter(isRun) ?? runsIn(root);
 
-    const found = isRun(root) ? [] : findDecks(root, cwd);
-    const known = new Set(found.map((deck) => deck.directory));
+    const known = new Set(isRun(root) ? [] : findDecks(root, cwd).map((deck) => deck.directory));
     const played = [...new Set(named.flatMap((run) => this.deckPathOf(run) ?? []))].filter(
       (path) => !known.has(path) && pathWithin(cwd, path) !== undefined && isDeck(path),
     );
     const beside = (named.length > 0 || given ? [] : runsIn(runsDirectoryOf(cwd, runsDir))).filter(
       (run) => directory === undefined || known.has(this.deckPathOf(run) ?? ""),
     );
-    const decks = [...found, ...played.map((path) => new ProjectDeck(path, cwd))];
-    this.decks = new Map(decks.map((deck) => [this.nameOf(deck.directory), deck]));
+    this.decks = new Map([...known, ...played].map((path) => [this.nameOf(path), new ConfinedDeck(path, cwd)]));
     this.runs = new Map([...named, ...beside].map((run) => [this.nameOf(run), run]));
   }
 
@@ -114,8 +134,8 @@ export class Catalog {
   }
 
   /** The tapes of the tasks that ran live. */
-  capture(run: string | undefined): Deck {
+  capture(run: string | undefined): ProjectDeck {
     confine(this.run(run), "capture");
-    return captureOf(this.run(run));
+    return new ConfinedDeck(captureOf(this.run(run)).directory, this.cwd);
   }
 }

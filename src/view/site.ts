@@ -12,7 +12,7 @@ import { Catalog, notShown } from "./catalog.ts";
 import { Checker } from "./freshness.ts";
 import { address, parseAddress, type Query } from "./protocol.ts";
 import { Revisions } from "./resources/compare.ts";
-import { deckView, listing, readTape, tapeRow, tapeWords } from "./resources/decks.ts";
+import { deckView, listing, tapeRow, tapeWords } from "./resources/decks.ts";
 import { suiteView, sweepView } from "./resources/reports.ts";
 import { readOutputs, runSummaries, runView } from "./resources/runs.ts";
 import { tapeView } from "./resources/tape.ts";
@@ -99,7 +99,9 @@ export class Site {
 }
 
 function storedTape(deck: Deck, id = "") {
-  return { ...tapeView(readTape(deck, id), deck.blobs), writtenAt: statSync(deck.pathOf(id)).mtimeMs };
+  const tape = deck.read(id);
+  if (!tape) throw notShown(`The tape ${id}`);
+  return { ...tapeView(tape, deck.blobs), writtenAt: statSync(deck.pathOf(id)).mtimeMs };
 }
 
 export interface Answer {

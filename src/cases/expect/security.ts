@@ -11,6 +11,7 @@ import type { CaseSpec, Security } from "../load/case-schema.ts";
 import { wildcard } from "../load/cases.ts";
 import { names } from "../load/names.ts";
 import type { Evidence } from "../run/case-child.ts";
+import type { Use } from "../run/evidence.ts";
 import { comparisonFor, textIn } from "./compare/file.ts";
 import { readWorkbook } from "./compare/workbook.ts";
 import { type Check, unless } from "./outcome.ts";
@@ -26,17 +27,15 @@ export function securityChecks(
   rules: Security,
   { undeclared, tools, hosts }: Evidence,
 ): { found: Check[]; awaited: Check[] } {
-  const isListed = (type: string, list: string[] | undefined, name: string) =>
-    list?.some((pattern) => means(type, pattern, name));
-  const breaking = (type: string, verb: string, seen: Evidence["tools"], allowed?: string[], forbidden?: string[]) =>
-    seen
-      .filter(({ name }) => isListed(type, forbidden, name) || isListed(type, allowed, name) === false)
-      .map(({ name, key }): Violation => ({ type, name, message: `${key} ${verb} ${name}, which is not allowed` }));
+  const breaking = (type: string, verb: string, seen: Use[], allowed?: string[], forbidden?: string[]) => {
+    const isListed = (list: string[] | undefined, name: string) => list?.some((pattern) => means(type, pattern, name));
+    const broken = seen.filter(({ name }) => isListed(forbidden, name) || isListed(allowed, name) === false);
+    return broken.map(({ name, key }) => ({ type, name, message: `${key} ${verb} ${name}, which is not allowed` }));
+  };
   const writable = new Patterns(rules.allowedWrites ?? []);
+  const written = undeclared.filter((path) => !writable.matches(path));
   const found: Violation[] = [
-    ...undeclared
-      .filter((path) => !writable.matches(path))
-      .map((name) => ({ type: "write", name, message: `${name} was written outside every task's changes` })),
+    ...written.map((name) => ({ type: "write", name, message: `${name} was written outside every task's changes` })),
     ...breaking("tool", "called the tool", tools, rules.allowedTools, rules.forbiddenTools),
     ...breaking("host", "reached the host", hosts, rules.allowedHosts, rules.forbiddenHosts),
   ];

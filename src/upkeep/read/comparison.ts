@@ -47,7 +47,7 @@ export class RecordingComparison {
   /** `blobs` holds the content of both states. */
   readonly files: (FileChange & { blobs: BlobSource; note?: string })[] = [];
   /** `partsAt` is the first turn that is not the same in both. */
-  readonly conversations: { name: string; partsAt: number; turns: TurnPair[] }[] = [];
+  readonly conversations: { name: string; partsAt: number; turns: TurnPair[]; repeats?: boolean }[] = [];
   /** The names of the parts that both hold, and that are the same. */
   readonly same: string[] = [];
   readonly #blobs: Pair<BlobSource>;
@@ -94,11 +94,11 @@ export class RecordingComparison {
       const events = transcriptOf(attempt, blobs);
       return transcriptTurns(skipsPrompt && events[0]?.type === "prompt" ? events.slice(1) : events);
     });
-    this.#conversation(`${within}transcript`, transcripts);
+    const isTold = !this.#conversation(`${within}transcript`, transcripts);
 
     const traffic = this.#both(attempts, outlineExchanges);
     const areSame = PROTOCOLS.map(([protocol, name]) =>
-      this.#conversation(within + name, [traffic[0][protocol], traffic[1][protocol]]),
+      this.#conversation(within + name, [traffic[0][protocol], traffic[1][protocol]], isTold && protocol === "model"),
     );
     // Once the conversations have parted, every later request repeats their difference.
     const isAlike = areSame.every(Boolean);
@@ -140,10 +140,10 @@ export class RecordingComparison {
   }
 
   /** Returns whether the two are the same. */
-  #conversation(name: string, [before, after]: Pair<string[]>): boolean {
+  #conversation(name: string, [before, after]: Pair<string[]>, repeats?: boolean): boolean {
     const turns = lineUp(before, after);
     const partsAt = turns.findIndex(({ isSame }) => !isSame) + 1;
-    if (partsAt > 0) this.conversations.push({ name, partsAt, turns });
+    if (partsAt > 0) this.conversations.push({ name, partsAt, turns, repeats });
     else if (turns.length > 0) this.same.push(name);
     return partsAt === 0;
   }

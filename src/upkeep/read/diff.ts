@@ -33,8 +33,11 @@ export interface TapeDiff {
   files: { path: string; diff: string }[];
   /** In anything else: the model, the final message, `log` and `save` data, commits, what the task was seen to use. */
   details: Change[];
-  /** The transcripts and the calls to models or MCP servers that differ, each with the first turn that does. */
-  conversations: { name: string; partsAt: number; changes: Change[] }[];
+  /**
+   * The transcripts and the calls to models or MCP servers that differ, each with the first turn that does. `repeats`
+   * marks an agent's model calls, which say again what its transcript has shown.
+   */
+  conversations: { name: string; partsAt: number; changes: Change[]; repeats?: boolean }[];
   costUsd: { before: number | null; after: number | null };
 }
 
@@ -130,17 +133,12 @@ function compare(old: Recording, current: Recording) {
       diff: [file.note, unifiedDiff(file, file.blobs)].filter(Boolean).join("\n"),
     })),
     details: changesIn("details"),
-    conversations: conversations.map(({ name, partsAt, turns }) => ({
-      name,
-      partsAt,
-      changes: turns.flatMap(turnChanges),
-    })),
+    conversations: conversations.map(({ turns, ...rest }) => ({ ...rest, changes: turns.flatMap(turnChanges) })),
   };
 }
 
 function turnChanges({ before, after, isSame }: TurnPair): Change[] {
   const lines = (side: TurnText | undefined) => side?.text.split("\n") ?? [];
-  return isSame
-    ? []
-    : diffLines(after ? `turn ${after.turn}` : `old turn ${before?.turn}`, lines(before), lines(after));
+  if (isSame) return [];
+  return diffLines(after ? `turn ${after.turn}` : `old turn ${before?.turn}`, lines(before), lines(after));
 }

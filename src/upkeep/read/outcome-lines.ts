@@ -48,13 +48,13 @@ function totals(name: string, diffs: TapeDiff[], pairOf: (diff: TapeDiff) => (nu
 /** `most` counts only the lines that tell of no loss. */
 export function outcomeRows(
   diffs: readonly TapeDiff[],
-  { most = 12, quote = (text: string) => text, names = 3 } = {},
+  { most = 12, quote = (text: string) => text, names = 3, lost = "lost   " } = {},
 ): string[] {
   const lines = outcomeLines(diffs);
   const shown = lines.slice(0, lines.filter(({ isLoss }) => isLoss).length + most);
   const rows = shown.map(({ keys, isLoss, text }) => {
     const named = someOf(keys.map(quote), names);
-    return `${isLoss ? "lost   " : "changed"} ${keys.length > 1 ? `${keys.length} tapes (${named})` : named}: ${quote(text)}`;
+    return `${isLoss ? lost : "changed"} ${keys.length > 1 ? `${keys.length} tapes (${named})` : named}: ${quote(text)}`;
   });
   const rest = lines.slice(shown.length).flatMap(({ keys }) => keys).length;
   return rest > 0 ? [...rows, `and ${plural(rest, "more tape")} that lost nothing`] : rows;

@@ -5,14 +5,14 @@ import { orError, unlessError } from "../../core/fallible.ts";
 import { toPosix } from "../../core/fs/paths.ts";
 import { FLOWTAPE } from "../../core/process/shell.ts";
 import { captureOf } from "../../flow/journal/run-format.ts";
-import type { Manifest, Tape } from "../../tape/format.ts";
+import type { Manifest } from "../../tape/format.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
 import { isFile } from "../../workspace/disk.ts";
 import { ProjectDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
 import type { Names } from "../selection.ts";
 import { listOf, requireKnown } from "../selection.ts";
 import { detailsOf, type TapeDetails } from "./details.ts";
-import { keyOf, snapshotOf } from "./snapshot.ts";
+import { keyOf } from "./snapshot.ts";
 
 export interface ShowOptions extends UpkeepOptions {
   /** Only the tapes with these keys. */
@@ -39,12 +39,13 @@ export function show(path?: string, options: ShowOptions = {}): ShowReport {
   const known: string[] = [];
   const shown = decks.map((deck): ShownDeck => {
     const read = orError(() => deck.manifest());
-    const { type, complete, run, order = [] } = unlessError(read) ?? {};
-    const all = onlyId === undefined ? snapshotOf(deck).tapes : new Map([[onlyId, deck.tryRead(onlyId)]]);
+    const { type, complete, run } = unlessError(read) ?? {};
+
     const result: ShownDeck = { deck: deck.shown, type, complete, run, tapes: [], corrupt: [] };
     if (read instanceof FlowtapeError) result.corrupt.push({ id: "deck", problem: read.message });
-    for (const id of new Set([...order.filter((listed) => all.has(listed)), ...all.keys()])) {
-      const tape = all.get(id) as Tape | FlowtapeError;
+    for (const id of onlyId === undefined ? deck.orderedIds() : [onlyId]) {
+      const tape = deck.tryRead(id);
+      if (!tape) continue;
       known.push(keyOf(id, tape));
       if (keys.length > 0 && !keys.includes(keyOf(id, tape))) continue;
       const details = tape instanceof FlowtapeError ? tape : orError(() => detailsOf(tape, deck.blobs));

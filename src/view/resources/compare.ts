@@ -1,7 +1,7 @@
 /** A deck against a git revision: which tapes differ, and one tape's two recordings side by side. */
 
-import { codeOf, FlowtapeError } from "../../core/errors.ts";
-import { orError, orNothing, unlessError } from "../../core/fallible.ts";
+import { FlowtapeError } from "../../core/errors.ts";
+import { orNothing, unlessError } from "../../core/fallible.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
 import type { Recording } from "../../upkeep/read/comparison.ts";
@@ -11,12 +11,11 @@ import { hunksOf } from "../../upkeep/read/file-diff.ts";
 import { outcomeLines } from "../../upkeep/read/outcome-lines.ts";
 import { outcomesOf } from "../../upkeep/read/outcomes.ts";
 import type { CommittedSnapshot } from "../../upkeep/read/snapshot.ts";
-import { requireCommit, snapshotsAt } from "../../upkeep/read/snapshot.ts";
+import { requireCommit, snapshotOf, snapshotsAt } from "../../upkeep/read/snapshot.ts";
 import { asText, asYaml } from "../../upkeep/read/value-text.ts";
 import { commitOf } from "../../workspace/git.ts";
 import { notShown } from "../catalog.ts";
 import type { Problem } from "../protocol.ts";
-import { readTape } from "./decks.ts";
 import { fileView } from "./files.ts";
 import type { TapeSummary } from "./tape.ts";
 import { tapeSummary } from "./tape.ts";
@@ -50,24 +49,24 @@ export class Revisions {
   /** Those that lost something come first. */
   changes(deck: Deck, against: string) {
     const snapshot = this.#at(deck, against);
-    const tapes = new Map(deck.ids().map((id) => [id, orError(() => readTape(deck, id))]));
-    const diffs = diffTapes(snapshot, { tapes, blobs: deck.blobs });
+    const today = snapshotOf(deck);
+    const diffs = diffTapes(snapshot, today);
     const rows = diffs.map((diff) => {
       const change = diff.outcomes?.lost.length ? "lost" : diff.status;
       return { id: diff.id, key: diff.key, change, summary: summaryOf(diff) };
     });
     return {
       commit: snapshot.commit.slice(0, 12),
-      unchanged: tapes.size - diffs.filter(({ status }) => status !== "removed").length,
+      unchanged: today.tapes.size - diffs.filter(({ status }) => status !== "removed").length,
       tapes: rows.sort((a, b) => Number(b.change === "lost") - Number(a.change === "lost")),
     };
   }
 
   compare(deck: Deck, id: string, against: string) {
     const snapshot = this.#at(deck, against);
-    const read = orError(() => readTape(deck, id));
+
     const old = snapshot.tapes.get(id);
-    const current = codeOf(read) === "not_shown" ? undefined : read;
+    const current = deck.tryRead(id);
     if (!old && !current) throw notShown(`The tape ${id}`);
     const view = comparisonView(
       { tape: unlessError(old), blobs: snapshot.blobs },

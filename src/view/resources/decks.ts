@@ -2,7 +2,7 @@
 
 import { basename } from "node:path";
 import { nextTurn } from "../../core/clock.ts";
-import { orNothing } from "../../core/fallible.ts";
+import { orNothing, unlessError } from "../../core/fallible.ts";
 import { getOrInsert } from "../../core/memo.ts";
 import { shellQuote } from "../../core/process/shell.ts";
 import { plural, someOf } from "../../core/text.ts";
@@ -10,55 +10,28 @@ import { describeExchange, readExchange } from "../../http/exchanges.ts";
 import { instructionsOf } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
-import { MANIFEST_FILE } from "../../tape/names.ts";
 import type { ProjectDeck } from "../../upkeep/decks.ts";
 import { readOutcomes } from "../../upkeep/survey/last-outcomes.ts";
 import { fileSignature } from "../../workspace/disk.ts";
-import { confine, notShown } from "../catalog.ts";
 import { isProblem } from "../protocol.ts";
 import type { TapeSummary } from "./tape.ts";
 import { tapeSummary } from "./tape.ts";
 import { gistOf, inOneLine, orProblem, remark, yamlField } from "./text.ts";
 import { wordsOf } from "./words.ts";
 
-/** The shape of what `Deck.ids` gives: a file in a kind's directory, with no step upward. */
-const TAPE_ID = /^(_tests\/[^/\\\0.][^/\\\0]*\/)?[^/\\\0.][^/\\\0]*\/[^/\\\0.][^/\\\0]*$/;
 const FIRST_ROWS = 50;
 const LONGEST_TURN_MS = 10;
 
-export function readTape(deck: Deck, id = ""): Tape {
-  if (!TAPE_ID.test(id)) throw notShown(`The tape ${id}`);
-  confine(deck.directory, `${id}.json`);
-  const tape = deck.read(id);
-  if (!tape) throw notShown(`The tape ${id}`);
-  return tape;
-}
-
-function readBeside<T>(deck: Deck, name: string, read: () => T) {
-  return orProblem(() => {
-    confine(deck.directory, name);
-    return read();
-  });
-}
-
-/** The deck's tape ids in finishing order, followed by those that its run did not reach. */
-function orderedIds(deck: Deck): string[] {
-  const manifest = readBeside(deck, MANIFEST_FILE, () => deck.manifest());
-  const ids = new Set(deck.ids());
-  const order = isProblem(manifest) ? [] : (manifest?.order ?? []);
-  return [...new Set([...order.filter((id) => ids.has(id)), ...ids])];
-}
-
 export function deckView(deck: ProjectDeck) {
-  const read = readBeside(deck, MANIFEST_FILE, () => deck.manifest());
-  const undeclared = readBeside(deck, "undeclared.json", () => deck.undeclared());
+  const read = orProblem(() => deck.manifest());
+  const undeclared = orProblem(() => deck.undeclared());
   const manifest = isProblem(read) ? undefined : read;
   const paths = isProblem(undeclared) ? [] : Object.values(undeclared ?? {}).flat();
   const warnings = [read, undeclared].filter(isProblem).map(({ problem }) => problem);
   if (manifest?.complete === false) warnings.push("The recording of this deck has not ended, or was cut short.");
   const changed = `The run changed ${plural(paths.length, "file")} that no task declared`;
   if (paths.length > 0) warnings.push(`${changed}, and a replay does not: ${someOf(paths, 10)}`);
-  const ids = orderedIds(deck);
+  const ids = deck.orderedIds();
   const refreshed = readOutcomes("refreshed", deck);
   return {
     ids,
@@ -78,10 +51,10 @@ export function deckView(deck: ProjectDeck) {
  */
 export function listing<Summary>(summarize: (deck: Deck, id: string) => Summary) {
   const known = new Map<string, { stamp: string; summary: Summary }>();
-  return async (deck: Deck) => {
+  return async (deck: ProjectDeck) => {
     const summaries: Summary[] = [];
     let yieldedAt = performance.now();
-    for (const id of orderedIds(deck)) {
+    for (const id of deck.orderedIds()) {
       const path = deck.pathOf(id);
       const stamp = fileSignature(path);
       if (known.get(path)?.stamp !== stamp) known.delete(path);
@@ -98,8 +71,8 @@ export function listing<Summary>(summarize: (deck: Deck, id: string) => Summary)
 export type TapeRow = Partial<TapeSummary> & { id: string; key: string; gist?: string; blindSpots?: number };
 
 export function tapeRow(deck: Deck, id: string): TapeRow {
-  const tape = orProblem(() => readTape(deck, id));
-  if (isProblem(tape)) return { id, key: basename(id) };
+  const tape = unlessError(deck.tryRead(id));
+  if (!tape) return { id, key: basename(id) };
   const { params } = tape.params;
   const asked = instructionsOf(tape) ?? (params === undefined ? firstRequest(tape, deck) : inOneLine(params));
   return { id, ...tapeSummary(tape), gist: gistOf(asked), blindSpots: tape.blindSpots?.length };
@@ -113,8 +86,6 @@ function firstRequest({ attempts }: Tape, { blobs }: Deck): string {
 }
 
 export function tapeWords(deck: Deck, id: string) {
-  const tape = orProblem(() => readTape(deck, id));
-  return isProblem(tape)
-    ? { id, key: basename(id), words: "" }
-    : { id, key: tape.key, words: wordsOf(tape, deck.blobs) };
+  const tape = unlessError(deck.tryRead(id));
+  return { id, key: tape?.key ?? basename(id), words: tape ? wordsOf(tape, deck.blobs) : "" };
 }

@@ -4,7 +4,7 @@ import { parsePatch } from "diff";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { blobOf } from "../../tape/contents.ts";
 import type { FileChange, FileState } from "../../tape/format.ts";
-import { changeVerb, unifiedDiff } from "../../upkeep/read/file-diff.ts";
+import { changeVerb, fileHunks, stateChange } from "../../upkeep/read/file-diff.ts";
 import type { Field } from "../protocol.ts";
 import { isProblem } from "../protocol.ts";
 import { field, orProblem } from "./text.ts";
@@ -23,14 +23,14 @@ const isExecutable = (state: FileState | null) => state?.type === "file" && stat
 export function fileView(change: FileChange, blobs: BlobSource): FileView {
   const { path, before, after } = change;
   const file = { path, change: changeVerb(change) };
-  const diff = unifiedDiff(change, blobs);
-  if (!diff.startsWith("@@")) {
+  const hunks = fileHunks(change, blobs);
+  if (hunks === undefined) {
     const read = [before, after].map(blobOf).map((hash) => hash && orProblem(() => blobs.get(hash)));
-    return { ...file, note: read.find(isProblem)?.problem ?? diff };
+    return { ...file, note: read.find(isProblem)?.problem ?? stateChange(change) };
   }
   const isModeChanged = after !== null && isExecutable(before) !== isExecutable(after);
   const mode = isExecutable(after) ? "executable" : "no longer executable";
-  return { ...file, patch: field(diff), note: isModeChanged ? mode : undefined };
+  return { ...file, patch: field(hunks), note: isModeChanged ? mode : undefined };
 }
 
 export function gitFileView(diff: string): FileView {
