@@ -10,8 +10,8 @@ import type { FaultsOptions } from "./faults.ts";
 import type { FaultsReport, FaultTrial } from "./report.ts";
 import { findingsOf, placeOf } from "./report.ts";
 import type { Ran, Swept } from "./trial.ts";
+import { isFinding, judge, outputChanges, resultChanges } from "./trial.ts";
 import { TrialPool } from "./trial-pool.ts";
-import { isFinding, judge, outputChanges, resultChanges } from "./verdict.ts";
 
 /** How many more clean runs must agree before a finding is believed. */
 const CONFIRMING_RUNS = 6;

@@ -1,17 +1,16 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { PACKAGES } from "../../agents/launch/settings.ts";
 import { findConfig } from "../../core/config/find-config.ts";
-import { writing } from "../../core/fs/access.ts";
+import { isReadable, writing } from "../../core/fs/access.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { findProgram } from "../../core/process/child-process.ts";
-import { shellCommand } from "../../core/process/shell.ts";
+import { FLOWTAPE, flowtapeCommand, shellCommand } from "../../core/process/shell.ts";
 import { lookAt } from "../../workspace/disk.ts";
 import type { UpkeepOptions } from "../decks.ts";
-import { type OtherSuite, otherSuites } from "./other-suites.ts";
-import { Project } from "./project.ts";
+import { PACKAGE, Project } from "./project.ts";
 import { CONFIG, FLOW } from "./templates.ts";
-import { listedRunners, type RunnerSetup, setUpRunners } from "./test-runners.ts";
+import { listedRunners, type RunnerSetup, setUpRunners, unmetLine } from "./test-runners.ts";
 import { type RunnerCall, runnerCalls, testScript } from "./test-script.ts";
 import { workflow, workflowPath } from "./workflow.ts";
 
@@ -79,4 +78,50 @@ function testsOf(project: Project): { command: string; calls: RunnerCall[] } | u
   const command = isShort ? `${manager.name} test` : shellCommand(manager.name, "run", script);
   const calls = runnerCalls(scripts, script);
   return { command, calls: calls.length > 0 ? calls : listed.map((call) => ({ ...call, isElsewhere: true })) };
+}
+
+export interface OtherSuite {
+  name: string;
+  /** How to tape it. */
+  next: string;
+}
+
+const PYTEST_FILE = /^(conftest\.py|pytest\.ini|test_.*\.py|.*_test\.py)$/;
+const NOT_THE_PROJECTS = /^(\.|node_modules$|venv$|dist$|build$|runs$|tapes$)/;
+/** As deep as `packages/NAME` or `tests/unit`. */
+const DEEPEST = 2;
+
+/** The tests in a project that `init` does not tape by itself, so that it can say how. */
+function otherSuites(project: Project): OtherSuite[] {
+  const { cwd } = project;
+  const folders = foldersOf(project.root, DEEPEST);
+  const suites = otherScripts(project);
+  if (folders.some((folder) => readdirSync(folder).some((name) => PYTEST_FILE.test(name))))
+    suites.push({ name: "pytest", next: `record it with: ${FLOWTAPE} exec --record tapes/py -- pytest` });
+  for (const folder of folders.slice(1).filter((one) => existsSync(join(one, PACKAGE)))) {
+    const shown = shownPath(folder, cwd);
+    if (testScript(new Project(folder, cwd).scripts) !== undefined)
+      suites.push({ name: `the package ${shown}`, next: `run: ${flowtapeCommand("init", shown)}` });
+  }
+  return suites;
+}
+
+/** One script for each config that still lacks the line. */
+function otherScripts(project: Project): OtherSuite[] {
+  const { scripts } = project;
+  const linesOf = (script: string) => runnerCalls(scripts, script).flatMap((call) => unmetLine(call, project) ?? []);
+  const told = new Set(linesOf(testScript(scripts) ?? ""));
+  return [...scripts.keys()].flatMap((script) => {
+    const lines = linesOf(script).filter((line) => !told.has(line));
+    for (const line of lines) told.add(line);
+    return lines.map((next) => ({ name: `the script ${script}`, next }));
+  });
+}
+
+function foldersOf(directory: string, depth: number): string[] {
+  if (!existsSync(directory)) return [];
+  const entries = depth > 0 ? readdirSync(directory, { withFileTypes: true }) : [];
+  const inner = entries.filter((entry) => entry.isDirectory() && !NOT_THE_PROJECTS.test(entry.name));
+  const readable = inner.map(({ name }) => join(directory, name)).filter(isReadable);
+  return [directory, ...readable.flatMap((folder) => foldersOf(folder, depth - 1))];
 }

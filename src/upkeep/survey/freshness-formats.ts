@@ -74,6 +74,7 @@ function sections(report: FreshnessReport, { verbose }: Layout) {
   const all = report.decks.map((deck) => {
     const tapes = byDeck.get(deck.deck) ?? [];
     const failing = tapes.filter((tape) => isFailing(tape) && !shared.has(tape.cause ?? ""));
+    const having = (status: string) => tapes.filter((tape) => tape.status === status);
     const detailed = verbose ? failing.length : MOST_DETAILED;
     return {
       deck,
@@ -81,13 +82,12 @@ function sections(report: FreshnessReport, { verbose }: Layout) {
       failing: failing
         .slice(0, detailed)
         .map((tape) => ({ tape, following: tapes.filter(({ follows }) => follows === tape.key) })),
-      lists: [
-        { label: "also not fresh", listed: failing.slice(detailed) },
-        ...["expired", "unused", "unknown"].map((label) => ({
-          label: label === "unknown" ? "unknown, as the replay did not get that far" : label,
-          listed: tapes.filter(({ status }) => status === label),
-        })),
-      ].filter(({ listed }) => listed.length > 0),
+      lists: Object.entries({
+        "also not fresh": failing.slice(detailed),
+        expired: having("expired"),
+        unused: having("unused"),
+        "unknown, as the replay did not get that far": having("unknown"),
+      }).filter(([, listed]) => listed.length > 0),
     };
   });
   const quiet = all.filter(
@@ -125,7 +125,7 @@ export function freshnessText(report: FreshnessReport, layout: Layout = {}): str
         indent(reason(tape)),
         following.length > 0 && `  may follow: ${keys(following)}`,
       ]),
-      lists.map(({ label, listed }) => `${label}: ${keys(listed)}`),
+      lists.map(([label, listed]) => `${label}: ${keys(listed)}`),
       deck.orphan ? "its test file no longer exists" : origin,
     );
     return [`${deck.deck}: ${countsText(tapes)}`, indent(lines)];
@@ -157,7 +157,7 @@ export function freshnessMarkdown(report: FreshnessReport, layout: Layout = {}):
       block(reason(tape, ""), "diff"),
       following.length > 0 && `May follow: ${keys(following, code)}`,
     ]),
-    ...lists.map(({ label, listed }) => `**${label}** ${keys(listed, code)}`),
+    ...lists.map(([label, listed]) => `**${label}** ${keys(listed, code)}`),
   ]);
   return [
     `## flowtape: ${report.ok ? "the tapes are in order" : "tapes need attention"}`,

@@ -10,11 +10,11 @@ import {
   commandForTape,
   commandsForAccepted,
   commandsForDecks,
+  likelyRenames,
   ownCommand,
   renameCommand,
   replacingUnseen,
 } from "./next-commands.ts";
-import { likelyRenames } from "./renames.ts";
 import { FAILING, isFailing, isMatching, meetsAny } from "./statuses.ts";
 import { followers, type Standing, type Survey, type SurveyOptions, surveyDecks } from "./survey.ts";
 import { warningsOf } from "./warnings.ts";

@@ -3,17 +3,21 @@ import { resolve } from "node:path";
 import type { Cause } from "../../core/diff/causes.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { agree } from "../../core/json.ts";
+import { groupBy } from "../../core/lists.ts";
 import { flag, flowtapeCommand, shellCommand } from "../../core/process/shell.ts";
+import { sameFingerprint } from "../../fingerprint/compare.ts";
+import { fromParts } from "../../fingerprint/compute.ts";
 import { isOnlyDiverged } from "../../replay/refresh/divergence.ts";
 import { programsOf, whyUnrepeatable } from "../../replay/refresh/proved.ts";
 import { commandDeckOf, execWordsOf } from "../../run/owners/command/tests/test-decks.ts";
 import { answerCount, hashOnlyFiles } from "../../tape/contents.ts";
 import { FETCH_COMMAND } from "../../tape/damage.ts";
+import { familyOf, splitId } from "../../tape/names.ts";
 import { whyUnprunable } from "../change/prune.ts";
 import type { Renaming } from "../change/renamed-tape.ts";
+import { familyUnderKind } from "../change/renamed-tape.ts";
 import { failedBefore } from "./last-outcomes.ts";
-import { likelyRenames } from "./renames.ts";
-import { isFailing } from "./statuses.ts";
+import { isFailing, isUnreached } from "./statuses.ts";
 import type { Finding, Survey, SurveyOptions } from "./survey.ts";
 import { needsRecording } from "./survey.ts";
 import { testCommandOf } from "./test-file.ts";
@@ -157,4 +161,31 @@ function onTests(surveys: Survey[], verb: string, directory: string | undefined,
   if (ends.includes(undefined) || !surveys.every(isAlike) || (!areFiles && ends.length > 1)) return undefined;
   const named = shownPath(resolve(cwd, directory ?? "tapes"), project);
   return first.deck.inProject(flowtapeCommand(verb, named !== "tapes" && named, flags, "--", start, ends));
+}
+
+/**
+ * For each missing tape that differs only in name from just one tape that was not reached: the renaming that leads to it.
+ * A replay stops at a missing tape, so the old one is as often `unknown` as `unused`.
+ */
+export function likelyRenames({ findings }: Survey): Map<Finding, Renaming> {
+  const called = new Set(findings.flatMap(({ calls }) => calls.map(({ kind }) => kind)));
+  const candidates = findings.filter(isUnreached).flatMap(({ tape }) => tape ?? []);
+  const unreached = groupBy(candidates, (tape) => tape.partHashes.params);
+  const found = new Map<Finding, Renaming>();
+  for (const finding of findings) {
+    const { kind, key, status, calls } = finding;
+    const today = calls[0]?.today;
+    if (status !== "missing" || !today) continue;
+    const { family } = splitId(key);
+    const renamings = (unreached.get(today.partHashes.params) ?? []).flatMap((tape): Renaming[] => {
+      const { definition, params, inputs } = tape;
+      if (!sameFingerprint(fromParts({ definition: { ...definition, kind }, params, inputs }), today)) return [];
+      const old = familyOf(tape).key;
+      if (tape.kind === kind) return old === family ? [] : [{ what: "key", from: old, to: family }];
+      const fits = !called.has(tape.kind) && familyUnderKind(tape, kind) === family;
+      return fits ? [{ what: "kind", from: tape.kind, to: kind }] : [];
+    });
+    if (new Set(renamings.map(({ from }) => from)).size === 1) found.set(finding, renamings[0] as Renaming);
+  }
+  return found;
 }

@@ -1,7 +1,14 @@
 import { z } from "zod";
 import { fieldsOf, itemsOf } from "../../../http/models/parts.ts";
-import { type Format, headersSchema as headers, readEach, statusSchema } from "./format.ts";
-import { FORM_TYPE, formText, mediaType } from "./parsed-body.ts";
+import {
+  FORM_TYPE,
+  type Format,
+  formText,
+  headersSchema as headers,
+  mediaType,
+  readEach,
+  statusSchema,
+} from "./format.ts";
 import { plainExchange } from "./plain-exchange.ts";
 
 const message = z.object({

@@ -3,8 +3,20 @@ import { jsonOf } from "../../../http/body/body.ts";
 import { headerValue, mayHaveBody, ungroupHeaders } from "../../../http/exchange.ts";
 import type { Exchange, Header } from "../../../http/exchanges.ts";
 import { fieldsOf } from "../../../http/models/parts.ts";
-import { type Format, headerValuesSchema, lostBody, NoCall, readEach, type Source, statusSchema } from "./format.ts";
-import { formText, isJsonType, jsonText, mediaType, savedRequestBody } from "./parsed-body.ts";
+import {
+  type Format,
+  formText,
+  headerValuesSchema,
+  isJsonType,
+  jsonText,
+  lostBody,
+  mediaType,
+  NoCall,
+  readEach,
+  type Source,
+  savedRequestBody,
+  statusSchema,
+} from "./format.ts";
 import { fromEncoded, isHex, isRedirect, plainExchange } from "./plain-exchange.ts";
 
 const text = z.string().nullish();

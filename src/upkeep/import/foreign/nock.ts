@@ -4,8 +4,7 @@ import { orNothing } from "../../../core/fallible.ts";
 import { isObject } from "../../../core/json.ts";
 import { headerValue } from "../../../http/exchange.ts";
 import type { Header } from "../../../http/exchanges.ts";
-import { type Format, headersSchema, readEach, statusSchema } from "./format.ts";
-import { isJsonType, mediaType } from "./parsed-body.ts";
+import { type Format, headersSchema, isJsonType, mediaType, readEach, statusSchema } from "./format.ts";
 import { fromEncoded, isHex, plainExchange } from "./plain-exchange.ts";
 
 /** The hex digits of a SHA-512. */

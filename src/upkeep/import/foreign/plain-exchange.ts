@@ -7,8 +7,7 @@ import { looksLikeJson, MAX_BODY_BYTES, textOf } from "../../../http/body/body.t
 import { headerValue, mayHaveBody, NO_BYTES, withoutHeaders } from "../../../http/exchange.ts";
 import type { Exchange, ExchangeRequest, ExchangeResponse, Header } from "../../../http/exchanges.ts";
 import { parseUrl } from "../../../http/hosts.ts";
-import { LeftOut, lostBody, NoCall } from "./format.ts";
-import { FORM_TYPE, mediaType } from "./parsed-body.ts";
+import { FORM_TYPE, LeftOut, lostBody, mediaType, NoCall } from "./format.ts";
 
 /** A message as another tool kept it: its body may still be compressed, whatever the headers say. */
 interface ForeignMessage {

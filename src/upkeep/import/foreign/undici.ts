@@ -3,8 +3,15 @@ import { isObject } from "../../../core/json.ts";
 import { headerValue } from "../../../http/exchange.ts";
 import type { Header } from "../../../http/exchanges.ts";
 import { fieldsOf, itemsOf } from "../../../http/models/parts.ts";
-import { type Format, headersSchema as headers, lostBody, readEach, statusSchema } from "./format.ts";
-import { mediaType, savedRequestBody } from "./parsed-body.ts";
+import {
+  type Format,
+  headersSchema as headers,
+  lostBody,
+  mediaType,
+  readEach,
+  savedRequestBody,
+  statusSchema,
+} from "./format.ts";
 import { fromEncoded, plainExchange } from "./plain-exchange.ts";
 
 const responseSchema = z.object({ statusCode: statusSchema, headers, body: z.string().default("") });

@@ -2,8 +2,17 @@ import { z } from "zod";
 import { isObject } from "../../../core/json.ts";
 import type { Header } from "../../../http/exchanges.ts";
 import { fieldsOf, itemsOf } from "../../../http/models/parts.ts";
-import { type Format, headersSchema, lostBody, readEach, statusSchema } from "./format.ts";
-import { FORM_TYPE, formText, jsonText, mediaType } from "./parsed-body.ts";
+import {
+  FORM_TYPE,
+  type Format,
+  formText,
+  headersSchema,
+  jsonText,
+  lostBody,
+  mediaType,
+  readEach,
+  statusSchema,
+} from "./format.ts";
 import { plainExchange } from "./plain-exchange.ts";
 
 const anything = z.unknown().optional();

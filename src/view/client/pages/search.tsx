@@ -59,22 +59,14 @@ export function SearchPage({ text }: { text: string }) {
   ];
   const loaded = useAddresses<Words[]>(sources.map(({ at }) => at));
   const patterns = (text.match(/\S+/g) ?? []).map((word) => new RegExp(escapeRegExp(word), "i"));
-  const all = useMemo(
-    (): Hit[] => [
-      ...decks.map(({ deck }) => ({ href: link("deck", { deck }), name: deck, place: "deck", text: "" })),
-      ...sources.flatMap(({ place, to }, at) => {
-        const read = loaded[at];
-        return (isLoaded(read) ? read : []).map((tape) => ({
-          href: to(tape),
-          name: tape.key,
-          place,
-          text: tape.words,
-        }));
-      }),
-      ...runs.map(({ run }) => ({ href: link("run", { run }), name: run, place: "run", text: "" })),
-    ],
-    [runs.length, ...loaded],
-  );
+  const all = useMemo((): Hit[] => {
+    const inTapes = sources.flatMap(({ place, to }, at) => {
+      const read = loaded[at];
+      return (isLoaded(read) ? read : []).map((tape) => ({ href: to(tape), name: tape.key, place, text: tape.words }));
+    });
+    const page = (place: string, name: string) => ({ href: link(place, { [place]: name }), name, place, text: "" });
+    return [...decks.map(({ deck }) => page("deck", deck)), ...inTapes, ...runs.map(({ run }) => page("run", run))];
+  }, [runs.length, ...loaded]);
   const isNamed = (hit: Hit) => patterns.every((pattern) => pattern.test(hit.name));
   const found = all.filter((hit) => patterns.every((pattern) => pattern.test(hit.name) || pattern.test(hit.text)));
   const hits = [...found.filter(isNamed), ...found.filter((hit) => !isNamed(hit))];
