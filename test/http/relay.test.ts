@@ -304,3 +304,19 @@ test.for(["api.example.com", "192.0.2.7", "2001:db8::7"])("the authority certifi
   expect(certificate.verify(authority.publicKey)).toBe(true);
   expect(isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host)).toBe(host);
 });
+
+test("axios in a thread with shared variables replays, and the thread still shares them", async () => {
+  const thread = `import axios from "axios"; import { parentPort } from "node:worker_threads";
+    const body = { model: "small", messages: [{ role: "user", content: process.env.PROMPT }] };
+    process.env.ANSWER = (await axios.post("${GROQ}", body)).data.choices[0].message.content;
+    parentPort.postMessage("done");`;
+  const main = `import { once } from "node:events"; import { SHARE_ENV, Worker } from "node:worker_threads"; import { withTape } from "flowtape";
+    await withTape({ deck: "tapes/t", name: "one" }, () => once(new Worker("./thread.mjs", { env: SHARE_ENV }), "message"));
+    console.log(process.env.ANSWER);`;
+  const { remote, project } = await command("", { "thread.mjs": thread, "test.mjs": main }, ["axios"]);
+  for (const [FLOWTAPE_MODE, env] of [["record", remote.behindProxy], ["replay"]]) {
+    const ended = await project.node(["test.mjs"], { env: { ...env, FLOWTAPE_MODE, PROMPT: "hello" } });
+    expect(ended).toMatchObject({ code: 0, stdout: "hello #1\n" });
+  }
+  expect(remote.seen).toHaveLength(1);
+});

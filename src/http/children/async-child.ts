@@ -1,5 +1,6 @@
 import type { ChildProcess } from "node:child_process";
 import type { Worker } from "node:worker_threads";
+import { FlowtapeError } from "../../core/errors.ts";
 import { ProcessTree } from "../../core/process/process-tree.ts";
 import { FLOWTAPE } from "../../core/process/shell.ts";
 import { OWN_VARIABLES } from "../../core/process/taped-servers.ts";
@@ -32,7 +33,7 @@ export function relayChild(
     }
     const reply = await traffic.answer(call);
     if (reply.refused !== undefined && !traffic.hasEnded) {
-      if (child) kill(child, relay.secret);
+      if (child) kill(child, relay.secret, reply.refused);
       traffic.endOwner();
     }
     return reply;
@@ -72,10 +73,14 @@ function isRunning(child: ChildProcess | Worker): boolean {
   return child.pid !== undefined && child.exitCode === null && child.signalCode === null;
 }
 
-function kill(child: ChildProcess | Worker, secret: string): void {
-  if (isThread(child)) void child.terminate();
-  else if (child.pid !== undefined)
+function kill(child: ChildProcess | Worker, secret: string, reason: string): void {
+  if (isThread(child)) {
+    void child.terminate();
+    // Most code waits for a thread's message or its error, and `terminate` gives neither.
+    if (child.listenerCount("error") > 0) child.emit("error", new FlowtapeError("http_miss", reason));
+  } else if (child.pid !== undefined) {
     new ProcessTree(child.pid, secret, { hasEnded: !isRunning(child) }).signal("SIGKILL");
+  }
 }
 
 const TAPE_IT = `to tape it, start it as: ${FLOWTAPE} mcp -- COMMAND`;

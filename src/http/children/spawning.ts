@@ -117,11 +117,12 @@ function startWith(options: WorkerOptions | undefined, env: Environment, start: 
   return startEither({ ...options, env }, { ...options, env: onlyPreload }, start);
 }
 
-/** A thread that shares the process's variables gets the preload as an argument, and its settings as environment data. */
+/** A thread that shares the process's variables gets the preload as an argument, and its relay's variables as environment data. */
 function startSharing(options: WorkerOptions, env: Environment, start: StartWorker): Worker {
   const preload = ["--require", preloadPath()];
   const execArgv = [...(options.execArgv ?? process.execArgv), ...preload];
-  threads.setEnvironmentData(PRELOAD_VARIABLE, preloadSettings(env));
+  const own = unobserved(() => Object.entries(env).filter(([name, value]) => value !== REAL_VARIABLES[name]));
+  threads.setEnvironmentData(PRELOAD_VARIABLE, Object.fromEntries(own));
   try {
     return startEither(
       { ...options, execArgv },

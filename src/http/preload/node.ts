@@ -10,6 +10,8 @@ import net from "node:net";
 import { join } from "node:path";
 import type { ConnectionOptions, TLSSocket } from "node:tls";
 import type { Dispatcher } from "undici";
+import type { Environment } from "../../core/process/child-process.ts";
+import type { processState } from "../../core/scope.ts";
 import { addressOf, bracketed, isListed, isLoopback, parseUrl, reconnected } from "../hosts.ts";
 import {
   AUTHORITY_FILE,
@@ -29,19 +31,33 @@ const tls: typeof import("node:tls") = load("node:tls");
 /** Wider than any model's path. The relay tapes a request to loopback only if it is for a model, and sends the others on. */
 const MAY_BE_MODELS = /complet|respons|messag|embed|generat|chat|predict|infill/i;
 const GLOBAL_DISPATCHER = Symbol.for("undici.globalDispatcher.1");
-/** Set in a process that is flowtape itself. That keeps tapes of its own for what is on loopback. */
-const FLOWTAPE = Symbol.for("flowtape.process");
-
 type TlsOptions = ConnectionOptions & { _agentKey?: string };
 type AddRequest = (this: import("node:http").Agent, request: ClientRequest, options: RequestOptions) => void;
 
-/** Set in a thread that shares its variables with the process, which may have another relay or none. */
-const ofThread: PreloadSettings | undefined = load("node:worker_threads").getEnvironmentData(PRELOAD_VARIABLE);
+/** A thread with `SHARE_ENV` cannot be started with variables of its own. It is given its relay's here, over the shared ones. */
+function overlayVariables(own: Environment | undefined): void {
+  if (!own) return;
+  const holder = (name: string | symbol) => (Object.hasOwn(own, name) ? own : shared);
+  const shared = process.env;
+  process.env = new Proxy(
+    {},
+    {
+      get: (_, name) => Reflect.get(holder(name), name),
+      has: (_, name) => name in holder(name),
+      set: (_, name, value) => Reflect.deleteProperty(own, name) && Reflect.set(shared, name, value),
+      deleteProperty: (_, name) => Reflect.deleteProperty(own, name) && Reflect.deleteProperty(shared, name),
+      ownKeys: () => Object.keys({ ...shared, ...own }),
+      getOwnPropertyDescriptor: (_, name) => Reflect.getOwnPropertyDescriptor(holder(name), name),
+    },
+  );
+}
+
+overlayVariables(load("node:worker_threads").getEnvironmentData(PRELOAD_VARIABLE));
 const atStart = preloadSettings(process.env);
 
 /** A test may empty the environment. */
 function currentSettings(): PreloadSettings | undefined {
-  return ofThread ?? preloadSettings(process.env) ?? atStart;
+  return preloadSettings(process.env) ?? atStart;
 }
 
 function leadTlsToRelay(): void {
@@ -90,6 +106,15 @@ function relayedTls(given: TlsOptions, settings: PreloadSettings): TlsOptions | 
   } as TlsOptions;
 }
 
+/**
+ * Whether the running code is part of a run of this process's own, which keeps its own tapes of what is on loopback. That
+ * flowtape is loaded is not enough, since `fork` and `Worker` inherit a test runner's `--import`. See `core/scope.ts`.
+ */
+function isInRun(): boolean {
+  const state: typeof processState | undefined = Reflect.get(globalThis, Symbol.for("flowtape.process"));
+  return (state?.scopes.getStore() ?? state?.ambient) !== undefined;
+}
+
 /** Where on the relay a request without TLS goes. Undefined if it goes straight to its server. */
 function relayedPlain(method: string, target: string): { port: number; path: string } | undefined {
   const settings = currentSettings();
@@ -100,7 +125,7 @@ function relayedPlain(method: string, target: string): { port: number; path: str
   if (isLoopback(address.host)) {
     const mayBeModels = method.toUpperCase() === "POST" && MAY_BE_MODELS.test(url.pathname);
     const isAsked = mayBeModels || isListed(settings.hosts, address, url.pathname);
-    if (!isAsked || url.pathname.startsWith("/flowtape-") || FLOWTAPE in globalThis) return undefined;
+    if (!isAsked || url.pathname.startsWith("/flowtape-") || isInRun()) return undefined;
   }
   return { port: settings.port, path: `/${settings.secret}/${PROXIED_PATH}${target}` };
 }

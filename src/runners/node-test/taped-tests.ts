@@ -114,6 +114,8 @@ export function tapeTests(file: TapedFile): void {
       Object.assign(test, { error: null, skipped: false, isTodo: false, expectFailure: false });
       test.fail(failure);
     }
+    // A test that waited for ever on a child with a miss has been reported as cancelled, with no word of the miss.
+    if (isReported && failure) printFailure(failure.message);
     if (isReported) return;
     isReported = true;
     postRun.call(test);
