@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { createProject } from "../support/project.ts";
 import { serve } from "./support/servers.ts";
 import { echoTwice, serveWebSocket } from "./support/transport-servers.ts";
 
@@ -35,4 +36,12 @@ test.each([
     { ...run("new"), sent: 0, played: 4 },
   ]);
   expect(upstream.requests).toHaveLength(3);
+});
+
+test("in a replay, axios still takes a plain request to the user's own mock", async () => {
+  const main = `import axios from "axios"; import nock from "nock"; import { withTape } from "flowtape";
+    nock("http://shop.invalid").get("/price").reply(200, "mocked");
+    console.log(await withTape({ deck: "tapes/t", name: "one" }, async () => (await axios.get("http://shop.invalid/price")).data));`;
+  const project = createProject({ "main.mjs": main }, { packages: ["axios", "nock"] });
+  expect(await project.node(["main.mjs"])).toMatchObject({ code: 0, stdout: "mocked\n" });
 });

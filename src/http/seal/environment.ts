@@ -106,7 +106,10 @@ function replayVariables(env: Environment, http: HttpConfig | undefined, recordi
     Object.assign(changes, recordedVariables(env, http, all));
   }
   if (known.length < recordings.length) Object.assign(changes, sealedVariables(env, http));
-  return { ...changes, ...closedRoutes({ ...env, ...changes }, http) };
+  Object.assign(changes, closedRoutes({ ...env, ...changes }, http));
+  // axios would take a plain request past the user's own mocks to this proxy. Children get these as they start.
+  const isAddedPlainProxy = (name: string) => /^(http|all)_proxy$/i.test(name) && !env[name];
+  return Object.fromEntries(Object.entries(changes).filter(([name]) => !isAddedPlainProxy(name)));
 }
 
 type Recordings = (ReplayEnvironment | undefined)[];
