@@ -5,7 +5,7 @@ import { memoized } from "../../core/memo.ts";
 import { unobserved } from "../../core/process/activity.ts";
 import type { Environment } from "../../core/process/child-process.ts";
 import { looksGenerated } from "../../core/redact/likeness.ts";
-import { addressOf, isLoopback, parseUrl, reconnected, tapedUrl } from "../../http/hosts.ts";
+import { addressOf, isLoopback, parseUrl, reconnected, splitEntry, tapedUrl } from "../../http/hosts.ts";
 import { BASE_URL_VARIABLES, OPTIONAL_KEYS } from "../../http/models/providers.ts";
 import { sentVariables } from "../../http/seal/sent-variables.ts";
 import { VARIABLE_NAME } from "../../tape/environment.ts";
@@ -70,8 +70,9 @@ export class RecordedEnvironment {
     if (!url || !/^https?:\/\//.test(plain) || url.username || url.password || url.search || url.hash) return undefined;
     if (this.#run.codec.redactor.text(plain) !== plain) return undefined;
     if (!isUsed && url.pathname.split("/").some(looksGenerated)) return undefined;
-    if (!isLoopback(addressOf(url).host)) return plain;
-    // A local port differs between runs, and no tape holds it.
+    const namesPort = (entry: string) => splitEntry(entry).host.endsWith(`:${url.port}`);
+    if (!isLoopback(addressOf(url).host) || this.#run.config.http?.hosts?.some(namesPort)) return plain;
+    // Any other local port may differ between runs, and no tape holds it.
     return plain.endsWith("/") ? tapedUrl(plain) : tapedUrl(plain).replace(/\/$/, "");
   }
 }

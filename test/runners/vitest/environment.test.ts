@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { Deck } from "../../../src/tape/deck.ts";
+import { serve } from "../../http/support/servers.ts";
 import { MADE_UP_KEY } from "../../support/counting-model.ts";
 import { createSuite } from "./support.ts";
 
@@ -136,4 +137,16 @@ test("an app that checks its own variable for a key's prefix replays and refresh
     expect(code, stdout + stderr).toBe(0);
   }
   expect(model.requests).toHaveLength(1);
+});
+
+test("a base URL keeps a port that http.hosts names, so that a clone's requests reach the tape", async () => {
+  const shop = await serve((_, response) => response.end("in stock"));
+  const { project, pass } = await createSuite({
+    "a.test.js": `test("a", async () => saw("a", await (await fetch(process.env.SHOP_URL + "/stock")).text()));`,
+    "flowtape.config.json": { http: { hosts: [new URL(shop.url).host] } },
+  });
+  await pass("record", [], { env: { SHOP_URL: shop.url } });
+  expect(environmentOf(project, "a.test.js").urls.SHOP_URL).toBe(shop.url);
+  expect((await pass("replay")).seen).toEqual({ a: "in stock" });
+  expect(shop.requests).toHaveLength(1);
 });
