@@ -9,6 +9,8 @@ import { createOpenAI } from "@ai-sdk/openai";
 import Anthropic from "@anthropic-ai/sdk";
 import { streamText } from "ai";
 import axios from "axios";
+import nodeFetch3 from "node-fetch";
+import nodeFetch2 from "node-fetch-2";
 import OpenAI from "openai";
 import supertest from "supertest";
 import { Agent, FormData, getGlobalDispatcher, interceptors, request, fetch as undiciFetch } from "undici";
@@ -233,4 +235,24 @@ test.each(["axios", "fetch", "proxy"])("recording through %s honours the proxy, 
   expect(tape.exchanges.calls).toMatchObject([
     { request: { url: way === "proxy" ? `$MODEL_URL${CHAT}` : url }, response: { status: 200 } },
   ]);
+});
+
+test.for([
+  [2, nodeFetch2],
+  [3, nodeFetch3],
+])("node-fetch %i tells a cut stream from a whole one", async ([, nodeFetch]) => {
+  const upstream = await serve(async (request, response) => {
+    await stream(response, ["one", "two"], { end: request.url.endsWith("whole") });
+    if (request.url.endsWith("cut")) setTimeout(() => response.destroy(), 20);
+  });
+  const read = async (how) => {
+    const { body } = await nodeFetch(`${upstream.url}${CHAT}?${how}`, { method: "POST", body: "{}" });
+    await new Promise((resolve) => (how === "cut" ? resolve() : setTimeout(resolve, 100)));
+    return body.toArray().then(
+      (chunks) => chunks.join(""),
+      () => "broken",
+    );
+  };
+  const { value } = await roundTrip(upstream, async () => [await read("whole"), await read("cut")]);
+  expect(value).toEqual(["onetwo", "broken"]);
 });

@@ -16,7 +16,7 @@ import { loadProblem, onDemand } from "../../core/load/on-demand.ts";
 import type { Upgradable } from "../call.ts";
 import { networkError, type Reply } from "../call.ts";
 import type { Header } from "../exchange.ts";
-import { groupHeaders, ungroupAnyHeaders } from "../exchange.ts";
+import { groupHeaders, headerValue, mayHaveBody, ungroupAnyHeaders } from "../exchange.ts";
 import { patch } from "../patch.ts";
 import type { Responder } from "../responder.ts";
 import { answerOrUpgrade } from "../responder.ts";
@@ -78,7 +78,9 @@ export function nockRequest(responder: Responder, options: RequestOptions, origi
       router.response.statusMessage = reply.statusText || STATUS_CODES[reply.status];
       Object.assign(router.response, { httpVersion: "1.1", httpVersionMajor: 1, httpVersionMinor: 1 });
       if (reply.socket) return handOver(request, router, reply);
-      return [reply.status, bodyStream(reply, router, touch), reply.headers.flat()];
+      const isChunked = mayHaveBody(method, reply.status) && !headerValue(reply.headers, "content-length");
+      const framing = isChunked ? frameAsChunked(router) : [];
+      return [reply.status, bodyStream(reply, router, touch), [...reply.headers.flat(), ...framing]];
     },
   };
   const router = new (routerClass(responder))({
@@ -131,6 +133,17 @@ function handOver(request: ClientRequest, router: Router, { headers, socket }: U
   request.destroyed = true;
   request.emit("close");
   return new Promise(() => {});
+}
+
+/**
+ * Gives the header of a chunked response, and its signs on the socket, by which node-fetch tells a cut stream from a whole
+ * one: in version 2 a listener for data that is still there, and in version 3 the last chunk.
+ */
+function frameAsChunked({ socket, response }: Router): Header {
+  const reading = () => {};
+  socket.on("data", reading);
+  response.prependOnceListener("end", () => socket.off("data", reading).emit("data", Buffer.from("0\r\n\r\n")));
+  return ["transfer-encoding", "chunked"];
 }
 
 /** Makes the request, its socket and its response end together, as Node's own do. */
