@@ -17,6 +17,13 @@ const breaking = (code) => ({
 const BREAK = { FLOWTAPE_BREAK: "1" };
 
 describe("a stale tape", () => {
+  test("that is recorded again on its old answers alone keeps its model", async () => {
+    const { project, cli, paidFor } = await recordedPipeline();
+    project.edit("llm.ts", "const response", "void 0;\n  const response");
+    expect(await paidFor(() => cli("rerecord --yes"))).toBe(0);
+    expect(project.readJson(TAPE).attempts[0].model).toBe("small");
+  });
+
   test("pays from the first request that differs, says so, and keeps the date of its oldest answer", async () => {
     const { project, cli, model } = await recordedPipeline();
     const { recordedAt } = project.readJson(TAPE);

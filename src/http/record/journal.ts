@@ -38,7 +38,7 @@ export interface JournalEntry {
  * entries, and not from that log, because a later call may show that something in an earlier one is a secret.
  */
 export class Journal {
-  readonly result: Pick<TrafficResult, "recovered" | "playedUsage" | "cannotResume"> = {};
+  readonly result: Pick<TrafficResult, "recovered" | "playedUsage" | "cannotResume" | "model"> = {};
   readonly #options: TrafficOptions;
   /** Undefined for a call that has not ended, or that left nothing to store. */
   readonly #entries: ((() => JournalEntry) | undefined)[] = [];
@@ -68,7 +68,9 @@ export class Journal {
     if (isNew) result.recovered = (result.recovered ?? 0) + 1;
     const request = { method: "", url: "", headers: [], body: NO_BYTES };
     const { usage, model } = describeExchange({ ...outcome, request });
-    if (usage) result.playedUsage = sumUsage([result.playedUsage, priced(usage, model, prices)]);
+    if (!usage) return;
+    result.playedUsage = sumUsage([result.playedUsage, priced(usage, model, prices)]);
+    result.model = model ?? result.model;
   }
 
   /** Keeps a place for a call that goes to the network. The function that it gives takes the exchange when that has ended. */

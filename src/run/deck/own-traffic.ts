@@ -244,7 +244,7 @@ export class OwnTraffic {
     const attempt = { exchanges, usage: sumUsage([usage, playedUsage]), model };
     const isReplaced = previous !== undefined && this.#dropsUnplayed(previous, result);
     if (isReplaced && played > 0) {
-      const resumed = trafficTape(this.#name, { ...attempt, model: model ?? finalAttempt(previous).model }, listed);
+      const resumed = trafficTape(this.#name, attempt, listed);
       return { ...resumed, recordedAt: previous.recordedAt, accepted: previous.accepted };
     }
     // A tape that keeps earlier answers keeps the mark of those that were accepted.
