@@ -226,23 +226,27 @@ export class ExchangeRouter {
       this.#pairing.refusal ??= paired;
       problem += `, and it cannot be accepted: ${paired}`;
     }
-    const { lines, needsSetting } = this.#explainer.explain(request.redacted(), matching, this.#used);
-    return refusal(this.#failOwner(`${problem}\n${indent(lines.join("\n"))}`, { needsSetting }));
+    const needsFromStart = call.follows !== undefined && !this.#options.canStartOver;
+    const remedy = needsFromStart ? this.#fromStart : this.#options.remedy();
+    const { lines, needsSetting } = this.#explainer.explain(request.redacted(), matching, this.#used, remedy);
+    return refusal(this.#failOwner(`${problem}\n${indent(lines.join("\n"))}`, { needsSetting, needsFromStart }));
   }
 
   /** For a call that cannot go live after the answers that were played. */
   #startOver(call: Call, obstacle: string, alternative?: string): Reply {
-    const { canStartOver, endOwner, fromStart } = this.#options;
+    const { canStartOver, endOwner } = this.#options;
     if (!canStartOver) {
-      const next = joinLines(
-        `record it from its start${fromStart ? `: ${fromStart}` : ", in the mode record"}`,
-        alternative,
-      );
+      const next = joinLines(this.#fromStart, alternative);
       return this.#refuse(call, `${this.#name(call)} has no recorded answer, and ${obstacle}\n${indent(next)}`);
     }
     this.#journal.result.cannotResume = obstacle;
     endOwner?.(undefined);
     return refusal(obstacle);
+  }
+
+  get #fromStart(): string {
+    const { fromStart } = this.#options;
+    return `record it from its start${fromStart ? `: ${fromStart}` : ", in the mode record"}`;
   }
 
   #name(call: Call): string {

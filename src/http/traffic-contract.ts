@@ -32,7 +32,7 @@ export interface NeedsAnswers {
 }
 
 /** Fails an owner for `problem`, and returns the full message. */
-export type Refuse = (problem: string, details?: Pick<TrafficResult, "needsSetting">) => string;
+export type Refuse = (problem: string, details?: MissDetails) => string;
 
 export interface TrafficOptions {
   /** The attempt, test or command, as messages name it. */
@@ -87,7 +87,16 @@ export interface TrafficOptions {
   warn: (message: string) => void;
 }
 
-export interface TrafficResult {
+/** Why recording the missing answer would not mend a miss. */
+export interface MissDetails {
+  /** Only a base URL or a generated value differs, which a setting mends. */
+  needsSetting?: boolean;
+  /** The server must see the earlier messages too, so none can be played. */
+  needsFromStart?: boolean;
+}
+
+/** Its details are those of the first miss, since later ones often only follow from that. */
+export interface TrafficResult extends MissDetails {
   /** What to store, when there is a `record` and anything to store. */
   exchanges?: StoredExchanges;
   /**
@@ -117,8 +126,6 @@ export interface TrafficResult {
   used?: number[];
   /** Each miss, refused socket and call that outlived its owner, explained. Any of them fails the owner. */
   misses: string[];
-  /** In the first miss only a base URL or a generated value differs, which a setting mends. Later ones often follow from it. */
-  needsSetting?: boolean;
   /** How the first request that had no answer differs from the recorded one, where an edit explains that. */
   why?: Difference[];
   /** With `pairs`: the requests that took over an answer, and why one could not. */

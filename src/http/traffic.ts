@@ -14,7 +14,7 @@ import type { ExchangeRouter } from "./exchange-router.ts";
 import type { Striker } from "./faults/striker.ts";
 import type { ThreadLimit } from "./models/thread-purse.ts";
 import type { RelayOwner } from "./proxy/endpoint.ts";
-import type { Playable, Refuse, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
+import type { MissDetails, Playable, Refuse, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 import { trafficOf } from "./traffic-scope.ts";
 
 /**
@@ -28,7 +28,7 @@ export class OwnerTraffic {
   readonly #outer = trafficOf(currentScope());
   /** The result has been handed over, so a further miss can no longer fail this owner. */
   #isClosed = false;
-  #needsSetting: boolean | undefined;
+  #firstMiss: MissDetails | undefined;
   #warnings: Set<string> | undefined;
 
   #closers: (() => Promise<unknown>)[] | undefined;
@@ -173,7 +173,7 @@ export class OwnerTraffic {
   /** Records a miss, which fails the owner. */
   readonly refuse: Refuse = (problem, details) => {
     const message = this.#inOwnName(problem);
-    if (this.#misses.length === 0) this.#needsSetting = details?.needsSetting;
+    if (this.#misses.length === 0) this.#firstMiss = details;
     this.#noteMiss(message);
     return message;
   };
@@ -230,7 +230,7 @@ export class OwnerTraffic {
     if (this.#closers) await Promise.allSettled(this.#closers.map((close) => close()));
     const result = this.#loading ? await (await this.#loading).close() : { played: 0, sent: 0, used: [] };
     this.#isClosed = true;
-    return { ...result, misses: [...this.#misses], needsSetting: this.#needsSetting };
+    return { ...result, ...this.#firstMiss, misses: [...this.#misses] };
   }
 }
 

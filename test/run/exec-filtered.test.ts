@@ -41,3 +41,14 @@ test("a command's miss makes its tape changed, past a filtered run, until it is 
   await exec("record-missing");
   expect((await project.cli("freshness")).code).toBe(0);
 });
+
+test("freshness proposes the command that missed, which pays for nothing else, though the deck has another", async () => {
+  const { project, exec } = await recorded(["one", "two"]);
+  project.write({ "prompts.json": ["one", "other"] });
+  await exec("replay", "2");
+  const command = "flowtape exec --record-missing tapes/c -- node main.mjs 2";
+  expect((await project.cli("freshness --json")).json.next).toEqual([command]);
+  expect((await project.cli("rerecord --yes --json")).stdout).toContain(command);
+  expect(await exec("record-missing", "2")).toMatchObject({ code: 0, stdout: "one #1\nother #3\n" });
+  expect((await project.cli("freshness")).code).toBe(0);
+});

@@ -23,15 +23,15 @@ export class MissExplainer {
   }
 
   /** `used` holds the positions that have been played. */
-  explain(view: RequestView, { normalize, matcher }: Matching, used = new Set<number>()): Explanation {
-    const advice = { remedy: this.#options.remedy(), volatile: this.#options.http?.volatile };
+  explain(view: RequestView, { normalize, matcher }: Matching, used: Set<number>, remedy: string): Explanation {
+    const advice = { remedy, volatile: this.#options.http?.volatile };
     if (matcher && ++this.#explained > MOST_EXPLAINED)
-      return { lines: [`only the first ${MOST_EXPLAINED} misses are explained`, advice.remedy], needsSetting: false };
+      return { lines: [`only the first ${MOST_EXPLAINED} misses are explained`, remedy], needsSetting: false };
     const sent = matcher ? normalize(view) : view;
     const recorded = matcher ? Array.from({ length: matcher.length }, (_, at) => matcher.asComparedWith(sent, at)) : [];
     const explanation = explainMiss(sent, recorded, used, advice);
     if (this.#explained <= 1) this.why = explanation.why;
-    return matcher ? this.#onceInSuite(explanation, advice.remedy) : explanation;
+    return matcher ? this.#onceInSuite(explanation, remedy) : explanation;
   }
 
   /** One edit can make every test miss, so only the first shows the difference. */

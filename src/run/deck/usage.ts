@@ -27,6 +27,8 @@ export interface Miss {
   problem?: string;
   /** A setting mends it, and a new recording would miss in the same way. */
   needsSetting?: boolean;
+  /** The command that records it, where that is not `rerecord`. */
+  recordWith?: string[];
 }
 
 /** What the last run of a test file or a command took from its deck, or put there. */

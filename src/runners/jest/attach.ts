@@ -130,13 +130,14 @@ function describeFile({ project, run, path }: Subject): TestFile {
   const { root, options } = settingsOf(project);
   const name = project.displayName?.name;
   const sharesDecks = run.projects.length > 1 && root === packageOf(run.rootDir);
-  const command = (from: string) => [
+  const command = (from: string, flags: string[]) => [
     ...("SourceTextModule" in vm ? ["NODE_OPTIONS=--experimental-vm-modules"] : []),
     ...["npx", "jest", "--runTestsByPath", shownPath(path, from)],
     // The run may have had a flag that overrides what the config ignores, and its limit on time.
     "--testPathIgnorePatterns=/node_modules/",
     ...(run.testTimeout ? [`--testTimeout=${run.testTimeout}`] : []),
     ...(name === undefined ? [] : ["--selectProjects", name]),
+    ...flags,
   ];
   const filter = run.testNamePattern ? ["-t", run.testNamePattern] : [];
   return { path, root, cwd: project.cwd, options, command, filter, project: name ? { name, sharesDecks } : undefined };

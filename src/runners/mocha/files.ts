@@ -33,7 +33,7 @@ export class MochaFiles {
     const root = this.#root;
     for (const file of this.#closed.splice(0)) file.release();
     const named = path === join(root, ROOT_HOOKS) ? [] : [shownPath(path, root)];
-    const command = () => ["npx", "mocha", "--require", "flowtape/mocha", ...named];
+    const command = (_: string, flags: string[]) => ["npx", "mocha", "--require", "flowtape/mocha", ...named, ...flags];
     const file =
       this.#open.get(path) ??
       (await TapedFile.open({ path, root, cwd: root, options: {}, command, filter: this.#filter }));

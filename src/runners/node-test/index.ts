@@ -22,9 +22,14 @@ try {
   if (path !== undefined) {
     refuseUnsealedSetup();
     const root = process.cwd();
-    // Node reads its flags only before the file, so the filter is part of the command.
-    const command = () => ["node", ...loadingFlags(), ...flagsOf(FILTER_FLAG), "--test", shownPath(path, root)];
-    tapeTests(await TapedFile.open({ path, root, cwd: root, options: {}, command }));
+    const command = (_: string, flags: string[]) => [
+      "node",
+      ...loadingFlags(),
+      ...flags,
+      "--test",
+      shownPath(path, root),
+    ];
+    tapeTests(await TapedFile.open({ path, root, cwd: root, options: {}, command, filter: flagsOf(FILTER_FLAG) }));
   }
 } catch (error) {
   printFailure(messageOf(error));

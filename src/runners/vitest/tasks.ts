@@ -94,9 +94,10 @@ async function openFile(path: string, settings: Settings | undefined): Promise<T
   // Vitest runs no hook of a file that it skips or cannot load, so the last one may still be open.
   await worker[LAST_FILE]?.close({ broken: true });
   worker[LAST_FILE]?.release();
-  const command = (from: string) => [
+  const command = (from: string, flags: string[]) => [
     ...["npx", "vitest", "run", shownPath(path, vitest.root), ...vitest.flags],
     ...(vitest.root === from ? [] : ["--root", toPosix(relative(from, vitest.root))]),
+    ...flags,
   ];
   worker[LAST_FILE] = await TapedFile.open({ ...file, path, command });
   return worker[LAST_FILE];

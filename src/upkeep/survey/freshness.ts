@@ -127,7 +127,7 @@ function tapesOf(survey: Survey, options: SurveyOptions): TapeFreshness[] {
   const following = followers(findings, failing);
   const renames = likelyRenames(survey);
   return [...new Set([...failing, ...findings])].map((finding) => {
-    const { tape, calls, scope, needsFetching, needsSetting, unusedExchanges, ...standing } = finding;
+    const { tape, calls, scope, needsFetching, needsSetting, recordWith, unusedExchanges, ...standing } = finding;
     const follows = following.get(finding)?.key;
     const renaming = renames.get(finding);
     return {

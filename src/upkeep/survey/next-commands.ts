@@ -88,6 +88,8 @@ function refreshCommand(survey: Survey, { config }: SurveyOptions): string | und
 
 export function recordingCommand(survey: Survey, findings: Finding[], options: SurveyOptions): string | undefined {
   if (!survey.repeatable) {
+    const words = findings.find(({ recordWith }) => recordWith)?.recordWith;
+    if (words) return survey.deck.inProject(shellCommand(...words));
     // After a miss, `rerecord` makes the tests pay only for what differs.
     const hasMiss = findings.some(({ status }) => status === "changed" || status === "missing");
     const tests = hasMiss && testCommandOf(survey.manifest);

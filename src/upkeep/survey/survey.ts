@@ -62,6 +62,7 @@ export interface Finding extends Standing {
   scope?: string;
   /** Its miss is mended by a setting, which `problem` names. */
   needsSetting?: boolean;
+  recordWith?: string[];
   /** The calls that reached it. */
   calls: DecidedCall[];
 }
@@ -165,10 +166,11 @@ function findingsOf(
   });
   const ownMiss = replay && requestMiss(replay.traffic);
   const misses = [ownMiss ? { ...ownMiss, key: "flow", scope: undefined } : [], usage?.misses ?? []].flat();
-  for (const { id, key, kind, scope, why, cause, problem, needsSetting } of misses) {
+  for (const { id, key, kind, scope, why, cause, problem, needsSetting, recordWith } of misses) {
     const known = findings.find((finding) => finding.id === id);
-    if (!known) findings.push({ ...findingOf(deck, id, "missing"), key, kind, scope, problem });
-    else if (known.status !== "corrupt") Object.assign(known, { status: "changed", why, cause, problem, needsSetting });
+    if (!known) findings.push({ ...findingOf(deck, id, "missing"), key, kind, scope, problem, recordWith });
+    else if (known.status !== "corrupt")
+      Object.assign(known, { status: "changed", why, cause, problem, needsSetting, recordWith });
   }
   for (const finding of findings) noteDamage(finding, deck);
   if (replay?.report.ok === false) findings.forEach(noteFailure);

@@ -62,3 +62,23 @@ test("a task on three transports replays in a clone with no server and no key, a
     "Goodbye",
   );
 });
+
+test("a test's changed WebSocket message is to be recorded from the start, by the replay and by freshness", async () => {
+  const server = await serveWebSocket((socket) => socket.on("message", (data) => socket.send(`heard ${data}`)));
+  const suite = `import { once } from "node:events"; import { test } from "node:test"; import { WebSocket } from "ws";
+    test("talks", async () => {
+      const socket = new WebSocket("${server.url}");
+      await once(socket, "open");
+      socket.send(process.env.SAY);
+      await Promise.race([once(socket, "message"), once(socket, "close")]);
+      socket.close();
+    });`;
+  const project = createProject({ "a.test.mjs": suite }, { packages: ["ws"] });
+  const run = (FLOWTAPE_MODE, SAY) =>
+    project.node(["--import=flowtape/node-test", "--test", "a.test.mjs"], { env: { FLOWTAPE_MODE, SAY } });
+  await run("record", "old");
+  const command = "env FLOWTAPE_MODE=record node --import=flowtape/node-test --test a.test.mjs";
+  expect((await run("replay", "new")).stdout).toContain(`record it from its start: ${command}`);
+  expect((await project.cli("freshness --json")).json.next).toEqual([command]);
+  expect([(await run("record", "new")).code, (await run("replay", "new")).code]).toEqual([0, 0]);
+});

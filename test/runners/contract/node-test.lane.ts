@@ -67,3 +67,47 @@ test.skipIf(!nodeOf(24))("a global setup is refused without flowtape/register", 
   });
   expect(suite.model.requests).toEqual([]);
 });
+
+test.for([
+  ["a forked child", "fork('./ask.cjs')"],
+  ["a worker thread", "new Worker('./ask.cjs')"],
+  ["a thread with shared variables", "new Worker('./ask.cjs', { env: SHARE_ENV })"],
+])("%s, which inherits the runner's flag, is taped at a loopback address in its code", async ([, start]) => {
+  const runner = nodeTest(process.execPath, "commonjs");
+  const suite = await createSuite(runner, {
+    "a.test.js": testFile(
+      runner,
+      `const { fork } = require("node:child_process"), { Worker, SHARE_ENV } = require("node:worker_threads");
+      test("a", async () => saw("a", await new Promise((resolve, reject) => ${start}.on("message", resolve).on("error", reject))));`,
+    ),
+  });
+  const asking = (content) => ({
+    "ask.cjs": `const { parentPort } = require("node:worker_threads");
+      const body = JSON.stringify({ model: "small", messages: [{ role: "user", content: "${content}" }] });
+      fetch("${suite.model.urls.OPENAI_BASE_URL}/chat/completions", { method: "POST", body })
+        .then((response) => response.json())
+        .then(({ choices: [{ message }] }) => (parentPort ? parentPort.postMessage(message.content) : process.send(message.content)));`,
+  });
+  suite.project.write(asking("hello"));
+  expect((await suite.pass("record")).seen).toEqual({ a: "hello #1" });
+  expect((await suite.pass("replay")).seen).toEqual({ a: "hello #1" });
+  suite.project.write(asking("goodbye"));
+  expect(await suite.run("replay")).toMatchObject({
+    code: 1,
+    output: expect.stringMatching(/no recorded answer.*goodbye/s),
+  });
+  expect(suite.model.requests).toHaveLength(1);
+});
+
+test("a filter of one recording is no part of the deck's command", async () => {
+  const runner = nodeTest(process.execPath, "module");
+  const suite = await createSuite(runner, {
+    "a.test.js": testFile(runner, `test("a", asks("a")); test("b", asks("b"));`),
+  });
+  await suite.pass("record", ["--test-name-pattern=a"]);
+  expect((await suite.run("replay", ["--test-name-pattern=b"])).output).toMatch(
+    /record-missing node .*--test-name-pattern=b --test a/,
+  );
+  const { stdout } = await suite.project.cli("freshness");
+  expect(stdout).toMatch(/rerecord .* -- node --import=flowtape\/node-test --test a.test.js/);
+});

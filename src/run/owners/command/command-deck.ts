@@ -161,7 +161,11 @@ export class CommandDeck {
   #missesAfter(result: RunResult, { hasPassed = false, isOwnCommand = false }): CommandMiss[] {
     const { scope } = this.#subject;
     const command = this.#commandHash;
-    const met = missesOf(scope, result).map((miss) => ({ ...miss, command }));
+    // The deck may have another command, or none. The flag follows `flowtape exec`.
+    const recordWith = this.#subject.command?.map((word, at) =>
+      at === 2 ? word.replace("--record", "--record-missing") : word,
+    );
+    const met = missesOf(scope, result).map((miss) => ({ ...miss, command, recordWith }));
     const isSettled = (miss: CommandMiss) => {
       if (miss.scope !== scope) return false;
       return met.length > 0 ? miss.command === command : hasPassed && (isOwnCommand || miss.command === command);

@@ -51,6 +51,7 @@ export class FileResults {
     this.#outcomes.set(test, outcome);
     this.#recorded += result?.report.recorded?.tapes.length ?? 0;
     const misses = result && outcome !== "todo" ? missesOf(test, result) : [];
+    if (result?.traffic.needsFromStart) for (const miss of misses) miss.recordWith = this.#plan.subject.command;
     if (outcome === "passed" || misses.length > 0)
       this.#misses = [...this.#misses.filter(({ scope }) => scope !== test), ...misses];
   }

@@ -84,9 +84,9 @@ export class FileRun {
       caller: file.path,
       // A deck outside its project does not store the project's path, so its command is written for the user's
       // directory.
-      command: [...inMode("record"), ...file.command(pathWithin(root, decksOf(file)) === undefined ? cwd : root)],
-      remedy: shellCommand(...inMode("record-missing"), ...file.command(cwd), ...filter),
-      fromStart: shellCommand(...inMode("record"), ...file.command(cwd), ...filter),
+      command: [...inMode("record"), ...file.command(pathWithin(root, decksOf(file)) === undefined ? cwd : root, [])],
+      remedy: shellCommand(...inMode("record-missing"), ...file.command(cwd, filter)),
+      fromStart: shellCommand(...inMode("record"), ...file.command(cwd, filter)),
     });
   }
 

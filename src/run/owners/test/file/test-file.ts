@@ -23,8 +23,8 @@ export interface TestFile {
   options: RunnerOptions;
   /** Set for one of several projects. `sharesDecks` says that another may keep its decks in the same directory. */
   project?: { name: string; sharesDecks: boolean };
-  /** The words that run this file alone, when they are typed in the directory `from`. */
-  command(from: string): string[];
+  /** The words that run this file alone with these `flags`, when they are typed in the directory `from`. */
+  command(from: string, flags: string[]): string[];
   /** The flags by which this run leaves tests out. A proposed command keeps them, so that it pays for no others. */
   filter?: string[];
   /** flowtape itself runs in a `vm` context, whose `require` cannot load the library. */
