@@ -16,7 +16,11 @@ describe.concurrent("safety checks stay on", () => {
       const { send, cwd } = await converse(context, program, steps, { entry: { allowedTools: undefined } });
       const { transcript } = await send();
       expect(existsSync(join(cwd, "ran"))).toBe(false);
-      expect(transcript).toContainEqual({ type: "notice", text: expect.stringContaining("allowedTools") });
+      expect(transcript).toContainEqual({
+        type: "notice",
+        denied: true,
+        text: expect.stringContaining("allowedTools"),
+      });
     },
   );
 
