@@ -41,7 +41,8 @@ export async function serveUntilStopped(viewer: Viewer): Promise<void> {
  * not matter, since the URL is printed too.
  */
 export function openInBrowser(url: string): void {
-  const systems = process.platform === "darwin" ? "open" : process.platform === "win32" ? "explorer" : "xdg-open";
+  const openers: Record<string, string> = { darwin: "open", win32: "explorer" };
+  const systems = openers[process.platform] ?? "xdg-open";
   const program = process.env.BROWSER || (process.stdout.isTTY ? systems : "none");
   if (program === "none") return;
   spawn(program, [url], { stdio: "ignore", detached: true })

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { UsageError } from "../../src/core/errors.ts";
 import { FLOWTAPE } from "../../src/core/process/shell.ts";
 import type { RunOptions } from "../../src/run/plan/options.ts";
+import { exitCodeOf } from "../print/output.ts";
 import "../../src/index.ts";
 import { plainJson } from "../../src/fingerprint/values.ts";
 import { launch } from "../../src/run/isolate/launch.ts";
@@ -79,5 +80,5 @@ async function run(named: string | undefined, flags: Flags) {
   if (!wantsJson() && value !== null) print(typeof value === "string" ? value : JSON.stringify(value, null, 2));
   print(summarize(report));
   await printJson({ ...report, value });
-  await guard.exit(report.interrupted ? 130 : report.ok ? 0 : 1);
+  await guard.exit(exitCodeOf(report));
 }

@@ -3,7 +3,7 @@ import type { CaseOptions } from "../../src/cases/load/options.ts";
 import { runCases, view } from "../../src/index.ts";
 import { guardProcess } from "../../src/run/isolate/process-guard.ts";
 import { count, withCaseFlags } from "../flags.ts";
-import { print, printJson } from "../print/output.ts";
+import { exitCodeOf, print, printJson } from "../print/output.ts";
 import { printCase, suiteText } from "../print/suite-summary.ts";
 import { openInBrowser, serveUntilStopped, type ViewerFlags, withViewerFlags, writePage } from "../viewer.ts";
 
@@ -34,5 +34,5 @@ async function test(files: string[], { ui, port, out, ...options }: CaseOptions 
   const viewer = shows && out === undefined ? await view(undefined, { suite: report, port }) : undefined;
   if (viewer) openInBrowser(viewer.url);
   await Promise.all([viewer && serveUntilStopped(viewer), printJson(report)]);
-  await guard.exit(report.interrupted ? 130 : report.ok ? 0 : 1);
+  await guard.exit(exitCodeOf(report));
 }

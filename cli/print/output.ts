@@ -73,3 +73,9 @@ export async function printJson(document: unknown): Promise<void> {
   const text = prettyJson(document).replace(/[\u007f-\u009f]/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`);
   return new Promise((resolve) => writeToStdout(text, () => resolve()));
 }
+
+/** 130 is what a shell gives after Ctrl-C. */
+export function exitCodeOf({ ok, interrupted }: { ok: boolean; interrupted: boolean }): number {
+  if (interrupted) return 130;
+  return ok ? 0 : 1;
+}

@@ -92,9 +92,10 @@ function chainOf(outermost: SyntaxNode): { names: string[]; calls: SyntaxNode[] 
 
 function formOf(node: SyntaxNode): string {
   const layout = ["start", "end", "range", "raw"];
-  return JSON.stringify(node, (key, value) =>
-    layout.includes(key) ? undefined : typeof value === "bigint" ? `${value}` : value,
-  );
+  return JSON.stringify(node, (key, value) => {
+    if (layout.includes(key)) return undefined;
+    return typeof value === "bigint" ? `${value}` : value;
+  });
 }
 
 /** Each entry of a Jest or Vitest snapshot file counts as a test with one check. */

@@ -324,7 +324,8 @@ export class Redactor {
       let at = 0;
       while (clean[at] === view[at]) at++;
       const label = /^\[REDACTED:([\w.-]+)/.exec(clean.slice(at, at + 100))?.[1] ?? "key";
-      return label === "key" ? "a key" : label === "rule" ? "a redact rule" : label;
+      if (label === "key") return "a key";
+      return label === "rule" ? "a redact rule" : label;
     }
     return undefined;
   }

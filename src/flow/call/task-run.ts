@@ -88,7 +88,8 @@ export class TaskRun {
     const { source = backend.source ?? (backend.alwaysLive ? "live" : "played"), tape } = this.#open ?? {};
     const key = this.#key;
     const attempts = this.#history.length;
-    const reason = stored === undefined ? (isOk(stop) ? null : stop) : run.codec.places.restore(stored);
+    const defaultReason = isOk(stop) ? null : stop;
+    const reason = stored === undefined ? defaultReason : run.codec.places.restore(stored);
     if (isOk(stop)) run.journal?.output(this.#key, outcome.parsed ?? output, parent?.key);
     if (isOk(stop) && !parent && run.deck) run.outputs.set(key, output);
     const event: TaskEvent = {

@@ -52,7 +52,8 @@ export function partsOf(value: Json | undefined, role: Role): Part[] {
 function messageParts(message: JsonObject, otherwise: Role): Part[] {
   const named = stringOf(message.role);
   const isModel = named === "assistant" || named === "model";
-  const role = isModel ? "assistant" : named === "system" || named === "developer" ? "system" : otherwise;
+  const otherRole = named === "system" || named === "developer" ? "system" : otherwise;
+  const role = isModel ? "assistant" : otherRole;
   if ((named === "tool" || named === "function") && !message.parts) {
     return [result(role, message.tool_call_id, message.content, false, message.name ?? message.tool_name)];
   }

@@ -50,7 +50,8 @@ export function transcriptTurns(events: TranscriptEvent[]): string[] {
   for (const [at, event] of events.entries()) {
     const isAnswered = events[at - 1]?.type === "tool_result" && event.type !== "tool_result";
     if (at === 0 || isAnswered || event.type === "prompt") turns.push([]);
-    const label = event.type === "tool_result" ? (event.failed ? "failed result" : "result") : event.type;
+    let label: string = event.type;
+    if (event.type === "tool_result") label = event.failed ? "failed result" : "result";
     const line =
       event.type === "tool_call"
         ? labelled(`call ${event.name}`, asText(event.input ?? null))

@@ -73,8 +73,10 @@ function attemptDetails(attempt: Attempt, blobs: BlobSource) {
 export function dependenciesOf(observed: Observed, blobs: BlobSource): string[] {
   const { listings = {}, variables = {}, settings = {}, unshared = [] } = observed;
   const code = [...groupBy(observedPieces(observed, blobs), ({ file }) => file)];
-  const valueText = (value: string | boolean) =>
-    typeof value === "string" ? `=${value}` : value ? ", set" : ", unset";
+  const valueText = (value: string | boolean) => {
+    if (typeof value === "string") return `=${value}`;
+    return value ? ", set" : ", unset";
+  };
   return [
     ...code.map(([file, used]) => `code ${file}: ${[...new Set(used.map(({ name }) => name))].join(", ")}`),
     ...Object.entries(observedFiles(observed, blobs)).map(
@@ -117,7 +119,8 @@ function gitLines(record: GitRecord = {}): string[] {
   const short = (ref: string) => ref.replace(/^refs\/\w+\//, "");
   const paths = (files: { path: string }[]) => files.map(({ path }) => path).join(", ");
   const refLines = refs.map(({ name, to, isNew }) => {
-    const verb = to === null ? "deleted" : isNew ? "made" : "moved";
+    let verb = isNew ? "made" : "moved";
+    if (to === null) verb = "deleted";
     if (name === "HEAD") return commits.length === 0 && `${verb} HEAD`;
     return `${verb} the ${name.startsWith("refs/tags/") ? "tag" : "branch"} ${short(name)}`;
   });

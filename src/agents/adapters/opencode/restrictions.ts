@@ -48,5 +48,6 @@ function rulesOf(settings: Fields): Fields {
 
 /** `"deny"` is short for `{ "*": "deny" }`. Only the long form survives a merge with other rules. */
 export function asTable(rules: unknown): Fields {
-  return isObject(rules) ? rules : rules === undefined ? {} : { "*": rules };
+  if (rules === undefined) return {};
+  return isObject(rules) ? rules : { "*": rules };
 }

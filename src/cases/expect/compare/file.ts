@@ -18,7 +18,8 @@ export interface Rule {
 
 export function comparisonFor(path: string): Comparison {
   const ending = extname(path).toLowerCase();
-  return ending === ".json" ? "json" : ending === ".xlsx" || ending === ".xlsm" ? "xlsx" : "text";
+  if (ending === ".json") return "json";
+  return ending === ".xlsx" || ending === ".xlsm" ? "xlsx" : "text";
 }
 
 /** The lines that say how two files differ; none when they agree. */

@@ -131,8 +131,10 @@ const REFERENCE = new RegExp(
 
 /** The formula with its relative references shifted, as when it is copied `rows` down and `columns` across. */
 function moved(formula: string, rows: number, columns: number): string {
-  const move = (step: string) =>
-    step[0] === "$" ? step : /\d/.test(step) ? String(Number(step) + rows) : columnName(columnNumber(step) + columns);
+  const move = (step: string) => {
+    if (step[0] === "$") return step;
+    return /\d/.test(step) ? String(Number(step) + rows) : columnName(columnNumber(step) + columns);
+  };
   return formula.replace(
     REFERENCE,
     (found, reference?: string) => reference?.replace(/\$?([A-Z]+|\d+)/g, move) ?? found,

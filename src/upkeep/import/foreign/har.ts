@@ -127,7 +127,8 @@ function typed(headers: Header[], type: string | null | undefined): Header[] {
 /** Polly keeps a compressed body as a JSON list of chunks: base64 now, hex before version 6. */
 function chunksOf({ content, headers }: Entry["response"]): Buffer[] {
   const body = content.text ?? "";
-  const encoding = content.encoding === "base64" ? "base64" : content._isBinary ? "hex" : undefined;
+  const olderEncoding = content._isBinary ? "hex" : undefined;
+  const encoding = content.encoding === "base64" ? "base64" : olderEncoding;
   const isCompressed = headerValue(headers, "content-encoding") !== undefined;
   const list = body.startsWith('["') && (encoding || isCompressed) ? jsonOf(body) : undefined;
   if (Array.isArray(list) && encoding)

@@ -149,7 +149,7 @@ function Turn({ row: { before, after, isSame, gist, text } }: { row: TurnRow }) 
     <figure class="framed" aria-label={name}>
       <figcaption>
         <span class="strong">{name}</span>
-        <Badge word={!before ? "added" : after ? "changed" : "removed"} />
+        {before ? <Badge word={after ? "changed" : "removed"} /> : <Badge word="added" />}
       </figcaption>
       <Patch patch={text} isSplit />
     </figure>

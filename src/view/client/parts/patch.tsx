@@ -60,7 +60,8 @@ const CLASSES = { " ": "same", "-": "removed", "+": "added", "@": "aside", "\\":
 
 function Row({ line, numbers }: { line?: Line; numbers: ("before" | "after")[] }) {
   if (!line) return <div class="diff-line void" />;
-  const Words = line.sign === "-" ? "del" : line.sign === "+" ? "ins" : "span";
+  const tags: Record<string, "del" | "ins"> = { "-": "del", "+": "ins" };
+  const Words = tags[line.sign] ?? "span";
   return (
     <div class={`diff-line ${CLASSES[line.sign]}`}>
       {numbers.map((side) => (
