@@ -13,13 +13,17 @@ import { chatDelta, json, serve, sse, stream } from "./support/servers.ts";
 const config = { prices: { m: { input: 1e6, output: 0 } } };
 const numbers = (count) => Array.from({ length: count }, (_, at) => at);
 
-/** Answers as the model that was asked for, with as many input tokens as the request's `tokens`. */
-async function meteredModel() {
+/**
+ * Answers as the model that was asked for, with as many input tokens as the request's `tokens`. After its first answer,
+ * it gives no other until it has had `holdsFor` requests in all.
+ */
+async function meteredModel({ holdsFor = 0 } = {}) {
   let running = 0;
   const model = await serve(async (request, response) => {
     const { model: name, tokens = 1 } = JSON.parse(request.body);
-    model.atOnce.push(++running);
-    await sleep(30);
+    const isFirst = model.atOnce.push(++running) === 1;
+    do await sleep(30);
+    while (!isFirst && model.atOnce.length < holdsFor);
     running--;
     json(response, { model: name, choices: [], usage: { prompt_tokens: tokens, completion_tokens: 0 } });
   });
@@ -40,7 +44,7 @@ describe("with 30 calls at once, --max-cost", () => {
     ["tasks", (model) => () => Promise.all(numbers(30).map((n) => asking(model).settle(`u${n}`, { n })))],
     ["the flow's body", (model) => () => Promise.allSettled(numbers(30).map((n) => model.ask({ n })))],
   ])("pays only for those of %s that fit, and fails", async ([, flowOf]) => {
-    const model = await meteredModel();
+    const model = await meteredModel({ holdsFor: 5 });
     const report = await createWorkspace().record(flowOf(model), { maxCost: 5.5, config });
     expect(report).toMatchObject({ ok: false, costUsd: 5 });
     expect(report.problems[0]).toContain("--max-cost 5.5 is reached, with $5.00 spent and up to $1.00 more to come");
