@@ -9,9 +9,9 @@ import { MAX_BODY_BYTES } from "./body/body.ts";
 import type { Call, Reply } from "./call.ts";
 import { refusal } from "./call.ts";
 import { headerValue } from "./exchange.ts";
+import type { ReadRequest, Recording } from "./match/match-rules.ts";
+import { MatchRules } from "./match/match-rules.ts";
 import type { Match } from "./match/matcher.ts";
-import type { ReadRequest, Recording } from "./match/matching.ts";
-import { Matching } from "./match/matching.ts";
 import { MissExplainer } from "./match/miss-explainer.ts";
 import { Pairing } from "./match/pairing.ts";
 import type { RequestView } from "./match/request-view.ts";
@@ -22,8 +22,8 @@ import { AlikeServers } from "./mcp/server-identity.ts";
 import { Meter } from "./models/meter.ts";
 import { ExchangeReader } from "./play/exchange-reader.ts";
 import { play } from "./play/play.ts";
-import { exchangesForTape } from "./record/compaction.ts";
 import { learnFromRequest, requestName } from "./record/credentials.ts";
+import { exchangesForTape } from "./record/exchanges-for-tape.ts";
 import { Journal } from "./record/journal.ts";
 import { LiveCalls } from "./record/live-calls.ts";
 import type { Refuse, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
@@ -36,7 +36,7 @@ const MOST_REPEATS = 100;
 interface Incoming {
   call: Call;
   body: string | Uint8Array;
-  matching: Matching;
+  rules: MatchRules;
 }
 
 /** Decides what becomes of each call of one owner: played, sent or refused. */
@@ -44,7 +44,7 @@ export class ExchangeRouter {
   readonly #options: TrafficOptions;
   readonly #failOwner: Refuse;
   readonly #recording: () => Recording | undefined;
-  readonly #matchings = new Map<Call["launch"], Matching>();
+  readonly #rules = new Map<Call["launch"], MatchRules>();
   /** The positions that had been played, each time that the owner started again. */
   readonly #earlierRounds: number[][] = [];
   readonly #servers = new ServerHistories();
@@ -93,12 +93,8 @@ export class ExchangeRouter {
 
     const body = uncompressed(call);
     const recording = this.#recording();
-    const matching = getOrInsert(
-      this.#matchings,
-      call.launch,
-      () => new Matching(this.#options, call.launch, recording),
-    );
-    const incoming = { call, body, matching };
+    const rules = getOrInsert(this.#rules, call.launch, () => new MatchRules(this.#options, call.launch, recording));
+    const incoming = { call, body, rules };
     const maySend = record !== undefined && !call.sealed;
     if (maySend && (!recording || call.isPaid || call.follows === "sent")) {
       // With no tape to match against, the request is sent at once, and is parsed only when it is stored.
@@ -106,7 +102,7 @@ export class ExchangeRouter {
       return this.#send(incoming);
     }
 
-    const request = matching.read(call, body);
+    const request = rules.read(call, body);
     const { json } = request.view;
     const mcp = record && isMcpCall(call) && isRpc(json) ? this.#servers.messageOf(call, json) : undefined;
     const mayPlay = !maySend || !mcp || mcp.mayPlay(this.#live.sent > this.#mcp.sent);
@@ -132,11 +128,11 @@ export class ExchangeRouter {
     return (this.#recording() as Recording).reader;
   }
 
-  #match({ call, matching }: Incoming, request: ReadRequest): Match | undefined {
+  #match({ call, rules }: Incoming, request: ReadRequest): Match | undefined {
     const { owner, remedy, warn } = this.#options;
-    let match = matching.take(request);
-    if (match?.repeats && this.#startsAgain(call)) match = matching.take(request);
-    if (match && matching.matcher?.restsOnOldGuess(match.position, request.redacted))
+    let match = rules.take(request);
+    if (match?.repeats && this.#startsAgain(call)) match = rules.take(request);
+    if (match && rules.matcher?.restsOnOldGuess(match.position, request.redacted))
       warn(`${owner}: ${this.#name(call)} ${OLD_GUESS_WARNING}\n${indent(remedy())}`);
     return match;
   }
@@ -148,13 +144,13 @@ export class ExchangeRouter {
       return false;
     this.#earlierRounds.push([...this.#used]);
     this.#used.clear();
-    for (const { matcher } of this.#matchings.values()) matcher?.rewind();
+    for (const { matcher } of this.#rules.values()) matcher?.rewind();
     return true;
   }
 
   /** A matching answer may have been given too often, or be one that a recording must pay for again. */
   #mayGive(call: Call, { position, repeats }: Match, maySend: boolean): boolean {
-    if (maySend && this.#meter.mustAskAgain(() => this.#reader.outcome(position))) return false;
+    if (maySend && this.#meter.mustAskAgain(() => this.#reader.answer(position))) return false;
     return repeats <= (this.#mayRepeat(call) ? MOST_REPEATS : 0);
   }
 
@@ -162,17 +158,17 @@ export class ExchangeRouter {
     return !this.#options.record && SAFE_METHOD.test(method);
   }
 
-  #play({ call, matching }: Incoming, view: RequestView, position: number): Promise<Reply> {
+  #play({ call, rules }: Incoming, view: RequestView, position: number): Promise<Reply> {
     const { record, remedy, redactor, faults } = this.#options;
     const reader = this.#reader;
-    const pace = matching.sideWork?.hasStarted(view) ? 1 : this.#options.pace;
-    const outcome = matching.outcomeFor(view, reader, position);
+    const pace = rules.sideWork?.hasStarted(view) ? 1 : this.#options.pace;
+    const outcome = rules.answerFor(view, reader, position);
     this.#played++;
     if (record) {
       if (isMcpCall(call)) this.#mcp.played++;
       learnFromRequest(call.url, call.headers(), redactor);
       this.#meter.reused(outcome);
-      this.#journal.played(matching, reader, position, outcome);
+      this.#journal.played(rules, reader, position, outcome);
     }
     const overrun = () => {
       const problem = `${this.#name(call)} was cut short when it was recorded, and now the client waits for the rest`;
@@ -180,12 +176,12 @@ export class ExchangeRouter {
     };
     const isAnswerToRpc = isRpc(Array.isArray(view.json) ? view.json[0] : view.json);
     const given = isAnswerToRpc ? withTodaysIds(outcome, reader.request(position).json, view.json) : outcome;
-    const reply = play(given, call, { places: matching.places, pace, closed: this.#closed.signal, overrun });
+    const reply = play(given, call, { places: rules.places, pace, closed: this.#closed.signal, overrun });
     if (!faults?.isActive()) return reply;
     return reply.then((played) => ({ ...played, taped: { position, isWhole: outcome.ended === "whole" } }));
   }
 
-  #send({ call, body, matching }: Incoming): Awaitable<Reply> {
+  #send({ call, body, rules }: Incoming): Awaitable<Reply> {
     if (isMcpCall(call)) this.#mcp.sent++;
     if (this.#meter.sendsReusedMark(call, body))
       return this.#startOver(call, "a recorded answer lacks a secret that it needs");
@@ -196,10 +192,10 @@ export class ExchangeRouter {
         method,
         url,
         headers: call.headers(),
-        selecting: matching.selecting(call),
+        selecting: rules.selecting(call),
         body: Buffer.from(body),
       };
-      return this.#live.start(call, request, admitted, this.#journal.begin(matching));
+      return this.#live.start(call, request, admitted, this.#journal.begin(rules));
     });
   }
 
@@ -213,14 +209,14 @@ export class ExchangeRouter {
 
   /** A request that has no answer is a miss, unless `accept` gives it that of the recorded request in its place. */
   #unmatched(incoming: Incoming, request: ReadRequest): Awaitable<Reply> {
-    const { call, matching } = incoming;
+    const { call, rules } = incoming;
     let problem = `no recorded answer to ${this.#name(call)}`;
     if (this.#pairing) {
       this.#options.redactor.learn();
-      const paired = this.#pairing.pair(request, matching, this.#recording());
+      const paired = this.#pairing.pair(request, rules, this.#recording());
       if (typeof paired === "object") {
         const reply = this.#play(incoming, request.view, paired.position);
-        paired.request = matching.volatile?.asRecorded(paired.request) ?? paired.request;
+        paired.request = rules.volatile?.asRecorded(paired.request) ?? paired.request;
         return reply;
       }
       this.#pairing.refusal ??= paired;
@@ -228,7 +224,7 @@ export class ExchangeRouter {
     }
     const needsFromStart = call.follows !== undefined && !this.#options.canStartOver;
     const remedy = needsFromStart ? this.#fromStart : this.#options.remedy();
-    const { lines, needsSetting } = this.#explainer.explain(request.redacted(), matching, this.#used, remedy);
+    const { lines, needsSetting } = this.#explainer.explain(request.redacted(), rules, this.#used, remedy);
     return refusal(this.#failOwner(`${problem}\n${indent(lines.join("\n"))}`, { needsSetting, needsFromStart }));
   }
 

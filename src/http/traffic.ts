@@ -18,8 +18,8 @@ import type { MissDetails, Playable, Refuse, TrafficOptions, TrafficResult } fro
 import { trafficOf } from "./traffic-scope.ts";
 
 /**
- * The exchanges of one attempt, test or command: their owner. Making one costs nothing until a request arrives, since the
- * code that matches, plays and stores is loaded only then.
+ * Answers and collects the HTTP calls of one owner: an attempt, a test or a command. Making one costs nothing until a
+ * request arrives, since the code that matches, plays and stores is loaded only then.
  */
 export class OwnerTraffic {
   readonly #options: TrafficOptions;

@@ -6,7 +6,7 @@ import type { DecidedCall } from "../replay/choose/decided-call.ts";
 import type { UndeclaredChanges } from "../tape/format.ts";
 import type { Run } from "./create-run.ts";
 import type { DeckWriter } from "./deck/deck-writer.ts";
-import type { OwnTraffic, TrafficSummary } from "./deck/own-traffic.ts";
+import type { RootTraffic, TrafficSummary } from "./deck/root-traffic.ts";
 import { describeEnding, type Ending, endedWell, type FlowInvocation } from "./flow-invocation.ts";
 import { shownDeck } from "./plan/plan.ts";
 import { type RunReport, staleCauses, taskReport } from "./report.ts";
@@ -17,7 +17,7 @@ interface End {
   writer: DeckWriter | undefined;
   ending: Ending;
   interrupted: boolean;
-  own: OwnTraffic;
+  own: RootTraffic;
   traffic: TrafficSummary;
   decisions: DecidedCall[];
 }

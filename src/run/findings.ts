@@ -19,7 +19,10 @@ export class Findings {
   readonly problems = new Set<string>();
   /** The keys of the tasks whose failure is one of the `problems`. */
   readonly explained = new Set<string>();
-  /** What fails the run and leaves its recording sound. These join `problems` once the deck is complete. */
+  /**
+   * The tapes that were played stale. They join `problems` only after the deck is written, so that it is not marked as
+   * a failed run.
+   */
   readonly stale = new Set<string>();
   readonly #codec: Codec;
   readonly #emit: (event: RunEvent) => void;

@@ -9,7 +9,7 @@ import type { EarlierCalls } from "../http/models/cost-limit.ts";
 import type { DecidedCall } from "../replay/choose/decided-call.ts";
 import type { Recorded } from "../replay/record/recorder.ts";
 import type { UndeclaredChanges } from "../tape/format.ts";
-import type { TrafficSummary } from "./deck/own-traffic.ts";
+import type { TrafficSummary } from "./deck/root-traffic.ts";
 
 /** What `runFlow` resolves to, and `flowtape run --json` prints. */
 export interface RunReport<Value = unknown> {
@@ -28,7 +28,7 @@ export interface RunReport<Value = unknown> {
   interrupted: boolean;
   /** What the flow threw. `key` is there when that was a task's failure; `at` is a place in the flow's own code. */
   error: { name: string; message: string; key?: string; at?: string } | null;
-  /** What fails the run whether or not the flow caught it: misses, refused tapes, limits that were reached. */
+  /** What fails the run whether or not the flow caught it: misses, stale or refused tapes, limits that were reached. */
   problems: string[];
   /** The keys of the tasks whose failure is one of those. */
   explained: string[];

@@ -20,8 +20,8 @@ import { conclude } from "./conclude.ts";
 import type { Run, RunHooks } from "./create-run.ts";
 import { createRun } from "./create-run.ts";
 import { DeckWriter } from "./deck/deck-writer.ts";
-import { OwnTraffic } from "./deck/own-traffic.ts";
 import { replayEnvironment } from "./deck/replay-environment.ts";
+import { RootTraffic } from "./deck/root-traffic.ts";
 import { type Ending, endedWell, FlowInvocation } from "./flow-invocation.ts";
 import { innerDecks } from "./owners/flow/nested.ts";
 import { type Plan, shownDeck } from "./plan/plan.ts";
@@ -73,7 +73,7 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
   const { plan, policy, owner, openDeck, directory } = run;
   const tapeIndex = new TapeIndex(openDeck?.tapes ?? [], plan.subject.scope);
   const writer = policy.spends ? new DeckWriter(run, tapeIndex) : undefined;
-  const own = new OwnTraffic(run);
+  const own = new RootTraffic(run);
   const backend = new TapeBackend({ run, policy, tapeIndex, order: openDeck?.order ?? [], recorder: writer?.recorder });
   const stubs = plan.mode === "stub" ? await import("../testing/stub-backend.ts") : undefined;
   const group = new TaskGroup(run, stubs ? new stubs.StubBackend({ run, policy, verbose: plan.verbose }) : backend);
@@ -163,7 +163,8 @@ function scopeOf(
   { inner, stubAgent }: Pick<RunResult, "inner"> & Pick<RunHooks, "stubAgent">,
 ): Partial<RunScope> {
   const { plan, policy, directory } = run;
-  // A replay in place needs only what modules read as they load, in case this process goes on to record.
+  // A replay outside a copy watches reads only while modules load. They load once, and a later recording in this
+  // process needs those reads.
   const watchesBody = policy.spends || plan.copy !== undefined;
   const isCaseReplay = plan.recordWith !== undefined && plan.mode === "replay";
   const isOnlyCheck = plan.copy !== undefined && (plan.leavesNoTrace || plan.mode === "stub" || isCaseReplay);

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { trafficTape } from "../../src/run/deck/own-traffic.ts";
+import { trafficTape } from "../../src/run/deck/root-traffic.ts";
 import { MemoryBlobs } from "../../src/tape/blobs.ts";
 import { diffTapes } from "../../src/upkeep/read/diff.ts";
 import { outcomeRows } from "../../src/upkeep/read/outcome-lines.ts";

@@ -3,7 +3,7 @@ import { getOrInsert } from "../../core/memo.ts";
 import { clip } from "../../core/text.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import type { TrafficOptions } from "../traffic-contract.ts";
-import type { Matching } from "./matching.ts";
+import type { MatchRules } from "./match-rules.ts";
 import type { Explanation } from "./miss.ts";
 import { explainMiss } from "./miss.ts";
 import type { RequestView } from "./request-view.ts";
@@ -23,7 +23,7 @@ export class MissExplainer {
   }
 
   /** `used` holds the positions that have been played. */
-  explain(view: RequestView, { normalize, matcher }: Matching, used: Set<number>, remedy: string): Explanation {
+  explain(view: RequestView, { normalize, matcher }: MatchRules, used: Set<number>, remedy: string): Explanation {
     const advice = { remedy, volatile: this.#options.http?.volatile };
     if (matcher && ++this.#explained > MOST_EXPLAINED)
       return { lines: [`only the first ${MOST_EXPLAINED} misses are explained`, remedy], needsSetting: false };

@@ -1,6 +1,6 @@
 import { causeId } from "../../core/diff/causes.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
-import type { Matching, ReadRequest, Recording } from "./matching.ts";
+import type { MatchRules, ReadRequest, Recording } from "./match-rules.ts";
 import type { RequestChange } from "./miss.ts";
 import { answersIn, asDifferences, nearestRequest } from "./miss.ts";
 import { whyAnswerCannotStand } from "./old-answer.ts";
@@ -21,8 +21,8 @@ export class Pairing {
   readonly #causes = new Set<string>();
 
   /** Marks the position that it gives as used. A string says why the old answer cannot stand. */
-  pair(request: ReadRequest, matching: Matching, recording: Recording | undefined): PairedRequest | string {
-    const { matcher, normalize, sideWork } = matching;
+  pair(request: ReadRequest, rules: MatchRules, recording: Recording | undefined): PairedRequest | string {
+    const { matcher, normalize, sideWork } = rules;
     if (!recording || !matcher) return "no exchanges are recorded for it";
     if (sideWork?.hasStarted(request.view))
       return "its agent has started a subagent or a background command, whose ids differ in each run";
@@ -48,7 +48,7 @@ export class Pairing {
     const { position, differences } = nearest;
     const recorded = reader.request(position);
     if (binaryOf(recorded) !== binaryOf(sent)) return "its binary content differs, which cannot be shown";
-    const objection = whyAnswerCannotStand(recorded.json, sent.json, reader.outcome(position));
+    const objection = whyAnswerCannotStand(recorded.json, sent.json, reader.answer(position));
     if (objection !== undefined) return objection;
 
     // The address and the headers may be spelled otherwise today, though they match.

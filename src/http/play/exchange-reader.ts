@@ -120,26 +120,26 @@ export class ExchangeReader {
     return { ...head, ...body.data };
   }
 
-  outcome(position: number): Answer {
+  answer(position: number): Answer {
     const { response, ended = "whole", error } = this.#calls[position] as StoredCall;
     const detail = this.#detailOf(position);
-    const outcome: Answer = { ended, placesHidden: true };
-    if (error) outcome.error = error;
-    if (detail.delaysMs) outcome.delaysMs = detail.delaysMs;
-    if (!response) return outcome;
+    const answer: Answer = { ended, placesHidden: true };
+    if (error) answer.error = error;
+    if (detail.delaysMs) answer.delaysMs = detail.delaysMs;
+    if (!response) return answer;
     const body = this.#body(response, detail, position);
     const headers = [...ungroupHeaders(response.headers ?? {}), ...(detail.headers ?? [])];
     const fits = detail.chunks?.reduce((sum, size) => sum + size, 0) === body.length;
     const inOnePiece = body.length > 0 ? [body.length] : [];
-    outcome.response = {
+    answer.response = {
       status: response.status,
       headers: body.length > 0 ? withLength(headers, body.length) : headers,
       body,
       chunks: fits ? detail.chunks : inOnePiece,
     };
-    if (detail.statusText) outcome.response.statusText = detail.statusText;
-    if (response.url) outcome.response.url = response.url;
-    return outcome;
+    if (detail.statusText) answer.response.statusText = detail.statusText;
+    if (response.url) answer.response.url = response.url;
+    return answer;
   }
 
   #body(response: NonNullable<StoredCall["response"]>, detail: CallDetail, position: number): Uint8Array {
@@ -175,7 +175,7 @@ export class ExchangeReader {
       : [...withoutHeaders(kept, /^content-type$/), ["content-type", contentType]];
     return {
       request: { method: view.method, url: view.url, headers, ...(view.headers && { selecting: view.headers }), body },
-      ...this.outcome(position),
+      ...this.answer(position),
       ...(this.matchesHeaders(position) && { matchesHeaders: true }),
       ...(this.hasAllHeaders(position) && { hasAllHeaders: true }),
       ...(this.isAgents(position) && { isAgents: true }),

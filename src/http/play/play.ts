@@ -20,9 +20,9 @@ interface PlayOptions {
   overrun: () => Error;
 }
 
-export async function play(outcome: Answer, call: Call, options: PlayOptions): Promise<Reply> {
-  const { response } = outcome;
-  const player = new Player(outcome, call, options);
+export async function play(answer: Answer, call: Call, options: PlayOptions): Promise<Reply> {
+  const { response } = answer;
+  const player = new Player(answer, call, options);
   if (options.pace) await player.pause(0);
   if (!response) {
     await player.end();
@@ -32,7 +32,7 @@ export async function play(outcome: Answer, call: Call, options: PlayOptions): P
   let headers = response.headers.map(([name, value]): Header => [name, options.places.restore(value)]);
   if (body.length > 0) headers = withLength(headers, body.length);
   // A length would tell the client that a cut body is whole.
-  if (outcome.ended !== "whole") headers = withoutHeaders(headers, /^content-length$/);
+  if (answer.ended !== "whole") headers = withoutHeaders(headers, /^content-length$/);
   player.load(body, chunks);
   return {
     status: response.status,
@@ -61,7 +61,7 @@ function finalUrl({ url }: ExchangeResponse, call: Call, places: PathPlaceholder
 }
 
 class Player implements ReplyBody {
-  readonly #outcome: Answer;
+  readonly #answer: Answer;
   readonly #signal: AbortSignal | undefined;
   readonly #isForChild: boolean;
   readonly #options: PlayOptions;
@@ -72,8 +72,8 @@ class Player implements ReplyBody {
   #cancelled = false;
   #wake: (() => void) | undefined;
 
-  constructor(outcome: Answer, { signal, launch }: Call, options: PlayOptions) {
-    this.#outcome = outcome;
+  constructor(answer: Answer, { signal, launch }: Call, options: PlayOptions) {
+    this.#answer = answer;
     this.#signal = signal;
     this.#isForChild = launch !== undefined;
     this.#options = options;
@@ -88,7 +88,7 @@ class Player implements ReplyBody {
   read(): ReturnType<ReplyBody["read"]> {
     this.#signal?.throwIfAborted();
     const chunk = this.#next();
-    if (!chunk) return this.#outcome.ended === "whole" ? undefined : this.end();
+    if (!chunk) return this.#answer.ended === "whole" ? undefined : this.end();
     return this.#options.pace ? this.pause(this.#chunk).then(() => chunk) : chunk;
   }
 
@@ -112,7 +112,7 @@ class Player implements ReplyBody {
   }
 
   pause(step: number): Promise<void> {
-    return this.#wait((this.#outcome.delaysMs?.[step] ?? 0) / (this.#options.pace ?? 1));
+    return this.#wait((this.#answer.delaysMs?.[step] ?? 0) / (this.#options.pace ?? 1));
   }
 
   /**
@@ -120,7 +120,7 @@ class Player implements ReplyBody {
    * again, and else reports a miss.
    */
   async end(): Promise<undefined> {
-    const { ended, error, delaysMs } = this.#outcome;
+    const { ended, error, delaysMs } = this.#answer;
     if (ended === "whole") return;
     if (ended === "server" && this.#isForChild && this.#offset > 0) await this.#wait(BEFORE_BREAK_MS);
     if (ended === "server") throw networkError(error ?? { message: "other side closed" });

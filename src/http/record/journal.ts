@@ -5,7 +5,7 @@ import { sumUsage } from "../../core/types/task-result.ts";
 import { HistoryWriter } from "../../tape/exchanges/history.ts";
 import type { Answer, Exchange, ExchangeResponse } from "../exchange.ts";
 import { NO_BYTES } from "../exchange.ts";
-import type { Matching } from "../match/matching.ts";
+import type { MatchRules } from "../match/match-rules.ts";
 import type { Normalize } from "../match/normalize.ts";
 import type { RequestView } from "../match/request-view.ts";
 import { redactRequest } from "../match/request-view.ts";
@@ -57,7 +57,7 @@ export class Journal {
   }
 
   /** Adds the recorded exchange at `position`, whose answer has been given as `outcome`. */
-  played({ normalize }: Matching, reader: ExchangeReader, position: number, outcome: Answer): void {
+  played({ normalize }: MatchRules, reader: ExchangeReader, position: number, outcome: Answer): void {
     const { paidAnswers, prices, redactor, play } = this.#options;
     const { result } = this;
     const isNew = position >= (play?.()?.unstoredFrom ?? Number.POSITIVE_INFINITY);
@@ -74,7 +74,7 @@ export class Journal {
   }
 
   /** Keeps a place for a call that goes to the network. The function that it gives takes the exchange when that has ended. */
-  begin({ normalize, places }: Matching): (ended: Exchange) => void {
+  begin({ normalize, places }: MatchRules): (ended: Exchange) => void {
     const at = this.#entries.push(undefined) - 1;
     return (ended) => {
       if (ended.ended === "open" && !ended.response) return;

@@ -147,7 +147,7 @@ function cleanHeaders(headers: Header[], { redactor, places }: Cleaning): Header
   );
 }
 
-/** By response, its clean body and the knowledge with which that was made. */
+/** Each response's redacted body, with the versions of the redactor and the paths that made it. */
 const cleanBodies = new WeakMap<ExchangeResponse, { knowledge: unknown[]; clean: ReturnType<typeof cleanBody> }>();
 
 /** An answer is stored twice, in the log and on its tape. It is cleaned again only if a secret or a directory is new since. */

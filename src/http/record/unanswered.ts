@@ -34,7 +34,7 @@ export function askedOn(tape: Playable | undefined, normalize = (view: RequestVi
   if (!tape) return [];
   const reader = new ExchangeReader(tape.exchanges, tape.blobs);
   return tape.exchanges.calls.map(({ request }, position) =>
-    asked(request.url, reader.outcome(position), () => normalize(reader.request(position))),
+    asked(request.url, reader.answer(position), () => normalize(reader.request(position))),
   );
 }
 

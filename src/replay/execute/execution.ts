@@ -336,7 +336,7 @@ export class Execution {
       isLiveAgent: this.#call.type === "agent" && isLive,
       nested,
     });
-    // Calls that a timeout or a cancellation cut off are no further fault.
+    // If a live attempt has failed already, the calls that this cut off are not reported too.
     const [miss] = !isLive || isOk(outcome.record.stop) || wasEnded ? traffic.misses : [];
     if (miss === undefined) {
       if (outcome.untapeable !== undefined) this.#keepOffTape({ problem: outcome.untapeable, isFailure: true });

@@ -1,4 +1,4 @@
-/** What a task's modules have used before the task began, which the walk of their source cannot tell. */
+/** The code that a task reaches, with what a walk of its source cannot tell: the files that its modules loaded and read. */
 
 import { readFileSync } from "node:fs";
 import { dirname, isAbsolute, join, posix, resolve } from "node:path";

@@ -102,7 +102,7 @@ export class LiveTask {
     if (logPlace && played.some(({ isLogged }) => isLogged)) logPlace.log.wasPlayed = true;
     const answeredAt = played.map(({ recordedAt }) => recordedAt);
     const tape = typeof fingerprint === "string" ? undefined : this.execution.tape(fingerprint, stop, answeredAt);
-    // An answer that was given to another request is no truer for being given again.
+    // If it reused answers from a tape that `accept` changed, the new tape is marked as accepted too.
     if (tape && played.some(({ isLogged }) => !isLogged)) tape.accepted = this.#resumed?.tape.accepted;
     return tape;
   }

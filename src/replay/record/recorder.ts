@@ -53,7 +53,7 @@ export interface RecorderOptions {
   scope?: string;
   overwritten?: OverwrittenTapes;
   /** The run directory's own deck, which takes every live task. */
-  capture: () => Deck;
+  runDeck: () => Deck;
   /** Called before a task is paid for, and before each write to the deck. */
   beforeWrite: () => void;
   /** The run plays the tapes that it can. */
@@ -74,7 +74,7 @@ export class Recorder {
   /** The ids of the run's tapes, in finishing order. */
   readonly order = new Set<string>();
   /** The ids of the tapes in the run directory's own deck, in finishing order. */
-  readonly captured: string[] = [];
+  readonly inRunDeck: string[] = [];
   readonly #options: RecorderOptions;
   readonly #slots = new Slots();
   readonly #pending: (() => void)[] = [];
@@ -143,7 +143,7 @@ export class Recorder {
     const clean = redactTape({ ...tape, scope }, run.codec.redactor);
     // Each copy is tried, so that one failed write does not lose the answers.
     const inDeck = orError(() => this.#keep(slot, clean, blobs));
-    const inRunDirectory = orError(() => this.captured.push(this.#options.capture().write(clean, blobs)));
+    const inRunDirectory = orError(() => this.inRunDeck.push(this.#options.runDeck().write(clean, blobs)));
     const failure = [inDeck, inRunDirectory].find((result) => result instanceof FlowtapeError)?.message;
     if (failure === undefined) return {};
     run.budget.close("a tape could not be stored");

@@ -14,7 +14,7 @@ export function hasCodeChanged(check: Check): boolean {
   if (!observed.code && !call.declared.site) return false;
   const today = run.observer.code.hashOf(call, observed.code?.whole, tape.format);
   const differs = observed.code ? observed.code.hash !== today.hash : today.goesBeyondFingerprint;
-  // An agent's code is its validators, and those cannot have reached an agent that they never corrected.
+  // An agent task's only code is its validators. If none ever sent a correction, editing them leaves the tape fresh.
   return differs && !(wasNeverCorrected(tape) && hasSameScripts(check));
 }
 

@@ -10,8 +10,8 @@ import type { Deck } from "../../tape/deck.ts";
 import { type DeckRun, FORMAT, type Tape, type UndeclaredChanges } from "../../tape/format.ts";
 import type { Run } from "../create-run.ts";
 import { entryText, guessEntry } from "../plan/entry.ts";
-import type { OwnTraffic, TrafficSummary } from "./own-traffic.ts";
 import { RecordedEnvironment } from "./recorded-environment.ts";
+import type { RootTraffic, TrafficSummary } from "./root-traffic.ts";
 
 export interface RunEnd {
   ok: boolean;
@@ -19,7 +19,7 @@ export interface RunEnd {
   isHandled(id: string): boolean;
   interrupted: boolean;
   undeclared: UndeclaredChanges | undefined;
-  own: OwnTraffic;
+  own: RootTraffic;
   traffic: TrafficSummary;
   /** The files that declared the run's tasks. */
   files: Iterable<string>;
@@ -43,7 +43,7 @@ export class DeckWriter {
       run: context,
       tapeIndex,
       scope,
-      capture: () => this.#capture,
+      runDeck: () => this.#runDeck,
       overwritten: openDeck && new OverwrittenTapes(openDeck.deck, context.state, scope),
       beforeWrite: () => this.#openDeck(),
       plays: context.policy.plays,
@@ -63,7 +63,7 @@ export class DeckWriter {
     );
   }
 
-  get #capture(): Deck {
+  get #runDeck(): Deck {
     return captureOf(this.#context.directory.path);
   }
 
@@ -77,7 +77,7 @@ export class DeckWriter {
     if (this.#context.plan.mode === "record") this.#openDeck();
     // A run that is killed can still be imported, kwargs and all.
     if (this.#run)
-      this.#capture.writeManifest({ format: FORMAT, type: "flow", complete: false, run: this.#run, order: [] });
+      this.#runDeck.writeManifest({ format: FORMAT, type: "flow", complete: false, run: this.#run, order: [] });
   }
 
   #openDeck(): void {
@@ -99,7 +99,7 @@ export class DeckWriter {
     recorder.commit();
     recorder.unmarkFailures(end.isHandled);
     if (openDeck) noteMergedFiles(openDeck.deck, [...recorder.order].reverse(), forks.merged);
-    const trafficTape = this.#storeOwnTraffic(end);
+    const trafficTape = this.#storeRootTraffic(end);
     if (end.ok) recorder.forgetOverwritten();
     if (!this.#run) {
       this.#keepEnvironment();
@@ -107,7 +107,7 @@ export class DeckWriter {
     }
     const run = this.#endedRun(this.#run, end);
     this.#completeDeck(run, end);
-    this.#completeCapture(run, end, trafficTape);
+    this.#completeRunDeck(run, end, trafficTape);
   }
 
   /** A failed run that paid for nothing would fail in the same way on the same logged answers. */
@@ -118,7 +118,7 @@ export class DeckWriter {
   }
 
   /** Gives the tape of the calls that were made outside any task, if that is new. */
-  #storeOwnTraffic({ own, ok }: RunEnd): Tape | undefined {
+  #storeRootTraffic({ own, ok }: RunEnd): Tape | undefined {
     const { plan, openDeck, codec, answerLogs } = this.#context;
     // A flow's finishing order goes in the manifest. A test's goes on its traffic tape.
     const { written, emptied } = own.changes(plan.subject.scope === undefined ? [] : [...this.recorder.order]);
@@ -157,16 +157,16 @@ export class DeckWriter {
     if (ignored) warn(ignored);
   }
 
-  #completeCapture(run: DeckRun, end: RunEnd, trafficTape: Tape | undefined): void {
-    const captured = this.#capture;
-    if (trafficTape && end.traffic.sent > 0) captured.write(trafficTape, end.own.blobs);
-    if (end.undeclared) captured.writeUndeclared(end.undeclared);
+  #completeRunDeck(run: DeckRun, end: RunEnd, trafficTape: Tape | undefined): void {
+    const runDeck = this.#runDeck;
+    if (trafficTape && end.traffic.sent > 0) runDeck.write(trafficTape, end.own.blobs);
+    if (end.undeclared) runDeck.writeUndeclared(end.undeclared);
     const state = {
       complete: !end.interrupted,
-      order: this.recorder.captured,
+      order: this.recorder.inRunDeck,
       environment: this.#environment.addedTo(),
     };
-    captured.writeManifest({ format: FORMAT, type: "flow", run, ...state }, { whole: true });
+    runDeck.writeManifest({ format: FORMAT, type: "flow", run, ...state }, { whole: true });
   }
 
   #keepEnvironment(): void {

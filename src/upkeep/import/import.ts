@@ -13,7 +13,7 @@ import { redactTape } from "../../replay/record/redact-tape.ts";
 import { withSuperseded } from "../../replay/record/superseded.ts";
 import { openingManifest, refuseOccupied } from "../../run/deck/deck-directory.ts";
 import { wayToProject } from "../../run/deck/open-deck.ts";
-import { trafficTape } from "../../run/deck/own-traffic.ts";
+import { trafficTape } from "../../run/deck/root-traffic.ts";
 import { ownerOf } from "../../run/owners/deck-owner.ts";
 import { storableName } from "../../run/owners/test/file/test-names.ts";
 import { type BlobSource, MemoryBlobs } from "../../tape/blobs.ts";

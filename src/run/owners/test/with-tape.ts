@@ -15,7 +15,7 @@ import { intercept } from "../../../http/intercept/intercept.ts";
 import { isUnderAccept } from "../../accept/accepting-tests.ts";
 import { leaveOffers, underAccept } from "../../accept/under-accept.ts";
 import type { RunHooks } from "../../create-run.ts";
-import { KEEP_FAILURES_VARIABLE } from "../../deck/own-traffic.ts";
+import { KEEP_FAILURES_VARIABLE } from "../../deck/root-traffic.ts";
 import { noteUsed } from "../../deck/usage.ts";
 import { checkOptions, type RunOptions, runOptionsSchema } from "../../plan/options.ts";
 import { narrowed, type Plan, projectOf, type ScopedSubject } from "../../plan/plan.ts";

@@ -2,7 +2,7 @@ import { PathPlaceholders } from "../../../../src/core/redact/path-placeholders.
 import { Redactor } from "../../../../src/core/redact/redactor.ts";
 import { storeExchanges } from "../../../../src/http/exchanges.ts";
 import { withTape } from "../../../../src/index.ts";
-import { trafficTape } from "../../../../src/run/deck/own-traffic.ts";
+import { trafficTape } from "../../../../src/run/deck/root-traffic.ts";
 import { MemoryBlobs } from "../../../../src/tape/blobs.ts";
 import { Deck } from "../../../../src/tape/deck.ts";
 import { temporaryDirectory } from "../../../support/project.ts";

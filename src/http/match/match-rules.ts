@@ -38,7 +38,7 @@ export interface ReadRequest {
  * How the calls of this process, or of one launch of a child, are compared with the recorded ones. A launch has rules of
  * its own, since each agent program has its own noise and directories.
  */
-export class Matching {
+export class MatchRules {
   readonly normalize: Normalize;
   readonly places: PathPlaceholders;
   /** Undefined where nothing is recorded. */
@@ -102,8 +102,8 @@ export class Matching {
   }
 
   /** The answer at `position`, with today's ids and volatile values in place of the recorded ones. */
-  outcomeFor(view: RequestView, reader: ExchangeReader, position: number): Answer {
-    const stored = reader.outcome(position);
+  answerFor(view: RequestView, reader: ExchangeReader, position: number): Answer {
+    const stored = reader.answer(position);
     const withIds = this.sideWork?.played(reader.request(position), view, stored) ?? stored;
     return this.volatile?.played(position, view, withIds) ?? withIds;
   }

@@ -53,7 +53,7 @@ export interface TrafficSummary extends Omit<TrafficResult, "exchanges" | "parts
 }
 
 /** The HTTP calls that a flow's body, a test or a command makes outside any task. */
-export class OwnTraffic {
+export class RootTraffic {
   readonly traffic: OwnerTraffic;
   readonly blobs: MemoryBlobs;
   readonly #name: string;
@@ -216,7 +216,7 @@ export class OwnTraffic {
     return { written: tape ? [tape] : [], emptied: [] };
   }
 
-  #changedParts({ parts = [], usage, model }: TrafficResult): ReturnType<OwnTraffic["changes"]> {
+  #changedParts({ parts = [], usage, model }: TrafficResult): ReturnType<RootTraffic["changes"]> {
     const family = this.#name;
     const serials = this.#parts.flatMap((tape) => serialOf(tape) ?? []);
     const changed = parts.flatMap((exchanges, index) => {
