@@ -120,6 +120,8 @@ function startWith(options: WorkerOptions | undefined, env: Environment, start: 
 /** A thread that shares the process's variables gets the preload as an argument, and its relay's variables as environment data. */
 function startSharing(options: WorkerOptions, env: Environment, start: StartWorker): Worker {
   const preload = ["--require", preloadPath()];
+  // Node would take up the replay's refusing proxy from the shared variables, before the preload has run.
+  if (process.allowedNodeEnvironmentFlags.has("--use-env-proxy")) preload.push("--no-use-env-proxy");
   const execArgv = [...(options.execArgv ?? process.execArgv), ...preload];
   const own = unobserved(() => Object.entries(env).filter(([name, value]) => value !== REAL_VARIABLES[name]));
   threads.setEnvironmentData(PRELOAD_VARIABLE, Object.fromEntries(own));
