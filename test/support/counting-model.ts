@@ -10,6 +10,7 @@ export const MADE_UP_KEY = "sk-proj-Zq8Xw2Lm4Nv6Bc1Df3Gh5Jk7Pr9Ts0Yu";
 export async function countingModel() {
   const model = await serve(async (request, response, count) => {
     if (model.status) return json(response, { error: { message: "refused" } }, model.status);
+    response.setHeader("x-request-id", `req_${count}`);
     const body = JSON.parse(request.body);
     const text = `${body.messages.at(-1).content} #${count}`;
     if (request.url.includes("/messages")) {
