@@ -2,7 +2,7 @@ import { sha256 } from "../hash.ts";
 import type { Json } from "../json.ts";
 import { onDemand } from "../load/on-demand.ts";
 import { getOrInsert } from "../memo.ts";
-import { escapeRegExp, plural, someOf } from "../text.ts";
+import { anyOf, plural, someOf } from "../text.ts";
 import type { Difference } from "../types/fingerprint.ts";
 import type { Change } from "./diff.ts";
 
@@ -23,10 +23,8 @@ export interface Cause {
  * its position. Nor do the `params` of a call, which one edit to a template spells out differently in each tape.
  */
 export function causeId(why: readonly Change[], params?: Json): string {
-  const words = textsIn(params)
-    .filter((word) => word !== "" && word.length <= 200)
-    .sort((a, b) => b.length - a.length);
-  const own = new RegExp(`(?<!\\w)(${words.map(escapeRegExp).join("|") || "(?!)"})(?!\\w)`, "g");
+  const words = textsIn(params).filter((word) => word !== "" && word.length <= 200);
+  const own = new RegExp(`(?<!\\w)(${anyOf(words)})(?!\\w)`, "g");
   const edits = why.map(({ path, before, after, absent }) => {
     const edit = editedWords(before, after).map((text) => text.replace(own, "\0"));
     return JSON.stringify([path.replace(/\[\d+\]/g, "[]"), absent, edit]);

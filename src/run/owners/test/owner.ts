@@ -1,3 +1,4 @@
+import { oneRemedy } from "../../../context/run-context.ts";
 import { readUsage } from "../../deck/usage.ts";
 import type { Plan, ScopedSubject } from "../../plan/plan.ts";
 import type { DeckOwner } from "../deck-owner.ts";
@@ -13,9 +14,8 @@ export const testOwner: DeckOwner = {
   storesOnlyIfPassed: true,
   sharesTrafficTape: false,
   remedies(plan) {
-    const remedy = () => subjectOf(plan).remedy;
-    const fromStart = subjectOf(plan).fromStart;
-    return { again: remedy, missing: remedy, inside: remedy, goOn: remedy, fromStart };
+    const subject = subjectOf(plan);
+    return { ...oneRemedy(() => subject.remedy), fromStart: subject.fromStart };
   },
   lastUsage: (deck, runsDirectory) => readUsage(deck.directory, runsDirectory),
   unreachedStatus: "fresh",
