@@ -45,3 +45,30 @@ test("in a replay, axios still takes a plain request to the user's own mock", as
   const project = createProject({ "main.mjs": main }, { packages: ["axios", "nock"] });
   expect(await project.node(["main.mjs"])).toMatchObject({ code: 0, stdout: "mocked\n" });
 });
+
+test.each(["nock", "msw"].flatMap((library) => ["before", "after"].map((order) => [library, order])))(
+  "in a replay, %s, started %s flowtape, sees the real address of a local model's base URL",
+  async (library, order) => {
+    const url = "http://localhost:4000/v1/embeddings";
+    const mocks = {
+      nock: `const { default: nock } = await import("nock");
+        nock("http://localhost:4000").persist().post("/v1/embeddings", "sent").reply(200, "mocked");`,
+      msw: `const [msw, { setupServer }] = [await import("msw"), await import("msw/node")];
+        const answer = async ({ request }) => (await request.text()) === "sent" && new Response("mocked");
+        setupServer(msw.http.post("${url}", answer)).listen({ onUnhandledRequest: "bypass" });`,
+    };
+    const main = `import axios from "axios"; import { withTape } from "flowtape";
+      const mock = async () => { ${mocks[library]} };
+      ${order === "before" ? "await mock();" : ""}
+      await withTape({ deck: "tapes/t", name: "one" }, async () => {
+        ${order === "after" ? "await mock();" : ""}
+        const [url, init] = [process.env.OPENAI_BASE_URL + "/embeddings", { method: "POST", body: "sent" }];
+        console.log((await axios.post(url, "sent")).data);
+        console.log(await (await fetch(url, init)).text());
+        console.log(await (await fetch(new Request(url, init))).text());
+      });`;
+    const project = createProject({ "main.mjs": main }, { packages: ["axios", library] });
+    const env = { OPENAI_BASE_URL: "http://localhost:4000/v1" };
+    expect(await project.node(["main.mjs"], { env })).toMatchObject({ code: 0, stdout: "mocked\n".repeat(3) });
+  },
+);

@@ -153,17 +153,11 @@ function decoderFor(encoding: string, start: Buffer): Transform {
 /** Sends a call that was made through `node:http`, with the client's own `options`. */
 export function sendWith(
   original: Request,
-  { hostname, port }: URL,
   options: RequestOptions,
   given: Header[],
   body: Buffer,
 ): Promise<Upgradable> {
   const headers = headerValue(given, "upgrade") ? given : forwardedHeaders(given);
   if (body.length > 0) headers.push(["content-length", String(body.length)]);
-  // A client that was made during a replay still has the host name from `disconnected`.
-  const isDisconnected = (options.hostname || options.host)?.endsWith(".flowtape.invalid");
-  const target = isDisconnected
-    ? { hostname, port, headers: groupHeaders(withoutHeaders(headers, /^host$/)) }
-    : { headers: groupHeaders(headers) };
-  return sendAs(original({ ...options, ...target, timeout: undefined }), body);
+  return sendAs(original({ ...options, headers: groupHeaders(headers), timeout: undefined }), body);
 }

@@ -4,7 +4,7 @@ import { once, patch, type Undo } from "../patch.ts";
 import { guardSockets } from "../seal/sockets.ts";
 import { isFetchMocked } from "./user-mocks.ts";
 import { interceptDispatcher } from "./via-dispatcher.ts";
-import { tapedFetch } from "./via-fetch.ts";
+import { reconnectingFetch, tapedFetch } from "./via-fetch.ts";
 import { interceptHttp2 } from "./via-http2.ts";
 import { interceptNodeHttp } from "./via-node.ts";
 import { interceptPools } from "./via-pools.ts";
@@ -22,8 +22,8 @@ export function intercept(): Undo {
   interceptHttp2();
   if (state.users++ === 0) {
     // A mock's `fetch` must come first. What it lets through is caught at the dispatcher.
-    const viaFetch = isFetchMocked() ? [] : [patch(globalThis, "fetch", tapedFetch)];
-    state.undos = [...viaFetch, interceptDispatcher(), interceptNodeHttp()];
+    const viaFetch = patch(globalThis, "fetch", isFetchMocked() ? reconnectingFetch : tapedFetch);
+    state.undos = [viaFetch, interceptDispatcher(), interceptNodeHttp()];
   }
   return once(() => {
     if (--state.users === 0) for (const undo of state.undos.splice(0)) undo();

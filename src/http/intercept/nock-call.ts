@@ -69,7 +69,7 @@ export function nockRequest(responder: Responder, options: RequestOptions, origi
     async fullReplyFunction() {
       const headers = ungroupAnyHeaders(request.getHeaders());
       const send = async (sent: Header[], signal: AbortSignal) =>
-        (await import("./forward.ts")).sendWith(original, url, { ...options, method, signal }, sent, body);
+        (await import("./forward.ts")).sendWith(original, { ...options, method, signal }, sent, body);
       const reply = await answerOrUpgrade(
         responder,
         { method, headers: () => headers, body, signal: gone.signal, send },

@@ -5,9 +5,9 @@ import { onDemand } from "../../core/load/on-demand.ts";
 const http = onDemand<typeof Http>("node:http");
 
 /** Whether the global `fetch` is that of `@mswjs/interceptors`, on which msw and nock 14 are built. */
-export function isFetchMocked(): boolean {
+export function isFetchMocked(realm: object = globalThis): boolean {
   // It keeps each interceptor that is in place under a global symbol.
-  return Object.getOwnPropertySymbols(globalThis).some(({ description }) =>
+  return Object.getOwnPropertySymbols(realm).some(({ description }) =>
     /^fetch(-interceptor)?$/.test(description ?? ""),
   );
 }

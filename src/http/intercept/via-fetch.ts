@@ -1,24 +1,46 @@
+import { userRealm } from "../../core/scope.ts";
 import { collect } from "../body/body.ts";
 import type { Reply } from "../call.ts";
 import { type Header, headerValue, NO_BYTES, withoutHeaders } from "../exchange.ts";
 import { parseUrl, reconnected } from "../hosts.ts";
 import { type Responder, responderTo } from "../responder.ts";
 import { asFetchError, responseOf } from "./fetch-response.ts";
+import { isFetchMocked } from "./user-mocks.ts";
 import { usesMockAgent } from "./via-dispatcher.ts";
 
 type Fetch = typeof fetch;
+type Input = Parameters<Fetch>[0];
+
+/** Keeps a `Request` alive with its copy. Its signal stops following the caller's once it is garbage-collected. */
+const FOLLOWED = Symbol("followed");
 
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 const MOST_REDIRECTS = 20;
 
 /** A `fetch` that hands taped calls to the running code's owner, and all others to `original`. */
 export function tapedFetch(original: Fetch): Fetch {
-  return Object.assign(function fetch(input: Parameters<Fetch>[0], init?: RequestInit) {
-    const target = isRequest(input) ? input.url : String(input);
-    const responder = usesMockAgent(init) ? undefined : responderTo(target, { body: init?.body });
-    if (responder) return answer(responder, input, init ?? {}, original, 0);
-    return original(isRequest(input) || reconnected(target) === target ? input : reconnected(target), init);
+  return Object.assign(function fetch(input: Input, init?: RequestInit) {
+    const real = reconnectedInput(input);
+    // The user's mock has passed this call on without seeing its real address, so it is asked again.
+    if (real !== input && isFetchMocked(userRealm.global)) return userRealm.global.fetch(real, init);
+    const responder = usesMockAgent(init) ? undefined : responderTo(urlOf(real), { body: init?.body });
+    return responder ? answer(responder, real, init ?? {}, original, 0) : original(real, init);
   }, original);
+}
+
+/** A `fetch` that gives a user's mock the real address in the place of one that the seal has disconnected. */
+export function reconnectingFetch(mock: Fetch): Fetch {
+  return Object.assign((input: Input, init?: RequestInit) => mock(reconnectedInput(input), init), mock);
+}
+
+function reconnectedInput(input: Input): Input {
+  const real = reconnected(urlOf(input));
+  if (real === urlOf(input)) return input;
+  return isRequest(input) ? Object.assign(new Request(real, input), { [FOLLOWED]: input }) : real;
+}
+
+function urlOf(input: Input): string {
+  return isRequest(input) ? input.url : String(input);
 }
 
 function isRequest(input: unknown): input is Request {
@@ -44,7 +66,7 @@ function plainRequest(input: unknown, init: RequestInit): Outgoing | undefined {
   return { method: method.toUpperCase(), headers, body: (body as string | null) ?? NO_BYTES, init };
 }
 
-async function anyRequest(input: Parameters<Fetch>[0], init: RequestInit): Promise<Outgoing> {
+async function anyRequest(input: Input, init: RequestInit): Promise<Outgoing> {
   const request = new Request(input, init);
   const { method, signal, redirect } = request;
   const body = request.body ? await collect(request.body) : NO_BYTES;
@@ -53,13 +75,7 @@ async function anyRequest(input: Parameters<Fetch>[0], init: RequestInit): Promi
   return { method, headers: () => [...request.headers], body, init: { ...init, signal: callers, redirect } };
 }
 
-async function answer(
-  responder: Responder,
-  input: Parameters<Fetch>[0],
-  given: RequestInit,
-  original: Fetch,
-  hops: number,
-) {
+async function answer(responder: Responder, input: Input, given: RequestInit, original: Fetch, hops: number) {
   const request = plainRequest(input, given) ?? (await anyRequest(input, given));
   const { method, body, init } = request;
   const signal = init.signal ?? undefined;

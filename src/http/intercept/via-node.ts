@@ -4,7 +4,7 @@ import type { IncomingMessage, RequestOptions } from "node:http";
 import { syncBuiltinESMExports } from "node:module";
 import { urlToHttpOptions } from "node:url";
 import { onDemand } from "../../core/load/on-demand.ts";
-import { headerValue, ungroupAnyHeaders } from "../exchange.ts";
+import { groupHeaders, headerValue, ungroupAnyHeaders, withoutHeaders } from "../exchange.ts";
 import { addressOf, bracketed, parseUrl, reconnected } from "../hosts.ts";
 import { isModelPath } from "../models/providers.ts";
 import { patch, type Undo } from "../patch.ts";
@@ -21,10 +21,11 @@ export function interceptNodeHttp(): Undo {
     const { request } = module;
     const taped =
       (original: Request, ends: boolean): Request =>
-      (...args) => {
+      (...given) => {
+        const args = reconnectedArguments(`${scheme}:`, given);
         const options = optionsOf(args);
         const responder = options && responderFor(`${scheme}:`, options);
-        if (!responder) return original(...reconnectedArguments(`${scheme}:`, args));
+        if (!responder) return original(...args);
         const callback = args.find((argument) => typeof argument === "function");
         if (isNodeHttpMocked()) return original(belowMocks(options, responder, module), callback);
         const call = nockRequest(responder, options, request);
@@ -48,14 +49,17 @@ function responderFor(protocol: string, options: RequestOptions): Responder | un
   return responderTo(targetOf(protocol, options), { isBodyUnread: true });
 }
 
-/** A path that passes may be asked for under a base URL that the seal has disconnected. */
+/** Puts the real address in the place of one that the seal has disconnected, for a user's mock and for a path that passes. */
 function reconnectedArguments(protocol: string, args: unknown[]): unknown[] {
   const options = optionsOf(args);
   const target = options && targetOf(protocol, { ...options, path: "/" });
   const url = target && reconnected(target) !== target && parseUrl(reconnected(target));
   if (!url) return args;
   const { host: hostname, port } = addressOf(url);
-  return [{ ...options, hostname, port }, ...args.filter((argument) => typeof argument === "function")];
+  const headers = groupHeaders(withoutHeaders(ungroupAnyHeaders(options?.headers), /^host$/));
+  // msw and nock read `href`.
+  const real = { ...options, host: hostname, hostname, port, href: url.href, headers };
+  return [real, ...args.filter((argument) => typeof argument === "function")];
 }
 
 function optionsOf([first, second]: unknown[]): RequestOptions | undefined {
