@@ -7,20 +7,34 @@ import { addressOf, isListed, isLoopback, isTaped, parseUrl, reconnected } from 
 import { warnOfMcpServer } from "./mcp/reached-server.ts";
 import { isOllamaCall, localModelProblem, warnOfPassedModel } from "./models/local-servers.ts";
 import { noteUnownedRequest, watchOwnServer } from "./models/own-app.ts";
+import type { ReplayEnvironment } from "./seal/environment.ts";
 import { emptySuccess, isDropped } from "./telemetry.ts";
 import type { OwnerTraffic } from "./traffic.ts";
 import { trafficOf } from "./traffic-scope.ts";
 
-/** The config of each seal that is in place. */
-export const sealConfigs = processWide<{ http: HttpConfig | undefined }[]>("http.seals", () => []);
+export interface Seal {
+  http?: HttpConfig;
+  /** With this, the keys and the base URLs are those of that recording. */
+  recorded?: ReplayEnvironment;
+  /** Is told of a refused call that belongs to no task or test, since the code that made it may catch the error. */
+  onUnowned?(problem: string): void;
+}
+
+/** The seals that are in place. */
+export const seals = processWide<Seal[]>("http.seals", () => []);
+
+export function refuseUnowned(problem: string): string {
+  for (const seal of seals) seal.onUnowned?.(problem);
+  return problem;
+}
 
 /**
  * The HTTP config of the scope's owner. Code with no owner gets the strictest combination of the active seals' configs.
  */
 export function configOf(scope: Scope | undefined): HttpConfig | undefined {
   const own = trafficOf(scope)?.http;
-  if (own || sealConfigs.length === 0 || scope?.sealed === false) return own;
-  const configs = sealConfigs.map(({ http }) => http ?? {});
+  if (own || seals.length === 0 || scope?.sealed === false) return own;
+  const configs = seals.map(({ http }) => http ?? {});
   return {
     drop: configs.flatMap((config) => config.drop ?? []),
     hosts: configs.flatMap((config) => config.hosts ?? []),
@@ -88,7 +102,8 @@ export function responderTo(target: string, hints?: RequestHints): Responder | u
     };
   }
   const problem = `${url.origin}${pathname} was called during a replay, by code that belongs to no task or test`;
-  return { url: href, answer: async () => refusal(`${problem}\n  make the call inside one, and record it`) };
+  const remedy = "make the call inside one, and record it; or, if it costs nothing, list it under http.passthrough";
+  return { url: href, answer: async () => refusal(refuseUnowned(`${problem}\n  ${remedy}`)) };
 }
 
 /** For a request that is not taped: a responder only if it may be for a model. `isChosen` says that `passthrough` lists it. */

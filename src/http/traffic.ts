@@ -2,6 +2,7 @@ import type { HttpConfig } from "../core/config/http-config.ts";
 import { FlowtapeError } from "../core/errors.ts";
 import { orError } from "../core/fallible.ts";
 import { loadProblem } from "../core/load/on-demand.ts";
+import { failProcess } from "../core/process/fail-process.ts";
 import type { PathPlaceholders } from "../core/redact/path-placeholders.ts";
 import { currentScope, isSealed, processState } from "../core/scope.ts";
 import { printable } from "../core/text.ts";
@@ -232,12 +233,4 @@ export class OwnerTraffic {
     this.#isClosed = true;
     return { ...result, ...this.#firstMiss, misses: [...this.#misses] };
   }
-}
-
-function failProcess(message: string): void {
-  process.stderr.write(`flowtape: ${message}\n`);
-  // Mocha sets its exit code in a listener too, and this one runs after it.
-  process.once("exit", () => {
-    process.exitCode ||= 1;
-  });
 }

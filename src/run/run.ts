@@ -101,7 +101,9 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
   const scope = scopeOf(run, { group, traffic: own.traffic, isUnderWay: () => hasBegun }, { inner, stubAgent });
 
   const needsSeal = !policy.spends && !plan.subject.sealedAlready;
-  const unseal = needsSeal ? seal(run.config.http, replayEnvironment([openDeck?.manifest], plan.project)) : undefined;
+  const unseal = needsSeal
+    ? seal(run.config.http, { recorded: replayEnvironment([openDeck?.manifest], plan.project) })
+    : undefined;
   if (signal?.aborted) run.interrupt();
   signal?.addEventListener("abort", run.interrupt);
   let hasStalled = false;

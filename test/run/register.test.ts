@@ -38,8 +38,9 @@ test.each(["--import", "--require"])("with %s, code outside withTape cannot spen
       for (const client of [undefined, own]) console.log(await ask("q", client).catch((error) => "refused: " + error.message));`,
   });
   const env = { ...model.env, UPSTREAM: model.urls.OPENAI_BASE_URL };
-  const { stdout } = await project.node([flag, "flowtape/register", "outside.js"], { env });
+  const { code, stdout, stderr } = await project.node([flag, "flowtape/register", "outside.js"], { env });
   expect(stdout).toMatch(/^refused: .*belongs to no task or test.*^refused: /ms);
+  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining("belongs to no task or test") });
   expect(model.requests).toEqual([]);
 });
 

@@ -4,33 +4,34 @@ import { watchSpawning } from "../children/spawning.ts";
 import { intercept } from "../intercept/intercept.ts";
 import { interceptHttp2 } from "../intercept/via-http2.ts";
 import { once, type Undo } from "../patch.ts";
-import { configOf, sealConfigs } from "../responder.ts";
+import { configOf, type Seal, seals } from "../responder.ts";
 import { trafficScope } from "../traffic-scope.ts";
-import { type ReplayEnvironment, sealVariables, splitEnvironment } from "./environment.ts";
+import { sealVariables, splitEnvironment } from "./environment.ts";
 import { guardSockets } from "./sockets.ts";
 
 const undos = processWide<Undo[]>("http.seal", () => []);
-const recordings = processWide("http.seal.recordings", () => new Map<object, ReplayEnvironment | undefined>());
 
 /**
  * Keeps sealed code from spending until the undo of every caller has run: provider keys become placeholders, sockets to
  * taped hosts are refused, and child processes get a proxy that refuses. A scope with `sealed: false` is left alone.
- * With `recorded`, the keys and the base URLs are those of that recording.
  */
-export function seal(http?: HttpConfig, recorded?: ReplayEnvironment): Undo {
-  const own = { http };
-  recordings.set(own, recorded);
+export function seal(http?: HttpConfig, more?: Omit<Seal, "http">): Undo {
+  const own = { http, ...more };
   processState.seals++;
   installGuards();
-  if (sealConfigs.push(own) === 1) undos.push(splitEnvironment());
-  sealVariables(configOf(undefined), [...recordings.values()]);
+  if (seals.push(own) === 1) undos.push(splitEnvironment());
+  writeVariables();
   return once(() => {
     processState.seals--;
-    sealConfigs.splice(sealConfigs.indexOf(own), 1);
-    recordings.delete(own);
-    if (sealConfigs.length > 0) sealVariables(configOf(undefined), [...recordings.values()]);
+    seals.splice(seals.indexOf(own), 1);
+    if (seals.length > 0) writeVariables();
     else for (const undo of undos.splice(0)) undo();
   });
+}
+
+function writeVariables(): void {
+  const recordings = seals.map(({ recorded }) => recorded);
+  sealVariables(configOf(undefined), recordings);
 }
 
 /**

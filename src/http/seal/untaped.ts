@@ -3,6 +3,7 @@ import { FlowtapeError } from "../../core/errors.ts";
 import { currentScope, type Scope } from "../../core/scope.ts";
 import { isLoopback, plainHost } from "../hosts.ts";
 import { isModelPath } from "../models/providers.ts";
+import { refuseUnowned } from "../responder.ts";
 import { trafficOf } from "../traffic-scope.ts";
 
 export const USE_TAPED_CLIENT = "let the client use fetch, undici, node:http or node:http2";
@@ -16,7 +17,7 @@ export function refuse(what: string, scope: Scope | undefined): Error {
     `a replay refused a connection for ${what}, from a client that flowtape cannot tape`,
     `  ${USE_TAPED_CLIENT}, or list the host under http.passthrough in the config`,
   ].join("\n");
-  return new FlowtapeError("sealed", trafficOf(scope)?.refuse(problem) ?? problem);
+  return new FlowtapeError("sealed", trafficOf(scope)?.refuse(problem) ?? refuseUnowned(problem));
 }
 
 /**

@@ -1,7 +1,7 @@
 import { AsyncResource } from "node:async_hooks";
 import { shownPath } from "../../core/fs/paths.ts";
 import { getOrInsert } from "../../core/memo.ts";
-import { runIn } from "../../core/scope.ts";
+import { processState, runIn } from "../../core/scope.ts";
 import type { Outcome } from "../../run/owners/test/file/file-results.ts";
 import type { TestTry } from "../../run/owners/test/file/file-run.ts";
 import type { DeclaredTest } from "../../run/owners/test/file/test-names.ts";
@@ -79,6 +79,8 @@ export class TapedRun {
       const failure = await file.close({ broken: this.#broken.has(path) || this.#runner._opts.dryRun === true });
       if (failure) this.#failOutsideTests(shownPath(path), failure);
     }
+    // A global teardown belongs to no file.
+    processState.ambient = undefined;
   }
 
   #failOutsideTests(title: string, error: unknown): void {

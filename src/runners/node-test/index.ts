@@ -8,10 +8,11 @@ import { join } from "node:path";
 import { isMainThread } from "node:worker_threads";
 import { badOptions, messageOf } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
+import { printFailure } from "../../core/process/fail-process.ts";
 import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
 import { modeFromEnvironment } from "../../run/owners/test/mode.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
-import { INSIDE_TEST_FILE, printFailure, tapeTests } from "./taped-tests.ts";
+import { INSIDE_TEST_FILE, tapeTests } from "./taped-tests.ts";
 
 /** The flags that decide how a file loads. The others are the runner's own, or hold paths of this machine. */
 const LOADING_FLAG = /^(-r|--(import|require|(experimental-)?loader|env-file(-if-exists)?))(=|$)/;

@@ -5,8 +5,8 @@
 
 import { AsyncResource, createHook } from "node:async_hooks";
 import { lazy } from "../../core/memo.ts";
+import { failProcess, printFailure } from "../../core/process/fail-process.ts";
 import { processState, runIn } from "../../core/scope.ts";
-import { printable } from "../../core/text.ts";
 import type { Outcome } from "../../run/owners/test/file/file-results.ts";
 import type { TapedFile } from "../../run/owners/test/file/taped-file.ts";
 
@@ -129,14 +129,8 @@ export function tapeTests(file: TapedFile): void {
     const broken = hasLoadFailed || [...suites, ...all.filter(isOnceHook)].some(hasFailed);
     const skippedSuites = suites.filter((suite) => isLeftOut(suite) || suite.isTodo).map(titlesOf);
     const failure = await file.close({ broken, skippedSuites });
-    if (!failure) return;
-    process.exitCode = 1;
-    printFailure(failure.message);
+    if (failure) failProcess(failure.message);
   }
-}
-
-export function printFailure(message: string): void {
-  process.stderr.write(`flowtape: ${printable(message)}\n`);
 }
 
 function outcomeOf(test: NodeTest): Outcome {

@@ -148,6 +148,8 @@ test.each([
   });
   expect((await suite.pass("record")).seen).toEqual({ setup: "setup #1", a: "a #2", teardown: "teardown #3" });
   const refused = expect.stringContaining("belongs to no task");
-  expect((await suite.pass("replay")).seen).toEqual({ setup: refused, a: "a #2", teardown: refused });
+  const replayed = await suite.run("replay");
+  expect(replayed).toMatchObject({ code: 1, output: refused });
+  expect(replayed.seen).toEqual({ setup: refused, a: "a #2", teardown: refused });
   expect(suite.model.requests).toHaveLength(3);
 });

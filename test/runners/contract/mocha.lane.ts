@@ -27,3 +27,19 @@ test("Mocha: a root hook plugin has a deck, workers replay, and a miss fails its
   expect(replayed).toMatchObject({ code: 1, seen, output: expect.stringMatching(/2 passing.*\n\s+1 failing/) });
   expect(suite.model.requests).toHaveLength(4);
 });
+
+test("Mocha: a replay plays a global setup, and fails when a global teardown catches its refusal", async () => {
+  const runner = mocha(12, "commonjs");
+  runner.args.push("--require", "./fixtures.js");
+  const hook = (name) =>
+    `exports.mochaGlobal${name} = async () => saw("${name}", await ask("${name}").catch((error) => error.message));`;
+  const suite = await createSuite(runner, {
+    "fixtures.js": testFile({ ...runner, dialect: "" }, hook("Setup") + hook("Teardown")),
+    "a.test.js": testFile(runner, `it("a", asks("a"));`),
+  });
+  expect((await suite.pass("record")).seen).toEqual({ Setup: "Setup #1", a: "a #2", Teardown: "Teardown #3" });
+  const refused = expect.stringContaining("belongs to no task");
+  const seen = { Setup: "Setup #1", a: "a #2", Teardown: refused };
+  expect(await suite.run("replay")).toMatchObject({ code: 1, output: refused, seen });
+  expect(suite.model.requests).toHaveLength(3);
+});

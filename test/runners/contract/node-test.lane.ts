@@ -49,7 +49,9 @@ test.skipIf(!nodeOf(24))(
     });
     await suite.pass("record");
     const refused = expect.stringContaining("belongs to no task");
-    expect((await suite.pass("replay")).seen).toEqual({ globalSetup: refused, a: "a #2", globalTeardown: refused });
+    const replayed = await suite.run("replay");
+    expect(replayed).toMatchObject({ code: 1, output: refused });
+    expect(replayed.seen).toEqual({ globalSetup: refused, a: "a #2", globalTeardown: refused });
     expect(suite.model.requests).toHaveLength(3);
   },
 );

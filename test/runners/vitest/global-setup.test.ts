@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { configWith, createSuite } from "./support.ts";
 
-test("a replay refuses the model calls of a global setup and teardown, and its tests play as usual", async () => {
+test("a replay refuses the model calls of a global setup and teardown, and fails though they catch that", async () => {
   const suite = await createSuite(
     {
       "global.js": `import { ask, saw } from "./helpers.js";
@@ -12,7 +12,12 @@ test("a replay refuses the model calls of a global setup and teardown, and its t
     configWith({ globalSetup: ["./global.js"] }),
   );
   expect((await suite.pass("record")).seen).toEqual({ setup: "warm up #1", a: "a #2", teardown: "sum up #3" });
-  expect((await suite.pass("replay")).seen).toEqual({
+  const replayed = await suite.run("replay");
+  expect(replayed).toMatchObject({
+    code: 1,
+    output: expect.stringMatching(/flowtape: .*belongs to no task/),
+  });
+  expect(replayed.seen).toEqual({
     setup: expect.stringContaining("belongs to no task"),
     a: "a #2",
     teardown: expect.stringContaining("belongs to no task"),

@@ -1,3 +1,4 @@
+import { failProcess } from "../../../core/process/fail-process.ts";
 import type { Undo } from "../../../http/patch.ts";
 import { seal, whileSealed } from "../../../http/seal/seal.ts";
 import { testEnvironment } from "../../deck/replay-environment.ts";
@@ -21,5 +22,5 @@ export function sealIfReplaying(project: ProjectSettings = { root: process.cwd()
     void whileSealed(async () => {
       http = library().httpConfigAt(path);
     });
-  return seal(http, testEnvironment(project.root, decksOf(project), deck));
+  return seal(http, { recorded: testEnvironment(project.root, decksOf(project), deck), onUnowned: failProcess });
 }

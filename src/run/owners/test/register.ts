@@ -4,7 +4,7 @@
  */
 
 import { messageOf } from "../../../core/errors.ts";
-import { printable } from "../../../core/text.ts";
+import { printFailure } from "../../../core/process/fail-process.ts";
 import { intercept } from "../../../http/intercept/intercept.ts";
 import { sealIfReplaying } from "./early-seal.ts";
 
@@ -12,6 +12,6 @@ try {
   intercept();
   sealIfReplaying();
 } catch (error) {
-  process.stderr.write(`flowtape: ${printable(messageOf(error))}\n`);
+  printFailure(messageOf(error));
   process.exit(2);
 }

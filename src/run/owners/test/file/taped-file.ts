@@ -153,7 +153,7 @@ function loadConfig(path: string | undefined, mode: TapeMode): Promise<Config> {
 
 function sealFor(file: TestFile, { http }: Config, deck: string | undefined): Undo {
   const decks = decksOf(file);
-  const place = () => seal(http, testEnvironment(file.root, decks, deck));
+  const place = () => seal(http, { recorded: testEnvironment(file.root, decks, deck) });
   if (deck !== undefined) return place();
   const shared = getOrInsert(sharedSeals, decks, () => ({ users: 0, undo: place() }));
   shared.users++;
