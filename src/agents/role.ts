@@ -12,8 +12,7 @@ import { suggest } from "../core/nearest.ts";
 import { FLOWTAPE } from "../core/process/shell.ts";
 import { schemaProblems } from "../core/schema-problems.ts";
 import { indent } from "../core/text.ts";
-import type { Fields } from "./launch/loose-json.ts";
-import { fields, text } from "./launch/loose-json.ts";
+import { type Fields, fields, text } from "./launch/loose-json.ts";
 
 interface Role {
   instructions: string;

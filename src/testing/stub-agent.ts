@@ -5,8 +5,7 @@ import { privateDirectory, removeDirectory } from "../agents/launch/private-dire
 import { badOptions, FlowtapeError, messageOf } from "../core/errors.ts";
 import { whenAborted } from "../core/signals.ts";
 import { type Running, runFunction } from "../flow/attempt/attempt.ts";
-import type { TaskStub, TaskStubSource } from "../flow/attempt/task-stub.ts";
-import { SCRIPT_OR_TAPES, TASK_STUB } from "../flow/attempt/task-stub.ts";
+import { SCRIPT_OR_TAPES, TASK_STUB, type TaskStub, type TaskStubSource } from "../flow/attempt/task-stub.ts";
 import { partial } from "../flow/declare/declare.ts";
 import type { Definition, FunctionDefinition } from "../flow/declare/definition.ts";
 import { flowScope } from "../flow/flow-scope.ts";

@@ -9,8 +9,7 @@ import type { FileState } from "../tape/format.ts";
 import { MANIFEST_FILE } from "../tape/names.ts";
 import { PNP_COPIES } from "./copy/packages.ts";
 import { lookAt, lookThrough } from "./disk.ts";
-import type { FileContent } from "./file-state.ts";
-import { stateAt } from "./file-state.ts";
+import { type FileContent, stateAt } from "./file-state.ts";
 import { HashCache } from "./hash-cache.ts";
 import type { Pattern, Patterns } from "./patterns.ts";
 

@@ -2,10 +2,8 @@ import { decodeText } from "../../core/fs/typed-file.ts";
 import { contentOf } from "../../workspace/capture/file-index.ts";
 import { lookAt } from "../../workspace/disk.ts";
 import type { Change } from "./guard-spec.ts";
-import type { Revision } from "./revision.ts";
-import { pairUp } from "./revision.ts";
-import type { WrittenTest } from "./test-file.ts";
-import { readTests } from "./test-file.ts";
+import { pairUp, type Revision } from "./revision.ts";
+import { readTests, type WrittenTest } from "./test-file.ts";
 
 /** Takes changes of a case or a test. */
 export type Note = (of: { file: string; name: string }, ...changes: Change[]) => void;

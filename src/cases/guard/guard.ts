@@ -5,12 +5,10 @@ import { contentOf, listFiles } from "../../workspace/capture/file-index.ts";
 import { compareFiles } from "../expect/compare/file.ts";
 import { DELETED_LIST, isCompared, ruleFor } from "../expect/golden.ts";
 import type { WrittenCase } from "../load/case-file.ts";
-import type { Case } from "../load/cases.ts";
-import { beside, CASE_FILE, isSearched, readCases } from "../load/cases.ts";
+import { beside, CASE_FILE, type Case, isSearched, readCases } from "../load/cases.ts";
 import type { GuardReport } from "../report/report.ts";
 import { type Change, specChanges } from "./guard-spec.ts";
-import type { Note } from "./guard-tests.ts";
-import { noteTestChanges } from "./guard-tests.ts";
+import { type Note, noteTestChanges } from "./guard-tests.ts";
 import { pairUp, Revision } from "./revision.ts";
 import { TEST_FILE } from "./test-file.ts";
 

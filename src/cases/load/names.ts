@@ -1,8 +1,7 @@
 import { suggest } from "../../core/nearest.ts";
 import { escapeRegExp } from "../../core/text.ts";
 import type { Definition } from "../../flow/declare/definition.ts";
-import type { NamedTask } from "../../tape/names.ts";
-import { namesOfTask } from "../../tape/names.ts";
+import { type NamedTask, namesOfTask } from "../../tape/names.ts";
 import type { Call } from "../run/evidence.ts";
 import type { CaseSpec } from "./case-schema.ts";
 

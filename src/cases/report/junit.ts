@@ -3,8 +3,7 @@ import { badOptions } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { groupBy, total } from "../../core/lists.ts";
 import { joinLines, printable } from "../../core/text.ts";
-import type { CaseReport, SuiteReport } from "./report.ts";
-import { durationOf, refusedChanges } from "./report.ts";
+import { type CaseReport, durationOf, refusedChanges, type SuiteReport } from "./report.ts";
 
 type Row = Pick<CaseReport, "name" | "file" | "status" | "failures"> & Partial<CaseReport>;
 

@@ -3,8 +3,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
-import type { Json } from "../../core/json.ts";
-import { isObject, ownEntry } from "../../core/json.ts";
+import { isObject, type Json, ownEntry } from "../../core/json.ts";
 import { groupBy } from "../../core/lists.ts";
 import type { TaskEvent } from "../../core/types/events.ts";
 import { PROVIDER_URLS } from "../../core/types/relay.ts";

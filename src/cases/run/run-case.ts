@@ -10,15 +10,13 @@ import { changesBetween, FileIndex, snapshotOf } from "../../workspace/capture/f
 import { isOwnOutput } from "../../workspace/disk.ts";
 import { gitBytes } from "../../workspace/git.ts";
 import { Workspace } from "../../workspace/workspace.ts";
-import type { GoldenDifference } from "../expect/golden.ts";
-import { acceptGolden } from "../expect/golden.ts";
+import { acceptGolden, type GoldenDifference } from "../expect/golden.ts";
 import { goldenFailures, judge } from "../expect/judge.ts";
 import type { Case } from "../load/cases.ts";
 import { advise, measure, UNMEASURED } from "../report/baseline.ts";
 import type { CaseReport, Measures } from "../report/report.ts";
 import type { Evidence } from "./case-child.ts";
-import type { CaseSettings } from "./case-plan.ts";
-import { pathProblems, planCase } from "./case-plan.ts";
+import { type CaseSettings, pathProblems, planCase } from "./case-plan.ts";
 import { leaveRecords } from "./diagnostics.ts";
 import { Sandbox } from "./sandbox.ts";
 

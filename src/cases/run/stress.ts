@@ -2,8 +2,7 @@ import { now } from "../../core/clock.ts";
 import { formatBytes } from "../../core/text.ts";
 import type { Case } from "../load/cases.ts";
 import type { CaseReport, StressReport, StressSample } from "../report/report.ts";
-import type { CaseSettings } from "./case-plan.ts";
-import { planCase } from "./case-plan.ts";
+import { type CaseSettings, planCase } from "./case-plan.ts";
 import { Sandbox } from "./sandbox.ts";
 
 /** Memory that grows by less than this, in all or for each run, is no leak: compiled code and caches take as much. */

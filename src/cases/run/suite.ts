@@ -12,13 +12,11 @@ import { added, isOk } from "../../core/types/task-result.ts";
 import { spends } from "../../flow/journal/run-format.ts";
 import { type Case, findCaseFiles, loadCases, selectCases } from "../load/cases.ts";
 import type { CaseOptions } from "../load/options.ts";
-import type { Profile } from "../load/profiles.ts";
-import { loadProfile } from "../load/profiles.ts";
+import { loadProfile, type Profile } from "../load/profiles.ts";
 import { readBaseline } from "../report/baseline.ts";
 import type { CaseReport, Measures, SuiteReport } from "../report/report.ts";
 import type { Evidence } from "./case-child.ts";
-import type { CaseSettings } from "./case-plan.ts";
-import { configOf, pathsOfOthers } from "./case-plan.ts";
+import { type CaseSettings, configOf, pathsOfOthers } from "./case-plan.ts";
 import { type CaseTry, notRun, runCase } from "./run-case.ts";
 
 /** The cases of one run, with what they share: a profile, a budget, and what they have reached. */

@@ -1,7 +1,6 @@
 import { sha256 } from "../../core/hash.ts";
 import type { Json } from "../../core/json.ts";
-import type { Fault } from "../../core/types/fault.ts";
-import { FAULTS } from "../../core/types/fault.ts";
+import { FAULTS, type Fault } from "../../core/types/fault.ts";
 import { jsonOfBody, textOf } from "../body/body.ts";
 import { documentsOf } from "../body/events.ts";
 import type { Call, Reply } from "../call.ts";

@@ -6,8 +6,7 @@ import type { Redactor } from "../../core/redact/redactor.ts";
 import { printable } from "../../core/text.ts";
 import { sumUsage, type Usage } from "../../core/types/task-result.ts";
 import type { Call } from "../call.ts";
-import type { Answer, Exchange } from "../exchange.ts";
-import { headerValue } from "../exchange.ts";
+import { type Answer, type Exchange, headerValue } from "../exchange.ts";
 import type { CostLimit, Hold } from "./cost-limit.ts";
 import { paidRequest, type Spending, spendingOf } from "./spending.ts";
 

@@ -1,15 +1,13 @@
 /** Reads a model's reply, whole or streamed, from any API. What does not fit is passed over. */
 
 import { asBuffer } from "../../core/bytes.ts";
-import type { JsonObject } from "../../core/json.ts";
-import { isObject, type Json } from "../../core/json.ts";
+import { isObject, type Json, type JsonObject } from "../../core/json.ts";
 import { total } from "../../core/lists.ts";
 import { getOrInsert, memoized, memoizedOnce } from "../../core/memo.ts";
 import { sumUsage, type Usage } from "../../core/types/task-result.ts";
 import { awsEventLines, awsEventsOf } from "../body/aws-events.ts";
 import { documentsOf } from "../body/events.ts";
-import type { Part } from "./parts.ts";
-import { fieldsOf, HIDDEN, itemsOf, partsOf, stringOf } from "./parts.ts";
+import { fieldsOf, HIDDEN, itemsOf, type Part, partsOf, stringOf } from "./parts.ts";
 
 export type ModelApi = "openai-chat" | "openai-responses" | "anthropic" | "gemini";
 

@@ -1,8 +1,7 @@
 import { asBuffer } from "../../core/bytes.ts";
 import type { Json } from "../../core/json.ts";
 import { awsEventsOf, awsFrame } from "../body/aws-events.ts";
-import type { ModelMessage } from "./model-reply.ts";
-import { replyDocuments, replyIn } from "./model-reply.ts";
+import { type ModelMessage, replyDocuments, replyIn } from "./model-reply.ts";
 import { fieldsOf, itemsOf, stringOf } from "./parts.ts";
 import { type Dialect, Events, type ModelAnswer, SHAPES } from "./reply-shapes.ts";
 

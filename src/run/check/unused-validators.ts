@@ -1,6 +1,5 @@
 import { shownPath } from "../../core/fs/paths.ts";
-import type { ScopedNode } from "../../fingerprint/code/bindings.ts";
-import { NAMESPACE, walk } from "../../fingerprint/code/bindings.ts";
+import { NAMESPACE, type ScopedNode, walk } from "../../fingerprint/code/bindings.ts";
 import {
   declaredValue,
   isFunction,

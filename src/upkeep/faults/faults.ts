@@ -7,8 +7,7 @@ import { FAULTS, parseFaultName } from "../../core/types/fault.ts";
 import { checkOptions } from "../../run/plan/options.ts";
 import { loadSealedConfig } from "../../run/plan/sealed-config.ts";
 import { type ProjectDeck, requireDecks } from "../decks.ts";
-import type { Names } from "../selection.ts";
-import { listOf, Selection } from "../selection.ts";
+import { listOf, type Names, Selection } from "../selection.ts";
 import {
   type DeckRunOptions,
   givenConfig,
@@ -17,8 +16,7 @@ import {
   whyFlowIsUnknown,
 } from "../survey/deck-run.ts";
 import { type FaultsReport, findingsOf, lastSweepOf } from "./report.ts";
-import type { Shared, Target } from "./sweep.ts";
-import { Sweep } from "./sweep.ts";
+import { type Shared, Sweep, type Target } from "./sweep.ts";
 
 export interface FaultsOptions extends DeckRunOptions {
   /** Only the calls of these tasks. One that is named by its key is run even if it acts on the outside. */

@@ -6,8 +6,7 @@ import { runsDirectoryOf, State } from "../../core/state.ts";
 import { indent, joinLines, plural, someOf, tally } from "../../core/text.ts";
 import type { FaultName } from "../../core/types/fault.ts";
 import { annotation, block, code } from "../markdown.ts";
-import type { Verdict } from "./trial.ts";
-import { isFinding, OUTCOMES } from "./trial.ts";
+import { isFinding, OUTCOMES, type Verdict } from "./trial.ts";
 
 export interface FaultTrial extends Verdict {
   deck: string;

@@ -3,14 +3,11 @@ import type { Config } from "../../core/config/config.ts";
 import { describeDifferences } from "../../core/diff/diff-text.ts";
 import { flag } from "../../core/process/shell.ts";
 import { indent } from "../../core/text.ts";
-import type { FaultName, Strike } from "../../core/types/fault.ts";
-import { formatStrike } from "../../core/types/fault.ts";
+import { type FaultName, formatStrike, type Strike } from "../../core/types/fault.ts";
 import type { Selection } from "../selection.ts";
 import type { FaultsOptions } from "./faults.ts";
-import type { FaultsReport, FaultTrial } from "./report.ts";
-import { findingsOf, placeOf } from "./report.ts";
-import type { Ran, Swept } from "./trial.ts";
-import { isFinding, judge, outputChanges, resultChanges } from "./trial.ts";
+import { type FaultsReport, type FaultTrial, findingsOf, placeOf } from "./report.ts";
+import { isFinding, judge, outputChanges, type Ran, resultChanges, type Swept } from "./trial.ts";
 import { TrialPool } from "./trial-pool.ts";
 
 /** How many more clean runs must agree before a finding is believed. */

@@ -24,11 +24,9 @@ import { type FileChange, FORMAT, type Manifest, type Tape } from "../../tape/fo
 import { idOf } from "../../tape/names.ts";
 import { ProjectDeck, type UpkeepOptions } from "../decks.ts";
 import { exchangesOf } from "../read/snapshot.ts";
-import type { ForeignRecording } from "./foreign/index.ts";
-import { readForeign } from "./foreign/index.ts";
+import { type ForeignRecording, readForeign } from "./foreign/index.ts";
 import { placeOnTests } from "./onto-tests.ts";
-import type { RunTask } from "./past-run.ts";
-import { endingOf, readPastRun } from "./past-run.ts";
+import { endingOf, type RunTask, readPastRun } from "./past-run.ts";
 
 export interface ImportOptions extends UpkeepOptions {
   /** For another tool's recording: the name that `withTape` plays it by. Default: the file's base name. */

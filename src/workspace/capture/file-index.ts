@@ -1,5 +1,4 @@
-import type { Stats } from "node:fs";
-import { readFileSync, readlinkSync } from "node:fs";
+import { readFileSync, readlinkSync, type Stats } from "node:fs";
 import { join } from "node:path";
 import { entriesOf, isReadable } from "../../core/fs/access.ts";
 import { byCodeUnit } from "../../core/fs/paths.ts";

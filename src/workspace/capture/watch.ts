@@ -11,8 +11,7 @@ import type { FileChange, FileState } from "../../tape/format.ts";
 import { signatureOf, TICK_MS } from "../disk.ts";
 import { digestOf, modeOf, sameState, stateAt } from "../file-state.ts";
 import { isSettled } from "../hash-cache.ts";
-import type { Pattern } from "../patterns.ts";
-import { type Patterns, UNIGNORED } from "../patterns.ts";
+import { type Pattern, type Patterns, UNIGNORED } from "../patterns.ts";
 import type { EndTreeWatch, Workspace } from "../workspace.ts";
 
 const MOST_IN_MEMORY = 64 << 20;

@@ -2,8 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
 import { isInAny, shownPath } from "../../core/fs/paths.ts";
-import type { Commit, Entry, GitObjects } from "../history/git-objects.ts";
-import { withoutAsideSuffix } from "../history/git-objects.ts";
+import { type Commit, type Entry, type GitObjects, withoutAsideSuffix } from "../history/git-objects.ts";
 import type { Repository } from "../history/repository.ts";
 import { Tree } from "./tree.ts";
 

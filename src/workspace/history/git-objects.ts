@@ -8,8 +8,7 @@ import { indent } from "../../core/text.ts";
 import type { FileState } from "../../tape/format.ts";
 import type { Person } from "../../tape/git-record.ts";
 import { lookAt } from "../disk.ts";
-import type { FileContent } from "../file-state.ts";
-import { digestOf } from "../file-state.ts";
+import { digestOf, type FileContent } from "../file-state.ts";
 import { type GitInput, runGit } from "../git.ts";
 
 /** What a tree holds at one path. */

@@ -1,6 +1,5 @@
 import { total } from "../../../core/lists.ts";
-import type { Usage } from "../../../core/types/task-result.ts";
-import { sumUsage } from "../../../core/types/task-result.ts";
+import { sumUsage, type Usage } from "../../../core/types/task-result.ts";
 import { classify } from "../../launch/failure.ts";
 import type { Launch } from "../../launch/launch.ts";
 import { amount, type Fields, fields, items, parseFields, text } from "../../launch/loose-json.ts";

@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { FlowtapeError } from "../../../core/errors.ts";
-import type { TakeTurn } from "../../launch/launch.ts";
-import { type Launch, PLACEHOLDER_KEY } from "../../launch/launch.ts";
+import { type Launch, PLACEHOLDER_KEY, type TakeTurn } from "../../launch/launch.ts";
 import { pick, text } from "../../launch/loose-json.ts";
 import { linkUserFiles, readSettings } from "../../launch/user-files.ts";
 import { providerOf, withBaseUrl } from "../../providers.ts";
