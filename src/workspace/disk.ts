@@ -11,6 +11,7 @@ import {
   type Stats,
   statSync,
   symlinkSync,
+  utimesSync,
 } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf } from "../core/errors.ts";
@@ -100,4 +101,10 @@ export function copyEntry(from: string, to: string, relink = (target: string) =>
   mkdirSync(stats.isDirectory() ? to : dirname(to), { recursive: true });
   if (stats.isSymbolicLink()) symlinkSync(relink(readlinkSync(from)), to);
   else if (stats.isFile()) copyFileSync(from, to, lookAt(to) ? constants.COPYFILE_FICLONE : AS_NEW_FILE);
+}
+
+export function copyWithTimes(from: string, to: string): void {
+  const stats = lookAt(from);
+  copyEntry(from, to);
+  if (stats?.isFile()) utimesSync(to, stats.atime, stats.mtime);
 }

@@ -1,10 +1,10 @@
-import { readFileSync, readlinkSync, rmSync, utimesSync } from "node:fs";
+import { readFileSync, readlinkSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { entriesOf } from "../../core/fs/access.ts";
 import { isInAny, pathWithin } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { FileIndex } from "../capture/file-index.ts";
-import { copyEntry, lookAt } from "../disk.ts";
+import { copyWithTimes, lookAt } from "../disk.ts";
 import { git } from "../git.ts";
 
 const LONGEST_TEXT = 256 * 1024;
@@ -86,12 +86,6 @@ export class ReusableCopy {
   contentAt(path: string): string | null {
     return contentOf(join(this.#root, path));
   }
-}
-
-function copyWithTimes(from: string, to: string): void {
-  const stats = lookAt(from);
-  copyEntry(from, to);
-  if (stats?.isFile()) utimesSync(to, stats.atime, stats.mtime);
 }
 
 const DIRECTORY = "\0directory";

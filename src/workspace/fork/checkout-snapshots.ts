@@ -1,10 +1,10 @@
-import { copyFileSync, existsSync, rmSync, statSync, utimesSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { orNothing } from "../../core/fallible.ts";
 import { isInAny, pathWithin } from "../../core/fs/paths.ts";
 import { isInstalled } from "../../core/load/own-files.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
-import { AS_NEW_FILE, isBehindLink, lookAt } from "../disk.ts";
+import { copyWithTimes, isBehindLink, lookAt } from "../disk.ts";
 import { gitFiles, UNTRACKED } from "../git.ts";
 import { decksAmong } from "../history/before-run.ts";
 import { type Entry, type GitObjects, parseEntries, SUBMODULE } from "../history/git-objects.ts";
@@ -74,10 +74,8 @@ export class CheckoutSnapshots {
     const index = repository && join(repository.directory, "index");
     if (!repository || !index || !existsSync(index)) return { listed: new Map(), unhashed: [] };
     const own = this.store.indexPath("checkout");
-    copyFileSync(index, own, AS_NEW_FILE);
     // Git compares an index's own time with those of its files, so the copy keeps it.
-    const { atime, mtime } = statSync(index);
-    utimesSync(own, atime, mtime);
+    copyWithTimes(index, own);
     // `-v` starts each line with a letter: `H` for a file that git really compares.
     const lines = orNothing(() => this.#git.files("--stage", "-v"));
     const listed = parseEntries(lines ?? []);
