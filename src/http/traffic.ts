@@ -212,6 +212,7 @@ export class OwnerTraffic {
       tapesMcp: () => this.tapesMcp(),
       recordedRequestWith: async (text: string) => (await this.#loading)?.recordedRequestWith(text),
       tapedUrls: () => this.#tapedUrls(),
+      hasRefused: () => this.#misses.length > 0,
     });
   }
 

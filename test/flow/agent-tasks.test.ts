@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { jsonIn } from "../../src/flow/attempt/agent-output.ts";
 import { agentTask } from "../../src/index.ts";
+import { serve } from "../http/support/servers.ts";
 import { createWorkspace } from "../support/runs.ts";
 
 const output = z.object({ n: z.number() });
@@ -61,4 +62,18 @@ test("a valid output counts as partial after a stop that partialOn names, and on
 test("a timeout ends the agent", async () => {
   const { result } = await recorded(() => new Promise(() => setInterval(() => {}, 1000)), { timeoutMs: 200 });
   expect(result).toMatchObject({ stop: "timeout", reason: "timed out after 200 ms" });
+});
+
+test("an agent that takes flowtape's own refusal for a rate limit is not run again on a fallback", async () => {
+  const upstream = await serve((_, response) => response.end());
+  const script = async ({ params }) => {
+    await fetch(params.url, { method: "POST", headers: { "content-type": "application/grpc" } });
+    process.exit(75);
+  };
+  const workspace = createWorkspace();
+  const agent = workspace.agent(script, { defaults: { fallbacks: [{ model: "other" }] } });
+  const ask = agentTask("ask", { instructions: "Count", version: 1, retries: 0 });
+  const { value } = await workspace.record(() => ask.settle("u", { url: `${upstream.url}/v1/messages` }));
+  expect(value).toMatchObject({ stop: "error", reason: expect.stringContaining("code 75") });
+  expect(agent.calls).toHaveLength(1);
 });

@@ -29,7 +29,7 @@ export function classify(message: string, knownStatus?: number): Failure {
   const status = knownStatus ?? Number(STATUS.exec(reason)?.[1] ?? 0);
   // A 4xx error may quote the request. Its wording is therefore not searched, or a prompt that says "rate limit" would
   // count as one.
-  const isRefusal = (status > 0 && status < 500) || /invalid_request_error|\bflowtape: /.test(reason);
+  const isRefusal = (status > 0 && status < 500) || reason.includes("invalid_request_error");
   const wording = isRefusal ? (DESPITE_400.exec(reason)?.[1] ?? "") : reason;
   if (status === 402 || isOutOfCapacity(status, reason) || RATE_LIMIT.test(wording) || OVERLOADED.test(wording)) {
     return { stop: "rate_limited", reason };

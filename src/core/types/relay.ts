@@ -93,4 +93,6 @@ export type OpenRelay = ((request: RelayRequest) => Promise<Relay>) & {
   recordedRequestWith?(text: string): Promise<string | undefined>;
   /** The URLs of the requests on the tape that is being played. */
   tapedUrls?(): string[];
+  /** Whether flowtape itself has refused a request, for lack of a recorded answer or of money. */
+  hasRefused?(): boolean;
 };

@@ -152,7 +152,8 @@ async function holdRounds(attempt: AgentAttempt, conversation: Conversation, rou
 
   for (let prompt = instructions; ; ) {
     note({ type: "prompt", text: prompt, round: corrections.length });
-    const reply = await conversation.send({ prompt, round: corrections.length, beforeStop });
+    const sent = await conversation.send({ prompt, round: corrections.length, beforeStop });
+    const reply = attempt.tools.relay?.hasRefused?.() ? asPlainFailure(sent) : sent;
     run.codec.redactor.learn();
     reply.transcript.forEach(note);
     attempt.usage = sumUsage([attempt.usage, reply.usage]);
@@ -172,6 +173,12 @@ async function holdRounds(attempt: AgentAttempt, conversation: Conversation, rou
     }
     prompt = correction as string;
   }
+}
+
+/** An agent repeats flowtape's refusal, which quotes the request. Words such as "rate limit" in that say nothing of the provider. */
+function asPlainFailure(reply: AgentReply): AgentReply {
+  const blamesProvider = reply.stop === "rate_limited" || reply.stop === "timeout" || reply.code === "refused_key";
+  return blamesProvider ? { ...reply, stop: "error", code: undefined } : reply;
 }
 
 function recordedRoute(routes: [Route, ...Route[]], { agent, model }: Attempt): Route {
