@@ -132,17 +132,21 @@ async function spawnMarked(program: Program, mark: string): Promise<ChildProcess
     if (child.pid === undefined) await new Promise((_, reject) => child.once("error", reject));
     return child;
   } catch (error) {
-    const [cause, remedy] = whyNotStarted(error, name, cwd);
+    const [cause, remedy] = whyNotStarted(name, cwd, error);
     throw new FlowtapeError("missing_program", `cannot start "${name}": ${cause}`, remedy, { cause: error });
   }
 }
 
-function whyNotStarted(error: unknown, name: string, cwd: string): [cause: string, remedy?: string] {
-  if (codeOf(error) === "EACCES")
-    return ["it is not executable", "make it executable, or put its interpreter before it in the command"];
-  if (codeOf(error) !== "ENOENT") return [messageOf(error)];
+/** `error` is that of a failed `spawn`. Without it, the program is one that `findProgram` did not find. */
+export function whyNotStarted(name: string, cwd: string, error?: unknown): [cause: string, remedy?: string] {
+  const isPath = /[\\/]/.test(name);
+  const code = codeOf(error) ?? (isPath && existsSync(resolve(cwd, name)) ? "EACCES" : "ENOENT");
+  if (code === "EACCES") return ["it is not executable", "make it executable, or put its interpreter before it"];
+  if (code !== "ENOENT") return [messageOf(error)];
   if (!existsSync(cwd)) return [`the directory ${cwd} does not exist`];
-  return [name.includes("/") ? "no such file" : "it is not on PATH", "install it, or correct the command"];
+  if (/[\s=]/.test(name))
+    return ["no shell reads the command", "give each word by itself, or start it with env or sh -c"];
+  return [isPath ? "no such file" : "it is not on PATH", "install it, or correct the command"];
 }
 
 async function endTree(tree: ProcessTree, graceMs: number): Promise<void> {

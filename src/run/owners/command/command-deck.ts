@@ -127,8 +127,9 @@ export class CommandDeck {
    * Notes what the run used, and whether it was a whole run. Exit code 0 does not tell, since a run with a test filter
    * exits 0 too. So a run is whole only if it has the deck's own command, which is the last one that recorded and used
    * every exchange. If another command records, the deck forgets its own, unless the new one only adds words to it.
+   * `recordWith` mends this run's misses.
    */
-  finish(result: RunResult, exitedWell: boolean): void {
+  finish(result: RunResult, exitedWell: boolean, recordWith: string[]): void {
     const { report, traffic } = result;
     const isStored = Boolean(report.recorded?.tapes.length);
     const manifest = report.problems.length === 0 || isStored ? this.#deck.intactManifest() : undefined;
@@ -149,7 +150,7 @@ export class CommandDeck {
     const tapes = used.length > 0 ? parts.flatMap((tape) => idOf(tape) ?? []) : [];
     const positions = positionsByPart(parts, used);
     const exchanges = Object.fromEntries(tapes.map((id, index) => [id, positions[index] ?? []]));
-    const misses = this.#missesAfter(result, { hasPassed: exitedWell && report.ok, isOwnCommand });
+    const misses = this.#missesAfter(result, recordWith, { hasPassed: exitedWell && report.ok, isOwnCommand });
     writeUsage(this.#deck.directory, this.#plan.runsDirectory, { whole, tapes, exchanges, misses });
   }
 
@@ -158,13 +159,9 @@ export class CommandDeck {
   }
 
   /** A miss stands until the command that met it, or the deck's own, passes. A filtered run therefore cannot hide it. */
-  #missesAfter(result: RunResult, { hasPassed = false, isOwnCommand = false }): CommandMiss[] {
+  #missesAfter(result: RunResult, recordWith: string[], { hasPassed = false, isOwnCommand = false }): CommandMiss[] {
     const { scope } = this.#subject;
     const command = this.#commandHash;
-    // The deck may have another command, or none. The flag follows `flowtape exec`.
-    const recordWith = this.#subject.command?.map((word, at) =>
-      at === 2 ? word.replace("--record", "--record-missing") : word,
-    );
     const met = missesOf(scope, result).map((miss) => ({ ...miss, command, recordWith }));
     const isSettled = (miss: CommandMiss) => {
       if (miss.scope !== scope) return false;

@@ -1,10 +1,8 @@
-import { existsSync } from "node:fs";
-import { resolve } from "node:path";
 import { isatty } from "node:tty";
 import { clearRealTimeout, realTimeout } from "../../../core/clock.ts";
-import { messageOf, UsageError } from "../../../core/errors.ts";
+import { UsageError } from "../../../core/errors.ts";
 import type { Environment } from "../../../core/process/child-process.ts";
-import { findProgram, spawnFor } from "../../../core/process/child-process.ts";
+import { findProgram, spawnFor, whyNotStarted } from "../../../core/process/child-process.ts";
 
 export interface ProcessOptions {
   /** Where the command's output goes: this process's streams (the default), all to its stderr, or nowhere. */
@@ -25,15 +23,12 @@ const FORWARDED = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2"] as const
 const GRACE_MS = 2000;
 
 export function requireProgram([name = ""]: readonly string[], cwd: string): void {
-  if (findProgram(name, cwd)) return;
-  const isPath = /[\\/]/.test(name);
-  const cannotStart = (cause: string, remedy: string) =>
-    new UsageError("missing_program", `cannot start "${name}": ${cause}`, remedy);
-  if (isPath && existsSync(resolve(cwd, name)))
-    throw cannotStart("it is not executable", "make it executable, or put its interpreter before it");
-  if (/[\s=]/.test(name))
-    throw cannotStart("no shell reads the command", "give each word by itself, or start it with env or sh -c");
-  throw cannotStart(isPath ? "no such file" : "it is not on PATH", "install it, or correct the command");
+  if (!findProgram(name, cwd)) throw cannotStart(name, cwd);
+}
+
+function cannotStart(name: string, cwd: string, error?: unknown): UsageError {
+  const [cause, remedy] = whyNotStarted(name, cwd, error);
+  return new UsageError("missing_program", `cannot start "${name}": ${cause}`, remedy);
 }
 
 /** Keeps those signals from ending this process, as a second Ctrl-C would while the recording is stored. */
@@ -77,9 +72,7 @@ export function runCommand(
   for (const one of forwarded) process.on(one, forward);
   signal?.addEventListener("abort", abort);
   return new Promise<CommandExit>((done, fail) => {
-    child.on("error", (error) =>
-      fail(new UsageError("missing_program", `cannot start "${name}": ${messageOf(error)}`)),
-    );
+    child.on("error", (error) => fail(cannotStart(name, cwd, error)));
     child.on(onOutput ? "close" : "exit", (code: number | null, killedBy: NodeJS.Signals | null) =>
       done({ code, signal: killedBy }),
     );

@@ -76,10 +76,12 @@ export function exec(command: readonly string[], options: ExecOptions): Promise<
   return execAs(command, options);
 }
 
+/** The words of the flowtape command that is running, with a flag such as `--record` for its mode. */
+type CommandWords = (how: string) => string[];
+
 /** What a command that is built on `exec` adds to it. */
 interface Wrapping extends Pick<Plan, "faults"> {
-  /** Gives that command's own words, for a flag such as `--record`. */
-  wordsFor?: (how: string) => string[];
+  wordsFor?: CommandWords;
   /** Takes the command's output, in place of `stdio`. */
   onOutput?: OutputListener;
   onResult?: (result: RunResult) => void;
@@ -90,7 +92,7 @@ export async function execAs(
   options: ExecOptions,
   wrapping: Wrapping = {},
 ): Promise<ExecReport> {
-  const { plan, subject, given, recordingWords } = planExec(command, options, wrapping.wordsFor);
+  const { plan, subject, given, words } = planExec(command, options, wrapping.wordsFor);
   plan.faults = wrapping.faults ?? faultsOf(plan.mode, options, subject.scope);
   const deck = new CommandDeck(plan, subject, options.name === undefined);
   const { variables, isImported } = deck.origin();
@@ -109,7 +111,7 @@ export async function execAs(
       plan,
       subject,
       deck,
-      recordingWords,
+      words,
       request: { upstreams, normalizers },
     },
   );
@@ -137,16 +139,17 @@ export async function execAs(
 async function runTaped(
   command: readonly string[],
   options: ExecOptions & Pick<Wrapping, "onOutput">,
-  parts: { plan: Plan; subject: ScopedSubject; deck: CommandDeck; recordingWords: string[]; request: RelayRequest },
+  parts: { plan: Plan; subject: ScopedSubject; deck: CommandDeck; words: CommandWords; request: RelayRequest },
 ): Promise<{ result: RunResult; exit: CommandExit; tests: CommandTests }> {
-  const { plan, subject, deck, recordingWords, request } = parts;
+  const { plan, subject, deck, words, request } = parts;
   let tests!: CommandTests;
+  let mending!: string[];
   let restoreSignals: (() => void) | undefined;
   try {
     // The signal ends the command and not the run, which must still store what was paid for.
     const result = await startRun(plan, { onEvent: options.onEvent }, async ({ run }) => {
       learnFromCommand(command, run.codec.redactor);
-      tests = new CommandTests(run, command, recordingWords, deck);
+      tests = new CommandTests(run, command, words("--record"), deck);
       const env = { ...process.env };
       const relay = await tests.relay({ ...request, env, isCommand: true });
       const variables = {
@@ -159,7 +162,8 @@ async function runTaped(
       const exit = await runCommand(command, { ...options, cwd: plan.project, variables });
       await tests.close();
       subject.partial = exit.code !== 0;
-      subject.command = redactCommand(recordingWords, run.codec.redactor);
+      subject.command = redactCommand(words("--record"), run.codec.redactor);
+      mending = redactCommand(words("--record-missing"), run.codec.redactor);
       await deck.lock();
       return exit;
     });
@@ -169,7 +173,7 @@ async function runTaped(
     const exit = ending.value as CommandExit;
     leaveOffers(plan, result, exit.code === 0 ? undefined : "its command fails on the old answers");
     // A fault may have kept it from making calls that it needs.
-    if (!plan.faults) deck.finish(result, exit.code === 0);
+    if (!plan.faults) deck.finish(result, exit.code === 0, mending);
     return { result, exit, tests };
   } finally {
     deck.unlock();
@@ -177,7 +181,7 @@ async function runTaped(
   }
 }
 
-function planExec(command: readonly string[], options: ExecOptions, wordsFor?: (how: string) => string[]) {
+function planExec(command: readonly string[], options: ExecOptions, wordsFor?: CommandWords) {
   checkOptions(execOptionsSchema, options, "exec");
   const example = `${FLOWTAPE} exec --record tapes/pytest -- pytest`;
   if (!Array.isArray(command) || !command[0] || command.some((word) => typeof word !== "string")) {
@@ -203,15 +207,14 @@ function planExec(command: readonly string[], options: ExecOptions, wordsFor?: (
       ...(typeof options.config === "string" ? flag("--config", options.config) : []),
       ...["--", ...command],
     ];
-  const recordingWords = words("--record");
   const subject: ScopedSubject = {
     type: "command",
     scope: options.name ?? DEFAULT_NAME,
     // The deck may be written before the config's rules are known.
-    command: redactCommand(recordingWords, new Redactor()),
+    command: redactCommand(words("--record"), new Redactor()),
     remedy: shellCommand(...words("--record-missing")),
   };
-  return { plan: planScope({ ...options, deck, mode }, subject), subject, given, recordingWords };
+  return { plan: planScope({ ...options, deck, mode }, subject), subject, given, words };
 }
 
 function noExchange(exitedWell: boolean): string {
