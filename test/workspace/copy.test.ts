@@ -1,6 +1,7 @@
 import { chmodSync, existsSync, mkdirSync, readFileSync, statSync, symlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { ReusableCopy } from "../../src/workspace/copy/reusable-copy.ts";
 import { copyProject } from "../../src/workspace/copy/scratch.ts";
 import { createProject } from "../support/project.ts";
 
@@ -21,4 +22,14 @@ test("removing a copy follows no link", () => {
   symlinkSync(project.path("src"), join(root, "deep/link"));
   remove();
   expect([existsSync(root), project.read("src/a.txt")]).toEqual([false, "a"]);
+});
+
+test("a copy that is used again gets a file's permissions back", () => {
+  const { root, remove } = copyProject(createProject({ "run.sh": "x" }).root);
+  onTestFinished(() => void remove());
+  chmodSync(join(root, "run.sh"), 0o644);
+  const copy = new ReusableCopy(root, []);
+  chmodSync(join(root, "run.sh"), 0o755);
+  copy.reset(() => undefined);
+  expect(statSync(join(root, "run.sh")).mode).toBe(0o100644);
 });

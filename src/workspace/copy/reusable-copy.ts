@@ -58,7 +58,7 @@ export class ReusableCopy {
     let hasGitMoved = false;
     const differing = changed.filter((path) => {
       const [before, after] = [this.#spare, this.#top].map((top) => contentOf(join(top, path)));
-      if (before === after) return false;
+      if (before === after) return modeOf(join(this.#spare, path)) !== modeOf(join(this.#top, path));
       const name = pathWithin(this.#root, join(this.#top, path)) ?? path;
       const original = before === null ? originalOf(name) : undefined;
       const isBrought = original !== undefined && after === contentOf(original);
@@ -89,6 +89,11 @@ export class ReusableCopy {
 }
 
 const DIRECTORY = "\0directory";
+
+function modeOf(path: string): number | undefined {
+  const stats = lookAt(path);
+  return stats?.isFile() ? stats.mode : undefined;
+}
 
 function contentOf(path: string): string | null {
   const stats = lookAt(path);
