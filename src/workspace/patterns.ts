@@ -1,4 +1,5 @@
 import type picomatch from "picomatch";
+import { escapeGlob } from "../core/fs/paths.ts";
 import { onDemand } from "../core/load/on-demand.ts";
 
 const matcher = onDemand<typeof picomatch>("picomatch");
@@ -7,11 +8,6 @@ const MAGIC = /(?:^|[^\\])(?:\\\\)*[*?[{(]/;
 /** Endings that only files have. Any other name may be a directory's, as `site.v2`, `example.com` and `chart.js` are. */
 const FILE_NAME =
   /[^/]\.(md|mdx|txt|log|jsonl?|ya?ml|toml|csv|tsv|xml|html|css|tsx?|jsx|[cm][jt]s|py|sql|pdf|xlsx|docx|png|jpe?g|svg)$/i;
-
-/** Escapes text, such as a unit or a param, so that it matches literally inside a glob. */
-export function escapeGlob(text: string): string {
-  return text.replace(/[\\*?[\]{}()!+@|]/g, "\\$&");
-}
 
 function unescapeGlob(glob: string): string {
   return glob.replace(/\\(.)/g, "$1");

@@ -1,8 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { UseLog } from "../../src/agents/observed/use-log.ts";
 import { sha256 } from "../../src/core/hash.ts";
 import { digestFile } from "../../src/workspace/file-state.ts";
-import { Pattern } from "../../src/workspace/patterns.ts";
+import { Pattern, Patterns } from "../../src/workspace/patterns.ts";
 import { counted, createWorkspace } from "../support/runs.ts";
 
 test("two globs that match one path are known to overlap", () => {
@@ -89,3 +90,12 @@ test("a large text hashes alike with CRLF and LF, also where a line end lies acr
   const workspace = createWorkspace({ crlf });
   expect(digestFile(workspace.path("crlf"), crlf.length)).toEqual({ hash: sha256(crlf), lfHash: sha256(lf) });
 });
+
+test.each(["a|b", "a+(b)", "@(a)", "[id]", "!a"])(
+  "a new file matches the glob for an agent's listing of %s",
+  (name) => {
+    const log = new UseLog("/project");
+    log.list(`/project/${name}`, "*");
+    expect(new Patterns(log.summary().listed).matches(`${name}/new.txt`)).toBe(true);
+  },
+);

@@ -2,13 +2,13 @@ import { readFileSync } from "node:fs";
 import { dirname, isAbsolute, join, posix, relative } from "node:path";
 import type { AgentType } from "../../core/config/agent-config.ts";
 import { orNothing } from "../../core/fallible.ts";
-import { ancestorsOf, pathWithin, toPosix } from "../../core/fs/paths.ts";
+import { ancestorsOf, escapeGlob, pathWithin, toPosix } from "../../core/fs/paths.ts";
 import { fromRepositoryRoot } from "../../core/fs/repository-root.ts";
 import { decodeText } from "../../core/fs/typed-file.ts";
 import { fields, strings } from "../launch/loose-json.ts";
 import { type AgentSettings, isGemini } from "../launch/settings.ts";
 import { readSettings } from "../launch/user-files.ts";
-import { absolutePath, escapeGlob, expandGlob, isFile, reportedPath, splitGlob } from "./workspace-paths.ts";
+import { absolutePath, expandGlob, isFile, reportedPath, splitGlob } from "./workspace-paths.ts";
 
 interface Unasked {
   /** The names of the program's instruction files, in any folder from which it loads them. */

@@ -1,11 +1,12 @@
 import { basename } from "node:path";
 import type { Command, Redirection, SyntaxNode, Word } from "unbash";
 import { orNothing } from "../../core/fallible.ts";
+import { escapeGlob } from "../../core/fs/paths.ts";
 import { esModuleOnDemand } from "../../core/load/on-demand.ts";
 import type { Invocation } from "./invocation.ts";
 import { readProgram } from "./shell-programs.ts";
 import { ran, type UseLog } from "./use-log.ts";
-import { absolutePath, escapeGlob, expandGlob, isFile, splitGlob } from "./workspace-paths.ts";
+import { absolutePath, expandGlob, isFile, splitGlob } from "./workspace-paths.ts";
 
 const unbash = esModuleOnDemand<typeof import("unbash")>("unbash");
 

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { byCodeUnit } from "../../core/fs/paths.ts";
+import { byCodeUnit, escapeGlob } from "../../core/fs/paths.ts";
 import { clip } from "../../core/text.ts";
 import { type Query, repeatable, type Search } from "./search.ts";
-import { absolutePath, escapeGlob, isFile, isFolder, reportedPath, splitGlob } from "./workspace-paths.ts";
+import { absolutePath, isFile, isFolder, reportedPath, splitGlob } from "./workspace-paths.ts";
 
 /** What an agent used during one attempt. Paths are relative to the workspace, or absolute where they lie outside it. */
 export interface AgentUse {

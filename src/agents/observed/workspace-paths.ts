@@ -26,10 +26,6 @@ export function isFolder(path: string): boolean {
   return orNothing(() => statSync(path).isDirectory()) ?? false;
 }
 
-export function escapeGlob(path: string): string {
-  return path.replace(/[\\*?[\]{}()!]/g, "\\$&");
-}
-
 /** Splits a glob into the absolute folder that holds all its matches, and the rest, which is empty for a plain path. */
 export function splitGlob(directory: string, pattern: string): { folder: string; glob: string } {
   const { base, glob } = picomatch().scan(pattern, { unescape: true });

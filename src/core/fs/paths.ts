@@ -62,3 +62,8 @@ const LITTER = /(^|\/)(\.DS_Store|\._[^/]+|Thumbs\.db|desktop\.ini|~\$[^/]*|\.~l
 export function isLitter(path: string): boolean {
   return LITTER.test(path);
 }
+
+/** Escapes a path, a unit or a param so that it matches literally inside a glob. */
+export function escapeGlob(text: string): string {
+  return text.replace(/[\\*?[\]{}()!+@|]/g, "\\$&");
+}

@@ -1,8 +1,7 @@
 import { isAbsolute, posix, relative } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
-import { toPosix } from "../../core/fs/paths.ts";
+import { escapeGlob, toPosix } from "../../core/fs/paths.ts";
 import { isPlainPath } from "../../workspace/apply/confine.ts";
-import { escapeGlob } from "../../workspace/patterns.ts";
 import type { CallContext, Globs } from "../declare/options.ts";
 
 export const FIELD = /\{(unit|key|kind|params(?:\.[\w$-]+)+)\}/g;

@@ -1,7 +1,8 @@
 /** What lies in an agent's workspace and is no part of the project. */
 
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { dirname, join, posix } from "node:path";
+import { entriesOf } from "../../core/fs/access.ts";
 import { isInAny, isLitter, pathWithin } from "../../core/fs/paths.ts";
 import { RUNS_DIRECTORY, STATE_DIRECTORY } from "../../core/state.ts";
 import type { Sight } from "../../core/types/relay.ts";
@@ -51,20 +52,18 @@ function hiddenIn(run: ReplayContext): string[] {
     decks.includes(folder) ||
     isDeck(join(project, folder)) ||
     (decks.some((one) => one.startsWith(`${folder}/`)) &&
-      namesIn(join(project, folder)).every((name) => isLitter(name) || holdsOnlyDecks(`${folder}/${name}`)));
+      entriesOf(join(project, folder)).every((name) => isLitter(name) || holdsOnlyDecks(`${folder}/${name}`)));
   const widest = (path: string): string =>
     posix.dirname(path) !== "." && holdsOnlyDecks(posix.dirname(path)) ? widest(posix.dirname(path)) : path;
   const runs = dirname(run.workspace.state.directory);
   const inside = pathWithin(run.workspace.root, runs) || pathWithin(project, runs) || RUNS_DIRECTORY;
   // A folder that flowtape did not make has no `.gitignore` of its making, and may hold the user's own files.
   const isOwn = existsSync(join(project, inside, ".gitignore")) || !existsSync(join(project, inside));
-  const ownRuns = namesIn(join(project, inside)).filter((name) => existsSync(join(project, inside, name, "run.json")));
+  const ownRuns = entriesOf(join(project, inside)).filter((name) =>
+    existsSync(join(project, inside, name, "run.json")),
+  );
   const hiddenRuns = isOwn ? [inside] : [STATE_DIRECTORY, ...ownRuns].map((name) => `${inside}/${name}`);
   return [...new Set([...decks.map(widest), ...hiddenRuns])];
-}
-
-function namesIn(directory: string): string[] {
-  return existsSync(`${directory}/`) ? readdirSync(directory) : [];
 }
 
 /** Keeps the decks in a workspace out of the searches that agents make with ripgrep. */
@@ -72,7 +71,7 @@ export function hideDecksFromSearches({ workspace }: ReplayContext, { hidden }: 
   const hide = (directory: string): void => {
     if (isDeck(directory)) new Deck(directory).hideFromSearches();
     else if (!existsSync(join(directory, ".gitignore")))
-      for (const name of namesIn(directory)) hide(join(directory, name));
+      for (const name of entriesOf(directory)) hide(join(directory, name));
   };
   for (const path of hidden) hide(join(workspace.root, path));
 }

@@ -3,7 +3,7 @@
 import { readFileSync } from "node:fs";
 import { dirname, isAbsolute, join, posix, resolve } from "node:path";
 import type { TaskCall } from "../../context/task-backend.ts";
-import { byCodeUnit } from "../../core/fs/paths.ts";
+import { byCodeUnit, escapeGlob } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
 import { isLibraryFile } from "../../core/load/own-files.ts";
 import type { Piece } from "../../fingerprint/observed/code-walk.ts";
@@ -11,7 +11,6 @@ import { CODE_FILE, type Module } from "../../fingerprint/observed/module.ts";
 import { type ReachedCode, reachedFrom, reachesExport } from "../../fingerprint/observed/reached-code.ts";
 import { ABSENT } from "../../tape/observed.ts";
 import { fileSignature, isDirectory, isFile, lookAt } from "../../workspace/disk.ts";
-import { escapeGlob } from "../../workspace/patterns.ts";
 import type { Observation } from "./observation.ts";
 import type { ModuleRead, ReplayContext } from "./observer.ts";
 

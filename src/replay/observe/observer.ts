@@ -1,7 +1,7 @@
 import type { RunContext } from "../../context/run-context.ts";
 import type { TaskCall } from "../../context/task-backend.ts";
 import { type FileAccess, isWrite } from "../../core/fs/file-calls.ts";
-import { pathWithin } from "../../core/fs/paths.ts";
+import { escapeGlob, pathWithin } from "../../core/fs/paths.ts";
 import { getOrInsert } from "../../core/memo.ts";
 import type { ActivityListener } from "../../core/process/activity.ts";
 import type { Caller } from "../../core/process/node-call.ts";
@@ -9,7 +9,7 @@ import { processWide } from "../../core/scope.ts";
 import { plural } from "../../core/text.ts";
 import { ModuleGraph } from "../../fingerprint/observed/module-graph.ts";
 import { fileSignature, lookAt } from "../../workspace/disk.ts";
-import { escapeGlob, Pattern, Patterns } from "../../workspace/patterns.ts";
+import { Pattern, Patterns } from "../../workspace/patterns.ts";
 import { RunEffects } from "../effects/run-effects.ts";
 import { EarlierWork } from "./earlier-work.ts";
 import { ProjectCode } from "./project-code.ts";

@@ -1,6 +1,7 @@
-import { existsSync, readdirSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { orError, unlessError } from "../../core/fallible.ts";
+import { entriesOf } from "../../core/fs/access.ts";
 import { sha256 } from "../../core/hash.ts";
 import { groupBy } from "../../core/lists.ts";
 import type { State } from "../../core/state.ts";
@@ -25,7 +26,7 @@ export class OverwrittenTapes {
     this.#deck = deck;
     this.#state = state;
     this.#directory = state.path("parked", sha256(JSON.stringify([deck.directory, scope])).slice(0, 16));
-    const names = existsSync(this.#directory) ? readdirSync(this.#directory) : [];
+    const names = entriesOf(this.#directory);
     const tapes = names.flatMap(
       (name) => unlessError(orError(() => readStored(join(this.#directory, name), tapeSchema))) ?? [],
     );

@@ -3,7 +3,7 @@
  * limit or a kill loses no answer: the next recording finds the file, and plays from it.
  */
 
-import { appendFileSync, chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { appendFileSync, chmodSync, mkdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { z } from "zod";
 import type { RunContext } from "../../context/run-context.ts";
@@ -11,6 +11,7 @@ import { asBuffer } from "../../core/bytes.ts";
 import { now, sleep, timestamp } from "../../core/clock.ts";
 import { writeFailure } from "../../core/errors.ts";
 import { orError, orNothing } from "../../core/fallible.ts";
+import { entriesOf } from "../../core/fs/access.ts";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { sha256 } from "../../core/hash.ts";
@@ -50,7 +51,7 @@ function prefixOf(state: State, tape: string): string {
 export function moveAnswerLogs(state: State, from: string, to: string): void {
   const directory = state.path("answers");
   const [old, current] = [prefixOf(state, from), prefixOf(state, to)];
-  for (const name of orNothing(() => readdirSync(directory)) ?? [])
+  for (const name of entriesOf(directory))
     if (name.startsWith(old)) renameSync(join(directory, name), join(directory, name.replace(old, current)));
 }
 
@@ -82,7 +83,7 @@ export class AnswerLogs {
   #open(id: string): AnswerLog {
     const { state, deck, say, remedies } = this.#run;
     const directory = state.path("answers");
-    this.#names ??= (orNothing(() => readdirSync(directory)) ?? []).sort();
+    this.#names ??= entriesOf(directory).sort();
     const prefix = prefixOf(state, join(deck?.directory ?? "", id));
     const earlier = this.#names.filter((name) => name.startsWith(prefix)).map((name) => join(directory, name));
     if (earlier.length > 0 && !this.#policy.plays && !this.#hasOffered) {

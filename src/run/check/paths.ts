@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import { dirname, posix, relative } from "node:path";
 import type { z } from "zod";
-import { toPosix } from "../../core/fs/paths.ts";
+import { escapeGlob, toPosix } from "../../core/fs/paths.ts";
 import { suggest } from "../../core/nearest.ts";
 import { FIELD, resolveGlobs } from "../../flow/call/templates.ts";
 import type { Globs } from "../../flow/declare/options.ts";
-import { escapeGlob, type Pattern, Patterns } from "../../workspace/patterns.ts";
+import { type Pattern, Patterns } from "../../workspace/patterns.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import type { Faults } from "./report.ts";
 import { type CheckContext, madeUpCall, reportThrow, type Subject } from "./subject.ts";

@@ -1,7 +1,6 @@
-import { readdirSync } from "node:fs";
 import { dirname, join, resolve, sep } from "node:path";
 import { FlowtapeError } from "../../../core/errors.ts";
-import { orNothing } from "../../../core/fallible.ts";
+import { entriesOf } from "../../../core/fs/access.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
 import { noteKwargMarks } from "../../../replay/play/played-marks.ts";
 import { Deck } from "../../../tape/deck.ts";
@@ -81,7 +80,7 @@ async function loadInCopy(run: Run, entry: Entry): Promise<Flow<unknown>> {
 /** The decks beside `directory` that hold a recording of this flow. */
 function decksBeside(directory: string, flow: string): string[] {
   const parent = dirname(directory);
-  return (orNothing(() => readdirSync(parent)) ?? [])
+  return entriesOf(parent)
     .map((name) => join(parent, name))
     .filter((path) => new Deck(path).intactManifest()?.run?.flow === flow);
 }
