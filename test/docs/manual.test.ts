@@ -1,6 +1,8 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
+import { VITEST } from "../runners/vitest/support.ts";
+import { countingModel } from "../support/counting-model.ts";
 import { CLI, createProject, Project, REPOSITORY, temporaryDirectory } from "../support/project.ts";
 import { projectOf } from "../upkeep/faults/support.ts";
 
@@ -15,8 +17,8 @@ function blocksOf(name) {
 }
 
 /** Runs a block in a shell where `npx flowtape` is the built CLI. */
-function shell(project, code) {
-  return project.start("bash", ["-ec", `npx() { shift; node ${CLI} "$@"; }\n${code}`]).ended;
+function shell(project, code, env) {
+  return project.start("bash", ["-ec", `npx() { shift; node ${CLI} "$@"; }\n${code}`], { env }).ended;
 }
 
 test("the first recording goes as its page says", async () => {
@@ -32,6 +34,43 @@ test("the first recording goes as its page says", async () => {
   expect(printed).toMatch(
     /recorded 2 tapes[\s\S]*Hello, sales!\n[\s\S]*\+ Write a warm greeting[\s\S]*2 launches[\s\S]*replay ok/,
   );
+});
+
+test("the first test suite goes as its page says", async () => {
+  const project = createProject(
+    {
+      "package.json": { type: "module", scripts: { test: "vitest run" }, devDependencies: { vitest: "4" } },
+      "node_modules/.bin/vitest": `#!/bin/sh\nexec node "${VITEST}" "$@"\n`,
+      "greet.test.ts": `import OpenAI from "openai";
+        import { test } from "vitest";
+        test("greets", () => new OpenAI().chat.completions.create({ model: "gpt-5", messages: [{ role: "user", content: "Say hi" }] }));`,
+    },
+    { packages: ["vitest", "openai"] },
+  );
+  chmodSync(project.path("node_modules/.bin/vitest"), 0o755);
+  const model = await countingModel();
+  const [init, record, replay, miss, rerecord, accept] = blocksOf("docs/first-suite.md").map(({ code }) => code);
+  const succeed = async (code, env) => {
+    const ended = await shell(project, code, env);
+    expect(ended, code + ended.stdout + ended.stderr).toMatchObject({ code: 0 });
+  };
+
+  await succeed(init);
+  await succeed(record, model.env);
+  await succeed(replay, model.urls);
+  expect(model.requests).toHaveLength(1);
+
+  project.edit("greet.test.ts", "Say hi", "Say hello");
+  const missed = await shell(project, replay, { ...model.urls, NO_COLOR: "1" });
+  expect(missed.code).toBe(1);
+  expect(missed.stderr).toContain(miss.replace("https://api.openai.com", "http://localhost"));
+  await succeed(rerecord, model.env);
+  await succeed(replay, model.urls);
+
+  project.edit("greet.test.ts", "Say hello", "Say hello, please");
+  await succeed(accept, model.urls);
+  await succeed(replay, model.urls);
+  expect(model.requests).toHaveLength(2);
 });
 
 test("the commands of the page on stale tapes run on the README's flow", async () => {
