@@ -64,13 +64,14 @@ test("the first test suite goes as its page says", async () => {
   const missed = await shell(project, replay, { ...model.urls, NO_COLOR: "1" });
   expect(missed.code).toBe(1);
   expect(missed.stderr).toContain(miss.replace("https://api.openai.com", "http://localhost"));
+  project.write({ "new.test.ts": project.read("greet.test.ts") });
   await succeed(rerecord, model.env);
   await succeed(replay, model.urls);
 
   project.edit("greet.test.ts", "Say hello", "Say hello, please");
   await succeed(accept, model.urls);
   await succeed(replay, model.urls);
-  expect(model.requests).toHaveLength(2);
+  expect(model.requests).toHaveLength(3);
 });
 
 test("the commands of the page on stale tapes run on the README's flow", async () => {
