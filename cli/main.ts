@@ -46,7 +46,9 @@ const GROUPS = {
 if (process.argv[2] !== "check") (module as { enableCompileCache?: () => void }).enableCompileCache?.();
 
 const program = new Command("flowtape")
-  .description("Record an agent pipeline once, replay it offline, and record again only what went stale.")
+  .description(
+    "Record the model calls of your tests or your agent pipeline once, replay them offline, and record again only what went stale.",
+  )
   .version(require("flowtape/package.json").version)
   .configureHelp({ subcommandTerm: (command) => command.name() })
   .exitOverride()

@@ -38,7 +38,7 @@ const STEPS: Step[] = [
     command: "freshness",
     exitCode: 1,
   },
-  { title: "The task still sends the same requests, so its tape is mended for nothing.", command: "refresh" },
+  { title: "The task still sends the same requests, so its tape is mended at no cost.", command: "refresh" },
   {
     title: "Edit style.md, which goes into the last of that task's three prompts.",
     edit: { file: "style.md", from: "short", to: "long" },

@@ -31,8 +31,8 @@ export function define(command: Command): void {
       "in a replay, make a task's n-th call fail so; key=fault fails its first attempt; repeats",
       repeated,
     )
-    .option("--scratch", "run in a throwaway copy of the workspace")
-    .option("--workspace <dir|git:ref>", "give the tasks a throwaway copy of a fixture or a commit")
+    .option("--scratch", "run in a scratch copy of the workspace")
+    .option("--workspace <dir|git:ref>", "give the tasks a scratch copy of a fixture or a commit")
     .option("--config <file>", "default: flowtape.config.ts, .js, .json or .toml")
     .option("--agent <name>", "use this agent for every agent task")
     .option("--model <name>", "use this model for every agent task")

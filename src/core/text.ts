@@ -12,7 +12,9 @@ export function formatBytes(bytes: number): string {
 /** A cost that nothing measured prints as a dash. */
 export function formatCost(usd: number | null | undefined): string {
   if (usd === null || usd === undefined) return "–";
-  return `$${usd.toFixed(usd > 0 && usd < 0.01 ? 4 : 2)}`;
+  const isSmall = usd > 0 && usd < 0.01;
+  // A small cost gets enough digits not to read as zero.
+  return `$${usd.toFixed(isSmall ? Math.min(Math.max(4, Math.ceil(-Math.log10(usd))), 12) : 2)}`;
 }
 
 export function formatDuration(ms: number | null | undefined): string {

@@ -147,7 +147,7 @@ export class OwnerTraffic {
 
   answer(call: Call): Promise<Reply> {
     if (this.#result) {
-      const late = `a ${call.method} request was made after its owner had ended\n  await the work that makes it`;
+      const late = `a ${call.method} request was made after the task or test had ended\n  await the work that makes it`;
       if (this.rerunsInReplay) return Promise.resolve(refusal(this.refuse(late)));
       // A task's result is settled by now, and the code of one that has timed out may well run on.
       this.warn(late);

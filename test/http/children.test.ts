@@ -215,7 +215,10 @@ test("a child that outlives its test is refused, and fails the process", async (
   });
   for (const FLOWTAPE_MODE of ["record", "replay"]) {
     const ended = await project.node(["main.mjs"], { env: { ...model.env, FLOWTAPE_MODE } });
-    expect(ended).toMatchObject({ code: 1, stderr: expect.stringMatching(/one: .*(outlived it|after its owner)/) });
+    expect(ended).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/one: .*(outlived it|after the task or test)/),
+    });
   }
   expect(model.requests).toEqual([]);
 });

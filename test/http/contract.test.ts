@@ -385,7 +385,7 @@ describe.each(Object.keys(WAYS))("through %s", (way) => {
     expect(await value.late).toBeInstanceOf(Error);
     // A child's call ends with the child, so through the proxy it is a call that its client cut.
     if (way === "proxy") return expect(tape.exchanges.calls).toMatchObject([{ ended: "client" }]);
-    expect((await value.late).message).toContain("was still running when its owner ended");
+    expect((await value.late).message).toContain("was still running when the task or test ended");
     expect([misses, tape]).toEqual([[(await value.late).message], undefined]);
   });
 

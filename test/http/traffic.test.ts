@@ -134,7 +134,7 @@ test("a call made after its task ended is refused with a warning", async () => {
   });
   release();
   expect([(await value.late).status, requests]).toEqual([400, []]);
-  expect(warnings).toEqual([expect.stringContaining("after its owner had ended")]);
+  expect(warnings).toEqual([expect.stringContaining("after the task or test had ended")]);
 });
 
 test("a response that nobody read is recorded whole", async () => {

@@ -99,7 +99,7 @@ export class Meter {
 
   /** The owner has ended, so the calls that still wait for room are never sent. */
   close(): void {
-    this.#closed.abort(new Error("its owner ended before the call could be sent"));
+    this.#closed.abort(new Error("its task or test ended before the call could be sent"));
   }
 
   #settle(exchange: Exchange, hold: Hold | undefined): void {

@@ -57,7 +57,7 @@ export class LiveCalls {
     const { owner, warn } = this.#options;
     for (const capture of this.#running) {
       if (capture.exchange.response) continue;
-      const late = `${this.#nameOf(capture)} was still running when its owner ended\n  await the call, or abort it`;
+      const late = `${this.#nameOf(capture)} was still running when the task or test ended\n  await the call, or abort it`;
       capture.abandon(new FlowtapeError("late_call", this.#refuse(late)));
     }
     const allSettled = Promise.all(this.#unsettled);
@@ -66,7 +66,7 @@ export class LiveCalls {
     timer.abort();
     for (const capture of this.#running) {
       warn(`${owner}: the response to ${this.#nameOf(capture)} had not ended; it is kept as it stood`);
-      capture.abandon(new Error("its owner ended"));
+      capture.abandon(new Error("the task or test ended"));
     }
     await allSettled;
   }

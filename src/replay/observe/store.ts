@@ -187,7 +187,7 @@ function storedCode(code: ReachedCode, whole: string[], { call, run, blobs }: St
   const edited = whole.length > 0 ? undefined : listed.edited;
   if (edited)
     run.warn(
-      `${run.observer.files.nameOf(edited)} was edited after it had loaded, so the tapes that use it are stale\n  prove them: ${FLOWTAPE} refresh`,
+      `${run.observer.files.nameOf(edited)} was edited after it had loaded, so the tapes that use it are stale\n  check them at no cost: ${FLOWTAPE} refresh`,
     );
   return {
     hash: edited ? sha256(`edited ${code.hash}`) : code.hash,

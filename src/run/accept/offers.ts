@@ -78,7 +78,7 @@ function whyRefused(call: DecidedCall, { isShared, isChecked }: { isShared: bool
   if (refusedOutput !== undefined) return `its output no longer passes its checks: ${refusedOutput}`;
   if (proof?.outcome === "failed") return `it fails on the old answers: ${proof.problem}`;
   if (proof?.outcome === "diverged") return proof.problem;
-  if (isShared) return "another call of its family plays this tape too";
+  if (isShared) return "another call with the same key plays this tape too";
   return problem ?? (isChecked ? undefined : "the replay ended before its output could be checked");
 }
 

@@ -60,7 +60,7 @@ export async function faults(directory?: string, options: FaultsOptions = {}): P
 async function sweepDecks(directory: string | undefined, options: FaultsOptions): Promise<FaultsReport> {
   if (listOf(options.only).some((list) => /(^|,)say\b/.test(list)))
     throw badOptions(
-      "a sweep gives no answer of your own",
+      "say:TEXT is for a single call",
       `give it to one call: ${FLOWTAPE} run FLOW --replay --fault KEY#N=say:TEXT`,
     );
   const only = listOf(options.only).flatMap((list) => list.split(",").map((name) => parseFaultName(name.trim())));

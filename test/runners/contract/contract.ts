@@ -113,7 +113,7 @@ export function contract(name, runner) {
       const suite = await createSuite(runner, { "a.test.js": testFile(runner, late) });
       const { code, output } = await suite.run("replay");
       expect(code, output).toBe(1);
-      expect(output).toContain("leaves work behind: a POST request was made after its owner had ended");
+      expect(output).toContain("leaves work behind: a POST request was made after the task or test had ended");
     });
 
     test("a file with no deck loads the library only when it needs it, and cannot spend before or after", async () => {
