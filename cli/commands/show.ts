@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { clip, formatCost, formatDuration, indent, joinLines, plural } from "../../src/core/text.ts";
-import { transcriptTurns } from "../../src/upkeep/read/conversation-diff.ts";
+import { transcriptTurns, turnText } from "../../src/upkeep/read/conversation.ts";
 import type { AttemptDetails, TapeDetails } from "../../src/upkeep/read/details.ts";
 import { originOf } from "../../src/upkeep/read/details.ts";
 import type { ShownDeck } from "../../src/upkeep/read/show.ts";
@@ -111,7 +111,7 @@ function attemptText(attempt: AttemptDetails, number: number): string {
     section("git", attempt.git.join("\n")),
     logs.map(({ name, row }) => `log ${name}: ${JSON.stringify(row)}`),
     saves.map(({ name, value }) => section(`save ${name}`, pretty(value))),
-    section("transcript", transcriptTurns(attempt.transcript).join("\n")),
+    section("transcript", transcriptTurns(attempt.transcript).map(turnText).join("\n")),
     attempt.exchanges.map((exchange) => [
       exchangeHeading(exchange),
       indent(`request: ${exchange.request.summary}\n${replyText(exchange)}`),

@@ -6,7 +6,7 @@ import { MemoryBlobs } from "../../src/tape/blobs.ts";
 import { tapeSchema } from "../../src/tape/format.ts";
 import { lineUp } from "../../src/upkeep/read/conversation-diff.ts";
 import { diffTapes } from "../../src/upkeep/read/diff.ts";
-import { unifiedDiff } from "../../src/upkeep/read/file-diff.ts";
+import { fileDiff } from "../../src/upkeep/read/file-diff.ts";
 import { comparisonView } from "../../src/view/resources/compare.ts";
 import { tapeSummary } from "../../src/view/resources/tape.ts";
 import { modelCall, stored, toolConversation, transcriptOf } from "../view/support.ts";
@@ -198,7 +198,7 @@ test("a file that only one recording touched is compared with its starting conte
 
 test("every line of a file of over 5,000 can be read, new or rewritten", () => {
   const lines = (word) => Array.from({ length: 6000 }, (_, at) => `${word} ${at}\n`).join("");
-  const diffFrom = (before) => unifiedDiff({ path: "a", before, after: fileOf(lines("new")) }, blobs);
+  const diffFrom = (before) => fileDiff({ path: "a", before, after: fileOf(lines("new")) }, blobs).patch;
   expect(diffFrom(null)).toMatch(/^@@ -0,0 \+1,6000 @@\n\+new 0\n.*\+new 5999$/s);
   expect(diffFrom(fileOf(lines("old")))).toMatch(
     /^@@ -1,6000 \+1,6000 @@\n-old 0\n.*-old 5999\n\+new 0\n.*\+new 5999$/s,

@@ -10,14 +10,15 @@ import { differences, diffStored } from "../../fingerprint/compare.ts";
 import { KINDS } from "../../replay/depends/dependencies.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { finalStates, instructionsOf, tapeChanges } from "../../tape/contents.ts";
-import type { Attempt, FileChange, Tape } from "../../tape/format.ts";
+import type { Attempt, Tape } from "../../tape/format.ts";
 import { type GitRecord, gitOutline } from "../../tape/git-record.ts";
 import { type Dependency, observedFiles, observedPieces, workspaceFiles } from "../../tape/observed.ts";
 import { sameState } from "../../workspace/file-state.ts";
-import { lineUp, type TurnPair, transcriptTurns } from "./conversation-diff.ts";
+import { transcriptTurns, turnText } from "./conversation.ts";
+import { lineUp, type TurnPair } from "./conversation-diff.ts";
 import { unkeptLines } from "./details.ts";
 import { outlineExchanges } from "./exchange-outline.ts";
-import { describeState } from "./file-diff.ts";
+import { describeState, type FileDiff, fileDiff } from "./file-diff.ts";
 import { transcriptOf } from "./snapshot.ts";
 
 /** With no `tape`, all of the other side is new or gone. */
@@ -44,8 +45,8 @@ export interface Section {
 export class RecordingComparison {
   readonly asked: Difference[];
   readonly sections: Section[] = [];
-  /** `blobs` holds the content of both states. */
-  readonly files: (FileChange & { blobs: BlobSource; note?: string })[] = [];
+  /** A `remark` says that the file is no longer changed, or is now deleted. */
+  readonly files: (FileDiff & { remark?: string })[] = [];
   /** `partsAt` is the first turn that is not the same in both. */
   readonly conversations: { name: string; partsAt: number; turns: TurnPair[]; repeats?: boolean }[] = [];
   /** The names of the parts that both hold, and that are the same. */
@@ -92,7 +93,7 @@ export class RecordingComparison {
     this.#parts(within, parts);
     const transcripts = this.#both(attempts, (attempt, blobs) => {
       const events = transcriptOf(attempt, blobs);
-      return transcriptTurns(skipsPrompt && events[0]?.type === "prompt" ? events.slice(1) : events);
+      return transcriptTurns(skipsPrompt && events[0]?.type === "prompt" ? events.slice(1) : events).map(turnText);
     });
     const isTold = !this.#conversation(`${within}transcript`, transcripts);
 
@@ -132,9 +133,10 @@ export class RecordingComparison {
       this.#comparedPaths.add(path);
       const before = (oldEnds.has(path) ? oldEnds : starts).get(path) ?? null;
       const after = (ends.has(path) ? ends : oldStarts).get(path) ?? null;
-      if (!ends.has(path)) this.files.push({ path, before, after, blobs, note: "it is no longer changed" });
+      const add = (remark?: string) => this.files.push({ ...fileDiff({ path, before, after }, blobs), remark });
+      if (!ends.has(path)) add("it is no longer changed");
       else if (!oldEnds.has(path) || describeState(before) !== describeState(after) || !sameState(before, after)) {
-        this.files.push({ path, before, after, blobs, note: after ? undefined : "it is now deleted" });
+        add(after ? undefined : "it is now deleted");
       } else this.same.push(path);
     }
   }

@@ -1,6 +1,5 @@
 import { groupBy } from "../../core/lists.ts";
-import type { Exchange } from "../../http/exchange.ts";
-import { describeExchange, type ExchangeDescription } from "../../http/exchanges.ts";
+import type { ExchangeDescription } from "../../http/exchanges.ts";
 import { KINDS } from "../../replay/depends/dependencies.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { finalAttempt, instructionsOf } from "../../tape/contents.ts";
@@ -8,7 +7,8 @@ import type { Attempt, Tape, UnkeptChange } from "../../tape/format.ts";
 import type { GitRecord } from "../../tape/git-record.ts";
 import type { Dependency, Observed } from "../../tape/observed.ts";
 import { ABSENT, observedFiles, observedPieces, PRESENT } from "../../tape/observed.ts";
-import { changeVerb, unifiedDiff } from "./file-diff.ts";
+import { type Call, callsOf } from "./conversation.ts";
+import { fileDiff } from "./file-diff.ts";
 import { costOf, exchangesOf, transcriptOf } from "./snapshot.ts";
 
 /** A tape with its blobs read: diffs, transcripts and assembled replies. */
@@ -59,13 +59,11 @@ export function attemptFacts(attempt: Attempt) {
 function attemptDetails(attempt: Attempt, blobs: BlobSource) {
   return {
     ...attemptFacts(attempt),
-    files: (attempt.files ?? []).map((change) => ({
-      path: change.path,
-      change: changeVerb(change),
-      diff: unifiedDiff(change, blobs),
-    })),
+    files: (attempt.files ?? [])
+      .map((change) => fileDiff(change, blobs))
+      .map(({ path, change, patch, note = "" }) => ({ path, change, diff: patch ?? note })),
     transcript: transcriptOf(attempt, blobs),
-    exchanges: exchangesOf(attempt, blobs).map(exchangeDetails),
+    exchanges: callsOf(exchangesOf(attempt, blobs)).map(exchangeDetails),
   };
 }
 
@@ -136,11 +134,10 @@ function gitLines(record: GitRecord = {}): string[] {
 }
 
 /** A reply that is no model's comes with the start of its body. */
-function exchangeDetails(exchange: Exchange): ExchangeDescription & { body?: string } {
-  const described = describeExchange(exchange);
+function exchangeDetails({ exchange, description }: Call): ExchangeDescription & { body?: string } {
   const body = Buffer.from(exchange.response?.body.subarray(0, 4000) ?? []);
-  const isShown = described.messages.length === 0 && body.length > 0 && !body.includes(0);
-  return isShown ? { ...described, body: body.toString() } : described;
+  const isShown = description.messages.length === 0 && body.length > 0 && !body.includes(0);
+  return isShown ? { ...description, body: body.toString() } : description;
 }
 
 /** Where a tape came from, as `show` and the viewer list it. */

@@ -4,6 +4,7 @@ import { badOptions, FlowtapeError } from "../../core/errors.ts";
 import { orError, unlessError } from "../../core/fallible.ts";
 import { byCodeUnit } from "../../core/fs/paths.ts";
 import { FLOWTAPE } from "../../core/process/shell.ts";
+import { joinLines } from "../../core/text.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import { Deck } from "../../tape/deck.ts";
 import { ProjectDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
@@ -12,7 +13,6 @@ import { listOf, requireKnown } from "../selection.ts";
 import type { Recording } from "./comparison.ts";
 import { RecordingComparison, type Section } from "./comparison.ts";
 import type { TurnPair, TurnText } from "./conversation-diff.ts";
-import { unifiedDiff } from "./file-diff.ts";
 import type { Outcomes } from "./outcomes.ts";
 import { outcomesOf } from "./outcomes.ts";
 import { costOf, keyOf, type Snapshot, snapshotOf, snapshotsAt } from "./snapshot.ts";
@@ -128,10 +128,7 @@ function compare(old: Recording, current: Recording) {
   return {
     asked,
     outcome: changesIn("outcome"),
-    files: files.map((file) => ({
-      path: file.path,
-      diff: [file.note, unifiedDiff(file, file.blobs)].filter(Boolean).join("\n"),
-    })),
+    files: files.map(({ path, remark, patch, note }) => ({ path, diff: joinLines(remark, patch ?? note) })),
     details: changesIn("details"),
     conversations: conversations.map(({ turns, ...rest }) => ({ ...rest, changes: turns.flatMap(turnChanges) })),
   };

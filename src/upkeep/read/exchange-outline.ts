@@ -2,14 +2,13 @@
 import { sha256 } from "../../core/hash.ts";
 import { isObject, type Json } from "../../core/json.ts";
 import { formatBytes } from "../../core/text.ts";
-import { jsonOf, textOf } from "../../http/body/body.ts";
 import { AGENT_NORMALIZERS } from "../../http/children/agent-normalizers.ts";
-import { describeExchange, type Exchange, readExchanges } from "../../http/exchanges.ts";
+import type { Exchange } from "../../http/exchanges.ts";
 import { normalizer } from "../../http/match/normalize.ts";
-import { turnsOf } from "../../http/models/turns.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import type { Attempt } from "../../tape/format.ts";
-import { turnText } from "./conversation-diff.ts";
+import { bodyValue, callsOf, turnText } from "./conversation.ts";
+import { exchangesOf } from "./snapshot.ts";
 
 interface ExchangeOutline {
   /** By protocol, one text for each turn. */
@@ -28,12 +27,12 @@ const withoutAgentNoise = normalizer(...Object.values(AGENT_NORMALIZERS), { tool
 /** What a provider makes up for each reply, and an agent sends back. */
 const MADE_UP = /^(id|\w+_id|signature|thoughtSignature|encrypted_content)$/;
 
-export function outlineExchanges({ exchanges: stored, agent }: Partial<Attempt>, blobs: BlobSource): ExchangeOutline {
-  const read = stored ? readExchanges(stored, blobs) : [];
+export function outlineExchanges(attempt: Partial<Attempt>, blobs: BlobSource): ExchangeOutline {
+  const { exchanges: stored, agent } = attempt;
+  const read = exchangesOf(attempt, blobs);
   const exchanges = agent === undefined ? read : read.map(asReplayComparesIt);
   const outline: ExchangeOutline = { model: [], mcp: [], websocket: [], endings: [], requests: [], http: [] };
-  for (const [at, turn] of turnsOf(exchanges).entries()) {
-    const exchange = exchanges[at] as Exchange;
+  for (const [at, { exchange, description, turn }] of callsOf(exchanges).entries()) {
     const { request, response, ended, error } = stored?.calls[at] ?? {};
     const ending = {
       call: `${request?.method} ${request?.url}`,
@@ -50,7 +49,7 @@ export function outlineExchanges({ exchanges: stored, agent }: Partial<Attempt>,
       continue;
     }
     outline[turn.protocol].push(turnText(turn));
-    const { model, messages } = describeExchange(exchange);
+    const { model, messages } = description;
     const isRead = turn.replies.some((entries) => entries.length > 0);
     const stop = messages.flatMap((message) => message.stop ?? []).join(", ") || undefined;
     outline.endings.push({
@@ -67,7 +66,7 @@ export function outlineExchanges({ exchanges: stored, agent }: Partial<Attempt>,
 /** Takes out of an agent's request the dates, session ids and durations that differ in every run. */
 function asReplayComparesIt(exchange: Exchange): Exchange {
   const { method, url, body } = exchange.request;
-  const json = jsonOf(textOf(body) ?? "");
+  const json = bodyValue(body);
   if (!isObject(json) || "jsonrpc" in json) return exchange;
   const normal = withoutAgentNoise({ method, url, json }).json;
   return { ...exchange, request: { ...exchange.request, body: Buffer.from(JSON.stringify(normal)) } };
@@ -79,6 +78,5 @@ function withoutIds(value: Json | undefined): Json | undefined {
 
 function bodyOf(body: Uint8Array | undefined): Json | undefined {
   if (!body?.length) return undefined;
-  const text = textOf(body);
-  return text === undefined ? `${formatBytes(body.length)}, ${sha256(body).slice(0, 12)}` : (jsonOf(text) ?? text);
+  return bodyValue(body) ?? `${formatBytes(body.length)}, ${sha256(body).slice(0, 12)}`;
 }

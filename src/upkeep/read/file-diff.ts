@@ -1,28 +1,42 @@
 import { structuredPatch } from "diff";
-import { orError, unlessError } from "../../core/fallible.ts";
+import { FlowtapeError } from "../../core/errors.ts";
+import { orError } from "../../core/fallible.ts";
 import { formatBytes } from "../../core/text.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { blobOf } from "../../tape/contents.ts";
 import type { FileChange, FileState } from "../../tape/format.ts";
 import { isText, sameState } from "../../workspace/file-state.ts";
 
-export function changeVerb({ before, after }: FileChange): "created" | "deleted" | "modified" | "rewritten" {
+/** A changed file, as `show`, `diff` and the viewer all read it. */
+export interface FileDiff {
+  path: string;
+  change: "created" | "deleted" | "modified" | "rewritten";
+  /** Hunks in the unified format. Absent unless both sides are text, and differ. */
+  patch?: string;
+  /** What a patch does not show: a mode, a link, binary or missing content. */
+  note?: string;
+}
+
+export function fileDiff({ path, before, after }: FileChange, blobs: BlobSource): FileDiff {
+  const file = { path, change: changeVerb(before, after) };
+  const texts = orError(() => [textOf(before, blobs), textOf(after, blobs)]);
+  if (texts instanceof FlowtapeError) return { ...file, note: texts.message };
+  const [old, current] = texts;
+  if (old === undefined || current === undefined || old === current)
+    return { ...file, note: stateChange(before, after) };
+  const isModeChanged = after !== null && isExecutable(before) !== isExecutable(after);
+  const mode = isExecutable(after) ? "executable" : "no longer executable";
+  return { ...file, patch: hunksOf(old, current, 3), note: isModeChanged ? mode : undefined };
+}
+
+const isExecutable = (state: FileState | null) => state?.type === "file" && state.executable === true;
+
+function changeVerb(before: FileState | null, after: FileState | null): FileDiff["change"] {
   if (!before || !after) return after ? "created" : "deleted";
   return sameState(before, after) ? "rewritten" : "modified";
 }
 
-/** The hunks of a file change, or a line that says why it has none. */
-export function unifiedDiff(change: FileChange, blobs: BlobSource): string {
-  return fileHunks(change, blobs) ?? stateChange(change);
-}
-
-/** Undefined unless both sides are text, and differ. */
-export function fileHunks({ before, after }: FileChange, blobs: BlobSource): string | undefined {
-  const [old, current] = [textOf(before, blobs), textOf(after, blobs)];
-  return old === undefined || current === undefined || old === current ? undefined : hunksOf(old, current, 3);
-}
-
-export function stateChange({ before, after }: FileChange): string {
+function stateChange(before: FileState | null, after: FileState | null): string {
   const [old, current] = [describeState(before), describeState(after)];
   return sameState(before, after) && old === current ? `the same as before: ${current}` : `${old} → ${current}`;
 }
@@ -48,7 +62,7 @@ function replacement(before: string, after: string) {
 function textOf(state: FileState | null, blobs: BlobSource): string | undefined {
   if (!state) return "";
   const hash = blobOf(state);
-  const content = hash && unlessError(orError(() => blobs.get(hash)));
+  const content = hash && blobs.get(hash);
   return content && isText(content) ? content.toString() : undefined;
 }
 

@@ -5,14 +5,12 @@ import { agree } from "../../core/json.ts";
 import { withoutPossibleSecrets } from "../../core/process/shown-command.ts";
 import { clip, firstLine, plural, someOf } from "../../core/text.ts";
 import { isOk } from "../../core/types/task-result.ts";
-import type { Exchange } from "../../http/exchange.ts";
-import { describeExchange } from "../../http/models/describe.ts";
 import { fieldsOf } from "../../http/models/parts.ts";
-import { turnsOf } from "../../http/models/turns.ts";
 import { blobOf, finalAttempt, finalStates, tapeUsage, withInner } from "../../tape/contents.ts";
 import type { FileState, Tape } from "../../tape/format.ts";
 import { contentKey } from "../../workspace/file-state.ts";
 import type { Recording } from "./comparison.ts";
+import { callsOf, plainText, toolUses, transcriptTurns } from "./conversation.ts";
 import { attemptsIn, exchangesOf, transcriptOf } from "./snapshot.ts";
 
 /** What a reviewer decides by when a tape has been recorded again: what its task does now, and what it no longer does. */
@@ -58,20 +56,17 @@ export function outcomesOf(before: Recorded, after: Recorded): Outcomes {
 
 function conductOf({ tape, blobs }: Recorded) {
   const attempts = attemptsIn(tape);
-  const exchanges = attempts.flatMap((attempt) => exchangesOf(attempt, blobs));
-  const replies = exchanges.flatMap((one) => describeExchange(one).messages);
-  const events = attempts.flatMap((attempt) => transcriptOf(attempt, blobs));
-  const told = events.filter((event) => event.type === "tool_call");
-  const results = told.length > 0 ? events.filter((event) => event.type === "tool_result") : toolResultsIn(exchanges);
-  const failed = new Set(results.flatMap(({ id, failed, text }) => ((failed || FAILED_EXIT.test(text)) && id) || []));
-  const calls = told.length > 0 ? told : replies.flatMap(({ toolCalls }) => toolCalls);
+  const calls = attempts.flatMap((attempt) => callsOf(exchangesOf(attempt, blobs)));
+  const transcript = attempts.flatMap((attempt) => transcriptTurns(transcriptOf(attempt, blobs)));
+  const replies = calls.flatMap(({ description }) => description.messages);
   const tools = new Set<string>();
   // By a command's program and subcommand, whether its last run failed.
   const commands = new Map<string, boolean>();
-  for (const { id = "", name, input } of calls) {
+  for (const { name, input, results } of toolUses(transcript, calls)) {
     const { command, cmd = command } = fieldsOf(input);
+    const hasFailed = results.some((result) => result.failed || FAILED_EXIT.test(plainText(result)));
     if (cmd === undefined) tools.add(name);
-    else for (const one of commandNames([cmd].flat().join(" "))) commands.set(one, failed.has(id));
+    else for (const one of commandNames([cmd].flat().join(" "))) commands.set(one, hasFailed);
   }
   const { turns, inputTokens, outputTokens, cacheReadTokens = 0, cacheWriteTokens = 0 } = tapeUsage(tape) ?? {};
   return {
@@ -95,16 +90,6 @@ function conductOf({ tape, blobs }: Recorded) {
     turns: replies.length || (turns ?? null),
     tokens: outputTokens === undefined ? null : (inputTokens ?? 0) + outputTokens + cacheReadTokens + cacheWriteTokens,
   };
-}
-
-/** For an agent with no transcript: the results that its requests gave back to the model. */
-function toolResultsIn(exchanges: Exchange[]): { id?: string; failed?: boolean; text: string }[] {
-  const sent = turnsOf(exchanges).flatMap((turn) => turn?.sent ?? []);
-  return sent.flatMap(({ part }) =>
-    part.type === "result"
-      ? { ...part, text: part.content.map((one) => ("text" in one ? one.text : "")).join("\n") }
-      : [],
-  );
 }
 
 /** `cd app && npm run test -- --bail | tail` gives `cd app`, `npm run test` and `tail`. An agent varies the rest. */

@@ -108,10 +108,7 @@ export function comparisonView(old: Recording, current: Recording) {
       isDetail: group === "details",
       patch: field(patchOf(textOf(before, after), textOf(after, before))),
     })),
-    files: files.map((file) => {
-      const view = fileView(file, file.blobs);
-      return { ...view, note: [file.note, view.note].filter(Boolean).join("; ") };
-    }),
+    files: files.map(fileView),
     conversations: conversations.map(({ name, partsAt, turns }) => ({
       title: titleOf(name),
       partsAt,

@@ -5,10 +5,17 @@ import { isObject, type Json } from "../../core/json.ts";
 import { clip, formatBytes } from "../../core/text.ts";
 import type { TranscriptEvent } from "../../core/types/transcript.ts";
 import { jsonOf } from "../../http/body/body.ts";
-import { describeExchange, type Exchange } from "../../http/exchanges.ts";
+import type { Exchange } from "../../http/exchanges.ts";
 import { toolNames } from "../../http/models/describe.ts";
 import { fieldsOf, type Part } from "../../http/models/parts.ts";
-import { type Entry, type Turn, turnsOf } from "../../http/models/turns.ts";
+import {
+  callsOf,
+  type Entry,
+  INLINE_IMAGE,
+  plainText,
+  type Turn,
+  transcriptTurns,
+} from "../../upkeep/read/conversation.ts";
 import { asText } from "../../upkeep/read/value-text.ts";
 import type { Field } from "../protocol.ts";
 import { field, gistOf, inOneLine, onRequest } from "./text.ts";
@@ -34,33 +41,15 @@ function textStep(type: Step["type"], text: string): Step {
   return { type, text: field(text), gist: gistOf(text) };
 }
 
-function toolCall(name: string, input: unknown): Step {
+function toolCall(name: string, input: Json): Step {
+  if (input === null) return { type: "tool", label: name };
   const first = (isObject(input) ? Object.values(input) : [input]).find((value) => typeof value === "string");
-  const gist = gistOf(first ?? JSON.stringify(input) ?? "");
-  return { type: "tool", label: name, gist, text: input === undefined ? undefined : field(asText(input)) };
+  return { type: "tool", label: name, gist: gistOf(first ?? JSON.stringify(input)), text: field(asText(input)) };
 }
 
-/** A tool's result is shown with its call. */
 export function transcriptSteps(events: TranscriptEvent[]): Step[] {
-  const steps: Step[] = [];
-  const unanswered: { id?: string; step: Step }[] = [];
-  for (const event of events) {
-    if (event.type === "tool_call") {
-      const step = toolCall(event.name, event.input);
-      steps.push(step);
-      unanswered.push({ id: event.id, step });
-    } else if (event.type === "tool_result") {
-      const at = unanswered.findIndex(({ id }) => id === event.id);
-      const call = at < 0 ? undefined : unanswered.splice(at, 1)[0]?.step;
-      const answer = { result: field(event.text), failed: event.failed };
-      if (call) Object.assign(call, answer);
-      else steps.push({ type: "tool", label: "result", gist: gistOf(event.text), ...answer });
-    } else {
-      const label = event.type === "prompt" && event.round ? `Correction ${event.round}` : undefined;
-      steps.push({ ...textStep(event.type, event.text), label });
-    }
-  }
-  return steps;
+  const placed: Placed = new Map();
+  return transcriptTurns(events).flatMap((turn, at) => stepsOf(turn, at, placed));
 }
 
 const ENDINGS = {
@@ -73,12 +62,10 @@ const ENDINGS = {
 export type ExchangeView = ReturnType<typeof exchangeViews>[number];
 
 export function exchangeViews(exchanges: Exchange[]) {
-  const turns = turnsOf(exchanges);
   const placed: Placed = new Map();
   let modelCalls = 0;
-  return exchanges.map((exchange, at) => {
-    const { method, url, status, streamed, request, ended, error, usage, messages } = describeExchange(exchange);
-    const turn = turns[at];
+  return callsOf(exchanges).map(({ exchange, description, turn }, at) => {
+    const { method, url, status, streamed, request, ended, error, usage, messages } = description;
     const steps = turn ? stepsOf(turn, at, placed) : [];
     const isMessage = turn && turn.protocol !== "model";
     return {
@@ -104,7 +91,10 @@ function bodyView(label: string, body: Uint8Array | undefined) {
 /** The step of each part of a conversation that has one so far, and where it is shown. */
 type Placed = Map<Entry, { step: Step; at: [exchange: number, step: number] }>;
 
-/** A part gets one step, where it first appears. A later turn that repeats it refers to that, in a history. */
+/**
+ * A part gets one step, where it first appears, and a tool's result joins the step of its call. A later turn that
+ * repeats a part refers to its step, in a history.
+ */
 function stepsOf({ sent, replies }: Turn, exchange: number, placed: Placed): Step[] {
   const steps: Step[] = [];
   const add = (entry: Entry) => {
@@ -114,7 +104,7 @@ function stepsOf({ sent, replies }: Turn, exchange: number, placed: Placed): Ste
       Object.assign(call.step, resultOf(entry.part));
       placed.set(entry, call);
     } else if (!earlier) {
-      const step = { ...stepOf(entry.part), ...(call && { label: call.step.label }) };
+      const step = { ...stepOf(entry), ...(call && { label: call.step.label }) };
       placed.set(entry, { step, at: [exchange, steps.length] });
       steps.push(step);
     } else if (earlier !== call) {
@@ -131,11 +121,9 @@ function stepsOf({ sent, replies }: Turn, exchange: number, placed: Placed): Ste
 }
 
 const SPEAKERS = { system: "system", user: "prompt", assistant: "message" } as const;
-/** Any other address is shown as text, since the page loads nothing from the network. */
-const INLINE_IMAGE = /^data:image\/[\w+.-]+;base64,/;
 
-function stepOf(part: Part): Step {
-  const type = SPEAKERS[part.role];
+function stepOf({ part, event }: Entry): Step {
+  const type = event?.type === "notice" ? "notice" : SPEAKERS[part.role];
   switch (part.type) {
     case "call":
       return toolCall(part.name, part.input);
@@ -144,9 +132,12 @@ function stepOf(part: Part): Step {
     case "data":
       return { type, label: part.name, gist: dataGist(part), text: field(asText(part.value)), isData: true };
     case "image":
+      // Any other address is shown as text, since the page loads nothing from the network.
       return INLINE_IMAGE.test(part.url) ? { type, images: [field(part.url)] } : textStep(type, plainText(part));
-    default:
-      return textStep(part.type === "thinking" ? "thinking" : type, part.text);
+    default: {
+      const label = event?.type === "prompt" && event.round ? `Correction ${event.round}` : undefined;
+      return { ...textStep(part.type === "thinking" ? "thinking" : type, part.text), label };
+    }
   }
 }
 
@@ -162,15 +153,6 @@ function resultOf({ content, failed }: Part & { type: "result" }): Partial<Step>
     images: images.length > 0 ? images.map(field) : undefined,
     failed: failed || undefined,
   };
-}
-
-/** All the words of a part. An image that was sent inline has none. */
-function plainText(part: Part): string {
-  if ("text" in part) return part.text;
-  if (part.type === "image") return INLINE_IMAGE.test(part.url) ? "" : `An image at ${part.url}`;
-  if (part.type === "result") return part.content.map(plainText).join("\n");
-  if (part.type === "call") return `${part.name}\n${asText(part.input)}`;
-  return asText(part.name === "data" ? part.value : { [part.name]: part.value });
 }
 
 function bodyText(body: Uint8Array): string {

@@ -1,36 +1,17 @@
 /** A changed file as the page shows it, from a tape or from a diff that git wrote. */
 
 import { parsePatch } from "diff";
-import type { BlobSource } from "../../tape/blobs.ts";
-import { blobOf } from "../../tape/contents.ts";
-import type { FileChange, FileState } from "../../tape/format.ts";
-import { changeVerb, fileHunks, stateChange } from "../../upkeep/read/file-diff.ts";
+import type { FileDiff } from "../../upkeep/read/file-diff.ts";
 import type { Field } from "../protocol.ts";
-import { isProblem } from "../protocol.ts";
-import { field, orProblem } from "./text.ts";
+import { field } from "./text.ts";
 
-export interface FileView {
-  path: string;
-  change: ReturnType<typeof changeVerb> | "renamed";
-  /** Hunks in the unified format. */
+export interface FileView extends Pick<FileDiff, "path" | "note"> {
+  change: FileDiff["change"] | "renamed";
   patch?: Field;
-  /** What a patch does not show: a mode, a link, binary or missing content. */
-  note?: string;
 }
 
-const isExecutable = (state: FileState | null) => state?.type === "file" && state.executable === true;
-
-export function fileView(change: FileChange, blobs: BlobSource): FileView {
-  const { path, before, after } = change;
-  const file = { path, change: changeVerb(change) };
-  const hunks = fileHunks(change, blobs);
-  if (hunks === undefined) {
-    const read = [before, after].map(blobOf).map((hash) => hash && orProblem(() => blobs.get(hash)));
-    return { ...file, note: read.find(isProblem)?.problem ?? stateChange(change) };
-  }
-  const isModeChanged = after !== null && isExecutable(before) !== isExecutable(after);
-  const mode = isExecutable(after) ? "executable" : "no longer executable";
-  return { ...file, patch: field(hunks), note: isModeChanged ? mode : undefined };
+export function fileView({ path, change, patch, note, remark }: FileDiff & { remark?: string }): FileView {
+  return { path, change, patch: patch && field(patch), note: [remark, note].filter(Boolean).join("; ") };
 }
 
 export function gitFileView(diff: string): FileView {

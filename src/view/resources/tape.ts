@@ -5,6 +5,7 @@ import type { BlobSource } from "../../tape/blobs.ts";
 import { finalAttempt, tapeUsage } from "../../tape/contents.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
 import { attemptFacts, dependenciesOf, originOf, tapeFacts } from "../../upkeep/read/details.ts";
+import { fileDiff } from "../../upkeep/read/file-diff.ts";
 import { exchangesOf, transcriptOf } from "../../upkeep/read/snapshot.ts";
 import { asYaml } from "../../upkeep/read/value-text.ts";
 import { isLoaded, isProblem } from "../protocol.ts";
@@ -80,7 +81,7 @@ function attemptView(attempt: Attempt, blobs: BlobSource) {
     reason: reason && field(reason),
     output: valueView(output),
     message: isRepeat || !message ? undefined : field(message),
-    files: files.map((change) => fileView(change, blobs)),
+    files: files.map((change) => fileView(fileDiff(change, blobs))),
     logs: rowsByLog.map(([name, rows]) => ({ name, text: field(asYaml(rows.map(({ row }) => row))) })),
     saves: saves.map(({ name, value }) => ({ name, text: field(asYaml(value ?? null)) })),
     exchanges: orProblem(() => exchangeViews(exchangesOf(attempt, blobs))),

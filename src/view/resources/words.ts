@@ -2,14 +2,19 @@
 
 import { orNothing } from "../../core/fallible.ts";
 import { isObject } from "../../core/json.ts";
-import { jsonOf, textOf } from "../../http/body/body.ts";
-import { NO_BYTES } from "../../http/exchange.ts";
-import type { Exchange } from "../../http/exchanges.ts";
+import { textOf } from "../../http/body/body.ts";
 import type { Part } from "../../http/models/parts.ts";
-import { turnsOf } from "../../http/models/turns.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { blobOf } from "../../tape/contents.ts";
 import type { Attempt, Tape } from "../../tape/format.ts";
+import {
+  bodyValue,
+  type Call,
+  callsOf,
+  newEntries,
+  type Turn,
+  transcriptTurns,
+} from "../../upkeep/read/conversation.ts";
 import { exchangesOf, transcriptOf } from "../../upkeep/read/snapshot.ts";
 
 /** Past this length only words that have not come yet are kept. That finds the same tapes, with rougher excerpts. */
@@ -37,8 +42,8 @@ function attemptContent(attempt: Attempt, blobs: BlobSource): unknown {
   const { reason, output, message, model, corrections, logs, saves, git } = attempt;
   return [
     [reason, output, message, model, corrections, logs, saves, git?.commits?.map((commit) => commit.message)],
-    orNothing(() => transcriptOf(attempt, blobs).map(({ type: _, ...event }) => event)),
-    orNothing(() => trafficContent(exchangesOf(attempt, blobs))),
+    orNothing(() => transcriptTurns(transcriptOf(attempt, blobs)).map(turnContent)),
+    orNothing(() => callsOf(exchangesOf(attempt, blobs)).map(callContent)),
     attempt.files?.map(({ path, after }) => {
       const hash = blobOf(after);
       return [path, hash && orNothing(() => textOf(blobs.get(hash)))];
@@ -47,17 +52,14 @@ function attemptContent(attempt: Attempt, blobs: BlobSource): unknown {
   ];
 }
 
-function trafficContent(exchanges: Exchange[]): unknown {
-  return turnsOf(exchanges).map((turn, at) => {
-    const { request, response } = exchanges[at] as Exchange;
-    const bodyOf = (body: Uint8Array = NO_BYTES) => jsonOf(textOf(body) ?? "") ?? textOf(body);
-    if (!turn) return [request.url, bodyOf(request.body), bodyOf(response?.body)];
-    const parts = [turn.sent, ...turn.replies]
-      .flat()
-      .flatMap(({ part, repeats }) => (repeats ? [] : [partContent(part)]));
-    const reply = (response?.status ?? 0) >= 400 ? bodyOf(response?.body) : undefined;
-    return [parts, isObject(reply) ? (reply.error ?? reply) : reply, request.url];
-  });
+function callContent({ exchange: { request, response }, turn }: Call): unknown {
+  if (!turn) return [request.url, bodyValue(request.body), bodyValue(response?.body)];
+  const reply = (response?.status ?? 0) >= 400 ? bodyValue(response?.body) : undefined;
+  return [turnContent(turn), isObject(reply) ? (reply.error ?? reply) : reply, request.url];
+}
+
+function turnContent(turn: Turn): unknown {
+  return newEntries(turn).map(({ part }) => partContent(part));
 }
 
 function partContent(part: Part): unknown {
