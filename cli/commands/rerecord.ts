@@ -112,7 +112,7 @@ function describe(
   );
   if (!ran && (plan.tapes.length > 0 || plan.tests)) return joinLines(elsewhere, "nothing was launched");
   if (!ran) return problems.length + elsewhere.length > 0 ? joinLines(elsewhere) : "nothing to record again";
-  const answered = changes.filter(({ outcomes }) => !outcomes || outcomes.lost.length + outcomes.changed.length > 0);
+  const answered = changes.filter(({ outcomes }) => !outcomes || outcomes.found.length > 0);
   const left = runs
     .flatMap((report) => report.recorded?.unreplayable ?? [])
     .map(({ key, reason }) => `not recorded: ${key}: ${reason}`);

@@ -111,3 +111,16 @@ test("another spelling of a command, or doing without a look at a file, is no lo
     expect.stringMatching(/^changed fix-a: does without `cat`/),
   ]);
 });
+
+test("a unit that is also a figure or a word of the line is left as it is", () => {
+  const slow = (unit) => fix(unit, { turns: 8, commands: ["cat README.md"] });
+  const named = ["4", "8", "runs"];
+  expect(
+    rows(
+      named.map((unit) => fix(unit)),
+      named.map(slow),
+    ),
+  ).toEqual([
+    "lost    3 tapes (fix-4, fix-8, fix-runs): no longer runs `npm test`; takes 8 turns, was 4; does without `tail`; turns 12 → 24; cost $0.12 → $0.24",
+  ]);
+});

@@ -2,37 +2,48 @@ import { groupBy } from "../../core/lists.ts";
 import { escapeRegExp, firstLine, formatCost, plural, someOf } from "../../core/text.ts";
 import { added } from "../../core/types/task-result.ts";
 import type { TapeDiff } from "./diff.ts";
+import { type Outcome, wordOutcomes } from "./outcome-words.ts";
 
 /** One line for each tape that differs, or for all that differ alike. What got lost comes first. */
-
 export function outcomeLines(diffs: readonly TapeDiff[]) {
-  const groups = groupBy(diffs, (diff) => alike(phrasesOf(diff), diff));
-  const lines = [...groups].map(([shared, members]) => {
-    const first = members[0] as TapeDiff;
-    const figures = [
-      totals("turns", members, ({ outcomes }) => outcomes?.turns),
-      totals("tokens", members, ({ outcomes }) => outcomes?.tokens),
-      totals("cost", members, ({ costUsd }) => [costUsd.before, costUsd.after]),
-    ];
-    const isLoss = first.status === "corrupt" || first.status === "removed" || Boolean(first.outcomes?.lost.length);
-    const text = [members.length > 1 ? shared : phrasesOf(first), ...(first.status === "changed" ? figures : [])];
-    return { keys: members.map(({ key }) => key), isLoss, text: text.filter(Boolean).join("; ") };
+  const groups = groupBy(diffs, (diff) => JSON.stringify([diff.status, forAnyUnit(diff), hasOnlyDetails(diff)]));
+  const lines = [...groups.values()].map((members) => {
+    const { status, outcomes } = members[0] as TapeDiff;
+    const isLoss = status === "corrupt" || status === "removed" || Boolean(outcomes?.lost.length);
+    return { keys: members.map(({ key }) => key), isLoss, text: summaryOf(members) };
   });
   return lines.sort((a, b) => Number(b.isLoss) - Number(a.isLoss));
 }
 
-function phrasesOf({ status, problem, outcomes, asked, conversations }: TapeDiff): string {
-  if (!outcomes) return status === "corrupt" ? `corrupt: ${firstLine(problem ?? "")}` : status;
-  const phrases = [...outcomes.lost, ...outcomes.changed];
-  if (phrases.length > 0) return phrases.join("; ");
-  return asked.length + conversations.length > 0 ? "same result" : "same result, with other details";
+/** What these tapes, which differ alike, have in common. */
+export function summaryOf(members: TapeDiff[]): string {
+  const first = members[0] as TapeDiff;
+  const { status, problem = "", outcomes } = first;
+  const isAlone = members.length === 1;
+  if (status === "corrupt") return `corrupt${isAlone ? "" : "; the first"}: ${firstLine(problem)}`;
+  if (!outcomes) return status;
+  const { lost, changed } = wordOutcomes(isAlone ? outcomes.found : forAnyUnit(first));
+  const phrases = [
+    ...lost,
+    ...changed,
+    outcomes.found.length === 0 && (hasOnlyDetails(first) ? "same result, with other details" : "same result"),
+    totals("turns", members, ({ outcomes }) => outcomes?.turns),
+    totals("tokens", members, ({ outcomes }) => outcomes?.tokens),
+    totals("cost", members, ({ costUsd }) => [costUsd.before, costUsd.after]),
+  ];
+  return phrases.filter(Boolean).join("; ");
 }
 
-/** Tapes of one kind name their own unit in their files and commands. */
-function alike(phrases: string, { unit }: TapeDiff): string {
-  return unit
-    ? phrases.replace(new RegExp(`(?<![\\w[])${escapeRegExp(unit)}(?![\\w\\]]| turns| →)`, "g"), "{unit}")
-    : phrases;
+function hasOnlyDetails({ outcomes, asked, conversations }: TapeDiff): boolean {
+  return outcomes?.found.length === 0 && asked.length + conversations.length === 0;
+}
+
+/** Tapes of one kind name their own unit in their files and commands. An index in brackets is no unit. */
+function forAnyUnit({ outcomes, unit }: TapeDiff): Outcome[] {
+  const found = outcomes?.found ?? [];
+  if (!unit) return found;
+  const ownUnit = new RegExp(`(?<![\\w[])${escapeRegExp(unit)}(?![\\w\\]])`, "g");
+  return found.map((outcome) => ({ ...outcome, name: outcome.name?.replace(ownUnit, "{unit}") }));
 }
 
 /** Undefined where the figure has not changed, or was never measured. */

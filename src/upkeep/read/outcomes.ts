@@ -3,7 +3,7 @@ import { diffValues } from "../../core/diff/diff.ts";
 import { orNothing } from "../../core/fallible.ts";
 import { agree } from "../../core/json.ts";
 import { withoutPossibleSecrets } from "../../core/process/shown-command.ts";
-import { clip, firstLine, plural, someOf } from "../../core/text.ts";
+import { clip, firstLine } from "../../core/text.ts";
 import { isOk } from "../../core/types/task-result.ts";
 import { fieldsOf } from "../../http/models/parts.ts";
 import { blobOf, finalAttempt, finalStates, tapeUsage, withInner } from "../../tape/contents.ts";
@@ -11,12 +11,14 @@ import type { FileState, Tape } from "../../tape/format.ts";
 import { contentKey } from "../../workspace/file-state.ts";
 import type { Recording } from "./comparison.ts";
 import { callsOf, plainText, toolUses, transcriptTurns } from "./conversation.ts";
+import { type Outcome, wordOutcomes } from "./outcome-words.ts";
 import { attemptsIn, exchangesOf, transcriptOf } from "./snapshot.ts";
 
 /** What a reviewer decides by when a tape has been recorded again: what its task does now, and what it no longer does. */
 
 export interface Outcomes {
-  /** Such as "no longer runs `npm test`". */
+  found: Outcome[];
+  /** The same in words, such as "no longer runs `npm test`". */
   lost: string[];
   changed: string[];
   /** Before and after. Null where nothing measured it. */
@@ -43,15 +45,9 @@ const CUT_OFF = /^(length|max_tokens|incomplete|refusal|content_filter|safety)$/
 
 export function outcomesOf(before: Recorded, after: Recorded): Outcomes {
   const [old, current] = [conductOf(before), conductOf(after)];
-  const outcomes: Outcomes = {
-    lost: [],
-    changed: [],
-    turns: [old.turns, current.turns],
-    tokens: [old.tokens, current.tokens],
-  };
-  for (const compare of [compareEndings, compareFiles, compareUse, compareOutputs, compareEffort])
-    compare(old, current, outcomes);
-  return outcomes;
+  const comparisons = [compareEndings, compareFiles, compareUse, compareOutputs, compareEffort];
+  const found = comparisons.flatMap((compare) => [...compare(old, current)]);
+  return { found, ...wordOutcomes(found), turns: [old.turns, current.turns], tokens: [old.tokens, current.tokens] };
 }
 
 function conductOf({ tape, blobs }: Recorded) {
@@ -104,16 +100,15 @@ function commandNames(line: string): string[] {
   });
 }
 
-function compareEndings(old: Conduct, current: Conduct, { lost, changed }: Outcomes): void {
+function* compareEndings(old: Conduct, current: Conduct): Iterable<Outcome> {
   const { stop, reason } = current.last;
-  const why = reason ? `: ${clip(firstLine(reason), 100)}` : "";
-  if (stop !== old.last.stop) (stop === "completed" ? changed : lost).push(`ends ${stop}, was ${old.last.stop}${why}`);
+  if (stop !== old.last.stop) {
+    const kind = stop === "completed" ? "betterEnding" : "worseEnding";
+    yield { kind, name: excerpt(reason), before: old.last.stop, after: stop };
+  }
   const { slips } = current;
-  if (slips.length > old.slips.length)
-    lost.push(
-      `needed ${plural(slips.length, "more try", "more tries")}: ${clip(firstLine(slips.at(-1) as string), 100)}`,
-    );
-  if (current.isCutOff && !old.isCutOff) lost.push("a reply was cut off or refused");
+  if (slips.length > old.slips.length) yield { kind: "moreTries", name: excerpt(slips.at(-1)), after: slips.length };
+  if (current.isCutOff && !old.isCutOff) yield { kind: "cutReply" };
 }
 
 /** What was wrong each time that a task was tried again or corrected. */
@@ -124,34 +119,23 @@ function slipsOf({ attempts }: Tape): string[] {
   ]);
 }
 
-function compareFiles(old: Conduct, current: Conduct, { lost, changed }: Outcomes): void {
+function* compareFiles(old: Conduct, current: Conduct): Iterable<Outcome> {
   const sizeOf = (state: FileState | null) => (state?.type === "file" ? state.size : 0);
-  const sorted: Record<"deleted" | "added" | "shrunk" | "rewritten", string[]> = {
-    deleted: [],
-    added: [],
-    shrunk: [],
-    rewritten: [],
-  };
-  for (const [path, state] of current.files) {
-    const earlier = old.files.get(path);
-    if (!state && earlier !== null) sorted.deleted.push(path);
-    else if (earlier === undefined) sorted.added.push(path);
-    else if (contentKey(earlier) !== contentKey(state))
-      sorted[sizeOf(state) <= sizeOf(earlier) / 2 ? "shrunk" : "rewritten"].push(path);
+  for (const name of lacking(old.files, current.files)) yield { kind: "fileGone", name };
+  for (const [name, state] of current.files) {
+    const earlier = old.files.get(name);
+    if (!state && earlier !== null) yield { kind: "fileDeleted", name };
+    else if (earlier === undefined) yield { kind: "fileAdded", name };
+    else if (contentKey(earlier) === contentKey(state)) continue;
+    else if (sizeOf(state) <= sizeOf(earlier) / 2) yield { kind: "fileShrunk", name };
+    else {
+      yield { kind: "fileRewritten", name };
+      const [before, after] = [assertionsIn(old, name), assertionsIn(current, name)];
+      if (after < before) yield { kind: "fewerAssertions", name, before, after };
+    }
   }
-  note(lost, "no longer writes", lacking(old.files, current.files));
-  note(lost, "now deletes", sorted.deleted);
-  note(lost, "writes half or less of", sorted.shrunk);
-  for (const path of sorted.rewritten) {
-    const [then, now] = [assertionsIn(old, path), assertionsIn(current, path)];
-    if (now < then) lost.push(`${path} has ${plural(now, "assertion")}, was ${then}`);
-  }
-  note(changed, "now writes", sorted.added);
-  note(changed, "writes other content to", sorted.rewritten);
-  if (current.commits !== old.commits)
-    (current.commits < old.commits ? lost : changed).push(
-      `makes ${plural(current.commits, "commit")}, was ${old.commits}`,
-    );
+  const [before, after] = [old.commits, current.commits];
+  if (after !== before) yield { kind: after < before ? "fewerCommits" : "moreCommits", before, after };
 }
 
 function assertionsIn({ files, blobs }: Conduct, path: string): number {
@@ -159,66 +143,55 @@ function assertionsIn({ files, blobs }: Conduct, path: string): number {
   return (hash && orNothing(() => blobs.get(hash).toString().match(ASSERTION)?.length)) || 0;
 }
 
-function compareUse(old: Conduct, current: Conduct, { lost, changed }: Outcomes): void {
-  const quoted = (names: string[]) => names.map((name) => `\`${name}\``);
-  const [commands, tools] = [lacking(old.commands, current.commands), lacking(old.tools, current.tools)];
+function* compareUse(old: Conduct, current: Conduct): Iterable<Outcome> {
   const matters = (name: string) => old.tape.type !== "agent" || !ONLY_LOOKS.test(name);
-  const failing = [...current.commands]
-    .filter(([name, fails]) => fails && !old.commands.get(name))
-    .map(([name]) => name);
-
-  note(lost, "no longer runs", quoted(commands.filter(matters)));
-  note(lost, "ends with a failure of", quoted(failing.filter(matters)));
-  note(lost, "no longer uses", tools.filter(matters));
-  note(lost, "no longer calls", lacking(old.inner, current.inner));
-  note(changed, "now runs", quoted(lacking(current.commands, old.commands)));
-  note(changed, "now uses", lacking(current.tools, old.tools));
-  note(changed, "does without", [
-    ...quoted(commands.filter((name) => !matters(name))),
-    ...tools.filter((name) => !matters(name)),
-  ]);
+  for (const name of lacking(old.commands, current.commands))
+    yield { kind: matters(name) ? "commandGone" : "lookGone", name, isCommand: true };
+  for (const [name, fails] of current.commands)
+    if (fails && !old.commands.get(name) && matters(name)) yield { kind: "commandFails", name, isCommand: true };
+  for (const name of lacking(old.tools, current.tools)) yield { kind: matters(name) ? "toolGone" : "lookGone", name };
+  for (const name of lacking(old.inner, current.inner)) yield { kind: "taskGone", name };
+  for (const name of lacking(current.commands, old.commands)) yield { kind: "commandAdded", name, isCommand: true };
+  for (const name of lacking(current.tools, old.tools)) yield { kind: "toolAdded", name };
 }
 
-function compareOutputs(old: Conduct, current: Conduct, { lost, changed }: Outcomes): void {
-  if (old.tape.type === "traffic" && !agree(old.replies, current.replies)) changed.push("answers changed");
+function* compareOutputs(old: Conduct, current: Conduct): Iterable<Outcome> {
+  if (old.tape.type === "traffic" && !agree(old.replies, current.replies)) yield { kind: "otherAnswers" };
   if (!isOk(old.last.stop) || !isOk(current.last.stop)) return;
-  const changes = diffValues("output", old.last.output, current.last.output);
-  const isGone = ({ before, after, absent }: Change) =>
-    absent === "after" || (before !== null && (after === null || after === ""));
-  // A verdict or a count is no matter of wording.
-  const isFigure = ({ before, after }: Change) =>
-    typeof before === typeof after && /^(boolean|number)$/.test(typeof before);
-  const figure = ({ path, before, after }: Change) => `${path} ${before} → ${after}`;
-  const flipped = changes.filter((change) => isFigure(change) && typeof change.before === "boolean");
-  const admissions = changes.filter(
-    ({ before, after }) => typeof after === "string" && ADMISSION.test(after) && !ADMISSION.test(String(before)),
-  );
-  const admitted = ({ after }: Change) => {
-    const lines = String(after).split("\n");
-    return JSON.stringify(clip(lines.find((line) => ADMISSION.test(line)) ?? "", 100));
-  };
-  const gone = changes.filter(isGone).map(({ path }) => path);
-  note(lost, "lacks", gone);
-  note(lost, "now has", flipped.map(figure));
-  note(lost, "now says", admissions.map(admitted));
-  const rest = changes.filter((change) => !isGone(change) && !flipped.includes(change) && !admissions.includes(change));
-  if (rest.length > 0)
-    changed.push(rest.length === 1 && isFigure(rest[0] as Change) ? figure(rest[0] as Change) : "output changed");
+  const others: Change[] = [];
+  for (const change of diffValues("output", old.last.output, current.last.output)) {
+    const loss = lossIn(change);
+    if (loss) yield loss;
+    else others.push(change);
+  }
+  if (others.length === 0) return;
+  const { path: name, before, after } = others[0] as Change;
+  // A count is no matter of wording.
+  const isCount = others.length === 1 && typeof before === "number" && typeof after === "number";
+  yield isCount ? { kind: "otherFigure", name, before, after } : { kind: "otherOutput" };
 }
 
-function compareEffort(old: Conduct, current: Conduct, { lost, changed }: Outcomes): void {
+function lossIn({ path: name, before, after, absent }: Change): Outcome | undefined {
+  if (absent === "after" || (before !== null && (after === null || after === ""))) return { kind: "fieldGone", name };
+  if (typeof before === "boolean" && typeof after === "boolean") return { kind: "fieldFlipped", name, before, after };
+  if (typeof after !== "string" || ADMISSION.test(String(before))) return undefined;
+  const admitted = after.split("\n").find((line) => ADMISSION.test(line));
+  return admitted === undefined ? undefined : { kind: "admission", name: excerpt(admitted) };
+}
+
+function* compareEffort(old: Conduct, current: Conduct): Iterable<Outcome> {
   const hasSoared = (then: number | null, now: number | null, least: number) =>
     then !== null && now !== null && now >= 1.75 * then && now - then >= least;
-  if (hasSoared(old.turns, current.turns, 2)) lost.push(`takes ${current.turns} turns, was ${old.turns}`);
-  else if (hasSoared(old.tokens, current.tokens, 1000)) lost.push("takes far more tokens");
-  const [then, now] = [old.last.model, current.last.model];
-  if (then && now && then !== now) changed.push(`answered by ${now}, was ${then}`);
+  if (hasSoared(old.turns, current.turns, 2)) yield { kind: "moreTurns", before: old.turns, after: current.turns };
+  else if (hasSoared(old.tokens, current.tokens, 1000)) yield { kind: "moreTokens" };
+  const [before, after] = [old.last.model, current.last.model];
+  if (before && after && before !== after) yield { kind: "otherModel", before, after };
 }
 
 function lacking(these: Map<string, unknown> | Set<string>, those: Map<string, unknown> | Set<string>): string[] {
   return [...these.keys()].filter((name) => !those.has(name));
 }
 
-function note(list: string[], words: string, names: string[]): void {
-  if (names.length > 0) list.push(`${words} ${someOf(names, 4)}`);
+function excerpt(text = ""): string {
+  return clip(firstLine(text), 100);
 }

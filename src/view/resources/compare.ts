@@ -6,9 +6,9 @@ import type { Deck } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
 import type { Recording } from "../../upkeep/read/comparison.ts";
 import { RecordingComparison } from "../../upkeep/read/comparison.ts";
-import { diffTapes, type TapeDiff } from "../../upkeep/read/diff.ts";
+import { diffTapes } from "../../upkeep/read/diff.ts";
 import { hunksOf } from "../../upkeep/read/file-diff.ts";
-import { outcomeLines } from "../../upkeep/read/outcome-lines.ts";
+import { summaryOf } from "../../upkeep/read/outcome-lines.ts";
 import { outcomesOf } from "../../upkeep/read/outcomes.ts";
 import type { CommittedSnapshot } from "../../upkeep/read/snapshot.ts";
 import { requireCommit, snapshotOf, snapshotsAt } from "../../upkeep/read/snapshot.ts";
@@ -53,7 +53,8 @@ export class Revisions {
     const diffs = diffTapes(snapshot, today);
     const rows = diffs.map((diff) => {
       const change = diff.outcomes?.lost.length ? "lost" : diff.status;
-      return { id: diff.id, key: diff.key, change, summary: summaryOf(diff) };
+      const summary = diff.outcomes ? summaryOf([diff]) : gistOf(diff.problem ?? "");
+      return { id: diff.id, key: diff.key, change, summary };
     });
     return {
       commit: snapshot.commit.slice(0, 12),
@@ -83,10 +84,6 @@ export class Revisions {
       this.#last = { deck: deck.directory, snapshot: snapshotsAt([deck], commit).get(deck) as CommittedSnapshot };
     return this.#last.snapshot;
   }
-}
-
-function summaryOf(diff: TapeDiff): string {
-  return diff.status === "changed" ? (outcomeLines([diff])[0]?.text ?? "") : gistOf(diff.problem ?? "");
 }
 
 function sideOf(tape: Tape | FlowtapeError | undefined): TapeSummary | Problem | undefined {
