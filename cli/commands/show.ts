@@ -72,8 +72,8 @@ function deckText({ deck, run, complete, tapes }: ShownDeck): string {
   );
 }
 
-function tapeText(tape: TapeDetails): string {
-  const { key, type, recordedAt, attempts } = tape;
+function tapeText(tape: TapeDetails & { inside?: string }): string {
+  const { key, type, recordedAt, attempts, inside } = tape;
   const lines = joinLines(
     `${type} tape, recorded ${recordedAt}, cost ${formatCost(tape.costUsd)}`,
     originOf(tape).map(([label, value]) => `${label.toLowerCase()}: ${value}`),
@@ -84,7 +84,7 @@ function tapeText(tape: TapeDetails): string {
     section("blind spots", tape.blindSpots.join("\n")),
     attempts.map((attempt, index) => attemptText(attempt, index + 1)),
   );
-  return `${key}\n${indent(lines)}`;
+  return `${key}${inside ? `, inside ${inside}` : ""}\n${indent(lines)}`;
 }
 
 function attemptText(attempt: AttemptDetails, number: number): string {

@@ -59,6 +59,29 @@ test("diff compares with a revision or another deck, and passes over dates", asy
   await expect(diff("tapes", undefined, { ...at, against: "--nope" })).rejects.toThrow("is not a commit");
 });
 
+test("show and diff find by its key a task that ran inside another", async () => {
+  const project = createProject({
+    "flow.ts": `import { task } from "flowtape";
+const leaf = task("leaf", { run: ({ unit }) => "old " + unit });
+const branch = task("branch", { run: async () => [await leaf("a"), await leaf("b")].length });
+const trunk = task("trunk", { run: () => branch() });
+const other = task("other", { run: () => "old" });
+export const tree = async () => [await trunk(), await other()];`,
+  });
+  await project.cli("run flow.ts:tree --record");
+  const shown = async (flags) => (await project.cli(`show --json ${flags}`)).json.decks[0].tapes;
+  expect(await shown("--key leaf-b")).toMatchObject([
+    { id: "trunk/trunk", key: "leaf-b", inside: "trunk", attempts: [{ output: "old b" }] },
+  ]);
+  expect(await shown("--key leaf-b --key branch")).toMatchObject([{ key: "branch" }]);
+  expect((await project.cli("show --key leaf-a")).stdout).toMatch(/^leaf-a, inside trunk\n.*old a\n$/s);
+
+  project.commit().write({ "flow.ts": project.read("flow.ts").replaceAll("old", "new") });
+  await project.cli("run flow.ts:tree --record");
+  const { json } = await project.cli("diff --against HEAD --key leaf-a --json");
+  expect(json.tapes.map(({ key }) => key)).toEqual(["trunk"]);
+});
+
 test("diff shows tool calls", async () => {
   const { project, at, editTape } = await pipeline();
   const { Deck } = await import("../../src/tape/deck.ts");

@@ -15,7 +15,7 @@ import { RecordingComparison, type Section } from "./comparison.ts";
 import type { TurnPair, TurnText } from "./conversation-diff.ts";
 import type { Outcomes } from "./outcomes.ts";
 import { outcomesOf } from "./outcomes.ts";
-import { costOf, keyOf, type Snapshot, snapshotOf, snapshotsAt } from "./snapshot.ts";
+import { costOf, keyOf, keysOn, type Snapshot, snapshotOf, snapshotsAt } from "./snapshot.ts";
 
 /** How a tape differs between two recordings. When and how fast it was recorded does not count. */
 export interface TapeDiff {
@@ -44,7 +44,7 @@ export interface TapeDiff {
 export interface DiffOptions extends UpkeepOptions {
   /** A git revision, to compare the decks under the first directory with. */
   against?: string;
-  /** Only the tapes with these keys. */
+  /** Only the tapes with these keys, or that hold such a task. */
   key?: Names;
 }
 
@@ -79,17 +79,21 @@ export function diff(before: string | undefined, after?: string, options: DiffOp
     ]);
   }
   const keys = listOf(options.key);
-  const stored = (keys.length > 0 ? pairs : []).flatMap(([deck, old]) => [...old.tapes, ...snapshotOf(deck).tapes]);
-  const known = stored.map(([id, tape]) => keyOf(id, tape));
+  const known: string[] = [];
+  const tapes = pairs.flatMap(([deck, old]) => {
+    const current = snapshotOf(deck);
+    const held = [...old.tapes, ...current.tapes].flatMap(([id, tape]) => keysOn(id, tape).map((key) => ({ id, key })));
+    for (const { key } of held) known.push(key);
+    const named = new Set(held.filter(({ key }) => keys.includes(key)).map(({ id }) => id));
+    return diffDeck(deck, old, current).filter(({ id }) => keys.length === 0 || named.has(id));
+  });
   requireKnown("key", keys, known);
-  const all = pairs.flatMap(([deck, old]) => diffDeck(deck, old));
-  const tapes = all.filter(({ key }) => keys.length === 0 || keys.includes(key));
   return { ok: tapes.every(({ status }) => status !== "corrupt"), tapes };
 }
 
 /** How a deck differs from what it was `before`. */
-export function diffDeck(deck: ProjectDeck, before: Snapshot): DiffReport["tapes"] {
-  return diffTapes(before, snapshotOf(deck)).map((tape) => ({ deck: deck.shown, ...tape }));
+export function diffDeck(deck: ProjectDeck, before: Snapshot, after = snapshotOf(deck)): DiffReport["tapes"] {
+  return diffTapes(before, after).map((tape) => ({ deck: deck.shown, ...tape }));
 }
 
 export function diffTapes(before: Snapshot, after: Snapshot): TapeDiff[] {

@@ -5,24 +5,24 @@ import { orError, unlessError } from "../../core/fallible.ts";
 import { toPosix } from "../../core/fs/paths.ts";
 import { FLOWTAPE } from "../../core/process/shell.ts";
 import { captureOf } from "../../flow/journal/run-format.ts";
-import type { Manifest } from "../../tape/format.ts";
+import type { Manifest, Tape } from "../../tape/format.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
 import { isFile } from "../../workspace/disk.ts";
 import { ProjectDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
 import type { Names } from "../selection.ts";
 import { listOf, requireKnown } from "../selection.ts";
 import { detailsOf, type TapeDetails } from "./details.ts";
-import { keyOf } from "./snapshot.ts";
+import { keysOn } from "./snapshot.ts";
 
 export interface ShowOptions extends UpkeepOptions {
-  /** Only the tapes with these keys. */
+  /** Only the tasks with these keys, also those that ran inside another. */
   key?: Names;
 }
 
 export interface ShownDeck extends Partial<Pick<Manifest, "type" | "complete" | "run">> {
   deck: string;
-  /** In finishing order. */
-  tapes: (TapeDetails & { id: string })[];
+  /** In finishing order. A task that ran inside another has the `id` of the tape that holds it, whose key is `inside`. */
+  tapes: (TapeDetails & { id: string; inside?: string })[];
   corrupt: { id: string; problem: string }[];
 }
 
@@ -46,17 +46,33 @@ export function show(path?: string, options: ShowOptions = {}): ShowReport {
     for (const id of onlyId === undefined ? deck.orderedIds() : [onlyId]) {
       const tape = deck.tryRead(id);
       if (!tape) continue;
-      known.push(keyOf(id, tape));
-      if (keys.length > 0 && !keys.includes(keyOf(id, tape))) continue;
-      const details = tape instanceof FlowtapeError ? tape : orError(() => detailsOf(tape, deck.blobs));
-      if (details instanceof FlowtapeError) result.corrupt.push({ id, problem: details.message });
-      else result.tapes.push({ id, ...details });
+      const held = keysOn(id, tape);
+      known.push(...held);
+      if (keys.length > 0 && !held.some((key) => keys.includes(key))) continue;
+      const chosen =
+        tape instanceof FlowtapeError
+          ? tape
+          : orError(() =>
+              outermostWith(keys, tape).map((task) => ({
+                id,
+                inside: task === tape ? undefined : tape.key,
+                ...detailsOf(task, deck.blobs),
+              })),
+            );
+      if (chosen instanceof FlowtapeError) result.corrupt.push({ id, problem: chosen.message });
+      else result.tapes.push(...chosen);
     }
     return result;
   });
   requireKnown("key", keys, known);
   const found = keys.length > 0 ? shown.filter(({ tapes, corrupt }) => tapes.length + corrupt.length > 0) : shown;
   return { ok: found.every(({ corrupt }) => corrupt.length === 0), decks: found };
+}
+
+/** A task's details hold those of the tasks inside it, so those are not listed again. */
+function outermostWith(keys: string[], tape: Tape): Tape[] {
+  if (keys.length === 0 || keys.includes(tape.key)) return [tape];
+  return tape.attempts.flatMap(({ tasks = [] }) => tasks).flatMap((task) => outermostWith(keys, task));
 }
 
 function locate(given: string | undefined, cwd: string): { decks: ProjectDeck[]; id?: string } {

@@ -123,6 +123,11 @@ export function keyOf(id: string, tape: Tape | FlowtapeError | undefined): strin
   return tape === undefined || tape instanceof FlowtapeError ? id.slice(id.lastIndexOf("/") + 1) : tape.key;
 }
 
+/** Its key, and those of the tasks that ran inside it. */
+export function keysOn(id: string, tape: Tape | FlowtapeError): string[] {
+  return tape instanceof FlowtapeError ? [keyOf(id, tape)] : withInner(tape).map(({ key }) => key);
+}
+
 export function costOf(tape: Tape | undefined): number | null {
   return (tape && tapeUsage(tape)?.costUsd) ?? null;
 }
