@@ -1,6 +1,5 @@
 import type { Command } from "commander";
 import { groupBy } from "../../src/core/lists.ts";
-import { flowtapeCommand } from "../../src/core/process/shell.ts";
 import { clip, indent, joinLines, tally } from "../../src/core/text.ts";
 import {
   type RefreshedTape,
@@ -33,10 +32,9 @@ const WOULD_START = "these tasks really start programs, which can act outside th
 
 const OUTCOMES = ["same", "updated", "diverged", "failed", "unprovable"] as const;
 
-function describe({ tapes, problems, warnings }: RefreshReport, { check }: RefreshOptions): string {
+function describe({ tapes, problems, warnings, next }: RefreshReport, { check }: RefreshOptions): string {
   complain(...problems);
   const decks = [...groupBy(tapes, ({ deck }) => deck)];
-  const commands = decks.flatMap(([deck, own]) => commandsFor(deck, own));
   const outcomes = tally(
     OUTCOMES,
     tapes.map(({ outcome }) => outcome),
@@ -49,7 +47,7 @@ function describe({ tapes, problems, warnings }: RefreshReport, { check }: Refre
     warnings.map((warning) => `warning: ${warning}`),
     outcomes && `${outcomes}; nothing spent${check ? ", nothing written" : ""}`,
     tapes.length + problems.length === 0 && "no tape is stale",
-    commands.length > 0 && ["\nnext:", commands.map((command) => `  ${command}`)],
+    next.length > 0 && ["\nnext:", indent(next.join("\n"))],
   );
 }
 
@@ -57,16 +55,4 @@ function tapeLines({ key, outcome, why, updated, problem }: RefreshedTape): stri
   const edited = clip(changedPaths(why).join("; "), 100);
   const detail = updated ? `it changes ${updated.join(", ")}` : problem;
   return joinLines(`  ${outcome.padEnd(10)} ${key}${edited && ` (${edited})`}`, detail && indent(detail, "    "));
-}
-
-/** One command for all the changed tapes of a deck. A tape that looked fresh needs its own. */
-function commandsFor(deck: string, tapes: RefreshedTape[]): string[] {
-  const due = tapes.filter(({ command }) => command !== undefined);
-  const commandOf = ({ command }: RefreshedTape) => command as string;
-  // What gets consent may be mended for nothing, so that comes before any recording.
-  const waiting = due.find(({ starts }) => starts);
-  if (waiting) return [commandOf(waiting)];
-  const lookedFresh = due.filter(({ why }) => why.length === 0);
-  if (due.length - lookedFresh.length < 2) return due.map(commandOf);
-  return [flowtapeCommand("rerecord", deck, "--only", "changed"), ...lookedFresh.map(commandOf)];
 }

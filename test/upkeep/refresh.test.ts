@@ -6,6 +6,14 @@ const TAPE = "tapes/post/write/write-tea.json";
 const outcomes = ({ json }) => Object.fromEntries(json.tapes.map(({ key, outcome }) => [key, outcome]));
 const withFlow = (before, after) => ({ ...PIPELINE, "flow.ts": PIPELINE["flow.ts"].replace(before, after) });
 
+const BLIND = {
+  ...PIPELINE,
+  "data/a.txt": "one",
+  "flow.ts": `import { execSync } from "node:child_process"; import { task } from "flowtape"; import { ask } from "./llm.ts";
+const cat = task("cat", { inputs: [], run: async () => [await ask("First"), await ask(String(execSync("cat data/*")))] });
+export const post = () => cat();`,
+};
+
 test("a refactor is the same: the tape is fresh again, with its answers and date as they were, and nothing is spent", async () => {
   const { project, model, cli, statuses } = await recordedPipeline();
   const { attempts, recordedAt } = project.readJson(TAPE);
@@ -59,6 +67,36 @@ test("freshness proposes refresh alone, then rerecord once that has failed, and 
   expect(await next()).toBe("flowtape rerecord tapes/post --key write-tea");
   project.edit("prompts.ts", '"Shorten "', '"Pol" + "ish "');
   expect(await next()).toBe("flowtape refresh tapes/post");
+});
+
+const proposedBy = ({ stdout }) => stdout.match(/flowtape (rerecord|run|refresh) .*/g);
+
+test.each([
+  ["a task's request", PIPELINE, ["prompts.ts", "Polish ", "Shorten "], "refresh"],
+  ["a request in a blind spot", BLIND, ["data/a.txt", "one", "two"], "refresh --all --yes"],
+  ["the flow's own request", withFlow("await title()", 'await ask("Own")'), ["flow.ts", "Own", "Other"], "refresh"],
+  ["a first request of the flow's own", PIPELINE, ["flow.ts", "title()]", 'title(), await ask("Own")]'], "freshness"],
+])("an edit to %s gets one command, which pays for one answer and ends the matter", async (_, files, edit, check) => {
+  const { project, cli, model, paidFor } = await recordedPipeline(files);
+  project.edit(...edit);
+  const proposed = proposedBy(await project.cli(check, { env: model.urls }));
+  expect(proposed).toHaveLength(1);
+  const words = proposed[0].replace("flowtape ", "").replace("rerecord", "rerecord --yes");
+  expect(await paidFor(() => cli(words))).toBe(1);
+  expect((await cli("freshness")).code).toBe(0);
+});
+
+test("one command records the changed tapes, and with them one that diverged in a blind spot", async () => {
+  const flow = BLIND["flow.ts"].replace(
+    /export const post.*/,
+    'const say = task("say", { run: ({ unit }) => ask("Say " + unit) });\nexport const post = async () => [await say("a"), await say("b"), await cat()];',
+  );
+  const { project, cli, model, paidFor } = await recordedPipeline({ ...BLIND, "flow.ts": flow });
+  project.edit("flow.ts", "Say ", "Shout ").write({ "data/a.txt": "two" });
+  const { stdout } = await project.cli("refresh --all --yes", { env: model.urls });
+  expect(stdout.split("next:\n")[1]).toBe("  flowtape rerecord tapes/post --only changed\n");
+  expect(await paidFor(() => cli("rerecord tapes/post --only changed --yes"))).toBe(3);
+  expect((await cli("refresh --all --check --yes")).code).toBe(0);
 });
 
 test("asking the same thing once more than was recorded diverges", async () => {
@@ -147,14 +185,6 @@ test("a tape with no observations is fresh, says so, and gets them from --all", 
   project.edit("prompts.ts", "Polish ", "Shorten ");
   expect(await statuses()).toMatchObject({ "write-tea": "changed prompts.ts" });
 });
-
-const BLIND = {
-  ...PIPELINE,
-  "data/a.txt": "one",
-  "flow.ts": `import { execSync } from "node:child_process"; import { task } from "flowtape"; import { ask } from "./llm.ts";
-const cat = task("cat", { inputs: [], run: async () => [await ask("First"), await ask(String(execSync("cat data/*")))] });
-export const post = () => cat();`,
-};
 
 test("a tape that diverged in a blind spot is stale, also in a clone and after other edits, until rerecord mends it", async () => {
   const { project, cli, paidFor, model } = await recordedPipeline(BLIND);

@@ -55,6 +55,8 @@ export interface RefreshReport {
   /** The runs that could not be followed to their end. */
   problems: string[];
   warnings: string[];
+  /** What to run next, unless a tape's `problem` says that already. */
+  next: string[];
 }
 
 const optionsSchema = z.looseObject({ all: z.boolean(), check: z.boolean(), yes: z.boolean() }).partial();
@@ -82,7 +84,7 @@ async function refreshDecks(directory: string | undefined, options: RefreshOptio
   const decks = requireDecks(directory, options);
   selection.requireIn(decks);
 
-  const report: RefreshReport = { ok: true, tapes: [], problems: [], warnings: [] };
+  const report: RefreshReport = { ok: true, tapes: [], problems: [], warnings: [], next: [] };
   const results = new Map<string, ReturnType<typeof replayInScratch>>();
   for (const deck of decks) {
     const addProblem = (problem: string) => report.problems.push(`${deck.shown}: ${problem}`);
@@ -109,7 +111,8 @@ async function refreshDecks(directory: string | undefined, options: RefreshOptio
     const result = resultFor(deck, repeatable, whole);
     if (!result) continue;
     const tapes = outcomesOf(result, deck.shown, request);
-    report.tapes.push(...tapes.map(({ isDue, id, causes, ...tape }) => tape));
+    report.tapes.push(...tapes.map(({ isDue, namesCommand, id, causes, ...tape }) => tape));
+    report.next.push(...nextCommands(deck.shown, tapes));
     if (!check) noteOutcomes("refreshed", deck, tapes);
     for (const { code, message } of result.codedWarnings) if (code === "unsteady") report.warnings.push(message);
     problemsOf(result, repeatable.run).forEach(addProblem);
@@ -126,8 +129,14 @@ function lastMisses({ directory, project }: ProjectDeck): string | undefined {
   return `its last run missed ${plural(count, "tape")}, which only its tests can mend\n  see how: ${FLOWTAPE} freshness`;
 }
 
-/** `isDue` says that the tape has to be recorded again. */
-type Outcome = RefreshedTape & { id: string; isDue: boolean; causes?: string[] };
+interface Outcome extends RefreshedTape {
+  id: string;
+  /** The tape has to be recorded again. */
+  isDue: boolean;
+  /** Its `problem` is the message of a request that missed, which ends with a command as good as `command`. */
+  namesCommand?: boolean;
+  causes?: string[];
+}
 
 function outcomesOf({ decisions, traffic }: RunResult, deck: string, request: RefreshRequest): Outcome[] {
   const rerecord = (key: string, fromCall?: number) =>
@@ -148,12 +157,28 @@ function outcomesOf({ decisions, traffic }: RunResult, deck: string, request: Re
     // `rerecord` would take a tape that looks fresh from its start.
     const fromCall = match === "exact" && reused > 0 ? reused + 1 : undefined;
     const command = isDue && !needsSetting ? rerecord(key, fromCall) : undefined;
-    return { ...tape, updated, command, isDue, causes: isDue && cause ? [cause] : [] };
+    // A divergence is noted on the tape, so that `rerecord` reuses the answers that fit. `--check` notes nothing.
+    const namesCommand = outcome === "diverged" && !(request.check && fromCall);
+    return { ...tape, updated, command, isDue, namesCommand, causes: isDue && cause ? [cause] : [] };
   });
   const [problem] = traffic.misses;
   if (problem === undefined) return tapes;
   const command = traffic.needsSetting ? undefined : rerecord("flow");
-  return [...tapes, { deck, id: traffic.id, key: "flow", outcome: "diverged", why: [], problem, command, isDue: true }];
+  const own = { deck, id: traffic.id, key: "flow", why: [], problem, command, isDue: true, namesCommand: true };
+  return [...tapes, { ...own, outcome: "diverged" }];
+}
+
+/** One command for all the changed tapes of a deck. A tape that looked fresh needs its own. */
+function nextCommands(deck: string, tapes: Outcome[]): string[] {
+  const due = tapes.filter(({ command }) => command !== undefined);
+  const commandOf = ({ command }: Outcome) => command as string;
+  // What gets consent may be mended for nothing, so that comes before any recording.
+  const waiting = due.find(({ starts }) => starts);
+  if (waiting) return [commandOf(waiting)];
+  const unsaid = due.filter(({ namesCommand }) => !namesCommand);
+  if (due.filter(({ why }) => why.length > 0).length < 2) return unsaid.map(commandOf);
+  const lookedFresh = unsaid.filter(({ why }) => why.length === 0);
+  return [flowtapeCommand("rerecord", deck, "--only", "changed"), ...lookedFresh.map(commandOf)];
 }
 
 function withConsent(deck: string, { all, check, kinds }: RefreshRequest): string {

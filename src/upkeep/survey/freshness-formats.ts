@@ -3,6 +3,7 @@ import { causeHeading, sharedCauses } from "../../core/diff/causes.ts";
 import { describeDifferences } from "../../core/diff/diff-text.ts";
 import { groupBy } from "../../core/lists.ts";
 import { formatCost, indent, joinLines, plural, someOf, tally } from "../../core/text.ts";
+import { TRAFFIC_KIND } from "../../tape/names.ts";
 import { annotation, block, code } from "../markdown.ts";
 import type { Coverage, FreshnessReport, TapeFreshness } from "./freshness.ts";
 import { isFailing, meetsAny, STATUSES } from "./statuses.ts";
@@ -34,6 +35,19 @@ function reason({ status, why, problem, ageDays, renamedFrom }: TapeFreshness, m
   if (status === "expired") return `it was recorded ${plural(ageDays ?? 0, "day")} ago`;
   if (status === "unused") return "a whole run does not reach it";
   return problem ?? (status === "missing" ? "the flow calls it, and it has no tape" : "the replay did not reach it");
+}
+
+/** Whether its `reason` is the message of a request that missed, which ends with its own command. */
+function namesCommand({ kind, status, why, problem }: TapeFreshness): boolean {
+  return (
+    kind === TRAFFIC_KIND && (status === "changed" || status === "missing") && why.length === 0 && Boolean(problem)
+  );
+}
+
+/** Leaves out a command whose tapes have each named one already. */
+function nextText({ next, tapes }: FreshnessReport): string {
+  const byCommand = groupBy(tapes, ({ command }) => command);
+  return next.filter((command) => !byCommand.get(command)?.every(namesCommand)).join("\n");
 }
 
 function facts({ ageDays, costUsd }: TapeFreshness): string {
@@ -130,6 +144,7 @@ export function freshnessText(report: FreshnessReport, layout: Layout = {}): str
     );
     return [`${deck.deck}: ${countsText(tapes)}`, indent(lines)];
   });
+  const next = nextText(report);
   return joinLines(
     decks,
     counted,
@@ -138,7 +153,7 @@ export function freshnessText(report: FreshnessReport, layout: Layout = {}): str
     unprovedText(report),
     uncheckedText(report),
     `coverage: ${coverageText(report.coverage)}`,
-    report.next.length > 0 && `\nnext:\n${indent(report.next.join("\n"))}`,
+    next && `\nnext:\n${indent(next)}`,
   );
 }
 
@@ -159,6 +174,7 @@ export function freshnessMarkdown(report: FreshnessReport, layout: Layout = {}):
     ]),
     ...lists.map(([label, listed]) => `**${label}** ${keys(listed, code)}`),
   ]);
+  const next = nextText(report);
   return [
     `## flowtape: ${report.ok ? "the tapes are in order" : "tapes need attention"}`,
     `${coverageText(report.coverage)}.`,
@@ -168,7 +184,7 @@ export function freshnessMarkdown(report: FreshnessReport, layout: Layout = {}):
     unprovedText(report, code),
     uncheckedText(report),
     report.warnings.length > 0 && `### Warnings\n\n${block(report.warnings.join("\n"), "text")}`,
-    report.next.length > 0 && `### Next\n\n${block(report.next.join("\n"), "sh")}`,
+    next && `### Next\n\n${block(next, "sh")}`,
   ]
     .filter(Boolean)
     .join("\n\n");
@@ -193,7 +209,7 @@ export function freshnessAnnotations(report: FreshnessReport): string {
     tapes.map((tape) => {
       const file = `${tape.deck}/${tape.status === "missing" ? "deck" : tape.id}.json`;
       const step = tape.renamedFrom === undefined ? "record" : "rename";
-      const message = `${tape.key}: ${reason(tape)}${tape.command ? `\n${step} it: ${tape.command}` : ""}`;
+      const message = `${tape.key}: ${reason(tape)}${tape.command && !namesCommand(tape) ? `\n${step} it: ${tape.command}` : ""}`;
       return annotation(isFailing(tape) ? "error" : "warning", `${tape.key} is ${tape.status}`, message, file);
     }),
     report.warnings.map((warning) => annotation("warning", "flowtape", warning)),
