@@ -1,6 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { timestamp } from "../core/clock.ts";
+import { mapStrings } from "../core/json.ts";
 import { FLOWTAPE } from "../core/process/shell.ts";
 import { printable } from "../core/text.ts";
 import type { Deck } from "../tape/deck.ts";
@@ -114,10 +115,23 @@ export interface Answer {
 /** Fields that the page sends back in later requests, and that must therefore reach it unaltered. */
 const IDENTIFIERS = new Set(["id", "captureId", "deck", "run"]);
 
+/** Fields that hold messages, which may come from a run in a copy of the project. */
+const MESSAGES = new Set(["problem", "problems", "note", "reason", "error", "warnings", "failures", "remarks"]);
+
+/** A scratch copy or a fork, as `makeTemporaryDirectory` names it, with the folder in it that stands for the project. */
+const COPY_PATH =
+  /(?:file:\/\/)?(?:[A-Z]:)?[\\/](?:[^\s'"`(\\/]+[\\/])*flowtape-(?:scratch|forks)-[0-9a-f]{6}-\d+-[0-9a-f]+[\\/](?:[^\n'"`\\/]+[\\/]|([^\s'"`)\\/]+))/g;
+
+/** Makes the paths in a message start at the project's top, not in a copy. */
+function inProject(message: string): string {
+  return message.includes("flowtape-") ? message.replace(COPY_PATH, (_, alone) => (alone ? "." : "")) : message;
+}
+
 /** The JSON spells out the characters that would hide or reorder text, as a terminal's output does. */
 function answerAt(of: string, value: unknown): Answer {
   const parts: Answer["parts"] = new Map();
-  const json = JSON.stringify(value, function (key, item) {
+  const json = JSON.stringify(value, function (key, given) {
+    const item = MESSAGES.has(key) ? mapStrings(given, inProject) : given;
     if (typeof item !== "string" || IDENTIFIERS.has(key)) return item;
     if (key !== "address") return printable(item);
     const at = address("part", { of, hash: item });

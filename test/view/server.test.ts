@@ -123,6 +123,23 @@ describe("what it answers", () => {
     ]);
   });
 
+  test("tapes of several decks that one edit has reached share one cause, and one command accepts them", async () => {
+    const project = createProject({
+      "flow.ts": `import { task } from "flowtape";
+        const say = task("say", { run: () => "old" });
+        export const one = () => say("a");
+        export const two = () => say("b");`,
+    });
+    for (const flow of ["one", "two"]) await project.cli(`run flow.ts:${flow} --record`);
+    const { causes } = await (await startViewer(project.edit("flow.ts", "old", "new"))).get("freshness");
+    expect(causes).toMatchObject([
+      {
+        tapes: [{ deck: "tapes/one" }, { deck: "tapes/two" }],
+        accept: expect.stringMatching(/^flowtape accept tapes --cause/),
+      },
+    ]);
+  });
+
   test("a flow's error names the project's file, not the scratch copy's", async () => {
     const project = exampleProject();
     const read = 'import { readFileSync as open } from "node:fs";\nopen(process.cwd() + "/data/gone.txt");\n';

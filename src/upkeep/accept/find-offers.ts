@@ -11,7 +11,7 @@ import { causeIdsOf, offersOf } from "../../run/accept/offers.ts";
 import { acceptingPlan, readOffers } from "../../run/accept/under-accept.ts";
 import type { LaunchHooks } from "../../run/isolate/launch.ts";
 import type { TestCommand } from "../change/run-tests.ts";
-import { inTemporaryDirectory } from "../decks.ts";
+import { inTemporaryDirectory, requireDecks } from "../decks.ts";
 import { requireKnown, Selection } from "../selection.ts";
 import { acceptCommand } from "../survey/next-commands.ts";
 import { isMatching } from "../survey/statuses.ts";
@@ -30,7 +30,11 @@ export async function offersOfFlows(
   options: AcceptOptions,
   request: AcceptRequest,
 ): Promise<Offered> {
-  const surveys = await surveyDecks(directory, options, acceptingPlan(request, options.yes === true));
+  const surveys = await surveyDecks(
+    requireDecks(directory, options),
+    options,
+    acceptingPlan(request, options.yes === true),
+  );
   const offers = surveys.flatMap(({ deck, replay }) =>
     replay ? offersOf(deck.directory, { ...replay, inner: {} }) : [],
   );

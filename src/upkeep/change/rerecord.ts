@@ -4,6 +4,7 @@ import type { EarlierCalls } from "../../http/models/cost-limit.ts";
 import { type LaunchHooks, launch } from "../../run/isolate/launch.ts";
 import type { RunOptions } from "../../run/plan/options.ts";
 import type { RunReport, RunResult } from "../../run/report.ts";
+import { requireDecks } from "../decks.ts";
 import { diffDeck, type TapeDiff } from "../read/diff.ts";
 import type { Names, Selection } from "../selection.ts";
 import type { RepeatableRun } from "../survey/deck-run.ts";
@@ -77,7 +78,7 @@ export async function rerecord(
   const surveys: Survey[] = [];
   // A deck with a Git LFS pointer is left out, since its replay cannot tell what else is due.
   const unfetched: string[] = [];
-  for (const survey of await surveyDecks(directory, options)) {
+  for (const survey of await surveyDecks(requireDecks(directory, options), options)) {
     const pointer = survey.findings.find(({ needsFetching }) => needsFetching);
     if (pointer) unfetched.push(`nothing was recorded in ${survey.deck.shown}: ${pointer.problem}`);
     else surveys.push(survey);

@@ -2,6 +2,7 @@ import type { Cause } from "../../core/diff/causes.ts";
 import { causesOf } from "../../core/diff/causes.ts";
 import { flowtapeCommand } from "../../core/process/shell.ts";
 import { clip } from "../../core/text.ts";
+import { type ProjectDeck, requireDecks } from "../decks.ts";
 import type { Names } from "../selection.ts";
 import { parseStatuses } from "../selection.ts";
 import { whyFlowIsUnknown } from "./deck-run.ts";
@@ -82,8 +83,17 @@ export interface FreshnessReport {
 }
 
 export async function freshness(directory?: string, options: FreshnessOptions = {}): Promise<FreshnessReport> {
+  return freshnessOf(requireDecks(directory, options), directory, options);
+}
+
+/** `directory` holds these decks. The commands that serve several of them name it. */
+export async function freshnessOf(
+  checked: ProjectDeck[],
+  directory: string | undefined,
+  options: FreshnessOptions,
+): Promise<FreshnessReport> {
   const failOn = options.failOn === undefined ? undefined : parseStatuses(options.failOn, "--fail-on");
-  const surveys = await surveyDecks(directory, options);
+  const surveys = await surveyDecks(checked, options);
   const tapes = surveys.flatMap((survey) => tapesOf(survey, options));
   const decks = surveys.map(deckOf);
   const causes = causesOf(tapes);

@@ -18,7 +18,7 @@ import { blobProblem, finalAttempt, hashOnlyFiles, whyHashOnly } from "../../tap
 import { isLfsPointer } from "../../tape/damage.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { Manifest, Tape } from "../../tape/format.ts";
-import { type ProjectDeck, requireDecks } from "../decks.ts";
+import type { ProjectDeck } from "../decks.ts";
 import { costOf, decodeAttempts, keyOf, type Snapshot, snapshotOf } from "../read/snapshot.ts";
 import type { DeckRunOptions, RepeatableRun } from "./deck-run.ts";
 import { repeatableRunOf, replayInScratch, resultFor } from "./deck-run.ts";
@@ -90,9 +90,9 @@ export function needsRecording(finding: Finding): boolean {
   return (isFailing(finding) || finding.status === "expired") && !finding.needsFetching;
 }
 
-/** Surveys each deck under `directory`. A run that reaches several decks is replayed once. */
+/** A run that reaches several decks is replayed once. */
 export async function surveyDecks(
-  directory: string | undefined,
+  decks: ProjectDeck[],
   options: SurveyOptions,
   more: Pick<Plan, "refresh" | "accepts"> = {},
 ): Promise<Survey[]> {
@@ -100,7 +100,7 @@ export async function surveyDecks(
   const replayOnce = (run: RepeatableRun) =>
     getOrInsert(replays, run.deck.directory, () => replayInScratch(run, options, more));
   const surveys: Survey[] = [];
-  for (const deck of requireDecks(directory, options)) surveys.push(await surveyDeck(deck, options, replayOnce));
+  for (const deck of decks) surveys.push(await surveyDeck(deck, options, replayOnce));
   return surveys;
 }
 

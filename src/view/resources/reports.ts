@@ -5,11 +5,12 @@ import { refusedChanges } from "../../cases/report/report.ts";
 import { sharedCauses } from "../../core/diff/causes.ts";
 import type { Change } from "../../core/diff/diff.ts";
 import { renderDifference } from "../../core/diff/diff-text.ts";
+import { groupBy } from "../../core/lists.ts";
 import { joinLines } from "../../core/text.ts";
 import { type FaultsReport, findingsOf, placeOf } from "../../upkeep/faults/report.ts";
 import type { CauseFreshness, FreshnessReport, TapeFreshness } from "../../upkeep/survey/freshness.ts";
 import type { Catalog } from "../catalog.ts";
-import { field, inProject, remark } from "./text.ts";
+import { field, remark } from "./text.ts";
 
 export type Reason = ReturnType<typeof reasonOf>;
 
@@ -20,17 +21,15 @@ function reasonOf(difference: Change) {
   return { title, patch: patch ? field(patch) : undefined };
 }
 
-export function freshnessView(reports: FreshnessReport[], catalog: Catalog) {
-  const tapes = reports.flatMap((report) => report.tapes);
-
-  const decks = reports.flatMap((report) => report.decks);
+export function freshnessView(report: FreshnessReport, catalog: Catalog) {
+  const byDeck = groupBy(report.tapes, ({ deck }) => deck);
   return {
-    commands: reports.flatMap((report) => report.commands),
-    causes: reports.flatMap((report) => sharedCauses(report.causes).map((cause) => causeView(cause, report, catalog))),
-    decks: decks.map(({ deck, problem }) => ({
+    commands: report.commands,
+    causes: sharedCauses(report.causes).map((cause) => causeView(cause, report, catalog)),
+    decks: report.decks.map(({ deck, problem }) => ({
       deck: catalog.nameOf(deck),
-      note: problem && inProject(problem),
-      tapes: tapes.filter((tape) => tape.deck === deck).map(standingView),
+      note: problem,
+      tapes: (byDeck.get(deck) ?? []).map(standingView),
     })),
   };
 }
@@ -49,7 +48,7 @@ function standingView({ id, key, status, why, cause, follows, command, problem }
   return {
     ...{ id, key, status, cause, follows, command },
     why: why.length > 0 ? why.map(reasonOf) : undefined,
-    note: problem && inProject(problem),
+    note: problem,
   };
 }
 
@@ -57,7 +56,7 @@ export function sweepView({ trials, problems, skipped }: FaultsReport) {
   const findings = new Set(findingsOf(trials).flat());
   const untried = skipped.map(({ deck, key, reason }) => `Not tried: ${key ?? deck}: ${reason}`);
   return {
-    problems: [...problems, ...untried].map(inProject),
+    problems: [...problems, ...untried],
     trials: trials.map((trial) => ({
       ...trial,
       place: placeOf(trial),
@@ -81,8 +80,8 @@ export function suiteView(report: SuiteReport, catalog: Catalog) {
         name: one.name,
         place: `${one.file}:${one.line}`,
         status: one.status,
-        failures: one.failures.map(inProject).map(field),
-        remarks: [one.skipReason ?? [], one.advice, one.warnings].flat().map(inProject),
+        failures: one.failures.map(field),
+        remarks: [one.skipReason ?? [], one.advice, one.warnings].flat(),
         ran: one.ran,
         durationMs: one.isolation?.runMs,
         run: catalog.runs.has(run) ? run : undefined,

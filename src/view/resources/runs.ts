@@ -14,7 +14,7 @@ import { familyId, numbered, splitId } from "../../tape/names.ts";
 import { type Catalog, confine } from "../catalog.ts";
 import { isProblem } from "../protocol.ts";
 import { gitFileView } from "./files.ts";
-import { field, inProject, orProblem, remark, valueView } from "./text.ts";
+import { field, orProblem, remark, valueView } from "./text.ts";
 
 function infoOf(directory: string): RunInfo {
   confine(directory, "run.json");
@@ -63,7 +63,7 @@ export function runView(catalog: Catalog, run: string) {
     commit: info.commit?.slice(0, 12),
     costUsd: info.costUsd ?? rows.findLast((row) => row.event === "cost")?.costUsd,
     forks: forksOf(directory, rows, state !== "running"),
-    error: info.error && field(inProject(info.error)),
+    error: info.error && field(info.error),
     value: valueView(info.value ?? undefined),
   };
 }

@@ -61,17 +61,8 @@ export function inOneLine(value: unknown): string {
     .join(", ");
 }
 
-/** A scratch copy or a fork, as `makeTemporaryDirectory` names it, with the folder in it that stands for the project. */
-const COPY_PATH =
-  /(?:file:\/\/)?(?:[A-Z]:)?[\\/](?:[^\s'"`(\\/]+[\\/])*flowtape-(?:scratch|forks)-[0-9a-f]{6}-\d+-[0-9a-f]+[\\/](?:[^\n'"`\\/]+[\\/]|([^\s'"`)\\/]+))/g;
-
-/** Makes the paths in a message start at the project's top, not in a copy. */
-export function inProject(message: string): string {
-  return message.includes("flowtape-") ? message.replace(COPY_PATH, (_, alone) => (alone ? "." : "")) : message;
-}
-
 const LONGEST_REMARK = 4000;
 
 export function remark(text: string | null | undefined): string | undefined {
-  return text ? clip(inProject(text), LONGEST_REMARK) : undefined;
+  return text ? clip(text, LONGEST_REMARK) : undefined;
 }
