@@ -1,4 +1,3 @@
-import type { Cause } from "../../core/diff/causes.ts";
 import { causeHeading, sharedCauses } from "../../core/diff/causes.ts";
 import { describeDifferences } from "../../core/diff/diff-text.ts";
 import { groupBy } from "../../core/lists.ts";
@@ -18,6 +17,32 @@ interface Layout {
   /** Every tape and deck is named. */
   verbose?: boolean;
 }
+
+/** How a terminal and Markdown set the same parts. */
+interface Markup {
+  code(text: string): string;
+  block(text: string, language: string): string;
+  /** The margin of a difference's lines. Markdown colours them only if they have none. */
+  margin?: string;
+  section(heading: string, body: Paragraphs, level?: "tape"): string;
+}
+
+type Paragraphs = (string | false | undefined)[];
+
+const paragraphs = (all: Paragraphs) => all.filter(Boolean).join("\n\n");
+
+const PLAIN: Markup = {
+  code: (text) => text,
+  block: (text) => text,
+  section: (heading, body) => joinLines(heading, indent(joinLines(body))),
+};
+
+const MARKDOWN: Markup = {
+  code,
+  block,
+  margin: "",
+  section: (heading, body, level) => paragraphs([`${level ? "####" : "###"} ${heading}`, ...body]),
+};
 
 function countsText(tapes: TapeFreshness[]): string {
   const statuses = tapes.map(({ status }) => status);
@@ -54,12 +79,7 @@ function facts({ ageDays, costUsd }: TapeFreshness): string {
   return ageDays === null ? "" : ` (${plural(ageDays, "day")} old, cost ${formatCost(costUsd)})`;
 }
 
-function keys(tapes: TapeFreshness[], quote = (key: string) => key): string {
-  const quoted = tapes.map(({ key }) => quote(key));
-  return someOf(quoted, 12);
-}
-
-function unprovedText({ unproved }: FreshnessReport, quote = (command: string) => command): string | undefined {
+function unprovedText({ unproved }: FreshnessReport, { code }: Markup): string | undefined {
   if (!unproved) return undefined;
   const { blindSpots, unobserved, command } = unproved;
   const counts = [
@@ -67,7 +87,7 @@ function unprovedText({ unproved }: FreshnessReport, quote = (command: string) =
     unobserved && `${plural(unobserved, "tape has", "tapes have")} no observations`,
   ];
   const them = blindSpots + unobserved === 1 ? "it" : "them";
-  return `${counts.filter(Boolean).join(", and ")}; to prove ${them} for nothing: ${quote(command)}`;
+  return `${counts.filter(Boolean).join(", and ")}; to prove ${them} for nothing: ${code(command)}`;
 }
 
 /** flowtape replays a flow to check its deck, but it cannot run a test. */
@@ -82,75 +102,68 @@ function uncheckedText({ decks }: FreshnessReport): string | undefined {
   return `only running the tests checks their tapes; ${known}`;
 }
 
-function sections(report: FreshnessReport, { verbose }: Layout) {
+/** Nothing for an empty list. */
+function listText(label: string, tapes: TapeFreshness[], { code }: Markup): string | false {
+  const keys = tapes.map(({ key }) => code(key));
+  return keys.length > 0 && `${label}: ${someOf(keys, 12)}`;
+}
+
+function deckSections(report: FreshnessReport, { verbose }: Layout, markup: Markup): Paragraphs {
+  const { code, block, margin, section } = markup;
   const shared = new Set(sharedCauses(report.causes).map(({ id }) => id));
   const byDeck = groupBy(report.tapes, ({ deck }) => deck);
-  const all = report.decks.map((deck) => {
-    const tapes = byDeck.get(deck.deck) ?? [];
+  const all = report.decks.map(({ deck, problem, orphan, recordWith }) => {
+    const tapes = byDeck.get(deck) ?? [];
     const failing = tapes.filter((tape) => isFailing(tape) && !shared.has(tape.cause ?? ""));
     const having = (status: string) => tapes.filter((tape) => tape.status === status);
     const detailed = verbose ? failing.length : MOST_DETAILED;
-    return {
-      deck,
-      tapes,
-      failing: failing
-        .slice(0, detailed)
-        .map((tape) => ({ tape, following: tapes.filter(({ follows }) => follows === tape.key) })),
-      lists: Object.entries({
-        "also not fresh": failing.slice(detailed),
-        expired: having("expired"),
-        unused: having("unused"),
-        "unknown, as the replay did not get that far": having("unknown"),
-      }).filter(([, listed]) => listed.length > 0),
+    const tapeSection = (tape: TapeFreshness) => {
+      const following = tapes.filter(({ follows }) => follows === tape.key);
+      const body = [block(reason(tape, margin), "diff"), listText("may follow", following, markup)];
+      return section(`${tape.status}  ${code(tape.key)}${facts(tape)}`, body, "tape");
     };
+    const findings = [
+      problem && block(problem, "text"),
+      ...failing.slice(0, detailed).map(tapeSection),
+      listText("also not fresh", failing.slice(detailed), markup),
+      listText("expired", having("expired"), markup),
+      listText("unused", having("unused"), markup),
+      listText("unknown, as the replay did not get that far", having("unknown"), markup),
+      orphan && "its test file no longer exists",
+    ];
+    const oldest = Math.max(0, ...tapes.map(({ ageDays }) => ageDays ?? 0));
+    const origin = !orphan && recordWith && `oldest tape: ${plural(oldest, "day")}; recorded by: ${code(recordWith)}`;
+    const text = section(`${code(deck)}: ${countsText(tapes)}`, [...findings, origin]);
+    return { tapes, text, isQuiet: !findings.some(Boolean) };
   });
-  const quiet = all.filter(
-    ({ deck, failing, lists }) => !deck.problem && !deck.orphan && failing.length + lists.length === 0,
-  );
-  if (verbose || quiet.length <= MOST_QUIET_DECKS) return { decks: all };
+  const quiet = all.filter(({ isQuiet }) => isQuiet);
+  if (verbose || quiet.length <= MOST_QUIET_DECKS) return all.map(({ text }) => text);
   const counted = `${plural(quiet.length, quiet.length < all.length ? "other deck" : "deck")}: ${countsText(quiet.flatMap(({ tapes }) => tapes))}`;
-  return { decks: all.filter((section) => !quiet.includes(section)), counted };
+  return [...all.map(({ text, isQuiet }) => !isQuiet && text), counted];
 }
 
-/** The fresh tapes that started after one of a cause's tapes had ended. */
-function followersOf({ tapes }: Cause, report: FreshnessReport): TapeFreshness[] {
-  const members = new Set(tapes.map(({ deck, key }) => `${deck} ${key}`));
-  return report.tapes.filter(({ deck, follows }) => follows !== undefined && members.has(`${deck} ${follows}`));
+function causeSections(report: FreshnessReport, layout: Layout, markup: Markup): Paragraphs {
+  const { code, block, margin, section } = markup;
+  return sharedCauses(report.causes).map((cause) => {
+    const members = new Set(cause.tapes.map(({ deck, key }) => `${deck} ${key}`));
+    const following = report.tapes.filter(
+      ({ deck, follows }) => follows !== undefined && members.has(`${deck} ${follows}`),
+    );
+    return section(causeHeading(cause, { ...layout, quote: code }), [
+      block(describeDifferences(cause.why, { margin }), "diff"),
+      listText("may follow", following, markup),
+      cause.accept && `with no key, if the old answers will do: ${code(cause.accept)}`,
+    ]);
+  });
 }
 
 export function freshnessText(report: FreshnessReport, layout: Layout = {}): string {
-  const { decks: shown, counted } = sections(report, layout);
-  const causes = sharedCauses(report.causes).map((cause) => {
-    const following = followersOf(cause, report);
-    const lines = joinLines(
-      describeDifferences(cause.why),
-      following.length > 0 && `may follow: ${keys(following)}`,
-      cause.accept && `with no key, if the old answers will do: ${cause.accept}`,
-    );
-    return [causeHeading(cause, layout), indent(lines)];
-  });
-  const decks = shown.map(({ deck, tapes, failing, lists }) => {
-    const oldest = Math.max(0, ...tapes.map(({ ageDays }) => ageDays ?? 0));
-    const origin = deck.recordWith && `oldest tape: ${plural(oldest, "day")}; recorded by: ${deck.recordWith}`;
-    const lines = joinLines(
-      deck.problem,
-      failing.map(({ tape, following }) => [
-        `${tape.status}  ${tape.key}${facts(tape)}`,
-        indent(reason(tape)),
-        following.length > 0 && `  may follow: ${keys(following)}`,
-      ]),
-      lists.map(([label, listed]) => `${label}: ${keys(listed)}`),
-      deck.orphan ? "its test file no longer exists" : origin,
-    );
-    return [`${deck.deck}: ${countsText(tapes)}`, indent(lines)];
-  });
   const next = nextText(report);
   return joinLines(
-    decks,
-    counted,
-    causes,
+    deckSections(report, layout, PLAIN),
+    causeSections(report, layout, PLAIN),
     report.warnings.map((warning) => `warning: ${warning}`),
-    unprovedText(report),
+    unprovedText(report, PLAIN),
     uncheckedText(report),
     `coverage: ${coverageText(report.coverage)}`,
     next && `\nnext:\n${indent(next)}`,
@@ -158,36 +171,17 @@ export function freshnessText(report: FreshnessReport, layout: Layout = {}): str
 }
 
 export function freshnessMarkdown(report: FreshnessReport, layout: Layout = {}): string {
-  const { decks, counted } = sections(report, layout);
-  const causes = sharedCauses(report.causes).flatMap((cause) => [
-    `### ${causeHeading(cause, { ...layout, quote: code })}`,
-    block(describeDifferences(cause.why, { margin: "" }), "diff"),
-    cause.accept && `With no key, if the old answers will do:\n\n${block(cause.accept, "sh")}`,
-  ]);
-  const paragraphs = decks.flatMap(({ deck, tapes, failing, lists }) => [
-    `### ${code(deck.deck)}: ${countsText(tapes)}`,
-    deck.problem && block(deck.problem, "text"),
-    ...failing.flatMap(({ tape, following }) => [
-      `**${tape.status}** ${code(tape.key)}${facts(tape)}`,
-      block(reason(tape, ""), "diff"),
-      following.length > 0 && `May follow: ${keys(following, code)}`,
-    ]),
-    ...lists.map(([label, listed]) => `**${label}** ${keys(listed, code)}`),
-  ]);
   const next = nextText(report);
-  return [
+  return paragraphs([
     `## flowtape: ${report.ok ? "the tapes are in order" : "tapes need attention"}`,
     `${coverageText(report.coverage)}.`,
-    ...causes,
-    ...paragraphs,
-    counted,
-    unprovedText(report, code),
+    ...causeSections(report, layout, MARKDOWN),
+    ...deckSections(report, layout, MARKDOWN),
+    unprovedText(report, MARKDOWN),
     uncheckedText(report),
     report.warnings.length > 0 && `### Warnings\n\n${block(report.warnings.join("\n"), "text")}`,
     next && `### Next\n\n${block(next, "sh")}`,
-  ]
-    .filter(Boolean)
-    .join("\n\n");
+  ]);
 }
 
 export function freshnessAnnotations(report: FreshnessReport): string {
@@ -195,7 +189,7 @@ export function freshnessAnnotations(report: FreshnessReport): string {
   const isShared = ({ cause }: TapeFreshness) => causes.some(({ id }) => id === cause);
   const tapes = report.tapes.filter((tape) => tape.status !== "fresh" && tape.status !== "unknown" && !isShared(tape));
   const summary = `${countsText(report.tapes)}; ${coverageText(report.coverage)}`;
-  const notices = [unprovedText(report), uncheckedText(report), summary];
+  const notices = [unprovedText(report, PLAIN), uncheckedText(report), summary];
   return joinLines(
     report.decks.map(
       ({ deck, problem }) =>
