@@ -160,6 +160,18 @@ export const post = async () => [await posts(), await guarded()];`,
   expect(await cli("refresh --key post")).toMatchObject({ code: 2, stderr: expect.stringContaining("posts") });
 });
 
+test("freshness proposes no refresh for a task that reached a pass-through host, since refresh would not run it", async () => {
+  const outside = await serve((_, response) => response.end("ok"));
+  const { project, cli } = await recordedPipeline({
+    "flowtape.config.json": { http: { passthrough: [new URL(outside.url).host] } },
+    "flow.ts": `import { task } from "flowtape";
+const posts = task("posts", { run: async () => "old" + (await fetch("${outside.url}/hook")).status });
+export const post = () => posts();`,
+  });
+  project.edit("flow.ts", "old", "new");
+  expect((await cli("freshness")).json.next).toEqual(["flowtape rerecord tapes/post --key posts"]);
+});
+
 test("an agent whose traffic was not taped is unprovable, and is not launched", async () => {
   const { project, cli } = await recordedPipeline({ "flow.ts": "export const post = () => {};" });
   const agent = project.agent();

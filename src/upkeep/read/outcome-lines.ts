@@ -5,7 +5,7 @@ import type { TapeDiff } from "./diff.ts";
 import { type Outcome, wordOutcomes } from "./outcome-words.ts";
 
 /** One line for each tape that differs, or for all that differ alike. What got lost comes first. */
-export function outcomeLines(diffs: readonly TapeDiff[]) {
+function outcomeLines(diffs: readonly TapeDiff[]) {
   const groups = groupBy(diffs, (diff) => JSON.stringify([diff.status, forAnyUnit(diff), hasOnlyDetails(diff)]));
   const lines = [...groups.values()].map((members) => {
     const { status, outcomes } = members[0] as TapeDiff;

@@ -79,6 +79,8 @@ function refreshCommand(survey: Survey, { config }: SurveyOptions): string | und
   const mayMend = (finding: Finding) => {
     const { status, why, tape } = finding;
     if (status !== "changed" || why.length === 0 || !tape || tape.type === "traffic") return false;
+    // `refresh` does not run a task that would reach a host again for real, unless its key is named.
+    if (tape.observed?.untaped) return false;
     return whyUnrepeatable(tape) === undefined && !isOnlyDiverged(why) && !hasFailed(finding);
   };
   const keys = replacingUnseen(survey).map(({ key }) => flag("--key", key));
