@@ -21,7 +21,7 @@ export function define(command: Command): void {
     .option("--cause <id>", "every tape of this cause, which freshness names; repeats", repeated)
     .option("--key <key>", "this stale tape; repeats", repeated)
     .requiredOption("--reason <text>", "why the old answers will do; each tape keeps it")
-    .option("--yes", "with a command: do not ask; else: let tasks start their programs and agents")
+    .option("--yes", "ask nothing: take every difference, and let tasks start their programs and agents")
     .option("--verbose", "name every tape")
     .action((_directory, _words, flags: Flags) => {
       const { directory, tests } = splitArguments(command);

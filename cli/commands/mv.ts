@@ -28,7 +28,7 @@ function describe({ moved, commands }: MvReport): string {
   return joinLines(
     moved.map(({ from, to }) => `moved ${from} to ${to}`),
     moved.length === 0 && "renamed the tapes inside other tapes",
-    commands.length > 0 && "\na task may have used its old name; prove its tape for nothing:",
+    commands.length > 0 && "\na task may have used its old name; check its tape at no cost:",
     commands.map((command) => `  ${command}`),
   );
 }

@@ -108,7 +108,7 @@ function describe(
   complain(...problems);
   for (const run of runs) explainFailure(run);
   const elsewhere = plan.commands.map(
-    (command) => `a deck of tests or of a command is due; record it with: ${command}`,
+    (command) => `only their own command can record the stale tapes of tests or of exec: ${command}`,
   );
   if (!ran && (plan.tapes.length > 0 || plan.tests)) return joinLines(elsewhere, "nothing was launched");
   if (!ran) return problems.length + elsewhere.length > 0 ? joinLines(elsewhere) : "nothing to record again";

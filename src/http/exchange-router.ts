@@ -159,7 +159,7 @@ export class ExchangeRouter {
   }
 
   #play({ call, rules }: Incoming, view: RequestView, position: number): Promise<Reply> {
-    const { record, remedy, redactor, faults } = this.#options;
+    const { record, redactor, faults } = this.#options;
     const reader = this.#reader;
     const pace = rules.sideWork?.hasStarted(view) ? 1 : this.#options.pace;
     const outcome = rules.answerFor(view, reader, position);
@@ -172,7 +172,7 @@ export class ExchangeRouter {
     }
     const overrun = () => {
       const problem = `${this.#name(call)} was cut short when it was recorded, and now the client waits for the rest`;
-      return new FlowtapeError("http_miss", this.#miss(call, `${problem}\n${indent(remedy())}`));
+      return new FlowtapeError("http_miss", this.#miss(call, this.#withRemedy(problem)));
     };
     const isAnswerToRpc = isRpc(Array.isArray(view.json) ? view.json[0] : view.json);
     const given = isAnswerToRpc ? withTodaysIds(outcome, reader.request(position).json, view.json) : outcome;
@@ -204,7 +204,7 @@ export class ExchangeRouter {
     const often = this.#mayRepeat(call)
       ? `over ${MOST_REPEATS} times more than it was recorded: is it a loop?`
       : "more often than it was recorded";
-    return this.#refuse(call, `${this.#name(call)} was sent ${often}\n${indent(this.#options.remedy())}`);
+    return this.#refuse(call, this.#withRemedy(`${this.#name(call)} was sent ${often}`));
   }
 
   /** A request that has no answer is a miss, unless `accept` gives it that of the recorded request in its place. */
@@ -223,9 +223,9 @@ export class ExchangeRouter {
       problem += `, and it cannot be accepted: ${paired}`;
     }
     const needsFromStart = call.follows !== undefined && !this.#options.canStartOver;
-    const remedy = needsFromStart ? this.#fromStart : this.#options.remedy();
+    const remedy = needsFromStart ? this.#fromStart : this.#remedy;
     const { lines, needsSetting } = this.#explainer.explain(request.redacted(), rules, this.#used, remedy);
-    return refusal(this.#failOwner(`${problem}\n${indent(lines.join("\n"))}`, { needsSetting, needsFromStart }));
+    return refusal(this.#failOwner(`${problem}\n${indent(joinLines(lines))}`, { needsSetting, needsFromStart }));
   }
 
   /** For a call that cannot go live after the answers that were played. */
@@ -238,6 +238,14 @@ export class ExchangeRouter {
     this.#journal.result.cannotResume = obstacle;
     endOwner?.(undefined);
     return refusal(obstacle);
+  }
+
+  get #remedy(): string {
+    return this.#options.omitsRemedy ? "" : this.#options.remedy();
+  }
+
+  #withRemedy(problem: string): string {
+    return joinLines(problem, this.#remedy && indent(this.#remedy));
   }
 
   get #fromStart(): string {

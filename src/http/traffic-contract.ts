@@ -39,6 +39,8 @@ export interface TrafficOptions {
   owner: string;
   /** What to run after a miss. */
   remedy: () => string;
+  /** A miss does not name `remedy`, since whoever reports it proposes one command for all. */
+  omitsRemedy?: boolean;
   /** What records the owner with no answer reused. */
   fromStart?: string;
   /** The exchanges to answer from. It is called at the first request. */

@@ -95,6 +95,7 @@ export class TapeBackend implements TaskBackend {
       why,
       marksFrom: tapesThatMarked(run, call),
       fork: run.fork?.name,
+      mayRefresh: call.declared.mayRefresh,
       started: ++this.#moments.count,
     };
     this.decisions.push(decided);

@@ -223,7 +223,7 @@ describe("what lies inside a task", () => {
       { status: "fresh", observed: true, blindSpots: ["ran `echo hi`"] },
     ]);
     expect((await project.cli("freshness")).stdout).toContain(
-      "1 tape has blind spots; to prove it for nothing: flowtape refresh --all",
+      "1 tape has blind spots; to check it at no cost: flowtape refresh --all",
     );
     expect((await project.cli("show")).stdout).toMatch(/blind spots:\s+ran `echo hi`/);
   });

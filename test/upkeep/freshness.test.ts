@@ -35,7 +35,7 @@ test("an edited prompt is named by line, with what may follow, and nothing is la
       - Summarize alpha in three points:
       + Summarize alpha in five points:
     may follow: review-alpha
-1 tape has blind spots; to prove it for nothing: flowtape refresh --all
+1 tape has blind spots; to check it at no cost: flowtape refresh --all
 coverage: 3 of 3 tasks have a playable tape
 
 next:

@@ -94,9 +94,22 @@ test("one command records the changed tapes, and with them one that diverged in 
   const { project, cli, model, paidFor } = await recordedPipeline({ ...BLIND, "flow.ts": flow });
   project.edit("flow.ts", "Say ", "Shout ").write({ "data/a.txt": "two" });
   const { stdout } = await project.cli("refresh --all --yes", { env: model.urls });
-  expect(stdout.split("next:\n")[1]).toBe("  flowtape rerecord tapes/post --only changed\n");
+  expect(proposedBy({ stdout })).toEqual(["flowtape rerecord tapes/post --only changed"]);
   expect(await paidFor(() => cli("rerecord tapes/post --only changed --yes"))).toBe(3);
   expect((await cli("refresh --all --check --yes")).code).toBe(0);
+});
+
+test("the proposed command keeps --config, and is not refresh for a task that forbids it", async () => {
+  const flow = `import { task } from "flowtape"; import { ask } from "./llm.ts";
+const say = task("say", { refresh: false, run: () => ask("Say") });
+export const post = () => say();`;
+  const { project, model } = await recordedPipeline({ ...PIPELINE, "flow.ts": flow, "other.json": "{}" });
+  project.edit("flow.ts", '"Say"', '"Shout"');
+  const proposed = async (words) => proposedBy(await project.cli(words, { env: model.urls })).at(-1);
+  expect(await proposed("freshness")).toBe("flowtape rerecord tapes/post --key say");
+  expect(await proposed("refresh --key say --config other.json")).toBe(
+    "flowtape rerecord tapes/post --key say --config other.json",
+  );
 });
 
 test("asking the same thing once more than was recorded diverges", async () => {

@@ -28,6 +28,8 @@ export interface DecidedCall {
   stepsForCause?: string[];
   /** Why the played output no longer passes the task's schema or validators. */
   refusedOutput?: string;
+  /** False for a task with `refresh: false`. */
+  mayRefresh: boolean;
   /** Under `refresh`: what proving its tape showed. */
   proof?: Proved;
   /** `accept` has chosen its tape. */

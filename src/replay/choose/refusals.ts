@@ -65,7 +65,11 @@ export class Refusals {
       return [`if its answer does not depend on that, give the task: observe: { ignore: ${JSON.stringify(ofPlace)} }`];
     if (tape.diverged && isOnlyDiverged(why)) {
       const prove = this.#run.remedies.prove?.();
-      return [tape.diverged.problem, ...(prove ? [`if the cause is gone, mend it at no cost: ${prove}`] : [])];
+      return [
+        tape.diverged.problem,
+        this.#again(tape),
+        ...(prove ? [`if the cause is gone, mend it at no cost: ${prove}`] : []),
+      ];
     }
     const unseen = tape.observed?.workspace?.because;
     const again = isForAll ? `record them again: ${this.#run.remedies.again()}` : this.#again(tape);

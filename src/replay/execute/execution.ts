@@ -267,6 +267,7 @@ export class Execution {
     const sight = this.#call.type === "agent" ? this.#sight(options) : undefined;
     const traffic = new OwnerTraffic({
       ...trafficOptions(run, this.#call.key, () => run.remedies.again(tapeKey)),
+      omitsRemedy: onMiss === "disprove",
       play: () => answers.playable,
       faults: run.faults.of(this.#call.key, this.#enclosing ? tapeKey : this.#call.key),
       record: onMiss === "fail" ? undefined : this.blobs,

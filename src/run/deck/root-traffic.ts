@@ -86,6 +86,7 @@ export class RootTraffic {
     this.traffic = new OwnerTraffic({
       ...trafficOptions(run, owner.callerName(plan), run.remedies.missing),
       ...(spends(mode) ? this.#recordingOptions() : { captured: this.#capturedKinds() }),
+      omitsRemedy: plan.refresh !== undefined && plan.accepts === undefined && !plan.subject.isInner,
       fromStart: run.remedies.fromStart,
       faults: run.faults.of(this.#name),
       pairs: plan.accepts !== undefined,

@@ -55,7 +55,7 @@ export interface RefreshReport {
   /** The runs that could not be followed to their end. */
   problems: string[];
   warnings: string[];
-  /** What to run next, unless a tape's `problem` says that already. */
+  /** What to run next. */
   next: string[];
 }
 
@@ -110,16 +110,16 @@ async function refreshDecks(directory: string | undefined, options: RefreshOptio
       throw new FlowtapeError("interrupted", "interrupted; every tape that was mended is kept");
     const result = resultFor(deck, repeatable, whole);
     if (!result) continue;
-    const tapes = outcomesOf(result, deck.shown, request);
-    report.tapes.push(...tapes.map(({ isDue, namesCommand, id, causes, ...tape }) => tape));
-    report.next.push(...nextCommands(deck.shown, tapes));
+    const tapes = outcomesOf(result, deck.shown, request, flag("--config", options.config));
+    report.tapes.push(...tapes.map(({ isDue, id, causes, ...tape }) => tape));
+    report.next.push(...nextCommands(deck.shown, tapes, options));
     if (!check) noteOutcomes("refreshed", deck, tapes);
     for (const { code, message } of result.codedWarnings) if (code === "unsteady") report.warnings.push(message);
     problemsOf(result, repeatable.run).forEach(addProblem);
     report.ok &&= !tapes.some(({ isDue, outcome }) => isDue || (check && outcome === "updated"));
   }
   for (const key of selection.keys.filter((key) => !report.tapes.some((tape) => tape.key === key)))
-    report.problems.push(`${key} was not reached, so nothing was proved of it\n  see why: ${FLOWTAPE} freshness`);
+    report.problems.push(`${key} was not reached, so its task did not run\n  see why: ${FLOWTAPE} freshness`);
   return { ...report, ok: report.ok && report.problems.length === 0 };
 }
 
@@ -133,14 +133,17 @@ interface Outcome extends RefreshedTape {
   id: string;
   /** The tape has to be recorded again. */
   isDue: boolean;
-  /** Its `problem` is the message of a request that missed, which ends with a command as good as `command`. */
-  namesCommand?: boolean;
   causes?: string[];
 }
 
-function outcomesOf({ decisions, traffic }: RunResult, deck: string, request: RefreshRequest): Outcome[] {
+function outcomesOf(
+  { decisions, traffic }: RunResult,
+  deck: string,
+  request: RefreshRequest,
+  configFlag: string[],
+): Outcome[] {
   const rerecord = (key: string, fromCall?: number) =>
-    flowtapeCommand("rerecord", deck, flag("--key", key), flag("--from-call", fromCall));
+    flowtapeCommand("rerecord", deck, flag("--key", key), flag("--from-call", fromCall), configFlag);
   const tapes = decisions.flatMap(({ id, key, match, why, cause, proof, refusedOutput }): Outcome | [] => {
     if (!proof && refusedOutput === undefined) return [];
     const {
@@ -152,38 +155,36 @@ function outcomesOf({ decisions, traffic }: RunResult, deck: string, request: Re
       needsSetting,
     }: Partial<Proved> = proof ?? { problem: refusedOutput };
     const tape = { deck, id, key, outcome, why, problem };
-    if (starts) return { ...tape, starts, command: withConsent(deck, request), isDue: true };
+    if (starts) return { ...tape, starts, command: withConsent(deck, request, configFlag), isDue: true };
     const isDue = outcome === "diverged" || outcome === "failed" || (outcome === "unprovable" && match !== "exact");
     // `rerecord` would take a tape that looks fresh from its start.
     const fromCall = match === "exact" && reused > 0 ? reused + 1 : undefined;
     const command = isDue && !needsSetting ? rerecord(key, fromCall) : undefined;
-    // A divergence is noted on the tape, so that `rerecord` reuses the answers that fit. `--check` notes nothing.
-    const namesCommand = outcome === "diverged" && !(request.check && fromCall);
-    return { ...tape, updated, command, isDue, namesCommand, causes: isDue && cause ? [cause] : [] };
+    return { ...tape, updated, command, isDue, causes: isDue && cause ? [cause] : [] };
   });
   const [problem] = traffic.misses;
   if (problem === undefined) return tapes;
   const command = traffic.needsSetting ? undefined : rerecord("flow");
-  const own = { deck, id: traffic.id, key: "flow", why: [], problem, command, isDue: true, namesCommand: true };
-  return [...tapes, { ...own, outcome: "diverged" }];
+  return [...tapes, { deck, id: traffic.id, key: "flow", outcome: "diverged", why: [], problem, command, isDue: true }];
 }
 
 /** One command for all the changed tapes of a deck. A tape that looked fresh needs its own. */
-function nextCommands(deck: string, tapes: Outcome[]): string[] {
+function nextCommands(deck: string, tapes: Outcome[], { check, config }: RefreshOptions): string[] {
   const due = tapes.filter(({ command }) => command !== undefined);
   const commandOf = ({ command }: Outcome) => command as string;
   // What gets consent may be mended for nothing, so that comes before any recording.
   const waiting = due.find(({ starts }) => starts);
   if (waiting) return [commandOf(waiting)];
-  const unsaid = due.filter(({ namesCommand }) => !namesCommand);
-  if (due.filter(({ why }) => why.length > 0).length < 2) return unsaid.map(commandOf);
-  const lookedFresh = unsaid.filter(({ why }) => why.length === 0);
-  return [flowtapeCommand("rerecord", deck, "--only", "changed"), ...lookedFresh.map(commandOf)];
+  if (due.filter(({ why }) => why.length > 0).length < 2) return due.map(commandOf);
+  // A divergence is noted on its tape, which is then a changed one too. `--check` notes nothing.
+  const isChanged = ({ why, outcome }: Outcome) => why.length > 0 || (outcome === "diverged" && !check);
+  const others = due.filter((tape) => !isChanged(tape)).map(commandOf);
+  return [flowtapeCommand("rerecord", deck, "--only", "changed", flag("--config", config)), ...others];
 }
 
-function withConsent(deck: string, { all, check, kinds }: RefreshRequest): string {
+function withConsent(deck: string, { all, check, kinds }: RefreshRequest, configFlag: string[]): string {
   const selected = kinds.map((kind) => flag("--kind", kind));
-  return flowtapeCommand("refresh", deck, all && "--all", selected, check && "--check", "--yes");
+  return flowtapeCommand("refresh", deck, all && "--all", selected, check && "--check", configFlag, "--yes");
 }
 
 /** What kept the run from its end, unless a tape's outcome says it already or it was recorded so on purpose. */

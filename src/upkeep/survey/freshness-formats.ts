@@ -4,7 +4,7 @@ import { groupBy } from "../../core/lists.ts";
 import { formatCost, indent, joinLines, plural, someOf, tally } from "../../core/text.ts";
 import { TRAFFIC_KIND } from "../../tape/names.ts";
 import { annotation, block, code } from "../markdown.ts";
-import type { Coverage, FreshnessReport, TapeFreshness } from "./freshness.ts";
+import type { FreshnessReport, TapeFreshness } from "./freshness.ts";
 import { isFailing, meetsAny, STATUSES } from "./statuses.ts";
 
 /** A freshness report for a terminal, for a pull-request comment, and as GitHub's annotations. */
@@ -50,8 +50,10 @@ function countsText(tapes: TapeFreshness[]): string {
   return `${tally(STATUSES, statuses) || "no tapes"}${accepted > 0 ? `; ${accepted} accepted` : ""}`;
 }
 
-function coverageText({ playable, total }: Coverage): string {
-  return `${playable} of ${plural(total, "task")} ${playable === 1 ? "has" : "have"} a playable tape`;
+function coverageText({ coverage: { playable, total }, decks }: FreshnessReport): string {
+  const hasTests = decks.some(({ type }) => type === "test");
+  const all = hasTests ? plural(total, "test or task", "tests and tasks") : plural(total, "task");
+  return `${playable} of ${all} ${playable === 1 ? "has" : "have"} a playable tape`;
 }
 
 function reason({ status, why, problem, ageDays, renamedFrom }: TapeFreshness, margin?: string): string {
@@ -87,7 +89,7 @@ function unprovedText({ unproved }: FreshnessReport, { code }: Markup): string |
     unobserved && `${plural(unobserved, "tape has", "tapes have")} no observations`,
   ];
   const them = blindSpots + unobserved === 1 ? "it" : "them";
-  return `${counts.filter(Boolean).join(", and ")}; to prove ${them} for nothing: ${code(command)}`;
+  return `${counts.filter(Boolean).join(", and ")}; to check ${them} at no cost: ${code(command)}`;
 }
 
 /** flowtape replays a flow to check its deck, but it cannot run a test. */
@@ -165,7 +167,7 @@ export function freshnessText(report: FreshnessReport, layout: Layout = {}): str
     report.warnings.map((warning) => `warning: ${warning}`),
     unprovedText(report, PLAIN),
     uncheckedText(report),
-    `coverage: ${coverageText(report.coverage)}`,
+    `coverage: ${coverageText(report)}`,
     next && `\nnext:\n${indent(next)}`,
   );
 }
@@ -174,7 +176,7 @@ export function freshnessMarkdown(report: FreshnessReport, layout: Layout = {}):
   const next = nextText(report);
   return paragraphs([
     `## flowtape: ${report.ok ? "the tapes are in order" : "tapes need attention"}`,
-    `${coverageText(report.coverage)}.`,
+    `${coverageText(report)}.`,
     ...causeSections(report, layout, MARKDOWN),
     ...deckSections(report, layout, MARKDOWN),
     unprovedText(report, MARKDOWN),
@@ -188,7 +190,7 @@ export function freshnessAnnotations(report: FreshnessReport): string {
   const causes = sharedCauses(report.causes);
   const isShared = ({ cause }: TapeFreshness) => causes.some(({ id }) => id === cause);
   const tapes = report.tapes.filter((tape) => tape.status !== "fresh" && tape.status !== "unknown" && !isShared(tape));
-  const summary = `${countsText(report.tapes)}; ${coverageText(report.coverage)}`;
+  const summary = `${countsText(report.tapes)}; ${coverageText(report)}`;
   const notices = [unprovedText(report, PLAIN), uncheckedText(report), summary];
   return joinLines(
     report.decks.map(

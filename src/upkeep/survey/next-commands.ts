@@ -77,10 +77,10 @@ export function replacingUnseen({ findings }: Survey): Finding[] {
 function refreshCommand(survey: Survey, { config }: SurveyOptions): string | undefined {
   const hasFailed = failedBefore("refreshed", survey.deck);
   const mayMend = (finding: Finding) => {
-    const { status, why, tape } = finding;
+    const { status, why, tape, calls } = finding;
     if (status !== "changed" || why.length === 0 || !tape || tape.type === "traffic") return false;
-    // `refresh` does not run a task that would reach a host again for real, unless its key is named.
-    if (tape.observed?.untaped) return false;
+    // `refresh` does not run a task that would act on the outside again, unless its key is named.
+    if (tape.observed?.untaped || calls.some(({ mayRefresh }) => !mayRefresh)) return false;
     return whyUnrepeatable(tape) === undefined && !isOnlyDiverged(why) && !hasFailed(finding);
   };
   const keys = replacingUnseen(survey).map(({ key }) => flag("--key", key));

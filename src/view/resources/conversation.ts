@@ -56,7 +56,7 @@ const ENDINGS = {
   whole: undefined,
   client: "The client cut it short.",
   server: "The server cut it short.",
-  open: "It was still open when its owner ended.",
+  open: "It was still open when the task or test ended.",
 };
 
 export type ExchangeView = ReturnType<typeof exchangeViews>[number];

@@ -110,7 +110,7 @@ const OUTCOMES: Record<Refreshed["outcome"], string> = {
   updated: "The task needed no new answer, and the tape took its new results:",
   diverged: "The task sent a request that has no recorded answer.",
   failed: "Run against its recorded answers, the task failed.",
-  unprovable: "The task cannot be proved against this tape.",
+  unprovable: "The task cannot be run against this tape.",
 };
 
 /** What `flowtape refresh` last found of a tape. */
