@@ -13,6 +13,7 @@ import { intercept } from "../http/intercept/intercept.ts";
 import { seal } from "../http/seal/seal.ts";
 import { TapeIndex } from "../replay/choose/tape-index.ts";
 import { copyGuard } from "../replay/effects/copy-guard.ts";
+import { ignoredForPrograms } from "../replay/effects/ignored-for-programs.ts";
 import { shownCommand } from "../replay/observe/programs.ts";
 import { needsConsent } from "../replay/refresh/proved.ts";
 import { TapeBackend } from "../replay/tape-backend.ts";
@@ -130,7 +131,7 @@ async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): P
     run.observer.code.saveHashes();
     const { decisions } = backend;
     if (!sharesFaults && !interrupted) reportFaults(run);
-    const report = conclude(run, { invocation, writer, ending, interrupted, own, traffic, decisions });
+    const report = await conclude(run, { invocation, writer, ending, interrupted, own, traffic, decisions });
     return {
       ending,
       report,
@@ -170,6 +171,7 @@ function scopeOf(
   const watchesBody = policy.spends || plan.copy !== undefined;
   const isCaseReplay = plan.recordWith !== undefined && plan.mode === "replay";
   const isOnlyCheck = plan.copy !== undefined && (plan.leavesNoTrace || plan.mode === "stub" || isCaseReplay);
+  const standsInForProject = plan.copy !== undefined && plan.fixture === undefined && (plan.refresh ?? plan.redo);
   const outerFaults = runScope.current()?.run?.sharedFaults;
   const { sweep } = plan.faults ?? {};
   return {
@@ -179,6 +181,7 @@ function scopeOf(
       effects: run.observer.effects,
       ...(sweep && !sweep.mayStartPrograms && { consent: refusingPrograms(run) }),
       ...(isOnlyCheck && { copy: copyGuard(run, { isRefresh: plan.refresh !== undefined }) }),
+      ...(standsInForProject && { ignored: ignoredForPrograms(run, run.openDeck?.readable ?? []) }),
     }),
     sealed: !policy.spends,
     run: {

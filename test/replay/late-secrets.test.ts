@@ -1,6 +1,7 @@
 // A secret that stands in an early reply, and that only a later exchange shows to be one.
 import { expect, test, vi } from "vitest";
 import { json, serve } from "../http/support/servers.ts";
+import { go, projectWithFlow } from "../support/one-flow.ts";
 import { createProject } from "../support/project.ts";
 
 const SECRETS = {
@@ -52,4 +53,41 @@ test("is hidden on an older part of a command's tape when a later recording reve
   expect((await exec("--record-missing", `early ${LATER}`).ended).code).toBe(0);
   expect(secretsIn("tapes")).toEqual([]);
   expect((await exec("--replay", `early ${LATER}`).ended).code).toBe(0);
+});
+
+async function flowThatSends(early) {
+  const model = await serve((request, response) => {
+    json(response, { text: request.headers.authorization ? "done" : `see ${SECRETS.bearer}`.padEnd(200_000, ".") });
+  });
+  const project = projectWithFlow(
+    `const ask = async (headers) => (await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", headers, body: "{}" })).json();
+    const word = () => read("word.txt").split("").reverse().join("");
+    const early = task("early", { run: async () => { ${early} } });
+    const late = task("late", { run: ({ params }) => ask({ authorization: "Bearer " + params.word }) });
+    export const go = async () => late({ word: await early() });`,
+    { "word.txt": [...SECRETS.bearer].reverse().join("") },
+  );
+  const run = (flags) => go(project, flags, { OPENAI_BASE_URL: `${model.url}/v1` });
+  const leaks = (directory) => JSON.stringify(project.tree(directory)).includes(SECRETS.bearer);
+  return { project, run, leaks };
+}
+
+test.each([
+  ["output", "return word();"],
+  ["reply", "await ask(); return word();"],
+])("is hidden in the %s of an earlier task, whose tape was stored already", async (_, early) => {
+  const { project, run, leaks } = await flowThatSends(early);
+  expect((await run("--record")).code).toBe(0);
+  expect([leaks("tapes"), leaks("runs/go/capture")]).toEqual([false, false]);
+  expect(await run("--replay")).toMatchObject({ code: 0, value: { text: "done" } });
+  expect((await project.cli("verify")).code).toBe(0);
+});
+
+test("fails the recording if an earlier task wrote it to a file, and leaves the deck", async () => {
+  const { run, leaks } = await flowThatSends('fs.writeFileSync("out.txt", word()); return word();');
+  expect(await run("--record")).toMatchObject({
+    code: 1,
+    problems: [expect.stringMatching(/out.txt .* holds a secret/)],
+  });
+  expect(leaks("tapes")).toBe(false);
 });

@@ -24,7 +24,7 @@ export interface Guard {
 }
 
 /** They are asked in this order, so that `effects` hears only of what is let through. */
-const GUARDS = ["copy", "consent", "fork", "effects"] as const;
+const GUARDS = ["copy", "consent", "fork", "ignored", "effects"] as const;
 export type Guards = Partial<Record<(typeof GUARDS)[number], Guard>>;
 
 /** The guards of the running code, with some of them replaced. */

@@ -182,6 +182,11 @@ export class Redactor {
     return this.#guessed.hide(this.#known.hide(text)) !== text;
   }
 
+  /** As `holdsLearnt`, without the guesses. */
+  holdsKnown(text: string): boolean {
+    return this.#known.hide(text) !== text;
+  }
+
   #know(value: string, standIn: string): void {
     if (value !== "" && !hasRedaction(value) && !this.isAllowed(value)) this.#known.add(value, standIn);
   }

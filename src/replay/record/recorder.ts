@@ -82,6 +82,8 @@ export class Recorder {
   readonly #empty = new Set<string>();
   /** By id, the tapes that this run has marked as `failed`. */
   readonly #failed = new Map<string, Tape>();
+  /** The redactor's version when the first task ended. */
+  #firstVersion: number | undefined;
 
   constructor(options: RecorderOptions) {
     this.#options = options;
@@ -215,6 +217,19 @@ export class Recorder {
 
   finished(id: string): void {
     if (!this.#empty.has(id)) this.order.add(id);
+    this.#firstVersion ??= this.#options.run.codec.redactor.version;
+  }
+
+  /** Once all tapes are written: hides the secrets that became known after some of them were. */
+  async hideLateSecrets(): Promise<void> {
+    const { run, runDeck } = this.#options;
+    if (this.#firstVersion === undefined || this.#firstVersion === run.codec.redactor.version) return;
+    const { hideLateSecrets } = await import("./late-secrets.ts");
+    if (this.inRunDeck.length > 0) hideLateSecrets(runDeck(), this.inRunDeck, run.codec);
+    for (const tape of run.deck ? hideLateSecrets(run.deck, this.order, run.codec) : []) {
+      const problem = whyIncomplete(tape);
+      if (problem !== undefined) this.#cannotReplay(tape.key, { problem });
+    }
   }
 
   /** Takes the `failed` mark off the tapes whose failure the flow has handled. */

@@ -2,7 +2,7 @@ import { realpathSync, type Stats } from "node:fs";
 import { join, posix } from "node:path";
 import { FlowtapeError } from "../../core/errors.ts";
 import { getOrInsert } from "../../core/memo.ts";
-import { copyEntry, lookAt, TICK_MS } from "../disk.ts";
+import { copyWithTimes, lookAt, TICK_MS } from "../disk.ts";
 import { HashCache, hasFineClock } from "../hash-cache.ts";
 import { Patterns } from "../patterns.ts";
 import { Workspace, type WorkspaceOptions } from "../workspace.ts";
@@ -16,7 +16,8 @@ export abstract class Copy extends Workspace {
     if (this.asked.has(path) || this.written.has(path)) return false;
     this.asked.add(path);
     if (this.statsOf(path)) return false;
-    copyEntry(realpathSync(original), this.absolute(path));
+    // A build tool compares its time with that of the source.
+    copyWithTimes(realpathSync(original), this.absolute(path));
     return true;
   }
 }
