@@ -77,7 +77,10 @@ export class Observation implements ActivityListener {
     this.#call = call;
   }
 
-  /** A task that is called inside another is not called in a replay, so there only its code and the kwargs can count. */
+  /**
+   * Values count for this task alone: a replay of an enclosing task does not call it, and so cannot read them. The kwargs,
+   * and the code that sets the values, count for the enclosing tasks too.
+   */
   useValues({ dependencies, setters }: RunValues): void {
     this.dependencies.push(...dependencies.filter(({ kind }) => kind !== "kwargs"));
     this.withOuter((one) => one.dependencies.push(...dependencies.filter(({ kind }) => kind === "kwargs")));
@@ -96,7 +99,10 @@ export class Observation implements ActivityListener {
     this.#outer?.dependOnWorkspace(because);
   }
 
-  /** A replay compares the files as the task is called, so one that was written before they were hashed counts as `ANY`. */
+  /**
+   * The workspace's files as a replay will compare them, which is at the moment of the call. One that another task has
+   * written since then has no known state for that moment, and counts as `ANY`.
+   */
   workspaceAtStart(): WholeWorkspace | undefined {
     if (!this.#workspace || !this.#call) return undefined;
     const { because, states } = this.#workspace;
@@ -253,7 +259,7 @@ export class Observation implements ActivityListener {
     });
   }
 
-  /** Notes what a search finds, or found before `changes`. A replay compares before anything else is written meanwhile. */
+  /** Notes what a search would have found as the task was called, which is when a replay compares. So `changes` are taken back. */
   searched({ globs, pattern, ignoreCase, wholeFiles }: SearchQuery, changes: readonly FileChange[] = []): void {
     const query = { globs, pattern, ignoreCase, wholeFiles };
     const { snapshots, observer } = this.#run;

@@ -42,7 +42,7 @@ export class ProjectCode {
 
   /**
    * The code that a task reaches, together with all of the `whole` files. Worked out once for each kind. Before `format` 3,
-   * a test's own file was not searched.
+   * the calling test's file was not searched for mocks and assignments, so an older tape is compared without that.
    */
   of(call: TaskCall, whole: readonly string[] = [], format: number = FORMAT): ReachedCode {
     const { observer } = this.#run;

@@ -143,7 +143,7 @@ export function earlierWork({ readyAt }: TaskCall, { observer, codec }: ReplayCo
   );
 }
 
-/** Following a script's imports needs the whole copy, which a replay does without. So the files that it reached are listed. */
+/** For a task in a fork. A replay does not copy a fork's files, and so cannot follow a script's imports. Those count as files. */
 function countScriptsAsFiles(observation: Observation, { observer }: ReplayContext): void {
   if (observation.scripts.size === 0) return;
   const files = [...observation.scripts].map((path) => observer.files.absolute(path));

@@ -14,7 +14,7 @@ export function hasCodeChanged(check: Check): boolean {
   if (!observed.code && !call.declared.site) return false;
   const today = run.observer.code.hashOf(call, observed.code?.whole, tape.format);
   const differs = observed.code ? observed.code.hash !== today.hash : today.goesBeyondFingerprint;
-  // An agent task's only code is its validators. If none ever sent a correction, editing them leaves the tape fresh.
+  // An agent task's code is its validators and its agent's script. Validators that never sent a correction may be edited.
   return differs && !(wasNeverCorrected(tape) && hasSameScripts(check));
 }
 
