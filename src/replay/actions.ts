@@ -123,7 +123,7 @@ export class Actions {
       decided.proof = proved;
     };
     const isStale = decided.match !== "exact" && !isOnlyDiverged(decided.why);
-    const options = { tape: indexed?.tape, isStale, otherwise, report };
+    const options = { tape: indexed?.tape, isStale, absent: decided.absent ?? [], otherwise, report };
     const proof = new Proof(this.#parts, call, options);
     const { turn, done } = this.#completionOrder.wait(this.#ranks.get(indexed?.id ?? "") ?? this.#ranks.size);
     decided.action = "executed";

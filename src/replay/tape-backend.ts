@@ -80,7 +80,7 @@ export class TapeBackend implements TaskBackend {
     const { fingerprint } = call;
     if (enclosing?.observation) observeNestedCall(enclosing.observation, call, run);
     if (typeof fingerprint === "string") return this.#actions.live(call, { match: "missing" });
-    const { choice, why } = this.#findTape(call, fingerprint);
+    const { choice, why, absent } = this.#findTape(call, fingerprint);
     const { match, indexed } = choice;
     const ownId = tapeIndex.ownId(call);
     const decided: DecidedCall = {
@@ -93,6 +93,7 @@ export class TapeBackend implements TaskBackend {
       fingerprint: fingerprint.fingerprint,
       today: match === "exact" ? undefined : fingerprint,
       why,
+      absent,
       marksFrom: tapesThatMarked(run, call),
       fork: run.fork?.name,
       mayRefresh: call.declared.mayRefresh,
@@ -134,7 +135,7 @@ export class TapeBackend implements TaskBackend {
   }
 
   /** The tape that a call gets, and how it differs from what the call asks today. */
-  #findTape(call: TaskCall, fingerprint: Fingerprinted): { choice: Choice; why: Difference[] } {
+  #findTape(call: TaskCall, fingerprint: Fingerprinted): { choice: Choice; why: Difference[]; absent?: string[] } {
     const { run, policy, tapeIndex, recorder } = this.#parts;
     const comparison = compareWithTapes(call, fingerprint, run, policy);
     const found = tapeIndex.choose(call, comparison.matches, { borrow: this.#mayBorrow });
@@ -144,13 +145,17 @@ export class TapeBackend implements TaskBackend {
     if (choice.match !== "exact") {
       const why = comparison.differences(tape);
       const isSameButForSecrets = choice.match === "borrowed" && why.length === 0;
-      return { choice, why: isSameButForSecrets ? otherSecrets(takenBy, fingerprint) : why };
+      return {
+        choice,
+        why: isSameButForSecrets ? otherSecrets(takenBy, fingerprint) : why,
+        absent: comparison.absent(tape),
+      };
     }
     choice.indexed.takenBy = fingerprint;
     if (matchesByOldGuess(tape, fingerprint))
       run.warn(`${call.key}: its tape ${OLD_GUESS_WARNING}\n  record it again: ${run.remedies.again(call.key)}`);
     for (const name of comparison.unchecked(tape)) run.observer.unchecked.add(name);
-    return { choice, why: [] };
+    return { choice, why: [], absent: comparison.absent(tape) };
   }
 
   get #mayBorrow(): "any" | "same" | "none" {
@@ -181,7 +186,7 @@ export class TapeBackend implements TaskBackend {
     facts.wasRateLimited = ["rate_limited", "deferred"].includes(finalAttempt(tape).stop);
     facts.belongsToAnother = taken || !recorder?.isFree(id);
     facts.hasFailed = tape.failed ?? (policy.redoesFailures && !isOk(finalAttempt(tape).stop));
-    // Nothing says what a tape with no observations depends on, so the new tape around it cannot take it over.
+    // Nothing says what a tape with no observations depends on, so it cannot go into the enclosing task's new tape.
     if (policy.spends && this.#parts.enclosing && !tape.observed) facts.forced = true;
     return facts;
   }

@@ -34,6 +34,7 @@ export type SearchQuery = Omit<z.infer<typeof searchSchema>, "files" | "filesBlo
 const DEPENDENCY_KINDS = [
   "variable",
   "dotenv",
+  "dotenvAdditions",
   "ignoredFile",
   "ignoredListing",
   "outsideFile",

@@ -174,6 +174,18 @@ describe("in any checkout", () => {
     expect(await go(clone.write({ ".env": "TONE=warm\n" }), "--replay")).toMatchObject(staleFor("$TONE in .env"));
   });
 
+  test.each([
+    ["that lacked it", { ".env": "OTHER=1\n" }],
+    ["that was absent", {}],
+  ])("a variable that is added to a dotenv file %s counts, where the code parses the file", async (_, files) => {
+    const parsed = 'Object.fromEntries(read(".env").split("\\n").map((line) => line.split("=")))';
+    const project = reading(`(fs.existsSync(".env") ? ${parsed} : {}).TONE`, files);
+    await go(project, "--record");
+    expect(await go(project.write({ ".env": "OTHER=2\n" }), "--replay")).toMatchObject(FRESH);
+    const problems = [expect.stringMatching(/the new variables in \.env.*TONE/s)];
+    expect(await go(project.write({ ".env": "TONE=warm\n" }), "--replay")).toMatchObject({ code: 1, problems });
+  });
+
   test("a file outside the project counts too", async () => {
     const [home, temporary] = [createProject({ "prompt.md": "one" }), createProject()];
     const env = { HOME: home.root, TMPDIR: temporary.root };

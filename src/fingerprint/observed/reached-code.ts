@@ -91,7 +91,7 @@ export class ReachedCode {
     return [...this.walk.modules];
   }
 
-  /** Whether the code holds this string literal. */
+  /** Whether the code holds this string literal or property name. */
   mentions(text: string): boolean {
     return this.pieces.some(({ facts }) => facts?.texts.has(text));
   }
@@ -101,13 +101,17 @@ export class ReachedCode {
    * `schema.parse(process.env)` do, every word in capitals that it holds is taken for one.
    */
   variables(existing: readonly string[]): string[] {
-    const all = this.pieces.flatMap(({ facts }) => facts ?? []);
-    const named = all.flatMap(({ variables }) => [...variables]);
+    const named = this.pieces.flatMap(({ facts }) => [...(facts?.variables ?? [])]);
     if (!this.computesVariableNames) return [...new Set(named)];
-    const words = all.flatMap(({ texts }) => [...texts]).filter((text) => VARIABLE_NAME.test(text));
+    const words = this.capitalWords();
     const isPart = (word: string) => word.endsWith("_");
     const completed = existing.filter((name) => words.some((word) => isPart(word) && name.startsWith(word)));
     return [...new Set([...named, ...words.filter((word) => !isPart(word)), ...completed])];
+  }
+
+  /** The literals and property names that are spelled as variables are. */
+  capitalWords(): string[] {
+    return this.pieces.flatMap(({ facts }) => [...(facts?.texts ?? [])]).filter((text) => VARIABLE_NAME.test(text));
   }
 
   get computesVariableNames(): boolean {

@@ -63,6 +63,11 @@ function closedRoutes(env: Environment, http: HttpConfig | undefined): Record<st
   return { ...closed, ...proxyVariables(env, http) };
 }
 
+/** Whether a text holds an address that only a sealed environment has. */
+export function holdsSealedAddress(text: string): boolean {
+  return /127\.0\.0\.1:1(?!\d)|\.flowtape\.invalid/.test(text);
+}
+
 export function isPlaceholder(value: string): boolean {
   return new RegExp(`^${PLACEHOLDER_FOR.source}$`).test(value);
 }

@@ -36,6 +36,8 @@ interface Kind {
   isIgnored?(dependency: Named, ignored: Ignored): boolean;
   /** Its name in a message. */
   label(dependency: Named): string;
+  /** Its state is no hash, so a message shows it. */
+  isShown?: boolean;
 }
 
 const ignoredPath: Kind["isIgnored"] = ({ name }, ignored) => ignored.path(name);
@@ -53,6 +55,16 @@ export const KINDS: Record<Dependency["kind"], Kind> = {
     },
     isIgnored: ({ name, from = "" }, ignored) => ignored.variable(name) || ignored.path(from),
     label: ({ name, from }) => `$${name} in ${from}`,
+  },
+  dotenvAdditions: {
+    read({ name, from = "" }, { run, ignored }) {
+      const variables = dotenvVariables(from, run);
+      const isSet = (one: string) => ownEntry(variables, one) !== undefined && !ignored.variable(one);
+      return name.split(" ").filter(isSet).join(", ") || ABSENT;
+    },
+    isIgnored: ({ from = "" }, ignored) => ignored.path(from),
+    label: ({ from }) => `the new variables in ${from}`,
+    isShown: true,
   },
   ignoredFile: {
     read({ name }, { run }) {
@@ -81,6 +93,7 @@ export const KINDS: Record<Dependency["kind"], Kind> = {
     read: ({ name, from }, { run }) => run.observer.code.versionOf(name, from),
     isIgnored: ({ name }, ignored) => ignored.package(name),
     label: ({ name }) => `npm:${name}`,
+    isShown: true,
   },
   value: {
     read: ({ name }, { call, run }) => (call.declared.hasOutsideState ? undefined : valueHash(name, call, run)),
@@ -185,8 +198,7 @@ export function dependenciesOf(observation: Observation, used: Used, reading: Re
   for (const name of used.hashedVariables)
     add({ kind: "variable", name }, variableHash(name, observation.environment[name], run));
   for (const path of used.privateFiles) {
-    if (isEnvFile(path))
-      for (const name of variablesReadFrom(path, used.code, reading)) add({ kind: "dotenv", name, from: path });
+    if (isEnvFile(path)) found.push(...variablesReadFrom(path, used.code, reading));
     else add({ kind: "ignoredFile", name: path }, stateWhenRead(observation, path, reading));
   }
   for (const [absolute, state] of observation.outsideFiles)
@@ -219,9 +231,17 @@ function stateWhenRead(observation: Observation, path: string, { run }: Reading)
 }
 
 /** The variables that the code names, of those that a dotenv file sets or could set. */
-function variablesReadFrom(path: string, code: ReachedCode, { run }: Reading): string[] {
+function variablesReadFrom(path: string, code: ReachedCode, { run }: Reading): Dependency[] {
   const inFile = dotenvVariables(path, run);
-  if (!inFile) return [];
-  const names = [...code.variables(Object.keys(inFile)), ...Object.keys(inFile).filter((name) => code.mentions(name))];
-  return names.filter((name) => comparedValue(name, inFile[name], run.codec) !== undefined);
+  const set = Object.keys(inFile ?? {});
+  const ofProcess = code.variables(set);
+  const counts = (name: string) => comparedValue(name, ownEntry(inFile, name), run.codec) !== undefined;
+  const named = [...(inFile ? ofProcess : []), ...set.filter((name) => code.mentions(name))].filter(counts);
+  const found = named.map((name): Dependency => {
+    return { kind: "dotenv", name, from: path, state: variableHash(name, ownEntry(inFile, name), run) ?? ABSENT };
+  });
+  // Code that parses the file itself reads its variables from an object, so any of these words may name one.
+  const others = new Set(code.capitalWords().filter((name) => !ofProcess.includes(name) && !set.includes(name)));
+  const name = [...others].filter(counts).sort().join(" ");
+  return name === "" ? found : [...found, { kind: "dotenvAdditions", name, from: path, state: ABSENT }];
 }

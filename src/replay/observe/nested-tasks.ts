@@ -30,7 +30,7 @@ export function observeNestedTape(outer: Observation, tape: Tape, blobs: BlobSou
   for (const [path, state] of Object.entries(orNothing(() => observedFiles(observed, blobs)) ?? {}))
     outer.read(path, state === PRESENT ? "probe" : "read");
   for (const { kind, name, from } of dependenciesOn(observed)) {
-    if (kind === "ignoredFile" || kind === "dotenv") outer.read(from ?? name);
+    if (kind === "ignoredFile" || kind === "dotenv" || kind === "dotenvAdditions") outer.read(from ?? name);
     if (kind === "outsideFile") outer.use("read", outsidePath(name, run));
     if (kind === "variable") outer.note("variables", [name]);
   }

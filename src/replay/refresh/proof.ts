@@ -3,11 +3,13 @@ import type { Closed, OpenTask, Outcome, TaskCall, Work } from "../../context/ta
 import { FlowtapeError } from "../../core/errors.ts";
 import { orError } from "../../core/fallible.ts";
 import type { Guard } from "../../core/process/activity.ts";
+import { joinLines, someOf } from "../../core/text.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
 import type { Stop } from "../../core/types/task-result.ts";
 import { isOk } from "../../core/types/task-result.ts";
 import type { withRequests } from "../../http/record/store.ts";
-import { answerCount, finalAttempt, tapeBlobs } from "../../tape/contents.ts";
+import { holdsSealedAddress } from "../../http/seal/environment.ts";
+import { answerCount, blobOf, finalAttempt, tapeBlobs, tapeChanges } from "../../tape/contents.ts";
 import { byList } from "../../tape/exchanges/parts.ts";
 import { type Attempt, type FileChange, type Tape, withOutputMarks } from "../../tape/format.ts";
 import { contentHash, withLineageOf } from "../../tape/lineage.ts";
@@ -28,6 +30,8 @@ export interface ProofOptions {
   tape: Tape | undefined;
   /** It differs in more than the finding of an earlier proof. */
   isStale: boolean;
+  /** What its recording used, and this checkout lacks. */
+  absent: string[];
   /** Answers the call as a replay would, so that the flow can go on after a tape that stays. */
   otherwise(): OpenTask;
   report(proved: Proved): void;
@@ -110,7 +114,7 @@ export class Proof {
     const answeredAt = tape ? [tape.recordedAt] : [];
     const made = this.#execution.tape(this.#call.fingerprint as Fingerprinted, stop, answeredAt) as Tape;
     Object.assign(made, { scope: tape?.scope, accepted: tape?.accepted });
-    let proved = this.#judge(made);
+    let proved = this.#explainedByPlace(this.#judge(made), made);
     if (enclosing) {
       if (proved.outcome === "diverged" || proved.outcome === "unprovable") enclosing.disprove(proved);
       else
@@ -172,6 +176,30 @@ export class Proof {
     if (this.#execution.paired.length > 0 && !isAsMany)
       return { outcome: "diverged", problem: "it no longer makes all its requests, so their answers may be mixed up" };
     return updated.length > 0 ? { outcome: "updated", updated } : { outcome: "same" };
+  }
+
+  /** A task may differ from its tape only because of where it ran. That says nothing of the tape, which then stays. */
+  #explainedByPlace(proved: Proved, made: Tape): Proved {
+    const { tape, absent } = this.#options;
+    if (proved.outcome === "same" || proved.outcome === "unprovable") return proved;
+    if (absent.length > 0) {
+      const problem = joinLines(
+        proved.problem ?? `it changes ${proved.updated?.join(", ")}`,
+        `  it ran without ${someOf(absent, 12)}, which its recording had`,
+        `  run this where they are present; or, if they are gone for good: ${this.#parts.run.remedies.again(this.#tapeKey)}`,
+      );
+      return { outcome: proved.outcome === "diverged" ? "diverged" : "failed", problem, needsSetting: true };
+    }
+    if (proved.outcome !== "updated" || !this.#showsSeal(made) || (tape && this.#showsSeal(tape))) return proved;
+    const problem = "its result holds the proxy or the address by which a replay keeps it from spending";
+    return { outcome: "unprovable", problem };
+  }
+
+  #showsSeal(tape: Tape): boolean {
+    const results = tape.attempts.map(({ output, reason, logs, saves }) => [output, reason, logs, saves]);
+    const files = tapeChanges(tape).flatMap(({ after }) => blobOf(after) ?? []);
+    const texts = files.map((hash) => this.#execution.blobs.get(hash).toString("latin1"));
+    return [JSON.stringify(results), ...texts].some(holdsSealedAddress);
   }
 
   #mended(tape: Tape, made: Tape, outcome: "same" | "updated"): Tape {

@@ -18,7 +18,7 @@ export interface Proved {
   updated?: string[];
   /** For `diverged`: how many of its answers still fitted. */
   reused?: number;
-  /** For `diverged`: only a base URL or a generated value differs, which a setting mends. */
+  /** A setting mends it, and a new recording may not: a base URL or a generated value differs, or something is absent. */
   needsSetting?: boolean;
   /** For a tape that is `unprovable` until the user agrees: what its task would start. */
   starts?: string[];

@@ -26,6 +26,8 @@ export interface Check extends Reading {
   blobs: BlobSource;
   /** Gathers what this checkout lacks, and so cannot compare. */
   unchecked: string[];
+  /** Those of `unchecked` that the recording had, and that a task would do without if it ran here. */
+  absent: string[];
 }
 
 export function changedUses(check: Check): Change[] {
@@ -42,7 +44,8 @@ function files(check: Check): Change[] {
   return Object.entries(recorded).flatMap(([path, before]) => {
     if (ignored.path(path)) return [];
     if (before === ABSENT && leftUnkept(tape, path)) {
-      // The task's own cache is no input. A copy must do without it too, or the task would not ask for its answer there.
+      // The task made this file itself, as a cache, so it is no input. Noting it as written keeps it out of a scratch copy,
+      // where the task would find it and make no request.
       run.workspace.noteWritten([path]);
       return [];
     }
@@ -88,6 +91,7 @@ function variables(check: Check): Change[] {
     if (today === undefined || today === recorded) return [];
     if (typeof recorded === "string" && today && fitsRedacted(recorded, today)) return [];
     const path = `$${name}`;
+    if (today === false) check.absent.push(path);
     if (recorded === true || today === false) return cannotCompare(path, check);
     // A value that is not on the tape must not reach a report either.
     return recorded ? { path, before: recorded, after: today } : { path, before: "(unset)", after: "(set)" };
@@ -125,14 +129,17 @@ function searches({ observed, run, blobs }: Check, counts: (path: string) => boo
 function dependencies(check: Check): Change[] {
   return dependenciesOn(check.observed).flatMap((dependency) => {
     const { kind, state: before } = dependency;
-    const { read, isIgnored, label } = KINDS[kind];
+    const { read, isIgnored, label, isShown } = KINDS[kind];
     if (isIgnored?.(dependency, check.ignored) || (check.run.taskStub && kind === "agentVariables")) return [];
     const path = label(dependency);
     if (before === undefined) return cannotCompare(path, check);
     const after = read(dependency, check);
-    if (after === undefined) return before === ABSENT ? [] : cannotCompare(path, check);
+    if (after === undefined && before === ABSENT) return [];
+    if (after === undefined && kind !== "value")
+      check.absent.push(kind === "dotenv" ? (dependency.from as string) : path);
+    if (after === undefined) return cannotCompare(path, check);
     if (isSameState(before, after)) return [];
-    return kind === "package" ? { path, before, after } : { path, before: "(as recorded)", after: "(another)" };
+    return isShown ? difference(path, before, after) : { path, before: "(as recorded)", after: "(another)" };
   });
 }
 
@@ -140,7 +147,7 @@ function workspace({ observed: { workspace }, call, run, blobs }: Check, counts:
   if (!workspace || declaresUnseen(call, workspace.because)) return [];
   const recorded = orNothing(() => workspaceFiles(workspace.files, blobs));
   if (!recorded) return [difference("the list of its workspace's files", workspace.files)];
-  // A report tells a file's state from its text by the length of a whole hash.
+  // These states are short hashes, which `diff-text.ts` would print as a file's text. It recognises only a whole hash.
   const asHash = (state: string) => (state === ABSENT ? state : sha256(state));
   return workspaceDifferences(recorded, run)
     .filter(({ path }) => counts(path))

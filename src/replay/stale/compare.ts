@@ -34,7 +34,7 @@ export function compareWithTapes(
     const ignored = mayBePlayed && run.observer.ignoredFor(call);
     if (!tape.observed || !ignored) return undefined;
     const blobs = run.deck?.blobs as BlobSource;
-    const check: Check = { tape, observed: tape.observed, call, run, ignored, blobs, unchecked: [] };
+    const check: Check = { tape, observed: tape.observed, call, run, ignored, blobs, unchecked: [], absent: [] };
     return { check, changedUses: lazy(() => unobserved(() => changedUses(check))) };
   });
 
@@ -60,5 +60,6 @@ export function compareWithTapes(
 
     /** The variables and files that the comparison so far could not make in this checkout. */
     unchecked: (tape: Tape): string[] => observedOn(tape)?.check.unchecked ?? [],
+    absent: (tape: Tape): string[] => [...new Set(observedOn(tape)?.check.absent)],
   };
 }

@@ -1,0 +1,54 @@
+// `refresh` and `rerecord` run tasks in a sealed copy. What differs there must not reach a tape.
+import { expect, test } from "vitest";
+import { go, projectWithFlow } from "../support/one-flow.ts";
+
+const outcomeOf = async (project, words) => (await project.cli(`${words} --json`)).json.tapes[0];
+
+test.each(["refresh --yes", "rerecord --yes"])(
+  "under %s a program finds git-ignored files with their times, but not the task's own cache",
+  async (words) => {
+    const project = projectWithFlow(
+      `const build = task("build", { run: () => sh("sh build.sh") });\nexport const go = () => build();`,
+      {
+        ".gitignore": "node_modules\nlocal/\n",
+        "local/fr.md": "French",
+        "doc.md": "one",
+        "build.sh": `language=fr; cat local/$language.md doc.md || echo default
+          if test local/$language.md -nt doc.md; then echo newer; fi
+          if test -e local/cache; then echo cached; fi; touch local/cache`,
+      },
+    ).commit();
+    expect((await go(project, "--record")).value).toMatch(/^Frenchone/);
+    project.write({ "doc.md": "two" });
+    expect((await project.cli(words)).code).toBe(0);
+    expect(await go(project, "--replay")).toMatchObject({ code: 0, value: "Frenchtwo" });
+  },
+);
+
+test("a result that holds the replay's own proxy is not taped", async () => {
+  const project = projectWithFlow(
+    `const load = task("load", { run: () => process.env.HTTPS_PROXY ?? "none" });\nexport const go = () => load();`,
+  );
+  const unset = { HTTPS_PROXY: undefined };
+  await go(project, "--record", unset);
+  expect(await outcomeOf(project, "refresh --all")).toMatchObject({ outcome: "unprovable" });
+  expect(await go(project, "--replay", unset)).toMatchObject({ code: 0, value: "none" });
+});
+
+test.each([
+  ["falls back", 'fs.existsSync("local.md") ? read("local.md") : "default"'],
+  ["fails", 'read("local.md")'],
+])("in a clone, a task that %s without its git-ignored file keeps its tape, and the file is named", async (_, code) => {
+  const project = projectWithFlow(
+    `const load = task("load", { run: () => ${code} });\nexport const go = () => load();`,
+    {
+      ".gitignore": "node_modules\nlocal.md\n",
+      "local.md": "mine",
+    },
+  );
+  await go(project, "--record");
+  const clone = project.commit().clone();
+  const problem = expect.stringContaining("it ran without local.md");
+  expect(await outcomeOf(clone, "refresh --all")).toMatchObject({ outcome: "failed", problem });
+  expect(await go(clone, "--replay")).toMatchObject({ code: 0, value: "mine" });
+});
