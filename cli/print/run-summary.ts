@@ -20,7 +20,7 @@ export function explainFailure(report: RunReport, calls: readonly DecidedCall[] 
     if (members.length > 0) complain(`stale: ${causeHeading(cause)}\n${indent(lines)}`);
   }
 
-  // What is left are the failures that the flow caught, or that came after the one that ended it.
+  // A task's failure that no problem explains is a warning: the flow caught it, or had ended before it.
   const explained = new Set(report.explained);
   for (const { key, stop, source, reason } of tasks) {
     const isLeft =

@@ -117,7 +117,7 @@ export class Execution {
     const refusal = this.#refusal() ?? purse?.refuseToStart();
     if (refusal !== undefined) return refused(run, refusal);
 
-    // Before a fork's checkout, this watch has few files to look at.
+    // `complete` checks a fork's files out. The watch starts first, while it has few files to look at.
     const endTreeWatch = call.changes === UNIGNORED ? run.workspace.watchUnignored?.() : undefined;
     run.workspace.complete();
     const history = new HistoryCapture(run, this.#enclosing?.historyWatch);
@@ -148,7 +148,7 @@ export class Execution {
     const record: Attempt = { ...outcome.record, usage, durationMs: now() - startedAt };
     const git = this.#endHistory(history, files, { rivals, hasTasks: enclosing.tapes.length > 0 });
     if (git) record.git = git;
-    // Later tasks are compared with what the tapes say, which a task that is only executed does not change.
+    // A task that is only executed notes its recorded changes and not today's, since later tapes were made after those.
     this.#noted.push(...noteEarlierWork(run, recorded && !observation ? recorded : { files: files.changes, git }));
     if (!observation) return { ...outcome, record };
 

@@ -78,8 +78,8 @@ export class Observation implements ActivityListener {
   }
 
   /**
-   * Values count for this task alone: a replay of an enclosing task does not call it, and so cannot read them. The kwargs,
-   * and the code that sets the values, count for the enclosing tasks too.
+   * Notes what the task reads of the flow's memory. Those values count for no enclosing task, whose replay never calls this
+   * one and so cannot read them. The kwargs, and the code that sets the values, do count for enclosing tasks.
    */
   useValues({ dependencies, setters }: RunValues): void {
     this.dependencies.push(...dependencies.filter(({ kind }) => kind !== "kwargs"));

@@ -98,7 +98,7 @@ export class ProjectCode {
     });
   }
 
-  /** All are dropped as soon as one file has another text, or one import leads elsewhere. */
+  /** The hashes that an earlier run kept. All are dropped as soon as one file has another text, or one import leads elsewhere. */
   #readHashes(): KeptHashes["hashes"] | undefined {
     const { state } = this.#run;
     return state.read(state.path("code-hashes.json"), (json) => {

@@ -53,7 +53,7 @@ export function storeObservation(observation: Observation, storing: Storing): St
   if (!ignored) return {};
   if (run.fork) countScriptsAsFiles(observation, run);
   const { code, whole } = allCode(observation, call, run);
-  // As after `node -e`: without its source, what the task imports is not known.
+  // The file that declared the task is unknown, as under `node -e`, and so is what it imports.
   if (call.declared.site?.files.length === 0) observation.dependOnWorkspace("import");
   observeCodeReads(observation, code, run);
   observeFileFacts(observation, code);

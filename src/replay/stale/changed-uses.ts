@@ -26,7 +26,7 @@ export interface Check extends Reading {
   blobs: BlobSource;
   /** Gathers what this checkout lacks, and so cannot compare. */
   unchecked: string[];
-  /** Those of `unchecked` that the recording had, and that a task would do without if it ran here. */
+  /** Those of `unchecked` that the recording had, and that the task would lack if it ran here. */
   absent: string[];
 }
 

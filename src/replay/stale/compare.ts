@@ -4,7 +4,7 @@ import type { TaskCall } from "../../context/task-backend.ts";
 import { lazy, memoized } from "../../core/memo.ts";
 import { unobserved } from "../../core/process/activity.ts";
 import type { Difference, Fingerprinted } from "../../core/types/fingerprint.ts";
-import { differences, sameFingerprint } from "../../fingerprint/compare.ts";
+import { differences as fingerprintDifferences, sameFingerprint } from "../../fingerprint/compare.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import type { Tape } from "../../tape/format.ts";
 import type { ReplayContext } from "../observe/observer.ts";
@@ -52,7 +52,7 @@ export function compareWithTapes(
       const observed = observedOn(tape);
       const changed = observed ? [...codeDifferences(observed.check), ...observed.changedUses()] : [];
       return [
-        ...(asksTheSame(tape) ? [] : differences(tape, today)),
+        ...(asksTheSame(tape) ? [] : fingerprintDifferences(tape, today)),
         ...changed.map((found) => ({ part: "observed" as const, ...found })),
         ...(isDiverged(tape) ? [DIVERGED] : []),
       ];
