@@ -84,14 +84,21 @@ export function mapStrings<T>(value: T, change: (text: string, key?: string) => 
   ) as T;
 }
 
-/** Whether `mapStrings` would change anything. It makes no copy. */
-export function changesAny(value: unknown, change: (text: string, key?: string) => string, key?: string): boolean {
-  if (typeof value === "string") return change(value, key) !== value;
+/** Whether `mapStrings` would change anything. It makes no copy. `path` has the names that lead to a string. */
+export function changesAny(
+  value: unknown,
+  change: (text: string, key?: string, path?: readonly string[]) => string,
+  path: string[] = [],
+): boolean {
+  if (typeof value === "string") return change(value, path.at(-1), path) !== value;
   if (typeof value !== "object" || value === null) return false;
-  if (Array.isArray(value)) return value.some((item) => changesAny(item, change, key));
-  return Object.keys(value).some(
-    (name) => change(name) !== name || changesAny(value[name as keyof object], change, name),
-  );
+  if (Array.isArray(value)) return value.some((item) => changesAny(item, change, path));
+  return Object.keys(value).some((name) => {
+    path.push(name);
+    const changes = change(name) !== name || changesAny(value[name as keyof object], change, path);
+    path.pop();
+    return changes;
+  });
 }
 
 /** Extends a path such as `messages[3]` by one step. */

@@ -27,8 +27,8 @@ const BYTE_VIEWS = {
 } as Record<string, { new (buffer: ArrayBuffer): unknown; BYTES_PER_ELEMENT?: number }>;
 
 export interface Encoding {
-  /** Applied to every string and key. `key` is the name that a string is kept under. */
-  text?: (text: string, key?: string) => string;
+  /** Applied to every string and key. `key` is the name that a string is kept under, and `path` the way to it. */
+  text?: (text: string, key?: string, path?: readonly PropertyKey[]) => string;
   bytes?: (bytes: Uint8Array) => Uint8Array;
   /** Applied to the keys of each object and map, and to the members of each set, once `text` has changed them. */
   distinct?: <T>(names: T[]) => T[];
@@ -62,7 +62,8 @@ export function encodeValue(value: unknown, root: string, encoding: Encoding = {
   };
   const at = (step: PropertyKey, item: unknown): Json => {
     steps.push(step);
-    const encoded = typeof item === "string" ? text(item, typeof step === "string" ? step : undefined) : encode(item);
+    const key = typeof step === "string" ? step : undefined;
+    const encoded = typeof item === "string" ? text(item, key, steps) : encode(item);
     steps.pop();
     return encoded;
   };
