@@ -47,9 +47,14 @@ export function looksGenerated(whole: string): boolean {
   return glued.flat().filter((word) => word.length <= 2).length >= 3;
 }
 
-/** Whether a value is one long generated word. A product's code, a path and a blockchain's address are not. */
+/** Whether a value is one long word. A path and a blockchain's address are not. */
+export function isLongWord(value: string): boolean {
+  return value.length >= 17 && /^(?!0x|[/.~])[\w.~+/=:-]+$/.test(startOf(value));
+}
+
+/** Whether a value is one long generated word. A product's code is not. */
 export function looksLikeKey(value: string): boolean {
-  return /^(?!0x|[/.~])[\w.~+/=:-]{17,}$/.test(startOf(value)) && looksGenerated(value);
+  return isLongWord(value) && looksGenerated(value);
 }
 
 /** Whether a cookie is a login, as opposed to a preference such as `tz=America/Los_Angeles`. */

@@ -1,6 +1,7 @@
 /** Finds the values in a text that stand after a name, and judges whether that name makes them likely secrets. */
 import { escapeRegExp } from "../text.ts";
 import {
+  isLongWord,
   isReference,
   isSecretCookie,
   looksGenerated,
@@ -9,7 +10,7 @@ import {
   looksSecret,
 } from "./likeness.ts";
 import { percentDecoded } from "./marks.ts";
-import { hintOf, isSecretList, LONGEST_NAME, NAME_ENDING, PAGING } from "./names.ts";
+import { credentialAt, hintOf, isSecretList, LONGEST_NAME, NAME_ENDING, PAGING } from "./names.ts";
 
 export interface NamedValue {
   name: string;
@@ -38,6 +39,7 @@ export function namePattern(moreNames: Iterable<string>): RegExp {
 /** Passes each named value of free text to `judge`. `key` is the name that the whole text is kept under. */
 export function replaceNamedValues(text: string, names: RegExp, judge: Judge, key = ""): string {
   let [clean, copied] = ["", 0];
+  let hasNested = false;
   names.lastIndex = 0;
   for (let match = names.exec(text); match; match = names.exec(text)) {
     const run = matchAt(VALUE, text, names.lastIndex);
@@ -45,6 +47,8 @@ export function replaceNamedValues(text: string, names: RegExp, judge: Judge, ke
     const end = names.lastIndex + written.length;
     const found = written === "" || written.includes("REDACTED") ? undefined : namedValueAt(match, written, key);
     const standIn = found && judge(found);
+    const isOpening = text[end] === "[" || text[end] === "{";
+    hasNested ||= isOpening && credentialAt(undefined, namedValueAt(match, "", key)?.name ?? "") !== undefined;
     if (standIn !== undefined) {
       clean += text.slice(copied, names.lastIndex) + standIn;
       copied = end;
@@ -57,8 +61,28 @@ export function replaceNamedValues(text: string, names: RegExp, judge: Judge, ke
     // A short value may hold another name. A long one is passed over, or each name in it would read it again.
     if (standIn !== undefined || run.length > 256) names.lastIndex = Math.max(end, copied);
   }
-  const rest = copied === 0 ? text : clean + text.slice(copied);
+  const flat = copied === 0 ? text : clean + text.slice(copied);
+  const rest = hasNested ? replaceNestedKeys(flat, judge) : flat;
   return rest.replace(COOKIE_LINE, (_, header: string, cookies: string) => header + replaceCookies(cookies, judge));
+}
+
+/** A closing bracket; or an opening one or a long quoted word, each with its name if it has one. */
+const NESTING = new RegExp(
+  `[\\]}]|(?:(?<![\\w.-])([\\w.-]{1,${LONGEST_NAME}})${QUOTE} ?[:=] ?)?(?:[[{]|\\\\{0,3}["']([\\w.~+/=:-]{17,})(?=\\\\{0,3}["']))`,
+  "g",
+);
+
+/** In a text with JSON or code in it: passes each word in a credential's list or object to `judge`. */
+function replaceNestedKeys(text: string, judge: Judge): string {
+  const credentials: (string | undefined)[] = [];
+  return text.replace(NESTING, (found, field: string | undefined, value: string | undefined) => {
+    const name = credentialAt(credentials.at(-1), field ?? 0);
+    if (found === "]" || found === "}") credentials.pop();
+    else if (value === undefined) credentials.push(name);
+    else if (name !== undefined)
+      return found.slice(0, -value.length) + (judge({ name, value, isLikely: looksLikeKey(value) }) ?? value);
+    return found;
+  });
 }
 
 function matchAt(sticky: RegExp, text: string, at: number): string {
@@ -133,6 +157,17 @@ export function replaceField(name: string, text: string, judge: Judge): string {
     !/\s/.test(value) &&
     (looksGenerated(value) || ((scheme !== "" || looksSecret(value)) && !isReference(value) && !isWords));
   return scheme + (judge({ name, value, isLikely }) ?? value);
+}
+
+/** Passes a text to `judge` if its `path` in a value leads into a credential's list or object. */
+export function replaceNestedField(path: readonly PropertyKey[], value: string, judge: Judge): string {
+  const isValueField = path.at(-1) === "value" || path.at(-1) === "Value";
+  // Nearly every text fails this test, which is quicker than reading its path.
+  if (path.length < 2 || !(isValueField || isLongWord(value))) return value;
+  const name = path.reduce(credentialAt, undefined);
+  if (name === undefined) return value;
+  if (isValueField) return replaceField(name, value, judge);
+  return judge({ name, value, isLikely: looksLikeKey(value) }) ?? value;
 }
 
 /** A password's name, and then a quoted value, or one word that ends its line or its setting. A sentence is no value. */

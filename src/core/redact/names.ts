@@ -42,7 +42,7 @@ export function isPasswordName(name: string): boolean {
 
 /** Like `isPasswordName`, without names such as `x-bypass-token`, which only hold its letters. */
 export function endsInPassword(name: string): boolean {
-  return /(passw(or)?d|passphrase|(^|[_.-])pass|pwd)(_?\d+)?$/i.test(name.replace(WHICH_ONE, ""));
+  return /(passw(or)?ds?|passphrase|(^|[_.-])pass|pwd)(_?\d+)?$/i.test(name.replace(WHICH_ONE, ""));
 }
 
 /** Names under which a server hands out a position in a list, or a client labels a request. */
@@ -67,7 +67,7 @@ export const NAME_ENDING =
   "(?:key|token|secret|passw(?:or)?d|_pass)s?(?:_[a-z\\d]{1,16}){0,2}|passphrase|pwd|sig|signature|credential|authorization|auth|appid|code";
 const ENDS_LIKE_CREDENTIAL = new RegExp(`(?:${NAME_ENDING})$`, "i");
 const CREDENTIAL_NAME =
-  /(^|_)((api|secret|access|private|subscription|account|master|admin|signing|encryption)_?key|(access|refresh|id|identity|subject|auth|oauth|authorization|sessions?|bearer|security|api|private|csrf|xsrf|tunnel|bot)_?token|(client)?secret(_value)?|(pg)?passw(or)?d|passphrase|x_(amz|goog)_(signature|credential))$/;
+  /(^|_)((api|secret|access|private|subscription|account|master|admin|signing|encryption)_?key|(access|refresh|id|identity|subject|auth|oauth|authorization|sessions?|bearer|security|api|private|csrf|xsrf|tunnel|bot)_?token|(client)?secret(_value)?|(pg)?passw(or)?ds?|passphrase|x_(amz|goog)_(signature|credential))$/;
 
 /**
  * What a field's or a parameter's name suggests of its value.
@@ -76,26 +76,50 @@ const CREDENTIAL_NAME =
  * - `signature`: it is one in a URL, and not in a body, where models sign their reasoning.
  * - `ambiguous`: `key` or `token`, which as often name an object or a page.
  * - `parameter`: it is one if a request sends a long opaque word under it, as with `appid` or `code`.
- * - `variable`: it is one wherever such a word follows it, as with `SENDGRID_KEY`.
+ * - `variable`: it is one wherever such a word follows it, as with `SENDGRID_KEY`, or a plural such as `apiTokens`.
  */
 export type NameHint = "credential" | "authorization" | "signature" | "ambiguous" | "parameter" | "variable";
 
 export function hintOf(name: string): NameHint | undefined {
   if (name.length > LONGEST_NAME || !ENDS_LIKE_CREDENTIAL.test(name)) return undefined;
-  const words = name
-    .replace(/([a-z\d])([A-Z])/g, "$1_$2")
-    .replace(/[.-]/g, "_")
-    .toLowerCase();
+  const words = snakeCase(name);
   if (CREDENTIAL_NAME.test(words)) return "credential";
   if (/^[A-Z\d]+_[A-Z\d_]+$/.test(name) && !PAGING.test(name)) {
     // A name such as `PROJECT_PWD` is often of a working directory.
     if (isSecretVariable(name) && !/(?<!MYSQL)_PWD$/.test(name)) return "credential";
     if (suggestsSecret(name)) return "variable";
   }
+  if (isPluralOfCredential(words)) return "variable";
   if (/^(appid|auth|code|(app|auth|client|consumer|licen[cs]e)_?key)$/.test(words)) return "parameter";
   if (/^(proxy_|cf_aig_|x_(\w+_)?)?authorization$/.test(words)) return "authorization";
   if (/^(sig|signature)$/.test(words)) return "signature";
   return /^(key|token)$/.test(words) ? "ambiguous" : undefined;
+}
+
+function snakeCase(name: string): string {
+  return name
+    .replace(/([a-z\d])([A-Z])/g, "$1_$2")
+    .replace(/[ .-]/g, "_")
+    .toLowerCase();
+}
+
+function isPluralOfCredential(words: string): boolean {
+  return words.endsWith("s") && CREDENTIAL_NAME.test(words.slice(0, -1));
+}
+
+/** The fields that stand beside a credential and only describe it, or page through a list of them. */
+const DESCRIBING_FIELD =
+  /(^|_)((uu|gu|[us])?ids?|arn|name|ur[li]|hash|sha\d*|digest|etag|fingerprint|prefix|version|by|owner|user|metadata|public_key|cursor|(next|page)_token)$/;
+
+/**
+ * The name of the credential that the field `step` is or lies in. `outer` is that of the object or list around it. So
+ * `api_keys[0].value` lies in `api_keys`, and `api_keys[0].id` in none.
+ */
+export function credentialAt(outer: string | undefined, step: PropertyKey): string | undefined {
+  if (typeof step !== "string") return outer;
+  const hint = hintOf(step);
+  if (hint === "credential" || hint === "variable") return step;
+  return outer !== undefined && !DESCRIBING_FIELD.test(snakeCase(step)) ? outer : undefined;
 }
 
 /** Whether a value under this name is no credential if an earlier reply handed it out. */

@@ -13,7 +13,14 @@ import {
   percentDecoded,
   variableOf,
 } from "./marks.ts";
-import { type NamedValue, namePattern, replaceCookies, replaceField, replaceNamedValues } from "./named-values.ts";
+import {
+  type NamedValue,
+  namePattern,
+  replaceCookies,
+  replaceField,
+  replaceNamedValues,
+  replaceNestedField,
+} from "./named-values.ts";
 import { hintOf, isCookieHeader, isDoubtfulName, isPasswordName, isSecretVariable } from "./names.ts";
 import { aroundSignedValues, isSignedValue } from "./opaque.ts";
 import { outsideMarks, SecretValues } from "./secret-values.ts";
@@ -271,6 +278,14 @@ export class Redactor {
     return text;
   }
 
+  /** Redacts like `field`, given all the names and indexes that lead to the text. Any of them may make it a secret. */
+  at(text: string, path?: readonly PropertyKey[]): string {
+    if (!path) return this.field(text);
+    const last = path.at(-1);
+    const key = typeof last === "string" ? last : path.findLast((step) => typeof step === "string");
+    return replaceNestedField(path, this.field(text, key), this.#judgeAndRemember);
+  }
+
   #hideField(text: string, key: string | undefined): string {
     if (isSignedValue(key, text) && !this.#isSignedSecret(text, key as string)) return text;
     let clean = this.#guessed.hide(this.known(text));
@@ -302,12 +317,22 @@ export class Redactor {
 
   /** Redacts every string and key of a JSON value. Keys that differ only in a secret stay apart. */
   json<T>(value: T, key?: string): T {
-    if (typeof value === "string") return this.field(value, key) as T;
-    if (Array.isArray(value)) return value.map((item) => this.json(item, key)) as T;
+    return this.#jsonAt(value, key === undefined ? [] : [key]);
+  }
+
+  #jsonAt<T>(value: T, path: string[]): T {
+    if (typeof value === "string") return this.at(value, path) as T;
+    if (Array.isArray(value)) return value.map((item) => this.#jsonAt(item, path)) as T;
     if (!isObject(value)) return value;
     const entries = Object.entries(value);
     const names = keptApart(entries.map(([name]) => this.text(name)));
-    return Object.fromEntries(entries.map(([name, item], at) => [names[at], this.json(item, name)])) as T;
+    const fields = entries.map(([name, item], at) => {
+      path.push(name);
+      const clean = this.#jsonAt(item, path);
+      path.pop();
+      return [names[at], clean];
+    });
+    return Object.fromEntries(fields) as T;
   }
 
   /** Redacts bytes of any kind; the same object comes back when they hold no secret. */

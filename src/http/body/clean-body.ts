@@ -13,7 +13,7 @@ import { findEvents, type StreamEvent } from "./events.ts";
 import { align, carrySizes, changeJoined, type Stretch } from "./rewrite.ts";
 
 interface TextCleaner {
-  redactor: Pick<Redactor, "text" | "field" | "json">;
+  redactor: Pick<Redactor, "text" | "at" | "json">;
   hide: (text: string, key?: string) => string;
 }
 
@@ -48,7 +48,7 @@ export function cleanBody(
   };
 }
 
-const NO_REDACTION: TextCleaner["redactor"] = { text: (text) => text, field: (text) => text, json: (value) => value };
+const NO_REDACTION: TextCleaner["redactor"] = { text: (text) => text, at: (text) => text, json: (value) => value };
 
 /** Changes each text of a body, also one that a stream sends in pieces. Other binary content than events is left alone. */
 export function changeBody(given: ChunkedBody, change: (text: string) => string): ChunkedBody {
@@ -151,7 +151,7 @@ function cleanDeltas(events: Json[], cleaner: TextCleaner): Json[] {
   const { redactor } = cleaner;
   const joined = changedPieces(events, cleaner).length > 0 ? mapStrings(events, (text) => text) : events;
   if (joined !== events) for (const [{ holder, key }, piece] of changedPieces(joined, cleaner)) holder[key] = piece;
-  const hide = (text: string, key?: string) => redactor.field(text, key);
+  const hide = (text: string, _?: string, path?: readonly string[]) => redactor.at(text, path);
   return joined.map((event) => (changesAny(event, hide) ? redactor.json(event) : event));
 }
 

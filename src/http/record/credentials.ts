@@ -101,8 +101,8 @@ function learnFromFields(fields: [string, string][], redactor: Redactor): void {
 function learnFromJson(value: Json | undefined, redactor: Redactor): void {
   if (typeof value !== "object" || value === null) return;
   for (const [name, item] of Object.entries(value)) {
-    if (typeof item !== "string") learnFromJson(item, redactor);
-    else if (hintOf(name)) redactor.field(item, name);
+    if (hintOf(name)) redactor.json(item, name);
+    learnFromJson(item, redactor);
   }
   // Azure's data sources log in with `{ type: "api_key", key }`.
   const { type, key } = isObject(value) ? value : {};
