@@ -45,7 +45,7 @@ export class Codec {
     this.redactor = redactor;
     this.places = places;
     this.#encoding = {
-      text: (text, key) => places.hide(redactor.field(text, key), key),
+      text: (text, key, path) => places.hide(redactor.at(text, path), key),
       bytes: (bytes) => redactor.bytes(bytes),
     };
   }
@@ -64,7 +64,7 @@ export class Codec {
     const limit = sizeLimit(root);
     const { text, bytes } = this.#encoding;
     return encodeValue(value, root, {
-      text: (plain, key) => text(this.redactor.hideEncoded(limit.text(plain)), key),
+      text: (plain, key, path) => text(this.redactor.hideEncoded(limit.text(plain)), key, path),
       bytes: (all) => bytes(limit.bytes(all)),
       distinct: keptApart,
     });
@@ -75,7 +75,7 @@ export class Codec {
     const { text, bytes } = this.#encoding;
     return encodeValue(value, root, {
       sorted: true,
-      text: (plain, key) => withoutClaims(text(plain, key)),
+      text: (plain, key, path) => withoutClaims(text(plain, key, path)),
       bytes,
       distinct: keptApart,
     });

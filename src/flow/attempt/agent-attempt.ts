@@ -106,13 +106,13 @@ async function holdRounds(attempt: AgentAttempt, conversation: Conversation, rou
   const { run, outcomes, context, definition, output, taskSignal } = attempt;
   const { corrections: allowed = DEFAULT_CORRECTIONS, partialOn } = definition.options;
   const places = run.codec.places.with(conversation.places);
-  const stored = (text: string, key?: string) => places.hide(run.codec.redactor.field(text, key), key);
+  const stored = (text: string) => places.hide(run.codec.redactor.text(text));
   const corrections: string[][] = [];
   /** The verdict on the agent's latest output. It is cleared when the agent is sent back to correct that. */
   let verdict: Verdict | undefined;
 
   function note(event: TranscriptEvent): void {
-    attempt.transcript += `${JSON.stringify(mapStrings(event, stored))}\n`;
+    attempt.transcript += `${JSON.stringify(mapStrings(run.codec.redactor.json(event), places.hide))}\n`;
   }
 
   async function judge(message: string, within = context): Promise<Verdict> {

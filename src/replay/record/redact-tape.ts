@@ -3,7 +3,7 @@ import { keptApart } from "../../core/redact/marks.ts";
 import type { Redactor } from "../../core/redact/redactor.ts";
 import { FINGERPRINT_VERSION, PARTS } from "../../core/types/fingerprint.ts";
 import { fromParts } from "../../fingerprint/compute.ts";
-import { decodeValue, encodeValue } from "../../fingerprint/values.ts";
+import { decodeValue, type Encoding, encodeValue } from "../../fingerprint/values.ts";
 import type { Attempt, StoredError, Tape } from "../../tape/format.ts";
 import { withTarget } from "../../workspace/file-state.ts";
 
@@ -17,8 +17,8 @@ const EXCHANGE_STRUCTURE = new Set(["method", "ended", "blob", "@blob", "@json"]
  */
 export function redactTape(tape: Tape, redactor: Redactor): Tape {
   const text = (plain: string) => redactor.text(plain);
-  const encoding = {
-    text: (plain: string, key?: string) => redactor.field(plain, key),
+  const encoding: Encoding = {
+    text: (plain, _, path) => redactor.at(plain, path),
     bytes: redactor.bytes.bind(redactor),
     distinct: keptApart,
   };
