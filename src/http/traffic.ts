@@ -56,6 +56,10 @@ export class OwnerTraffic {
     return this.#options.record !== undefined;
   }
 
+  get pairs(): boolean {
+    return this.#options.pairs === true;
+  }
+
   /** Whether a replay will rely on what is recorded now. */
   get recordsForDeck(): boolean {
     return this.records && this.#options.isForDeck !== false;

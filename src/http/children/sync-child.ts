@@ -83,13 +83,13 @@ export function relaySyncChild<T>(given: Command, traffic: OwnerTraffic, run: (c
 }
 
 function copyOf(traffic: OwnerTraffic): OwnerCopy {
-  const { owner, records, http, places } = traffic;
+  const { owner, records, pairs, http, places } = traffic;
   // A damaged tape is reported when the calls are made again.
   const tape = orNothing(() => {
     const { exchanges, blobs } = traffic.playable ?? {};
     return exchanges && blobs && { exchanges, blobs: exchangeBlobs(exchanges).map((hash) => blobs.get(hash)) };
   });
-  return { owner, records, http, paths: places.paths, tape, used: new Set() };
+  return { owner, records, pairs, http, paths: places.paths, tape, used: new Set() };
 }
 
 function takeReport({ calls, problems, warnings }: WorkerReport, traffic: OwnerTraffic): void {

@@ -14,6 +14,7 @@ import type { RunAuthority } from "../proxy/trust.ts";
 export interface OwnerCopy {
   owner: string;
   records: boolean;
+  pairs: boolean;
   http: HttpConfig | undefined;
   paths: PathPlaceholders["paths"];
   tape?: { exchanges: StoredExchanges; blobs: Uint8Array[] };

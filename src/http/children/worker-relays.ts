@@ -29,6 +29,7 @@ export function open({ secret, request, sealed, env, costLimit, authority }: Ope
     remedy: () => "record it again",
     play: () => copy.tape && { exchanges: copy.tape.exchanges, blobs, used: copy.used },
     record: copy.records ? blobs : undefined,
+    pairs: copy.pairs,
     redactor: new Redactor(),
     places: new PathPlaceholders(copy.paths),
     warn: () => {},

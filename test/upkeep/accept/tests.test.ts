@@ -151,3 +151,17 @@ test("an accept that is killed as it writes leaves each tape old or new, and the
   expect((await accept("--yes", "--json")).json.accepted).toHaveLength(3);
   expect((await tests()).code).toBe(0);
 });
+
+test("children that a test waits for get their old answers, and all their requests are accepted", async () => {
+  const { project, tests, accept } = await recordedSuite({
+    "cli.js": `import { forecast } from "./agent.js"; console.log(await forecast(process.argv[2]));`,
+    "a.test.js": testFile(`import { execFileSync } from "node:child_process";
+      test("a", () => {
+        for (const city of ["Oslo", "Rome"]) assert.match(String(execFileSync(process.execPath, ["cli.js", city])), RegExp("^sunny in " + city));
+      });`),
+  });
+  project.edit(...DESCRIBED);
+  const accepted = await accept("--yes");
+  expect(accepted.code, accepted.stderr).toBe(0);
+  expect((await tests()).code).toBe(0);
+});
