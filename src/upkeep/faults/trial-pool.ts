@@ -96,20 +96,28 @@ export class TrialPool {
     try {
       if (this.#signal?.aborted) throw new FlowtapeError("interrupted", "interrupted");
       const isNew = isAlone || this.isolates;
-      const own = (isNew ? undefined : this.#idle.pop()) ?? (await startTrialProcess(this.#swept, this.#signal));
-      const startedAt = performance.now();
-      const ran = await own.run(faults, this.limitMs);
-      own.runs++;
-      // Trials that sleep in a client's own back-off leave the cores free for more.
-      const waitedMs = performance.now() - startedAt - 4 * ran.cpuMs;
-      if (this.#mayGrow && waitedMs > 200 && this.#size < MOST_PROCESSES) this.#size++;
-      if (isNew || ran.isSpent || own.runs >= MOST_RUNS) await own.stop();
-      else this.#idle.push(own);
-      return ran;
+      const used = isNew ? undefined : this.#idle.pop();
+      const ran = used && (await this.#runIn(used, faults, isNew));
+      // A crash may come from work that an earlier run left behind, so it counts only in a new process.
+      if (ran && !(ran.isSpent && ran.ending === "failed")) return ran;
+      return await this.#runIn(await startTrialProcess(this.#swept, this.#signal), faults, isNew);
     } finally {
       this.#busy--;
       for (; this.#busy < this.#size && this.#waiting.length > 0; this.#busy++) this.#waiting.shift()?.();
     }
+  }
+
+  /** Afterwards the process waits for another run, unless this one `isLast` or has spent it. */
+  async #runIn(own: TrialProcess, faults: FaultPlan, isLast: boolean): Promise<Ran> {
+    const startedAt = performance.now();
+    const ran = await own.run(faults, this.limitMs);
+    own.runs++;
+    // Trials that sleep in a client's own back-off leave the cores free for more.
+    const waitedMs = performance.now() - startedAt - 4 * ran.cpuMs;
+    if (this.#mayGrow && waitedMs > 200 && this.#size < MOST_PROCESSES) this.#size++;
+    if (isLast || ran.isSpent || own.runs >= MOST_RUNS) await own.stop();
+    else this.#idle.push(own);
+    return ran;
   }
 
   /** Waits for the runs that are under way. */

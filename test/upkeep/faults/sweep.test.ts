@@ -247,3 +247,17 @@ export const main = async () => [await read(), await file()];`,
   const { json } = await cli("faults --only length --json");
   expect([outcomesOf(json), json.problems]).toEqual([{ "read#1=length": "recovered", "file#1=length": "wrong" }, []]);
 });
+
+test("an error that a trial leaves behind is not held against the next", async () => {
+  const { outcomes, json } = await swept(
+    `const arm = () => (globalThis.isArmed = true);
+const read = task("read", { run: () => trusting("a").catch((error) => Promise.reject((arm(), error))) });
+export async function main() {
+  // Stands for work of an earlier run in this process that throws once that run has ended.
+  if (globalThis.isArmed) await new Promise((resolve) => setImmediate(() => { setImmediate(resolve); throw new Error("late"); }));
+  return read();
+}`,
+    "--only rate_limit,truncate --concurrency 1",
+  );
+  expect([outcomes, json.problems]).toEqual([{ "read#1=rate_limit": "failed", "read#1=truncate": "wrong" }, []]);
+});
