@@ -83,18 +83,21 @@ export class RunFaults {
 
   /** For the calls that `key` makes. `within` is the outermost task around them, and absent for those in no task. */
   of(key: string, within?: string): TrafficFaults {
+    let made = 0;
     return {
       isActive: () => this.isActive,
       hasStruck: () => this.#hasStruck,
+      isPlanned: this.#effects !== undefined,
       struckCalls: this.#struckCalls,
       effects: this.#effects,
       count: () => {
+        const turn = made++;
         const own = this.#count(key);
         const outer = within === undefined || within === key ? own : this.#count(within);
-        return (position) => {
-          // Outside any task, a call is numbered by its place on the tape, as `flowtape show` lists it.
-          const isPlaced = position !== undefined && within === undefined;
-          const numbers = new Map([[within ?? key, outer]]).set(key, isPlaced ? position + 1 : own);
+        return (position = turn) => {
+          // A call that comes out of turn keeps the number that it has on the tape, as `flowtape show` lists it.
+          const shift = position - turn;
+          const numbers = new Map([[within ?? key, outer + shift]]).set(key, own + shift);
           return this.#forCall(numbers, within);
         };
       },

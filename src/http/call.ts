@@ -31,6 +31,8 @@ export interface Call {
   follows?: "played" | "sent";
   /** It has been sent already, by another thread, and `send` gives the answer that it got. */
   isPaid?: boolean;
+  /** Another thread has answered its client already, so no fault can reach that. */
+  isAnswered?: boolean;
   /** Sends it to the network with these headers. The reply's body must be decoded. */
   send(headers: Header[], signal: AbortSignal): Promise<Reply>;
 }

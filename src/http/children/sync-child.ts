@@ -121,6 +121,7 @@ async function repeat(
     headers: () => headers,
     sealed: !isSent,
     isPaid: isSent,
+    isAnswered: true,
     signal: client.signal,
     send,
   });

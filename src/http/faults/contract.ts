@@ -5,6 +5,8 @@ export interface TrafficFaults {
   /** False while the run has no fault, and its calls are only counted. */
   isActive(): boolean;
   hasStruck(): boolean;
+  /** True in a sweep and under `--fault`, and false where only a test's own `fault()` can strike. */
+  isPlanned: boolean;
   /** Counts a call as it is made. The returned function takes its place on the tape, where that decides its number. */
   count(): (position: number | undefined) => CallFaults;
   /** By request, the calls that have been struck in any attempt. A further fault may wait for the same call. */

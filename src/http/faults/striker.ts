@@ -51,8 +51,9 @@ export class Striker {
     const numbered = this.#faults.count();
     const reply = await truly();
     if (reply.refused !== undefined) return reply;
-    // The threads of another process may call in any order, so their calls are numbered as the tape has them.
-    const own = () => numbered(call.launch && reply.taped?.position);
+    // Calls may race, so they are numbered as the tape has them. A test's `fault()` counts its own calls as it makes them.
+    const isPlaced = call.launch !== undefined || (this.#faults.isPlanned && !this.#options.record);
+    const own = () => numbered(isPlaced ? reply.taped?.position : undefined);
     const earlier = this.#faults.struckCalls.get(identity);
     const faults = earlier?.().due ? earlier : own;
     const { fits } = faults();
@@ -61,7 +62,8 @@ export class Striker {
       return reply;
     }
     const listsTools = this.#faults.effects && isRpc(sent) && sent.method === "tools/list";
-    if (!fits && !listsTools) {
+    if (call.isAnswered) fits?.(`${this.#nameOf(call, sent)}, which a synchronous child sent`, []);
+    if (call.isAnswered || (!fits && !listsTools)) {
       this.#noteEffect(call, sent);
       return reply;
     }

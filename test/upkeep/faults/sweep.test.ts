@@ -1,5 +1,6 @@
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
+import { MADE_UP_KEY } from "../../support/counting-model.ts";
 import { CLI } from "../../support/project.ts";
 import { outcomesOf, projectOf } from "./support.ts";
 
@@ -260,4 +261,36 @@ export async function main() {
     "--only rate_limit,truncate --concurrency 1",
   );
   expect([outcomes, json.problems]).toEqual([{ "read#1=rate_limit": "failed", "read#1=truncate": "wrong" }, []]);
+});
+
+test("calls that race keep the numbers that they have on the tape", async () => {
+  const race = `async () => {
+  const after = (isLate, call) => new Promise((resolve) => setTimeout(resolve, isLate ? 100 : 0)).then(call);
+  const isRecording = process.env.OPENAI_API_KEY === "${MADE_UP_KEY}";
+  return Promise.all([after(!isRecording, () => trusting("a")), after(isRecording, () => post())]);
+}`;
+  for (const [key, main] of [
+    ["both", `() => both()`],
+    ["flow", race],
+  ]) {
+    const { outcomes, json } = await swept(
+      `const both = task("both", { run: ${race} });\nexport const main = ${main};`,
+      "--only empty",
+    );
+    expect([outcomes, json.problems]).toEqual([{ [`${key}#1=empty`]: "wrong" }, []]);
+  }
+});
+
+test("a call of a child that the flow waits for is not said to have met a fault", async () => {
+  const { outcomes, cli } = await swept(
+    `import { execFileSync } from "node:child_process";
+export const main = async () => [await careful("a"), String(execFileSync(process.execPath, ["child.mjs"]))];`,
+    "--only empty --yes",
+    { "child.mjs": `import { trusting } from "./llm.mjs"; console.log(await trusting("b"));` },
+  );
+  expect(outcomes).toEqual({ "flow#1=empty": "failed" });
+  expect(await cli("run flow.ts:main --replay --fault flow#2=empty")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("struck nothing"),
+  });
 });
