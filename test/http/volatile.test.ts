@@ -84,3 +84,35 @@ test("an id in the URL is echoed in a header, and in a stream that cuts it into 
   const { value } = await replay(store([recorded]), work, { http: { volatile: ["uuid"] } });
   expect(value).toEqual([`/runs/${X}`, pieces(X).join("")]);
 });
+
+describe.each([
+  ["ci-b75751", "ci-928b71", "ci-[0-9a-f]{6}"],
+  ["ci-b75751", "ci-928171", "ci-[0-9a-f]{6}"],
+  ["tmp_k3x9q", "tmp_zpwmv", "tmp_[0-9a-z]{5}"],
+  ["Xk3b9QzT", "p0Lm7aYc", "(?=[a-zA-Z]*[0-9])[0-9a-zA-Z]{8}"],
+])("a short tag, as %s and %s", (before, now, pattern) => {
+  const recorded = [[{ prompt: `Name it ${before}, please` }, { heard: before }]];
+  const sent = [{ prompt: `Name it ${now}, please` }];
+
+  test("misses with the line that mends it, and the advice to record, since it may be an edit", async () => {
+    const { misses } = await ask(recorded, sent, ["date"]);
+    expect(misses[0]).toContain(`http: { volatile: ["date", { pattern: "${pattern}" }] }`);
+    expect(misses[0]).toMatch(/record it: .*$/);
+  });
+
+  test("matches with that line, and is echoed as today's", async () => {
+    expect(await ask(recorded, sent, ["date", { pattern }])).toMatchObject({
+      value: [`{"heard":"${now}"}`],
+      misses: [],
+    });
+  });
+});
+
+test.each([
+  ["python2", "python3"],
+  ["pay 1000", "pay 2575"],
+  ["be brief", "be terse"],
+  ["open ci-b75751", "shut ci-928b71"],
+])("%s and %s are not taken for tags", async (before, now) => {
+  expect((await ask([[{ prompt: before }]], [{ prompt: now }], [])).misses[0]).not.toContain("volatile");
+});

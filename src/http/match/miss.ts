@@ -8,7 +8,7 @@ import type { Difference } from "../../core/types/fingerprint.ts";
 import { adviceOnTelemetry } from "../telemetry.ts";
 import type { RequestView } from "./request-view.ts";
 import { propertyOrder } from "./variant.ts";
-import { VolatileKinds } from "./volatile-kinds.ts";
+import { tagPatterns, type Volatile, VolatileKinds } from "./volatile-kinds.ts";
 
 /** `header` is the name of a header that differs. */
 export type RequestChange = Change & { header?: string };
@@ -33,7 +33,7 @@ export function explainMiss(
   actual: RequestView,
   recorded: RequestView[],
   used: ReadonlySet<number>,
-  { remedy, volatile = [] }: { remedy: string; volatile?: readonly VolatileKind[] },
+  { remedy, volatile = [] }: { remedy: string; volatile?: readonly Volatile[] },
 ): Explanation {
   const last = [adviceOnTelemetry(actual.url) ?? [], remedy].flat();
   const nearest = nearestRequest(actual, candidatesFor(actual, recorded, used), used);
@@ -57,9 +57,9 @@ export function explainMiss(
   }
   if (first && differences.every(({ header }) => header))
     lines.push(`if that header selects nothing, add "header:${first.header}" to http.ignore`);
-  lines.push(...(onVolatile ?? last));
+  lines.push(...(onVolatile?.lines ?? []), ...(onVolatile?.isSure ? [] : last));
   const isOnlyBaseUrl = differences.length === 1 && differences.every(isOtherBaseUrl);
-  if (onVolatile !== undefined || isOnlyBaseUrl) return { lines, needsSetting: true };
+  if (onVolatile?.isSure || isOnlyBaseUrl) return { lines, needsSetting: true };
   const isEdit = first !== undefined && !differences.some(isElsewhere);
   return { lines, needsSetting: false, why: isEdit ? asDifferences(differences) : undefined };
 }
@@ -119,20 +119,32 @@ function isFromModel(item: unknown): boolean {
 
 const KIND_NAMES: Record<VolatileKind, string> = { uuid: "UUIDs", date: "dates", timestamp: "timestamps", id: "ids" };
 
-/** Undefined unless the two requests are equal but for kinds of value that are not volatile yet. */
-function adviceOnVolatile(recorded: RequestView, actual: RequestView, volatile: readonly VolatileKind[]) {
-  const mends = (kinds: readonly VolatileKind[]) => {
+/**
+ * Undefined unless the two requests are equal but for kinds of value that are not volatile yet. A short word that looks
+ * random may be an edit too, so that advice is not sure.
+ */
+function adviceOnVolatile(recorded: RequestView, actual: RequestView, volatile: readonly Volatile[]) {
+  const differencesWith = (kinds: readonly Volatile[]) => {
     const { mask } = new VolatileKinds(kinds);
-    return compareRequests(mask(recorded), mask(actual)).length === 0;
+    return compareRequests(mask(recorded), mask(actual));
   };
-  if (!mends(VOLATILE_KINDS)) return undefined;
-  const needed = VOLATILE_KINDS.filter((kind) => !mends(VOLATILE_KINDS.filter((other) => other !== kind)));
+  const patterns = differencesWith(VOLATILE_KINDS).flatMap(({ before, after }) =>
+    typeof before === "string" && typeof after === "string" ? tagPatterns(before, after) : [],
+  );
+  const tags = [...new Set(patterns)].slice(0, MOST_SHOWN).map((pattern) => ({ pattern }));
+  const all = [...VOLATILE_KINDS, ...tags];
+  if (differencesWith(all).length > 0) return undefined;
+  const needed = all.filter((kind) => differencesWith(all.filter((other) => other !== kind)).length > 0);
   if (needed.length === 0) return undefined;
-  const kinds = VOLATILE_KINDS.filter((kind) => needed.includes(kind) || volatile.includes(kind));
-  return [
-    `only ${needed.map((kind) => KIND_NAMES[kind]).join(" and ")} differ; if they do in each run, a new recording will miss too`,
-    `to match them, set in the config: http: { volatile: [${kinds.map((kind) => `"${kind}"`).join(", ")}] }`,
+  const names = new Set(needed.map((kind) => (typeof kind === "string" ? KIND_NAMES[kind] : "words that look random")));
+  const entries = [...new Set([...volatile, ...needed])].map((kind) =>
+    typeof kind === "string" ? `"${kind}"` : `{ pattern: ${JSON.stringify(kind.pattern)} }`,
+  );
+  const lines = [
+    `only ${[...names].join(" and ")} differ; if they do in each run, a new recording will miss too`,
+    `to match them, set in the config: http: { volatile: [${entries.join(", ")}] }`,
   ];
+  return { lines, isSure: tags.length === 0 };
 }
 
 function isOtherHost({ path, before, after }: Change): boolean {

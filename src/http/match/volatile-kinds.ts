@@ -3,6 +3,9 @@ import type { VolatileKind } from "../../core/config/http-config.ts";
 import { isObject } from "../../core/json.ts";
 import type { RequestView } from "./request-view.ts";
 
+/** A kind of value that differs in each run, or the pattern of an id of the user's own. */
+export type Volatile = VolatileKind | { pattern: string };
+
 const MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?";
 const WEEKDAY = "(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:day|sday|nesday|rsday|urday)?";
 const DAY = [
@@ -26,21 +29,40 @@ const PATTERNS: Record<VolatileKind, string> = {
 const FIXED_FIELD = /^(model(_?(id|name))?|blob)$|version$|-beta$/i;
 const FIXED_IN_URL = /(version=[^&]*|\/(?:models?|deployments)\/[^/?]*)/i;
 
+/** A short word, after the word that a dash or an underscore joins to it, if any. */
+const SHORT_WORD = /(?<![a-z\d])([a-z\d]+[-_])?([a-z\d]{4,15})(?![a-z\d])/gi;
+
+/** A pattern for each short word that looks random and differs between two texts, as in `ci-b75751` and `ci-928b71`. */
+export function tagPatterns(recorded: string, today: string): string[] {
+  const todays = [...today.matchAll(SHORT_WORD)];
+  return [...recorded.matchAll(SHORT_WORD)].flatMap(([, prefix = "", word = ""], at) => {
+    const other = todays[at]?.[2] ?? "";
+    const both = word + other;
+    const changed = [...word].filter((character, index) => character !== other[index]).length;
+    if (changed <= word.length / 2 || !/\d/.test(both) || !/[a-z]/i.test(both)) return [];
+    if (/^[\da-f]+$/.test(both)) return `${prefix}[0-9a-f]{${word.length}}`;
+    const letters = /[A-Z]/.test(both) ? "a-zA-Z" : "a-z";
+    // With no prefix, only a digit tells the tag from any other word of its length.
+    return `${prefix || `(?=[${letters}]*[0-9])`}[0-9${letters}]{${word.length}}`;
+  });
+}
+
 export type Change = (value: string, kind: VolatileKind, place: string) => string;
 
 export class VolatileKinds {
   readonly #kinds: VolatileKind[];
   readonly #pattern: RegExp;
 
-  constructor(kinds: readonly VolatileKind[]) {
+  constructor(kinds: readonly Volatile[]) {
     this.#kinds = (Object.keys(PATTERNS) as VolatileKind[]).filter((kind) => kinds.includes(kind));
-    const any = this.#kinds.map((kind) => `(${PATTERNS[kind]})`).join("|");
+    const ownIds = kinds.flatMap((kind) => (typeof kind === "string" ? [] : kind.pattern));
+    const any = [...this.#kinds.map((kind) => `(${PATTERNS[kind]})`), ...ownIds].join("|");
     this.#pattern = new RegExp(`(?<![a-zA-Z\\d])(?:${any})(?![a-zA-Z\\d])`, "g");
   }
 
   inText(text: string, change: Change, place = ""): string {
     return text.replace(this.#pattern, (value, ...groups) =>
-      change(value, this.#kinds[groups.indexOf(value)] as VolatileKind, place),
+      change(value, this.#kinds[groups.indexOf(value)] ?? "id", place),
     );
   }
 
