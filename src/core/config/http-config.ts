@@ -8,6 +8,11 @@ export const patternSchema = z
 export const VOLATILE_KINDS = ["uuid", "date", "timestamp", "id"] as const;
 export type VolatileKind = (typeof VOLATILE_KINDS)[number];
 
+const volatileSchema = z.union(
+  [z.enum(VOLATILE_KINDS), z.strictObject({ pattern: patternSchema })],
+  `it must be one of ${VOLATILE_KINDS.join(", ")}, or { pattern }`,
+);
+
 export const httpConfigSchema = z.strictObject({
   /** Loopback hosts, or paths on them, to tape, although loopback is otherwise left alone. */
   hosts: z.array(z.string()).optional(),
@@ -16,7 +21,7 @@ export const httpConfigSchema = z.strictObject({
   /** Telemetry, as hosts or paths on them: answered with an empty success, and never taped. */
   drop: z.array(z.string()).optional(),
   /** The kinds of value that differ in each run. One of today's then matches the recorded one in its place. */
-  volatile: z.array(z.enum(VOLATILE_KINDS)).optional(),
+  volatile: z.array(volatileSchema).optional(),
   /** More request headers that select an answer, and so are matched. */
   headers: z.array(z.string()).optional(),
   ignore: z.array(z.string()).optional(),
