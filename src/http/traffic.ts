@@ -201,7 +201,7 @@ export class OwnerTraffic {
     else failProcess(message);
   }
 
-  /** The patches reach a child's relay through its owner, so that a test file which starts none never loads that code. */
+  /** `children/spawning.ts` is loaded into every test file. It calls these through the owner, so that it need not import them. */
   relayChild(command: Command): ReturnType<typeof relayChild> {
     return relayChild(command, this);
   }

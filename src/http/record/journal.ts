@@ -43,7 +43,7 @@ export class Journal {
   /** Undefined for a call that has not ended, or that left nothing to store. */
   readonly #entries: ((() => JournalEntry) | undefined)[] = [];
   readonly #bodies = new SentBodies();
-  /** The answers so far. A `token` that one of them handed out is no secret in a later request. */
+  /** The answers so far. A `token` that one of them handed out, as for the next page, is not hidden in a later request. */
   readonly #answers: Answer[] = [];
   #hasPlayed = false;
   #logged: { history: HistoryWriter; count: number } | undefined;
@@ -100,7 +100,7 @@ export class Journal {
     redactor.learn();
     const options = { blobs: paidAnswers, redactor, places, after: this.#logged, earlier: this.#answers };
     const stored = orError(() => storeExchanges([exchange], options));
-    // Its request stays out, since that of a conversation holds the whole history.
+    // Only the answer is kept in memory, since a conversation's request holds its whole history.
     this.#answers.push({ ended: exchange.ended, response: exchange.response });
     // An exchange that cannot be stored is reported when its owner ends.
     if (stored instanceof FlowtapeError) return;

@@ -3,7 +3,6 @@
 import { rmSync } from "node:fs";
 import type { RunContext } from "../../context/run-context.ts";
 import { orError, unlessError } from "../../core/fallible.ts";
-import { mapStrings } from "../../core/json.ts";
 import { readExchanges } from "../../http/play/exchange-reader.ts";
 import { storeExchanges } from "../../http/record/store.ts";
 import { readTranscript, tapeBlobs, withInner } from "../../tape/contents.ts";
@@ -48,7 +47,7 @@ function replaceBlobs(attempt: Attempt, leaking: Set<string>, { blobs }: Deck, {
   const { exchanges, transcript, files = [], git } = attempt;
   if (exchanges) attempt.exchanges = storeExchanges(readExchanges(exchanges, blobs), { blobs, redactor, places });
   if (transcript && leaking.has(transcript)) {
-    const events = mapStrings(readTranscript(transcript, blobs), (text, key) => redactor.field(text, key));
+    const events = redactor.json(readTranscript(transcript, blobs));
     attempt.transcript = blobs.put(events.map((event) => `${JSON.stringify(event)}\n`).join(""));
   }
   const states = files.flatMap(({ before, after }) => [before, after]).filter((state) => state?.type === "file");
