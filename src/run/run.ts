@@ -171,7 +171,8 @@ function scopeOf(
   const watchesBody = policy.spends || plan.copy !== undefined;
   const isCaseReplay = plan.recordWith !== undefined && plan.mode === "replay";
   const isOnlyCheck = plan.copy !== undefined && (plan.leavesNoTrace || plan.mode === "stub" || isCaseReplay);
-  const standsInForProject = plan.copy !== undefined && plan.fixture === undefined && (plan.refresh ?? plan.redo);
+  const standsInForProject =
+    plan.copy !== undefined && plan.fixture === undefined && (plan.leavesNoTrace || plan.refresh || plan.redo);
   const outerFaults = runScope.current()?.run?.sharedFaults;
   const { sweep } = plan.faults ?? {};
   return {

@@ -52,3 +52,14 @@ test.each([
   expect(await outcomeOf(clone, "refresh --all")).toMatchObject({ outcome: "failed", problem });
   expect(await go(clone, "--replay")).toMatchObject({ code: 0, value: "mine" });
 });
+
+test("freshness agrees with a replay where a program that always runs reads a git-ignored file", async () => {
+  const project = projectWithFlow(
+    `const check = task("check", { alwaysRun: true, run: () => sh("sh check.sh") });
+    const report = task("report", { run: ({ params }) => params.log });
+    export const go = async () => report({ log: await check() });`,
+    { ".gitignore": "node_modules\nlocal.*\n", "local.mk": "-O1", "check.sh": "cat local.* || true" },
+  );
+  expect((await go(project, "--record")).value).toBe("-O1");
+  expect((await project.cli("freshness")).code).toBe(0);
+});

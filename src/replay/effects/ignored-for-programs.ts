@@ -13,7 +13,7 @@ import type { ReplayContext } from "../observe/observer.ts";
 const MOST = { files: 5000, bytes: 100 * 2 ** 20 };
 
 /**
- * For the copy in which `refresh` and `rerecord` run tasks. It gets a git-ignored file when this process reads one, but a
+ * For a copy that stands in for the project, as under `freshness` and `rerecord`. It gets a git-ignored file when this process reads one, but a
  * program's reads cannot be heard. So all of them are brought before the first program starts.
  */
 export function ignoredForPrograms(run: ReplayContext, tapes: readonly Tape[]): Guard {
