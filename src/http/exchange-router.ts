@@ -167,9 +167,9 @@ export class ExchangeRouter {
     if (record) {
       if (isMcpCall(call)) this.#mcp.played++;
       learnFromRequest(call.url, call.headers(), redactor);
-      this.#meter.reused(outcome);
       this.#journal.played(rules, reader, position, outcome);
     }
+    if (record || this.#options.precedesLiveWork) this.#meter.reused(outcome);
     const overrun = () => {
       const problem = `${this.#name(call)} was cut short when it was recorded, and now the client waits for the rest`;
       return new FlowtapeError("http_miss", this.#miss(call, this.#withRemedy(problem)));

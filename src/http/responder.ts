@@ -63,6 +63,8 @@ export async function answerOrUpgrade(responder: Responder, call: CaughtCall, is
 /** What an interceptor knows of a request besides its URL. */
 export interface RequestHints {
   body?: unknown;
+  /** In any shape that a client takes. */
+  headers?: unknown;
   /** The client writes its body only after the responder has been chosen. */
   isBodyUnread?: boolean;
 }
@@ -90,6 +92,7 @@ export function responderTo(target: string, hints?: RequestHints): Responder | u
     isOllamaCall(address, pathname, hints?.body);
   if (!isTapedByAddress && !isOllama) {
     activityListener()?.passedThrough?.(isLoopback(address.host) ? "localhost" : address.host);
+    if (!sealed) traffic?.learnFromUntaped(href, hints?.headers);
     return traffic && refusingResponder(url, hints, traffic, isListed(http?.passthrough, address, pathname));
   }
   if (traffic) {

@@ -43,6 +43,8 @@ export interface TrafficOptions {
   omitsRemedy?: boolean;
   /** What records the owner with no answer reused. */
   fromStart?: string;
+  /** Its run can spend, so a mark in an answer that it plays may reach live work. */
+  precedesLiveWork?: boolean;
   /** The exchanges to answer from. It is called at the first request. */
   play?: () => Playable | undefined;
   /** In a replay: the kinds of traffic that the recording captured. By default, all. */

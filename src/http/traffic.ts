@@ -11,10 +11,12 @@ import { type Call, type Reply, refusal } from "./call.ts";
 import { relayChild } from "./children/async-child.ts";
 import type { Command } from "./children/command.ts";
 import { relaySyncChild } from "./children/sync-child.ts";
+import { ungroupAnyHeaders } from "./exchange.ts";
 import type { ExchangeRouter } from "./exchange-router.ts";
 import type { Striker } from "./faults/striker.ts";
 import type { ThreadLimit } from "./models/thread-purse.ts";
 import type { RelayOwner } from "./proxy/endpoint.ts";
+import { learnFromRequest } from "./record/credentials.ts";
 import type { MissDetails, Playable, Refuse, TrafficOptions, TrafficResult } from "./traffic-contract.ts";
 import { trafficOf } from "./traffic-scope.ts";
 
@@ -84,6 +86,11 @@ export class OwnerTraffic {
   /** Keeps the secrets among a child's variables off the tape. */
   learnSecrets(env: NodeJS.ProcessEnv): void {
     this.#options.redactor.learn(env);
+  }
+
+  /** A request that is not taped still shows what is a secret, which a task's params or output may hold. */
+  learnFromUntaped(url: string, headers: unknown): void {
+    if (this.records) learnFromRequest(url, ungroupAnyHeaders(headers), this.#options.redactor);
   }
 
   get owner(): string {

@@ -44,6 +44,8 @@ export class Workspace {
   readonly root: string;
   /** The paths that tasks and merges have written. */
   readonly written = new Set<string>();
+  /** The inputs of the tasks that have been called so far. */
+  readonly inputs = new Set<Patterns>();
   /** The directories of flowtape's own that lie in it. */
   readonly reserved: string[];
   hashes: HashCache;
@@ -168,6 +170,7 @@ export class Workspace {
 
   hashInputs(patterns: Patterns): InputFiles {
     if (patterns.isEmpty) return NO_INPUTS;
+    this.inputs.add(patterns);
     const files = () => new Map([...this.list(patterns, { follow: true })].filter(([, stats]) => stats.isFile()));
     const present = files();
     const hashes = this.hashAll(this.bringMatching?.(patterns, present) ? files() : present);

@@ -227,3 +227,34 @@ test("a flow that exits in a replay leaves the files as it found them", async ()
   await go(project, "--replay", { QUIT: "1" });
   expect(project.read("out.md")).toBe("text");
 });
+
+describe("a git-ignored file", () => {
+  const LOCAL = { ".gitignore": "node_modules\nlocal.*\n" };
+
+  test.each([
+    ["is not on the tape if nothing read it", "", false],
+    ["is put back for the task that read it", "await load();", true],
+  ])("that a task replaces %s", async (_, first, isTaped) => {
+    const project = projectWithFlow(
+      `const load = task("load", { run: () => read("local.txt").length });
+      const save = task("save", { changes: ["local.txt"], run: () => fs.writeFileSync("local.txt", "new") });
+      export const go = async () => { ${first} await save(); };`,
+      { ...LOCAL, "local.txt": "my own licence" },
+    );
+    await go(project, "--record");
+    expect(JSON.stringify(project.tree("tapes")).includes("my own licence")).toBe(isTaped);
+    expect(await go(project, "--replay")).toMatchObject({ code: 0, problems: [] });
+  });
+
+  test("that a task builds cannot be the program of one that always runs, unless it is declared", async () => {
+    const project = projectWithFlow(
+      `const build = task("build", { inputs: ["flow.mjs"], run: () => sh("echo echo built > local.sh; chmod +x local.sh") });
+      const check = task("check", { alwaysRun: true, run: () => sh("./local.sh") });
+      export const go = async () => { await build(); return check(); };`,
+      LOCAL,
+    );
+    const problems = [expect.stringContaining('add "local.sh" to the changes of build')];
+    await go(project, "--record");
+    expect(await go(project, "--replay")).toMatchObject({ code: 1, problems });
+  });
+});

@@ -78,7 +78,7 @@ test.each([
 ])("is hidden in the %s of an earlier task, whose tape was stored already", async (_, early) => {
   const { project, run, leaks } = await flowThatSends(early);
   expect((await run("--record")).code).toBe(0);
-  expect([leaks("tapes"), leaks("runs/go/capture")]).toEqual([false, false]);
+  expect([leaks("tapes"), leaks("runs")]).toEqual([false, false]);
   expect(await run("--replay")).toMatchObject({ code: 0, value: { text: "done" } });
   expect((await project.cli("verify")).code).toBe(0);
 });

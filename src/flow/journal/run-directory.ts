@@ -1,8 +1,8 @@
-import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { realTimeout, timestamp } from "../../core/clock.ts";
 import { codeOf, type FlowtapeError, writeFailure } from "../../core/errors.ts";
-import { orError, unlessError } from "../../core/fallible.ts";
+import { orError, orNothing, unlessError } from "../../core/fallible.ts";
 import { isWritable, refusedWrite, writableOrPrivate } from "../../core/fs/access.ts";
 import { writeAtomically } from "../../core/fs/atomic-write.ts";
 import { tryExclusiveLock } from "../../core/fs/lock.ts";
@@ -42,6 +42,8 @@ export class RunDirectory {
   readonly #options: RunDirectoryOptions;
   /** By file, the rows that wait to be written in one batch. */
   readonly #rows = new Map<string, string>();
+  /** By file, the redactor's version when it was first given something. */
+  readonly #versions = new Map<string, number>();
   #timer: NodeJS.Timeout | undefined;
   readonly #startedAt = timestamp();
   readonly #token = randomBytes(3).toString("hex");
@@ -147,10 +149,20 @@ export class RunDirectory {
   finish(end: Pick<RunInfo, "ok" | "haltedAt" | "error" | "costUsd" | "answers" | "value">): void {
     this.#flush();
     if (!this.#claimed) return;
+    this.#hideLateSecrets();
     const { info, unlock, path } = this.#claimed;
     const ended = { ...info, finishedAt: timestamp(), ...this.#options.codec.redactor.json(end) };
     this.#reportingFailure(() => writeAtomically(join(path, "run.json"), prettyJson(ended), { durable: false }));
     unlock?.();
+  }
+
+  /** A later task may have revealed that something which is written here already is a secret. */
+  #hideLateSecrets(): void {
+    const { redactor } = this.#options.codec;
+    for (const [name, version] of [...this.#versions]) {
+      const text = version === redactor.version ? "" : orNothing(() => readFileSync(join(this.path, name), "utf8"));
+      if (text && redactor.holdsKnown(text)) this.#write(name, redactor.known(text));
+    }
   }
 
   #restored(value: Json): Json {
@@ -158,6 +170,7 @@ export class RunDirectory {
   }
 
   #append(name: string, row: unknown): void {
+    this.#noteVersion(name);
     const rows = `${this.#rows.get(name) ?? ""}${JSON.stringify(row)}\n`;
     this.#rows.set(name, rows);
     if (rows.length > LARGEST_BATCH) this.#flush([name]);
@@ -176,11 +189,16 @@ export class RunDirectory {
   }
 
   #write(name: string, content: string | Uint8Array, flag = "w"): void {
+    this.#noteVersion(name);
     this.#reportingFailure(() => {
       const path = join(this.path, name);
       mkdirSync(join(path, ".."), { recursive: true });
       writeFileSync(path, content, { flag });
     });
+  }
+
+  #noteVersion(name: string): void {
+    if (!this.#versions.has(name)) this.#versions.set(name, this.#options.codec.redactor.version);
   }
 
   #reportingFailure(write: () => void): void {

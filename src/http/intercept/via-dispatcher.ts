@@ -69,10 +69,10 @@ export function dispatchTaped(
   handler: Dispatcher.DispatchHandler,
   pass: Dispatch,
 ): boolean {
-  const { upgrade, method, body } = options;
+  const { upgrade, method, body, headers } = options;
   const isWebSocket = String(upgrade).toLowerCase() === "websocket";
   const isTunnel = method === "CONNECT" || (upgrade && !isWebSocket);
-  const responder = isTunnel ? undefined : responderTo(targetOf(options), { body });
+  const responder = isTunnel ? undefined : responderTo(targetOf(options), { body, headers });
   if (!responder) return pass(options, handler);
   import("./dispatch-call.ts").then(({ answerDispatch }) => answerDispatch(responder, options, handler, pass));
   return true;

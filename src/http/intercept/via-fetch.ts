@@ -23,7 +23,8 @@ export function tapedFetch(original: Fetch): Fetch {
     const real = reconnectedInput(input);
     // The user's mock has passed this call on without seeing its real address, so it is asked again.
     if (real !== input && isFetchMocked(userRealm.global)) return userRealm.global.fetch(real, init);
-    const responder = usesMockAgent(init) ? undefined : responderTo(urlOf(real), { body: init?.body });
+    const hints = { body: init?.body, headers: init?.headers ?? (isRequest(real) ? real.headers : undefined) };
+    const responder = usesMockAgent(init) ? undefined : responderTo(urlOf(real), hints);
     return responder ? answer(responder, real, init ?? {}, original, 0) : original(real, init);
   }, original);
 }

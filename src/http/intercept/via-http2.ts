@@ -112,7 +112,7 @@ function tapeRequests(
   session.request = (given = {}, options) => {
     if (session.closed || session.destroyed) return request(given, options);
     const headers = Array.isArray(given) ? groupHeaders(ungroupAnyHeaders(given)) : (given as Headers);
-    const responder = responderTo(`${origin.origin}${headers[":path"] ?? "/"}`);
+    const responder = responderTo(`${origin.origin}${headers[":path"] ?? "/"}`, { headers });
     const type = headerValue(ungroupHeaders(headers), "content-type") ?? "";
     if (responder && headers[":method"] !== "CONNECT" && !TWO_WAY_TYPE.test(type))
       return watch(tapedStream(responder, headers, options));

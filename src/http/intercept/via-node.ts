@@ -46,7 +46,7 @@ function responderFor(protocol: string, options: RequestOptions): Responder | un
   // A tunnel has no response to keep; in a replay the seal refuses it.
   if (options.method?.toUpperCase() === "CONNECT" || (upgrade && upgrade !== "websocket")) return undefined;
   if (options.socketPath && !isModelPath(options.path?.split("?")[0] ?? "")) return undefined;
-  return responderTo(targetOf(protocol, options), { isBodyUnread: true });
+  return responderTo(targetOf(protocol, options), { isBodyUnread: true, headers: options.headers });
 }
 
 /** Puts the real address in the place of one that the seal has disconnected, for a user's mock and for a path that passes. */

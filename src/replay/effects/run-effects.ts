@@ -10,7 +10,7 @@ import { ignoredAmong } from "../../workspace/capture/ignore-rules.ts";
 import { lookAt } from "../../workspace/disk.ts";
 import { outsideName } from "../depends/outside-files.ts";
 import type { ReplayContext } from "../observe/observer.ts";
-import { runsGit, shownCommand, wordsRead } from "../observe/programs.ts";
+import { programOf, runsGit, shownCommand, wordsRead } from "../observe/programs.ts";
 
 /** Who changes files: a task's call, then the calls around it. Empty for the flow's own code and for a merge. */
 export type Writer = readonly TaskCall[];
@@ -62,6 +62,11 @@ export class RunEffects implements Guard {
   nameOf(absolute: string): string {
     const located = this.#run.observer.files.locate(absolute);
     return typeof located === "string" ? located : outsideName(absolute, this.#run);
+  }
+
+  /** Whether a task has written the path, and its tape does not hold that. */
+  isUnkept(path: string): boolean {
+    return [path, ...ancestorsOf(path)].some((one) => this.#lacks.has(one));
   }
 
   get hasLacks(): boolean {
@@ -209,7 +214,8 @@ export class RunEffects implements Guard {
         );
     }
     if (!this.hasLacks) return;
-    for (const word of wordsRead(words)) this.checkRead("read", resolve(cwd, word));
+    const program = programOf(words).includes("/") ? [programOf(words)] : [];
+    for (const word of [...program, ...wordsRead(words)]) this.checkRead("read", resolve(cwd, word));
     if (isHere) this.checkAllKept(`${shown()} may read`);
   }
 

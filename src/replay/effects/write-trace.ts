@@ -59,6 +59,10 @@ export class WriteTrace implements Guard {
     return this.#running.writer;
   }
 
+  get hasRunProgram(): boolean {
+    return this.#programs !== undefined;
+  }
+
   write(absolute: string, kind: WriteKind): void {
     const { workspace, observer } = this.#run;
     this.#root ??= landingOf(workspace.root, { follows: true });

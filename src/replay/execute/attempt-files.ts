@@ -90,8 +90,24 @@ export class AttemptFiles {
       withTarget(snapshots.store(state, blobs, codec.redactor), (target) =>
         codec.places.hideAll(codec.redactor.text(target)),
       );
-    return [...this.changes, ...more]
-      .sort((a, b) => byCodeUnit(a.path, b.path))
-      .map(({ path, before, after }) => ({ path, before: store(before), after: store(after) }));
+    const unread = this.#privateAndUnread();
+    const changes = [...this.changes, ...more].sort((a, b) => byCodeUnit(a.path, b.path));
+    return changes.map(({ path, before, after: written }) => {
+      const after = store(written);
+      // A file that holds a secret now most likely held an older one, which this run does not know.
+      const isPrivate = unread.has(path) || (after?.type === "file" && after.hashOnly === "secret");
+      const isHidden = isPrivate && before?.type === "file" && !sameState(before, written);
+      return { path, before: isHidden ? { ...before, hashOnly: "secret" } : store(before), after };
+    });
+  }
+
+  /** The git-ignored files that it replaced, and that nothing has read. What they held is no part of the run. */
+  #privateAndUnread(): Set<string> {
+    const { observer, workspace, fork } = this.#run;
+    if (fork || this.trace?.hasRunProgram) return new Set();
+    const replaced = this.changes.filter(({ before }) => before?.type === "file").map(({ path }) => path);
+    const isRead = (path: string) =>
+      observer.files.consulted.has(path) || [...workspace.inputs].some((inputs) => inputs.matches(path));
+    return new Set([...observer.effects.ignoredAmong(replaced)].filter((path) => !isRead(path)));
   }
 }

@@ -1,6 +1,7 @@
 import type { Outcome, TaskBackend, TaskCall, Work } from "../../context/task-backend.ts";
 import { now } from "../../core/clock.ts";
 import { type Guard, guardsWith } from "../../core/process/activity.ts";
+import { isSealed } from "../../core/scope.ts";
 import type { Difference, Fingerprinted } from "../../core/types/fingerprint.ts";
 import type { Sight } from "../../core/types/relay.ts";
 import { isOk, type Usage } from "../../core/types/task-result.ts";
@@ -268,6 +269,7 @@ export class Execution {
     const traffic = new OwnerTraffic({
       ...trafficOptions(run, this.#call.key, () => run.remedies.again(tapeKey)),
       omitsRemedy: onMiss === "disprove",
+      precedesLiveWork: !isSealed(),
       play: () => answers.playable,
       faults: run.faults.of(this.#call.key, this.#enclosing ? tapeKey : this.#call.key),
       record: onMiss === "fail" ? undefined : this.blobs,

@@ -113,6 +113,8 @@ export class Observer implements ActivityListener {
   /** Remembers which modules were behind an access, by a task or by the flow. */
   noteRead(access: FileAccess, path: string, caller: Caller, { isFlows = false } = {}): void {
     if (access === "append" || !isWrite(access)) this.#bringIntoCopy(access, path);
+    const located = access === "read" || access === "append" ? this.files.locate(path) : undefined;
+    if (typeof located === "string") this.files.consulted.add(located);
     if (isWrite(access)) return;
     const read = { access, path, signature: fileSignature(path), isFlows };
     const [byModule, modules] = caller.loading

@@ -11,9 +11,18 @@ const AGENT_PACKAGE = /[\\/](@anthropic-ai[\\/]claude-|@openai[\\/]codex|@google
 
 /** The command as a person would type it, without the shell that was started to run it. */
 export function commandLine(words: readonly string[]): string {
-  const isShell = /^(ba|da|z)?sh$/.test(basename(words[0] ?? "")) && words[1] === "-c";
-  const [program = "", ...args] = isShell ? words.slice(2) : words;
+  const [program = "", ...args] = withoutShell(words);
   return [/\s/.test(program) ? program : basename(program), ...args].join(" ");
+}
+
+/** The program with its path, which `commandLine` leaves out. */
+export function programOf(words: readonly string[]): string {
+  return withoutShell(words)[0] ?? "";
+}
+
+function withoutShell(words: readonly string[]): readonly string[] {
+  const isShell = /^(ba|da|z)?sh$/.test(basename(words[0] ?? "")) && words[1] === "-c";
+  return isShell ? words.slice(2) : words;
 }
 
 /** The words of that line that may name a file which the command reads. */

@@ -42,6 +42,8 @@ export class ProjectFiles {
   readonly #run: ReplayContext;
   /** The paths that this run's tasks have written or played, each with the time at which the last one ended. */
   readonly #written = new Map<string, number>();
+  /** The paths whose content a task or the flow has read in this run, or that a tape was compared with. */
+  readonly consulted = new Set<string>();
   /** The top of the project's repository, if it has one. */
   readonly repositoryTop = lazy(() => Repository.around(this.#run.projectRoot)?.top);
   readonly #ignored = lazy(() => {
@@ -105,6 +107,7 @@ export class ProjectFiles {
 
   /** The hash of the file's content, `ABSENT`, or `PRESENT` for what is not a file. Each version is hashed once. */
   stateOf(path: string): string {
+    this.consulted.add(path);
     const absolute = this.absolute(path);
     const stats = lookThrough(absolute) ?? (this.fetch(path) ? lookThrough(absolute) : undefined);
     if (!stats?.isFile()) return stats ? PRESENT : ABSENT;

@@ -66,7 +66,7 @@ export function storeObservation(observation: Observation, storing: Storing): St
   const texts = new Set<string>();
   const privateFiles: string[] = [];
   for (const [path, state] of used) {
-    if (isEnvFile(path) || (state !== ABSENT && run.observer.files.isUnshared(path))) {
+    if (isEnvFile(path) || (state !== ABSENT && isPrivate(path, run))) {
       privateFiles.push(path);
       continue;
     }
@@ -135,6 +135,13 @@ export function storeObservation(observation: Observation, storing: Storing): St
   }
   const blindSpots = blindSpotsOf(observation, code).map((what) => run.codec.redactor.text(what));
   return { observed, ...unlessEmpty({ blindSpots }) };
+}
+
+/** Whether a clone's replay lacks this content: git ignores the file, and no tape brings it. */
+function isPrivate(path: string, { observer: { files, effects }, codec }: ReplayContext): boolean {
+  if (files.isUnshared(path)) return true;
+  if (files.writtenAt(path) === undefined) return effects.isUnkept(path) && effects.isIgnored(path);
+  return !codec.redactor.isClean(files.shortText(path) ?? "") && effects.isIgnored(path);
 }
 
 export function earlierWork({ readyAt }: TaskCall, { observer, codec }: ReplayContext): Record<string, string> {
