@@ -111,3 +111,12 @@ test("a deleted file's deck is unused and is pruned whole, unlike one that moved
       .filter((line) => !line.includes("gone")),
   ).toEqual([]);
 });
+
+test("diff calls a tape lost that has lost its exchanges", async () => {
+  const suite = await createSuite(runner, { "a.test.js": testFile(runner, `test("t", asks("t"));`) });
+  await suite.pass("record");
+  const path = "tapes/a.test.js/_traffic/t.json";
+  const tape = JSON.parse(suite.project.commit().read(path));
+  suite.project.write({ [path]: { ...tape, attempts: [{ stop: "completed" }] } });
+  expect((await suite.project.cli("diff --against HEAD")).stdout).toMatch(/^lost +t: holds 0 exchanges, was 1/);
+});

@@ -185,9 +185,24 @@ export class RootTraffic {
     return Object.fromEntries(this.#read.flatMap((tape, at) => (lists[at]?.length ? [[idOf(tape), lists[at]]] : [])));
   }
 
-  #whatItLacked({ played, sent, unanswered }: TrafficResult): string | undefined {
+  #whatItLacked(result: TrafficResult): string | undefined {
+    const { played, sent, unanswered } = result;
     if (unanswered !== undefined) return `its recording met ${unanswered}`;
-    return played + sent === 0 && this.#mayLackKey() ? NO_KEY : undefined;
+    if (sent > 0) return this.#callsLeftOutForKey(result);
+    return played === 0 && this.#mayLackKey() ? NO_KEY : undefined;
+  }
+
+  /** Words for a test that calls only some of its tape's services, while a key that its deck was recorded with is unset. */
+  #callsLeftOutForKey({ exchanges, played, sent }: TrafficResult): string | undefined {
+    const { plan, owner, openDeck } = this.#run;
+    if (this.#keepsOthers || plan.keepFailures || !spends(plan.mode) || !owner.storesOnlyIfPassed) return undefined;
+    const unset = openDeck?.manifest?.environment?.keys.filter((name) => !process.env[name]) ?? [];
+    const [before, now] = [servicesOf(this.#exchanges), servicesOf(exchanges)];
+    const gone = before.find((service) => !now.includes(service));
+    // A test that calls a new service has been edited, and may well need another key than before.
+    if (unset.length === 0 || !gone || now.some((service) => !before.includes(service))) return undefined;
+    const what = played + sent === 0 ? "made no request" : `did not call ${gone}`;
+    return `it ${what} this time, and ${unset.join(", ")} ${unset.length === 1 ? "is" : "are"} not set`;
   }
 
   #mayLackKey(): boolean {
@@ -244,6 +259,7 @@ export class RootTraffic {
     const { exchanges, usage, playedUsage, model, sent, played } = result;
     const attempt = { exchanges, usage: sumUsage([usage, playedUsage]), model };
     const isReplaced = previous !== undefined && this.#dropsUnplayed(previous, result);
+    if (previous && sent === 0 && this.#keepsWhole(result, order, isReplaced)) return undefined;
     if (isReplaced && played > 0) {
       const resumed = trafficTape(this.#name, attempt, listed);
       return { ...resumed, recordedAt: previous.recordedAt, accepted: previous.accepted };
@@ -251,7 +267,7 @@ export class RootTraffic {
     // A tape that keeps earlier answers keeps the mark of those that were accepted.
     const accepted = this.#keepsOthers ? previous?.accepted : undefined;
     if (sent > 0) return { ...trafficTape(this.#name, attempt, listed), accepted };
-    if (isReplaced && finalAttempt(previous).exchanges) return this.#emptied(listed);
+    if (isReplaced && finalAttempt(previous).exchanges) return trafficTape(this.#name, {}, listed);
     if (!previous) return listed && trafficTape(this.#name, {}, listed);
     return String(previous.order) === String(listed) ? undefined : { ...previous, order: listed };
   }
@@ -261,16 +277,20 @@ export class RootTraffic {
     return !this.#keepsOthers && !(isSame && this.#run.plan.redo?.dropsUnplayed);
   }
 
-  /** The tape of an owner that no longer makes a request. */
-  #emptied(order: string[] | undefined): Tape | undefined {
-    const { owner, plan, warn } = this.#run;
-    if (!owner.storesOnlyIfPassed || order || plan.mode !== "record") return trafficTape(this.#name, {}, order);
-    // The test may have skipped its request for a passing reason, and an unused tape does no harm.
-    warn(
-      `${this.#name}: it made no request this time, so its tape is kept\n  if it needs no tape now: ${FLOWTAPE} prune`,
-    );
-    return undefined;
+  /** A test may have skipped its requests for a passing reason, and an unused answer does no harm. */
+  #keepsWhole(result: TrafficResult, order: string[], isReplaced: boolean): boolean {
+    const { owner, warn } = this.#run;
+    const isIdle = owner.storesOnlyIfPassed && result.played + order.length === 0;
+    const cause = this.#callsLeftOutForKey(result) ?? (isIdle ? "it made no request this time" : undefined);
+    const remedy = isIdle ? `\n  if it needs no tape now, replay the tests and run: ${FLOWTAPE} prune` : "";
+    if (cause && isReplaced) warn(`${this.#name}: ${cause}, so its tape is kept${remedy}`);
+    return cause !== undefined;
   }
+}
+
+/** The start of each request's URL, with one step of its path, since a gateway serves many providers. */
+function servicesOf(exchanges: StoredExchanges | undefined): string[] {
+  return exchanges?.calls.map(({ request }) => request.url.split(/[/?]/, 4).join("/")) ?? [];
 }
 
 /** By the budget that a test file or a command shares with its tests. */

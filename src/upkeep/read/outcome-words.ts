@@ -40,6 +40,7 @@ const LOSSES = {
     ({ name, before, after }) => `${name} has ${plural(Number(after), "assertion")}, was ${before}`,
   ),
   fewerCommits: commits,
+  fewerExchanges: each(({ before, after }) => `holds ${plural(Number(after), "exchange")}, was ${before}`),
   commandGone: list("no longer runs"),
   commandFails: list("ends with a failure of"),
   toolGone: list("no longer uses"),

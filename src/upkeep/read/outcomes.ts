@@ -7,6 +7,7 @@ import { clip, firstLine } from "../../core/text.ts";
 import { isOk } from "../../core/types/task-result.ts";
 import { fieldsOf } from "../../http/models/parts.ts";
 import { blobOf, finalAttempt, finalStates, tapeUsage, withInner } from "../../tape/contents.ts";
+import { exchangeCount } from "../../tape/exchanges/parts.ts";
 import type { FileState, Tape } from "../../tape/format.ts";
 import { contentKey } from "../../workspace/file-state.ts";
 import type { Recording } from "./comparison.ts";
@@ -45,7 +46,7 @@ const CUT_OFF = /^(length|max_tokens|incomplete|refusal|content_filter|safety)$/
 
 export function outcomesOf(before: Recorded, after: Recorded): Outcomes {
   const [old, current] = [conductOf(before), conductOf(after)];
-  const comparisons = [compareEndings, compareFiles, compareUse, compareOutputs, compareEffort];
+  const comparisons = [compareEndings, compareFiles, compareUse, compareExchanges, compareOutputs, compareEffort];
   const found = comparisons.flatMap((compare) => [...compare(old, current)]);
   return { found, ...wordOutcomes(found), turns: [old.turns, current.turns], tokens: [old.tokens, current.tokens] };
 }
@@ -82,6 +83,7 @@ function conductOf({ tape, blobs }: Recorded) {
     replies: replies.map(({ text, toolCalls }) =>
       JSON.stringify([text, toolCalls.map(({ name, input }) => [name, input])]),
     ),
+    plainExchanges: exchangeCount(tape) - calls.length,
     isCutOff: replies.some(({ stop = "" }) => CUT_OFF.test(stop)),
     turns: replies.length || (turns ?? null),
     tokens: outputTokens === undefined ? null : (inputTokens ?? 0) + outputTokens + cacheReadTokens + cacheWriteTokens,
@@ -153,6 +155,13 @@ function* compareUse(old: Conduct, current: Conduct): Iterable<Outcome> {
   for (const name of lacking(old.inner, current.inner)) yield { kind: "taskGone", name };
   for (const name of lacking(current.commands, old.commands)) yield { kind: "commandAdded", name, isCommand: true };
   for (const name of lacking(current.tools, old.tools)) yield { kind: "toolAdded", name };
+}
+
+/** A model may reach the same end in fewer turns, so its calls count as lost only when none is left. */
+function* compareExchanges(old: Conduct, current: Conduct): Iterable<Outcome> {
+  const [before, after] = [exchangeCount(old.tape), exchangeCount(current.tape)];
+  const isLoss = after < before && (after === 0 || current.plainExchanges < old.plainExchanges);
+  if (old.tape.type === "traffic" && isLoss) yield { kind: "fewerExchanges", before, after };
 }
 
 function* compareOutputs(old: Conduct, current: Conduct): Iterable<Outcome> {

@@ -103,6 +103,25 @@ export function contract(name, runner) {
       expect(clone.project.git("status", "--porcelain")).toBe("");
     });
 
+    test("a recording keeps the answers of a test that returns early for lack of a key", async () => {
+      const body = `const shop = () => fetch(new URL("/shop/chat/completions", process.env.OPENAI_BASE_URL), {
+          method: "POST", body: '{"messages":[{"content":"shop"}]}',
+        });
+        test("gated", async () => { if (process.env.SHOP_API_KEY) await ask("gated"); });
+        test("half", async () => { await ask("half"); if (process.env.SHOP_API_KEY) await (await shop()).text(); });`;
+      const suite = await createSuite(runner, { "a.test.js": testFile(runner, body) });
+      await suite.pass("record", [], { SHOP_API_KEY: "a8Fk29LmQ0zXc7Vb41Nn" });
+      const recorded = suite.project.tree("tapes");
+      const { json, output } = await suite.rerecord();
+      expect(json, output).toMatchObject({ ok: true, recorded: [] });
+      expect(output).toContain("gated: it made no request this time, and SHOP_API_KEY is not set, so its tape is kept");
+      expect(output).toContain("half: it did not call http://localhost/shop this time, and SHOP_API_KEY is not set");
+      await suite.project.cli("prune --yes");
+      expect(await suite.run("record")).toMatchObject({ code: 1, output: expect.stringContaining("left as it was") });
+      expect(suite.project.tree("tapes")).toEqual(recorded);
+      await suite.pass("replay");
+    });
+
     test("a request that comes after its test has ended fails the file", async () => {
       const late = `
         let release, asked;

@@ -25,6 +25,8 @@ export class FileResults {
   readonly #outcomes = new Map<string, Outcome>();
   /** An earlier run's miss stands until its test passes or misses again, so that a filter does not hide it. */
   #misses: Miss[];
+  /** The tests that made no call in a recording, perhaps for lack of a key. Only a replay tells that they need no tape. */
+  readonly #idle = new Set<string>();
   #recorded = 0;
 
   /** `isInCommand` says that the file runs under `exec`, whose command may run other files too, or a part of this one. */
@@ -50,6 +52,7 @@ export class FileResults {
   note(test: string, outcome: Outcome, result: RunResult | undefined): void {
     this.#outcomes.set(test, outcome);
     this.#recorded += result?.report.recorded?.tapes.length ?? 0;
+    if (result && spends(this.#plan.mode) && isIdle(result)) this.#idle.add(test);
     const misses = result && outcome !== "todo" ? missesOf(test, result) : [];
     if (result?.traffic.needsFromStart) for (const miss of misses) miss.recordWith = this.#plan.subject.command;
     if (outcome === "passed" || misses.length > 0)
@@ -73,7 +76,8 @@ export class FileResults {
     const ofSkipped = isWhole && hasSkipped ? tapesOf(deck, isSkipped) : [];
     const mayBeFiltered = this.#isInCommand && (ofSkipped.length > 0 || this.#recorded === 0);
     if (isWhole && spends(this.#plan.mode) && !mayBeFiltered) this.#updateCommand(deck);
-    this.#write(isWhole, [...new Set([...(this.#used?.() ?? []), ...ofSkipped])]);
+    const ofIdle = isWhole && this.#idle.size > 0 ? tapesOf(deck, (test) => this.#idle.has(test)) : [];
+    this.#write(isWhole, [...new Set([...(this.#used?.() ?? []), ...ofSkipped, ...ofIdle])]);
     if (!this.#isInCommand) this.#summarize(deck, report);
   }
 
@@ -101,6 +105,10 @@ export class FileResults {
     const cost = costUsd === null ? "" : `, cost ${formatCost(costUsd)}`;
     process.stderr.write(`flowtape: ${printable(shownPath(deck.directory))}: ${counts}${cost}\n`);
   }
+}
+
+function isIdle({ traffic, decisions, events }: RunResult): boolean {
+  return traffic.played + traffic.sent + decisions.length + events.length === 0;
 }
 
 /** The ids of the tapes of some tests. A tape that cannot be read may be any test's. */
