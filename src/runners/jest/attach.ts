@@ -5,7 +5,6 @@
 
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import * as vm from "node:vm";
 import { badOptions } from "../../core/errors.ts";
 import { shownPath } from "../../core/fs/paths.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
@@ -20,6 +19,7 @@ import { storedDeckOf, type TestFile } from "../../run/owners/test/file/test-fil
 import { checkRunnerOptions } from "../../run/owners/test/library.ts";
 import { modeFromEnvironment } from "../../run/owners/test/mode.ts";
 import { circusListener } from "./circus-listener.ts";
+import { jestCommand } from "./command.ts";
 import { docblockRefusal } from "./docblocks.ts";
 import type { Bridge, JestEnvironment, JestProject, JestRun } from "./jest-types.ts";
 import { shareEnvironment } from "./sandbox-variables.ts";
@@ -130,15 +130,7 @@ function describeFile({ project, run, path }: Subject): TestFile {
   const { root, options } = settingsOf(project);
   const name = project.displayName?.name;
   const sharesDecks = run.projects.length > 1 && root === packageOf(run.rootDir);
-  const command = (from: string, flags: string[]) => [
-    ...("SourceTextModule" in vm ? ["NODE_OPTIONS=--experimental-vm-modules"] : []),
-    ...["npx", "jest", "--runTestsByPath", shownPath(path, from)],
-    // The run may have had a flag that overrides what the config ignores, and its limit on time.
-    "--testPathIgnorePatterns=/node_modules/",
-    ...(run.testTimeout ? [`--testTimeout=${run.testTimeout}`] : []),
-    ...(name === undefined ? [] : ["--selectProjects", name]),
-    ...flags,
-  ];
+  const command = (from: string, flags: string[]) => [...jestCommand(project, run, path, from), ...flags];
   const filter = run.testNamePattern ? ["-t", run.testNamePattern] : [];
   return { path, root, cwd: project.cwd, options, command, filter, project: name ? { name, sharesDecks } : undefined };
 }

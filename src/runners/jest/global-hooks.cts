@@ -6,6 +6,8 @@ const { createScriptTransformer } = require("./running-jest.cjs")("@jest/transfo
 
 // `attach.ts` looks for this, also in Jest's workers.
 process.env.FLOWTAPE_SEALS_JEST_HOOKS = "1";
+// `command.ts` reads this in Jest's workers.
+process.env.FLOWTAPE_JEST_WORDS = JSON.stringify([...process.execArgv, ...process.argv.slice(1)]);
 
 // The class is not exported. An instance with no transforms is ready long before Jest has found its tests.
 createScriptTransformer({ transform: [], transformIgnorePatterns: [] }).then((instance: JestTransformer) => {

@@ -21,7 +21,7 @@ export interface JestProject extends GlobalHooks {
 
 export interface JestRun extends GlobalHooks {
   testNamePattern?: string;
-  testTimeout?: number;
+  nonFlagArgs?: string[];
   rootDir: string;
   projects: unknown[];
 }

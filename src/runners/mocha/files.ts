@@ -1,6 +1,7 @@
 import { join, resolve } from "node:path";
 import { shownPath } from "../../core/fs/paths.ts";
 import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
+import { mochaFlags } from "./flags.ts";
 import type { Runnable, Suite } from "./mocha-types.ts";
 
 /** Stands for a file, so that the hooks of a root hook plugin have a deck too. */
@@ -9,7 +10,7 @@ const ROOT_HOOKS = "(root hooks)";
 /** The test files of a Mocha process. It loads them all before it runs any, so they are all open at once. */
 export class MochaFiles {
   readonly #root = process.cwd();
-  readonly #filter = filterFlags();
+  readonly #flags = mochaFlags();
   readonly #open = new Map<string, TapedFile>();
   readonly #closed: TapedFile[] = [];
   /** Mocha does not note the file of a hook that is outside any suite. */
@@ -33,10 +34,10 @@ export class MochaFiles {
     const root = this.#root;
     for (const file of this.#closed.splice(0)) file.release();
     const named = path === join(root, ROOT_HOOKS) ? [] : [shownPath(path, root)];
-    const command = (_: string, flags: string[]) => ["npx", "mocha", "--require", "flowtape/mocha", ...named, ...flags];
+    const { kept, filter } = this.#flags;
+    const command = (_: string, flags: string[]) => ["npx", "mocha", ...named, ...kept, ...flags];
     const file =
-      this.#open.get(path) ??
-      (await TapedFile.open({ path, root, cwd: root, options: {}, command, filter: this.#filter }));
+      this.#open.get(path) ?? (await TapedFile.open({ path, root, cwd: root, options: {}, command, filter }));
     this.#open.set(path, file);
     return file;
   }
@@ -61,11 +62,4 @@ export class MochaFiles {
 /** A suite's own `before` and `after` hooks. */
 export function onceHooksOf(suite: Suite): Runnable[] {
   return [...suite.getHooks("beforeAll"), ...suite.getHooks("afterAll")];
-}
-
-function filterFlags(): string[] {
-  return process.argv.flatMap((word, at, words) => {
-    if (/^(-i|--invert|--f?grep=.*)$/.test(word)) return word;
-    return /^(-[fg]|--f?grep)$/.test(word) ? [word, words[at + 1] ?? ""] : [];
-  });
 }

@@ -3,12 +3,12 @@
  * stopping its suite. So this wraps methods of the Mocha that is running.
  */
 
-import { createRequire } from "node:module";
 import { badOptions } from "../../core/errors.ts";
 import { intercept } from "../../http/intercept/intercept.ts";
 import { patch } from "../../http/patch.ts";
 import { sealIfReplaying } from "../../run/owners/test/early-seal.ts";
 import { MochaFiles } from "./files.ts";
+import { loadedModule } from "./flags.ts";
 import type { MochaModule, Runner } from "./mocha-types.ts";
 import { TapedRun } from "./taped-run.ts";
 
@@ -65,10 +65,8 @@ patch(Mocha.Runnable.prototype, "run", (start) => {
   };
 });
 
-/** Under pnpm, or where Mocha is installed globally, flowtape could not import it by name. */
 function runningMocha(): MochaModule {
-  const loaded = Object.entries(createRequire(import.meta.url).cache);
-  const found = loaded.find(([path, module]) => /[\\/]lib[\\/]mocha\.c?js$/.test(path) && module?.exports.Runner);
-  if (found) return found[1]?.exports;
+  const found = loadedModule(/[\\/]lib[\\/]mocha\.c?js$/, "Runner");
+  if (found) return found as MochaModule;
   throw badOptions("flowtape/mocha was loaded outside Mocha", "run: mocha --require flowtape/mocha");
 }

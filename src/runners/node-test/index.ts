@@ -12,10 +12,9 @@ import { printFailure } from "../../core/process/fail-process.ts";
 import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
 import { modeFromEnvironment } from "../../run/owners/test/mode.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
+import { nodeFlags, portable } from "../started-with.ts";
 import { INSIDE_TEST_FILE, tapeTests } from "./taped-tests.ts";
 
-/** The flags that decide how a file loads. The others are the runner's own, or hold paths of this machine. */
-const LOADING_FLAG = /^(-r|--(import|require|(experimental-)?loader|env-file(-if-exists)?))(=|$)/;
 const FILTER_FLAG = /^--test-(name|skip)-pattern(=|$)/;
 
 try {
@@ -23,14 +22,10 @@ try {
   if (path !== undefined) {
     refuseUnsealedSetup();
     const root = process.cwd();
-    const command = (_: string, flags: string[]) => [
-      "node",
-      ...loadingFlags(),
-      ...flags,
-      "--test",
-      shownPath(path, root),
-    ];
-    tapeTests(await TapedFile.open({ path, root, cwd: root, options: {}, command, filter: flagsOf(FILTER_FLAG) }));
+    const loading = new Set([...portable(nodeFlags(), root, root), "--import=flowtape/node-test"]);
+    const command = (_: string, flags: string[]) => ["node", ...loading, ...flags, "--test", shownPath(path, root)];
+    const filter = nodeFlags(process.execArgv, FILTER_FLAG);
+    tapeTests(await TapedFile.open({ path, root, cwd: root, options: {}, command, filter }));
   }
 } catch (error) {
   printFailure(messageOf(error));
@@ -59,17 +54,4 @@ function refuseUnsealedSetup(): void {
     "flowtape cannot keep the global setup from spending in a replay",
     "add --require flowtape/register",
   );
-}
-
-function loadingFlags(): string[] {
-  // tsx starts Node with the absolute paths of its own files.
-  const flags = flagsOf(LOADING_FLAG).map((flag) => (/[\\/]tsx[\\/]dist[\\/]/.test(flag) ? "--import=tsx" : flag));
-  return [...new Set([...flags, "--import=flowtape/node-test"])];
-}
-
-function flagsOf(name: RegExp): string[] {
-  return process.execArgv.flatMap((word, at, words) => {
-    if (!name.test(word)) return [];
-    return word.includes("=") ? word : `${word === "-r" ? "--require" : word}=${words[at + 1]}`;
-  });
 }

@@ -7,6 +7,7 @@ import { packageFile } from "../../core/load/own-files.ts";
 import { escapeRegExp } from "../../core/text.ts";
 import { decksOf } from "../../run/owners/test/file/test-file.ts";
 import { checkRunnerOptions } from "../../run/owners/test/library.ts";
+import { flagsIn, launcher, nodeFlags, oneValue, without } from "../started-with.ts";
 import { type PluginOptions, SETTINGS, type Settings } from "./settings.ts";
 
 export { type TestCasesOptions, testCases } from "./cases.ts";
@@ -15,6 +16,9 @@ export type { PluginOptions };
 const beside = (name: string) => toPosix(packageFile(`dist/src/runners/vitest/${name}`));
 const SETUP_FILE = beside("setup.js");
 const CHECK_PROJECTS = beside("check-projects.js");
+/** The flags that choose tests, or say how one run is spread, watched or reported, and those that `settingsOf` works out. */
+const OF_ONE_RUN =
+  /^([crtuw]|api.*|bail|changed|color|config|coverage.*|inspect.*|(max|min)-?workers|open|output.*|project|reporter|root|run|shard|silent|standalone|tags.*|test-?name-?pattern|ui|update|watch)$/i;
 /** Vitest cannot give a project's provided values back while it is still configuring the others. */
 const SETTINGS_OF = new WeakMap<TestProject, Settings>();
 
@@ -77,6 +81,12 @@ function settingsOf(project: TestProject, options: PluginOptions): Settings {
     ...(configFile && !/^vite(st)?\.config\.\w+$/.test(configFile) ? ["--config", configFile] : []),
     ...(isOneOfMany ? ["--project", name] : []),
   ];
+  const [, program = "", ...words] = process.argv;
+  // An editor may have started Vitest from code, and its flags are not Vitest's.
+  const isByCommand = /[\\/]vitest(\.mjs)?$/.test(program);
+  const isValue = oneValue((flag) => typeof Reflect.get(vitest.config, camelCase(flag)) === "boolean");
+  if (isByCommand) flags.push(...without(OF_ONE_RUN, flagsIn(words, isValue)));
+  const start = launcher("vitest", program, isByCommand ? nodeFlags() : []);
   return {
     options,
     root,
@@ -84,6 +94,10 @@ function settingsOf(project: TestProject, options: PluginOptions): Settings {
     isInVm: config.pool.startsWith("vm") || Boolean(Reflect.get(config, "poolMatchGlobs")?.length),
     filter: vitest.config.testNamePattern && ["-t", vitest.config.testNamePattern.source],
     project: isOneOfMany ? { name, sharesDecks } : undefined,
-    vitest: { root: resolve(vitest.config.root), flags },
+    vitest: { root: resolve(vitest.config.root), start, flags },
   };
+}
+
+function camelCase(flag: string): string {
+  return flag.replace(/-(\w)/g, (_, letter: string) => letter.toUpperCase());
 }

@@ -6,7 +6,7 @@ export interface PluginOptions extends RunnerOptions {}
 /** What the plugin tells each worker. */
 export interface Settings extends Pick<TestFile, "options" | "root" | "cwd" | "project" | "filter" | "isInVm"> {
   /** For printing the command that runs this project's tests again. */
-  vitest: { root: string; flags: string[] };
+  vitest: { root: string; start: string[]; flags: string[] };
 }
 
 /** The key under which the settings are provided. */

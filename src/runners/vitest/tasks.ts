@@ -10,6 +10,7 @@ import type { Outcome } from "../../run/owners/test/file/file-results.ts";
 import type { TestTry } from "../../run/owners/test/file/file-run.ts";
 import { TapedFile } from "../../run/owners/test/file/taped-file.ts";
 import type { DeclaredTest } from "../../run/owners/test/file/test-names.ts";
+import { portable } from "../started-with.ts";
 import { SETTINGS, type Settings } from "./settings.ts";
 
 /** The time allowed after a test or file for storing its recording, and for tasks that it did not await. */
@@ -95,7 +96,8 @@ async function openFile(path: string, settings: Settings | undefined): Promise<T
   await worker[LAST_FILE]?.close({ broken: true });
   worker[LAST_FILE]?.release();
   const command = (from: string, flags: string[]) => [
-    ...["npx", "vitest", "run", shownPath(path, vitest.root), ...vitest.flags],
+    ...portable(vitest.start, file.cwd, from),
+    ...["run", shownPath(path, vitest.root), ...portable(vitest.flags, vitest.root, vitest.root)],
     ...(vitest.root === from ? [] : ["--root", toPosix(relative(from, vitest.root))]),
     ...flags,
   ];

@@ -20,7 +20,7 @@ import { failedBefore } from "./last-outcomes.ts";
 import { isFailing, isUnreached } from "./statuses.ts";
 import type { Finding, Survey, SurveyOptions } from "./survey.ts";
 import { needsRecording } from "./survey.ts";
-import { testCommandOf } from "./test-file.ts";
+import { fileIndex, testCommandOf } from "./test-file.ts";
 
 const MOST_KEYS_IN_A_COMMAND = 12;
 
@@ -153,18 +153,20 @@ function wordsOf({ manifest }: Survey): string[] {
   return testCommandOf(manifest) ?? execWordsOf(manifest)?.command ?? [];
 }
 
-/** One command that runs the tests of all these decks, if theirs differ only in the file at the end. */
+/** One command that runs the tests of all these decks, if theirs differ only in the file. */
 function onTests(surveys: Survey[], verb: string, directory: string | undefined, flags: string[]): string | undefined {
   const [first] = surveys;
   if (!first) return undefined;
   const { project, cwd } = first.deck;
-  const start = wordsOf(first).slice(0, -1);
-  const isAlike = (survey: Survey) => agree(wordsOf(survey).slice(0, -1), start) && survey.deck.project === project;
-  const ends = [...new Set(surveys.map((survey) => wordsOf(survey).at(-1)))];
-  const areFiles = surveys.every(({ manifest }) => !execWordsOf(manifest));
-  if (ends.includes(undefined) || !surveys.every(isAlike) || (!areFiles && ends.length > 1)) return undefined;
+  const words = wordsOf(first);
+  const at = execWordsOf(first.manifest) ? -1 : fileIndex(words, first.deck);
+  const rest = (survey: Survey) => wordsOf(survey).filter((_, index) => index !== at);
+  const isAlike = (survey: Survey) => agree(rest(survey), rest(first)) && survey.deck.project === project;
+  if (words.length === 0 || !surveys.every(isAlike)) return undefined;
+  const files = new Set(surveys.map((survey) => wordsOf(survey)[at]));
+  const all = words.map((word, index) => (index === at ? [...files] : word));
   const named = shownPath(resolve(cwd, directory ?? "tapes"), project);
-  return first.deck.inProject(flowtapeCommand(verb, named !== "tapes" && named, flags, "--", start, ends));
+  return first.deck.inProject(flowtapeCommand(verb, named !== "tapes" && named, flags, "--", all));
 }
 
 /**

@@ -17,6 +17,11 @@ export function testCommandOf(manifest: Manifest | undefined): string[] | undefi
   return words[0]?.includes("=") ? ["env", ...words] : words;
 }
 
+/** Where the deck's test file stands among the words of its command, or -1. */
+export function fileIndex(words: string[], deck: Deck): number {
+  return words.findIndex((word) => basename(word) === basename(deck.directory));
+}
+
 /**
  * Whether the deck's test file has been deleted. A runner's deck lies at `<decks>/<the file's path>`, and `prune` acts on
  * a yes, so any file that the deck could belong to makes it a no. That covers a deck which was moved with its file.
@@ -46,7 +51,8 @@ export function hasLostItsFile(deck: ProjectDeck): boolean {
 /** The path of a deck's test file, as its command gives it, or else as its place in a command's deck does. */
 function namedFile(deck: Deck, manifest: Manifest | undefined): string | undefined {
   const outer = commandDeckOf(deck);
-  if (!outer) return testCommandOf(manifest)?.find((word) => basename(word) === basename(deck.directory));
+  const words = testCommandOf(manifest) ?? [];
+  if (!outer) return words[fileIndex(words, deck)];
   const way = toPosix(relative(outer.directory, deck.directory));
   return way === SESSION_DECK ? undefined : way.replace(/(?<=^|\/)_up(?=\/)/g, "..");
 }

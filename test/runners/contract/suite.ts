@@ -1,4 +1,5 @@
-import { symlinkSync } from "node:fs";
+import { chmodSync, symlinkSync } from "node:fs";
+import { delimiter, dirname } from "node:path";
 import { expect } from "vitest";
 import { countingModel } from "../../support/counting-model.ts";
 import { createProject, Project, temporaryDirectory } from "../../support/project.ts";
@@ -53,6 +54,14 @@ export async function createSuite(runner, files) {
         const result = await run(...args);
         expect(result.code, result.output).toBe(0);
         return result;
+      },
+      /** Runs a proposed command in a shell, where `npx` starts this runner. */
+      shell(line, env) {
+        const program = runner.args.find((word) => word.includes("node_modules"));
+        const bin = new Project(temporaryDirectory()).write({ npx: `#!/bin/sh\nshift\nexec node "${program}" "$@"\n` });
+        chmodSync(bin.path("npx"), 0o755);
+        const PATH = [bin.root, dirname(runner.node), process.env.PATH].join(delimiter);
+        return launch((options) => project.start("sh", ["-c", line], options), { PATH, ...env });
       },
       rerecord: (...flags) =>
         launch((options) =>

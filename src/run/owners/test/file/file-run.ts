@@ -80,11 +80,11 @@ export class FileRun {
   /** For a file whose tests run in this process. Call `open` next. */
   static inProcess(file: TestFile, mode: TapeMode, config: Config): FileRun {
     const { root, cwd, filter = [] } = file;
+    // A deck outside its project does not store the project's path, so its command is written for the user's directory.
+    const words = file.command(pathWithin(root, decksOf(file)) === undefined ? cwd : root, []);
     return new FileRun(file, mode, config, {
       caller: file.path,
-      // A deck outside its project does not store the project's path, so its command is written for the user's
-      // directory.
-      command: [...inMode("record"), ...file.command(pathWithin(root, decksOf(file)) === undefined ? cwd : root, [])],
+      command: [...inMode("record"), ...new Redactor(config.redact).json(words)],
       remedy: shellCommand(...inMode("record-missing"), ...file.command(cwd, filter)),
       fromStart: shellCommand(...inMode("record"), ...file.command(cwd, filter)),
     });
