@@ -48,6 +48,8 @@ export interface RunHooks {
   ready?: { deck: Deck; repository(): Repository | undefined };
   /** Tells the run's redactor of secrets that are not among this process's variables. */
   teachSecrets?: (redactor: Redactor) => void;
+  /** Decides when a recording's last writes are made, which for a test are all of them. Default: as it ends. */
+  scheduleWrite?: (write: () => void) => void;
 }
 
 /** The `RunContext`, with the parts that only this layer uses. */

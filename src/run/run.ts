@@ -56,7 +56,7 @@ export async function startRun(plan: Plan, hooks: RunHooks, body: Body): Promise
     const stubAgent = hooks.stubAgent ?? runScope.current()?.run?.stubAgent;
     const config = configOf(plan);
     const run = createRun(plan, isPending(config) ? await config : config, { ...hooks, stubAgent });
-    return await perform(run, { signal: hooks.signal, stubAgent }, body);
+    return await perform(run, { ...hooks, stubAgent }, body);
   } finally {
     stopIntercepting();
   }
@@ -70,10 +70,10 @@ export function configOf({ config, mode }: Plan): Awaitable<Config> {
     : loadSealedConfig(config, { maySpend: spends(mode) });
 }
 
-async function perform(run: Run, { signal, stubAgent }: RunHooks, body: Body): Promise<EndedRun> {
+async function perform(run: Run, { signal, stubAgent, scheduleWrite }: RunHooks, body: Body): Promise<EndedRun> {
   const { plan, policy, owner, openDeck, directory } = run;
   const tapeIndex = new TapeIndex(openDeck?.tapes ?? [], plan.subject.scope);
-  const writer = policy.spends ? new DeckWriter(run, tapeIndex) : undefined;
+  const writer = policy.spends ? new DeckWriter(run, tapeIndex, scheduleWrite) : undefined;
   const own = new RootTraffic(run);
   const backend = new TapeBackend({ run, policy, tapeIndex, order: openDeck?.order ?? [], recorder: writer?.recorder });
   const stubs = plan.mode === "stub" ? await import("../testing/stub-backend.ts") : undefined;

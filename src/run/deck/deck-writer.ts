@@ -30,14 +30,16 @@ export class DeckWriter {
   readonly recorder: Recorder;
   readonly #context: Run;
   readonly #environment: RecordedEnvironment;
+  readonly #schedule: (write: () => void) => void;
   readonly #startedAt = timestamp();
   #run: DeckRun | undefined;
 
   /** A live run has no deck, and stores its tapes in its run directory alone. */
-  constructor(context: Run, tapeIndex: TapeIndex) {
+  constructor(context: Run, tapeIndex: TapeIndex, schedule = (write: () => void) => write()) {
     const { plan, openDeck, owner } = context;
     const { scope } = plan.subject;
     this.#context = context;
+    this.#schedule = schedule;
     this.#environment = new RecordedEnvironment(context);
     this.recorder = new Recorder({
       run: context,
@@ -92,10 +94,22 @@ export class DeckWriter {
   }
 
   finish(end: RunEnd): void {
-    const { openDeck, owner, forks } = this.#context;
-    const { recorder } = this;
+    const { openDeck, owner } = this.#context;
     if (!end.ok && !end.interrupted) this.#forgetUselessAnswers();
     if (owner.storesOnlyIfPassed && !end.ok) return;
+    this.#schedule(() => {
+      try {
+        this.#write(end);
+      } finally {
+        // The run may have closed its deck by now, and writing marks that as being recorded.
+        openDeck?.close();
+      }
+    });
+  }
+
+  #write(end: RunEnd): void {
+    const { openDeck, forks } = this.#context;
+    const { recorder } = this;
     recorder.commit();
     recorder.unmarkFailures(end.isHandled);
     if (openDeck) noteMergedFiles(openDeck.deck, [...recorder.order].reverse(), forks.merged);
