@@ -122,6 +122,32 @@ export function contract(name, runner) {
       await suite.pass("replay");
     });
 
+    test("a recording that is filtered, killed or cut short does not part tests from their file's answers", async () => {
+      const body = `let setup;
+        beforeAll(async () => { setup = await ask("setup"); });
+        test("one", () => ask("one " + setup));
+        (process.env.SKIP ? test.skip : test)("two", async () => {
+          await ask("two " + setup);
+          if (process.env.KILL) process.kill(process.pid, "SIGKILL");
+        });`;
+      const suite = await createSuite(runner, { "a.test.js": testFile(runner, body) });
+      const { project, model } = suite;
+      await suite.pass("record");
+      await suite.pass("record", runner.filter("one"));
+      expect(model.requests).toHaveLength(4);
+      await suite.pass("replay");
+
+      await suite.run("record", [], { KILL: "1" });
+      expect(model.requests).toHaveLength(7);
+      await suite.pass("replay");
+
+      expect((await suite.pass("record", [], { SKIP: "1" })).output).toMatch(/new answers, and two was not recorded/);
+      expect((await project.cli("freshness")).code).toBe(1);
+      expect((await suite.rerecord()).json).toMatchObject({ ok: true, answers: { paid: 1 } });
+      expect((await project.cli("freshness")).code).toBe(0);
+      await suite.pass("replay");
+    });
+
     test("a request that comes after its test has ended fails the file", async () => {
       const late = `
         let release, asked;

@@ -1,12 +1,15 @@
 import { readFileSync } from "node:fs";
 import { orNothing, unlessError } from "../../../../core/fallible.ts";
 import { shownPath } from "../../../../core/fs/paths.ts";
-import { formatCost, plural, printable } from "../../../../core/text.ts";
+import { lazy } from "../../../../core/memo.ts";
+import { unobserved } from "../../../../core/process/activity.ts";
+import { formatCost, plural, printable, someOf } from "../../../../core/text.ts";
 import { spends } from "../../../../flow/journal/run-format.ts";
 import { Deck, isDeck } from "../../../../tape/deck.ts";
+import { TRAFFIC_KIND, trafficId } from "../../../../tape/names.ts";
 import { wayToProject } from "../../../deck/open-deck.ts";
 import { type Miss, missesOf, readUsage, tallyUsed, writeUsage } from "../../../deck/usage.ts";
-import type { Plan } from "../../../plan/plan.ts";
+import type { Plan, ScopedSubject } from "../../../plan/plan.ts";
 import type { RunReport, RunResult } from "../../../report.ts";
 import { FILE_SCOPE, TITLE_SEPARATOR } from "./test-names.ts";
 
@@ -27,7 +30,10 @@ export class FileResults {
   #misses: Miss[];
   /** The tests that made no call in a recording, perhaps for lack of a key. Only a replay tells that they need no tape. */
   readonly #idle = new Set<string>();
-  #recorded = 0;
+  /** Of each try. A tape that is written later is added to its report then. */
+  readonly #recordings: RunReport["recorded"][] = [];
+  /** Empty for a deck that has no file. */
+  readonly sourceText = lazy(() => orNothing(() => unobserved(() => readFileSync(this.#source, "utf8"))) ?? "");
 
   /** `isInCommand` says that the file runs under `exec`, whose command may run other files too, or a part of this one. */
   constructor(plan: Plan, source: string, { isInCommand }: { isInCommand: boolean }) {
@@ -41,6 +47,10 @@ export class FileResults {
     this.#write(false, []);
   }
 
+  get #recorded(): number {
+    return this.#recordings.flatMap((recording) => recording?.tapes ?? []).length;
+  }
+
   hasRun(test: string): boolean {
     return this.#outcomes.has(test);
   }
@@ -51,7 +61,7 @@ export class FileResults {
 
   note(test: string, outcome: Outcome, result: RunResult | undefined): void {
     this.#outcomes.set(test, outcome);
-    this.#recorded += result?.report.recorded?.tapes.length ?? 0;
+    if (result?.report.recorded) this.#recordings.push(result.report.recorded);
     if (result && spends(this.#plan.mode) && isIdle(result)) this.#idle.add(test);
     const misses = result && outcome !== "todo" ? missesOf(test, result) : [];
     if (result?.traffic.needsFromStart) for (const miss of misses) miss.recordWith = this.#plan.subject.command;
@@ -59,8 +69,11 @@ export class FileResults {
       this.#misses = [...this.#misses.filter(({ scope }) => scope !== test), ...misses];
   }
 
-  /** `tests` names all that the file declares. `report` is that of the file's run, which counts its tests' answers too. */
-  finish(tests: string[], skippedSuites: string[][], report: RunReport): void {
+  /**
+   * `tests` names all that the file declares. `report` is that of the file's run, which counts its tests' answers too.
+   * `hasNewAnswers` says that the file's own answers have been replaced.
+   */
+  finish(tests: string[], skippedSuites: string[][], report: RunReport, { hasNewAnswers = false }): void {
     const deck = this.#deck;
     if (!deck) return;
     const prefixes = skippedSuites.map((titles) => titles.map((title) => title + TITLE_SEPARATOR).join(""));
@@ -69,21 +82,35 @@ export class FileResults {
     const isLoaded = this.hasPassed(FILE_SCOPE);
     if (isLoaded) this.#misses = this.#misses.filter(({ scope }) => exists(scope));
 
-    const hasSkipped = prefixes.length > 0 || !tests.every((test) => this.hasPassed(test));
-    const isWhole = ![...this.#outcomes.values()].includes("failed") && !(hasSkipped && this.#namesOwnTapes());
+    const used = this.#used?.() ?? [];
+    const unreached = unreachedTapes(deck, new Set(used));
+    const isSkipped = (test: string) => exists(test) && !this.hasPassed(test);
+    const leftOut = unreached.flatMap(({ test }) => (test && (isSkipped(test) || this.#idle.has(test)) ? test : []));
+    if (hasNewAnswers) this.#noteOutdated(leftOut.filter((test) => test !== FILE_SCOPE));
+
+    const hasSkipped = prefixes.length > 0 || [...tests, ...leftOut].some(isSkipped);
+    // A skipped test that calls `withTape` may own a tape of any name.
+    const mayOwnAny = hasSkipped && this.sourceText().includes("withTape");
+    const isWhole = ![...this.#outcomes.values()].includes("failed") && !mayOwnAny;
     // The hooks of a skipped suite did not run either, so the file's own tapes may still be needed.
-    const isSkipped = (test: string) => test === FILE_SCOPE || (exists(test) && !this.hasPassed(test));
-    const ofSkipped = isWhole && hasSkipped ? tapesOf(deck, isSkipped) : [];
-    const mayBeFiltered = this.#isInCommand && (ofSkipped.length > 0 || this.#recorded === 0);
+    const mayBeNeeded = (test = FILE_SCOPE) => leftOut.includes(test) || (hasSkipped && test === FILE_SCOPE);
+    const spared = isWhole ? unreached.filter(({ test }) => mayBeNeeded(test)).map(({ id }) => id) : [];
+    const mayBeFiltered = this.#isInCommand && (spared.length > 0 || this.#recorded === 0);
     if (isWhole && spends(this.#plan.mode) && !mayBeFiltered) this.#updateCommand(deck);
-    const ofIdle = isWhole && this.#idle.size > 0 ? tapesOf(deck, (test) => this.#idle.has(test)) : [];
-    this.#write(isWhole, [...new Set([...(this.#used?.() ?? []), ...ofSkipped, ...ofIdle])]);
+    this.#write(isWhole, [...used, ...spared]);
     if (!this.#isInCommand) this.#summarize(deck, report);
   }
 
-  /** A skipped test that calls `withTape` may own a tape of any name. */
-  #namesOwnTapes(): boolean {
-    return orNothing(() => readFileSync(this.#source, "utf8").includes("withTape")) === true;
+  /** These tests' tapes may hold requests that were made from the file's old answers. The file's next run tells. */
+  #noteOutdated(tests: string[]): void {
+    const names = [...new Set(tests)];
+    if (names.length === 0) return;
+    const left = `${someOf(names, 3)} ${names.length === 1 ? "was" : "were"} not recorded with them`;
+    const { remedy } = this.#plan.subject as ScopedSubject;
+    const problem = `the file's hooks have new answers, and ${left}\n  record what then differs: ${remedy}`;
+    const id = trafficId(FILE_SCOPE);
+    this.#misses.push({ scope: FILE_SCOPE, id, key: FILE_SCOPE, kind: TRAFFIC_KIND, why: [], problem });
+    process.stderr.write(`flowtape: warning: ${printable(`${shownPath(this.#source)}: ${problem}`)}\n`);
   }
 
   #write(whole: boolean, tapes: string[]): void {
@@ -111,10 +138,11 @@ function isIdle({ traffic, decisions, events }: RunResult): boolean {
   return traffic.played + traffic.sent + decisions.length + events.length === 0;
 }
 
-/** The ids of the tapes of some tests. A tape that cannot be read may be any test's. */
-function tapesOf(deck: Deck, isChosen: (test: string) => boolean): string[] {
-  return deck.ids().filter((id) => {
+/** The other tapes than those `used`, each with its test. A tape that cannot be read may be any test's. */
+function unreachedTapes(deck: Deck, used: Set<string>): { id: string; test?: string }[] {
+  return deck.ids().flatMap((id) => {
+    if (used.has(id)) return [];
     const tape = unlessError(deck.tryRead(id));
-    return !tape || isChosen(tape.scope ?? tape.key);
+    return { id, test: tape?.scope ?? tape?.key };
   });
 }

@@ -73,6 +73,12 @@ export class FileRun {
   readonly #results: FileResults;
   readonly #command: EnclosingCommand | undefined;
   readonly #tries = new Set<TestTry>();
+  readonly #isFiltered: boolean;
+  /**
+   * Set while the file's own answers are being replaced. The tests' requests may be made from those, so their tapes wait
+   * here and are written with the file's. After a kill the deck is as it was, and the paid answers are in their logs.
+   */
+  #heldWrites: (() => void)[] | undefined;
   #names = new Map<object, string>();
   #run!: OpenRun;
   #closed: Promise<FlowtapeError | undefined> | undefined;
@@ -107,6 +113,7 @@ export class FileRun {
     const plan = planScope({ ...file.options, deck, cwd: file.root, mode, config }, this.#subject);
     this.#plan = underRerecord(plan, { anyTest: true });
     this.#results = new FileResults(this.#plan, file.path, { isInCommand: command !== undefined });
+    this.#isFiltered = Boolean(file.filter?.length) || /\.only[(.]|\bf(it|describe)\(/.test(this.#results.sourceText());
   }
 
   /** False in a replay, and for a file that `rerecord` leaves alone. */
@@ -116,8 +123,21 @@ export class FileRun {
 
   /** Starts the run of the calls that belong to no test. */
   open(): Omit<OpenRun, "close"> {
-    this.#run = openRun(this.#plan, this.#command?.hooks);
+    const mayReplace = this.maySpend && this.#hasTape(FILE_SCOPE);
+    // The tests that a filter leaves out go on needing the file's old answers.
+    const reuses = mayReplace && this.#isFiltered;
+    const plan: Plan = reuses ? { ...this.#plan, mode: "record-missing", redo: undefined } : this.#plan;
+    if (mayReplace && plan.mode === "record") this.#heldWrites = [];
+    const scheduleWrite = (write: () => void) => {
+      this.#writeHeld();
+      write();
+    };
+    this.#run = openRun(plan, { ...this.#command?.hooks, scheduleWrite });
     return this.#run;
+  }
+
+  #writeHeld(): void {
+    for (const write of this.#heldWrites?.splice(0) ?? []) write();
   }
 
   /** Takes all the tests that the file has declared so far, skipped ones too. */
@@ -160,7 +180,11 @@ export class FileRun {
   beginTry(test: object): TestTry {
     const scope = this.nameOf(test);
     const plan = this.#planOfTry(scope);
-    const run = runIn(this.#run.scope, () => openRun(plan, this.#command?.hooks));
+    // A repeat reads the first run's tape.
+    if (this.#results.hasPassed(scope)) this.#writeHeld();
+    const held = this.#heldWrites;
+    const hooks: RunHooks = { ...this.#command?.hooks, scheduleWrite: held && ((write) => held.push(write)) };
+    const run = runIn(this.#run.scope, () => openRun(plan, hooks));
     let ended: Promise<FlowtapeError | undefined> | undefined;
     const end = async (outcome: Outcome, partial: boolean) => {
       this.#tries.delete(attempt);
@@ -211,7 +235,8 @@ export class FileRun {
     if (result instanceof FlowtapeError) return result;
     const problems = problemsOf(result);
     this.#results.note(FILE_SCOPE, broken || problems.length > 0 ? "failed" : "passed", result);
-    this.#results.finish(tests, suites, result.report);
+    const hasNewAnswers = this.#heldWrites !== undefined && Boolean(result.report.recorded?.tapes.length);
+    this.#results.finish(tests, suites, result.report, { hasNewAnswers });
     return problems.length > 0 ? tapeFailure(problems) : undefined;
   }
 }
