@@ -148,6 +148,17 @@ export function contract(name, runner) {
       await suite.pass("replay");
     });
 
+    test("a test that is declared under a condition keeps its tape, unlike one that was deleted or moved", async () => {
+      const body = `test("a", asks("a")); test("gone", () => ask("g")); describe("old", () => { test("moved", () => ask("m")); });
+        if (process.env.FULL) describe("full", () => { beforeAll(() => ask("hook")); test('it\\'s b', () => ask("b")); });`;
+      const suite = await createSuite(runner, { "a.test.js": testFile(runner, body) });
+      await suite.pass("record", [], { FULL: "1" });
+      suite.project.edit("a.test.js", 'test("gone", () => ask("g"));', "").edit("a.test.js", '"old"', '"new"');
+      await suite.pass("record-missing");
+      await suite.project.cli("prune --yes");
+      expect(suite.names("a.test.js")).toEqual(["(file)", "a", "full > it's b", "new > moved"]);
+    });
+
     test("a request that comes after its test has ended fails the file", async () => {
       const late = `
         let release, asked;

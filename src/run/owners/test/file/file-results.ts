@@ -11,7 +11,7 @@ import { wayToProject } from "../../../deck/open-deck.ts";
 import { type Miss, missesOf, readUsage, tallyUsed, writeUsage } from "../../../deck/usage.ts";
 import type { Plan, ScopedSubject } from "../../../plan/plan.ts";
 import type { RunReport, RunResult } from "../../../report.ts";
-import { FILE_SCOPE, TITLE_SEPARATOR } from "./test-names.ts";
+import { FILE_SCOPE, mayBeDeclared, TITLE_SEPARATOR } from "./test-names.ts";
 
 /** `todo` is for a test that its runner lets fail. It is not recorded, and a miss does not count against it. */
 export type Outcome = "passed" | "failed" | "skipped" | "todo";
@@ -78,7 +78,10 @@ export class FileResults {
     if (!deck) return;
     const prefixes = skippedSuites.map((titles) => titles.map((title) => title + TITLE_SEPARATOR).join(""));
     const declared = new Set([FILE_SCOPE, ...tests]);
-    const exists = (test: string) => declared.has(test) || prefixes.some((prefix) => test.startsWith(prefix));
+    const exists = (test: string) =>
+      declared.has(test) ||
+      prefixes.some((prefix) => test.startsWith(prefix)) ||
+      mayBeDeclared(test, tests, this.sourceText());
     const isLoaded = this.hasPassed(FILE_SCOPE);
     if (isLoaded) this.#misses = this.#misses.filter(({ scope }) => exists(scope));
 

@@ -4,6 +4,7 @@ import { lazy } from "../../../../core/memo.ts";
 import { unobserved } from "../../../../core/process/activity.ts";
 import { looksGenerated } from "../../../../core/redact/likeness.ts";
 import { Redactor } from "../../../../core/redact/redactor.ts";
+import { escapeRegExp } from "../../../../core/text.ts";
 import { version1Redactor } from "../../../../fingerprint/version-1/rules.ts";
 import { VolatileKinds } from "../../../../http/match/volatile-kinds.ts";
 /** The name of the tapes that belong to no test. */
@@ -30,6 +31,26 @@ export function nameTests(tests: DeclaredTest[]): Map<object, string> {
       return [test, count === 1 ? title : `${title} #${count}`];
     }),
   );
+}
+
+/**
+ * Whether a file's `source` still spells out the title of a test that is not among those `declared`, as it does for one
+ * under a condition. If a declared test has that title too, the suites' titles must be there as well, or it has only moved.
+ */
+export function mayBeDeclared(name: string, declared: string[], source: string): boolean {
+  const unescaped = source.replaceAll("\\", "");
+  const isSpelled = (title: string) => {
+    const text = escapeRegExp(title.replaceAll("\\", ""));
+    return new RegExp(`["'\`]${text}["'\`]|(def|class) ${text}\\b`).test(unescaped);
+  };
+  const titles = name.replace(/ #\d+$/, "").split(TITLE_SEPARATOR);
+  // A title may hold the separator.
+  const at = titles.findIndex((_, start) => isSpelled(titles.slice(start).join(TITLE_SEPARATOR)));
+  // Or it may end like the name of a second test.
+  if (at < 0) return isSpelled(name.split(TITLE_SEPARATOR).at(-1) as string);
+  const own = titles.slice(at).join(TITLE_SEPARATOR);
+  const isShared = declared.some((other) => other === own || other.endsWith(TITLE_SEPARATOR + own));
+  return !isShared || titles.slice(0, at).every(isSpelled);
 }
 
 const IDS = new VolatileKinds(["uuid", "timestamp", "id"]);
