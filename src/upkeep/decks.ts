@@ -56,6 +56,11 @@ export class ProjectDeck extends Deck {
     return new State(runsDirectoryOf(this.project));
   }
 
+  /** Where its tests or its command leave what they used. `chosen` is the user's `--runs-dir`. */
+  runsDirectory(chosen: string | undefined): string {
+    return chosen ? resolve(this.cwd, chosen) : runsDirectoryOf(this.project);
+  }
+
   /** For the deck of a run inside a flow or a test: the deck of that flow or test. */
   get outer(): ProjectDeck | undefined {
     const holder = dirname(this.directory);

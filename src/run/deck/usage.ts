@@ -1,9 +1,10 @@
-import { existsSync, realpathSync } from "node:fs";
-import { relative, resolve } from "node:path";
+import { existsSync, realpathSync, rmSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
 import { z } from "zod";
 import { timestamp } from "../../core/clock.ts";
 import { causeId } from "../../core/diff/causes.ts";
 import { orNothing } from "../../core/fallible.ts";
+import { entriesOf } from "../../core/fs/access.ts";
 import { byCodeUnit, toPosix } from "../../core/fs/paths.ts";
 import { fileHash, sha256 } from "../../core/hash.ts";
 import { isObject } from "../../core/json.ts";
@@ -14,6 +15,7 @@ import { Deck } from "../../tape/deck.ts";
 import { TRAFFIC_KIND } from "../../tape/names.ts";
 import { isUnderAccept } from "../accept/accepting-tests.ts";
 import type { RunResult } from "../report.ts";
+import { unrecordedDirectory, unrecordedNotePath } from "./unrecorded-note.ts";
 
 /** A tape that did not fit what its test asked for, or that the test lacks. */
 export interface Miss {
@@ -41,6 +43,8 @@ export interface DeckUsage {
   /** For a command: by tape id, the positions of the exchanges. */
   exchanges?: Record<string, number[]>;
   misses?: Miss[];
+  /** For a test file: what records it in the way of that run. The deck's own command may name a file that has moved. */
+  command?: string[];
 }
 
 const storedSchema = z.object({
@@ -52,6 +56,9 @@ const storedSchema = z.object({
   misses: z.array(z.custom<Miss & { hash: string }>(isObject)).optional(),
   /** By id, the hash of each tape that the deck held when a whole run ended. */
   held: z.record(z.string(), z.string()),
+  command: z.array(z.string()).optional(),
+  /** The way to the deck, from the runs directory. */
+  deck: z.string().optional(),
   source: z.object({ path: z.string(), hash: z.string() }).optional(),
 });
 
@@ -63,13 +70,27 @@ export function readUsage(deckDirectory: string, runsDirectory: string): DeckUsa
   const state = new State(runsDirectory);
   const stored = orNothing(() => state.read(usagePath(deckDirectory, runsDirectory), storedSchema.parse));
   if (!stored) return undefined;
-  const { held, source, ...usage } = stored;
+  const { held, source, deck: _, ...usage } = stored;
+  const isSameSource = () => !source || fileHash(resolve(runsDirectory, source.path)) === source.hash;
+  if (!existsSync(deckDirectory) && !isSameSource()) return undefined;
   const isCurrent = () =>
-    (!source || fileHash(resolve(runsDirectory, source.path)) === source.hash) &&
-    Object.entries(tapeHashes(deckDirectory)).every(([id, hash]) => held[id] === hash);
+    isSameSource() && Object.entries(tapeHashes(deckDirectory)).every(([id, hash]) => held[id] === hash);
   const deck = new Deck(deckDirectory);
   const misses = usage.misses?.filter(({ id, hash }) => fileHash(deck.pathOf(id)) === hash);
   return { ...usage, misses, whole: usage.whole && isCurrent() };
+}
+
+/** The decks that do not exist, though their test files had a miss in their last run and have not changed since. */
+export function unrecordedDecks(runsDirectory: string): { directory: string; usage: DeckUsage }[] {
+  const notes = unrecordedDirectory(runsDirectory);
+  const ways = entriesOf(notes).flatMap(
+    (name) => new State(runsDirectory).read(join(notes, name), storedSchema.parse)?.deck ?? [],
+  );
+  return ways.sort().flatMap((way) => {
+    const directory = resolve(runsDirectory, way);
+    const usage = existsSync(directory) ? undefined : readUsage(directory, runsDirectory);
+    return usage ? { directory, usage } : [];
+  });
 }
 
 /** `source` is the test file. A replay may run where nothing can be written, so a failed write is ignored. */
@@ -80,10 +101,14 @@ export function writeUsage(
   source?: string,
 ): void {
   // Under `accept` a test passes on requests that its tape does not hold yet, and may never.
-  if (!existsSync(deckDirectory) || isUnderAccept()) return;
+  if (isUnderAccept()) return;
+  const hasDeck = existsSync(deckDirectory);
+  orNothing(() => rmSync(unrecordedNotePath(deckDirectory, runsDirectory), { force: true }));
+  if (!hasDeck && !(usage.command && usage.misses?.length)) return;
   const stored: z.infer<typeof storedSchema> = {
     ...usage,
     at: timestamp(),
+    deck: relative(runsDirectory, deckDirectory),
     // An earlier run's miss keeps the hash that it came with.
     misses: usage.misses?.map((miss) => ({ hash: fileHash(new Deck(deckDirectory).pathOf(miss.id)), ...miss })),
     held: usage.whole ? tapeHashes(deckDirectory) : {},
@@ -141,6 +166,7 @@ export function requestMiss({
 }
 
 function usagePath(deckDirectory: string, runsDirectory: string): string {
+  if (!existsSync(deckDirectory)) return unrecordedNotePath(deckDirectory, runsDirectory);
   const way = toPosix(relative(realpathSync(runsDirectory), realpathSync(deckDirectory)));
   return new State(runsDirectory).path("used", `${sha256(way).slice(0, 32)}.json`);
 }

@@ -20,6 +20,7 @@ import { INNER_RUNS_DIRECTORY, idOf, portableName } from "../../tape/names.ts";
 import { findDecks, ProjectDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
 import { attemptsIn } from "../read/snapshot.ts";
 import { requireKnown } from "../selection.ts";
+import { commandAfterMove } from "../survey/test-file.ts";
 import { nameOf, needsProof, type Renaming, renamedTape } from "./renamed-tape.ts";
 
 export interface MvOptions extends UpkeepOptions {
@@ -145,7 +146,7 @@ function innerDecksOf(deck: ProjectDeck, { from, to }: Renaming) {
   });
 }
 
-/** The move is one rename. Afterwards each `deck.json` is told the new way to its project. */
+/** The move is one rename. Afterwards each `deck.json` is told the new way to its project, and its test file. */
 function moveDeck({ directory: from, shown, cwd }: ProjectDeck, destination: string): MvReport["moved"][number] {
   const to = resolve(cwd, destination);
   const shownTo = shownPath(to, cwd);
@@ -163,8 +164,10 @@ function moveDeck({ directory: from, shown, cwd }: ProjectDeck, destination: str
   });
   for (const { deck, manifest, project } of decks) {
     const moved = new Deck(join(to, relative(from, deck.directory)));
-    if (manifest?.root !== undefined)
-      moved.writeManifest({ ...manifest, root: toPosix(relative(moved.directory, project)) });
+    if (manifest?.root !== undefined) {
+      const command = commandAfterMove(deck, manifest, project, moved.directory);
+      moved.writeManifest({ ...manifest, command, root: toPosix(relative(moved.directory, project)) });
+    }
     for (const id of moved.ids()) moveAnswerLogs(deck.state, join(deck.directory, id), join(moved.directory, id));
   }
   return { from: shown, to: shownTo };

@@ -6,6 +6,7 @@ import { TEMPORARY_FILE } from "../../core/fs/atomic-write.ts";
 import { toPosix } from "../../core/fs/paths.ts";
 import { removeWithEmptyParents } from "../../core/fs/remove.ts";
 import { isAbandoned } from "../../core/process/owner-tag.ts";
+import { FLOWTAPE } from "../../core/process/shell.ts";
 import { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import { isOk } from "../../core/types/task-result.ts";
@@ -65,7 +66,8 @@ export async function prune(directory?: string, options: PruneOptions = {}): Pro
 }
 
 /** Why a tape that the deck's run does not reach might be needed all the same. */
-export function whyUnprunable({ manifest, isWhole, isOrphan, findings, replay }: Survey): string | undefined {
+export function whyUnprunable({ manifest, isWhole, isOrphan, movedTo, findings, replay }: Survey): string | undefined {
+  if (movedTo) return `its test file seems to have moved; see ${FLOWTAPE} freshness`;
   if (isOrphan) return undefined;
   if (!manifest?.complete) return "its recording did not end";
   if (manifest.run?.ok === false) return "its last recording failed";

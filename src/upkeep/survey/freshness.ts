@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import type { Cause } from "../../core/diff/causes.ts";
 import { causesOf } from "../../core/diff/causes.ts";
 import { flowtapeCommand } from "../../core/process/shell.ts";
@@ -18,6 +19,7 @@ import {
 } from "./next-commands.ts";
 import { FAILING, isFailing, isMatching, meetsAny } from "./statuses.ts";
 import { followers, type Standing, type Survey, type SurveyOptions, surveyDecks } from "./survey.ts";
+import { lackingDecks } from "./test-file.ts";
 import { warningsOf } from "./warnings.ts";
 
 export interface FreshnessOptions extends SurveyOptions {
@@ -83,7 +85,9 @@ export interface FreshnessReport {
 }
 
 export async function freshness(directory?: string, options: FreshnessOptions = {}): Promise<FreshnessReport> {
-  return freshnessOf(requireDecks(directory, options), directory, options);
+  const decks = requireDecks(directory, options);
+  const lacking = lackingDecks(resolve(options.cwd ?? ".", directory ?? "tapes"), decks, options.runsDir);
+  return freshnessOf([...decks, ...lacking], directory, options);
 }
 
 /** `directory` holds these decks. The commands that serve several of them name it. */

@@ -45,7 +45,9 @@ export function commandsForDecks(
   const forAll = onTests(together, "rerecord", directory, []);
 
   return surveys.map((survey) => {
-    const { findings, deck } = survey;
+    const { findings, deck, movedTo } = survey;
+    if (movedTo) return deck.outer ? [] : [flowtapeCommand("mv", deck.shown, shownPath(movedTo, deck.cwd))];
+    if (surveys.some((other) => other.movedTo === deck.directory)) return [];
     if (findings.some(({ needsFetching }) => needsFetching)) return [FETCH_COMMAND];
     const renames = likelyRenames(survey);
     const due = findings.filter((finding) => isMendedByRecording(finding) && !renames.has(finding));
@@ -94,7 +96,7 @@ export function recordingCommand(survey: Survey, findings: Finding[], options: S
     if (words) return survey.deck.inProject(shellCommand(...words));
     // After a miss, `rerecord` makes the tests pay only for what differs.
     const hasMiss = findings.some(({ status }) => status === "changed" || status === "missing");
-    const tests = hasMiss && testCommandOf(survey.manifest);
+    const tests = hasMiss && survey.snapshot.tapes.size > 0 && testCommandOf(survey.manifest);
     return tests ? rerecordDeck(survey, "--", ...tests) : ownCommand(survey);
   }
   const files = findings.flatMap(({ tape }) => (tape ? hashOnlyFiles(tape) : []));

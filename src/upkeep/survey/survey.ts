@@ -1,11 +1,9 @@
 import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
 import { daysSince, nextTurn } from "../../core/clock.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { orError, orNothing, unlessError } from "../../core/fallible.ts";
 import { groupBy } from "../../core/lists.ts";
 import { getOrInsert } from "../../core/memo.ts";
-import { runsDirectoryOf } from "../../core/state.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import type { DecidedCall } from "../../replay/choose/decided-call.ts";
 import { isOnlyDiverged } from "../../replay/refresh/divergence.ts";
@@ -23,7 +21,7 @@ import { costOf, decodeAttempts, keyOf, type Snapshot, snapshotOf } from "../rea
 import type { DeckRunOptions, RepeatableRun } from "./deck-run.ts";
 import { repeatableRunOf, replayInScratch, resultFor } from "./deck-run.ts";
 import { DEFAULT_MAX_AGE_DAYS, isFailing, isMatching, type Status } from "./statuses.ts";
-import { hasLostItsFile } from "./test-file.ts";
+import { hasLostItsFile, likelyNewPlace } from "./test-file.ts";
 
 export interface SurveyOptions extends DeckRunOptions {
   /** In days. Default: 30. */
@@ -84,6 +82,8 @@ export interface Survey {
   lastRun?: string | null;
   /** The test file that it belongs to has been deleted. */
   isOrphan?: boolean;
+  /** Where it belongs, if that file seems only to have moved. */
+  movedTo?: string;
 }
 
 export function needsRecording(finding: Finding): boolean {
@@ -123,13 +123,12 @@ export async function surveyDeck(
   const replay = repeatable && resultFor(deck, repeatable, unlessError(replayed));
 
   const owner = ownerOf(manifest);
-  const usage = owner.lastUsage?.(
-    deck,
-    options.runsDir ? resolve(deck.cwd, options.runsDir) : runsDirectoryOf(deck.project),
-  );
+  const usage = owner.lastUsage?.(deck, deck.runsDirectory(options.runsDir));
   const isWhole = replay ? replay.report.ok && manifest?.complete === true : isOrphan || usage?.whole === true;
   const lastRun = owner.lastUsage && (usage?.at ?? null);
   const survey: Survey = { deck, manifest, snapshot, findings: [], repeatable, replay, isWhole, lastRun, isOrphan };
+  if (isOrphan) survey.movedTo = likelyNewPlace(deck, options.runsDir);
+  else if (manifest && usage?.command) survey.manifest = { ...manifest, command: usage.command };
   survey.findings = findingsOf(survey, isOrphan ? undefined : usage, options);
   if (!read)
     return { ...survey, problem: `${deck.shown} has no deck.json\n  restore it from git, or record the deck again` };

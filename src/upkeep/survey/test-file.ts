@@ -1,13 +1,15 @@
 /** What a deck tells of the test file that it belongs to. */
 
 import { basename, dirname, join, relative, sep } from "node:path";
-import { toPosix } from "../../core/fs/paths.ts";
+import { pathWithin, toPosix } from "../../core/fs/paths.ts";
+import { type DeckUsage, unrecordedDecks } from "../../run/deck/usage.ts";
 import { commandDeckOf, execWordsOf, SESSION_DECK } from "../../run/owners/command/tests/test-decks.ts";
+import { FILE_SCOPE } from "../../run/owners/test/file/test-names.ts";
 import type { Deck } from "../../tape/deck.ts";
-import type { Manifest } from "../../tape/format.ts";
+import { FORMAT, type Manifest } from "../../tape/format.ts";
 import { isFile } from "../../workspace/disk.ts";
 import { git } from "../../workspace/git.ts";
-import type { ProjectDeck } from "../decks.ts";
+import { ProjectDeck } from "../decks.ts";
 
 /** The words that run a deck's test file, in whichever mode the environment says. */
 export function testCommandOf(manifest: Manifest | undefined): string[] | undefined {
@@ -55,4 +57,50 @@ function namedFile(deck: Deck, manifest: Manifest | undefined): string | undefin
   if (!outer) return words[fileIndex(words, deck)];
   const way = toPosix(relative(outer.directory, deck.directory));
   return way === SESSION_DECK ? undefined : way.replace(/(?<=^|\/)_up(?=\/)/g, "..");
+}
+
+/** Stands for the deck of a test file that had a miss, and has never been recorded. */
+class UnrecordedDeck extends ProjectDeck {
+  readonly #manifest: Manifest;
+
+  constructor(directory: string, { project, cwd }: ProjectDeck, { command }: DeckUsage) {
+    super(directory, cwd);
+    const root = toPosix(relative(directory, project));
+    this.#manifest = { format: FORMAT, type: "test", root, command, complete: true, order: [] };
+  }
+
+  override manifest(): Manifest {
+    return this.#manifest;
+  }
+}
+
+/** The decks that test files lack under the directory `within`, in the projects of `decks`. */
+export function lackingDecks(within: string, decks: ProjectDeck[], runsDir: string | undefined): ProjectDeck[] {
+  const byRuns = new Map(decks.map((deck) => [deck.runsDirectory(runsDir), deck]));
+  return [...byRuns].flatMap(([runs, beside]) =>
+    unrecordedDecks(runs)
+      .filter(({ directory }) => pathWithin(within, directory) !== undefined)
+      .map(({ directory, usage }) => new UnrecordedDeck(directory, beside, usage)),
+  );
+}
+
+/** For a deck that has lost its file: the deck that is lacked by a file with the same tests. */
+export function likelyNewPlace(deck: ProjectDeck, runsDir: string | undefined): string | undefined {
+  if (deck.outer) return likelyNewPlace(deck.outer, runsDir);
+  const names = new Set([...deck.readable().values()].map(({ scope, key }) => scope ?? key));
+  const alike = unrecordedDecks(deck.runsDirectory(runsDir)).filter(({ usage: { misses = [] } }) => {
+    // A miss in a hook may keep all the tests from running. Otherwise it says little, since any file may have one.
+    const ofTests = misses.filter(({ scope }) => scope !== FILE_SCOPE);
+    return (ofTests.length > 0 ? ofTests : misses).some(({ scope }) => names.has(scope));
+  });
+  return (alike.find(({ directory }) => basename(directory) === basename(deck.directory)) ?? alike[0])?.directory;
+}
+
+/** The command of a deck that has been moved `to` the place of another test file, which exists. */
+export function commandAfterMove(deck: ProjectDeck, { command }: Manifest, project: string, to: string) {
+  const at = fileIndex(command ?? [], deck);
+  const [named, from] = [command?.[at], toPosix(deck.directory)];
+  if (!named || !from.endsWith(`/${named}`)) return command;
+  const file = pathWithin(from.slice(0, -named.length), to);
+  return file && isFile(join(project, file)) ? command?.with(at, file) : command;
 }

@@ -1,3 +1,4 @@
+import { renameSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { MADE_UP_KEY } from "../../support/counting-model.ts";
 import { createSuite, testFile } from "./suite.ts";
@@ -146,6 +147,28 @@ export function contract(name, runner) {
       expect((await suite.rerecord()).json).toMatchObject({ ok: true, answers: { paid: 1 } });
       expect((await project.cli("freshness")).code).toBe(0);
       await suite.pass("replay");
+    });
+
+    test("a miss in a file with no deck is reported, and a moved file is led to its deck", async () => {
+      const suite = await createSuite(runner, { "a.test.js": testFile(runner, `test("t", asks("t", "old"));`) });
+      const { project } = suite;
+      const freshness = async () => (await project.cli("freshness --json")).json;
+      await suite.pass("record");
+      renameSync(project.path("a.test.js"), project.path("b.test.js"));
+      project.write({
+        "c.test.js": testFile(runner, `test("new", () => process.env.QUIET ? undefined : ask("new"));`),
+      });
+      expect((await suite.run("replay")).code).toBeGreaterThan(0);
+      expect(await freshness()).toMatchObject({
+        ok: false,
+        commands: ["flowtape mv tapes/a.test.js tapes/b.test.js", expect.stringMatching(/=record .*c.test.js/)],
+      });
+      expect((await project.cli("prune --yes --json")).json.tapes).toEqual([]);
+
+      await project.cli("mv tapes/a.test.js tapes/b.test.js");
+      expect((await freshness()).decks[0].recordWith).toContain(" b.test.js");
+      await suite.pass("replay", [], { QUIET: "1" });
+      expect(await freshness()).toMatchObject({ ok: true, decks: [{ deck: "tapes/b.test.js" }] });
     });
 
     test("a test that is declared under a condition keeps its tape, unlike one that was deleted or moved", async () => {

@@ -117,7 +117,8 @@ export class FileResults {
   }
 
   #write(whole: boolean, tapes: string[]): void {
-    const usage = { whole, tapes, misses: this.#misses };
+    const command = this.#isInCommand ? undefined : this.#plan.subject.command;
+    const usage = { whole, tapes, misses: this.#misses, command };
     if (this.#deck) writeUsage(this.#deck.directory, this.#plan.runsDirectory, usage, this.#source);
   }
 

@@ -16,7 +16,7 @@ import { followOwnServers } from "../own-servers.ts";
 import { dormantScope } from "./dormant-scope.ts";
 import type { FileEnding, FileRun, TestTry } from "./file-run.ts";
 import type { OpenRun } from "./open-run.ts";
-import { configPathOf, decksOf, storedDeckOf, type TestFile } from "./test-file.ts";
+import { configPathOf, decksOf, hasUnrecordedNote, storedDeckOf, type TestFile } from "./test-file.ts";
 import type { DeclaredTest } from "./test-names.ts";
 
 /** By their directory of decks, the one seal that the open files with no deck share. Mocha has all its files open at once. */
@@ -41,7 +41,7 @@ export class TapedFile {
   /** Begins to tape a file, before any of its code has loaded. Calls outside any scope are then the file's. */
   static async open(file: TestFile): Promise<TapedFile> {
     const [mode, configPath, deck] = [modeFromEnvironment(), configPathOf(file), storedDeckOf(file)];
-    const startsNow = mode !== "replay" || deck !== undefined || isUnderAccept();
+    const startsNow = mode !== "replay" || deck !== undefined || isUnderAccept() || hasUnrecordedNote(file);
     // Another file may be open, and this one is no part of it.
     processState.ambient = undefined;
     const known = startsNow || file.isInVm || !canRequireLibrary ? undefined : knownConfig(configPath);

@@ -2,7 +2,9 @@ import { existsSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { findConfig } from "../../../../core/config/find-config.ts";
 import { toPosix } from "../../../../core/fs/paths.ts";
+import { runsDirectoryOf } from "../../../../core/state.ts";
 import { MANIFEST_FILE, portableName } from "../../../../tape/names.ts";
+import { unrecordedNotePath } from "../../../deck/unrecorded-note.ts";
 import type { RUNNER_OPTIONS, TapeOptions } from "../with-tape.ts";
 
 /** The options of a test runner's integration. Paths are relative to the project's root. */
@@ -52,6 +54,12 @@ export function storedDeckOf(file: FilePlace): string | undefined {
   const { own, common } = deckPlacesOf(file);
   const places = own === undefined ? [common] : [own, common];
   return places.find((place) => existsSync(join(place, MANIFEST_FILE))) ?? places.find(existsSync);
+}
+
+/** Whether the file had a miss while it had no deck. */
+export function hasUnrecordedNote(file: FilePlace): boolean {
+  const runs = runsDirectoryOf(file.root, file.options.runsDir);
+  return Object.values(deckPlacesOf(file)).some((place) => place && existsSync(unrecordedNotePath(place, runs)));
 }
 
 export function configPathOf({ root, options }: ProjectSettings): string | undefined {
