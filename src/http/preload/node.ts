@@ -57,7 +57,8 @@ const atStart = preloadSettings(process.env);
 
 /** A test may empty the environment. */
 function currentSettings(): PreloadSettings | undefined {
-  return preloadSettings(process.env) ?? atStart;
+  const settings = preloadSettings(process.env) ?? atStart;
+  return settings?.isOnlyOutsideRuns && isInRun() ? undefined : settings;
 }
 
 function leadTlsToRelay(): void {

@@ -22,6 +22,8 @@ export interface PreloadSettings {
   passthrough: readonly string[];
   /** What the relay's variables held before. Null for one that was not set. */
   own: Record<string, string | null>;
+  /** Code that is part of a run of the process's own is left to that run. */
+  isOnlyOutsideRuns?: boolean;
 }
 
 export function preloadSettings(env: Environment): PreloadSettings | undefined {
