@@ -1,9 +1,10 @@
 /** Runs flows or tests under `accept`, to learn what their tapes could take. */
 
+import { mkdtempSync } from "node:fs";
+import { join } from "node:path";
 import { causesOf } from "../../core/diff/causes.ts";
 import { badOptions, FlowtapeError, UsageError } from "../../core/errors.ts";
 import { FLOWTAPE } from "../../core/process/shell.ts";
-import { sealedVariables } from "../../http/seal/environment.ts";
 import type { AcceptRequest } from "../../replay/choose/policy.ts";
 import { acceptVariables } from "../../run/accept/accepting-tests.ts";
 import type { Offer } from "../../run/accept/offers.ts";
@@ -19,6 +20,7 @@ import type { Finding } from "../survey/survey.ts";
 import { surveyDecks } from "../survey/survey.ts";
 import type { AcceptOptions, AcceptReport } from "./accept.ts";
 import { acceptRefusal } from "./acceptance.ts";
+import { sealedCommandVariables } from "./sealed-command.ts";
 
 export interface Offered extends Pick<AcceptReport, "alreadyFresh" | "problems"> {
   offers: Offer[];
@@ -74,8 +76,10 @@ export async function offersOfTests(
   const { signal } = options;
   const under = tests.outer ?? (tests.isExec ? undefined : tests.whole);
   // `exec` seals its command by itself. Any other may hold code that no runner of flowtape's has sealed.
-  const seal = !under && sealedVariables(process.env, (await tests.decks[0]?.config())?.http);
-  const { exit, offers } = await inTemporaryDirectory("accept", async (staging) => {
+  const { http } = (!under && (await tests.decks[0]?.config())) || {};
+  const { exit, offers } = await inTemporaryDirectory("accept", async (temporary) => {
+    const staging = mkdtempSync(join(temporary, "offers-"));
+    const seal = !under && sealedCommandVariables(http, temporary);
     const variables = { ...seal, ...acceptVariables({ decks: tests.directory, offers: staging, request }) };
     const exit = await tests.run(under, { variables, signal, stdio });
     if (signal?.aborted) throw new FlowtapeError("interrupted", "interrupted; no tape was changed");

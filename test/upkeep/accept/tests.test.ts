@@ -165,3 +165,17 @@ test("children that a test waits for get their old answers, and all their reques
   expect(accepted.code, accepted.stderr).toBe(0);
   expect((await tests()).code).toBe(0);
 });
+
+test("a command that loads no runner of flowtape's cannot spend, though it sets its own key and address", async () => {
+  const { model, project } = await recordedSuite({ "a.test.js": forecasts(0, 1) });
+  project.write({
+    "untaped.js": `import { forecast } from "./agent.js";
+      Object.assign(process.env, ${JSON.stringify(model.env)});
+      await forecast("Oslo");`,
+  });
+  for (const start of [["node"], ["env", "NODE_OPTIONS=--no-warnings", "node"]]) {
+    const ended = await project.cli(["accept", "--yes", "--reason", "reworded", "--", ...start, "untaped.js"]);
+    expect(ended).toMatchObject({ code: 1, stderr: expect.stringContaining("ran no taped test") });
+  }
+  expect(model.requests).toHaveLength(2);
+});
