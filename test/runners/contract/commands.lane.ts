@@ -75,3 +75,11 @@ test("a secret among the flags does not reach the deck", async () => {
   expect(JSON.stringify(suite.project.tree("tapes"))).toContain("--globals");
   expect(JSON.stringify(suite.project.tree("tapes"))).not.toContain(secret);
 });
+
+test("nor does one that only its flag's name gives away", async () => {
+  const runner = flagged(mocha(10, "commonjs"), ["--shop-token=a8Fk29LmQ0zXc7Vb41Nn"]);
+  const suite = await createSuite(runner, { "a.test.js": testFile(runner, `test("a", asks("a"));`) });
+  await suite.pass("record");
+  expect(JSON.stringify(suite.project.tree("tapes"))).toContain("--shop-token");
+  expect(JSON.stringify(suite.project.tree("tapes"))).not.toContain("a8Fk29");
+});

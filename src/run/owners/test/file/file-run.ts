@@ -5,6 +5,7 @@ import { FlowtapeError } from "../../../../core/errors.ts";
 import { unlessError } from "../../../../core/fallible.ts";
 import { pathWithin } from "../../../../core/fs/paths.ts";
 import { shellCommand } from "../../../../core/process/shell.ts";
+import { redactCommand } from "../../../../core/redact/arguments.ts";
 import { Redactor } from "../../../../core/redact/redactor.ts";
 import { runIn } from "../../../../core/scope.ts";
 import { spends } from "../../../../flow/journal/run-format.ts";
@@ -90,7 +91,7 @@ export class FileRun {
     const words = file.command(pathWithin(root, decksOf(file)) === undefined ? cwd : root, []);
     return new FileRun(file, mode, config, {
       caller: file.path,
-      command: [...inMode("record"), ...new Redactor(config.redact).json(words)],
+      command: [...inMode("record"), ...redactCommand(words, new Redactor(config.redact))],
       remedy: shellCommand(...inMode("record-missing"), ...file.command(cwd, filter)),
       fromStart: shellCommand(...inMode("record"), ...file.command(cwd, filter)),
     });
