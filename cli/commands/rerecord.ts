@@ -101,6 +101,9 @@ async function ask(signal: AbortSignal): Promise<boolean> {
   throw new UsageError("needs_consent", "rerecord spends, and there is no terminal to ask on", "add --yes to go ahead");
 }
 
+/** A test that fails on its new answers would be given them again. */
+const AFTER_MENDING = "mend what failed, as by adding -u for a snapshot; the next rerecord then";
+
 function describe(
   { plan, ran, runs, recorded, changes, costUsd, launches, answers, problems }: RerecordReport,
   flags: Flags,
@@ -123,6 +126,6 @@ function describe(
     elsewhere,
     answersText(answers) || (answers.paid > 0 && `paid for ${plural(answers.paid, "answer")}`),
     `recorded ${plural(recorded.length, "tape")} again, ${answered.length} with a changed answer; ${plural(launches, "launch", "launches")}, cost ${formatCost(costUsd)}`,
-    isUnfinished && "the same command pays only for what is left",
+    isUnfinished && `${plan.tests ? AFTER_MENDING : "the same command"} pays only for what is left`,
   );
 }

@@ -2,6 +2,7 @@ import { mkdirSync, renameSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { nodeTest } from "../runners/contract/runners.ts";
 import { createSuite, testFile } from "../runners/contract/suite.ts";
+import { CLI } from "../support/project.ts";
 
 vi.setConfig({ testTimeout: 300_000 });
 
@@ -119,4 +120,29 @@ test("diff calls a tape lost that has lost its exchanges", async () => {
   const tape = JSON.parse(suite.project.commit().read(path));
   suite.project.write({ [path]: { ...tape, attempts: [{ stop: "completed" }] } });
   expect((await suite.project.cli("diff --against HEAD")).stdout).toMatch(/^lost +t: holds 0 exchanges, was 1/);
+});
+
+test("a renamed test, and those of a renamed suite, are led to their tapes", async () => {
+  const body = `test("one", () => ask("1")); describe("old", () => { test("a", () => ask("2")); test("b", () => ask("3")); });`;
+  const suite = await createSuite(runner, { "a.test.js": testFile(runner, body) });
+  const { project, model } = suite;
+  await suite.pass("record");
+  project.edit("a.test.js", '"one"', '"first"').edit("a.test.js", '"old"', '"new"');
+  expect((await suite.run("replay")).output).toContain("mv tapes/a.test.js --name one --to first");
+  const { commands } = (await project.cli("freshness --json")).json;
+  expect(commands).toHaveLength(3);
+  for (const command of commands) await suite.shell(command.replace("flowtape", `node ${CLI}`));
+  await suite.pass("replay");
+  expect(model.requests).toHaveLength(3);
+});
+
+test("rerecord does not propose to repeat a command whose test fails on its new answer", async () => {
+  const body = `test("t", async () => { if ((await ask("old")) !== "old #1") throw new Error("snapshot"); });`;
+  const suite = await createSuite(runner, { "a.test.js": testFile(runner, body) });
+  await suite.pass("record");
+  suite.project.edit("a.test.js", 'ask("old")', 'ask("new")');
+  const { stdout } = await suite.project.cli(["rerecord", "--yes", "--", runner.node, ...runner.args], {
+    env: suite.model.env,
+  });
+  expect(stdout).toMatch(/mend what failed.*snapshot.*pays only for what is left/);
 });

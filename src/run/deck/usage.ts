@@ -31,6 +31,8 @@ export interface Miss {
   needsSetting?: boolean;
   /** The command that records it, where that is not `rerecord`. */
   recordWith?: string[];
+  /** For a test with no tape: the test that has one, is gone, and may have been this one. */
+  renamedFrom?: string;
 }
 
 /** What the last run of a test file or a command took from its deck, or put there. */

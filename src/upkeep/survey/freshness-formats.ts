@@ -56,7 +56,9 @@ function coverageText({ coverage: { playable, total }, decks }: FreshnessReport)
   return `${playable} of ${all} ${playable === 1 ? "has" : "have"} a playable tape`;
 }
 
-function reason({ status, why, problem, ageDays, renamedFrom }: TapeFreshness, margin?: string): string {
+function reason({ status, kind, why, problem, ageDays, renamedFrom }: TapeFreshness, margin?: string): string {
+  if (renamedFrom && kind === TRAFFIC_KIND)
+    return `it has no tape, and the test ${renamedFrom}, which has one, is gone`;
   if (renamedFrom !== undefined) return `it has no tape, but that of ${renamedFrom} differs only in name`;
   if (why.length > 0) return describeDifferences(why, { margin });
   if (status === "expired") return `it was recorded ${plural(ageDays ?? 0, "day")} ago`;
@@ -65,7 +67,8 @@ function reason({ status, why, problem, ageDays, renamedFrom }: TapeFreshness, m
 }
 
 /** Whether its `reason` is the message of a request that missed, which ends with its own command. */
-function namesCommand({ kind, status, why, problem }: TapeFreshness): boolean {
+function namesCommand({ kind, status, why, problem, renamedFrom }: TapeFreshness): boolean {
+  if (renamedFrom !== undefined) return false;
   return (
     kind === TRAFFIC_KIND && (status === "changed" || status === "missing") && why.length === 0 && Boolean(problem)
   );

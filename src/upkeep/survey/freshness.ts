@@ -37,7 +37,7 @@ export interface TapeFreshness extends Standing {
   follows?: string;
   /** On a command's tape: how many exchanges its last whole run did not use. */
   unusedExchanges?: number;
-  /** On a missing tape: the kind or key of a tape that differs from it only in name. */
+  /** On a missing tape: the kind or key of a tape that differs from it only in name, or the likely old name of its test. */
   renamedFrom?: string;
   /** What records it again, or renames that other tape. */
   command?: string;

@@ -181,7 +181,8 @@ export function likelyRenames({ findings }: Survey): Map<Finding, Renaming> {
   const unreached = groupBy(candidates, (tape) => tape.partHashes.params);
   const found = new Map<Finding, Renaming>();
   for (const finding of findings) {
-    const { kind, key, status, calls } = finding;
+    const { kind, key, status, calls, scope, renamedFrom } = finding;
+    if (scope && renamedFrom) found.set(finding, { what: "name", from: renamedFrom, to: scope });
     const today = calls[0]?.today;
     if (status !== "missing" || !today) continue;
     const { family } = splitId(key);

@@ -61,6 +61,7 @@ export interface Finding extends Standing {
   /** Its miss is mended by a setting, which `problem` names. */
   needsSetting?: boolean;
   recordWith?: string[];
+  renamedFrom?: string;
   /** The calls that reached it. */
   calls: DecidedCall[];
 }
@@ -165,9 +166,10 @@ function findingsOf(
   });
   const ownMiss = replay && requestMiss(replay.traffic);
   const misses = [ownMiss ? { ...ownMiss, key: "flow", scope: undefined } : [], usage?.misses ?? []].flat();
-  for (const { id, key, kind, scope, why, cause, problem, needsSetting, recordWith } of misses) {
+  for (const { id, key, kind, scope, why, cause, problem, needsSetting, recordWith, renamedFrom } of misses) {
     const known = findings.find((finding) => finding.id === id);
-    if (!known) findings.push({ ...findingOf(deck, id, "missing"), key, kind, scope, problem, recordWith });
+    if (!known)
+      findings.push({ ...findingOf(deck, id, "missing"), key, kind, scope, problem, recordWith, renamedFrom });
     else if (known.status !== "corrupt")
       Object.assign(known, { status: "changed", why, cause, problem, needsSetting, recordWith });
   }

@@ -1,8 +1,9 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { orNothing, unlessError } from "../../../../core/fallible.ts";
 import { shownPath } from "../../../../core/fs/paths.ts";
 import { lazy } from "../../../../core/memo.ts";
 import { unobserved } from "../../../../core/process/activity.ts";
+import { flag, flowtapeCommand } from "../../../../core/process/shell.ts";
 import { formatCost, plural, printable, someOf } from "../../../../core/text.ts";
 import { spends } from "../../../../flow/journal/run-format.ts";
 import { Deck, isDeck } from "../../../../tape/deck.ts";
@@ -11,7 +12,7 @@ import { wayToProject } from "../../../deck/open-deck.ts";
 import { type Miss, missesOf, readUsage, tallyUsed, writeUsage } from "../../../deck/usage.ts";
 import type { Plan, ScopedSubject } from "../../../plan/plan.ts";
 import type { RunReport, RunResult } from "../../../report.ts";
-import { FILE_SCOPE, mayBeDeclared, TITLE_SEPARATOR } from "./test-names.ts";
+import { FILE_SCOPE, likelyOldNames, mayBeDeclared, TITLE_SEPARATOR } from "./test-names.ts";
 
 /** `todo` is for a test that its runner lets fail. It is not recorded, and a miss does not count against it. */
 export type Outcome = "passed" | "failed" | "skipped" | "todo";
@@ -87,6 +88,8 @@ export class FileResults {
 
     const used = this.#used?.() ?? [];
     const unreached = unreachedTapes(deck, new Set(used));
+    const gone = unreached.flatMap(({ test }) => (test === undefined || exists(test) ? [] : test));
+    if (isLoaded) this.#noteRenames(deck, gone);
     const isSkipped = (test: string) => exists(test) && !this.hasPassed(test);
     const leftOut = unreached.flatMap(({ test }) => (test && (isSkipped(test) || this.#idle.has(test)) ? test : []));
     if (hasNewAnswers) this.#noteOutdated(leftOut.filter((test) => test !== FILE_SCOPE));
@@ -102,6 +105,16 @@ export class FileResults {
     if (isWhole && spends(this.#plan.mode) && !mayBeFiltered) this.#updateCommand(deck);
     this.#write(isWhole, [...used, ...spared]);
     if (!this.#isInCommand) this.#summarize(deck, report);
+  }
+
+  #noteRenames(deck: Deck, gone: string[]): void {
+    const lacking = this.#misses.filter(({ scope, id }) => scope !== FILE_SCOPE && !existsSync(deck.pathOf(id)));
+    const renames = likelyOldNames([...new Set(lacking.map(({ scope }) => scope))], [...new Set(gone)]);
+    for (const miss of this.#misses) miss.renamedFrom = renames.get(miss.scope);
+    for (const [name, old] of renames) {
+      const command = flowtapeCommand("mv", shownPath(deck.directory), flag("--name", old), flag("--to", name));
+      process.stderr.write(`flowtape: if this test was only renamed, keep its tape: ${command}\n`);
+    }
   }
 
   /** These tests' tapes may hold requests that were made from the file's old answers. The file's next run tells. */

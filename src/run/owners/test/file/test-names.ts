@@ -53,6 +53,20 @@ export function mayBeDeclared(name: string, declared: string[], source: string):
   return !isShared || titles.slice(0, at).every(isSpelled);
 }
 
+/** By each `added` name, the one that is `gone` and has the same title in another suite, or else is the only one left. */
+export function likelyOldNames(added: string[], gone: string[]): Map<string, string> {
+  const titleOf = (name: string) => name.split(TITLE_SEPARATOR).at(-1);
+  const found = new Map<string, string>();
+  for (const name of added) {
+    const [old, rival] = gone.filter((other) => titleOf(other) === titleOf(name));
+    if (old !== undefined && rival === undefined && ![...found.values()].includes(old)) found.set(name, old);
+  }
+  const [name, ...moreAdded] = added.filter((one) => !found.has(one));
+  const [old, ...moreGone] = gone.filter((one) => ![...found.values()].includes(one));
+  if (name !== undefined && old !== undefined && moreAdded.length + moreGone.length === 0) found.set(name, old);
+  return found;
+}
+
 const IDS = new VolatileKinds(["uuid", "timestamp", "id"]);
 
 /**
