@@ -110,6 +110,7 @@ test("a filter of one recording is no part of the deck's command", async () => {
   expect((await suite.run("replay", ["--test-name-pattern=b"])).output).toMatch(
     /record-missing node .*--test-name-pattern=b --test a/,
   );
-  const { stdout } = await suite.project.cli("freshness");
-  expect(stdout).toMatch(/rerecord .* -- node --import=flowtape\/node-test --test a.test.js/);
+  expect((await suite.project.cli("freshness --json")).json.commands).toEqual([
+    "flowtape rerecord tapes/a.test.js -- node --import=flowtape/node-test --test a.test.js",
+  ]);
 });
