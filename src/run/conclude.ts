@@ -23,10 +23,10 @@ interface End {
 }
 
 /** Once nothing is running: settles the workspace, the deck and the run directory, and reports the run. */
-export async function conclude(
+export function conclude(
   run: Run,
   { invocation, writer, ending, interrupted, own, traffic, decisions }: End,
-): Promise<RunReport> {
+): RunReport {
   const { plan, directory, findings } = run;
   const isWhole = endedWell(ending) && !interrupted;
   // Each step below can add a problem.
@@ -57,7 +57,6 @@ export async function conclude(
     }),
   );
   if (unstored instanceof FlowtapeError) findings.fail(unstored.message);
-  await writer?.recorder.hideLateSecrets();
   for (const message of findings.stale) findings.fail(message);
 
   const { value, haltedAt, error: thrown } = describeEnding(ending);

@@ -131,7 +131,8 @@ async function perform(run: Run, { signal, stubAgent, scheduleWrite }: RunHooks,
     run.observer.code.saveHashes();
     const { decisions } = backend;
     if (!sharesFaults && !interrupted) reportFaults(run);
-    const report = await conclude(run, { invocation, writer, ending, interrupted, own, traffic, decisions });
+    await writer?.recorder.prepareToHide();
+    const report = conclude(run, { invocation, writer, ending, interrupted, own, traffic, decisions });
     return {
       ending,
       report,

@@ -84,6 +84,7 @@ export class Recorder {
   readonly #failed = new Map<string, Tape>();
   /** The redactor's version when the first task ended. */
   #firstVersion: number | undefined;
+  #lateSecrets: typeof import("./late-secrets.ts") | undefined;
 
   constructor(options: RecorderOptions) {
     this.#options = options;
@@ -220,11 +221,17 @@ export class Recorder {
     this.#firstVersion ??= this.#options.run.codec.redactor.version;
   }
 
-  /** Once all tapes are written: hides the secrets that became known after some of them were. */
-  async hideLateSecrets(): Promise<void> {
+  /** Call it once all tasks have ended. It loads what `hideLateSecrets` needs, if anything was learnt since the first did. */
+  async prepareToHide(): Promise<void> {
+    const { version } = this.#options.run.codec.redactor;
+    if ((this.#firstVersion ?? version) !== version) this.#lateSecrets = await import("./late-secrets.ts");
+  }
+
+  /** Hides the secrets that became known after some of the run's tapes were written. */
+  hideLateSecrets(): void {
     const { run, runDeck } = this.#options;
-    if (this.#firstVersion === undefined || this.#firstVersion === run.codec.redactor.version) return;
-    const { hideLateSecrets } = await import("./late-secrets.ts");
+    if (!this.#lateSecrets) return;
+    const { hideLateSecrets } = this.#lateSecrets;
     if (this.inRunDeck.length > 0) hideLateSecrets(runDeck(), this.inRunDeck, run.codec);
     for (const tape of run.deck ? hideLateSecrets(run.deck, this.order, run.codec) : []) {
       const problem = whyIncomplete(tape);

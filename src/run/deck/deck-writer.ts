@@ -96,7 +96,10 @@ export class DeckWriter {
   finish(end: RunEnd): void {
     const { openDeck, owner } = this.#context;
     if (!end.ok && !end.interrupted) this.#forgetUselessAnswers();
-    if (owner.storesOnlyIfPassed && !end.ok) return;
+    if (owner.storesOnlyIfPassed && !end.ok) {
+      this.recorder.hideLateSecrets();
+      return;
+    }
     this.#schedule(() => {
       try {
         this.#write(end);
@@ -112,6 +115,7 @@ export class DeckWriter {
     const { recorder } = this;
     recorder.commit();
     recorder.unmarkFailures(end.isHandled);
+    recorder.hideLateSecrets();
     if (openDeck) noteMergedFiles(openDeck.deck, [...recorder.order].reverse(), forks.merged);
     const trafficTape = this.#storeRootTraffic(end);
     if (end.ok) recorder.forgetOverwritten();
