@@ -51,7 +51,7 @@ export class Matcher {
   /** What `nextIfIdentical` gave last, and from where. */
   #verbatim: { view: RequestView; position: number } | undefined;
 
-  /** `used` holds the positions that have been played. All matchers of one tape share it. `listed` is `http.headers`. */
+  /** `used` holds the positions that are played already, or ruled out. A tape's matchers share it. `listed` is `http.headers`. */
   constructor(reader: ExchangeReader, normalize: Normalize, used: Set<number>, listed?: readonly string[]) {
     this.#listed = listed;
     this.#reader = reader;

@@ -11,8 +11,8 @@ import { noteSentVariables } from "../seal/sent-variables.ts";
 import { TIMED_OUT } from "./failure.ts";
 
 /**
- * How long the event loop may sleep between a chunk and the client's leaving, if the client left because of that chunk.
- * A child process needs time to act on it.
+ * A client that leaves within this time of a chunk has had enough. One that leaves later has given up waiting, which is a
+ * timeout. A child process needs longer to act on a chunk.
  */
 const REACTION_MS = { inProcess: 1, child: 250 };
 const { nodeTiming } = performance;

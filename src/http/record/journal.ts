@@ -43,7 +43,7 @@ export class Journal {
   /** Undefined for a call that has not ended, or that left nothing to store. */
   readonly #entries: ((() => JournalEntry) | undefined)[] = [];
   readonly #bodies = new SentBodies();
-  /** The answers so far. A `token` that one of them handed out, as for the next page, is not hidden in a later request. */
+  /** The answers so far, for redaction: a request's `token` that an earlier answer handed out names a page, and is no secret. */
   readonly #answers: Answer[] = [];
   #hasPlayed = false;
   #logged: { history: HistoryWriter; count: number } | undefined;

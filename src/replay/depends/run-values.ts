@@ -34,7 +34,7 @@ export interface RunValues {
 export function runValuesOf(call: TaskCall, run: ReplayContext): RunValues {
   const { site, isLate, hasOutsideState } = call.declared;
   const found: RunValues = { dependencies: [], setters: [] };
-  if (!site || !call.declared.run || hasOutsideState || call.alwaysRun || !run.observer.ignoredFor(call)) return found;
+  if (!site || !call.declared.run || hasOutsideState || call.alwaysRun || !run.observer.observes(call)) return found;
   const code = run.observer.code.of(call);
   const { enclosed, awaited, usesThis } = runTimeVariables(call.kind, site);
   // A factory that runs while its module loads gets arguments that are written in the code, which is hashed whole.

@@ -180,7 +180,7 @@ export class RunEffects implements Guard {
   }
 
   #refuse(use: string, { path, why, call: writer }: Lack, reader?: TaskCall): void {
-    if (this.#run.observer.ignoredFor(reader ?? writer)?.path(path)) return;
+    if (this.#run.observer.ignoredFor(reader ?? writer).path(path)) return;
     const step =
       why === "outside"
         ? `have ${writer.kind} write under its cwd`

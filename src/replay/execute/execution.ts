@@ -118,7 +118,7 @@ export class Execution {
     const refusal = this.#refusal() ?? purse?.refuseToStart();
     if (refusal !== undefined) return refused(run, refusal);
 
-    // `complete` checks a fork's files out. The watch starts first, while it has few files to look at.
+    // A fork is nearly empty until `complete` checks its files out, so starting the watch before that is cheap.
     const endTreeWatch = call.changes === UNIGNORED ? run.workspace.watchUnignored?.() : undefined;
     run.workspace.complete();
     const history = new HistoryCapture(run, this.#enclosing?.historyWatch);

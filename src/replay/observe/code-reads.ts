@@ -23,7 +23,7 @@ export function observeCodeReads(observation: Observation, code: ReachedCode, ru
   const take = ({ access, path, signature }: ModuleRead) => {
     const located = observer.files.locate(path);
     const isEdited = access === "read" && signature !== fileSignature(path);
-    if (!isEdited || typeof located !== "string") observation.use(access, path, { mayBeOutside: access === "probe" });
+    if (!isEdited || typeof located !== "string") observation.use(access, path, { onlyInProject: access === "probe" });
     else if (observer.files.writtenAt(located) === undefined) observation.found(located, EDITED_SINCE);
   };
   for (const module of code.modules) {
@@ -63,7 +63,7 @@ function observeNamedFiles(observation: Observation, start: Piece, { sources }: 
     isDirectory,
   );
   const named = directories.flatMap((directory) => texts.map((text) => resolve(directory, text))).filter(isFile);
-  for (const path of named) observation.use("read", path, { mayBeOutside: true });
+  for (const path of named) observation.use("read", path, { onlyInProject: true });
   return named.length > 0;
 }
 

@@ -91,7 +91,7 @@ export class Observation implements ActivityListener {
   dependOnWorkspace(because: Unseen): void {
     const call = this.#call;
     if (call && declaresUnseen(call, because)) return;
-    if (call && !call.alwaysRun && !this.#workspace && this.#run.observer.ignoredFor(call)) {
+    if (call && !call.alwaysRun && !this.#workspace && this.#run.observer.observes(call)) {
       const states = workspaceStates(this.#run);
       for (const path of this.#run.observer.effects.writtenSince(call, [], { withOwn: true })) states.set(path, ANY);
       this.#workspace = { because, states };
@@ -126,8 +126,8 @@ export class Observation implements ActivityListener {
     this.#run.observer.effects.checkRead(access, absolute, this.#call);
     this.wroteInGit ||= isWrite(access) && /[\\/]\.git[\\/]/.test(absolute);
     if (access === "read" && !caller.loading) this.#refuseReadOutsideFork(absolute);
-    // Packages look for their own settings all over the disk.
-    this.use(access, absolute, { mayBeOutside: caller.isPackage || access === "probe" });
+    // Packages look for their own settings all over the disk, so outside the project only the task's own reads count.
+    this.use(access, absolute, { onlyInProject: caller.isPackage || access === "probe" });
   }
 
   /** A relative path leads to the caller's copy of a file. That does no harm until the fork has changed its own. */
@@ -141,11 +141,11 @@ export class Observation implements ActivityListener {
   }
 
   /** Notes an access to an absolute path. */
-  use(access: FileAccess, absolute: string, { mayBeOutside = false } = {}): void {
+  use(access: FileAccess, absolute: string, { onlyInProject = false } = {}): void {
     const path = this.#run.observer.files.locate(absolute);
     if (typeof path === "string") this.#useInside(access, path);
     else if (access === "write" || access === "clear") this.withOuter((one) => one.#written.add(absolute));
-    else if (mayBeOutside || isWrite(access) || this.#written.has(absolute)) return;
+    else if (onlyInProject || isWrite(access) || this.#written.has(absolute)) return;
     else if (path !== undefined) this.#readOutside(absolute);
     else {
       // What is newer than a task that runs programs may be their work.

@@ -72,7 +72,7 @@ export class Observer implements ActivityListener {
   kwargs: unknown;
   readonly #outer: Observer | undefined;
   readonly #run: ReplayContext;
-  readonly #ignored = new Map<unknown, Ignored | undefined>();
+  readonly #ignored = new Map<unknown, Ignored>();
 
   /** A fork's observer has its `outer` workspace's. */
   constructor(run: ReplayContext, options: ObserverOptions, outer?: Observer) {
@@ -94,12 +94,15 @@ export class Observer implements ActivityListener {
     return paths.filter((path): path is string => typeof path === "string" && this.files.isIgnored(path));
   }
 
-  /** Undefined for a task that is not observed at all. */
-  ignoredFor({ declared: { observe } }: TaskCall): Ignored | undefined {
-    return getOrInsert(this.#ignored, observe, () => {
-      const shared = this.#run.config.observe;
-      if ((observe ?? shared) === false) return undefined;
-      const entries = [shared, observe].flatMap((one) => (typeof one === "object" ? (one.ignore ?? []) : []));
+  /** False under `observe: false`, of the task or else of the config. */
+  observes(call: TaskCall): boolean {
+    return (call.declared.observe ?? this.#run.config.observe) !== false;
+  }
+
+  ignoredFor(call: TaskCall): Ignored {
+    return getOrInsert(this.#ignored, call.declared.observe, () => {
+      const settings = this.observes(call) ? [this.#run.config.observe, call.declared.observe] : [];
+      const entries = settings.flatMap((one) => (typeof one === "object" ? (one.ignore ?? []) : []));
       return ignoredBy(entries, this.files);
     });
   }

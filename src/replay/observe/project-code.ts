@@ -55,7 +55,7 @@ export class ProjectCode {
         files: whole.map((path) => observer.files.absolute(path)),
         entries: observer.options.entries,
         testFile,
-        isIgnored: observer.ignoredFor(call)?.path,
+        isIgnored: observer.ignoredFor(call).path,
       });
     });
   }

@@ -49,8 +49,8 @@ interface Storing {
 
 export function storeObservation(observation: Observation, storing: Storing): StoredObservation {
   const { call, run, blobs, allText, urls } = storing;
+  if (!run.observer.observes(call)) return {};
   const ignored = run.observer.ignoredFor(call);
-  if (!ignored) return {};
   if (run.fork) countScriptsAsFiles(observation, run);
   const { code, whole } = allCode(observation, call, run);
   // The file that declared the task is unknown, as under `node -e`, and so is what it imports.
@@ -156,7 +156,7 @@ function countScriptsAsFiles(observation: Observation, { observer }: ReplayConte
   const files = [...observation.scripts].map((path) => observer.files.absolute(path));
   const code = new ReachedCode(new ModuleGraph(), { files });
   observation.scripts.clear();
-  for (const { file } of code.modules) observation.use("read", file.path, { mayBeOutside: true });
+  for (const { file } of code.modules) observation.use("read", file.path, { onlyInProject: true });
   for (const name of code.variables(Object.keys(observation.environment))) observation.variables.add(name);
 }
 

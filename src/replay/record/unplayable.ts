@@ -21,9 +21,9 @@ export function whyUnplayable(
   const outside = written.find((path) => orError(() => confine(workspace, path)) instanceof FlowtapeError);
   if (outside !== undefined)
     return `it wrote ${outside}, which lies outside the workspace or behind a link that leads there, where no replay writes\n  have it write to a real folder of the workspace`;
+  if (!observer.observes(call)) return undefined;
   const ignored = observer.ignoredFor(call);
-  const [path, writer] =
-    [...races].find(([one]) => ignored?.path(one) === false && !observer.files.isUnshared(one)) ?? [];
+  const [path, writer] = [...races].find(([one]) => !ignored.path(one) && !observer.files.isUnshared(one)) ?? [];
   if (path === undefined) return undefined;
   return `it read ${path}, which ${writer} wrote after this task was called, so its tape could never be fresh\n  list ${JSON.stringify(path)} in the inputs of ${call.kind} and in the changes of the other task, so that they take turns`;
 }

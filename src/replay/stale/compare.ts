@@ -31,8 +31,8 @@ export function compareWithTapes(
 
   /** Undefined if the tape has no `observed`, observing is off, or the tape will not be played. */
   const observedOn = memoized((tape: Tape) => {
-    const ignored = mayBePlayed && run.observer.ignoredFor(call);
-    if (!tape.observed || !ignored) return undefined;
+    if (!tape.observed || !mayBePlayed || !run.observer.observes(call)) return undefined;
+    const ignored = run.observer.ignoredFor(call);
     const blobs = run.deck?.blobs as BlobSource;
     const check: Check = { tape, observed: tape.observed, call, run, ignored, blobs, unchecked: [], absent: [] };
     return { check, changedUses: lazy(() => unobserved(() => changedUses(check))) };
