@@ -2,6 +2,9 @@ import type { KnownAgent, Normalizers } from "../../core/types/relay.ts";
 
 const blanked = (...patterns: RegExp[]) => patterns.map((pattern) => ({ pattern }));
 
+/** What Claude Code says at each turn under `--max-budget-usd`: as a paragraph, or as a block or a message of its own. */
+const BUDGET = "USD budget: \\$\\S+ \\$\\S+ remaining";
+
 /** What differs from run to run in the requests of each known agent program. */
 export const AGENT_NORMALIZERS: Record<KnownAgent, Normalizers> = {
   claude: {
@@ -24,6 +27,9 @@ export const AGENT_NORMALIZERS: Record<KnownAgent, Normalizers> = {
       /(?<=\n# gitStatus\n)[\s\S]*?(?=\n\nClaude Code attached|<\/system-reminder>|$)/,
       // A sub-agent's result ends with its duration.
       /(?<=<usage>[^<]{0,200}duration_ms: |<duration_ms>)\d+/,
+      new RegExp(`\\n\\n${BUDGET}|^${BUDGET}\\n\\n`),
+      // Whichever reminder is the last before a prompt ends with a line feed.
+      /(?<=<\/system-reminder>)\n$/,
     ),
     sideWork: {
       ids: [
@@ -35,6 +41,7 @@ export const AGENT_NORMALIZERS: Record<KnownAgent, Normalizers> = {
         // After a compaction it names the files that it had read, among them its own saved outputs.
         '(?<=Note: the file ")[^"]+[\\\\/][0-9a-f-]{36}[\\\\/](?:tool-results|tasks)[\\\\/][\\w.-]+(?=" was read)',
       ],
+      status: `^(<system-reminder>\\n)?${BUDGET}(\\n</system-reminder>)?$`,
       notice: "^<system-reminder>\\n[^<]*<task-notification>\\n",
       started: "^Command running in background with ID: |^Async agent launched",
     },

@@ -1,4 +1,4 @@
-import { changesAny, isObject, type Json } from "../../core/json.ts";
+import { changesAny, isObject, type Json, type JsonObject } from "../../core/json.ts";
 import type { SideWorkSigns } from "../../core/types/relay.ts";
 import type { Answer } from "../exchange.ts";
 import type { Normalize } from "../match/normalize.ts";
@@ -76,6 +76,14 @@ export class SideWork {
       return value.filter((item) => !isGone(item)).map((item) => this.#without(item, isDropped));
     }
     if (!isObject(value)) return value;
-    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, this.#without(item, isDropped)]));
+    const entries = Object.entries(value).map(([key, item]) => [key, this.#without(item, isDropped)]);
+    return withPlainPrompt(Object.fromEntries(entries));
   }
+}
+
+/** A prompt is sent as a block where it is the last message, and as a plain text where a status follows it. */
+function withPlainPrompt(message: JsonObject): JsonObject {
+  const [block, ...others] = message.role === "user" && Array.isArray(message.content) ? message.content : [];
+  const isPlain = isObject(block) && block.type === "text" && others.length === 0;
+  return isPlain ? { ...message, content: block.text as Json } : message;
 }

@@ -4,10 +4,10 @@ import { added, isOk, type Usage } from "../../core/types/task-result.ts";
 import type { Hold } from "../../http/models/cost-limit.ts";
 import { noPrice } from "../../http/models/spending.ts";
 import type { TrafficResult } from "../../http/traffic-contract.ts";
-import type { Attempt, Tape } from "../../tape/format.ts";
+import type { Attempt } from "../../tape/format.ts";
 import { playedMarksOf } from "../play/played-marks.ts";
 import { agentUsage } from "../record/run-traffic.ts";
-import { modelAnswers, paidShare, withReusedCost } from "./paid-share.ts";
+import { modelAnswers, paidShare } from "./paid-share.ts";
 import { RunPurse } from "./run-purse.ts";
 
 type AgentTools = Pick<LiveTools, "launch" | "spend" | "costLeft">;
@@ -17,8 +17,6 @@ export const FREE_TOOLS: AgentTools = { launch: () => undefined, spend() {}, cos
 
 interface AttemptFacts {
   tapeKey: string;
-  /** The tape that the new one replaces. */
-  previous?: Tape;
   /** The attempt may be given recorded answers. */
   isResumed: boolean;
   /** The attempt was cut short, and the run has been failed for it. */
@@ -86,14 +84,14 @@ export class AttemptPurse extends RunPurse {
 
   get agentTools(): AgentTools {
     const { budget } = this.run;
-    const { isResumed, previous } = this.#facts;
     return {
       launch: () => {
         const refusal = budget.launch();
         return refusal === undefined ? undefined : this.refused(refusal);
       },
       spend: (usage) => this.#turnEnded(usage),
-      costLeft: () => withReusedCost(budget.costLeft, isResumed && previous),
+      // An agent would count its played answers against the limit. Its calls pass the meter, which counts only the paid ones.
+      costLeft: () => (this.#facts.isResumed ? undefined : budget.costLeft),
     };
   }
 

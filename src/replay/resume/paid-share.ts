@@ -1,7 +1,5 @@
 import type { Usage } from "../../core/types/task-result.ts";
 import type { TrafficResult } from "../../http/traffic-contract.ts";
-import { tapeUsage } from "../../tape/contents.ts";
-import type { Tape } from "../../tape/format.ts";
 
 /** An agent that goes on from recorded answers reports them as if it had paid for them again. */
 
@@ -26,14 +24,6 @@ function weightOf({
   cacheWriteTokens = 0,
 }: Usage = {}): number {
   return inputTokens + 5 * outputTokens + cacheReadTokens / 10 + 1.25 * cacheWriteTokens;
-}
-
-/**
- * The limit to give an agent that counts its own cost. Without the cost of the tape that it goes on from, the played
- * answers alone could use the limit up.
- */
-export function withReusedCost(left: number | undefined, resumed: Tape | false | undefined): number | undefined {
-  return left === undefined || !resumed ? left : left + (tapeUsage(resumed)?.costUsd ?? 0);
 }
 
 /** How many requests were played and how many were sent, without the MCP messages. */

@@ -52,7 +52,7 @@ export async function start(launch: Launch): Promise<TakeTurn> {
 
 async function prepare(launch: Launch): Promise<string[]> {
   const { setup, settings } = launch;
-  const { model = setup.recordedModel, maxTurns, maxCostUsd, plugin } = setup;
+  const { model = setup.recordedModel, maxTurns, plugin } = setup;
   const mcpServers = mcpServersOf(launch);
   const allow = [
     ...(settings.allowedTools ?? []),
@@ -84,10 +84,20 @@ async function prepare(launch: Launch): Promise<string[]> {
     "--plugin-dir": plugin,
     "--model": model,
     "--max-turns": maxTurns,
-    "--max-budget-usd": setup.offline || maxCostUsd === Infinity ? undefined : maxCostUsd,
+    "--max-budget-usd": ownBudget(launch),
   };
   const flags = Object.entries(options).flatMap(([flag, value]) => (value === undefined ? [] : `${flag}=${value}`));
   return ["-p", "--verbose", "--strict-mcp-config", ...flags];
+}
+
+/**
+ * Claude Code tells the model its budget in every request. So it gets one only where its calls may pass by the relay,
+ * which otherwise keeps the limit: a cloud's host may be listed under `http.passthrough`.
+ */
+function ownBudget({ setup, env }: Launch): number | undefined {
+  const mayBypass =
+    !setup.relay || env.CLAUDE_CODE_USE_BEDROCK || env.CLAUDE_CODE_USE_VERTEX || env.CLAUDE_CODE_USE_FOUNDRY;
+  return mayBypass ? setup.maxCostUsd : undefined;
 }
 
 /** Keeps Claude Code's own Glob, `grep` and `find` to the project's files. */

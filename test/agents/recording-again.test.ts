@@ -1,0 +1,73 @@
+import { expect, test } from "vitest";
+import { environmentFor, programNamed, put } from "./support/programs.ts";
+import { flowtape, git, project } from "./support/project.ts";
+import { startModel } from "./support/scripted-model.ts";
+
+const claude = programNamed("claude");
+const flow = (options = "", instructions = "Look.") => `import { agentTask } from "flowtape";
+const look = agentTask("look", { instructions: "${instructions}", ${options} });
+export const job = () => look();
+`;
+const configWith = (model, entry) => ({
+  agents: { claude: { ...claude.entry, allowedTools: ["Bash"], ...entry } },
+  defaults: { agent: "claude", model },
+});
+
+async function start(context, files, steps, program = claude) {
+  const root = project({ "flow.ts": flow(), "flowtape.config.json": configWith(claude.model), ...files });
+  const model = await startModel(steps);
+  context.onTestFinished(() => model.stop());
+  const cli = (line, env) => flowtape(root, line.split(" "), { ...environmentFor(program, model.url), ...env });
+  const commit = () => git(root, "add", "-A") + git(root, "commit", "-qm", "Next");
+  commit();
+  return { root, model, cli, commit };
+}
+
+const echoes = [1, 2, 3].map((number) => ({ shell: `echo ${number}` }));
+
+test.concurrent("--max-cost is not told to the model, so its recording proves the same and is reused", async (context) => {
+  const { root, model, cli } = await start(context, { "a.md": "One.\n" }, [
+    ...echoes,
+    { shell: "cat a.md" },
+    { say: "Done." },
+  ]);
+  expect((await cli("run flow.ts:job --record --max-cost 5")).code).toBe(0);
+  expect(model.requests.at(-1).raw).not.toContain("USD budget");
+  expect((await cli("refresh --all --check --yes")).report.tapes).toMatchObject([{ outcome: "same" }]);
+  put(root, { "a.md": "Two.\n" });
+  expect((await cli("rerecord --yes --max-cost 4")).report).toMatchObject({ answers: { reused: 4, paid: 1 } });
+});
+
+test.concurrent.for(["claude", "pi"])(
+  "%s gets further each time that a recording stopped by --max-cost is repeated",
+  async (agent, context) => {
+    const program = programNamed(agent);
+    const config = { agents: { [agent]: program.entry }, defaults: { agent, model: program.model } };
+    const steps = [...echoes, ...echoes.slice(1), { say: "Done." }];
+    const { model, cli } = await start(context, { "flowtape.config.json": config }, steps, program);
+    const limit = ((await cli("run flow.ts:job")).report.costUsd / steps.length) * 2.5;
+    const record = async () => (await cli(`run flow.ts:job --record-missing --max-cost ${limit}`)).code;
+    expect([await record(), await record(), await record()]).toEqual([1, 1, 0]);
+    expect(model.requests).toHaveLength(2 * steps.length);
+  },
+);
+
+test.concurrent.for(["claude-sonnet-4-5", "claude-haiku-4-5", "claude-opus-4-8", undefined])(
+  "a tape of the model %s that holds Claude Code's budget matches without one",
+  async (name, context) => {
+    // The wrapper gives the flag only while the variable is set, so the agent's settings stay as they were.
+    const files = {
+      "claude.sh": `exec ${claude.entry.command[0]} "$@" $BUDGET\n`,
+      "a.md": "One.\n",
+      "flowtape.config.json": configWith(name, { command: ["sh", "claude.sh"] }),
+      "flow.ts": flow('validators: { done: (text) => (text === "Done." ? [] : ["say more"]) }'),
+    };
+    const steps = ({ raw }) => [...echoes, { read: "a.md" }, { say: raw.includes("say more") ? "Done." : "Hm." }];
+    const { model, cli } = await start(context, files, steps);
+    const recorded = await cli("run flow.ts:job --record", { BUDGET: "--max-budget-usd=5" });
+    expect(recorded.report, recorded.stderr).toMatchObject({ ok: true, value: "Done." });
+    expect(model.requests.at(-1).raw).toContain("USD budget");
+    const [proof] = (await cli("refresh --all --check --yes")).report.tapes;
+    expect(proof.outcome, proof.problem).toBe("same");
+  },
+);
