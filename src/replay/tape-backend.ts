@@ -19,13 +19,13 @@ import type { Choice, ReadableTape } from "./choose/tape-index.ts";
 import { isReadable, TapeIndex } from "./choose/tape-index.ts";
 import type { Enclosing } from "./execute/enclosing.ts";
 import { enclosingInFork } from "./execute/enclosing.ts";
-import { hasServerChanged } from "./observe/agent-settings.ts";
 import { observeNestedCall } from "./observe/nested-tasks.ts";
 import type { ReplayContext } from "./observe/observer.ts";
 import { restate } from "./observe/store.ts";
 import { tapesThatMarked } from "./play/played-marks.ts";
 import { runsForFault, withFirstAttemptStruck } from "./play/struck-task.ts";
 import { isOnlyDiverged } from "./refresh/divergence.ts";
+import { doubtOfServers } from "./refresh/played-servers.ts";
 import { isRequested, needsConsent, programsOf, whyUnprovable } from "./refresh/proved.ts";
 import { compareWithTapes } from "./stale/compare.ts";
 
@@ -205,9 +205,7 @@ export class TapeBackend implements TaskBackend {
     if (!enclosing && !isWanted) return false;
     const isNamed = refresh.keys.includes(parentKey ?? tape.key);
     const problem =
-      (hasServerChanged(decided.why, call, run)
-        ? "its MCP server has changed, and the tape holds the earlier one's answers"
-        : undefined) ??
+      doubtOfServers(tape, decided.why, call, run) ??
       (isStale && taken ? "another call has matched its tape" : undefined) ??
       blobProblem(tape, run.deck?.blobs as BlobSource)?.message ??
       whyUnprovable(tape, call, isNamed);
@@ -223,7 +221,9 @@ export class TapeBackend implements TaskBackend {
     const decision = decide(facts);
     if (decision.action === "record") {
       decided.action = "live";
-      return actions.live(call, choice, { asksServers: hasServerChanged(decided.why, call, this.#parts.run) });
+      const tape = choice.indexed && isReadable(choice.indexed) ? choice.indexed.tape : undefined;
+      const doubt = tape && doubtOfServers(tape, decided.why, call, this.#parts.run);
+      return actions.live(call, choice, { asksServers: doubt !== undefined });
     }
     if (choice.match === "borrowed") this.#countBorrowing(call, choice.indexed.tape, decided, decision);
     const indexed = choice.indexed as ReadableTape;

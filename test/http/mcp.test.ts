@@ -133,6 +133,24 @@ test.for([
   expect((await project.cli("run flow.ts:notes --replay --strict --json")).json.value).toEqual(value);
 });
 
+test("refresh proves a function task that calls a server after an edit to its code, but not to its inputs", async () => {
+  const project = projectWith({
+    "rules.txt": "one",
+    "flow.ts": `
+      import { task } from "flowtape";
+      import { session, standIn } from "./client.mjs";
+      const note = task("note", { inputs: ["rules.txt"], run: () => session(standIn(), ["a"]) });
+      export const notes = () => note();
+    `,
+  });
+  const refreshed = async () => (await project.cli("refresh --yes --json")).json.tapes;
+  expect((await project.cli("run flow.ts:notes --record")).code).toBe(0);
+  project.edit("client.mjs", "asked for roots", "was asked for roots");
+  expect(await refreshed()).toMatchObject([{ outcome: "same" }]);
+  project.write({ "rules.txt": "two" });
+  expect(await refreshed()).toMatchObject([{ outcome: "unprovable", problem: expect.stringContaining("rules.txt") }]);
+});
+
 async function httpServer(project) {
   const { child, output } = project.start("node", [SERVER], { env: { PORT: "0" } });
   await once(child.stdout, "data");

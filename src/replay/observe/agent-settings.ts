@@ -69,8 +69,12 @@ function agentSetup(agent: string, { agents }: Config) {
 /** Whether a tape is stale because an MCP server has changed. Its recorded answers then say nothing about today's. */
 export function hasServerChanged(why: readonly Difference[], { declared }: TaskCall, run: ReplayContext): boolean {
   const servers = why.length > 0 ? Object.values(declared.agent?.mcpServers ?? {}) : [];
-  const scripts = servers.flatMap((how) => ("command" in how ? scriptsOf(how, run) : []));
-  return why.some(({ part, path }) => part === "observed" && (/^mcpServers\b/.test(path) || scripts.includes(path)));
+  const words = servers.flatMap((how) => ("command" in how ? [how.command, ...(how.args ?? [])] : []));
+  const files = pathsAmong(
+    words.map((word) => word.replace(/^--?[\w-]+=/, "")),
+    run,
+  );
+  return why.some(({ part, path }) => part === "observed" && (/^mcpServers\b/.test(path) || files.includes(path)));
 }
 
 interface ServerCommand {
@@ -78,19 +82,19 @@ interface ServerCommand {
   args?: string[];
 }
 
-function scriptsOf({ command, args = [] }: ServerCommand, { observer, sources }: ReplayContext): string[] {
-  const located = [command, ...args].map((word) => observer.files.locate(resolve(sources.root, word)));
-  return located.filter((path): path is string => typeof path === "string" && isScript(path));
+function pathsAmong(words: string[], { observer, sources }: ReplayContext): string[] {
+  const located = words.map((word) => observer.files.locate(resolve(sources.root, word)));
+  return located.filter((path) => typeof path === "string");
 }
 
 /**
  * Identifies the project's files that a server's command names, with the code that they import. One that git ignores is
  * left out, also in a clone, where it is absent. It is compared as any other ignored file is.
  */
-function codeHash(how: ServerCommand, call: TaskCall, run: ReplayContext) {
+function codeHash({ command, args = [] }: ServerCommand, call: TaskCall, run: ReplayContext) {
   const { observer } = run;
-  const files = scriptsOf(how, run).filter(
-    (path) => existsSync(observer.files.absolute(path)) && !observer.files.isUnshared(path),
+  const files = pathsAmong([command, ...args], run).filter(
+    (path) => isScript(path) && existsSync(observer.files.absolute(path)) && !observer.files.isUnshared(path),
   );
   return files.length > 0 ? observer.code.ofScripts(call, files).hash : undefined;
 }

@@ -7,6 +7,7 @@ import type { BackendParts } from "../backend-parts.ts";
 import { LIVE, resumingInside } from "../choose/policy.ts";
 import type { Enclosing } from "../execute/enclosing.ts";
 import { Execution } from "../execute/execution.ts";
+import { callsServer } from "../refresh/played-servers.ts";
 import type { AnswerLog, LoggedAnswers } from "../resume/answer-log.ts";
 import { RecordedAnswers } from "../resume/recorded-answers.ts";
 
@@ -53,7 +54,12 @@ export class LiveTask {
   #gatherAnswers(): RecordedAnswers {
     const { tape, kept = 0 } = this.#resumed ?? {};
     const blobs = this.#parts.run.deck?.blobs as BlobSource;
-    return RecordedAnswers.reusable(tape, blobs, kept, this.#logged, this.#options.asksServers);
+    // A played server would not make its changes again. A log does not say what its servers read or changed.
+    const mayHaveChangedFiles = tape?.attempts.some(
+      (attempt) => (attempt.files ?? attempt.git) && callsServer(attempt),
+    );
+    const asksServers = this.#options.asksServers || mayHaveChangedFiles || this.#logged.length > 0;
+    return RecordedAnswers.reusable(tape, blobs, kept, this.#logged, asksServers);
   }
 
   attempt(number: number, work: Work): Promise<Outcome> {

@@ -9,7 +9,7 @@ import type { Stop } from "../../core/types/task-result.ts";
 import { isOk } from "../../core/types/task-result.ts";
 import type { withRequests } from "../../http/record/store.ts";
 import { holdsSealedAddress } from "../../http/seal/environment.ts";
-import { answerCount, blobOf, finalAttempt, tapeBlobs, tapeChanges } from "../../tape/contents.ts";
+import { answerCount, blobOf, finalAttempt, finalStates, tapeBlobs, tapeChanges } from "../../tape/contents.ts";
 import { byList } from "../../tape/exchanges/parts.ts";
 import { type Attempt, type FileChange, type Tape, withOutputMarks } from "../../tape/format.ts";
 import { contentHash, withLineageOf } from "../../tape/lineage.ts";
@@ -22,8 +22,9 @@ import { redactTape } from "../record/redact-tape.ts";
 import { withSuperseded } from "../record/superseded.ts";
 import { RecordedAnswers } from "../resume/recorded-answers.ts";
 import { withDivergence, workspaceHash } from "./divergence.ts";
+import { callsServer, mayBeServersWork } from "./played-servers.ts";
 import type { Proved } from "./proved.ts";
-import { needsConsent, OUTPUT, resultDifferences } from "./proved.ts";
+import { HISTORY, needsConsent, OUTPUT, resultDifferences } from "./proved.ts";
 
 export interface ProofOptions {
   /** Absent for a new function task inside the one that is being proved. */
@@ -175,6 +176,9 @@ export class Proof {
       answerCount(made) === (tape && answerCount(tape)) && made.attempts.length === tape?.attempts.length;
     if (this.#execution.paired.length > 0 && !isAsMany)
       return { outcome: "diverged", problem: "it no longer makes all its requests, so their answers may be mixed up" };
+    const changed = tape?.attempts.some(callsServer) ? [...finalStates(tape).keys(), HISTORY] : [];
+    const doubted = updated.filter((part) => changed.includes(part));
+    if (doubted.length > 0) return { outcome: "unprovable", problem: mayBeServersWork(doubted) };
     return updated.length > 0 ? { outcome: "updated", updated } : { outcome: "same" };
   }
 

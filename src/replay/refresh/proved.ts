@@ -70,6 +70,7 @@ export function needsConsent(starts: string[]): Proved {
 }
 
 export const OUTPUT = "its output";
+export const HISTORY = "what it does in git";
 
 /** What differs between the results of two recordings of a task. Empty if they did the same. */
 export function resultDifferences(before: Tape, after: Tape): string[] {
@@ -93,7 +94,7 @@ export function resultDifferences(before: Tape, after: Tape): string[] {
     differs(ending) && OUTPUT,
     ...paths.filter((path) => contentOf(old.get(path)) !== contentOf(current.get(path))),
     differs(notes) && "what it logs or saves",
-    differs(history) && "what it does in git",
+    differs(history) && HISTORY,
     differs(answerCount) && "the number of its requests",
   ].filter((part) => part !== false);
 }

@@ -42,18 +42,20 @@ export class RecordedAnswers {
     // An agent goes on from the part of an answer that came before a break, so its later answers are of no use without that part.
     const mayBePartial = (ended: Ending) =>
       endedWell && (ended === "client" || (ended === "server" && tape.type === "agent"));
-    const isReusable = ({ request, response, ended }: StoredCall, position: number) => {
-      if (asksServers && isMcpUrl(request.url)) return false;
+    const isReusable = ({ response, ended }: StoredCall, position: number) => {
       if (!response || position >= kept || (ended && !mayBePartial(ended))) return false;
       return response.status < 400 || (endedWell && !isOutageStatus(response.status));
     };
-    return new RecordedAnswers(sourcesOf(tape, blobs, isReusable).reverse(), logged);
+    return new RecordedAnswers(sourcesOf(tape, blobs, isReusable).reverse(), logged, asksServers);
   }
 
-  private constructor(stored: Source[], logged: LoggedAnswers[]) {
+  private constructor(stored: Source[], logged: LoggedAnswers[], asksServers = false) {
     const sources = [...stored, ...logged.map((answers) => ({ ...answers, isLogged: true, mayPlay: () => true }))];
     this.#sources = sources.flatMap((source) =>
-      source.exchanges.calls.map((call, position) => (source.mayPlay(call, position) ? source : undefined)),
+      source.exchanges.calls.map((call, position) => {
+        const isAskedAgain = asksServers && isMcpUrl(call.request.url);
+        return !isAskedAgain && source.mayPlay(call, position) ? source : undefined;
+      }),
     );
     const used = new Set(this.#sources.flatMap((source, at) => (source ? [] : at)));
     const exchanges = inSequence(sources.map((source) => source.exchanges));
