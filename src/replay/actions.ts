@@ -18,6 +18,7 @@ import { attemptOf, playAttempt, refused } from "./play/play.ts";
 import type { LiveTaskOptions } from "./record/live-task.ts";
 import { LiveTask } from "./record/live-task.ts";
 import { isOnlyDiverged } from "./refresh/divergence.ts";
+import { mayBeServersWork, watchServerFiles } from "./refresh/played-servers.ts";
 import { Proof } from "./refresh/proof.ts";
 import type { Proved } from "./refresh/proved.ts";
 import { RecordedAnswers } from "./resume/recorded-answers.ts";
@@ -155,7 +156,14 @@ export class Actions {
         return this.#failure(call, decided, this.#refusals.notExecutable(tape, recorded.untaped));
       }
       const answers = RecordedAnswers.all([recorded], run.deck?.blobs);
-      return execution.attempt(work, { recorded, answers, inner: (within) => this.#inner(recorded, tapeKey, within) });
+      const unchangedFiles = watchServerFiles(recorded, run);
+      const inner = (within: Enclosing) => this.#inner(recorded, tapeKey, within);
+      const outcome = await execution.attempt(work, { recorded, answers, inner });
+      // Under a fault, a task may rightly do less.
+      const lacking = isOk(outcome.record.stop) && !run.faults.hasStruck ? unchangedFiles() : [];
+      if (lacking.length === 0) return outcome;
+      const remedy = "play its tape instead; or, to let the server really run, give it tape: false";
+      return this.#failure(call, decided, `${mayBeServersWork(lacking)}\n  ${remedy}`);
     };
     return {
       source: "executed",
