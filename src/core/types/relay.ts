@@ -41,7 +41,7 @@ export interface SideWorkSigns {
   ids: readonly string[];
   /** A block that says that one has ended. */
   notice?: string;
-  /** A block that only says which are still running at that moment. */
+  /** A block that only gives a status of that moment, such as which are still running. */
   status?: string;
   /** A result that says that one was left running. */
   started?: string;
