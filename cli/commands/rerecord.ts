@@ -120,12 +120,14 @@ function describe(
     .flatMap((report) => report.recorded?.unreplayable ?? [])
     .map(({ key, reason }) => `not recorded: ${key}: ${reason}`);
   const isUnfinished = left.length > 0 || runs.some((report) => !report.ok) || (plan.tests && problems.length > 0);
+  // A limit that stops a flow names the way to go on by itself.
+  const mayBeStopped = !plan.tests && (flags.maxCost ?? flags.maxLaunches) !== undefined;
   return joinLines(
     diffsText(changes, flags),
     left,
     elsewhere,
     answersText(answers) || (answers.paid > 0 && `paid for ${plural(answers.paid, "answer")}`),
     `recorded ${plural(recorded.length, "tape")} again, ${answered.length} with a changed answer; ${plural(launches, "launch", "launches")}, cost ${formatCost(costUsd)}`,
-    isUnfinished && `${plan.tests ? AFTER_MENDING : "the same command"} pays only for what is left`,
+    isUnfinished && !mayBeStopped && `${plan.tests ? AFTER_MENDING : "the same command"} pays only for what is left`,
   );
 }

@@ -116,6 +116,20 @@ test("a limit on launches stops it, and its advice goes on from there", async ()
   expect(launched()).toEqual(["summarize-beta"]);
 });
 
+test.for(["--key summarize-alpha --key summarize-beta", "--kind summarize", "--only accepted"])(
+  "after a limit, the one way to go on keeps %s",
+  async (selection) => {
+    const { project, editPrompt, launched, shell } = await pipeline({ units: ["alpha", "beta"] });
+    editPrompt();
+    expect((await project.cli("accept --key summarize-alpha --key summarize-beta --reason wording")).code).toBe(0);
+    const { stdout, stderr } = await project.cli(`rerecord ${selection} --yes --max-launches 1`);
+    expect(launched()).toEqual(["summarize-alpha"]);
+    expect(stdout).not.toContain("the same command");
+    expect((await shell(`${/go on with: (.*)/.exec(stderr)[1]} --yes`)).code).toBe(0);
+    expect(launched()).toEqual(["summarize-beta"]);
+  },
+);
+
 test("the commands that a replay proposes run as printed", async () => {
   const { project, editPrompt, launched, shell } = await pipeline();
   editPrompt();

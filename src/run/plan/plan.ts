@@ -74,6 +74,8 @@ export interface Redo {
   fromStart?: boolean;
   /** A test that passes loses the exchanges that it did not make, whether or not its tape is forced. */
   dropsUnplayed?: boolean;
+  /** The command that goes on with the same tapes. */
+  command?: string;
 }
 
 /** The flow, test or command that is run. `ownerOf` gives the rules for its type. */

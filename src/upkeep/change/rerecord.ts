@@ -1,12 +1,12 @@
 import { FlowtapeError, UsageError } from "../../core/errors.ts";
-import { FLOWTAPE } from "../../core/process/shell.ts";
+import { FLOWTAPE, flag, flowtapeCommand } from "../../core/process/shell.ts";
 import type { EarlierCalls } from "../../http/models/cost-limit.ts";
 import { type LaunchHooks, launch } from "../../run/isolate/launch.ts";
 import type { RunOptions } from "../../run/plan/options.ts";
 import type { RunReport, RunResult } from "../../run/report.ts";
 import { requireDecks } from "../decks.ts";
 import { diffDeck, type TapeDiff } from "../read/diff.ts";
-import type { Names, Selection } from "../selection.ts";
+import { listOf, type Names, type Selection } from "../selection.ts";
 import type { RepeatableRun } from "../survey/deck-run.ts";
 import { givenConfig, planDeckRun, resultFor } from "../survey/deck-run.ts";
 import { recordingCommand } from "../survey/next-commands.ts";
@@ -111,7 +111,7 @@ export async function rerecord(
   // One run records its own deck and those of the runs inside it.
   const runOf = ({ survey }: DeckPlan) => survey.repeatable?.deck.directory;
   const groups = [...new Set(plans.map(runOf))].map((run) => everyPlan.filter((one) => runOf(one) === run));
-  await recordFlows(groups, report, options, hooks);
+  await recordFlows(groups, report, options, hooks, withoutLimits(directory, options));
   report.ok &&= report.runs.length === groups.length;
   return report;
 }
@@ -127,6 +127,21 @@ function requireRecordable(selection: Selection, findings: Finding[]): void {
   );
 }
 
+/** The command that was given, without its limits on spending. */
+function withoutLimits(directory: string | undefined, options: RerecordOptions): string {
+  return flowtapeCommand(
+    "rerecord",
+    directory,
+    (["key", "kind", "only"] as const).map((name) => listOf(options[name]).map((value) => flag(`--${name}`, value))),
+    options.fromStart && "--from-start",
+    flag("--from-call", options.fromCall),
+    flag("--max-age", options.maxAge),
+    flag("--config", options.config),
+    flag("--record-max-file-mb", options.recordMaxFileMb),
+    options.keepFailures && "--keep-failures",
+  );
+}
+
 /** A flow may catch the failure of a task that was to be recorded, whose old tape then stays. */
 function succeeded(result: RunResult): boolean {
   return (
@@ -136,7 +151,13 @@ function succeeded(result: RunResult): boolean {
 }
 
 /** Adds each run to the report. The limits hold for the whole command, so each gets what the earlier ones have left. */
-async function recordFlows(groups: DeckPlan[][], report: RerecordReport, options: RerecordOptions, hooks: LaunchHooks) {
+async function recordFlows(
+  groups: DeckPlan[][],
+  report: RerecordReport,
+  options: RerecordOptions,
+  hooks: LaunchHooks,
+  command: string,
+) {
   const { maxCost, maxLaunches, signal, onEvent } = options;
   let earlierCalls: EarlierCalls | undefined;
   for (const plans of groups) {
@@ -153,7 +174,8 @@ async function recordFlows(groups: DeckPlan[][], report: RerecordReport, options
     });
     if (runPlan.mode === "replay") throw sealedRefusal();
     for (const plan of plans) plan.begin();
-    const result = await launch({ ...runPlan, redo: joinRedos(plans), earlierCalls }, { signal, onEvent, ...hooks });
+    const redo = { ...joinRedos(plans), command };
+    const result = await launch({ ...runPlan, redo, earlierCalls }, { signal, onEvent, ...hooks });
     if (succeeded(result)) for (const plan of plans) plan.end();
     else report.ok = false;
 

@@ -60,7 +60,7 @@ export function flowRemedies(plan: Plan, recorded: DeckRun | undefined): Remedie
     withKwargs: entry && !plan.recordWith ? () => `${recordMissing("--strict")} --kwargs JSON` : undefined,
     goOn: () => {
       if (deck === undefined) return "a higher limit";
-      if (plan.redo) return shellCommand("flowtape", "rerecord", deck);
+      if (plan.redo) return plan.redo.command ?? shellCommand("flowtape", "rerecord", deck);
       return plan.strict || plan.mode === "record" ? recordMissing("--strict") : recordMissing();
     },
   };
