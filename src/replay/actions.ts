@@ -159,8 +159,8 @@ export class Actions {
       const unchangedFiles = watchServerFiles(recorded, run);
       const inner = (within: Enclosing) => this.#inner(recorded, tapeKey, within);
       const outcome = await execution.attempt(work, { recorded, answers, inner });
-      // Under a fault, a task may rightly do less.
-      const lacking = isOk(outcome.record.stop) && !run.faults.hasStruck ? unchangedFiles() : [];
+      // A trial of a fault is held against a run like this one, and not against the tape.
+      const lacking = isOk(outcome.record.stop) && !run.faults.isActive ? unchangedFiles() : [];
       if (lacking.length === 0) return outcome;
       const remedy = "play its tape instead; or, to let the server really run, give it tape: false";
       return this.#failure(call, decided, `${mayBeServersWork(lacking)}\n  ${remedy}`);
