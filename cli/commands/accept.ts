@@ -1,6 +1,5 @@
 import type { Command } from "commander";
-import type { Cause } from "../../src/core/diff/causes.ts";
-import { causeHeading, causeId } from "../../src/core/diff/causes.ts";
+import { type Cause, causeHeading, causeId } from "../../src/core/diff/causes.ts";
 import { describeDifferences } from "../../src/core/diff/diff-text.ts";
 import { UsageError } from "../../src/core/errors.ts";
 import { groupBy } from "../../src/core/lists.ts";

@@ -1,7 +1,6 @@
 import type { Command } from "commander";
 import { type FaultsOptions, faults } from "../../src/upkeep/faults/faults.ts";
-import type { FaultsReport } from "../../src/upkeep/faults/report.ts";
-import { faultsAnnotations, faultsMarkdown, faultsText } from "../../src/upkeep/faults/report.ts";
+import { type FaultsReport, faultsAnnotations, faultsMarkdown, faultsText } from "../../src/upkeep/faults/report.ts";
 import { amount, count, repeated, splitArguments, withDecksAndCommand, withFormats } from "../flags.ts";
 import { askToStart } from "../print/output.ts";
 import { respond } from "../print/respond.ts";

@@ -2,14 +2,13 @@ import type { Command } from "commander";
 import { UsageError } from "../../src/core/errors.ts";
 import { FLOWTAPE } from "../../src/core/process/shell.ts";
 import type { RunOptions } from "../../src/run/plan/options.ts";
-import { exitCodeOf } from "../print/output.ts";
+import { exitCodeOf, print, printJson, wantsJson } from "../print/output.ts";
 import "../../src/index.ts";
 import { plainJson } from "../../src/fingerprint/values.ts";
 import { launch } from "../../src/run/isolate/launch.ts";
 import { guardProcess } from "../../src/run/isolate/process-guard.ts";
 import { planRun } from "../../src/run/owners/flow/run-flow.ts";
 import { amount, readKwargs, repeated, withRecordingFlags, withSpendingLimits } from "../flags.ts";
-import { print, printJson, wantsJson } from "../print/output.ts";
 import { Progress } from "../print/progress.ts";
 import { explainFailure, summarize } from "../print/run-summary.ts";
 

@@ -1,10 +1,8 @@
 import type { Command } from "commander";
 import { clip, formatCost, formatDuration, indent, joinLines, plural } from "../../src/core/text.ts";
 import { transcriptTurns, turnText } from "../../src/upkeep/read/conversation.ts";
-import type { AttemptDetails, TapeDetails } from "../../src/upkeep/read/details.ts";
-import { originOf } from "../../src/upkeep/read/details.ts";
-import type { ShownDeck } from "../../src/upkeep/read/show.ts";
-import { type ShowReport, show } from "../../src/upkeep/read/show.ts";
+import { type AttemptDetails, originOf, type TapeDetails } from "../../src/upkeep/read/details.ts";
+import { type ShownDeck, type ShowReport, show } from "../../src/upkeep/read/show.ts";
 import { repeated } from "../flags.ts";
 import { wantsJson } from "../print/output.ts";
 import { respond } from "../print/respond.ts";

@@ -4,8 +4,7 @@ import { firstLine, formatBytes, formatCost, indent, joinLines, plural, tally } 
 import { isOk } from "../../src/core/types/task-result.ts";
 import type { DecidedCall } from "../../src/replay/choose/decided-call.ts";
 import type { Recorded } from "../../src/replay/record/recorder.ts";
-import type { RunReport } from "../../src/run/report.ts";
-import { isOwnError } from "../../src/run/report.ts";
+import { isOwnError, type RunReport } from "../../src/run/report.ts";
 import { complain, warningLine } from "./output.ts";
 
 const MOST_PROBLEMS = 20;

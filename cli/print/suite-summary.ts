@@ -1,5 +1,10 @@
-import type { CaseReport, GuardReport, StressReport, SuiteReport } from "../../src/cases/report/report.ts";
-import { durationOf } from "../../src/cases/report/report.ts";
+import {
+  type CaseReport,
+  durationOf,
+  type GuardReport,
+  type StressReport,
+  type SuiteReport,
+} from "../../src/cases/report/report.ts";
 import { flowtapeCommand } from "../../src/core/process/shell.ts";
 import { formatBytes, formatCost, formatDuration, indent, joinLines, plural, tally } from "../../src/core/text.ts";
 import { paint, print } from "./output.ts";

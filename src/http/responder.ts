@@ -1,8 +1,7 @@
 import type { HttpConfig } from "../core/config/http-config.ts";
 import { activityListener } from "../core/process/activity.ts";
 import { currentScope, isSealed, processWide, runIn, type Scope } from "../core/scope.ts";
-import type { Upgradable } from "./call.ts";
-import { type Call, type Reply, refusal } from "./call.ts";
+import { type Call, type Reply, refusal, type Upgradable } from "./call.ts";
 import { addressOf, isListed, isLoopback, isTaped, parseUrl, reconnected } from "./hosts.ts";
 import { warnOfMcpServer } from "./mcp/reached-server.ts";
 import { isOllamaCall, localModelProblem, warnOfPassedModel } from "./models/local-servers.ts";

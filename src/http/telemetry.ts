@@ -1,8 +1,7 @@
 /** Uploads of traces differ in every run, and no client needs their answers, so they are kept off the tape. */
 
 import type { HttpConfig } from "../core/config/http-config.ts";
-import type { Call, Reply } from "./call.ts";
-import { jsonReply, wholeReply } from "./call.ts";
+import { type Call, jsonReply, type Reply, wholeReply } from "./call.ts";
 import { headerValue, NO_BYTES } from "./exchange.ts";
 import { type Address, isListed, splitEntry } from "./hosts.ts";
 

@@ -1,7 +1,6 @@
 import type { FaultLog } from "../context/faults.ts";
 import type { WarningCode } from "../context/run-context.ts";
-import type { Cause } from "../core/diff/causes.ts";
-import { causesOf } from "../core/diff/causes.ts";
+import { type Cause, causesOf } from "../core/diff/causes.ts";
 import type { Json } from "../core/json.ts";
 import type { TaskEvent, TaskReport } from "../core/types/events.ts";
 import type { Mode } from "../flow/journal/run-format.ts";

@@ -12,8 +12,15 @@ import { flowScope } from "../flow/flow-scope.ts";
 import { namesOfTask } from "../tape/names.ts";
 import { isPlainPath } from "../workspace/apply/confine.ts";
 import { exampleOutput } from "./example.ts";
-import type { ScriptEntry, StubLaunch, StubReply, StubScript, UnusedReply } from "./script.ts";
-import { nextReply, readScript } from "./script.ts";
+import {
+  nextReply,
+  readScript,
+  type ScriptEntry,
+  type StubLaunch,
+  type StubReply,
+  type StubScript,
+  type UnusedReply,
+} from "./script.ts";
 
 const REASONS = { partial: "partial", error: "failed", rate_limited: "rate limited", timeout: "timed out" };
 

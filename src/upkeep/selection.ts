@@ -3,8 +3,7 @@ import { suggest } from "../core/nearest.ts";
 import { FLOWTAPE } from "../core/process/shell.ts";
 import type { Deck } from "../tape/deck.ts";
 import type { Tape } from "../tape/format.ts";
-import type { Condition } from "./survey/statuses.ts";
-import { CONDITIONS } from "./survey/statuses.ts";
+import { CONDITIONS, type Condition } from "./survey/statuses.ts";
 
 /** The value of a flag that may be repeated. */
 export type Names = string | readonly string[];

@@ -9,8 +9,7 @@ import { printable } from "../core/text.ts";
 import type { SiteOptions } from "./catalog.ts";
 import { page } from "./page.ts";
 import { address, type Query } from "./protocol.ts";
-import type { Answer, Resources } from "./site.ts";
-import { Site } from "./site.ts";
+import { type Answer, type Resources, Site } from "./site.ts";
 
 const PACK_CHARACTERS = 512 * 1024;
 

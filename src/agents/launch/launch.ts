@@ -6,8 +6,7 @@ import { codeOf, FlowtapeError, messageOf, writeFailure } from "../../core/error
 import { prettyJson } from "../../core/json.ts";
 import { type Environment, runProgram } from "../../core/process/child-process.ts";
 import { behindRelay, isTapedServer, mcpUpstreams } from "../../core/process/taped-servers.ts";
-import type { KnownAgent, Relay } from "../../core/types/relay.ts";
-import { RELAY_VARIABLE } from "../../core/types/relay.ts";
+import { type KnownAgent, RELAY_VARIABLE, type Relay } from "../../core/types/relay.ts";
 import type { AgentReply, Conversation, ConversationSetup, Turn } from "../agent.ts";
 import { locatedServers } from "./extras.ts";
 import { hideFromShell } from "./out-of-sight.ts";

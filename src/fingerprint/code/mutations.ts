@@ -1,6 +1,5 @@
 import { getOrInsert, memoized } from "../../core/memo.ts";
-import type { ScopedNode } from "./bindings.ts";
-import { declaredIn, patternNames } from "./bindings.ts";
+import { declaredIn, patternNames, type ScopedNode } from "./bindings.ts";
 import { argumentsOf, children, declaredValue, isFunction, isNode, type SyntaxNode, unwrap } from "./syntax.ts";
 
 /** Methods that change the object on which they are called. */

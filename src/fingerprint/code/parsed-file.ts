@@ -6,8 +6,7 @@ import { getOrInsert, memoized } from "../../core/memo.ts";
 import { canonicalJson } from "../values.ts";
 import { patternNames, type ScopedNode, walk } from "./bindings.ts";
 import { changedBy, rootOf } from "./mutations.ts";
-import type { SourceFile } from "./source-files.ts";
-import { readCode } from "./source-files.ts";
+import { readCode, type SourceFile } from "./source-files.ts";
 import { argumentsOf, parseProgram, type SyntaxNode, stringValue, syntaxForm } from "./syntax.ts";
 
 /**

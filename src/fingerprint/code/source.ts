@@ -7,8 +7,7 @@ import { factsOf } from "./node-facts.ts";
 import { parseFile } from "./parsed-file.ts";
 import type { DeclarationSite, SourceFile } from "./source-files.ts";
 import { argumentsOf, children, isNode, lineOf, propertyName, type SyntaxNode, syntaxForm, unwrap } from "./syntax.ts";
-import type { UsedPart } from "./used-code.ts";
-import { UsedCode } from "./used-code.ts";
+import { UsedCode, type UsedPart } from "./used-code.ts";
 
 /** By name (`run`, `validators`, a helper's name, or `file`): the hash of each piece of code, and its text. */
 export type SourcePieces = Map<string, SourcePiece>;

@@ -1,5 +1,4 @@
-import type { Reference } from "../code/bindings.ts";
-import { type Binding, NAMESPACE, resolveName, type ScopedNode } from "../code/bindings.ts";
+import { type Binding, NAMESPACE, type Reference, resolveName, type ScopedNode } from "../code/bindings.ts";
 import { changesArgument, reads, rootOf, statementsChanging } from "../code/mutations.ts";
 import { factsOf, type NodeFacts } from "../code/node-facts.ts";
 import { placesThat } from "../code/parsed-file.ts";

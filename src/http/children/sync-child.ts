@@ -9,16 +9,22 @@ import { builtProgram } from "../../core/load/own-files.ts";
 import { getOrInsert } from "../../core/memo.ts";
 import { processWide, runIn } from "../../core/scope.ts";
 import { exchangeBlobs } from "../../tape/exchanges/format.ts";
-import type { Reply } from "../call.ts";
-import { networkError, timeoutError } from "../call.ts";
+import { networkError, type Reply, timeoutError } from "../call.ts";
 import { newSecret } from "../proxy/addresses.ts";
 import { runAuthority } from "../proxy/trust.ts";
 import { completed, relaySettings } from "../proxy/variables.ts";
 import type { OwnerTraffic } from "../traffic.ts";
 import { ChildWatch } from "./child-watch.ts";
 import type { Command } from "./command.ts";
-import type { OwnerCopy, ToWorker, WorkerCall, WorkerReport } from "./sync-protocol.ts";
-import { CONNECTIONS, PORT, REPORTS } from "./sync-protocol.ts";
+import {
+  CONNECTIONS,
+  type OwnerCopy,
+  PORT,
+  REPORTS,
+  type ToWorker,
+  type WorkerCall,
+  type WorkerReport,
+} from "./sync-protocol.ts";
 
 const LONGEST_WAIT_MS = 30_000;
 

@@ -2,8 +2,7 @@
 
 import { type AddressInfo, createServer } from "node:net";
 import { type MessagePort, receiveMessageOnPort, workerData } from "node:worker_threads";
-import type { Opening, OwnerCopy, ToWorker } from "./sync-protocol.ts";
-import { CONNECTIONS, PORT, REPORTS } from "./sync-protocol.ts";
+import { CONNECTIONS, type Opening, type OwnerCopy, PORT, REPORTS, type ToWorker } from "./sync-protocol.ts";
 
 const { channel, shared } = workerData as { channel: MessagePort; shared: Int32Array };
 const owners = new Map<number, OwnerCopy>();

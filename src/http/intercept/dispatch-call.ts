@@ -7,8 +7,7 @@ import { nextTurn } from "../../core/clock.ts";
 import { collect } from "../body/body.ts";
 import type { Reply, Upgradable } from "../call.ts";
 import { groupHeaders, type Header, NO_BYTES, ungroupAnyHeaders } from "../exchange.ts";
-import type { Responder } from "../responder.ts";
-import { answerOrUpgrade } from "../responder.ts";
+import { answerOrUpgrade, type Responder } from "../responder.ts";
 import { type Dispatch, forwardedHeaders, sendThrough } from "./forward.ts";
 
 type Options = Dispatcher.DispatchOptions;

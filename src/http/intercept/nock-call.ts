@@ -13,13 +13,10 @@ import { asBuffer } from "../../core/bytes.ts";
 import { clearRealTimeout, nextTurn, realImmediate, realTimeout } from "../../core/clock.ts";
 import { FlowtapeError } from "../../core/errors.ts";
 import { loadProblem, onDemand } from "../../core/load/on-demand.ts";
-import type { Upgradable } from "../call.ts";
-import { networkError, type Reply } from "../call.ts";
-import type { Header } from "../exchange.ts";
-import { groupHeaders, headerValue, mayHaveBody, ungroupAnyHeaders } from "../exchange.ts";
+import { networkError, type Reply, type Upgradable } from "../call.ts";
+import { groupHeaders, type Header, headerValue, mayHaveBody, ungroupAnyHeaders } from "../exchange.ts";
 import { patch } from "../patch.ts";
-import type { Responder } from "../responder.ts";
-import { answerOrUpgrade } from "../responder.ts";
+import { answerOrUpgrade, type Responder } from "../responder.ts";
 
 export type Request = (...args: unknown[]) => ClientRequest;
 

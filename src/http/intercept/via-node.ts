@@ -8,8 +8,7 @@ import { groupHeaders, headerValue, ungroupAnyHeaders, withoutHeaders } from "..
 import { addressOf, bracketed, parseUrl, reconnected } from "../hosts.ts";
 import { isModelPath } from "../models/providers.ts";
 import { patch, type Undo } from "../patch.ts";
-import type { Responder } from "../responder.ts";
-import { responderTo } from "../responder.ts";
+import { type Responder, responderTo } from "../responder.ts";
 import { belowMocks, type HttpModule } from "./below-mocks.ts";
 import { nockRequest, type Request } from "./nock-call.ts";
 import { isNodeHttpMocked } from "./user-mocks.ts";

@@ -2,20 +2,23 @@ import { changesAny, mapStrings } from "../../core/json.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
 import { textOf } from "../body/body.ts";
 import type { Call } from "../call.ts";
-import type { Answer } from "../exchange.ts";
-import { headerValue } from "../exchange.ts";
+import { type Answer, headerValue } from "../exchange.ts";
 import type { ExchangeReader } from "../play/exchange-reader.ts";
 import { learnFromRequest } from "../record/credentials.ts";
 import { SideWork } from "../tool-results/side-work.ts";
 import type { TrafficOptions } from "../traffic-contract.ts";
-import type { Match } from "./matcher.ts";
-import { Matcher } from "./matcher.ts";
-import type { Normalize } from "./normalize.ts";
-import { normalizer } from "./normalize.ts";
-import type { RawRequest, RequestView } from "./request-view.ts";
-import { headOf, hidePaths, redacting, redactRequest, viewRequest } from "./request-view.ts";
-import type { SelectingHeaders } from "./selecting-headers.ts";
-import { selectingHeaders } from "./selecting-headers.ts";
+import { type Match, Matcher } from "./matcher.ts";
+import { type Normalize, normalizer } from "./normalize.ts";
+import {
+  headOf,
+  hidePaths,
+  type RawRequest,
+  type RequestView,
+  redacting,
+  redactRequest,
+  viewRequest,
+} from "./request-view.ts";
+import { type SelectingHeaders, selectingHeaders } from "./selecting-headers.ts";
 import { VolatileKinds } from "./volatile-kinds.ts";
 import { VolatileValues } from "./volatile-values.ts";
 

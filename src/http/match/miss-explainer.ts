@@ -4,8 +4,7 @@ import { clip } from "../../core/text.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import type { TrafficOptions } from "../traffic-contract.ts";
 import type { MatchRules } from "./match-rules.ts";
-import type { Explanation } from "./miss.ts";
-import { explainMiss } from "./miss.ts";
+import { type Explanation, explainMiss } from "./miss.ts";
 import type { RequestView } from "./request-view.ts";
 
 /** Each explanation reads the whole tape, and one changed prompt can make every call miss. */

@@ -2,12 +2,10 @@
 
 import type { Ajv2020 } from "ajv/dist/2020.js";
 import { messageOf } from "../../core/errors.ts";
-import type { Json, JsonObject } from "../../core/json.ts";
-import { agree, mapStrings } from "../../core/json.ts";
+import { agree, type Json, type JsonObject, mapStrings } from "../../core/json.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { jsonOf } from "../body/body.ts";
-import type { Answer } from "../exchange.ts";
-import { NO_BYTES } from "../exchange.ts";
+import { type Answer, NO_BYTES } from "../exchange.ts";
 import { replyIn } from "../models/model-reply.ts";
 import { fieldsOf, itemsOf, stringOf } from "../models/parts.ts";
 

@@ -1,8 +1,7 @@
 import { causeId } from "../../core/diff/causes.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import type { MatchRules, ReadRequest, Recording } from "./match-rules.ts";
-import type { RequestChange } from "./miss.ts";
-import { answersIn, asDifferences, nearestRequest } from "./miss.ts";
+import { answersIn, asDifferences, nearestRequest, type RequestChange } from "./miss.ts";
 import { whyAnswerCannotStand } from "./old-answer.ts";
 import type { RequestView } from "./request-view.ts";
 

@@ -1,9 +1,7 @@
 import { asBuffer } from "../../core/bytes.ts";
 import { orNothing } from "../../core/fallible.ts";
-import type { Json } from "../../core/json.ts";
-import { isObject } from "../../core/json.ts";
-import type { Answer } from "../exchange.ts";
-import { withLength } from "../exchange.ts";
+import { isObject, type Json } from "../../core/json.ts";
+import { type Answer, withLength } from "../exchange.ts";
 /** JSON-RPC requests are matched by method and params, and an answer carries the id of today's request. */
 
 export interface RpcMessage {

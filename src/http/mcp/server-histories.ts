@@ -1,10 +1,8 @@
 import { asBuffer } from "../../core/bytes.ts";
 import { jsonOfBody } from "../body/body.ts";
 import type { Call } from "../call.ts";
-import type { Header } from "../exchange.ts";
-import { headerValue, withoutHeaders } from "../exchange.ts";
-import type { RpcMessage } from "./json-rpc.ts";
-import { isRpc } from "./json-rpc.ts";
+import { type Header, headerValue, withoutHeaders } from "../exchange.ts";
+import { isRpc, type RpcMessage } from "./json-rpc.ts";
 import { IDENTITY_HEADER } from "./stand-in-protocol.ts";
 
 /**

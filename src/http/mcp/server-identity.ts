@@ -15,8 +15,7 @@ import type { Call } from "../call.ts";
 import { headerValue } from "../exchange.ts";
 import { reconnected, tapedUrl } from "../hosts.ts";
 import { BASE_URL_VARIABLES } from "../models/providers.ts";
-import type { Opening } from "./stand-in-protocol.ts";
-import { IDENTITY_HEADER } from "./stand-in-protocol.ts";
+import { IDENTITY_HEADER, type Opening } from "./stand-in-protocol.ts";
 
 /** The part that holds the whole identity of format 2. It is compared only with a tape of that format. */
 const FORMAT_2 = "v2";

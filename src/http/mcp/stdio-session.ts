@@ -5,11 +5,9 @@ import type { Json } from "../../core/json.ts";
 import { clip } from "../../core/text.ts";
 import { jsonOf } from "../body/body.ts";
 import { ChunkQueue } from "../body/chunk-queue.ts";
-import type { Call, Reply, ReplyBody } from "../call.ts";
-import { linesIn } from "../call.ts";
+import { type Call, linesIn, type Reply, type ReplyBody } from "../call.ts";
 import type { RelayOwner } from "../proxy/endpoint.ts";
-import type { RpcMessage } from "./json-rpc.ts";
-import { isRpc } from "./json-rpc.ts";
+import { isRpc, type RpcMessage } from "./json-rpc.ts";
 import { serverIdentity } from "./server-identity.ts";
 import {
   CLIENT,

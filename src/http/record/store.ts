@@ -3,8 +3,7 @@ import { byCodeUnit } from "../../core/fs/paths.ts";
 import { type Json, nestsTooDeep } from "../../core/json.ts";
 import { hasRedaction } from "../../core/redact/marks.ts";
 import type { PathPlaceholders } from "../../core/redact/path-placeholders.ts";
-import type { Redactor } from "../../core/redact/redactor.ts";
-import { ALLOW_ADVICE } from "../../core/redact/redactor.ts";
+import { ALLOW_ADVICE, type Redactor } from "../../core/redact/redactor.ts";
 import { clip, printable } from "../../core/text.ts";
 import type { BlobSink, BlobSource } from "../../tape/blobs.ts";
 import type { StoredCall, StoredExchanges } from "../../tape/exchanges/format.ts";
@@ -25,8 +24,14 @@ import {
   withoutHeaders,
 } from "../exchange.ts";
 import { tapedUrl } from "../hosts.ts";
-import type { RequestView } from "../match/request-view.ts";
-import { hidePaths, rawRequest, redacting, redactRequest, viewRequest } from "../match/request-view.ts";
+import {
+  hidePaths,
+  type RequestView,
+  rawRequest,
+  redacting,
+  redactRequest,
+  viewRequest,
+} from "../match/request-view.ts";
 import { knownHeaders } from "../match/selecting-headers.ts";
 import { replyIn } from "../models/model-reply.ts";
 import { ExchangeReader } from "../play/exchange-reader.ts";

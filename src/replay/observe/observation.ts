@@ -16,8 +16,7 @@ import { isTemporaryInput } from "../depends/outside-files.ts";
 import type { RunValues } from "../depends/run-values.ts";
 import { linesFound, type Searched, search } from "../depends/searches.ts";
 import { declaresUnseen, type Unseen, workspaceStates } from "../depends/workspace-files.ts";
-import type { ReplayContext } from "./observer.ts";
-import { listingGlob } from "./observer.ts";
+import { listingGlob, type ReplayContext } from "./observer.ts";
 import { isTapedProgram, shownCommand, wordsRead } from "./programs.ts";
 import type { Listed } from "./project-files.ts";
 

@@ -1,6 +1,5 @@
 import type { Outcome, TaskBackend, TaskCall, Work } from "../../context/task-backend.ts";
-import type { Stop } from "../../core/types/task-result.ts";
-import { isOk } from "../../core/types/task-result.ts";
+import { isOk, type Stop } from "../../core/types/task-result.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import type { Tape } from "../../tape/format.ts";
 import type { BackendParts } from "../backend-parts.ts";

@@ -5,8 +5,7 @@ import { orError } from "../../core/fallible.ts";
 import type { Guard } from "../../core/process/activity.ts";
 import { joinLines, someOf } from "../../core/text.ts";
 import type { Fingerprinted } from "../../core/types/fingerprint.ts";
-import type { Stop } from "../../core/types/task-result.ts";
-import { isOk } from "../../core/types/task-result.ts";
+import { isOk, type Stop } from "../../core/types/task-result.ts";
 import type { withRequests } from "../../http/record/store.ts";
 import { holdsSealedAddress } from "../../http/seal/environment.ts";
 import { answerCount, blobOf, finalAttempt, finalStates, tapeBlobs, tapeChanges } from "../../tape/contents.ts";
@@ -23,8 +22,7 @@ import { withSuperseded } from "../record/superseded.ts";
 import { RecordedAnswers } from "../resume/recorded-answers.ts";
 import { withDivergence, workspaceHash } from "./divergence.ts";
 import { callsServer, mayBeServersWork } from "./played-servers.ts";
-import type { Proved } from "./proved.ts";
-import { HISTORY, needsConsent, OUTPUT, resultDifferences } from "./proved.ts";
+import { HISTORY, needsConsent, OUTPUT, type Proved, resultDifferences } from "./proved.ts";
 
 export interface ProofOptions {
   /** Absent for a new function task inside the one that is being proved. */

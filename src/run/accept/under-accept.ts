@@ -10,8 +10,7 @@ import type { AcceptRequest } from "../../replay/choose/policy.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { RunResult } from "../report.ts";
 import { acceptingTests } from "./accepting-tests.ts";
-import type { Offer } from "./offers.ts";
-import { offersOf } from "./offers.ts";
+import { type Offer, offersOf } from "./offers.ts";
 
 /** What a run's plan needs so that its tapes take today's requests. */
 export function acceptingPlan(accepts: AcceptRequest, mayStartPrograms: boolean): Pick<Plan, "accepts" | "refresh"> {

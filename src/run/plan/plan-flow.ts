@@ -4,19 +4,16 @@ import type { FaultPlan } from "../../context/faults.ts";
 import { findConfig } from "../../core/config/find-config.ts";
 import { badOptions } from "../../core/errors.ts";
 import { runsDirectoryOf } from "../../core/state.ts";
-import type { Strike } from "../../core/types/fault.ts";
-import { parseStrike } from "../../core/types/fault.ts";
+import { parseStrike, type Strike } from "../../core/types/fault.ts";
 import { fileNameOf } from "../../flow/journal/run-directory.ts";
-import type { Mode } from "../../flow/journal/run-format.ts";
-import { spends } from "../../flow/journal/run-format.ts";
+import { type Mode, spends } from "../../flow/journal/run-format.ts";
 import { Deck } from "../../tape/deck.ts";
 import type { DeckRun, Tape } from "../../tape/format.ts";
 import { pinFixture } from "../../workspace/copy/scratch.ts";
 import { openingManifest, refuseOccupied, refuseOtherFlow } from "../deck/deck-directory.ts";
 import { runScope } from "../run-scope.ts";
 import type { RunOptions } from "./options.ts";
-import type { FlowSubject, Plan } from "./plan.ts";
-import { narrowed } from "./plan.ts";
+import { type FlowSubject, narrowed, type Plan } from "./plan.ts";
 
 /** The plan of a flow's run. What the options leave open comes from the run around it, and then from the deck's last run. */
 export function planFlow(name: string, project: string, subject: FlowSubject, options: RunOptions): Plan {

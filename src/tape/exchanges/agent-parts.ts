@@ -1,5 +1,4 @@
-import type { Json } from "../../core/json.ts";
-import { isObject } from "../../core/json.ts";
+import { isObject, type Json } from "../../core/json.ts";
 import type { BlobSink } from "../blobs.ts";
 import { isRunOfBlobs, packValue } from "./values.ts";
 

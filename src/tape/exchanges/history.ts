@@ -9,8 +9,7 @@
  */
 
 import { sha256 } from "../../core/hash.ts";
-import type { JsonObject } from "../../core/json.ts";
-import { isObject, isTooDeep, type Json, MAX_DEPTH } from "../../core/json.ts";
+import { isObject, isTooDeep, type Json, type JsonObject, MAX_DEPTH } from "../../core/json.ts";
 import type { BlobSink, BlobSource } from "../blobs.ts";
 import { packAgentsValue, packTools } from "./agent-parts.ts";
 import { corruptExchanges, isMarker, packKey, packValue, unpackItems, unpackKey, unpackValue } from "./values.ts";

@@ -1,7 +1,6 @@
 import stableStringify from "fast-json-stable-stringify";
 import { sha256 } from "../../core/hash.ts";
-import type { Json } from "../../core/json.ts";
-import { isObject } from "../../core/json.ts";
+import { isObject, type Json } from "../../core/json.ts";
 import { onDemand } from "../../core/load/on-demand.ts";
 import { getOrInsert, lazy } from "../../core/memo.ts";
 import type { BlobSink, BlobSource } from "../blobs.ts";

@@ -14,8 +14,7 @@
 import { FlowtapeError } from "../../core/errors.ts";
 import { parseJson } from "../../core/fs/typed-file.ts";
 import { isObject, type Json, type JsonObject, MAX_DEPTH } from "../../core/json.ts";
-import type { BlobSink, BlobSource } from "../blobs.ts";
-import { parseBlob } from "../blobs.ts";
+import { type BlobSink, type BlobSource, parseBlob } from "../blobs.ts";
 import { RESTORE_ADVICE } from "../damage.ts";
 
 const MARKER = /^@+(lines|blob|json|same)$/;

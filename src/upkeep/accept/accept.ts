@@ -1,6 +1,5 @@
 import { join } from "node:path";
-import type { Cause } from "../../core/diff/causes.ts";
-import { causeId, causesOf } from "../../core/diff/causes.ts";
+import { type Cause, causeId, causesOf } from "../../core/diff/causes.ts";
 import { badOptions, FlowtapeError } from "../../core/errors.ts";
 import { unlessError } from "../../core/fallible.ts";
 import { byCodeUnit } from "../../core/fs/paths.ts";
@@ -10,10 +9,8 @@ import { FLOWTAPE } from "../../core/process/shell.ts";
 import { Redactor } from "../../core/redact/redactor.ts";
 import { runsDirectoryOf } from "../../core/state.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
-import type { AcceptRequest } from "../../replay/choose/policy.ts";
-import { isChosen } from "../../replay/choose/policy.ts";
-import type { Offer } from "../../run/accept/offers.ts";
-import { causeIdsOf, distinct } from "../../run/accept/offers.ts";
+import { type AcceptRequest, isChosen } from "../../replay/choose/policy.ts";
+import { causeIdsOf, distinct, type Offer } from "../../run/accept/offers.ts";
 import { readUsage, writeUsage } from "../../run/deck/usage.ts";
 import type { LaunchHooks } from "../../run/isolate/launch.ts";
 import type { Deck } from "../../tape/deck.ts";
@@ -21,12 +18,10 @@ import { beginRecording } from "../../tape/deck-lock.ts";
 import { TRAFFIC_KIND } from "../../tape/names.ts";
 import { TestCommand } from "../change/run-tests.ts";
 import { ProjectDeck } from "../decks.ts";
-import type { Names } from "../selection.ts";
-import { listOf } from "../selection.ts";
+import { listOf, type Names } from "../selection.ts";
 import { noteOutcomes } from "../survey/last-outcomes.ts";
 import type { SurveyOptions } from "../survey/survey.ts";
-import type { Acceptance } from "./acceptance.ts";
-import { acceptance, acceptRefusal } from "./acceptance.ts";
+import { type Acceptance, acceptance, acceptRefusal } from "./acceptance.ts";
 import { offersOfFlows, offersOfTests } from "./find-offers.ts";
 
 export interface AcceptOptions extends Omit<SurveyOptions, "maxAge"> {

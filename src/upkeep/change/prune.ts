@@ -24,8 +24,7 @@ import { lookAt } from "../../workspace/disk.ts";
 import { type ProjectDeck, requireDecks } from "../decks.ts";
 import { exchangesOf, type Snapshot, snapshotOf } from "../read/snapshot.ts";
 import { isUnreached } from "../survey/statuses.ts";
-import type { Finding } from "../survey/survey.ts";
-import { type Survey, type SurveyOptions, surveyDeck } from "../survey/survey.ts";
+import { type Finding, type Survey, type SurveyOptions, surveyDeck } from "../survey/survey.ts";
 
 export interface PruneOptions extends Omit<SurveyOptions, "maxAge"> {
   /** Deletes. Without it, the report only lists what would go. */

@@ -13,10 +13,14 @@ import type { RunResult } from "../../run/report.ts";
 import { beginRecording } from "../../tape/deck-lock.ts";
 import type { DeckRun } from "../../tape/format.ts";
 import { type ProjectDeck, requireDecks } from "../decks.ts";
-import type { Names } from "../selection.ts";
-import { Selection } from "../selection.ts";
-import type { DeckRunOptions } from "../survey/deck-run.ts";
-import { repeatableRunOf, replayInScratch, resultFor, whyFlowIsUnknown } from "../survey/deck-run.ts";
+import { type Names, Selection } from "../selection.ts";
+import {
+  type DeckRunOptions,
+  repeatableRunOf,
+  replayInScratch,
+  resultFor,
+  whyFlowIsUnknown,
+} from "../survey/deck-run.ts";
 import { noteOutcomes } from "../survey/last-outcomes.ts";
 
 export interface RefreshOptions extends DeckRunOptions {

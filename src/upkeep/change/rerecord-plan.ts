@@ -2,8 +2,7 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { now } from "../../core/clock.ts";
-import type { Cause } from "../../core/diff/causes.ts";
-import { causesOf } from "../../core/diff/causes.ts";
+import { type Cause, causesOf } from "../../core/diff/causes.ts";
 import { badOptions, UsageError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
 import { ownEntry } from "../../core/json.ts";
@@ -13,10 +12,8 @@ import { answerCount } from "../../tape/contents.ts";
 import { contentHash } from "../../tape/lineage.ts";
 import { TRAFFIC_KIND } from "../../tape/names.ts";
 import { parseStatuses, Selection } from "../selection.ts";
-import type { Condition } from "../survey/statuses.ts";
-import { DEFAULT_MAX_AGE_DAYS, FAILING, isFailing, meetsAny } from "../survey/statuses.ts";
-import type { Standing } from "../survey/survey.ts";
-import { type Finding, followers, needsRecording, type Survey } from "../survey/survey.ts";
+import { type Condition, DEFAULT_MAX_AGE_DAYS, FAILING, isFailing, meetsAny } from "../survey/statuses.ts";
+import { type Finding, followers, needsRecording, type Standing, type Survey } from "../survey/survey.ts";
 import type { RerecordOptions, RerecordReport } from "./rerecord.ts";
 
 export interface PlannedTape extends Pick<Standing, "deck" | "key" | "status" | "costUsd" | "cause" | "accepted"> {

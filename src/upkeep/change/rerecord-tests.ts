@@ -9,8 +9,8 @@ import { inTemporaryDirectory, ProjectDeck } from "../decks.ts";
 import { diffDeck } from "../read/diff.ts";
 import { type Survey, surveyDeck } from "../survey/survey.ts";
 import type { RerecordOptions, RerecordReport } from "./rerecord.ts";
-import type { Choice } from "./rerecord-plan.ts";
 import {
+  type Choice,
   choiceOf,
   DeckPlan,
   joinRedos,

@@ -7,11 +7,9 @@ import type { RunReport, RunResult } from "../../run/report.ts";
 import { requireDecks } from "../decks.ts";
 import { diffDeck, type TapeDiff } from "../read/diff.ts";
 import { listOf, type Names, type Selection } from "../selection.ts";
-import type { RepeatableRun } from "../survey/deck-run.ts";
-import { givenConfig, planDeckRun, resultFor } from "../survey/deck-run.ts";
+import { givenConfig, planDeckRun, type RepeatableRun, resultFor } from "../survey/deck-run.ts";
 import { recordingCommand } from "../survey/next-commands.ts";
-import type { Finding, Survey, SurveyOptions } from "../survey/survey.ts";
-import { surveyDecks } from "../survey/survey.ts";
+import { type Finding, type Survey, type SurveyOptions, surveyDecks } from "../survey/survey.ts";
 import {
   choiceOf,
   DeckPlan,

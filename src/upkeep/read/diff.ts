@@ -8,13 +8,10 @@ import { joinLines } from "../../core/text.ts";
 import type { Difference } from "../../core/types/fingerprint.ts";
 import { Deck } from "../../tape/deck.ts";
 import { ProjectDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
-import type { Names } from "../selection.ts";
-import { listOf, requireKnown } from "../selection.ts";
-import type { Recording } from "./comparison.ts";
-import { RecordingComparison, type Section } from "./comparison.ts";
+import { listOf, type Names, requireKnown } from "../selection.ts";
+import { type Recording, RecordingComparison, type Section } from "./comparison.ts";
 import type { TurnPair, TurnText } from "./conversation-diff.ts";
-import type { Outcomes } from "./outcomes.ts";
-import { outcomesOf } from "./outcomes.ts";
+import { type Outcomes, outcomesOf } from "./outcomes.ts";
 import { costOf, keyOf, keysOn, type Snapshot, snapshotOf, snapshotsAt } from "./snapshot.ts";
 
 /** How a tape differs between two recordings. When and how fast it was recorded does not count. */

@@ -1,5 +1,4 @@
-import type { Change } from "../../core/diff/diff.ts";
-import { diffValues } from "../../core/diff/diff.ts";
+import { type Change, diffValues } from "../../core/diff/diff.ts";
 import { orNothing } from "../../core/fallible.ts";
 import { agree } from "../../core/json.ts";
 import { withoutPossibleSecrets } from "../../core/process/shown-command.ts";

@@ -9,8 +9,7 @@ import type { Manifest, Tape } from "../../tape/format.ts";
 import { MANIFEST_FILE } from "../../tape/names.ts";
 import { isFile } from "../../workspace/disk.ts";
 import { ProjectDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
-import type { Names } from "../selection.ts";
-import { listOf, requireKnown } from "../selection.ts";
+import { listOf, type Names, requireKnown } from "../selection.ts";
 import { detailsOf, type TapeDetails } from "./details.ts";
 import { keysOn } from "./snapshot.ts";
 

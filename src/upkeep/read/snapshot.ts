@@ -11,13 +11,11 @@ import { readExchanges } from "../../http/play/exchange-reader.ts";
 import type { BlobSource } from "../../tape/blobs.ts";
 import { readTranscript, tapeUsage, withInner } from "../../tape/contents.ts";
 import type { Deck } from "../../tape/deck.ts";
-import type { Attempt } from "../../tape/format.ts";
-import { type Tape, tapeSchema } from "../../tape/format.ts";
+import { type Attempt, type Tape, tapeSchema } from "../../tape/format.ts";
 import { SCOPES_DIRECTORY } from "../../tape/names.ts";
 import { parseStored } from "../../tape/stored-json.ts";
 import { commitOf, gitBytes, gitPaths } from "../../workspace/git.ts";
-import type { DeckGroup } from "../decks.ts";
-import { byRepository, pathsByDeck } from "../decks.ts";
+import { byRepository, type DeckGroup, pathsByDeck } from "../decks.ts";
 
 /** A deck's tapes at one moment, by id. */
 export interface Snapshot {

@@ -18,8 +18,7 @@ import { MANIFEST_FILE } from "../../tape/names.ts";
 import { isPlainPath } from "../../workspace/apply/confine.ts";
 import { ignoredFiles } from "../../workspace/git.ts";
 import { byRepository, type ProjectDeck, pathsByDeck, requireDecks, type UpkeepOptions } from "../decks.ts";
-import type { Snapshot } from "./snapshot.ts";
-import { decodeAttempts, snapshotOf } from "./snapshot.ts";
+import { decodeAttempts, type Snapshot, snapshotOf } from "./snapshot.ts";
 
 export interface VerifyProblem {
   check: "schema" | "blob" | "lineage" | "secret" | "ignored" | "case" | "path";

@@ -1,11 +1,9 @@
 import { resolve } from "node:path";
-import type { Cause } from "../../core/diff/causes.ts";
-import { causesOf } from "../../core/diff/causes.ts";
+import { type Cause, causesOf } from "../../core/diff/causes.ts";
 import { flowtapeCommand } from "../../core/process/shell.ts";
 import { clip } from "../../core/text.ts";
 import { type ProjectDeck, requireDecks } from "../decks.ts";
-import type { Names } from "../selection.ts";
-import { parseStatuses } from "../selection.ts";
+import { type Names, parseStatuses } from "../selection.ts";
 import { whyFlowIsUnknown } from "./deck-run.ts";
 import {
   acceptCommand,

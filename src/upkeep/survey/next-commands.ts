@@ -14,12 +14,10 @@ import { answerCount, hashOnlyFiles } from "../../tape/contents.ts";
 import { FETCH_COMMAND } from "../../tape/damage.ts";
 import { familyOf, splitId } from "../../tape/names.ts";
 import { whyUnprunable } from "../change/prune.ts";
-import type { Renaming } from "../change/renamed-tape.ts";
-import { familyUnderKind } from "../change/renamed-tape.ts";
+import { familyUnderKind, type Renaming } from "../change/renamed-tape.ts";
 import { failedBefore } from "./last-outcomes.ts";
 import { isFailing, isUnreached } from "./statuses.ts";
-import type { Finding, Survey, SurveyOptions } from "./survey.ts";
-import { needsRecording } from "./survey.ts";
+import { type Finding, needsRecording, type Survey, type SurveyOptions } from "./survey.ts";
 import { fileIndex, testCommandOf } from "./test-file.ts";
 
 const MOST_KEYS_IN_A_COMMAND = 12;

@@ -1,8 +1,7 @@
 /** Where the page gets its data: from the server, or from the packs inside an exported file. */
 import { useEffect, useState } from "preact/hooks";
 import { messageOf } from "../../core/errors.ts";
-import type { Problem } from "../protocol.ts";
-import { address, type Query } from "../protocol.ts";
+import { address, type Problem, type Query } from "../protocol.ts";
 import type { Resources } from "../site.ts";
 
 export const isExported = document.getElementById("contents") !== null;

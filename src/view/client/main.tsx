@@ -1,7 +1,6 @@
 import { render } from "preact";
 import { useErrorBoundary, useRef } from "preact/hooks";
-import type { Query } from "../protocol.ts";
-import { isLoaded, isProblem } from "../protocol.ts";
+import { isLoaded, isProblem, type Query } from "../protocol.ts";
 import { useData, usePolling } from "./data.ts";
 import { onKey } from "./keyboard.ts";
 import { ChangesPage, ComparePage } from "./pages/compare.tsx";

@@ -4,21 +4,18 @@ import { FlowtapeError } from "../../core/errors.ts";
 import { orNothing, unlessError } from "../../core/fallible.ts";
 import type { Deck } from "../../tape/deck.ts";
 import type { Tape } from "../../tape/format.ts";
-import type { Recording } from "../../upkeep/read/comparison.ts";
-import { RecordingComparison } from "../../upkeep/read/comparison.ts";
+import { type Recording, RecordingComparison } from "../../upkeep/read/comparison.ts";
 import { diffTapes } from "../../upkeep/read/diff.ts";
 import { hunksOf } from "../../upkeep/read/file-diff.ts";
 import { summaryOf } from "../../upkeep/read/outcome-lines.ts";
 import { outcomesOf } from "../../upkeep/read/outcomes.ts";
-import type { CommittedSnapshot } from "../../upkeep/read/snapshot.ts";
-import { requireCommit, snapshotOf, snapshotsAt } from "../../upkeep/read/snapshot.ts";
+import { type CommittedSnapshot, requireCommit, snapshotOf, snapshotsAt } from "../../upkeep/read/snapshot.ts";
 import { asText, asYaml } from "../../upkeep/read/value-text.ts";
 import { commitOf } from "../../workspace/git.ts";
 import { notShown } from "../catalog.ts";
 import type { Problem } from "../protocol.ts";
 import { fileView } from "./files.ts";
-import type { TapeSummary } from "./tape.ts";
-import { tapeSummary } from "./tape.ts";
+import { type TapeSummary, tapeSummary } from "./tape.ts";
 import { field, gistOf } from "./text.ts";
 
 export class Revisions {

@@ -14,8 +14,7 @@ import type { ProjectDeck } from "../../upkeep/decks.ts";
 import { readOutcomes } from "../../upkeep/survey/last-outcomes.ts";
 import { fileSignature } from "../../workspace/disk.ts";
 import { isProblem } from "../protocol.ts";
-import type { TapeSummary } from "./tape.ts";
-import { tapeSummary } from "./tape.ts";
+import { type TapeSummary, tapeSummary } from "./tape.ts";
 import { gistOf, inOneLine, orProblem, remark, yamlField } from "./text.ts";
 import { wordsOf } from "./words.ts";
 

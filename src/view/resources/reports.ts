@@ -1,7 +1,6 @@
 /** The reports of `freshness`, `faults` and `test`, as the page shows them. */
 
-import type { SuiteReport } from "../../cases/report/report.ts";
-import { refusedChanges } from "../../cases/report/report.ts";
+import { refusedChanges, type SuiteReport } from "../../cases/report/report.ts";
 import { sharedCauses } from "../../core/diff/causes.ts";
 import type { Change } from "../../core/diff/diff.ts";
 import { renderDifference } from "../../core/diff/diff-text.ts";

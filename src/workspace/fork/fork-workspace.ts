@@ -11,8 +11,15 @@ import { buildPlaces, linkPackages } from "../copy/packages.ts";
 import { lookAt, signatureOf, TICK_MS } from "../disk.ts";
 import { type FileContent, stateAt } from "../file-state.ts";
 import { IGNORED, UNTRACKED } from "../git.ts";
-import type { Entry, EntryChange } from "../history/git-objects.ts";
-import { blobId, entryOnDisk, fileOf, SYMLINK, sameEntry } from "../history/git-objects.ts";
+import {
+  blobId,
+  type Entry,
+  type EntryChange,
+  entryOnDisk,
+  fileOf,
+  SYMLINK,
+  sameEntry,
+} from "../history/git-objects.ts";
 import { type Patterns, UNIGNORED } from "../patterns.ts";
 import type { EndTreeWatch, Listing, Workspace } from "../workspace.ts";
 import { filesAt } from "./checkout-snapshots.ts";

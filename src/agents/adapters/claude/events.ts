@@ -1,8 +1,14 @@
 import { sumUsage } from "../../../core/types/task-result.ts";
 import { classify, type Failure } from "../../launch/failure.ts";
 import { amount, blockText, type Fields, fields, items, strings, text } from "../../launch/loose-json.ts";
-import type { EventReader } from "../../launch/turn-log.ts";
-import { failureOfStop, outOfTokens, type TurnLog, tooCostly, tooManyTurns } from "../../launch/turn-log.ts";
+import {
+  type EventReader,
+  failureOfStop,
+  outOfTokens,
+  type TurnLog,
+  tooCostly,
+  tooManyTurns,
+} from "../../launch/turn-log.ts";
 
 const STATUS_OF_ERROR = new Map([
   ["authentication_failed", 401],

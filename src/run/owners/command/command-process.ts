@@ -1,8 +1,7 @@
 import { isatty } from "node:tty";
 import { clearRealTimeout, realTimeout } from "../../../core/clock.ts";
 import { UsageError } from "../../../core/errors.ts";
-import type { Environment } from "../../../core/process/child-process.ts";
-import { findProgram, spawnFor, whyNotStarted } from "../../../core/process/child-process.ts";
+import { type Environment, findProgram, spawnFor, whyNotStarted } from "../../../core/process/child-process.ts";
 
 export interface ProcessOptions {
   /** Where the command's output goes: this process's streams (the default), all to its stderr, or nowhere. */

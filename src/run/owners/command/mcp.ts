@@ -1,14 +1,12 @@
 import { badOptions } from "../../../core/errors.ts";
 import { FLOWTAPE, flag } from "../../../core/process/shell.ts";
 import { standInCommand } from "../../../core/process/taped-servers.ts";
-import type { Mode } from "../../../flow/journal/run-format.ts";
-import { spends } from "../../../flow/journal/run-format.ts";
+import { type Mode, spends } from "../../../flow/journal/run-format.ts";
 import { serverNameOf } from "../../../http/mcp/server-name.ts";
 import type { ServerSettings } from "../../../http/mcp/stand-in-protocol.ts";
 import { askedMode } from "../../plan/plan-flow.ts";
 import { requireProgram } from "./command-process.ts";
-import type { ExecOptions, ExecReport } from "./exec.ts";
-import { execAs } from "./exec.ts";
+import { type ExecOptions, type ExecReport, execAs } from "./exec.ts";
 
 export interface McpOptions extends Pick<ExecOptions, "record" | "replay" | "recordMissing" | "config" | "runsDir"> {
   /** The server's name on the tape. Default: its script's or its package's. */

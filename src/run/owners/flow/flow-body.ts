@@ -7,8 +7,7 @@ import { Deck } from "../../../tape/deck.ts";
 import type { Run, RunHooks } from "../../create-run.ts";
 import type { OpenDeck } from "../../deck/open-deck.ts";
 import { type Entry, type Flow, loadFlow, parseEntry } from "../../plan/entry.ts";
-import type { FlowSubject, Plan } from "../../plan/plan.ts";
-import { fileInCopy } from "../../plan/plan.ts";
+import { type FlowSubject, fileInCopy, type Plan } from "../../plan/plan.ts";
 import { type EndedRun, startRun } from "../../run.ts";
 
 /** Runs a plan's flow in this process: `given`, or else the one that its entry names. */

@@ -3,8 +3,7 @@ import type { DecidedCall } from "../../../replay/choose/decided-call.ts";
 import { Deck } from "../../../tape/deck.ts";
 import { launch } from "../../isolate/launch.ts";
 import type { Plan } from "../../plan/plan.ts";
-import type { RunResult } from "../../report.ts";
-import { staleCauses } from "../../report.ts";
+import { type RunResult, staleCauses } from "../../report.ts";
 
 /**
  * A strict replay refuses a stale tape, which mostly ends the flow before it has called its later tasks. This finds the

@@ -1,5 +1,4 @@
-import type { Remedies } from "../../../context/run-context.ts";
-import { oneRemedy } from "../../../context/run-context.ts";
+import { oneRemedy, type Remedies } from "../../../context/run-context.ts";
 import { shownPath } from "../../../core/fs/paths.ts";
 import { flag, shellCommand } from "../../../core/process/shell.ts";
 import { plainJson } from "../../../fingerprint/values.ts";

@@ -22,8 +22,7 @@ import { narrowed, type Plan, projectOf, type ScopedSubject } from "../../plan/p
 import { configOf, type EndedRun, startRun } from "../../run.ts";
 import { runScope } from "../../run-scope.ts";
 import { storableName } from "./file/test-names.ts";
-import type { TapeMode } from "./mode.ts";
-import { inMode, modeFromEnvironment, TAPE_MODES } from "./mode.ts";
+import { inMode, modeFromEnvironment, TAPE_MODES, type TapeMode } from "./mode.ts";
 import { followOwnServers } from "./own-servers.ts";
 import { logForRerecord, underRerecord } from "./rerecording.ts";
 

@@ -1,6 +1,5 @@
 import { formatCost } from "../../../core/text.ts";
-import type { Query } from "../../protocol.ts";
-import { address, isLoaded } from "../../protocol.ts";
+import { address, isLoaded, type Query } from "../../protocol.ts";
 import type { RunTask, RunView } from "../../resources/runs.ts";
 import type { TapeView } from "../../resources/tape.ts";
 import { useData, usePolling } from "../data.ts";

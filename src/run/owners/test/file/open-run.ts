@@ -3,8 +3,7 @@ import { lazy } from "../../../../core/memo.ts";
 import type { RunHooks } from "../../../create-run.ts";
 import type { Plan } from "../../../plan/plan.ts";
 import type { EndedRun } from "../../../run.ts";
-import type { RunScope } from "../../../run-scope.ts";
-import { runScope } from "../../../run-scope.ts";
+import { type RunScope, runScope } from "../../../run-scope.ts";
 import { runScoped } from "../with-tape.ts";
 
 /** Ends a run without keeping its recording. It is not reported, since the runner already has the test's failure. */
