@@ -1,6 +1,8 @@
 // `refresh` and `rerecord` run tasks in a sealed copy. What differs there must not reach a tape.
+import { symlinkSync, truncateSync } from "node:fs";
 import { expect, test } from "vitest";
 import { go, projectWithFlow } from "../support/one-flow.ts";
+import { createProject } from "../support/project.ts";
 
 const outcomeOf = async (project, words) => (await project.cli(`${words} --json`)).json.tapes[0];
 
@@ -62,4 +64,22 @@ test("freshness agrees with a replay where a program that always runs reads a gi
   );
   expect((await go(project, "--record")).value).toBe("-O1");
   expect((await project.cli("freshness")).code).toBe(0);
+});
+
+test("a git-ignored link to more than a copy takes is left out, and named", async () => {
+  const elsewhere = createProject({ "large.bin": "" });
+  truncateSync(elsewhere.path("large.bin"), 101 * 2 ** 20);
+  const project = projectWithFlow(
+    `const say = task("say", { run: () => sh("echo one") });\nexport const go = () => say();`,
+    {
+      ".gitignore": "node_modules\ndata\n",
+    },
+  );
+  symlinkSync(elsewhere.root, project.path("data"));
+  await go(project.commit(), "--record");
+  const ended = await project.edit("flow.mjs", "echo one", "echo two").cli("rerecord --yes");
+  expect(ended).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("data is git-ignored and too large to copy"),
+  });
 });

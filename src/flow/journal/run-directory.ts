@@ -160,8 +160,8 @@ export class RunDirectory {
   #hideLateSecrets(): void {
     const { redactor } = this.#options.codec;
     for (const [name, version] of [...this.#versions]) {
-      const text = version === redactor.version ? "" : orNothing(() => readFileSync(join(this.path, name), "utf8"));
-      if (text && redactor.holdsKnown(text)) this.#write(name, redactor.known(text));
+      const text = version === redactor.version ? "" : orNothing(() => readFileSync(join(this.path, name), "latin1"));
+      if (text && redactor.holdsKnown(text)) this.#write(name, Buffer.from(redactor.known(text), "latin1"));
     }
   }
 

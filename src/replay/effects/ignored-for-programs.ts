@@ -6,15 +6,15 @@ import type { Guard } from "../../core/process/activity.ts";
 import { withInner } from "../../tape/contents.ts";
 import { FORMAT, type Tape } from "../../tape/format.ts";
 import { ignoredPaths } from "../../workspace/capture/ignore-rules.ts";
-import { lookAt } from "../../workspace/disk.ts";
+import { lookThrough } from "../../workspace/disk.ts";
 import type { ReplayContext } from "../observe/observer.ts";
 
 /** For each ignored file or folder. */
 const MOST = { files: 5000, bytes: 100 * 2 ** 20 };
 
 /**
- * For a copy that stands in for the project, as under `freshness` and `rerecord`. It gets a git-ignored file when this process reads one, but a
- * program's reads cannot be heard. So all of them are brought before the first program starts.
+ * For a copy that stands in for the project, as under `freshness` and `rerecord`. It gets a git-ignored file when this process
+ * reads one, but a program's reads cannot be heard. So all of them are brought before the first program starts.
  */
 export function ignoredForPrograms(run: ReplayContext, tapes: readonly Tape[]): Guard {
   // What the tasks themselves left is a cache, with which they would not ask for their answers. Older tapes do not list it.
@@ -38,16 +38,16 @@ export function ignoredForPrograms(run: ReplayContext, tapes: readonly Tape[]): 
   return { program: lazy(bringAll) };
 }
 
-/** Undefined if they are more than `MOST`. */
+/** Undefined if they are more than `MOST`. Links are followed, as they are when a file is brought. */
 function filesIn(root: string, entry: string, isInput: (path: string) => boolean): string[] | undefined {
   const [paths, files] = [[entry], [] as string[]];
   let bytes = 0;
   for (const path of paths) {
-    const stats = isInput(path) ? lookAt(join(root, path)) : undefined;
+    const stats = isInput(path) ? lookThrough(join(root, path)) : undefined;
     if (stats?.isDirectory()) for (const name of entriesOf(join(root, path))) paths.push(`${path}/${name}`);
     else if (stats) files.push(path);
     bytes += stats?.size ?? 0;
-    if (files.length > MOST.files || bytes > MOST.bytes) return undefined;
+    if (paths.length > MOST.files || bytes > MOST.bytes) return undefined;
   }
   return files;
 }
