@@ -158,7 +158,7 @@ export class Actions {
       const unchangedFiles = watchServerFiles(recorded, run);
       const inner = (within: Enclosing) => this.#inner(recorded, tapeKey, within);
       const outcome = await execution.attempt(work, { recorded, answers, inner });
-      // A trial of a fault is held against a run like this one, and not against the tape.
+      // A trial of a fault is compared with another run that lacks the server's files too, so there they do not count.
       const lacking = isOk(outcome.record.stop) && !run.faults.isActive ? unchangedFiles() : [];
       if (lacking.length === 0) return outcome;
       const remedy = "play its tape instead; or, to let the server really run, give it tape: false";

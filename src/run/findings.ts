@@ -40,8 +40,8 @@ export class Findings {
     this.#emit({ event: "warning", message, ...(cause && { cause }) });
   };
 
-  readonly fail = (text: string, ends?: string): void => {
-    if (ends !== undefined) this.explained.add(this.#codec.redactor.text(ends));
+  readonly fail = (text: string, failedKey?: string): void => {
+    if (failedKey !== undefined) this.explained.add(this.#codec.redactor.text(failedKey));
     this.problems.add(this.#codec.redactor.text(text));
   };
 

@@ -51,7 +51,7 @@ export class ReachedCode {
 
     for (const module of graph.loadAll(files.filter((path) => !isIgnored(path)))) walk.addModule(module);
     walk.follow();
-    // Where a whole file counts, its flow is among the pieces.
+    // Where a whole file counts, the task's own pieces cannot be told from the flow's, so `own` stays empty.
     const roots = parts.every((part) => part.declaration) ? walk.pieces.filter(({ name }) => name === "run") : [];
     this.own = roots.flatMap(reachedFrom);
     const tests = graph.loadAll(testFile !== undefined && declaration ? [testFile] : []);

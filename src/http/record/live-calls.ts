@@ -37,7 +37,7 @@ export class LiveCalls {
       const { exchange, problem } = capture;
       this.#running.delete(capture);
       if (problem) this.#refuse(`cannot tape the response to ${this.#nameOf(capture)}: ${problem.message}`);
-      // The end of a child's reply goes out first, so that the child works while this process does.
+      // A child gets the end of its reply before the exchange is counted and logged, so that it need not wait for those.
       if (call.launch && !call.isPaid) await nextTurn();
       settle(exchange);
       if (!isMcpCall(call) && (exchange.response?.status ?? 400) >= 400) this.failed++;

@@ -149,7 +149,7 @@ export class Execution {
     const record: Attempt = { ...outcome.record, usage, durationMs: now() - startedAt };
     const git = this.#endHistory(history, files, { rivals, hasTasks: enclosing.tapes.length > 0 });
     if (git) record.git = git;
-    // A task that is only executed notes its recorded changes and not today's, since later tapes were made after those.
+    // Later tapes were recorded on top of this task's recorded changes. So where no tape is made, those are the earlier work.
     this.#noted.push(...noteEarlierWork(run, recorded && !observation ? recorded : { files: files.changes, git }));
     if (!observation) return { ...outcome, record };
 

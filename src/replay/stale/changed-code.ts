@@ -14,7 +14,8 @@ export function hasCodeChanged(check: Check): boolean {
   if (!observed.code && !call.declared.site) return false;
   const today = run.observer.code.hashOf(call, observed.code?.whole, tape.format);
   const differs = observed.code ? observed.code.hash !== today.hash : today.goesBeyondFingerprint;
-  // An agent task's code is its validators and its agent's script. Validators that never sent a correction may be edited.
+  // An agent task's code is its validators and its agent's script. An edit to validators that never sent a correction
+  // leaves the tape fresh.
   return differs && !(wasNeverCorrected(tape) && hasSameScripts(check));
 }
 

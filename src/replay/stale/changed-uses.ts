@@ -44,8 +44,8 @@ function files(check: Check): Change[] {
   return Object.entries(recorded).flatMap(([path, before]) => {
     if (ignored.path(path)) return [];
     if (before === ABSENT && leftUnkept(tape, path)) {
-      // The task made this file itself, as a cache, so it is no input. Noting it as written keeps it out of a scratch copy,
-      // where the task would find it and make no request.
+      // The task made this file itself, as a cache, so it is no input. A scratch copy never fetches a path that is noted as
+      // written. If it fetched this one, the task would find its cache there and make no request.
       run.workspace.noteWritten([path]);
       return [];
     }
