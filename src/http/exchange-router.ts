@@ -241,7 +241,8 @@ export class ExchangeRouter {
   }
 
   #withRemedy(problem: string): string {
-    return joinLines(problem, this.#remedy && indent(this.#remedy));
+    const remedy = this.#remedy;
+    return joinLines(problem, remedy && indent(remedy));
   }
 
   get #fromStart(): string {

@@ -139,20 +139,18 @@ export class TapeBackend implements TaskBackend {
     const choice = recorder?.reconcile(call, comparison.matches, found) ?? found;
     if (choice.match === "missing" || choice.match === "corrupt") return { choice, why: [] };
     const { tape, takenBy } = choice.indexed;
+    // Only a proof asks for these.
+    const absent = () => policy.refresh && comparison.absent(tape);
     if (choice.match !== "exact") {
       const why = comparison.differences(tape);
       const isSameButForSecrets = choice.match === "borrowed" && why.length === 0;
-      return {
-        choice,
-        why: isSameButForSecrets ? otherSecrets(takenBy, fingerprint) : why,
-        absent: comparison.absent(tape),
-      };
+      return { choice, why: isSameButForSecrets ? otherSecrets(takenBy, fingerprint) : why, absent: absent() };
     }
     choice.indexed.takenBy = fingerprint;
     if (matchesByOldGuess(tape, fingerprint))
       run.warn(`${call.key}: its tape ${OLD_GUESS_WARNING}\n  record it again: ${run.remedies.again(call.key)}`);
     for (const name of comparison.unchecked(tape)) run.observer.unchecked.add(name);
-    return { choice, why: [], absent: comparison.absent(tape) };
+    return { choice, why: [], absent: absent() };
   }
 
   get #mayBorrow(): "any" | "same" | "none" {

@@ -31,8 +31,8 @@ const RETRIED: readonly Stop[] = ["error", "timeout", "rate_limited", "invalid_o
 /**
  * One call of a task, from its key to its result.
  *
- * Objects on the path of a played task never have a spread before new fields. Node 20 gives each such object a hidden class of its
- * own, which is slow and takes much memory when ten thousand tasks are waiting.
+ * Objects on the path of a played task never have a spread before new fields. Node 20 gives each such object a
+ * hidden class of its own, which is slow and takes much memory when ten thousand tasks are waiting.
  */
 export class TaskRun {
   readonly #group: TaskGroup;

@@ -35,8 +35,9 @@ export function reconnectingFetch(mock: Fetch): Fetch {
 }
 
 function reconnectedInput(input: Input): Input {
-  const real = reconnected(urlOf(input));
-  if (real === urlOf(input)) return input;
+  const given = urlOf(input);
+  const real = reconnected(given);
+  if (real === given) return input;
   return isRequest(input) ? Object.assign(new Request(real, input), { [FOLLOWED]: input }) : real;
 }
 

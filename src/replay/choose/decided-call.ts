@@ -28,7 +28,7 @@ export interface DecidedCall {
   stepsForCause?: string[];
   /** Why the played output no longer passes the task's schema or validators. */
   refusedOutput?: string;
-  /** The variables and files that its recording used, and that this checkout lacks. */
+  /** Under `refresh`: the variables and files that its recording used, and that this checkout lacks. */
   absent?: string[];
   /** False for a task with `refresh: false`. */
   mayRefresh: boolean;

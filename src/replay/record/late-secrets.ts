@@ -1,8 +1,8 @@
 /** A task may reveal that a value is a secret, as by sending it as a key, after an earlier task's tape was stored with it. */
 
 import { rmSync } from "node:fs";
-import type { RunContext } from "../../context/run-context.ts";
 import { orError, unlessError } from "../../core/fallible.ts";
+import type { Codec } from "../../fingerprint/codec.ts";
 import { readExchanges } from "../../http/play/exchange-reader.ts";
 import { storeExchanges } from "../../http/record/store.ts";
 import { readTranscript, tapeBlobs, withInner } from "../../tape/contents.ts";
@@ -12,13 +12,14 @@ import { committedFiles } from "../../tape/git-record.ts";
 import { withLineageOf } from "../../tape/lineage.ts";
 import { redactTape } from "./redact-tape.ts";
 
-type Codec = RunContext["codec"];
-
 /** Stores these tapes again, where they hold a secret that is known by now. Gives the tapes that it has changed. */
 export function hideLateSecrets(deck: Deck, ids: Iterable<string>, codec: Codec): Tape[] {
   const leaking = new Set<string>();
+  const searched = new Set<string>();
   const leaks = (hash: string) => {
-    const content = unlessError(orError(() => deck.blobs.get(hash)));
+    // Many tapes share a blob, such as an agent's system prompt.
+    const content = searched.has(hash) ? undefined : unlessError(orError(() => deck.blobs.get(hash)));
+    searched.add(hash);
     if (content && codec.redactor.holdsKnown(content.toString("latin1"))) leaking.add(hash);
     return leaking.has(hash);
   };

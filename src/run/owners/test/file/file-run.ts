@@ -74,7 +74,7 @@ export class FileRun {
   readonly #results: FileResults;
   readonly #command: EnclosingCommand | undefined;
   readonly #tries = new Set<TestTry>();
-  readonly #isFiltered: boolean;
+  readonly #hasTitleFilter: boolean;
   /**
    * Set while the file's own answers are being replaced. The tests' requests may be made from those, so their tapes wait
    * here and are written with the file's. After a kill the deck is as it was, and the paid answers are in their logs.
@@ -114,7 +114,12 @@ export class FileRun {
     const plan = planScope({ ...file.options, deck, cwd: file.root, mode, config }, this.#subject);
     this.#plan = underRerecord(plan, { anyTest: true });
     this.#results = new FileResults(this.#plan, file.path, { isInCommand: command !== undefined });
-    this.#isFiltered = Boolean(file.filter?.length) || /\.only[(.]|\bf(it|describe)\(/.test(this.#results.sourceText());
+    this.#hasTitleFilter = Boolean(file.filter?.length);
+  }
+
+  /** It reads the file, which a replay need not do. */
+  #isFiltered(): boolean {
+    return this.#hasTitleFilter || /\.only[(.]|\bf(it|describe)\(/.test(this.#results.sourceText());
   }
 
   /** False in a replay, and for a file that `rerecord` leaves alone. */
@@ -126,7 +131,7 @@ export class FileRun {
   open(): Omit<OpenRun, "close"> {
     const mayReplace = this.maySpend && this.#hasTape(FILE_SCOPE);
     // The tests that a filter leaves out go on needing the file's old answers.
-    const reuses = mayReplace && this.#isFiltered;
+    const reuses = mayReplace && this.#isFiltered();
     const plan: Plan = reuses ? { ...this.#plan, mode: "record-missing", redo: undefined } : this.#plan;
     if (mayReplace && plan.mode === "record") this.#heldWrites = [];
     const scheduleWrite = (write: () => void) => {
