@@ -55,14 +55,14 @@ test("is hidden on an older part of a command's tape when a later recording reve
   expect((await exec("--replay", `early ${LATER}`).ended).code).toBe(0);
 });
 
-async function flowThatSends(early) {
+async function flowThatSends(early, options = "") {
   const model = await serve((request, response) => {
     json(response, { text: request.headers.authorization ? "done" : `see ${SECRETS.bearer}`.padEnd(200_000, ".") });
   });
   const project = projectWithFlow(
     `const ask = async (headers) => (await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", headers, body: "{}" })).json();
     const word = () => read("word.txt").split("").reverse().join("");
-    const early = task("early", { run: async () => { ${early} } });
+    const early = task("early", { ${options} run: async () => { ${early} } });
     const late = task("late", { run: ({ params }) => ask({ authorization: "Bearer " + params.word }) });
     export const go = async () => late({ word: await early() });`,
     { "word.txt": [...SECRETS.bearer].reverse().join("") },
@@ -90,4 +90,11 @@ test("fails the recording if an earlier task wrote it to a file, and leaves the 
     problems: [expect.stringMatching(/out.txt .* holds a secret/)],
   });
   expect(leaks("tapes")).toBe(false);
+});
+
+test("does not fail it if that task always runs, since its tape need not hold the file", async () => {
+  const { run, leaks } = await flowThatSends('fs.writeFileSync("out.txt", word()); return word();', "alwaysRun: true,");
+  expect(await run("--record")).toMatchObject({ code: 0, problems: [] });
+  expect(leaks("tapes")).toBe(false);
+  expect(await run("--replay")).toMatchObject({ code: 0, value: { text: "done" } });
 });

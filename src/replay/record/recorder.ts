@@ -82,6 +82,8 @@ export class Recorder {
   readonly #empty = new Set<string>();
   /** By id, the tapes that this run has marked as `failed`. */
   readonly #failed = new Map<string, Tape>();
+  /** The kinds that run in every replay, whose tapes need not hold their files. */
+  readonly #alwaysRun = new Set<string>();
   /** The redactor's version when the first task ended. */
   #firstVersion: number | undefined;
   #lateSecrets: typeof import("./late-secrets.ts") | undefined;
@@ -109,6 +111,7 @@ export class Recorder {
   reserve(call: TaskCall, choice: Choice): Slot {
     const { tapeIndex, deferred, beforeWrite } = this.#options;
     if (!deferred) beforeWrite();
+    if (call.alwaysRun) this.#alwaysRun.add(call.kind);
     const family = tapeIndex.familyIdOf(call);
     const number = this.#slots.take(family, call, choice.match === "exact" ? choice.indexed.ordinal : undefined);
     const id = numbered(family, number);
@@ -125,6 +128,7 @@ export class Recorder {
 
   /** Protects a tape that is being played, moving it if another call has taken its place. Gives its id. */
   keepPlayed(call: TaskCall, indexed: ReadableTape): string {
+    if (call.alwaysRun) this.#alwaysRun.add(call.kind);
     if (indexed.id !== "" && this.isFree(indexed.id)) {
       this.#slots.occupy(this.#options.tapeIndex.familyIdOf(call), call, indexed.ordinal);
       return indexed.id;
@@ -234,7 +238,7 @@ export class Recorder {
     const { hideLateSecrets } = this.#lateSecrets;
     if (this.inRunDeck.length > 0) hideLateSecrets(runDeck(), this.inRunDeck, run.codec);
     for (const tape of run.deck ? hideLateSecrets(run.deck, this.order, run.codec) : []) {
-      const problem = whyIncomplete(tape);
+      const problem = this.#alwaysRun.has(tape.kind) ? undefined : whyIncomplete(tape);
       if (problem !== undefined) this.#cannotReplay(tape.key, { problem });
     }
   }
